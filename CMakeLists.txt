@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.24)
+project(pt2opt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Rewrites torch.export programs")
+
+option(PT2OPT_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(PT2OPT_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
+option(PT2OPT_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/Dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> # GCC sees it in every moved variant.
+  $<$<BOOL:${PT2OPT_WERROR}>:-Werror>)
+
+# Everything but the command line and LibTorch.
+file(GLOB core_sources CONFIGURE_DEPENDS lib/*/*.cpp passes/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/lib/aten/[^/]*$")
+add_library(pt2opt_lib SHARED ${core_sources})
+add_library(pt2opt::lib ALIAS pt2opt_lib)
+set_target_properties(pt2opt_lib PROPERTIES OUTPUT_NAME pt2opt EXPORT_NAME lib VISIBILITY_INLINES_HIDDEN ON)
+target_compile_features(pt2opt_lib PUBLIC cxx_std_20)
+target_compile_options(pt2opt_lib PRIVATE -fno-semantic-interposition)
+target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions
+  INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${PT2OPT_LIBDIR}>)
+target_include_directories(pt2opt_lib PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(pt2opt_lib PRIVATE
+  fmt::fmt ${PT2OPT_LIBDEFLATE} miniz::miniz nlohmann_json::nlohmann_json simdjson::simdjson
+  Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(lib/eval/backend.cpp PROPERTIES COMPILE_DEFINITIONS
+  "PT2OPT_VERSION=\"${PROJECT_VERSION}\";PT2OPT_TORCH_VERSION=\"${PT2OPT_TORCH_VERSION}\"")
+
+# LibTorch, as a module that is loaded on first need.
+file(GLOB aten_sources CONFIGURE_DEPENDS lib/aten/*.cpp)
+add_library(pt2opt_aten MODULE ${aten_sources})
+set_target_properties(pt2opt_aten PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(pt2opt_aten PRIVATE pt2opt_lib pt2opt_libtorch)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(pt2opt ${cli_sources})
+add_executable(pt2opt::pt2opt ALIAS pt2opt)
+target_link_libraries(pt2opt PRIVATE pt2opt_lib CLI11::CLI11 spdlog::spdlog fmt::fmt)
+add_dependencies(pt2opt pt2opt_aten)
+
+include(cmake/Layers.cmake)
+if(PT2OPT_TESTS OR PT2OPT_FUZZERS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

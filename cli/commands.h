@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "io/package.h"
+
+/// Each command is its flags and a function. cli/arguments.cpp fills in the flags.
+namespace pt2opt::cli {
+
+enum class Exit : uint8_t { Done = 0, Differs = 1, Usage = 2, Input = 3, Io = 4 };
+
+/// How every command finds its programs.
+struct SourceFlags {
+  /// Loads each path. The n-th --weights goes with the n-th JSON.
+  std::vector<Package> load(bool showsWarnings = true) const;
+  /// The two programs to compare. One that is alone in its file is taken whatever its name.
+  std::pair<const Program*, const Program*> pair(std::vector<Package>& packages) const;
+
+  std::vector<std::string> paths;
+  std::vector<std::string> weights;
+  std::vector<std::string> ties;
+  std::string program;
+};
+
+/// How `verify` and `--check` compare.
+struct CheckFlags {
+  std::vector<std::string> inputs;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+};
+
+struct RewriteFlags {
+  SourceFlags source;
+  std::string output;
+  std::string weightsOut;
+  std::string pipeline = "default";
+  std::string pipelineFile;
+  std::string maxGrowth;
+  std::string freeze = "all";
+  std::vector<std::string> skip;
+  std::vector<std::string> reports;
+  std::vector<std::string> printAfter;
+  CheckFlags comparison;
+  int threads = 0;
+  bool check = false;
+  bool dryRun = false;
+  bool exitCode = false;
+  bool upgrade = false;
+  bool timing = false;
+};
+
+struct InspectFlags {
+  SourceFlags source;
+  std::vector<std::string> nodes;
+  std::vector<std::string> failOnOp;
+  int depth = 1;
+  bool json = false;
+  bool graph = false;
+  bool dot = false;
+};
+
+struct VerifyFlags {
+  SourceFlags source;
+  CheckFlags comparison;
+  int threads = 0;
+  bool json = false;
+};
+
+struct DiffFlags {
+  SourceFlags source;
+  bool json = false;
+};
+
+struct PassesFlags {
+  std::string name;
+  bool json = false;
+  bool markdown = false;
+};
+
+Exit rewrite(const RewriteFlags& flags);
+Exit inspect(const InspectFlags& flags);
+Exit verify(const VerifyFlags& flags);
+Exit diff(const DiffFlags& flags);
+Exit listPasses(const PassesFlags& flags);
+
+/// Parses the command line and runs its command.
+Exit dispatch(int argc, char** argv);
+
+}  // namespace pt2opt::cli

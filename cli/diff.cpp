@@ -1,0 +1,18 @@
+#include "report/diff.h"
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "report/json.h"
+
+namespace pt2opt::cli {
+
+Exit diff(const DiffFlags& flags) {
+  constexpr size_t kMostListed = 20;
+  std::vector<Package> packages = flags.source.load();
+  const auto [a, b] = flags.source.pair(packages);
+  const Diff found(*a, *b);
+  terminal::print(flags.json ? diffJson(found) : toText(found, terminal::isVerbose() ? SIZE_MAX : kMostListed));
+  return found.isEmpty() ? Exit::Done : Exit::Differs;
+}
+
+}  // namespace pt2opt::cli

@@ -1,0 +1,59 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "ir/names.h"
+#include "report/dot.h"
+#include "report/json.h"
+#include "report/neighbourhood.h"
+#include "report/summary.h"
+#include "support/text.h"
+
+namespace pt2opt::cli {
+namespace {
+
+std::string describe(const Package& package, const Program& program, const InspectFlags& flags) {
+  if (flags.graph || flags.dot || !flags.nodes.empty()) {
+    PrintOptions options;
+    if (!flags.nodes.empty()) options = {neighbourhood(program, flags.nodes, flags.depth), true};
+    return flags.dot ? toDot(program, options) : print(program, options);
+  }
+  Summary summary(program);
+  summary.path = package.paths.front();
+  summary.layout = package.isJson ? "json" : nameOf(package.layout);
+  for (const Program& one : package.programs) summary.programs.push_back(one.name);
+  for (const auto& [path, content] : package.files) summary.otherFiles.push_back(path);
+  return flags.json ? inspectJson(summary) : toText(summary);
+}
+
+/// Says whether the program calls a forbidden operator, and where.
+bool reportForbidden(const std::string& path, const Program& program, const std::vector<std::string>& globs) {
+  std::map<std::string, std::vector<const Node*>> callers;
+  forEachNode(program.graph(), [&](const Node& node) {
+    if (matchesOperator(globs, node)) callers[node.op()].push_back(&node);
+  });
+  for (const auto& [op, nodes] : callers) {
+    const std::string source = nodes.front()->metadata.sourceLine();
+    terminal::fail(fmt::format("{}: {} of {}, the first is '{}'", path, counted(nodes.size(), "call"), op, nodes.front()->name()), source.empty() ? "" : "at " + source);
+  }
+  return !callers.empty();
+}
+
+}  // namespace
+
+Exit inspect(const InspectFlags& flags) {
+  Package package = std::move(flags.source.load().front());
+  const bool isPicked = !flags.source.program.empty();
+  const bool hasModel = std::ranges::count(package.programs, "model", &Program::name) > 0;
+  const Program& shown = isPicked || hasModel ? package.select(flags.source.program) : package.programs.front();
+  terminal::print(describe(package, shown, flags));
+  bool isForbidden = false;
+  for (const Program& program : package.programs) {
+    if (!isPicked || &program == &shown) isForbidden |= reportForbidden(package.paths.front(), program, flags.failOnOp);
+  }
+  return isForbidden ? Exit::Differs : Exit::Done;
+}
+
+}  // namespace pt2opt::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "pass/pipeline.h"
+
+namespace pt2opt::cli {
+
+/// Reads what schemas/pipeline.schema.json describes. Any fault in it is a usage error.
+Pipeline parsePipelineFile(const PassTable& table, std::string text);
+
+}  // namespace pt2opt::cli

@@ -1,0 +1,206 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/pipeline_file.h"
+#include "cli/terminal.h"
+#include "cli/verify.h"
+#include "io/json_reader.h"
+#include "ir/names.h"
+#include "ir/printer.h"
+#include "pass/runner.h"
+#include "passes/passes.h"
+#include "report/json.h"
+#include "report/report.h"
+#include "support/output_file.h"
+#include "support/sizes.h"
+#include "support/text.h"
+
+namespace pt2opt::cli {
+namespace {
+
+Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
+  if (flags.pipelineFile.empty()) return {table, flags.pipeline};
+  return within(flags.pipelineFile, [&] { return parsePipelineFile(table, JsonDocument::text(*File::open(flags.pipelineFile))); });
+}
+
+bool isHtml(const std::string& report) {
+  const std::string name = lowercase(report);
+  if (name.ends_with(".html") || name.ends_with(".htm") || name.ends_with(".json")) return !name.ends_with(".json");
+  throw usageError(report + ": its extension does not say which report to write", "end it in .json or .html");
+}
+
+/// For a program that a pass has made round differently.
+Tolerance roundingTolerance(const Program& program) {
+  bool isNarrow = false;
+  forEachNode(program.graph(), [&](const Node& node) {
+    const TensorType* type = node.results().empty() ? nullptr : node.results().front()->tensorType();
+    isNarrow |= type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
+  });
+  return isNarrow ? Tolerance{2e-2, 2e-2} : Tolerance{1e-4, 1e-4};
+}
+
+void addTo(Census& total, const Program& program) {
+  const Census census = Census::of(program);
+  for (const auto& [op, count] : census.operators) total.operators[op] += count;
+  for (const auto& [dtype, bytes] : census.bytesByDType) total.bytesByDType[dtype] += bytes;
+}
+
+/// One run of the command. No file appears until all of them are written.
+class Rewrite final : public Listener {
+ public:
+  explicit Rewrite(const RewriteFlags& flags) : flags_(flags), table_(builtinPasses()), pipeline_(pipelineOf(flags, table_)) {
+    if (flags.output.empty() && !flags.dryRun) throw usageError("there is no output", "name one with -o, or pass --dry-run");
+    for (const std::string& name : flags.printAfter) {
+      if (lowercase(name) != "all" && table_.findPass(name) == nullptr) table_.refuse(name);
+    }
+    settings_.protection = {flags.freeze == "all" ? Freeze::All : flags.freeze == "buffers" ? Freeze::Buffers : Freeze::Constants, flags.skip};
+    if (!flags.maxGrowth.empty()) settings_.maxGrowth = within("--max-growth", [&] { return parseSize(flags.maxGrowth); });
+    settings_.liftsAtEnd = !flags.output.empty() && Destination::isArchive(flags.output);
+    settings_.listener = this;
+  }
+
+  Exit run() {
+    if (flags_.check || !pipeline_.groups().empty()) preloadLibTorch(flags_.threads);
+    package_ = std::move(flags_.source.load().front());
+    openOutputs();
+    if (flags_.upgrade) within(input(), [&] { upgrade(package_); });
+    const std::vector<Program*> programs = choosePrograms();
+    std::optional<Package> original;
+    if (flags_.check) original = std::move(flags_.source.load(false).front());
+
+    for (Program* program : programs) {
+      warnOfIdleSkips(*program);
+      if (!flags_.reports.empty()) addTo(report_.censusBefore, *program);
+      report_.logs.push_back(within(input(), [&] { return pt2opt::run(pipeline_, *program, settings_); }));
+      if (!flags_.reports.empty()) addTo(report_.censusAfter, *program);
+      if (original && !check(original->select(program->name), *program)) return Exit::Differs;
+    }
+    const bool changed = std::ranges::any_of(report_.logs, &Log::changed);
+    const auto isCompiled = [](const auto& file) { return file.first.starts_with("data/aotinductor/"); };
+    if (std::ranges::any_of(package_.files, isCompiled)) terminal::warn(input() + ": its compiled AOTInductor copies are passed on as they are, not rewritten");
+    write();
+    summarize();
+    return flags_.exitCode && changed ? Exit::Differs : Exit::Done;
+  }
+
+ private:
+  const std::string& input() const { return flags_.source.paths.front(); }
+
+  void openOutputs() {
+    if (!flags_.dryRun) {
+      destination_.emplace(flags_.output, flags_.weightsOut);
+      destination_->checkAgainst(package_);
+      claimed_ = destination_->paths();
+      settings_.scratchFolder = destination_->folder();
+    }
+    for (const std::string& path : flags_.reports) {
+      isHtml(path);
+      willWrite(path);
+      reportFiles_.push_back(std::make_unique<OutputFile>(path));
+    }
+  }
+
+  std::vector<Program*> choosePrograms() {
+    const bool isPicked = !flags_.source.program.empty();
+    if (isPicked && !flags_.output.empty() && !Destination::isArchive(flags_.output)) {
+      std::vector<Program> only;
+      only.push_back(std::move(package_.select(flags_.source.program)));
+      package_.programs = std::move(only);
+    }
+    if (isPicked) return {&package_.select(flags_.source.program)};
+    std::vector<Program*> all;
+    for (Program& program : package_.programs) all.push_back(&program);
+    return all;
+  }
+
+  void warnOfIdleSkips(const Program& program) const {
+    for (const std::string& glob : flags_.skip) {
+      const std::vector<std::string> globs = {glob};
+      bool matches = std::ranges::any_of(program.graph().inputs(), [&](const auto& input) { return matchesInput(globs, *input); });
+      forEachNode(program.graph(), [&](const Node& node) { matches = matches || matchesNode(globs, node); });
+      if (!matches) terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
+    }
+  }
+
+  bool check(const Program& original, const Program& rewritten) const {
+    const Tolerance tolerance = report_.logs.back().changedRounding ? roundingTolerance(original) : Tolerance();
+    const Comparison comparison = within("--check", [&] { return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison, tolerance); });
+    if (comparison.isEqual()) {
+      for (const std::string& skipped : comparison.skipped) terminal::warn("--check skipped " + skipped);
+      terminal::inform(terminal::isVerbose() ? toText(comparison) : "check: " + verdictOf(comparison) + "\n");
+      return true;
+    }
+    terminal::inform(toText(comparison), true);
+    terminal::fail("--check: the rewritten program behaves differently, so nothing was written");
+    return false;
+  }
+
+  void write() {
+    if (destination_) destination_->write(package_);
+    report_.input = input();
+    report_.output = flags_.dryRun ? "" : flags_.output;
+    for (std::unique_ptr<OutputFile>& file : reportFiles_) {
+      file->append(isHtml(file->path()) ? toHtml(report_) : reportJson(report_));
+      deliver(std::move(file));
+    }
+    if (destination_) destination_->commit();
+    for (const std::unique_ptr<OutputFile>& file : delivered_) file->commit();
+  }
+
+  void summarize() const {
+    for (const Remark* remark : terminal::isVerbose() ? report_.remarks() : std::vector<const Remark*>()) {
+      const ReasonText& reason = describe(remark->reason);
+      if (remark->reason == Reason::None) continue;
+      terminal::debug(fmt::format("{} kept '{}' ({}): {}{}{}", remark->pass, remark->node, reason.code, reason.meaning,
+                                  remark->detail.empty() ? "" : ": " + remark->detail, reason.remedy.empty() ? "" : fmt::format("; to change it: {}", reason.remedy)));
+    }
+    if (flags_.timing) terminal::inform(timingText(report_), true);
+    terminal::inform(toText(report_));
+  }
+
+  void warn(const std::string& message) override { terminal::warn(message); }
+  void show(const std::string& text) override { terminal::print(text); }
+  void progress(std::string_view task, size_t done, size_t total) override { terminal::progress(task, done, total); }
+
+  void afterPass(const Pass& pass, const Program& program, bool changed) override {
+    const auto names = [&](const std::string& name) { return isOneOf(canonicalName(name), {"all", pass.name}); };
+    // A pass that a pipeline repeats to no effect is printed once.
+    if (std::ranges::none_of(flags_.printAfter, names) || (!printed_.emplace(&program, &pass).second && !changed)) return;
+    terminal::inform(fmt::format("# after {}{}\n{}\n", pass.name, changed ? "" : " (no change)", print(program)), true);
+  }
+
+  void willWrite(const std::string& path) override {
+    const auto isThis = [&](const std::string& other) { return isSameFile(path, other); };
+    if (std::ranges::any_of(package_.paths, isThis) || (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
+      throw usageError(path + ": is an input, and would be overwritten");
+    }
+    if (std::ranges::any_of(claimed_, isThis)) {
+      throw usageError(path + ": would be written twice", package_.programs.size() > 1 ? "choose one program with --program" : "");
+    }
+    claimed_.push_back(path);
+  }
+
+  void deliver(std::unique_ptr<OutputFile> file) override {
+    file->flush();
+    delivered_.push_back(std::move(file));
+  }
+
+  const RewriteFlags& flags_;
+  PassTable table_;
+  Pipeline pipeline_;
+  RunSettings settings_;
+  Package package_;
+  Report report_;
+  std::optional<Destination> destination_;
+  std::vector<std::string> claimed_;
+  std::vector<std::unique_ptr<OutputFile>> reportFiles_;
+  std::vector<std::unique_ptr<OutputFile>> delivered_;
+  std::set<std::pair<const Program*, const Pass*>> printed_;
+};
+
+}  // namespace
+
+Exit rewrite(const RewriteFlags& flags) { return Rewrite(flags).run(); }
+
+}  // namespace pt2opt::cli

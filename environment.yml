@@ -1,0 +1,29 @@
+name: pt2opt
+channels:
+  - conda-forge
+dependencies:
+  # Building
+  - gxx_linux-64=15.3
+  - cmake=4.4
+  - ninja=1.13
+  - ccache=4.14
+  - pytorch=2.14.1=cpu_mkl*
+  # Libraries
+  - cli11=2.7
+  - fmt=12.1
+  - libdeflate=1.26
+  - miniz=3.1
+  - nlohmann_json=3.12
+  - simdjson=4.6
+  - spdlog=1.17
+  # Testing and linting
+  - python=3.13
+  - catch2=3.16
+  - clang-tools=22.1
+  - jsonschema=4.26
+  - mypy=1.20
+  - pytest=9.1
+  - pytest-xdist=3.8
+  - ruff=0.16
+  - safetensors=0.7
+  - transformers=5.9

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "analysis/effects.h"
+#include "analysis/reason.h"
+#include "ir/program.h"
+
+namespace pt2opt {
+
+struct HigherOrderCall;
+
+/// Which stored tensors may be taken for constants. Each choice includes those after it.
+enum class Freeze : uint8_t { All, Buffers, Constants };
+
+/// What the user keeps the passes from touching.
+struct Protection {
+  bool skips(const Node& node) const;
+  bool skips(const Value& input) const;
+  /// Why the stored tensor behind `input` has to stay as it is, whatever the program does with it.
+  Reason of(const Program& program, const Value& input) const;
+
+  Freeze freeze = Freeze::All;
+  /// Globs for nodes, operators, modules and FQNs.
+  std::vector<std::string> skip;
+};
+
+/// What is true of any value in a group of values that may share a storage.
+struct AliasFacts {
+  bool isWritten = false;
+  bool isReturned = false;
+  bool isReshaped = false;
+  /// Some call can see offsets, or the storage around a value.
+  bool isStorageSeen = false;
+  /// It is an operand of control flow, no two of which may share a storage.
+  bool entersControlFlow = false;
+  /// It is an output of a body of control flow, which must not share a storage with anything.
+  bool leavesControlFlow = false;
+  bool hasInput = false;
+  bool requiresGrad = false;
+  bool hasGradientOutput = false;
+  bool isProtected = false;
+};
+
+/// Effects and aliases of a whole program: the one place that says what is legal.
+///
+/// It takes linear time, and describes the program as it was. It stays usable while a pass
+/// rewires uses and adds calls, which it takes for pure; not after a call is erased.
+class Analysis {
+ public:
+  /// Values are in one group if they may share a storage at any time.
+  using Group = uint32_t;
+
+  Analysis(const Program& program, Backend& backend, const Protection& protection);
+
+  const Effects& effects(const Node& node) const { return effects_.get(node); }
+  Group groupOf(const Value& value) const;
+  const AliasFacts& facts(const Value& value) const { return facts_[groupOf(value)]; }
+
+  /// Why a stored input is not a constant; Reason::None if it is one.
+  Reason whyNotFrozen(const Value& input) const;
+  /// Whether a mutation or gradient output names this input, which then has to stay.
+  bool isTarget(const Value& input) const { return notes_.get(input).isTarget; }
+  /// Whether it may be a subclass or a batched tensor, on which operators mean something else.
+  bool isOpaque(const Value& value) const { return notes_.get(value).isOpaque; }
+  /// Whether its recorded strides are the real ones, which for some kernels they are not.
+  bool hasTrueStrides(const Value& value) const { return notes_.get(value).hasTrueStrides; }
+  bool hasPinnedValues() const { return hasPinnedValues_; }
+  /// Why no pass may remove or change the call; Reason::None if one may.
+  Reason whyUntouchable(const Node& node) const;
+
+  /// The value that `value` stands for across the edge of a subgraph: the operand for an input of
+  /// a body, the output of the body for a result of a region. Null for any other.
+  Value* boundTo(const Value& value) const { return notes_.get(value).boundTo; }
+  /// The frozen stored input that `value` is, also from inside a subgraph; else null.
+  const Value* frozenInput(const Value& value) const;
+
+  /// Why `value` cannot be replaced by the equal `other`, with which it would then share a storage.
+  Reason whyNotShareable(const Value& value, const Value& other) const;
+  /// Records that the two now share a storage.
+  void share(const Value& a, const Value& b);
+
+ private:
+  struct Notes {
+    Value* boundTo = nullptr;
+    bool isTarget = false;
+    bool isOpaque = false;
+    bool hasTrueStrides = false;
+  };
+
+  AliasFacts& factsToEdit(const Value& value) { return facts_[groupOf(value)]; }
+  void visitInputs();
+  void visit(const Graph& graph);
+  void visit(const Node& node);
+  void visitBodies(const Node& node, const HigherOrderCall& call);
+  void visitOutputs();
+  bool predictsStrides(const Node& node) const;
+
+  const Program& program_;
+  Backend& backend_;
+  const Protection& protection_;
+  IdMap<Node, Effects> effects_;
+  IdMap<Value, Notes> notes_;
+  /// A union-find forest over value ids. It grows when it is asked about a new value.
+  mutable std::vector<Group> parents_;
+  mutable std::vector<AliasFacts> facts_;
+  bool hasPinnedValues_ = false;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "eval/backend.h"
+#include "ir/graph.h"
+
+namespace pt2opt {
+
+/// What one call does besides computing its results. Its subgraphs are not included.
+struct Effects {
+  struct Alias {
+    const Value* result;
+    Value* operand;
+    /// False for calls such as `reshape`, which may copy.
+    bool isCertain;
+  };
+
+  /// Whether it could go if nothing read its results.
+  bool isPure() const { return !isUnknown && !isRandom && !isExternal && !isCheck && writes.empty(); }
+  /// The first alias that `result` is part of.
+  const Alias* aliasOf(const Value& result) const;
+  /// Whether it only makes views, without a look at the elements.
+  bool isView() const;
+
+  /// It is taken to write and to alias all of its arguments.
+  bool isUnknown = false;
+  bool isRandom = false;
+  bool isExternal = false;
+  /// It has no results, and is there to raise an error.
+  bool isCheck = false;
+  /// Its write changes sizes or strides.
+  bool reshapes = false;
+  /// It can see its argument's offset, or the storage around it.
+  bool seesStorage = false;
+  std::vector<Value*> writes;
+  std::vector<Alias> aliases;
+};
+
+/// From the operator's schema and tags, and from tables of what those do not tell.
+/// `trustsStrides` says that the strides recorded for the first argument are the real ones.
+Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
+
+/// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.
+std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema, std::string_view parameter);
+
+/// `node.family()` without "aten."; empty for any other namespace.
+std::string_view atenName(const Node& node);
+
+}  // namespace pt2opt

@@ -1,0 +1,41 @@
+#include "analysis/operators.h"
+
+#include "analysis/effects.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+bool takesTemplate(const Node& node) {
+  return isOneOf(atenName(node), {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full",
+                                  "new_empty", "new_empty_strided"});
+}
+
+std::string_view unqualifiedName(const Node& node) { return node.family().substr(node.family().find('.') + 1); }
+
+}  // namespace
+
+bool isConstructor(const Node& node) {
+  if (!node.callsOperator() || node.result() == nullptr || node.result()->tensorType() == nullptr) return false;
+  int tensors = 0;
+  node.forEachOperand([&](const Value& operand) { tensors += operand.tensorType() != nullptr ? 1 : 0; });
+  return tensors == (takesTemplate(node) ? 1 : 0) && node.subgraphs().empty();
+}
+
+bool isUninitialized(const Node& node) { return contains(node.family(), "empty") && isConstructor(node); }
+
+bool readsOnlyTypeOfSelf(const Node& node) { return takesTemplate(node) || atenName(node) == "_assert_tensor_metadata"; }
+
+bool isQuantize(const Node& node) {
+  return unqualifiedName(node).starts_with("quantize") || (node.quantization && !node.quantization->outputs.empty());
+}
+
+bool isDequantize(const Node& node) {
+  return unqualifiedName(node).starts_with("dequantize") || (node.quantization && !node.quantization->inputs.empty());
+}
+
+bool ignoresStrides(const Node& node) {
+  return isOneOf(atenName(node), {"mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "mv", "addmv", "embedding", "index_select"});
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ir/graph.h"
+
+/// Kinds of operator that more than one pass asks about.
+namespace pt2opt {
+
+/// Whether it makes a tensor from numbers, or from the shape of its first argument, alone.
+/// Random ones count too: effects tell them apart.
+bool isConstructor(const Node& node);
+
+/// Whether it is a constructor that leaves its memory as it finds it.
+bool isUninitialized(const Node& node);
+
+/// Whether it looks at the type of its first argument, and not at the elements.
+bool readsOnlyTypeOfSelf(const Node& node);
+
+bool isQuantize(const Node& node);
+bool isDequantize(const Node& node);
+
+/// Whether its result's layout and validity do not depend on the strides of its arguments.
+bool ignoresStrides(const Node& node);
+
+}  // namespace pt2opt

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ATen/core/function_schema.h>
+#include <ATen/core/ivalue.h>
+
+#include <optional>
+#include <unordered_map>
+
+#include "eval/datum.h"
+
+namespace pt2opt::aten {
+
+/// Converts the arguments and results of one call, and keeps track of which share a storage.
+class Boxer {
+ public:
+  /// On the meta device, tensors are boxed without their bytes.
+  explicit Boxer(c10::DeviceType device) : device_(device) {}
+
+  /// As Python's binding would convert it for a parameter of this type.
+  c10::IValue box(const Datum& datum, const c10::TypePtr& type, std::optional<int32_t> listLength = {});
+  Datum unbox(const c10::IValue& value);
+
+  /// Whether an unboxed tensor had a storage that no argument had.
+  bool sawNewStorage() const { return sawNewStorage_; }
+
+ private:
+  at::Tensor box(const Tensor& tensor);
+  c10::IValue box(const Literal& literal, const c10::Type& type) const;
+  Tensor unbox(const at::Tensor& tensor);
+
+  c10::DeviceType device_;
+  std::unordered_map<const Storage*, c10::Storage> boxed_;
+  std::unordered_map<const c10::StorageImpl*, StoragePtr> unboxed_;
+  bool sawNewStorage_ = false;
+};
+
+}  // namespace pt2opt::aten

@@ -1,0 +1,83 @@
+#include "eval/backend.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <future>
+
+#include "ir/graph.h"
+
+namespace pt2opt {
+namespace {
+
+using Factory = Backend* (*)();
+
+std::atomic<int> wantedThreads = 0;
+
+Factory openModule() {
+  Dl_info self{};
+  dladdr(&wantedThreads, &self);
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libpt2opt_aten.so");
+  void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* factory = module != nullptr ? dlsym(module, "pt2opt_make_backend") : nullptr;
+  if (factory == nullptr) {
+    throw Error(ErrorKind::Io, std::string("cannot load LibTorch: ") + dlerror(),  // NOLINT(concurrency-mt-unsafe)
+                "this pt2opt needs LibTorch " PT2OPT_TORCH_VERSION "; install it again");
+  }
+  return reinterpret_cast<Factory>(factory);
+}
+
+std::shared_future<Factory> loadModule(std::launch policy) {
+  static const std::shared_future<Factory> loading = std::async(policy, openModule);
+  return loading;
+}
+
+}  // namespace
+
+std::optional<std::vector<const Argument*>> OperatorSchema::bind(const Node& node) const {
+  std::vector<const Argument*> bound(parameters.size());
+  for (const NamedArgument& named : node.arguments()) {
+    const auto parameter = std::ranges::find(parameters, named.name, &Parameter::name);
+    if (parameter == parameters.end()) return std::nullopt;
+    bound[parameter - parameters.begin()] = &named.argument;
+  }
+  return bound;
+}
+
+Datum Backend::apply(const std::string& op, const Arguments& arguments) {
+  const OperatorSchema* known = schema(op);
+  if (known == nullptr) throw internalError("LibTorch lacks " + op);
+  return call(*known, arguments, {}).at(0);
+}
+
+Tensor Backend::resolved(const Tensor& tensor) {
+  if (!tensor.isConjugate && !tensor.isNegated) return tensor;
+  Tensor plain = apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {Datum{tensor}})}).asTensor();
+  plain.device = tensor.device;
+  return plain;
+}
+
+Datum Backend::cast(const Datum& tensor, DType dtype) { return apply("aten.to.dtype", {tensor, Datum{dtype}}); }
+
+Backend& libTorch() {
+  // Never destroyed: tensors that it made may outlive any order of destruction.
+  static Backend* const backend = [] {
+    Backend* made = loadModule(std::launch::deferred).get()();
+    if (wantedThreads > 0) made->setThreads(wantedThreads);
+    return made;
+  }();
+  return *backend;
+}
+
+void preloadLibTorch(int threads) {
+  wantedThreads = threads;
+  loadModule(std::launch::async | std::launch::deferred);
+}
+
+std::string_view version() { return PT2OPT_VERSION; }
+
+std::string_view libTorchVersion() { return PT2OPT_TORCH_VERSION; }
+
+}  // namespace pt2opt

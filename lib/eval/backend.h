@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "eval/datum.h"
+#include "support/error.h"
+#include "support/limits.h"
+
+namespace pt2opt {
+
+struct Argument;
+class Node;
+
+/// What an operator declares about itself.
+struct OperatorSchema {
+  struct Parameter {
+    std::string name;
+    /// It takes one tensor, where a Python number may stand in.
+    bool isTensor = false;
+    bool isWritten = false;
+    /// Its default, if that is a single number, flag or None.
+    std::optional<Literal> fallback;
+  };
+
+  /// The node's arguments in the order of the parameters; null where the default applies.
+  /// Nothing if the node passes an argument that the operator does not take.
+  std::optional<std::vector<const Argument*>> bind(const Node& node) const;
+
+  std::vector<Parameter> parameters;
+  /// For each return value, the parameters whose storage it may share.
+  std::vector<std::vector<size_t>> returnAliases;
+  bool isSeeded = false;
+  bool isPointwise = false;
+  /// It changes the sizes or strides of its first argument.
+  bool isInplaceView = false;
+  /// It reaches outside its tensors: files, the terminal, global settings. It is never run.
+  bool isExternal = false;
+};
+
+struct CallOptions {
+  /// The dtype of an enabled CPU autocast region.
+  std::optional<DType> autocast;
+  /// The call fails rather than allocate a larger block.
+  uint64_t mostBytes = limits::kRunBytes;
+  /// New memory is zeroed, so that no result depends on what was there before.
+  bool zeroesMemory = false;
+};
+
+/// What a call throws when it would pass CallOptions::mostBytes.
+class TooLarge : public Error {
+ public:
+  explicit TooLarge(const std::string& cause) : Error(ErrorKind::Input, cause) {}
+};
+
+/// Knows and runs operators, always on the CPU and without gradients.
+class Backend {
+ public:
+  /// One per parameter, or fewer; nothing where the default applies.
+  using Arguments = std::vector<std::optional<Datum>>;
+
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// For a name such as "aten.add.Tensor"; null if it is not one that we can run.
+  virtual const OperatorSchema* schema(const std::string& op) = 0;
+  /// One datum per return value. A view shares its base's Storage, and a written argument is
+  /// written in place. Throws an input error if the operator fails.
+  virtual std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments, const CallOptions& options) = 0;
+  /// The same without reading a byte, if all results turn out to be views; else nothing.
+  virtual std::optional<std::vector<Datum>> callView(const OperatorSchema& schema, const Arguments& arguments) = 0;
+  virtual void seed(uint64_t seed) = 0;
+  virtual void setThreads(int count) = 0;
+
+  /// The first result of `op`, for computations of our own.
+  Datum apply(const std::string& op, const Arguments& arguments);
+  /// With its lazy conjugation or negation carried out.
+  Tensor resolved(const Tensor& tensor);
+  /// A cast that keeps the strides, and copies only if it has to.
+  Datum cast(const Datum& tensor, DType dtype);
+};
+
+/// The LibTorch back end. The first call loads it, from beside this library.
+Backend& libTorch();
+/// Starts to load it on another thread. `threads` is how many it is to use; 0 leaves that to it.
+void preloadLibTorch(int threads = 0);
+
+std::string_view version();
+/// The version of LibTorch that pt2opt was built for.
+std::string_view libTorchVersion();
+
+}  // namespace pt2opt

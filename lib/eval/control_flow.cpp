@@ -1,0 +1,87 @@
+// The higher-order operators, as PyTorch runs them eagerly.
+
+#include <algorithm>
+
+#include "eval/interpreter.h"
+#include "ir/higher_order.h"
+
+namespace pt2opt {
+
+CallOptions optionsInside(const Node& region, CallOptions outside) {
+  if (region.op() != "higher_order.wrap_with_autocast") return outside;
+  // (device type, dtype, enabled, cache enabled, ...)
+  const auto setting = [&](size_t index) -> const Argument& { return region.arguments().at(index).argument; };
+  const auto* device = setting(0).literal<std::string>();
+  const auto* dtype = setting(1).literal<DType>();
+  const auto* enabled = setting(2).literal<bool>();
+  if (device == nullptr || *device != "cpu" || enabled == nullptr) return outside;
+  const DType chosen = dtype != nullptr ? *dtype : outside.autocast.value_or(DType::BFloat16);
+  // For any other dtype, PyTorch warns and turns autocast off.
+  const bool casts = *enabled && (chosen == DType::BFloat16 || chosen == DType::Float16);
+  outside.autocast = casts ? std::optional(chosen) : std::nullopt;
+  return outside;
+}
+
+std::vector<Datum> Interpreter::callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup, CallOptions options) {
+  std::vector<Datum> operands;
+  operands.reserve(call.operands.size());
+  for (const Argument* operand : call.operands) operands.push_back(toDatum(*operand, lookup));
+  switch (call.kind) {
+    case HigherOrderCall::Kind::Cond: {
+      const bool taken = isTrue(toDatum(node.arguments().front().argument, lookup));
+      return run(*call.bodies[taken ? 0 : 1], std::move(operands), options);
+    }
+    case HigherOrderCall::Kind::WhileLoop: return loopWhile(call, std::move(operands), options);
+    case HigherOrderCall::Kind::Map:
+    case HigherOrderCall::Kind::Scan: return loopOverRows(call, std::move(operands), options);
+    default: return run(*call.bodies.front(), std::move(operands), optionsInside(node, options));
+  }
+}
+
+std::vector<Datum> Interpreter::loopWhile(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options) {
+  bool ran = false;
+  for (; isTrue(run(*call.bodies[0], operands, options).front()); ran = true) {
+    countIteration();
+    std::ranges::move(run(*call.bodies[1], operands, options), operands.begin());
+  }
+  operands.resize(call.carried);
+  for (Datum& carried : operands) {
+    if (!ran && carried.tensor() != nullptr) carried = backend_.apply("aten.clone.default", {carried});
+  }
+  return operands;
+}
+
+std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options) {
+  const Graph& body = *call.bodies.front();
+  const Dims sizes = operands[call.carried].asTensor().geometry.sizes;
+  if (sizes.empty() || sizes.front() == 0) throw inputError("it has no rows to loop over");
+  std::vector<std::vector<Datum>> rows(body.outputs().size());
+  for (int64_t row = 0; row < sizes.front(); ++row) {
+    countIteration();
+    std::vector<Datum> inputs = operands;
+    for (size_t i = call.carried; i < call.firstShared; ++i) {
+      inputs[i] = backend_.apply("aten.select.int", {operands[i], Datum{int64_t{0}}, Datum{row}});
+    }
+    std::vector<Datum> outputs = run(body, std::move(inputs), options);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      (i < call.carried ? operands[i] : rows[i].emplace_back()) = std::move(outputs[i]);
+    }
+  }
+  operands.resize(call.carried);
+  for (size_t i = call.carried; i < rows.size(); ++i) {
+    const bool isNone = rows[i].front().literal() != nullptr;
+    operands.push_back(isNone ? rows[i].front() : backend_.apply("aten.stack.default", {Datum{std::move(rows[i])}}));
+  }
+  return operands;
+}
+
+void Interpreter::countIteration() {
+  if (++iterations_ > mostIterations_) throw inputError("loops ran past the limit of " + std::to_string(mostIterations_) + " iterations");
+}
+
+bool Interpreter::isTrue(const Datum& condition) {
+  const Datum flag = condition.tensor() != nullptr ? backend_.apply("aten.is_nonzero.default", {condition}) : condition;
+  return toReal(flag.asLiteral()).value_or(0) != 0;
+}
+
+}  // namespace pt2opt

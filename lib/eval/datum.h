@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/literal.h"
+#include "ir/tensor.h"
+
+namespace pt2opt {
+
+/// A value at run time. A tensor without values stands for whatever could not be computed.
+struct Datum {
+  std::variant<Literal, Tensor, std::vector<Datum>> content;
+
+  static Datum unknown() { return {Tensor()}; }
+  static Datum of(const Dims& numbers);
+
+  const Literal* literal() const { return std::get_if<Literal>(&content); }
+  const Tensor* tensor() const { return std::get_if<Tensor>(&content); }
+  Tensor* tensor() { return std::get_if<Tensor>(&content); }
+  const std::vector<Datum>* list() const { return std::get_if<std::vector<Datum>>(&content); }
+
+  /// Throws an input error if it is something else.
+  const Tensor& asTensor() const;
+  const Literal& asLiteral() const;
+};
+
+/// "float32[2, 3]", "[1, 2]".
+std::string toString(const Datum& datum);
+
+}  // namespace pt2opt

@@ -1,0 +1,203 @@
+#include "eval/interpreter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "eval/python_math.h"
+#include "eval/qparams.h"
+#include "ir/higher_order.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+/// A failure that already names its node, so that enclosing calls pass it on as it is.
+class NodeFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Spreads the return values of an operator over the results of its node.
+std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat) {
+  std::vector<Datum> results;
+  auto next = returned.begin();
+  for (const Return& expected : node.returns()) {
+    const bool takesSeveral = isFlat && expected.form == Return::Form::List;
+    for (size_t i = 0; i < (takesSeveral ? expected.count : 1) && next != returned.end(); ++i, ++next) {
+      if (expected.form == Return::Form::Absent) continue;
+      if (const std::vector<Datum>* items = next->list()) {
+        results.insert(results.end(), items->begin(), items->end());
+      } else {
+        results.push_back(std::move(*next));
+      }
+    }
+  }
+  if (results.size() != node.results().size()) {
+    throw inputError(fmt::format("it gives {}, and the graph expects {}", counted(results.size(), "result"), node.results().size()));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorType* type = node.results()[i]->tensorType();
+    if (Tensor* tensor = results[i].tensor(); tensor != nullptr && type != nullptr) tensor->device = type->device;
+  }
+  return results;
+}
+
+std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
+  std::vector<std::string> arguments;
+  for (const NamedArgument& named : node.arguments()) {
+    const bool isData = named.argument.as<Subgraph>() == nullptr && named.argument.as<OpaqueArgument>() == nullptr;
+    arguments.push_back(isData ? toString(toDatum(named.argument, lookup)) : "...");
+  }
+  return fmt::format("{}({})", node.op(), join(arguments, ", "));
+}
+
+bool mayReturnView(const OperatorSchema& schema) {
+  return !schema.returnAliases.empty() && !schema.returnAliases.front().empty() &&
+         std::ranges::none_of(schema.parameters, &OperatorSchema::Parameter::isWritten);
+}
+
+}  // namespace
+
+Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
+  if (const Value* value = argument.value()) return lookup(*value);
+  if (const auto* literal = argument.as<Literal>()) return {*literal};
+  const auto* list = argument.as<List>();
+  if (list == nullptr) throw inputError("it has an argument of a kind that pt2opt does not know");
+  std::vector<Datum> items;
+  items.reserve(list->items.size());
+  for (const Argument& item : list->items) items.push_back(toDatum(item, lookup));
+  return {std::move(items)};
+}
+
+std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> inputs, const CallOptions& options) {
+  if (graph.owner() == nullptr) iterations_ = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) values_[*graph.inputs()[i]] = std::move(inputs[i]);
+  auto dying = lastUsesIn(graph).begin();
+  for (const Node& node : graph.nodes()) {
+    step(node, options);
+    for (const Value* value : *dying++) values_[*value].reset();
+  }
+  std::vector<Datum> outputs;
+  for (const NamedArgument& output : graph.outputs()) {
+    outputs.push_back(toDatum(output.argument, [&](const Value& value) { return values_.get(value).value(); }));
+  }
+  for (const Value* value : *dying) values_[*value].reset();
+  return outputs;
+}
+
+const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
+  LastUses& lastUses = lastUses_[&graph];
+  if (!lastUses.empty()) return lastUses;
+  std::unordered_map<const Value*, size_t> last;
+  size_t index = 0;
+  const auto note = [&](const Value& value) {
+    if (!value.is(InputKind::Inline)) last[&value] = index;
+  };
+  for (const auto& input : graph.inputs()) note(*input);
+  for (const Node& node : graph.nodes()) {
+    node.forEachOperand(note);
+    for (const auto& result : node.results()) note(*result);
+    ++index;
+  }
+  graph.exit().forEachOperand(note);
+  lastUses.resize(index + 1);
+  for (const auto& [value, place] : last) lastUses[place].push_back(value);
+  return lastUses;
+}
+
+void Interpreter::step(const Node& node, const CallOptions& options) {
+  if (node.op() == "aten._print.default") return;
+  if (const std::string obstacle = obstacleTo(node); !obstacle.empty()) {
+    skip(node, obstacle);
+    return;
+  }
+  const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
+  std::vector<Datum> results;
+  try {
+    results = evaluate(node, lookup, options);
+  } catch (const NodeFailure&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    const std::string source = node.metadata.sourceLine();
+    throw NodeFailure(error.kind(), fmt::format("node '{}', {}, failed: {}", node.name(), describeCall(node, lookup), error.what()),
+                      source.empty() ? error.hint() : "at " + source);
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value& result = *node.results()[i];
+    if (hooks_.onResult && !isUnknown(results[i])) hooks_.onResult(result, results[i]);
+    values_[result] = std::move(results[i]);
+  }
+}
+
+bool Interpreter::isUnknown(const Datum& datum) const {
+  const Tensor* tensor = datum.tensor();
+  return tensor != nullptr && (!tensor->hasValues() || spoiled_.contains(tensor->storage));
+}
+
+std::string Interpreter::obstacleTo(const Node& node) {
+  const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
+  if (call && call->isRegion()) return "";
+  if (!call && !isPythonMath(node.op())) {
+    const OperatorSchema* schema = backend_.schema(node.op());
+    if (schema == nullptr) return fmt::format("{} is not an operator that pt2opt can run", node.op());
+    if (schema->isExternal) return fmt::format("{} reaches outside its tensors, so it is never run", node.op());
+  }
+  std::string obstacle;
+  node.forEachOperand([&](const Value& operand) {
+    if (obstacle.empty() && isUnknown(values_.get(operand).value())) obstacle = fmt::format("'{}' has no values", operand.name);
+  });
+  const auto isOnMeta = [](const auto& result) { return result->tensorType() != nullptr && result->tensorType()->device.isMeta(); };
+  return obstacle.empty() && std::ranges::any_of(node.results(), isOnMeta) ? "its result is on the meta device" : obstacle;
+}
+
+void Interpreter::skip(const Node& node, const std::string& obstacle) {
+  if (!hooks_.onUnknown) {
+    const std::string source = node.metadata.sourceLine();
+    throw NodeFailure(ErrorKind::Input, fmt::format("cannot run node '{}': {}", node.name(), obstacle), source.empty() ? "" : "at " + source);
+  }
+  hooks_.onUnknown(node, obstacle);
+  // An unknown operator without results can only be there for what it writes.
+  const OperatorSchema* schema = backend_.schema(node.op());
+  for (const NamedArgument& named : node.arguments()) {
+    const auto isThisAndWritten = [&](const auto& parameter) { return parameter.isWritten && parameter.name == named.name; };
+    if (schema != nullptr ? std::ranges::none_of(schema->parameters, isThisAndWritten) : !node.results().empty()) continue;
+    for (const Value* written : valuesIn(named.argument)) {
+      const Tensor* tensor = values_.get(*written).value().tensor();
+      if (tensor != nullptr && tensor->hasValues()) spoiled_.insert(tensor->storage);
+    }
+  }
+  for (const auto& result : node.results()) values_[*result] = Datum::unknown();
+}
+
+std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup, const CallOptions& options) {
+  if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
+    return flatten(node, callHigherOrder(node, *call, lookup, options), true);
+  }
+  if (node.callsOperator()) return flatten(node, callOperator(node, lookup, options), false);
+  std::vector<Literal> operands;
+  for (const NamedArgument& named : node.arguments()) operands.push_back(toDatum(named.argument, lookup).asLiteral());
+  return flatten(node, {{callPythonMath(node.op(), operands)}}, true);
+}
+
+std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup, const CallOptions& options) {
+  const OperatorSchema* schema = backend_.schema(node.op());
+  const auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
+  if (!bound) throw inputError("it has an argument that this LibTorch's operator does not take");
+  Backend::Arguments arguments(bound->size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
+  }
+  if (node.quantization) return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
+
+  const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
+  if (self != nullptr && self->hasValues() && !self->storage->isInMemory() && mayReturnView(*schema)) {
+    if (auto views = backend_.callView(*schema, arguments)) return std::move(*views);
+  }
+  CallOptions own = options;
+  own.zeroesMemory |= contains(node.family(), "empty");
+  return backend_.call(*schema, arguments, own);
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "eval/backend.h"
+#include "ir/graph.h"
+
+namespace pt2opt {
+
+struct HigherOrderCall;
+
+/// Runs graphs on a back end. It must not outlive an edit of the program.
+class Interpreter {
+ public:
+  struct Hooks {
+    /// Sees each result as it is produced, before any later call can write to it.
+    std::function<void(const Value&, const Datum&)> onResult;
+    /// If set, a call that cannot be run is reported here with the cause, and the run goes on
+    /// with unknown results. Without it, that is an input error.
+    std::function<void(const Node&, const std::string&)> onUnknown;
+  };
+
+  explicit Interpreter(Backend& backend, Hooks hooks = {}, int64_t mostIterations = limits::kRunLoopIterations)
+      : backend_(backend), hooks_(std::move(hooks)), mostIterations_(mostIterations) {}
+
+  /// One datum per input in, one per output out. Values are freed at their last use. A failure
+  /// names the node, its arguments and its source line.
+  std::vector<Datum> run(const Graph& graph, std::vector<Datum> inputs, const CallOptions& options = {});
+
+  using Lookup = FunctionRef<Datum(const Value&)>;
+
+  /// Runs one call, and returns one datum per result. A view reads none of its base's bytes.
+  std::vector<Datum> evaluate(const Node& node, Lookup lookup, const CallOptions& options);
+
+ private:
+  using LastUses = std::vector<std::vector<const Value*>>;
+
+  const LastUses& lastUsesIn(const Graph& graph);
+  void step(const Node& node, const CallOptions& options);
+  /// Why the call cannot be run; empty if it can.
+  std::string obstacleTo(const Node& node);
+  void skip(const Node& node, const std::string& obstacle);
+  bool isUnknown(const Datum& datum) const;
+
+  std::vector<Datum> callOperator(const Node& node, Lookup lookup, const CallOptions& options);
+  std::vector<Datum> callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup, CallOptions options);
+  std::vector<Datum> loopWhile(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options);
+  std::vector<Datum> loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options);
+  void countIteration();
+  bool isTrue(const Datum& condition);
+
+  Backend& backend_;
+  Hooks hooks_;
+  int64_t mostIterations_;
+  int64_t iterations_ = 0;
+  IdMap<Value, std::optional<Datum>> values_;
+  std::unordered_map<const Graph*, LastUses> lastUses_;
+  /// Storages that a call which could not be run may have written.
+  std::unordered_set<StoragePtr> spoiled_;
+};
+
+/// The options that hold inside the body of `region`, if its settings are literals.
+CallOptions optionsInside(const Node& region, CallOptions outside);
+
+/// An argument with data in the place of its values.
+Datum toDatum(const Argument& argument, Interpreter::Lookup lookup);
+
+}  // namespace pt2opt

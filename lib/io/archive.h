@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "io/package.h"
+#include "io/zip.h"
+
+namespace pt2opt {
+
+/// Whether a zip has any of the layouts that `torch.export.save` and `exir.save` write.
+bool isProgramArchive(const Entries& entries);
+Package readArchive(Entries entries);
+void writeArchive(OutputFile& file, const Package& package);
+
+/// Where the parts of one program lie in an archive.
+struct ProgramPaths {
+  /// For the state_dict or for the constants.
+  struct Tensors {
+    std::string pickled;
+    std::string folder;
+    std::string config;
+  };
+
+  static ProgramPaths in(Package::Layout layout, const std::string& name);
+  const Tensors& tensors(bool inStateDict) const { return inStateDict ? weights : constants; }
+
+  std::string json;
+  std::string sampleInputs;
+  Tensors weights;
+  Tensors constants;
+};
+
+inline ProgramPaths ProgramPaths::in(Package::Layout layout, const std::string& name) {
+  if (layout == Package::Layout::FlatZip) {
+    return {"serialized_exported_program.json", "serialized_example_inputs.pt", {"serialized_state_dict.pt"}, {"serialized_constants.pt"}};
+  }
+  const auto tensors = [&](const std::string& kind) -> Tensors {
+    const std::string folder = "data/" + kind + "/";
+    return {folder + name + ".pt", folder, folder + name + "_" + kind + "_config.json"};
+  };
+  return {"models/" + name + ".json", "data/sample_inputs/" + name + ".pt", tensors("weights"), tensors("constants")};
+}
+
+/// What the name of a constant's payload starts with, which is how PyTorch tells its form.
+inline std::string_view payloadPrefix(Stored::Form form) {
+  return form == Stored::Form::ScriptObject ? "custom_obj_" : form == Stored::Form::PythonObject ? "opaque_obj_" : "tensor_";
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "io/json_form.h"
+#include "io/program_json.h"
+#include "io/safetensors.h"
+#include "io/type_json.h"
+#include "support/encoding.h"
+
+namespace pt2opt {
+namespace {
+
+/// Whether its values and strides say all there is to say about its storage.
+bool coversStorage(const Tensor& tensor) {
+  return tensor.geometry.offset == 0 && tensor.geometry.isDense() && tensor.bytes() == tensor.storage->size();
+}
+
+Tensor flatView(const StoragePtr& storage, DType dtype) {
+  return {dtype, Geometry::contiguous({storage->size() / itemSize(dtype)}), storage};
+}
+
+class JsonFormWriter {
+ public:
+  JsonFormWriter(OutputFile& json, const Package& package) : json_(&json), package_(package), program_(package.programs.front()) {}
+
+  void write(OutputFile& weights) {
+    const std::string id = writeWeights(weights);
+    json_.object([&] {
+      writeProgramMembers(json_, program_);
+      json_.key(kExtensionKey).object([&] { writeExtension(id); });
+    });
+    json_.finish();
+  }
+
+ private:
+  std::string writeWeights(OutputFile& file) {
+    const std::vector<std::string> order = program_.stateOrder();
+    std::map<std::pair<const Storage*, DType>, std::vector<const std::string*>> sharers;
+    for (const std::string& fqn : order) {
+      const Tensor& tensor = tensorOf(fqn);
+      sharers[{tensor.storage.get(), tensor.dtype}].push_back(&fqn);
+    }
+    for (const std::string& fqn : order) {
+      const Stored& stored = program_.state.at(fqn);
+      const std::vector<const std::string*>& group = sharers[{stored.tensor.storage.get(), stored.tensor.dtype}];
+      if (stored.pickled) {
+        entries_.push_back(SafetensorsEntry::of(fqn, flatView(stored.pickled, DType::UInt8)));
+      } else if (stored.tensor.hasValues() && stored.tensor.storage->size() == 0) {
+        entries_.push_back(SafetensorsEntry::of(fqn, stored.tensor));
+      } else if (stored.tensor.hasValues() && group.front() == &fqn) {
+        addStorage(group);
+      }
+    }
+    return writeSafetensors(file, std::move(entries_), std::move(ties_));
+  }
+
+  /// Stores one storage once: as a tensor that covers it, or else as it is.
+  void addStorage(const std::vector<const std::string*>& fqns) {
+    const std::string& first = **std::ranges::min_element(fqns, {}, [&](const std::string* fqn) {
+      return std::pair(!coversStorage(tensorOf(*fqn)), !tensorOf(*fqn).geometry.isContiguous());
+    });
+    const Tensor& base = tensorOf(first);
+    std::string key = first;
+    if (coversStorage(base)) {
+      entries_.push_back(SafetensorsEntry::of(key, base));
+    } else {
+      while (program_.state.contains(key)) key += ":storage";
+      entries_.push_back(SafetensorsEntry::of(key, flatView(base.storage, base.dtype)));
+    }
+    for (const std::string* fqn : fqns) {
+      if (*fqn == key) continue;
+      viewOf_[*fqn] = key;
+      // As `save_model` notes a tie, so that `load_model` finds it.
+      if (key == first && tensorOf(*fqn).geometry == base.geometry) ties_[*fqn] = key;
+    }
+  }
+
+  void writeExtension(const std::string& weightsId) {
+    json_.key("version").integer(kJsonFormVersion);
+    json_.key("weights_id").string(weightsId);
+    json_.key("name").string(program_.name);
+    json_.key("layout").string(nameOf(package_.layout));
+    json_.key("inline_constants").object([&] {
+      for (const Value* input : program_.inputsOfKind(InputKind::Inline)) {
+        json_.key(input->name).variant("tensor", [&] { json_.string(input->spec->fqn); });
+      }
+    });
+    json_.key("tensors").object([&] { writeTensors(); });
+    if (program_.sampleInputs) json_.key("sample_inputs").string(toBase64(program_.sampleInputs->read().view()));
+    json_.key("files").object([&] {
+      for (const auto& [path, content] : package_.files) json_.key(path).string(toBase64(content->read().view()));
+    });
+    writePassthrough("weights_config", program_.passthrough.weightsConfig);
+    writePassthrough("constants_config", program_.passthrough.constantsConfig);
+  }
+
+  void writeTensors() {
+    std::unordered_map<std::string_view, std::optional<Stored>> implied;
+    for (const auto& input : program_.graph().inputs()) {
+      if (input->isStored()) implied.try_emplace(input->spec->fqn, impliedBy(*input));
+    }
+    for (const std::string& fqn : program_.stateOrder()) {
+      const Stored& stored = program_.state.at(fqn);
+      if (isPlain(fqn, stored, implied[fqn])) continue;
+      json_.key(fqn).object([&] { writeTensor(fqn, stored); });
+    }
+  }
+
+  bool isPlain(const std::string& fqn, const Stored& stored, const std::optional<Stored>& implied) const {
+    const auto traits = [](const Stored& one) {
+      return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough, one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
+    };
+    return implied && traits(stored) == traits(*implied) && !viewOf_.contains(fqn) && stored.tensor.hasValues() != stored.tensor.device.isMeta();
+  }
+
+  void writeTensor(const std::string& fqn, const Stored& stored) {
+    if (stored.form <= Stored::Form::Subclass) {
+      json_.key("tensor_meta");
+      TypeWriter(json_, program_.origin).write(TensorType::of(stored.tensor));
+    }
+    json_.key("in_state_dict").boolean(stored.inStateDict);
+    json_.key("is_param").boolean(stored.isParameter);
+    if (const auto base = viewOf_.find(fqn); base != viewOf_.end()) json_.key("storage").string(base->second);
+    if (stored.pickled) {
+      json_.key("form").string(kStoredForms.at(static_cast<size_t>(stored.form)));
+    } else {
+      json_.key("has_values").boolean(stored.tensor.hasValues());
+    }
+    writePassthrough("config", stored.passthrough);
+  }
+
+  void writePassthrough(std::string_view key, const Passthrough& members) {
+    if (!members.empty()) json_.key(key).object([] {}, members);
+  }
+
+  const Tensor& tensorOf(const std::string& fqn) const { return program_.state.at(fqn).tensor; }
+
+  JsonWriter json_;
+  const Package& package_;
+  const Program& program_;
+  std::vector<SafetensorsEntry> entries_;
+  TextMap ties_;
+  TextMap viewOf_;
+};
+
+}  // namespace
+
+void writeJsonForm(OutputFile& json, OutputFile& weights, const Package& package) {
+  if (package.programs.size() != 1) {
+    throw usageError(json.path() + ": a JSON file holds one program, and the input has several", "choose one with --program");
+  }
+  JsonFormWriter(json, package).write(weights);
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,152 @@
+#include "io/package.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "io/archive.h"
+#include "io/foreign.h"
+#include "io/json_form.h"
+#include "io/safetensors.h"
+#include "io/schema.h"
+#include "ir/verifier.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace fs = std::filesystem;
+namespace {
+
+Error refuse(const Foreign& foreign) {
+  return inputError(fmt::format("is {}, not an exported program", foreign.what), foreign.wayOut);
+}
+
+Package read(const std::shared_ptr<const File>& file, const LoadOptions& options) {
+  const std::string start = startOf(*file);
+  if (!startsLikeSafetensors(start) && startsLikeJson(start)) return readJsonForm(*file, options);
+  if (!start.starts_with("PK")) throw refuse(identifyForeign(start));
+  Entries entries = readZip({file, 0, file->size()});
+  if (!isProgramArchive(entries)) throw refuse(identifyForeignZip(entries));
+  if (!options.weights.empty() || !options.ties.empty()) {
+    throw usageError("is an archive, which holds its own weights", "--weights and --tie are for JSON programs");
+  }
+  return readArchive(std::move(entries));
+}
+
+bool overwrites(const OutputFile& output, const Package& package) {
+  return std::ranges::any_of(package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
+}
+
+}  // namespace
+
+Program& Package::select(const std::string& name) {
+  if (name.empty() && programs.size() == 1) return programs.front();
+  std::vector<std::string> names;
+  for (Program& program : programs) {
+    if (program.name == (name.empty() ? "model" : name)) return program;
+    names.push_back(program.name);
+  }
+  const std::string cause = name.empty() ? "holds several programs" : fmt::format("has no program '{}'", name);
+  throw usageError(fmt::format("{}: {}", paths.empty() ? "the package" : paths.front(), cause),
+                   "choose with --program from: " + join(names, ", "));
+}
+
+std::string_view nameOf(Package::Layout layout) {
+  constexpr std::array kNames = {"archive", "pickled-archive", "flat-zip"};
+  return kNames.at(static_cast<size_t>(layout));
+}
+
+Package load(const std::string& path, const LoadOptions& options) {
+  return within(path, [&] {
+    Package package = read(File::open(path), options);
+    package.paths.insert(package.paths.begin(), path);
+    for (const Program& program : package.programs) verify(program);
+    return package;
+  });
+}
+
+void upgrade(Package& package) {
+  if (package.layout == Package::Layout::Archive) return;
+  for (Program& program : package.programs) {
+    if (program.origin.isEdge()) {
+      throw inputError("cannot upgrade an Edge program: only exir.load reads it, and only in its own layout");
+    }
+    for (const auto& [fqn, stored] : program.state) {
+      if (stored.form != Stored::Form::ScriptObject) continue;
+      throw inputError(fmt::format("cannot upgrade: today's layout pickles the custom object '{}' in another way", fqn),
+                       "load and save the program with PyTorch");
+    }
+    if (program.origin.schemaMajor == schema::kMajor) continue;
+    forEachNode(program.graph(), [](const Node& node) {
+      if (node.subgraphs().empty()) return;
+      throw inputError(fmt::format("cannot upgrade: schema {} gives {} other results than today's", schema::kOldestMajor, node.op()),
+                       "export the model again");
+    });
+    program.origin.schemaMajor = schema::kMajor;
+    program.origin.schemaMinor = 1;
+  }
+  if (package.layout == Package::Layout::FlatZip) {
+    Entries moved;
+    constexpr std::string_view kOldFolder = "extra_files/";
+    for (auto& [path, content] : package.files) {
+      moved[path.starts_with(kOldFolder) ? "extra/" + path.substr(kOldFolder.size()) : path] = std::move(content);
+    }
+    package.files = std::move(moved);
+  }
+  package.layout = Package::Layout::Archive;
+}
+
+Destination::Destination(const std::string& path, std::string weightsPath) {
+  if (isArchive(path) && !weightsPath.empty()) {
+    throw usageError(path + ": an archive holds its own weights", "--weights-out is for a .json output");
+  }
+  if (!isArchive(path) && weightsPath.empty()) weightsPath = fs::path(path).replace_extension(".safetensors");
+  if (!weightsPath.empty() && isSameFile(path, weightsPath)) throw usageError(path + ": cannot hold both the program and its weights");
+  main_ = std::make_unique<OutputFile>(path);
+  if (!weightsPath.empty()) weights_ = std::make_unique<OutputFile>(weightsPath);
+}
+
+Destination::~Destination() = default;
+
+bool Destination::isArchive(const std::string& path) {
+  const std::string name = lowercase(path);
+  if (name.ends_with(".pt2") || name.ends_with(".json")) return name.ends_with(".pt2");
+  throw usageError(path + ": its extension does not say what to write", "end it in .pt2 or .json");
+}
+
+const std::string& Destination::folder() const { return (weights_ ? weights_ : main_)->folder(); }
+
+std::vector<std::string> Destination::paths() const {
+  return weights_ ? std::vector{main_->path(), weights_->path()} : std::vector{main_->path()};
+}
+
+void Destination::checkAgainst(const Package& package) const {
+  if (!weights_ && package.paths.size() <= 1) return;
+  for (const OutputFile* output : {main_.get(), weights_.get()}) {
+    if (output == nullptr || !overwrites(*output, package)) continue;
+    throw usageError(output->path() + ": is also an input, and a JSON and its weights cannot be replaced in one step",
+                     "write to other names, then move both");
+  }
+}
+
+void Destination::write(const Package& package) {
+  checkAgainst(package);
+  weights_ ? writeJsonForm(*main_, *weights_, package) : writeArchive(*main_, package);
+  if (weights_) weights_->flush();
+  overwrites(*main_, package) ? main_->sync() : main_->flush();
+}
+
+void Destination::commit() {
+  // The JSON goes first: it names its weights by id, so the moment in between cannot go unnoticed.
+  main_->commit();
+  if (weights_) weights_->commit();
+}
+
+void save(const Package& package, const std::string& path) {
+  Destination destination(path);
+  destination.write(package);
+  destination.commit();
+}
+
+}  // namespace pt2opt

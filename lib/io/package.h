@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+class OutputFile;
+
+/// All that is in a file: its programs, and whatever else has to pass through.
+struct Package {
+  /// How a `.pt2` of it is laid out.
+  enum class Layout {
+    /// Since PyTorch 2.9.
+    Archive,
+    /// PyTorch 2.8.
+    PickledArchive,
+    /// PyTorch 2.5 to 2.7, and ExecuTorch.
+    FlatZip,
+  };
+
+  /// The program of that name. Without one: the only program, or else "model".
+  Program& select(const std::string& name);
+
+  Layout layout = Layout::Archive;
+  /// It was read from JSON and safetensors.
+  bool isJson = false;
+  std::vector<Program> programs;
+  /// The other entries of the archive, by their path below its root.
+  std::map<std::string, StoragePtr, std::less<>> files;
+  /// The files that it was read from, the one that was named first.
+  std::vector<std::string> paths;
+  std::vector<std::string> warnings;
+};
+
+/// "archive", "pickled-archive" or "flat-zip".
+std::string_view nameOf(Package::Layout layout);
+
+struct LoadOptions {
+  /// The safetensors file or index of a JSON program; by default the one beside it.
+  std::string weights;
+  /// Pairs of FQNs that are one tensor, of which the weights file may hold either.
+  std::vector<std::pair<std::string, std::string>> ties;
+};
+
+/// Reads a `.pt2` or a JSON program, whichever the content is, and verifies it. Tensors stay in
+/// their files, which must not change while the package lives.
+Package load(const std::string& path, const LoadOptions& options = {});
+
+/// Changes the package to today's layout and schema, or throws if PyTorch could not load that.
+void upgrade(Package& package);
+
+/// The files that a package is saved to. They appear on commit(), or not at all.
+class Destination {
+ public:
+  /// The extension of `path` picks the form. Fails at once if it cannot be written.
+  explicit Destination(const std::string& path, std::string weightsPath = {});
+  Destination(const Destination&) = delete;
+  Destination& operator=(const Destination&) = delete;
+  ~Destination();
+
+  /// Whether `path` asks for a `.pt2`, which cannot hold inline constants.
+  static bool isArchive(const std::string& path);
+
+  const std::string& folder() const;
+  std::vector<std::string> paths() const;
+  /// Throws a usage error if saving could leave the package's own files half replaced.
+  void checkAgainst(const Package& package) const;
+  void write(const Package& package);
+  void commit();
+
+ private:
+  std::unique_ptr<OutputFile> main_;
+  std::unique_ptr<OutputFile> weights_;
+};
+
+/// Writes and commits.
+void save(const Package& package, const std::string& path);
+
+}  // namespace pt2opt

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+#include "support/output_file.h"
+
+namespace pt2opt {
+
+using TextMap = std::map<std::string, std::string, std::less<>>;
+
+/// Contiguous tensors that stay in their files until they are read.
+struct Safetensors {
+  std::map<std::string, Tensor, std::less<>> tensors;
+  TextMap metadata;
+  /// The files that were opened.
+  std::vector<std::string> paths;
+};
+
+/// Reads one file, or all the shards that a `*.safetensors.index.json` lists.
+Safetensors readSafetensors(const std::string& path);
+Safetensors readSafetensors(const std::shared_ptr<const File>& file);
+
+/// Whether `start`, the first bytes of a file, look like a safetensors header.
+bool startsLikeSafetensors(std::string_view start);
+
+/// Whether the `safetensors` package can load this dtype into PyTorch.
+bool safetensorsHolds(DType dtype);
+
+/// One tensor to write.
+struct SafetensorsEntry {
+  std::string key;
+  DType dtype = DType::Float32;
+  Dims sizes;
+  /// Hands over its elements in row-major order, a piece at a time.
+  std::function<void(FunctionRef<void(std::string_view)>)> stream;
+
+  static SafetensorsEntry of(std::string key, const Tensor& tensor);
+  int64_t bytes() const { return Tensor{dtype, Geometry::contiguous(sizes)}.bytes(); }
+};
+
+/// The key in the metadata for a digest of the file.
+inline constexpr std::string_view kWeightsIdKey = "pt2opt_id";
+
+/// Streams the tensors out, and returns the digest. A dtype that the format lacks becomes bytes,
+/// with one more dimension.
+std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries, TextMap metadata);
+
+}  // namespace pt2opt

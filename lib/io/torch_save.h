@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+class OutputFile;
+
+/// Reads a `torch.save` of a dict from FQN to tensor into `state`, leaving the tensors in place.
+/// Anything but a plain tensor is kept as a `torch.save` of its own.
+void readPickledState(const Storage& saved, bool inStateDict, Program::State& state);
+
+/// Writes the state_dict, or else the constants, as such a dict.
+void writePickledState(OutputFile& file, const Program& program, bool inStateDict);
+
+/// A tensor or number found in a `torch.save`, with the dict keys that lead to it.
+struct SavedLeaf {
+  std::vector<std::string> keys;
+  std::variant<Literal, Tensor> value;
+  /// The file holds a dict, and this is one of its own values.
+  bool isTopLevelMember = false;
+};
+
+/// The leaves of any nest of tuples, lists and dicts, in order.
+std::vector<SavedLeaf> readSavedLeaves(const Storage& saved);
+
+}  // namespace pt2opt

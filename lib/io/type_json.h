@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "io/json_reader.h"
+#include "io/json_writer.h"
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// Reads the body of a union member such as `as_int`; nothing if `tag` is not a literal's.
+std::optional<Literal> readLiteral(std::string_view tag, JsonValue& body, const Origin& origin);
+TensorType readTensorType(JsonValue& json, const Origin& origin);
+ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& origin);
+
+/// The `tensor_meta` of a stored tensor, as a tensor that is yet to get its storage.
+Tensor readTensorMeta(JsonValue& json, const Origin& origin);
+
+/// Writes literals and types as the schema version of `origin` spells them.
+class TypeWriter {
+ public:
+  TypeWriter(JsonWriter& json, const Origin& origin) : json_(json), origin_(origin) {}
+
+  /// `{"as_int": 1}`.
+  void write(const Literal& literal);
+  /// `1`.
+  void writeBody(const Literal& literal);
+  void write(const TensorType& type);
+  void write(const ScalarType& type);
+
+ private:
+  void write(const SymInt& number);
+  void write(const SymExpr& expr);
+  void writeAbsent(std::string_view key);
+
+  JsonWriter& json_;
+  const Origin& origin_;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/storage.h"
+#include "support/functional.h"
+#include "support/output_file.h"
+
+namespace pt2opt {
+
+/// The files of an archive by path. None has been read, inflated or checked yet.
+using Entries = std::map<std::string, StoragePtr, std::less<>>;
+
+/// Lists a zip archive, without folders and without what macOS and Windows add to them. A folder
+/// that holds everything, however deep, is dropped from the paths.
+Entries readZip(const FileRange& archive);
+
+/// The same for an archive that is an entry of another.
+Entries readZip(const Storage& archive);
+
+/// Writes an uncompressed zip archive whose data is aligned as PyTorch aligns it.
+class ZipWriter {
+ public:
+  /// The archive starts at the file's position. `root` goes in front of every path.
+  ZipWriter(OutputFile& file, std::string root) : file_(file), start_(file.position()), root_(std::move(root)) {}
+
+  void add(std::string_view path, std::string_view content);
+  /// Copies file to file, with the recorded CRC, where the storage has both.
+  void add(std::string_view path, const Storage& content);
+  /// An entry of whatever `write` appends to the file.
+  void addWritten(std::string_view path, FunctionRef<void(OutputFile&)> write);
+  void finish();
+
+ private:
+  struct Entry {
+    std::string path;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    uint32_t crc = 0;
+  };
+
+  /// `write` returns the CRC of what it appended.
+  void addEntry(std::string_view path, FunctionRef<uint32_t()> write);
+
+  OutputFile& file_;
+  uint64_t start_;
+  std::string root_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,63 @@
+#include "ir/dtype.h"
+
+#include <algorithm>
+#include <array>
+
+namespace pt2opt {
+namespace {
+
+struct Traits {
+  DType dtype;
+  std::string_view name;
+  int64_t itemSize;
+  NumberKind kind;
+};
+
+using enum NumberKind;
+
+constexpr auto kTraits = std::to_array<Traits>({
+    {DType::Float32, "float32", 4, Real},
+    {DType::BFloat16, "bfloat16", 2, Real},
+    {DType::Float16, "float16", 2, Real},
+    {DType::Float64, "float64", 8, Real},
+    {DType::Bool, "bool", 1, Bool},
+    {DType::Int8, "int8", 1, Integer},
+    {DType::Int16, "int16", 2, Integer},
+    {DType::Int32, "int32", 4, Integer},
+    {DType::Int64, "int64", 8, Integer},
+    {DType::UInt8, "uint8", 1, Integer},
+    {DType::UInt16, "uint16", 2, Integer},
+    {DType::UInt32, "uint32", 4, Integer},
+    {DType::UInt64, "uint64", 8, Integer},
+    {DType::Complex32, "complex32", 4, Complex},
+    {DType::Complex64, "complex64", 8, Complex},
+    {DType::Complex128, "complex128", 16, Complex},
+    {DType::Float8E4M3FN, "float8_e4m3fn", 1, Real},
+    {DType::Float8E5M2, "float8_e5m2", 1, Real},
+    {DType::Float8E4M3FNUZ, "float8_e4m3fnuz", 1, Real},
+    {DType::Float8E5M2FNUZ, "float8_e5m2fnuz", 1, Real},
+    {DType::Float8E8M0FNU, "float8_e8m0fnu", 1, Real},
+});
+
+Traits traitsOf(DType dtype) {
+  const auto* found = std::ranges::find(kTraits, dtype, &Traits::dtype);
+  return found != kTraits.end() ? *found : Traits{dtype, "", 1, Unknown};
+}
+
+}  // namespace
+
+NumberKind numberKind(DType dtype) { return traitsOf(dtype).kind; }
+
+int64_t itemSize(DType dtype) { return traitsOf(dtype).itemSize; }
+
+std::string nameOf(DType dtype) {
+  return isKnown(dtype) ? std::string(traitsOf(dtype).name)
+                        : "dtype" + std::to_string(static_cast<int>(dtype));
+}
+
+std::optional<DType> dtypeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kTraits, name, &Traits::name);
+  return found != kTraits.end() ? std::optional(found->dtype) : std::nullopt;
+}
+
+}  // namespace pt2opt

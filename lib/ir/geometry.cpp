@@ -1,0 +1,105 @@
+#include "ir/geometry.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "support/limits.h"
+#include "support/sizes.h"
+
+namespace pt2opt {
+namespace {
+
+/// Whether the dimensions, taken in this order from the innermost, lie back to back.
+template <class Order>
+bool isPacked(const Geometry& geometry, const Order& innermostFirst) {
+  int64_t expected = 1;
+  for (const size_t dim : innermostFirst) {
+    if (geometry.sizes[dim] != 1 && geometry.strides[dim] != expected) return geometry.numel() == 0;
+    expected = saturatingMultiply(expected, geometry.sizes[dim]);
+  }
+  return true;
+}
+
+}  // namespace
+
+Geometry Geometry::contiguous(Dims sizes) {
+  Dims strides(sizes.size());
+  int64_t stride = 1;
+  for (size_t dim = sizes.size(); dim-- > 0;) {
+    strides[dim] = stride;
+    stride = saturatingMultiply(stride, std::max<int64_t>(sizes[dim], 1));
+  }
+  return {std::move(sizes), std::move(strides), 0};
+}
+
+bool Geometry::isValid() const {
+  const auto isNegative = [](int64_t number) { return number < 0; };
+  return sizes.size() == strides.size() && sizes.size() <= limits::kTensorRank && offset >= 0 &&
+         std::ranges::none_of(sizes, isNegative) && std::ranges::none_of(strides, isNegative) &&
+         numel() < kHuge && saturatingAdd(offset, span()) < kHuge;
+}
+
+int64_t Geometry::numel() const {
+  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, saturatingMultiply);
+}
+
+int64_t Geometry::span() const {
+  if (numel() == 0) return 0;
+  int64_t span = 1;
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    span = saturatingAdd(span, saturatingMultiply(sizes[dim] - 1, strides[dim]));
+  }
+  return span;
+}
+
+bool Geometry::isContiguous() const {
+  return isPacked(*this, std::views::iota(size_t{0}, sizes.size()) | std::views::reverse);
+}
+
+bool Geometry::isDense() const {
+  std::vector<size_t> order = dimensionsByStride();
+  std::ranges::reverse(order);
+  return isPacked(*this, order);
+}
+
+bool Geometry::isBroadcast() const {
+  for (size_t dim = 0; dim < sizes.size(); ++dim) {
+    if (sizes[dim] > 1 && strides[dim] == 0) return numel() > 0;
+  }
+  return false;
+}
+
+std::optional<Dims> Geometry::stridesAsView(const Dims& newSizes) const {
+  if (numel() == 0 && newSizes == sizes) return strides;
+  if (numel() == 0 || sizes.empty()) return contiguous(newSizes).strides;
+  // From the innermost on, each run of old dimensions that lie back to back has to be covered by
+  // whole new ones. A new dimension of size 1 goes with the run inside it.
+  Dims result(newSizes.size());
+  size_t next = newSizes.size();
+  for (size_t dim = sizes.size(); dim > 0;) {
+    const int64_t step = strides[dim - 1];
+    int64_t run = sizes[--dim];
+    while (dim > 0 && (sizes[dim - 1] == 1 || strides[dim - 1] == saturatingMultiply(run, step))) run *= sizes[--dim];
+    int64_t covered = 1;
+    while (next > 0 && (covered < run || newSizes[next - 1] == 1)) {
+      result[--next] = saturatingMultiply(covered, step);
+      covered = saturatingMultiply(covered, newSizes[next]);
+    }
+    if (covered != run) return std::nullopt;
+  }
+  return next == 0 ? std::optional(result) : std::nullopt;
+}
+
+std::vector<size_t> Geometry::dimensionsByStride() const {
+  std::vector<size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), size_t{0});
+  std::ranges::sort(order, {}, [&](size_t dim) { return std::pair(-strides[dim], dim); });
+  return order;
+}
+
+std::string toString(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
+
+}  // namespace pt2opt

@@ -1,0 +1,147 @@
+#include "ir/higher_order.h"
+
+#include <algorithm>
+#include <array>
+
+#include "support/error.h"
+
+namespace pt2opt {
+namespace {
+
+using Kind = HigherOrderCall::Kind;
+
+/// The arguments of an operator: settings, then bodies, then lists of operands. With no lists,
+/// the operands follow one by one.
+struct Signature {
+  std::string_view op;
+  Kind kind;
+  size_t settings;
+  size_t bodies;
+  size_t lists;
+};
+
+constexpr auto kSignatures = std::to_array<Signature>({
+    {"higher_order.cond", Kind::Cond, 1, 2, 1},
+    {"higher_order.while_loop", Kind::WhileLoop, 0, 2, 2},
+    {"higher_order.map_impl", Kind::Map, 0, 1, 2},
+    {"higher_order.scan", Kind::Scan, 0, 1, 3},
+    {"higher_order.wrap_with_set_grad_enabled", Kind::GradMode, 1, 1, 0},
+    {"higher_order.wrap_with_autocast", Kind::Autocast, 4, 1, 0},
+});
+
+/// Whether the bodies return what the operator needs for the call's results.
+bool returnsFit(const HigherOrderCall& call, const Node& node) {
+  size_t returned = 0;
+  for (const Return& value : node.returns()) returned += value.form == Return::Form::Absent ? 1 : value.count;
+  const size_t outputs = call.bodies.back()->outputs().size();
+  switch (call.kind) {
+    case Kind::Cond: return outputs == returned && call.bodies[0]->outputs().size() == outputs;
+    case Kind::WhileLoop:
+      return outputs == returned && outputs == call.carried && call.bodies[0]->outputs().size() == 1;
+    case Kind::Map:
+    case Kind::Scan:
+      return outputs == returned && outputs >= call.carried && call.firstShared > call.carried;
+    default: return outputs == returned || node.results().empty();
+  }
+}
+
+void appendOperand(Node& node, bool isRegion, Value& value) {
+  node.editArguments([&](std::vector<NamedArgument>& arguments) {
+    if (isRegion) {
+      arguments.push_back({"", Argument::of(value), arguments.back().passed, {}});
+      return;
+    }
+    List& shared = *arguments.back().argument.as<List>();
+    shared.of = List::Of::Tensors;
+    shared.items.push_back(Argument::of(value));
+  });
+}
+
+}  // namespace
+
+std::optional<HigherOrderCall> HigherOrderCall::of(const Node& node) {
+  if (!node.op().starts_with("higher_order.")) return std::nullopt;
+  const auto* signature = std::ranges::find(kSignatures, node.op(), &Signature::op);
+  if (signature == kSignatures.end()) return std::nullopt;
+  const std::vector<NamedArgument>& arguments = node.arguments();
+  const size_t firstOperand = signature->settings + signature->bodies;
+  if (arguments.size() < firstOperand) return std::nullopt;
+  if (signature->lists > 0 && arguments.size() != firstOperand + signature->lists) return std::nullopt;
+
+  HigherOrderCall call{.kind = signature->kind};
+  for (size_t i = signature->settings; i < firstOperand; ++i) {
+    const auto* body = arguments[i].argument.as<Subgraph>();
+    if (body == nullptr) return std::nullopt;
+    call.bodies.push_back(body->graph.get());
+  }
+  for (size_t i = firstOperand; i < arguments.size(); ++i) {
+    if (call.isRegion()) {
+      call.operands.push_back(&arguments[i].argument);
+      continue;
+    }
+    const auto* list = arguments[i].argument.as<List>();
+    if (list == nullptr) return std::nullopt;
+    call.firstShared = call.operands.size();
+    for (const Argument& item : list->items) call.operands.push_back(&item);
+    const bool isLoop = call.kind == Kind::WhileLoop || call.kind == Kind::Scan;
+    if (isLoop && i == firstOperand) call.carried = call.operands.size();
+  }
+
+  const auto takesOperands = [&](const Graph* body) { return body->inputs().size() == call.operands.size(); };
+  const auto isPlain = [](const Argument* operand) {
+    return operand->value() != nullptr || operand->as<Literal>() != nullptr;
+  };
+  const bool fits = std::ranges::all_of(call.bodies, takesOperands) &&
+                    std::ranges::all_of(call.operands, isPlain) && returnsFit(call, node);
+  return fits ? std::optional(std::move(call)) : std::nullopt;
+}
+
+Value& passInto(Graph& graph, Value& outer) {
+  Node* owner = graph.owner();
+  if (owner == nullptr) return outer;
+  Value& operand = passInto(owner->graph(), outer);
+  const std::optional<HigherOrderCall> call = HigherOrderCall::of(*owner);
+  if (!call) {
+    throw inputError("cannot pass '" + outer.name + "' into a subgraph of the unknown operator " + owner->op());
+  }
+  for (size_t i = call->firstShared; i < call->operands.size(); ++i) {
+    if (call->operands[i]->value() == &operand) return *graph.inputs()[i];
+  }
+  appendOperand(*owner, call->isRegion(), operand);
+  for (Graph* body : call->bodies) body->addInput(body->makeValue(outer.name, outer.type));
+  return *graph.inputs().back();
+}
+
+void eraseOperands(Node& node, const std::vector<size_t>& indexes) {
+  const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
+  if (!call) return;
+  // Operands end the sequence that holds them, so each lies as far from its end as from theirs.
+  const auto eraseFrom = [&](auto& sequence) {
+    const size_t first = sequence.size() - call->operands.size();
+    for (auto index = indexes.rbegin(); index != indexes.rend(); ++index) {
+      sequence.erase(sequence.begin() + static_cast<ptrdiff_t>(first + *index));
+    }
+  };
+  node.editArguments([&](std::vector<NamedArgument>& arguments) {
+    if (call->isRegion()) {
+      eraseFrom(arguments);
+    } else {
+      eraseFrom(arguments.back().argument.as<List>()->items);
+    }
+  });
+  for (Graph* body : call->bodies) {
+    size_t index = 0;
+    body->eraseInputsIf([&](const Value&) { return std::ranges::binary_search(indexes, index++); });
+  }
+}
+
+void forEachUnderstoodGraph(Graph& graph, FunctionRef<void(Graph&)> visit) {
+  visit(graph);
+  for (const Node& node : graph.nodes()) {
+    if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
+      for (Graph* body : call->bodies) forEachUnderstoodGraph(*body, visit);
+    }
+  }
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// Hands out names that are free in a program and that PyTorch can use as Python identifiers.
+class NameSupply {
+ public:
+  explicit NameSupply(const Program& program);
+
+  /// `wanted`, or else `wanted_1`, `wanted_2`, ...; free in every graph.
+  std::string valueName(std::string_view wanted) { return values_.take(wanted); }
+  /// The same for an attribute of the root module.
+  std::string fqn(std::string_view wanted) { return attributes_.take(wanted); }
+  /// The name of an input for `fqn`, with PyTorch's prefix for its kind.
+  std::string inputName(InputKind kind, std::string_view fqn);
+
+ private:
+  struct Scope {
+    std::string take(std::string_view wanted);
+
+    std::unordered_set<std::string> taken;
+    std::unordered_map<std::string, int> lastSuffix;
+  };
+
+  Scope values_;
+  Scope attributes_;
+};
+
+/// Whether a glob matches the call's operator, with or without its overload, or its target.
+bool matchesOperator(const std::vector<std::string>& globs, const Node& node);
+
+/// Whether a glob matches the call's operator, its name, a result's name or an enclosing module.
+bool matchesNode(const std::vector<std::string>& globs, const Node& node);
+
+/// Whether a glob matches the input's name, its FQN or a module that owns it.
+bool matchesInput(const std::vector<std::string>& globs, const Value& input);
+
+}  // namespace pt2opt

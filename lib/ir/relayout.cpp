@@ -1,0 +1,170 @@
+#include "ir/relayout.h"
+
+#include <algorithm>
+#include <cstring>
+#include <ranges>
+#include <span>
+
+#include "support/sizes.h"
+
+namespace pt2opt {
+namespace {
+
+/// One dimension of a copy, with its steps in bytes.
+struct Axis {
+  int64_t size = 1;
+  int64_t from = 0;
+  int64_t to = 0;
+};
+
+/// Works in tiles, so that a transpose uses each cache line that it fetches.
+template <size_t ItemSize>
+void copyPlane(const char* from, char* to, Axis rows, Axis columns) {
+  constexpr int64_t kTile = std::max<int64_t>(64 / ItemSize, 8);
+  for (int64_t left = 0; left < columns.size; left += kTile) {
+    const int64_t right = std::min(left + kTile, columns.size);
+    for (int64_t row = 0; row < rows.size; ++row) {
+      for (int64_t column = left; column < right; ++column) {
+        std::memcpy(to + (row * rows.to) + (column * columns.to),
+                    from + (row * rows.from) + (column * columns.from), ItemSize);
+      }
+    }
+  }
+}
+
+void copyAxes(const char* from, char* to, std::span<const Axis> axes, int64_t itemSize) {
+  if (axes.size() > 2) {
+    for (int64_t i = 0; i < axes[0].size; ++i) {
+      copyAxes(from + (i * axes[0].from), to + (i * axes[0].to), axes.subspan(1), itemSize);
+    }
+    return;
+  }
+  const auto copy = itemSize == 1   ? copyPlane<1>
+                    : itemSize == 2 ? copyPlane<2>
+                    : itemSize == 4 ? copyPlane<4>
+                    : itemSize == 8 ? copyPlane<8>
+                                    : copyPlane<16>;
+  copy(from, to, axes[0], axes[1]);
+}
+
+void copyElements(const char* from, const Geometry& source, char* to, const Geometry& target,
+                  int64_t itemSize) {
+  if (source.numel() == 0) return;
+  std::vector<Axis> axes(2);
+  for (const size_t dim : target.dimensionsByStride()) {
+    if (source.sizes[dim] == 1) continue;
+    axes.push_back({source.sizes[dim], source.strides[dim] * itemSize, target.strides[dim] * itemSize});
+  }
+  // The plane is spanned by the axis that is tightest in the source and that in the target.
+  if (axes.size() > 3) {
+    const auto tightest = std::ranges::min_element(axes.begin() + 2, axes.end() - 1, {}, &Axis::from);
+    std::iter_swap(tightest, axes.end() - 2);
+  }
+  copyAxes(from + (source.offset * itemSize), to + (target.offset * itemSize), axes, itemSize);
+}
+
+/// The storage of just the elements of a contiguous tensor.
+StoragePtr elementsOf(const Tensor& tensor) {
+  if (tensor.bytes() == tensor.storage->size()) return tensor.storage;
+  const int64_t first = tensor.bytes() == 0 ? 0 : tensor.geometry.offset * itemSize(tensor.dtype);
+  return sliceOf(tensor.storage, first, tensor.bytes());
+}
+
+}  // namespace
+
+void streamElements(const Tensor& tensor, FunctionRef<void(std::string_view)> consume) {
+  if (tensor.geometry.isContiguous()) {
+    elementsOf(tensor)->stream(consume);
+    return;
+  }
+  constexpr int64_t kPieceBytes = int64_t{1} << 20;
+  constexpr int64_t kLeastRows = 64;
+  const int64_t rows = tensor.geometry.sizes[0];
+  const int64_t rowBytes = tensor.bytes() / rows;
+  const int64_t step = std::min(rows, std::max(kLeastRows, kPieceBytes / rowBytes));
+  const Bytes source = tensor.storage->read();
+  const Bytes piece = Bytes::zeros(step * rowBytes);
+  for (int64_t row = 0; row < rows; row += step) {
+    Geometry part = tensor.geometry;
+    part.sizes[0] = std::min(step, rows - row);
+    part.offset += row * part.strides[0];
+    copyElements(source.data(), part, piece.data(), Geometry::contiguous(part.sizes),
+                 itemSize(tensor.dtype));
+    consume(piece.view().substr(0, part.sizes[0] * rowBytes));
+  }
+}
+
+Tensor withStrides(const Tensor& tensor, Dims strides) {
+  Tensor relaid = tensor;
+  relaid.geometry = {tensor.geometry.sizes, std::move(strides), 0};
+  if (tensor.geometry.isContiguous() && relaid.geometry.isContiguous()) {
+    relaid.storage = elementsOf(tensor);
+    return relaid;
+  }
+  const int64_t size = saturatingMultiply(relaid.geometry.span(), itemSize(tensor.dtype));
+  relaid.storage = lazyStorage(size, [tensor, size, target = relaid.geometry] {
+    Bytes bytes = Bytes::zeros(size);
+    copyElements(tensor.storage->read().data(), tensor.geometry, bytes.data(), target,
+                 itemSize(tensor.dtype));
+    return bytes;
+  });
+  return relaid;
+}
+
+Tensor asContiguous(const Tensor& tensor) {
+  if (tensor.geometry.isContiguous()) return tensor;
+  return withStrides(tensor, Geometry::contiguous(tensor.geometry.sizes).strides);
+}
+
+bool trimStorage(std::vector<Tensor*> tensors) {
+  struct Part {
+    int64_t first;
+    int64_t last;
+    std::vector<Tensor*> tensors;
+  };
+  if (!std::ranges::all_of(tensors, [](const Tensor* tensor) { return isKnown(tensor->dtype); })) return false;
+  // Each dtype gets a payload of its own anyway.
+  std::ranges::sort(tensors, {}, [](const Tensor* tensor) { return std::pair(tensor->dtype, tensor->extent()); });
+  const StoragePtr whole = tensors.front()->storage;
+  std::vector<Part> parts;
+  for (Tensor* tensor : tensors) {
+    const auto [first, last] = tensor->extent();
+    if (parts.empty() || first > parts.back().last || tensor->dtype != parts.back().tensors.back()->dtype) parts.push_back({first, last, {}});
+    parts.back().last = std::max(parts.back().last, last);
+    parts.back().tensors.push_back(tensor);
+  }
+  int64_t needed = 0;
+  for (const Part& part : parts) needed += part.last - part.first;
+  if (needed == whole->size() && parts.size() == 1) return false;
+  for (const Part& part : parts) {
+    const StoragePtr slice = sliceOf(whole, part.first, part.last - part.first);
+    for (Tensor* tensor : part.tensors) *tensor = tensor->movedTo(slice, part.first);
+  }
+  return true;
+}
+
+bool haveSameElements(const Tensor& a, const Tensor& b) {
+  if (a.dtype != b.dtype || a.geometry.sizes != b.geometry.sizes) return false;
+  if (!a.hasValues() || !b.hasValues()) return a.hasValues() == b.hasValues();
+  if (a.bytes() == 0 || (a.storage == b.storage && a.geometry == b.geometry)) return true;
+  if (a.geometry.strides == b.geometry.strides && !a.geometry.isContiguous()) {
+    // Equal spans settle it without a transpose, and without unrolling a broadcast.
+    const auto spanOf = [](Tensor tensor) {
+      tensor.geometry = {{tensor.geometry.span()}, {1}, tensor.geometry.offset};
+      return tensor;
+    };
+    if (haveSameElements(spanOf(a), spanOf(b))) return true;
+    if (a.geometry.isDense()) return false;
+  }
+  const Tensor packed = asContiguous(b);
+  const Bytes bytes = packed.storage->read();
+  std::string_view rest = bytes.view().substr(packed.geometry.offset * itemSize(b.dtype));
+  bool same = true;
+  streamElements(a, [&](std::string_view piece) {
+    same = same && rest.starts_with(piece);
+    rest.remove_prefix(piece.size());
+  });
+  return same;
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "support/bytes.h"
+#include "support/file.h"
+#include "support/functional.h"
+
+namespace pt2opt {
+
+class Storage;
+using StoragePtr = std::shared_ptr<const Storage>;
+
+/// The bytes behind tensors. Two tensors alias exactly when they share one Storage object.
+///
+/// A program's storages never change. Only the evaluator writes, and only to its own.
+class Storage {
+ public:
+  Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  virtual ~Storage() = default;
+
+  virtual int64_t size() const = 0;
+  /// All of the bytes, aligned. Throws an input error if they do not match their checksum.
+  virtual Bytes read() const = 0;
+  /// Like read(), but writing to the result leaves this storage as it is.
+  virtual Bytes readCopy() const { return Bytes::copyOf(read().view()); }
+  /// Like read(), but without holding everything at once where that can be helped.
+  virtual void stream(FunctionRef<void(std::string_view)> consume) const { consume(read().view()); }
+  /// A few bytes, unchecked: enough to tell that two storages differ, never that they are equal.
+  std::string peek(int64_t offset, int64_t count) const;
+  /// Throws an input error if the bytes do not match their checksum.
+  virtual void check() const {}
+  /// Whether read() costs nothing.
+  virtual bool isInMemory() const { return false; }
+  /// Where the bytes lie in a file as they are, if they do.
+  virtual const FileRange* fileRange() const { return nullptr; }
+  /// The CRC-32 that the bytes came with, unchecked.
+  virtual std::optional<uint32_t> recordedCrc() const { return std::nullopt; }
+};
+
+StoragePtr memoryStorage(Bytes bytes);
+
+/// `label` names the bytes in the error for a wrong `crc`.
+StoragePtr fileStorage(FileRange range, std::optional<uint32_t> crc = {}, std::string label = {});
+
+/// Bytes that `produce` makes anew whenever they are needed, so that none are held in between.
+StoragePtr lazyStorage(int64_t size, std::function<Bytes()> produce);
+
+/// A part of `whole` as a storage of its own. Reads nothing if `whole` lies in a file.
+StoragePtr sliceOf(const StoragePtr& whole, int64_t offset, int64_t size);
+
+/// Keeps computed storages out of memory by moving them to a scratch file.
+class Spill {
+ public:
+  explicit Spill(std::string folder) : folder_(std::move(folder)) {}
+
+  /// `storage` while little is held in memory; else an equal storage in the scratch file.
+  StoragePtr keep(const StoragePtr& storage);
+
+ private:
+  std::string folder_;
+  std::shared_ptr<File> file_;
+  uint64_t end_ = 0;
+  int64_t held_ = 0;
+};
+
+}  // namespace pt2opt

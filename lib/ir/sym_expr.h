@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/literal.h"
+
+namespace pt2opt {
+
+using SymbolValues = std::map<std::string, Literal, std::less<>>;
+
+/// A symbolic number, kept as the sympy text that PyTorch wrote: `Mul(Integer(2), Symbol('s0'))`.
+struct SymExpr {
+  std::string text;
+  /// Its value for the example inputs; None if it depends on data.
+  Literal hint;
+
+  /// The symbol's name, if this is nothing but a symbol.
+  std::optional<std::string_view> asSymbol() const;
+  std::vector<std::string_view> symbols() const;
+  /// With `values` in the place of their symbols.
+  SymExpr substituted(const SymbolValues& values) const;
+  /// The integer that it equals; nothing if it needs a missing symbol or an unknown function.
+  std::optional<int64_t> evaluate(const SymbolValues& values = {}) const;
+};
+
+/// "2*s0 + 1".
+std::string toString(const SymExpr& expr);
+
+/// Whether `symbol` stands for a number that depends on data, rather than for an input's size.
+bool isDataDependent(std::string_view symbol);
+
+}  // namespace pt2opt

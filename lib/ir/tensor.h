@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "ir/dtype.h"
+#include "ir/geometry.h"
+#include "ir/literal.h"
+#include "ir/storage.h"
+
+namespace pt2opt {
+
+/// A view of a storage: a weight in a file and an activation in the interpreter alike.
+struct Tensor {
+  DType dtype = DType::Float32;
+  Geometry geometry;
+  /// Null for a tensor without values: one on the meta device, or saved from a fake one.
+  StoragePtr storage;
+  Device device;
+  /// Kept although nothing is differentiated, since `matmul` picks its kernel by it.
+  bool requiresGrad = false;
+  /// LibTorch's lazy flags. No format holds them, so a stored tensor never has them set.
+  bool isConjugate = false;
+  bool isNegated = false;
+
+  /// Reads as zeros, and costs no memory until it is read.
+  static Tensor blank(DType dtype, Geometry geometry);
+  /// A contiguous tensor with a copy of `content`.
+  static Tensor fromBytes(DType dtype, Dims sizes, std::string_view content);
+
+  bool hasValues() const { return storage != nullptr; }
+  /// The size of its elements, wherever they lie.
+  int64_t bytes() const;
+  /// Whether the geometry is valid and stays inside the storage.
+  bool fitsStorage() const;
+  /// The part of the storage that holds the elements, as [first, last) in bytes. It starts on an
+  /// aligned boundary, so that cutting it out does not change how kernels round.
+  std::pair<int64_t, int64_t> extent() const;
+  /// The same view of `part`, which holds this storage's bytes from `firstByte` on.
+  Tensor movedTo(StoragePtr part, int64_t firstByte) const;
+  /// The same values and strides on a storage of its own that holds just extent().
+  Tensor isolated() const;
+};
+
+/// "float32[2, 3]".
+std::string toString(const Tensor& tensor);
+
+}  // namespace pt2opt

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "ir/type.h"
+
+namespace pt2opt {
+
+class Graph;
+class Node;
+class Value;
+
+/// A slot that reads a value. It keeps itself on that value's use list, so no edit can forget to.
+class Use {
+ public:
+  explicit Use(Value& value) { link(&value); }
+  Use(const Use& other) : user_(other.user_) { link(other.value_); }
+  Use& operator=(const Use& other);
+  ~Use() { unlink(); }
+
+  Value& value() const { return *value_; }
+  void set(Value& value);
+  /// Null for a use by name that cannot be rewired: in a preserved call signature, or in an
+  /// argument of a kind that we do not know.
+  Node* user() const { return user_; }
+
+ private:
+  friend class Node;
+  friend class Value;
+
+  void link(Value* value);
+  void unlink();
+
+  Value* value_ = nullptr;
+  Node* user_ = nullptr;
+  Use* previous_ = nullptr;
+  Use* next_ = nullptr;
+};
+
+/// In the order in which PyTorch lists inputs.
+enum class InputKind {
+  Token,
+  Parameter,
+  Buffer,
+  Constant,
+  Object,
+  /// A tensor that is no input of the saved graph (FX's `get_attr`). Subgraphs read it directly.
+  Inline,
+  User,
+};
+
+/// What an input of the top graph stands for.
+struct InputSpec {
+  InputKind kind = InputKind::User;
+  /// Its key in Program::state(); empty for user inputs and tokens.
+  std::string fqn;
+  bool persistent = true;
+  Passthrough passthrough;
+
+  bool isStored() const { return !fqn.empty(); }
+  bool inStateDict() const {
+    return kind == InputKind::Parameter || (kind == InputKind::Buffer && persistent);
+  }
+};
+
+/// An input of a graph or a result of a call.
+class Value {
+ public:
+  class UseIterator {
+   public:
+    using value_type = Use;
+    using difference_type = std::ptrdiff_t;
+
+    Use& operator*() const { return *use; }
+    UseIterator& operator++() { return *this = {use->next_}; }
+    UseIterator operator++(int) { return std::exchange(*this, {use->next_}); }
+    bool operator==(const UseIterator&) const = default;
+
+    Use* use = nullptr;
+  };
+
+  struct Uses {
+    UseIterator first;
+    UseIterator begin() const { return first; }
+    static UseIterator end() { return {}; }
+  };
+
+  Value(uint32_t id, std::string valueName, Type valueType)
+      : name(std::move(valueName)), type(std::move(valueType)), id_(id) {}
+  Value(const Value&) = delete;
+  Value& operator=(const Value&) = delete;
+  ~Value();
+
+  /// Small and never reused within a program: an index for IdMap.
+  uint32_t id() const { return id_; }
+  Graph& graph() const { return *graph_; }
+  /// Null for an input.
+  Node* producer() const { return producer_; }
+  const TensorType* tensorType() const { return std::get_if<TensorType>(&type); }
+  bool isStored() const { return spec && spec->isStored(); }
+  bool is(InputKind kind) const { return spec && spec->kind == kind; }
+
+  /// In no particular order.
+  Uses uses() const { return {{firstUse_}}; }
+  bool isUsed() const { return firstUse_ != nullptr; }
+  /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
+  bool isPinned() const { return pinned_; }
+  Use pin();
+  void replaceUsesWith(Value& other);
+
+  std::string name;
+  Type type;
+  /// Set for the inputs of the top graph alone.
+  std::unique_ptr<InputSpec> spec;
+
+ private:
+  friend class Graph;
+  friend class Node;
+  friend class Use;
+
+  uint32_t id_;
+  bool pinned_ = false;
+  Graph* graph_ = nullptr;
+  Node* producer_ = nullptr;
+  Use* firstUse_ = nullptr;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// Throws an input error that names the first broken rule: values are defined once and before
+/// their uses, the signature agrees with the graph, and every stored tensor fits its input.
+void verify(const Program& program);
+
+}  // namespace pt2opt

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/reason.h"
+
+namespace pt2opt {
+
+class Node;
+class Program;
+
+/// The FQNs of the input's tensors that something was computed from, sorted. Null for none.
+using Sources = std::shared_ptr<const std::vector<std::string>>;
+
+/// One decision about a call or a stored tensor.
+struct Remark {
+  std::string pass;
+  /// The name of the call, or of the tensor's input.
+  std::string node;
+  /// Empty for a tensor.
+  std::string op;
+  /// "kept", or what was done: "folded", "removed", "merged", ...
+  std::string action;
+  Reason reason = Reason::None;
+  Sources sources;
+  std::string detail;
+};
+
+struct Figures {
+  static Figures of(const Program& program);
+  friend bool operator==(const Figures&, const Figures&) = default;
+
+  int64_t calls = 0;
+  int64_t storedBytes = 0;
+};
+
+/// One entry of a pipeline, summed over the times that it ran.
+struct StageLog {
+  std::string name;
+  int runs = 0;
+  double seconds = 0;
+  bool changed = false;
+  /// What it added; negative for what it removed.
+  Figures change;
+};
+
+/// What `trace` saw of one value.
+struct ValueRange {
+  std::string name;
+  double min = 0;
+  double max = 0;
+  int64_t nonFinite = 0;
+};
+
+/// The story of one program's way through a pipeline.
+class Log {
+ public:
+  void add(Remark remark) { remarks_.push_back(std::move(remark)); }
+  /// A call has one reason for staying, the latest, and none once it is gone.
+  void addKept(const Node& node, Remark remark);
+  void forget(const Node& node);
+  bool explains(const Node& node) const;
+  std::vector<const Remark*> remarks() const;
+
+  bool changed() const;
+
+  std::string program;
+  Figures before;
+  Figures after;
+  std::vector<StageLog> stages;
+  std::vector<ValueRange> valueRanges;
+  /// Whether a pass made a change after which results may round differently.
+  bool changedRounding = false;
+
+ private:
+  /// Those that were withdrawn have no action.
+  std::vector<Remark> remarks_;
+  std::unordered_map<uint32_t, size_t> keptAt_;
+};
+
+}  // namespace pt2opt

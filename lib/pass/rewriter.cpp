@@ -1,0 +1,133 @@
+#include "pass/rewriter.h"
+
+#include <algorithm>
+
+#include "ir/higher_order.h"
+#include "pass/sweeper.h"
+
+namespace pt2opt {
+namespace {
+
+bool isOutput(const Value& value) {
+  return std::ranges::any_of(value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
+}
+
+void visitCalls(Graph& graph, const Analysis& analysis, FunctionRef<void(Node&)> visit) {
+  for (Node& node : graph.nodes()) {
+    if (analysis.whyUntouchable(node) == Reason::None) visit(node);
+    if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
+      for (Graph* body : call->bodies) visitCalls(*body, analysis, visit);
+    }
+  }
+}
+
+}  // namespace
+
+Rewriter::Rewriter(Session& session, std::string passName) : session_(session), passName_(std::move(passName)) {
+  forEachGraph(program().graph(), [&](const Graph& graph) {
+    forEachValue(graph, [&](const Value& value) { wasUnused_[value] = !value.isUsed(); });
+  });
+}
+
+Backend& Rewriter::backend() { return session_.settings.backend != nullptr ? *session_.settings.backend : libTorch(); }
+
+Analysis& Rewriter::analysis() {
+  if (!session_.analysis) session_.analysis = std::make_unique<Analysis>(program(), backend(), protection());
+  return *session_.analysis;
+}
+
+NameSupply& Rewriter::names() { return names_ ? *names_ : names_.emplace(program()); }
+
+void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) { visitCalls(program().graph(), analysis(), visit); }
+
+Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources, std::string inputName) {
+  changed_ = true;
+  InputSpec spec{.kind = like.kind, .fqn = names().fqn(stem), .persistent = like.persistent};
+  inputName = inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
+  Value& input = program().addStored(std::move(inputName), std::move(spec), std::move(tensor));
+  program().storedFor(input).sources = sources ? *sources : std::vector<std::string>();
+  added_.push_back(&input);
+  return input;
+}
+
+Value& Rewriter::reach(Graph& graph, Value& input) {
+  if (graph.owner() == nullptr || input.is(InputKind::Inline)) return input;
+  Value*& inside = reached_[{&graph, &input}];
+  if (inside == nullptr) inside = &passInto(graph, input);
+  changed_ = true;
+  return *inside;
+}
+
+Value& Rewriter::insertCall(const Node& model, std::string_view op, std::vector<NamedArgument> arguments, Type type) {
+  changed_ = true;
+  Node& node = model.graph().insertBefore(model);
+  node.setTarget(program().targetFor(op));
+  node.metadata = model.metadata;
+  if (model.quantization) node.metadata.erase("custom");
+  // Older schemas know neither the kinds of arguments nor the names of nodes.
+  for (NamedArgument& named : arguments) {
+    if (program().origin.schemaMajor >= Origin().schemaMajor) named.passed = NamedArgument::Passed::Positionally;
+  }
+  node.editArguments([&](std::vector<NamedArgument>& own) { own = std::move(arguments); });
+  Value& result = node.addResult(names().valueName(atenName(node)), std::move(type));
+  if (!model.ownName.empty()) node.ownName = result.name;
+  return result;
+}
+
+bool Rewriter::canForward(const Value& value, const Value& other) {
+  return !value.isPinned() && (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
+}
+
+void Rewriter::forward(Value& value, Value& other) {
+  changed_ |= value.isUsed();
+  value.replaceUsesWith(other);
+}
+
+void Rewriter::discard(const Node& node, std::string_view action, Sources sources, std::string detail) {
+  discarded_[node.id()] = {passName_, node.name(), node.op(), std::string(action), Reason::None, std::move(sources), std::move(detail)};
+}
+
+void Rewriter::remark(const Node& node, std::string_view action, std::string detail) {
+  changed_ = true;
+  log().add({passName_, node.name(), node.op(), std::string(action), Reason::None, nullptr, std::move(detail)});
+}
+
+void Rewriter::remark(const Value& input, std::string_view action, Reason reason, std::string detail) {
+  changed_ |= reason == Reason::None;
+  log().add({passName_, input.name, "", std::string(action), reason, sourcesOf(input), std::move(detail)});
+}
+
+void Rewriter::remarkKept(const Node& node, Reason reason, std::string detail) {
+  log().addKept(node, {passName_, node.name(), node.op(), "kept", reason, nullptr, std::move(detail)});
+}
+
+Sources Rewriter::sourcesOf(const Value& input) {
+  const std::optional<std::vector<std::string>>& made = program().storedFor(input).sources;
+  return std::make_shared<std::vector<std::string>>(made.value_or(std::vector{input.spec->fqn}));
+}
+
+void Rewriter::finish() {
+  if (!changed_ && discarded_.empty() && !discardsAllUnused_) return;
+  Sweeper(*this).sweep();
+  if (!added_.empty()) program().sortInputs();
+}
+
+Sources unite(const std::vector<Sources>& several) {
+  constexpr size_t kMostSources = 1000;
+  const auto sizeOf = [](const Sources& sources) { return sources ? sources->size() : 0; };
+  if (several.empty()) return nullptr;
+  const Sources& largest = *std::ranges::max_element(several, {}, sizeOf);
+  if (sizeOf(largest) >= kMostSources) return largest;
+  std::vector<std::string> all;
+  for (const Sources& sources : several) {
+    if (!sources || sources == largest) continue;
+    std::ranges::copy_if(*sources, std::back_inserter(all), [&](const std::string& fqn) { return !std::ranges::binary_search(*largest, fqn); });
+  }
+  if (all.empty()) return largest;
+  all.insert(all.end(), largest->begin(), largest->end());
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  return std::make_shared<std::vector<std::string>>(std::move(all));
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,87 @@
+#include "pass/runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "ir/verifier.h"
+#include "pass/rewriter.h"
+#include "support/output_file.h"
+
+namespace pt2opt {
+namespace {
+
+class Runner {
+ public:
+  Runner(Program& program, const RunSettings& settings, Log& log)
+      : session_{program, settings, settings.listener != nullptr ? *settings.listener : nobody_, log, Spill(settings.scratchFolder)} {
+    constexpr int64_t kLeastGrowth = int64_t{1} << 20;
+    log.program = program.name;
+    log.before = log.after = Figures::of(program);
+    const int64_t growth = settings.maxGrowth.value_or(std::max(kLeastGrowth, log.before.storedBytes / 100));
+    session_.mostStoredBytes = log.before.storedBytes + growth;
+  }
+
+  void run(const Pipeline& pipeline) {
+    for (const Pipeline::Group& group : pipeline.groups()) run(group);
+  }
+
+ private:
+  /// A group that repeats ends once each of its passes in a row has found nothing to do.
+  void run(const Pipeline::Group& group) {
+    constexpr size_t kMostRounds = 32;
+    std::vector<StageLog>& logs = session_.log.stages;
+    const size_t first = logs.size();
+    const size_t count = group.stages.size();
+    for (const Pipeline::Stage& stage : group.stages) logs.push_back({.name = stage.pass->name});
+    size_t idle = 0;
+    for (size_t turn = 0; idle < count && turn < count * (group.repeats ? kMostRounds : 1); ++turn) {
+      idle = run(group.stages[turn % count], logs[first + (turn % count)]) ? 0 : idle + 1;
+    }
+  }
+
+  bool run(const Pipeline::Stage& stage, StageLog& log) {
+    const auto start = std::chrono::steady_clock::now();
+    const Pass& pass = *stage.pass;
+    Rewriter rewriter(session_, pass.name);
+    within(pass.name, [&] {
+      pass.run(rewriter, stage.options);
+      rewriter.finish();
+    });
+    const Figures before = std::exchange(session_.log.after, Figures::of(session_.program));
+    const Figures after = session_.log.after;
+    try {
+      if (!rewriter.changed() && after != before) throw inputError("it made a change behind the rewriter's back");
+      verify(session_.program);
+    } catch (const Error& error) {
+      throw internalError(fmt::format("{} left a broken program: {}", pass.name, error.what()));
+    }
+    if (rewriter.changed()) session_.analysis.reset();
+
+    ++log.runs;
+    log.changed |= rewriter.changed();
+    log.change.calls += after.calls - before.calls;
+    log.change.storedBytes += after.storedBytes - before.storedBytes;
+    log.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    session_.listener.afterPass(pass, session_.program, rewriter.changed());
+    return rewriter.changed();
+  }
+
+  Listener nobody_;
+  Session session_;
+};
+
+}  // namespace
+
+void Listener::deliver(std::unique_ptr<OutputFile> file) { file->commit(); }
+
+Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings) {
+  Log log;
+  Runner runner(program, settings, log);
+  runner.run(pipeline);
+  if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty()) runner.run(Pipeline(pipeline.table(), "lift"));
+  return log;
+}
+
+}  // namespace pt2opt

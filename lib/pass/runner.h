@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/analysis.h"
+#include "pass/log.h"
+#include "pass/pipeline.h"
+
+namespace pt2opt {
+
+class OutputFile;
+
+/// Whoever runs a pipeline hears from it through this. By default nobody listens.
+class Listener {
+ public:
+  Listener() = default;
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  virtual ~Listener() = default;
+
+  virtual void warn(const std::string& /*message*/) {}
+  /// Lines that are a pass's result, such as the findings of `trace`.
+  virtual void show(const std::string& /*text*/) {}
+  virtual void progress(std::string_view /*task*/, size_t /*done*/, size_t /*total*/) {}
+  virtual void afterPass(const Pass& /*pass*/, const Program& /*program*/, bool /*changed*/) {}
+  /// A file that a pass is about to write. Throwing refuses it.
+  virtual void willWrite(const std::string& /*path*/) {}
+  /// Takes a file that a pass has written, and by default commits it at once.
+  virtual void deliver(std::unique_ptr<OutputFile> file);
+};
+
+struct RunSettings {
+  Protection protection;
+  /// By default the larger of 1 MiB and 1% of the stored bytes.
+  std::optional<int64_t> maxGrowth;
+  /// Lift the inline constants that are left at the end, as a `.pt2` needs.
+  bool liftsAtEnd = true;
+  /// Where large results wait to be written; by default TMPDIR.
+  std::string scratchFolder;
+  /// By default LibTorch, which is loaded when a pass first needs it.
+  Backend* backend = nullptr;
+  Listener* listener = nullptr;
+};
+
+/// Runs the passes, and verifies the program after each.
+Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings = {});
+
+}  // namespace pt2opt

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "pass/rewriter.h"
+
+namespace pt2opt {
+
+/// The end of every pass: removes what it discarded or orphaned, then trims storages.
+class Sweeper {
+ public:
+  explicit Sweeper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}
+
+  void sweep();
+
+ private:
+  bool isAbandoned(const Value& value) const;
+  bool isPure(const Node& node);
+  bool mayErase(const Node& node);
+  void sweep(Graph& graph);
+  void sweepBodies(Node& node, const HigherOrderCall& call);
+  void eraseRegionResults(Node& region, Graph& body);
+  void erase(Node& node);
+  void sweepTensors();
+  void trimStorages();
+
+  Rewriter& rewriter_;
+  Program& program_;
+  /// Those that gained or lost a tensor.
+  std::unordered_set<StoragePtr> touched_;
+};
+
+}  // namespace pt2opt

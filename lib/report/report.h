@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pass/log.h"
+#include "report/summary.h"
+
+namespace pt2opt {
+
+/// What one `rewrite` did.
+struct Report {
+  /// Over all programs.
+  Figures before() const;
+  Figures after() const;
+  std::vector<const Remark*> remarks() const;
+
+  std::string input;
+  std::string output;
+  /// One per program.
+  std::vector<Log> logs;
+  Census censusBefore;
+  Census censusAfter;
+};
+
+/// The before/after table, and why constant calls were left.
+std::string toText(const Report& report);
+/// The time and the effect of each pass.
+std::string timingText(const Report& report);
+/// One page that needs no network.
+std::string toHtml(const Report& report);
+
+/// "-41%"; empty if nothing changed.
+std::string percentChange(int64_t before, int64_t after);
+
+}  // namespace pt2opt

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+using Counts = std::map<std::string, int64_t>;
+
+/// What a program is made of. It stays true of the program as it was.
+struct Census {
+  static Census of(const Program& program);
+
+  Counts operators;
+  Counts bytesByDType;
+  /// By the module that owns the tensor; "" for the root.
+  Counts bytesByModule;
+};
+
+/// The entries from the largest count down.
+std::vector<std::pair<std::string, int64_t>> ranked(const Counts& counts);
+
+/// What `inspect` says. It needs neither LibTorch nor the tensors' bytes.
+struct Summary {
+  struct TensorEntry {
+    std::string fqn;
+    const Stored* stored = nullptr;
+    /// Null if the graph does not take it.
+    const Value* input = nullptr;
+    bool isUsed = false;
+    /// The first tensor on the same storage, if that is another.
+    std::string tiedTo;
+  };
+
+  explicit Summary(const Program& summarized);
+
+  const Program& program;
+  Census census;
+  std::vector<TensorEntry> tensors;
+  /// The calls that read or produce a complex tensor.
+  std::vector<const Node*> complexNodes;
+
+  /// Of the file, for the caller to fill in.
+  std::string path;
+  std::string layout;
+  std::vector<std::string> programs;
+  std::vector<std::string> otherFiles;
+};
+
+/// One screen.
+std::string toText(const Summary& summary);
+
+}  // namespace pt2opt

@@ -1,0 +1,162 @@
+#include "run/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "io/foreign.h"
+#include "io/safetensors.h"
+#include "run/signature.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
+  const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
+  for (size_t i = 0; i < data.size(); ++i) {
+    if (Tensor* tensor = data[i].tensor()) *tensor = inRecordedLayout(*tensor, *inputs[i]->tensorType());
+  }
+  return data;
+}
+
+std::vector<Datum> readBatch(const Program& program, const std::string& path) {
+  const std::shared_ptr<const File> file = File::open(path);
+  const std::string start = startOf(*file);
+  if (start.starts_with("PK") && !startsLikeSafetensors(start)) {
+    const std::vector<SavedLeaf> leaves = readSavedLeaves(*fileStorage({file, 0, file->size()}));
+    // A plain dict names its tensors; only export knows how it named the leaves of a nest.
+    const bool isFlatDict = std::ranges::all_of(leaves, [](const SavedLeaf& leaf) { return leaf.isTopLevelMember; });
+    return laidOut(program, matchInputs(program, leaves, isFlatDict));
+  }
+  std::vector<SavedLeaf> leaves;
+  for (auto& [name, tensor] : readSafetensors(file).tensors) leaves.push_back({{name}, std::move(tensor)});
+  return laidOut(program, matchInputs(program, leaves, true));
+}
+
+/// In the order in which people number files: batch2 before batch10.
+std::vector<std::string> filesIn(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code failure;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
+    const bool isData = isOneOf(lowercase(entry.path().extension().string()), {".safetensors", ".pt", ".pth", ".bin"});
+    if (isData && !entry.path().filename().string().starts_with('.')) paths.push_back(entry.path());
+  }
+  if (failure) throw Error(ErrorKind::Io, fmt::format("{}: cannot list: {}", folder, failure.message()));
+  if (paths.empty()) throw inputError(folder + ": has no .safetensors, .pt, .pth or .bin files");
+  std::ranges::sort(paths, [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  return paths;
+}
+
+/// Makes inputs of the sizes that `symbols` give: from samples where there are some, since made-up
+/// token ids or masks may mean nothing to the model.
+class Generator {
+ public:
+  Generator(Backend& backend, SymbolValues symbols) : backend_(backend), symbols_(std::move(symbols)) { backend.seed(0); }
+
+  Datum make(const Value& input, const Datum* sample) {
+    if (const auto* literal = std::get_if<Literal>(&input.type)) return {*literal};
+    if (const auto* scalar = std::get_if<ScalarType>(&input.type)) {
+      if (!scalar->expr) return {scalar->value};
+      const std::optional<int64_t> integer = scalar->expr->evaluate(symbols_);
+      return {integer ? Literal(*integer) : scalar->expr->hint};
+    }
+    const TensorType* type = input.tensorType();
+    if (type == nullptr || type->device.isMeta()) return Datum::unknown();
+    Dims sizes;
+    for (const SymInt& size : type->sizes) sizes.push_back(size.expr ? size.expr->evaluate(symbols_).value_or(2) : size.value);
+    const Tensor* original = sample != nullptr ? sample->tensor() : nullptr;
+    const bool hasSample = original != nullptr && original->hasValues() && original->geometry.numel() > 0;
+    return hasSample ? tiled(*original, sizes) : random(type->dtype, sizes);
+  }
+
+ private:
+  Datum random(DType dtype, const Dims& sizes) {
+    if (!isInexact(dtype)) return backend_.cast(backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
+    const DType drawn = numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
+    return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}), dtype);
+  }
+
+  Datum tiled(const Tensor& sample, const Dims& sizes) {
+    Dims repeats;
+    for (size_t dim = 0; dim < sizes.size(); ++dim) repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) + (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
+    Tensor cropped = backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
+    cropped.geometry.sizes = sizes;
+    return backend_.apply("aten.clone.default", {Datum{cropped}, Datum{MemoryFormat::Contiguous}});
+  }
+
+  Backend& backend_;
+  SymbolValues symbols_;
+};
+
+/// The example's sizes moved by one, then to the low end of their ranges, then towards the high end.
+std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues& example) {
+  constexpr int64_t kCheapSize = 64;
+  std::vector<SymbolValues> variants(3, example);
+  for (const auto& [symbol, value] : example) {
+    const auto found = program.ranges.find(symbol);
+    const Range range = found != program.ranges.end() ? found->second : Range();
+    const int64_t size = std::get<int64_t>(value);
+    const int64_t least = std::min(size, std::max<int64_t>(range.min.value_or(0), 2));
+    const int64_t most = std::max(size, range.max.value_or(INT64_MAX));
+    variants[0][symbol] = size < most ? size + 1 : std::max(least, size - 1);
+    variants[1][symbol] = least;
+    variants[2][symbol] = most <= kCheapSize ? most : std::min(most, (2 * size) + 1);
+  }
+  std::vector<SymbolValues> distinct;
+  for (const SymbolValues& variant : variants) {
+    if (variant != example && std::ranges::find(distinct, variant) == distinct.end()) distinct.push_back(variant);
+  }
+  return distinct;
+}
+
+Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols, const std::vector<Datum>& samples) {
+  std::vector<std::string> settings;
+  for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
+  return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true, [&program, &backend, symbols, samples] {
+            Generator generator(backend, symbols);
+            std::vector<Datum> data;
+            for (const Value* input : program.inputsOfKind(InputKind::User)) data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
+            return laidOut(program, std::move(data));
+          }};
+}
+
+}  // namespace
+
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths) {
+  std::vector<Batch> batches;
+  for (const std::string& given : paths) {
+    std::error_code ignored;
+    for (const std::string& path : fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
+      batches.push_back({path, false, [&program, path] { return within(path, [&] { return readBatch(program, path); }); }});
+    }
+  }
+  return batches;
+}
+
+std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool variesSizes, FunctionRef<void(const std::string&)> warn) {
+  std::vector<Batch> batches;
+  std::vector<Datum> samples;
+  if (program.sampleInputs) {
+    program.sampleInputs->check();
+    try {
+      samples = matchInputs(program, readSavedLeaves(*program.sampleInputs), false);
+      batches.push_back({"the sample inputs", false, [samples] { return samples; }});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Input) throw;
+      warn(std::string("using generated inputs, as the sample inputs cannot be: ") + error.what());
+    }
+  }
+  const SymbolValues example = exampleSymbols(program);
+  if (batches.empty()) batches.push_back(generatedBatch(program, backend, example, {}));
+  if (!variesSizes) return batches;
+  for (const SymbolValues& symbols : otherSizes(program, example)) batches.push_back(generatedBatch(program, backend, symbols, samples));
+  // A sample of zeros would hide most differences.
+  const auto isReal = [](const Datum& datum) { return datum.tensor() != nullptr && isInexact(datum.tensor()->dtype); };
+  if (std::ranges::any_of(samples, isReal)) batches.push_back(generatedBatch(program, backend, example, {}));
+  return batches;
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+namespace pt2opt {
+
+/// LibTorch's kernels round by alignment, so tensor data always starts on this boundary.
+inline constexpr size_t kAlignment = 64;
+
+/// A run of memory that stays valid while any copy of this handle lives.
+class Bytes {
+ public:
+  Bytes() = default;
+  Bytes(char* data, size_t size, std::shared_ptr<void> owner)
+      : data_(data), size_(size), owner_(std::move(owner)) {}
+
+  /// Aligned and zeroed. A large block costs no memory until it is written.
+  static Bytes zeros(size_t size);
+  static Bytes copyOf(std::string_view content);
+  /// Owns the result of mmap.
+  static Bytes adoptMapping(void* address, size_t size);
+
+  char* data() const { return data_; }
+  size_t size() const { return size_; }
+  std::string_view view() const { return {data_, size_}; }
+  Bytes slice(size_t offset, size_t size) const { return {data_ + offset, size, owner_}; }
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+  std::shared_ptr<void> owner_;
+};
+
+/// Continues the zip CRC-32 `crc` over `content`.
+uint32_t crc32Of(std::string_view content, uint32_t crc = 0);
+
+/// Reads a little-endian number at any alignment.
+template <class Number>
+Number loadNumber(const char* address) {
+  Number number;
+  std::memcpy(&number, address, sizeof number);
+  return number;
+}
+
+/// The little-endian bytes of `number`.
+template <class Number>
+std::string_view bytesOf(const Number& number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace pt2opt {
+
+/// Text as an editor or a shell may have saved it (with a BOM, or in UTF-16) as plain UTF-8.
+std::string toUtf8(std::string saved);
+
+std::string toBase64(std::string_view bytes);
+/// Ignores white space, and throws an input error for anything else that is not base64.
+std::string fromBase64(std::string_view text);
+
+}  // namespace pt2opt

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+/// Bounds on what a file may ask for, each well above real use. docs/formats.md lists them.
+namespace pt2opt::limits {
+
+inline constexpr uint64_t kJsonBytes = uint64_t{1} << 30;
+inline constexpr int kNesting = 256;
+inline constexpr size_t kTensorRank = 64;
+inline constexpr uint64_t kSafetensorsHeaderBytes = 100'000'000;
+inline constexpr uint64_t kPickleBytes = uint64_t{64} << 20;
+inline constexpr size_t kPickleObjects = 2'000'000;
+
+/// Deflated entries may inflate to this many bytes, plus kInflationRatio times the archive's size.
+inline constexpr uint64_t kInflatedBytes = uint64_t{1} << 30;
+inline constexpr uint64_t kInflationRatio = 32;
+
+/// A fold may allocate this much for one tensor, or kFoldRatio times the largest stored one.
+inline constexpr uint64_t kFoldBytes = uint64_t{1} << 30;
+inline constexpr uint64_t kFoldRatio = 4;
+inline constexpr int64_t kFoldLoopIterations = 10'000;
+
+/// The interpreter gives up on a tensor larger than this, or a loop longer than this.
+inline constexpr uint64_t kRunBytes = uint64_t{16} << 30;
+inline constexpr int64_t kRunLoopIterations = 1'000'000;
+
+}  // namespace pt2opt::limits

@@ -1,0 +1,153 @@
+#include "support/output_file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <utility>
+
+namespace pt2opt {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr size_t kBufferBytes = size_t{256} << 10;
+
+std::array<std::atomic<const char*>, 16> temporaries;
+
+void exchangeTemporary(const char* from, const char* to) {
+  for (auto& slot : temporaries) {
+    const char* expected = from;
+    if (slot.compare_exchange_strong(expected, to)) return;
+  }
+}
+
+/// Unlike fs::canonical, this also follows a link to a file that does not exist yet.
+fs::path followLinks(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int i = 0; i < kMostLinks && fs::is_symlink(path, ignored); ++i) {
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  }
+  return path;
+}
+
+}  // namespace
+
+OutputFile::OutputFile(const std::string& path) : target_(followLinks(path)) {
+  const fs::path parent = fs::path(target_).parent_path();
+  folder_ = parent.empty() ? "." : parent.string();
+
+  struct stat earlier{};
+  const bool replaces = stat(target_.c_str(), &earlier) == 0;
+  if (!replaces && errno != ENOENT) throw ioError(path, "write");
+  if (replaces && !S_ISREG(earlier.st_mode)) {
+    throw Error(ErrorKind::Io, path + ": cannot write: it exists and is not a regular file");
+  }
+
+  constexpr mode_t kMode = 0666;
+  const bool canLinkLater = access("/proc/self/fd", F_OK) == 0;
+  int descriptor = canLinkLater ? open(folder_.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, kMode) : -1;
+  if (descriptor < 0) {
+    nameTemporary();
+    descriptor = open(temporary_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, kMode);
+  }
+  if (descriptor < 0) {
+    forgetTemporary();
+    throw ioError(path, "write");
+  }
+  file_ = std::make_shared<File>(descriptor, path);
+  if (replaces) fchmod(descriptor, earlier.st_mode & ACCESSPERMS);
+}
+
+OutputFile::~OutputFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+  forgetTemporary();
+}
+
+void OutputFile::append(std::string_view content) {
+  if (buffer_.size() + content.size() > kBufferBytes) flush();
+  if (content.size() > kBufferBytes) {
+    file_->write(position_, content);
+  } else {
+    buffer_ += content;
+  }
+  position_ += content.size();
+}
+
+void OutputFile::append(const FileRange& range) {
+  if (range.size < kBufferBytes / 8) {
+    append(range.file->readText(range.offset, range.size));
+  } else {
+    file_->copyFrom(*range.file, range.offset, skip(range.size), range.size);
+  }
+}
+
+uint64_t OutputFile::skip(uint64_t size) {
+  flush();
+  return std::exchange(position_, position_ + size);
+}
+
+void OutputFile::overwrite(uint64_t offset, std::string_view content) {
+  const uint64_t buffered = position_ - buffer_.size();
+  if (offset >= buffered) {
+    buffer_.replace(offset - buffered, content.size(), content);
+    return;
+  }
+  if (offset + content.size() > buffered) flush();
+  file_->write(offset, content);
+}
+
+FileRange OutputFile::writtenSince(uint64_t offset) {
+  flush();
+  return {file_, offset, position_ - offset};
+}
+
+void OutputFile::flush() {
+  file_->write(position_ - buffer_.size(), buffer_);
+  buffer_.clear();
+}
+
+void OutputFile::sync() {
+  flush();
+  if (fsync(file_->descriptor()) != 0) throw ioError(path(), "write");
+}
+
+void OutputFile::commit() {
+  flush();
+  if (temporary_.empty()) {
+    const std::string self = fmt::format("/proc/self/fd/{}", file_->descriptor());
+    const auto linkAs = [&](const std::string& name) {
+      return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+    };
+    if (linkAs(target_)) return;
+    nameTemporary();
+    if (!linkAs(temporary_)) throw ioError(path(), "write");
+  }
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) throw ioError(path(), "write");
+  forgetTemporary();
+}
+
+void OutputFile::discardAll() noexcept {
+  for (auto& slot : temporaries) {
+    if (const char* name = slot.load()) unlink(name);
+  }
+}
+
+void OutputFile::nameTemporary() {
+  temporary_ = fmt::format("{}/.pt2opt-{}-{:08x}", folder_, getpid(), std::random_device()());
+  exchangeTemporary(nullptr, temporary_.c_str());
+}
+
+void OutputFile::forgetTemporary() {
+  exchangeTemporary(temporary_.c_str(), nullptr);
+  temporary_.clear();
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,108 @@
+// Each layer of a model derives the same mask, or unsqueezes the same table. This pass keeps the
+// first of several equal calls.
+//
+//     a = aten.cos(x)                    a = aten.cos(x)
+//     b = aten.cos(x)              =>    y = aten.add(a, a)
+//     y = aten.add(a, b)
+//
+// Merging makes the two results aliases, so it declines if either is written or both are returned.
+// It also declines quantization operators, of which partitioners need one per user.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "analysis/operators.h"
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+void appendKey(std::string& key, const Argument& argument) {
+  if (const Value* value = argument.value()) {
+    key.append("%").append(bytesOf(value->id()));
+  } else if (const auto* list = argument.as<List>()) {
+    key += '[';
+    for (const Argument& item : list->items) appendKey(key, item);
+    key += ']';
+  } else if (const auto* integer = argument.literal<int64_t>()) {
+    key.append("#").append(bytesOf(*integer));
+  } else {
+    key.append(toString(std::get<Literal>(argument.content))).append(",");
+  }
+}
+
+class Merger {
+ public:
+  explicit Merger(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
+
+  void visit(Node& node) {
+    if (!isMergeable(node)) return;
+    Node*& first = firstByKey_.try_emplace(keyOf(node), &node).first->second;
+    if (first == &node) return;
+    if (!canMerge(node, *first)) {
+      first = &node;
+      return;
+    }
+    for (size_t i = 0; i < node.results().size(); ++i) {
+      analysis_.share(*node.results()[i], *first->results()[i]);
+      rewriter_.forward(*node.results()[i], *first->results()[i]);
+    }
+    rewriter_.discard(node, "merged", nullptr, "with " + first->name());
+  }
+
+ private:
+  bool isMergeable(const Node& node) const {
+    const Effects& effects = analysis_.effects(node);
+    if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || !node.subgraphs().empty() || node.quantization) return false;
+    if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed.")) return false;
+    // A view is the same view whatever is written to its base.
+    bool isStable = true;
+    node.forEachOperand([&](const Value& operand) {
+      const AliasFacts& facts = analysis_.facts(operand);
+      isStable &= effects.isView() ? !facts.isReshaped : !facts.isWritten;
+    });
+    return isStable;
+  }
+
+  std::string keyOf(const Node& node) const {
+    std::string key = node.target();
+    key.append(bytesOf(&node.graph()));
+    for (const NamedArgument& named : node.arguments()) {
+      key.append(named.name).append("=");
+      appendKey(key, named.argument);
+    }
+    // No value may cross the edge of a module whose call signature is preserved.
+    if (analysis_.hasPinnedValues()) key.append(node.metadata.get("nn_module_stack"));
+    return key;
+  }
+
+  bool canMerge(const Node& node, const Node& first) const {
+    const bool isView = analysis_.effects(node).isView();
+    return std::ranges::equal(node.results(), first.results(), [&](const auto& result, const auto& earlier) {
+      // Two `item()` calls have symbols of their own, which later shapes mention.
+      return toString(result->type) == toString(earlier->type) && Rewriter::canForward(*result, *earlier) &&
+             (isView || analysis_.whyNotShareable(*result, *earlier) == Reason::None);
+    });
+  }
+
+  Rewriter& rewriter_;
+  Analysis& analysis_;
+  std::unordered_map<std::string, Node*> firstByKey_;
+};
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  Merger merger(rewriter);
+  rewriter.forEachCall([&](Node& node) { merger.visit(node); });
+}
+
+}  // namespace
+
+Pass cse() {
+  return {"cse", "Merge equal calls",
+          "Merges pure calls and checks that have the same operator and arguments, unless a result is written or both are "
+          "returned. Quantize and dequantize calls are never merged.",
+          {}, run};
+}
+
+}  // namespace pt2opt::passes

@@ -1,0 +1,94 @@
+// Every layer has its own copy of the same mask or rotary table. This pass keeps one.
+//
+//     buffer b_a, b_b (equal bytes)      buffer b_a
+//     y = aten.add(b_a, b_b)       =>    y = aten.add(b_a, b_a)
+//
+// It declines tensors that are written or returned (two zeroed caches are equal, and must not
+// merge), two that both enter control flow, and tensors without values.
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "ir/relayout.h"
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+using Inputs = std::vector<Value*>;
+
+/// A few bytes from the middle, which tell nearly all weights apart without reading the rest.
+std::string sampleOf(const Tensor& tensor) {
+  if (tensor.bytes() == 0) return "";
+  constexpr int64_t kSampleItems = 32;
+  const Geometry& geometry = tensor.geometry;
+  const int64_t count = geometry.isDense() ? std::min(kSampleItems, geometry.span()) : 1;
+  const int64_t first = geometry.offset + (geometry.isDense() ? (geometry.span() - count) / 2 : 0);
+  return tensor.storage->peek(first * itemSize(tensor.dtype), count * itemSize(tensor.dtype));
+}
+
+/// In storage order where that is dense, since all that are compared have the same strides.
+size_t hashOf(Tensor tensor) {
+  if (tensor.geometry.isBroadcast()) return 0;
+  if (tensor.geometry.isDense()) tensor.geometry = {{tensor.geometry.numel()}, {1}, tensor.geometry.offset};
+  uint32_t crc = 0;
+  streamElements(tensor, [&](std::string_view piece) { crc = crc32Of(piece, crc); });
+  return crc;
+}
+
+/// Splits each group by `keyOf`, and drops those that are left with one member.
+template <class KeyOf>
+std::vector<Inputs> refine(const std::vector<Inputs>& groups, const Program& program, const KeyOf& keyOf) {
+  std::vector<Inputs> refined;
+  for (const Inputs& group : groups) {
+    std::map<decltype(keyOf(Tensor())), Inputs> byKey;
+    for (Value* input : group) byKey[keyOf(program.storedFor(*input).tensor)].push_back(input);
+    for (auto& [key, inputs] : byKey) {
+      if (inputs.size() > 1) refined.push_back(std::move(inputs));
+    }
+  }
+  return refined;
+}
+
+void merge(Rewriter& rewriter, const Inputs& equals) {
+  Analysis& analysis = rewriter.analysis();
+  const auto tensorOf = [&](const Value* input) -> const Tensor& { return rewriter.program().storedFor(*input).tensor; };
+  // An inline constant can stand in for no other kind: a subgraph would have to be handed it.
+  Value* first = *std::ranges::min_element(equals, {}, [](const Value* input) { return input->is(InputKind::Inline); });
+  for (Value* input : equals) {
+    if (input == first || input->is(InputKind::Inline) != first->is(InputKind::Inline)) continue;
+    if (!haveSameElements(tensorOf(input), tensorOf(first))) continue;
+    if (analysis.whyNotShareable(*input, *first) != Reason::None) continue;
+    analysis.share(*input, *first);
+    rewriter.remark(*input, "merged", Reason::None, "with " + first->spec->fqn);
+    rewriter.forward(*input, *first);
+  }
+}
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  const Program& program = rewriter.program();
+  std::vector<Inputs> groups(1);
+  for (const auto& input : program.graph().inputs()) {
+    if (!input->isStored() || !input->isUsed() || rewriter.analysis().whyNotFrozen(*input) != Reason::None) continue;
+    const Tensor& tensor = program.storedFor(*input).tensor;
+    if (tensor.hasValues() && isKnown(tensor.dtype)) groups[0].push_back(input.get());
+  }
+  groups = refine(groups, program, [](const Tensor& tensor) {
+    // Kernels choose by alignment and by `requires_grad`, and round accordingly.
+    const int64_t misalignment = tensor.geometry.offset * itemSize(tensor.dtype) % static_cast<int64_t>(kAlignment);
+    return std::tuple(tensor.dtype, tensor.geometry.sizes, tensor.geometry.strides, tensor.device, tensor.requiresGrad, misalignment);
+  });
+  groups = refine(refine(groups, program, sampleOf), program, hashOf);
+  for (const Inputs& equals : groups) merge(rewriter, equals);
+}
+
+}  // namespace
+
+Pass dedup() {
+  return {"dedup", "Merge equal stored tensors",
+          "Merges stored tensors of equal dtype, shape, strides and bytes, unless one is written or returned.", {}, run};
+}
+
+}  // namespace pt2opt::passes

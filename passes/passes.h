@@ -1,0 +1,26 @@
+#pragma once
+
+#include "pass/pass.h"
+
+namespace pt2opt {
+
+/// The passes and named pipelines that come with pt2opt. Add to the copy to run passes of your own.
+PassTable builtinPasses();
+
+namespace passes {
+
+Pass computeAot();
+Pass cse();
+Pass dce();
+Pass dedup();
+Pass duplicate();
+Pass foldBatchNorm();
+Pass foldMeta();
+Pass fuseConstArgs();
+Pass lift();
+Pass simplify();
+Pass strip();
+Pass trace();
+
+}  // namespace passes
+}  // namespace pt2opt

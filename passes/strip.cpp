@@ -1,0 +1,35 @@
+// Stack traces are a third of a small file, and they hold the paths of the exporter's machine.
+// This pass removes them, and on request the run-time checks too.
+//
+//     aten._assert_scalar(ge, "...")
+//     y = aten.sin(x)              =>    y = aten.sin(x)
+//
+// It keeps the module stacks, which `unflatten` needs, and whatever --skip protects.
+
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+void run(Rewriter& rewriter, const Options& options) {
+  forEachNode(rewriter.program().graph(), [&](Node& node) {
+    if (!rewriter.protection().skips(node) && node.metadata.erase("stack_trace")) rewriter.noteChange();
+  });
+  if (!options.flag("asserts")) return;
+  rewriter.forEachCall([&](const Node& node) {
+    if (rewriter.analysis().effects(node).isCheck) rewriter.discard(node, "removed", nullptr, "a run-time check");
+  });
+}
+
+}  // namespace
+
+Pass strip() {
+  return {"strip", "Remove stack traces, and with them the exporter's file paths",
+          "Removes each call's `stack_trace`. Errors then show no source line.",
+          {{"asserts", OptionSpec::Type::Flag, "", "false",
+            "Also remove the graph's run-time checks, so that it no longer rejects the inputs that they did"}},
+          run};
+}
+
+}  // namespace pt2opt::passes
