@@ -1,5 +1,7 @@
 #include "analysis/operators.h"
 
+#include <algorithm>
+
 #include "analysis/effects.h"
 #include "support/text.h"
 
@@ -22,7 +24,10 @@ bool isConstructor(const Node& node) {
   return tensors == (takesTemplate(node) ? 1 : 0) && node.subgraphs().empty();
 }
 
-bool isUninitialized(const Node& node) { return contains(node.family(), "empty") && isConstructor(node); }
+bool isUninitialized(const Node& node) {
+  const auto isZero = [](const SymInt& size) { return size.is(0); };
+  return contains(node.family(), "empty") && isConstructor(node) && std::ranges::none_of(node.result()->tensorType()->sizes, isZero);
+}
 
 bool readsOnlyTypeOfSelf(const Node& node) { return takesTemplate(node) || atenName(node) == "_assert_tensor_metadata"; }
 

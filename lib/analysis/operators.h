@@ -9,7 +9,7 @@ namespace pt2opt {
 /// Random ones count too: effects tell them apart.
 bool isConstructor(const Node& node);
 
-/// Whether it is a constructor that leaves its memory as it finds it.
+/// Whether it is a constructor that leaves its elements, if it has any, as it finds them.
 bool isUninitialized(const Node& node);
 
 /// Whether it looks at the type of its first argument, and not at the elements.

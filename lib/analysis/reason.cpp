@@ -26,7 +26,7 @@ const ReasonText& describe(Reason reason) {
       {"uninitialized", "the result is uninitialised memory", ""},
       {"constructor", "the call is a constructor, and none of its users folds", "compute-aot"},
       {"shared-argument", "an argument has other users", "fuse-const-args:single-user=false"},
-      {"control-flow", "control flow takes the number only by name", ""},
+      {"control-flow", "control flow holds a call that cannot be folded, or takes the value only by name", ""},
       {"layout", "a copy of the result would have other strides", ""},
       {"too-large", "computing the result needs more memory than the limit", ""},
       {"failed", "the call raised an error", ""},

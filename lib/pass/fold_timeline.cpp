@@ -101,7 +101,8 @@ void Timeline::addControlFlow(Node& node, const HigherOrderCall& call, Mode mode
   node.forEachOperand([&](Value& operand) { isConstant &= stateNow(originOf(operand)).first != State::Varying; });
   if (isConstant && policy_.judge(node)) {
     steps_.back().state = State::Blocked;
-    steps_.back().reason = std::max(refusals_.toCompute.get(node).reason, Reason::ControlFlow);
+    const Reason refused = refusals_.toCompute.get(node).reason;
+    steps_.back().reason = refused != Reason::None ? refused : Reason::ControlFlow;
     for (const auto& result : node.results()) facts_[*result] = {State::Blocked, steps_.back().reason};
   }
   for (Graph* body : call.bodies) {

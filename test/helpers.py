@@ -1,0 +1,155 @@
+"""What the Python tests share: running the tool, and making and editing programs."""
+
+import json
+import os
+import subprocess
+import zipfile
+from pathlib import Path
+
+import jsonschema
+import referee
+import safetensors.torch
+import torch
+import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
+from case import Case
+from torch import nn
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOL = os.environ.get("PT2OPT", str(ROOT / "build/bin/pt2opt"))
+FIXTURES = ROOT / "test/fixtures"
+SAMPLE = FIXTURES / "versions/torch-2.14.pt2"
+PROGRAM = "models/model.json"
+WEIGHTS_CONFIG = "data/weights/model_weights_config.json"
+
+
+def pt2opt(*arguments, status=0, **options):
+    """Runs the tool and checks its exit status, and that an error takes at most two lines."""
+    command = [TOOL, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, f"exit {done.returncode}: {done.stderr}"
+    if status > 1 and "error:" in done.stderr:
+        assert len(done.stderr[done.stderr.index("error:") :].splitlines()) <= 2, done.stderr
+    return done
+
+
+def rewrite(source, *flags, to="out.pt2"):
+    """Rewrites into the working folder, which is the test's own."""
+    pt2opt("rewrite", source, "-o", to, *flags)
+    return Path(to)
+
+
+def refusal(source, *flags, status=3):
+    """The error for a rewrite that fails, having checked that it left the output alone."""
+    earlier = Path("earlier.pt2")
+    earlier.write_text("earlier")
+    before = set(os.listdir())
+    message = pt2opt("rewrite", source, "-o", earlier, *flags, status=status).stderr
+    assert earlier.read_text() == "earlier"
+    assert set(os.listdir()) == before
+    return message
+
+
+def valid(document, schema):
+    jsonschema.validate(document, json.loads((ROOT / f"schemas/{schema}.schema.json").read_text()))
+    return document
+
+
+def read_json(path, schema):
+    return valid(json.loads(Path(path).read_text()), schema)
+
+
+def inspect(path, *flags):
+    return valid(json.loads(pt2opt("inspect", path, "--json", *flags).stdout), "inspect")
+
+
+def operators(path):
+    """The names of the operators that a program calls, without namespace or overload."""
+    return {name.split(".")[1] for name in inspect(path)["operators"]}
+
+
+def net(forward, **attributes):
+    """A module with this `forward` and these parameters, buffers, constants and children."""
+    module = type("Net", (nn.Module,), {"forward": forward})()
+    for name, value in attributes.items():
+        setattr(module, name, value)
+    return module
+
+
+def param(*shape):
+    return nn.Parameter(torch.randn(shape))
+
+
+def buffer(*shape):
+    return nn.Buffer(torch.randn(shape))
+
+
+def export(module, *args, to="in.pt2", core=False, **options):
+    program = torch.export.export(module, args, **options)
+    torch.export.save(program.run_decompositions() if core else program, to)
+    return Path(to)
+
+
+def assert_same(original, rewritten, *args, more=()):
+    """PyTorch cannot tell the two apart over repeated calls."""
+    case = Case(nn.Identity(), args, more_args=list(more))
+    referee.check_same(referee.observe(original, case), referee.observe(rewritten, case))
+
+
+@torch.no_grad()
+def run(path, *args):
+    return torch.export.load(path).module()(*args)
+
+
+def entries(path):
+    """The files of an archive, by their path below its root."""
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+        root = "" if "version" in names else names[0].partition("/")[0] + "/"
+        return {name.removeprefix(root): archive.read(name) for name in names}
+
+
+def pack(files, to="edited.pt2", root="archive/", compression=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(to, "w", compression) as archive:
+        for name, content in files.items():
+            archive.writestr(root + name, content)
+    return Path(to)
+
+
+def edit(path, change, entry=PROGRAM, to="edited.pt2"):
+    """The archive with one JSON entry changed in place by `change`."""
+    files = entries(path)
+    document = json.loads(files[entry])
+    change(document)
+    return pack({**files, entry: json.dumps(document)}, to)
+
+
+def graph_of(document):
+    return document["graph_module"]["graph"]
+
+
+def node_of(document, operator):
+    return next(n for n in graph_of(document)["nodes"] if f".{operator}." in n["target"])
+
+
+def plain_pair(path, change=None, stem="model"):
+    """The archive as plain PyTorch and safetensors would save it, with no help from pt2opt."""
+    program = torch.export.load(path)
+    tensors = {**program.state_dict, **program.constants}
+    dense = {name: t.detach().clone().contiguous() for name, t in tensors.items()}
+    safetensors.torch.save_file(dense, f"{stem}.safetensors")
+    document = json.loads(entries(path)[PROGRAM])
+    if change:
+        change(document)
+    Path(f"{stem}.json").write_text(json.dumps(document))
+    return Path(f"{stem}.json")
+
+
+def make_inline(document):
+    """Turns every tensor constant into an inline one, as FX has them before export lifts them."""
+    specs = document["graph_module"]["signature"]["input_specs"]
+    inline = {}
+    for index in reversed(range(len(specs))):
+        if constant := specs[index].get("tensor_constant"):
+            inline[constant["arg"]["name"]] = {"tensor": constant["tensor_constant_name"]}
+            del specs[index], graph_of(document)["inputs"][index]
+    document["pt2opt"] = {"version": 1, "inline_constants": inline}

@@ -1,0 +1,71 @@
+"""The conformance cases, with PyTorch as the referee. `make conformance` tries more pipelines."""
+
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+import pytest
+import referee
+import run as suite
+import safetensors.torch
+import torch
+import torch.utils._pytree as pytree
+from helpers import ROOT, TOOL, inspect, pt2opt
+
+FILES = [ROOT / f"test/conformance/cases_{kind}.py" for kind in ("rules", "models")]
+CASES = {name: (file, build) for file in FILES for name, build in suite.load_cases(file)[0].items()}
+
+
+class Recorder(torch.fx.Interpreter):
+    def __init__(self, module):
+        super().__init__(module)
+        self.seen = {}
+
+    def run_node(self, node):
+        result = super().run_node(node)
+        if node.op == "call_function" and isinstance(result, torch.Tensor):
+            self.seen[node.name] = result.clone()
+        return result
+
+
+def check_inspect(source, program):
+    summary = inspect(source)
+    targets = Counter(str(node.target) for node in referee.calls(program))
+    for name, count in summary["operators"].items():
+        assert not name.startswith("aten.") or targets[name] == count
+    assert summary["calls"] == targets.total() - targets["<built-in function getitem>"]
+    assert summary["stored_bytes"] == referee.stored_bytes(source)
+    shapes = {name: list(t.shape) for name, t in (program.state_dict | program.constants).items()}
+    assert {tensor["name"]: tensor["shape"] for tensor in summary["tensors"]} == shapes
+
+
+@torch.no_grad()
+def check_interpreter(source, program, case):
+    """Every value of the top graph has the bits that PyTorch gives it."""
+    pt2opt("rewrite", source, "--dry-run", "-p", "trace:out=values.safetensors")
+    traced = safetensors.torch.load_file("values.safetensors")
+    stored = program.state_dict | program.constants
+    passed = iter(pytree.tree_leaves((case.args, case.kwargs)))
+    inputs = [stored[s.target] if s.target else next(passed) for s in program.graph_signature.input_specs]
+    recorder = Recorder(program.graph_module)
+    torch.manual_seed(0)
+    recorder.run(*inputs, enable_io_processing=False)
+    assert recorder.seen
+    for name, expected in recorder.seen.items():
+        assert traced[name].shape == (expected.shape or (1,)), name
+        assert torch.equal(referee.bits(traced[name]), referee.bits(expected)), name
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name):
+    file, build = CASES[name]
+    source = suite.cache_folder(ROOT / "build/exports", file) / f"{name}.pt2"
+    case, original = suite.prepare(build, source)
+    # Going on to decompose a model takes longer than all the rest, so that is left to two of them.
+    consumers = "rules" in file.name or name in ("bert_dynamic", "resnet_core")
+    options = Namespace(tool=TOOL, passes=None, via_json=name.endswith("_core"), consumers=consumers)
+    suite.judge(options, source, case, original, Path())
+    program = torch.export.load(source)
+    check_inspect(source, program)
+    if name != "unknown_operator":
+        check_interpreter(source, program, case)
