@@ -1,13 +1,20 @@
 cmake_minimum_required(VERSION 3.24)
 project(pt2opt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Rewrites torch.export programs")
 
-option(PT2OPT_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+if(SKBUILD OR NOT PROJECT_IS_TOP_LEVEL)
+  set(is_embedded ON)
+endif()
+option(PT2OPT_FETCH "Install missing libraries from conda-forge into the build folder" ${is_embedded})
+option(PT2OPT_BUNDLE "Install the libraries that pt2opt needs along with it" ON)
+option(PT2OPT_TESTS "Build the unit tests" OFF)
 option(PT2OPT_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
 option(PT2OPT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+# As fast here, and quicker to build.
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -27,13 +34,15 @@ file(GLOB core_sources CONFIGURE_DEPENDS lib/*/*.cpp passes/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/lib/aten/[^/]*$")
 add_library(pt2opt_lib SHARED ${core_sources})
 add_library(pt2opt::lib ALIAS pt2opt_lib)
-set_target_properties(pt2opt_lib PROPERTIES OUTPUT_NAME pt2opt EXPORT_NAME lib VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(pt2opt_lib PROPERTIES
+  OUTPUT_NAME pt2opt EXPORT_NAME lib VISIBILITY_INLINES_HIDDEN ON)
 target_compile_features(pt2opt_lib PUBLIC cxx_std_20)
 target_compile_options(pt2opt_lib PRIVATE -fno-semantic-interposition)
-target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions
-  INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${PT2OPT_LIBDIR}>)
+# What it needs itself, a newer libstdc++ included, is found beside it at run time.
+target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions INTERFACE LINKER:--allow-shlib-undefined)
 target_include_directories(pt2opt_lib PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/lib> $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+  INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(pt2opt_lib PRIVATE
   fmt::fmt ${PT2OPT_LIBDEFLATE} miniz::miniz nlohmann_json::nlohmann_json simdjson::simdjson
   Threads::Threads ${CMAKE_DL_LIBS})
@@ -53,6 +62,10 @@ target_link_libraries(pt2opt PRIVATE pt2opt_lib CLI11::CLI11 spdlog::spdlog fmt:
 add_dependencies(pt2opt pt2opt_aten)
 
 include(cmake/Layers.cmake)
+include(cmake/pt2optRewrite.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Install.cmake)
+endif()
 if(PT2OPT_TESTS OR PT2OPT_FUZZERS)
   enable_testing()
   add_subdirectory(test)

@@ -1,24 +1,130 @@
 # Every target first installs what it needs into .deps/. With your own LibTorch, use plain CMake.
+# docs/contributing.md says what each target is for.
 
-ENV := $(CURDIR)/.deps/env
-PYTHON := $(ENV)/bin/python
+DEPS := $(CURDIR)/.deps
+ENV := $(DEPS)/env
+BIN := $(ENV)/bin
+PYTHON := $(BIN)/python
 TOOL := build/bin/pt2opt
 JOBS ?= $(shell nproc)
-export PATH := $(PATH):$(ENV)/bin
+PREFIX ?= /usr/local
 export CCACHE_BASEDIR := $(CURDIR)
+export PYTHONDONTWRITEBYTECODE := 1
+export PYTHONPATH := $(CURDIR)/test:$(CURDIR)/test/conformance
 
-CONFIGURE := $(ENV)/bin/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(ENV)/bin/ninja \
-	-DCMAKE_PREFIX_PATH=$(ENV) -DCMAKE_CXX_COMPILER=$(ENV)/bin/x86_64-conda-linux-gnu-g++ \
-	-DCMAKE_CXX_COMPILER_LAUNCHER=$(ENV)/bin/ccache
+CONFIGURE := $(BIN)/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(BIN)/ninja -DCMAKE_PREFIX_PATH=$(ENV) \
+	-DCMAKE_CXX_COMPILER_LAUNCHER=$(BIN)/ccache -DPT2OPT_TESTS=ON
+BUILD := $(BIN)/cmake --build build -j $(JOBS) --target
+CXX_FILES := $(wildcard cli/* include/* lib/*/* passes/* test/unit/* test/fuzz/*.cpp test/fuzz/*.h examples/*/*.cpp)
+CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
-.PHONY: all
+.PHONY: all demo test lint format docs goldens install package clean
+.PHONY: conformance test-operators test-random test-versions test-large test-install test-ecosystem
+.PHONY: test-sanitized fuzz bench bench-scaling
+
 all: build/build.ninja
-	$(ENV)/bin/cmake --build build -j $(JOBS) --target pt2opt pt2opt_layers
+	$(BUILD) pt2opt pt2opt_layers
 
 $(ENV)/.ready: environment.yml
 	python3 scripts/create_env.py $(ENV)
 	touch $@
 
 build/build.ninja: $(ENV)/.ready
-	$(CONFIGURE) -B build -DPT2OPT_WERROR=ON
+	$(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(BIN)/x86_64-conda-linux-gnu-g++ -DPT2OPT_WERROR=ON
 	touch $@
+
+build/demo/model.pt2: examples/export_model.py | $(ENV)/.ready
+	mkdir -p $(@D)
+	$(PYTHON) -W ignore $< $@
+
+demo: all build/demo/model.pt2
+	$(TOOL) rewrite build/demo/model.pt2 -o build/demo/out.pt2 --check --report build/demo/report.html
+
+test: build/build.ninja
+	$(BUILD) all
+	$(BIN)/ctest --test-dir build --output-on-failure
+	$(PYTHON) -m pytest -n $(JOBS)
+
+lint: build/build.ninja
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy -p build --quiet \
+		--extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument
+
+format: $(ENV)/.ready
+	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format --quiet .
+
+docs: all
+	$(TOOL) passes --markdown > docs/passes.md
+
+goldens: all
+	UPDATE_GOLDENS=1 $(PYTHON) -m pytest test/tool/test_goldens.py
+
+install: all
+	$(BIN)/cmake --install build --prefix $(abspath $(PREFIX))
+
+package: all
+	$(BIN)/cpack --config build/CPackConfig.cmake -B dist
+
+clean:
+	rm -rf build build-sanitized dist
+
+conformance: all
+	$(CONFORM) test/conformance/cases_rules.py test/conformance/cases_models.py --consumers $(FLAGS)
+
+test-operators: all
+	$(CONFORM) test/conformance/cases_operators.py $(FLAGS)
+
+SEEDS ?= 0 1999
+test-random: all
+	$(PYTHON) test/random_programs.py $(SEEDS)
+
+$(DEPS)/torch-%/bin/python:
+	python3 scripts/create_env.py $(DEPS)/torch-$* 'pytorch=$*.*=cpu*' python=3.12
+
+test-versions: all $(foreach version,2.5 2.7 2.8 2.9 2.13,$(DEPS)/torch-$(version)/bin/python)
+	$(PYTHON) -m pytest test/slow/test_versions.py
+
+test-large: all
+	$(PYTHON) -m pytest test/slow/test_large.py
+
+test-install: all
+	$(PYTHON) -m pytest test/slow/test_install.py
+
+# On top of the main environment, so that both use the same PyTorch.
+$(DEPS)/ecosystem/.ready: $(ENV)/.ready
+	$(PYTHON) -m venv --system-site-packages $(@D)
+	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*' 'timm==1.0.*'
+	touch $@
+
+test-ecosystem: all $(DEPS)/ecosystem/.ready
+	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py $(FLAGS)
+
+$(DEPS)/clang/bin/clang++:
+	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1 libstdcxx-devel_linux-64=15.3
+
+build-sanitized/build.ninja: $(ENV)/.ready | $(DEPS)/clang/bin/clang++
+	$(CONFIGURE) -B $(@D) -DCMAKE_CXX_COMPILER=$(DEPS)/clang/bin/clang++ -DPT2OPT_FUZZERS=ON -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_CXX_FLAGS='-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+
+# LibTorch frees nothing that it registers.
+test-sanitized: build-sanitized/build.ninja
+	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target unit_tests
+	ASAN_OPTIONS=detect_leaks=0 build-sanitized/bin/unit_tests
+
+SECONDS ?= 600
+fuzz: build-sanitized/build.ninja
+	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target fuzz
+	$(PYTHON) test/fuzz/run.py build-sanitized $(SECONDS)
+
+WORKLOADS ?= build/workloads
+bench: all
+	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS)
+	$(PYTHON) bench/compare.py $(TOOL) $(WORKLOADS) $(FLAGS)
+
+bench-scaling: all
+	$(PYTHON) bench/scaling.py $(TOOL) $(WORKLOADS)

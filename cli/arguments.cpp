@@ -15,66 +15,122 @@ namespace pt2opt::cli {
 namespace {
 
 /// Takes one value each time that it is given, so that it swallows no positional argument.
-CLI::Option* addRepeatable(CLI::App& command, const std::string& name, std::vector<std::string>& values, const std::string& type, const std::string& help) {
-  return command.add_option(name, values, help + " (repeatable)")->type_name(type)->expected(1)->allow_extra_args(false)->take_all();
+CLI::Option* addRepeatable(CLI::App& command, const std::string& name,
+                           std::vector<std::string>& values, const std::string& type,
+                           const std::string& help) {
+  return command.add_option(name, values, help + " (repeatable)")
+      ->type_name(type)
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->take_all();
 }
 
 void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::string>& names) {
   flags.paths.resize(names.size());
-  for (size_t i = 0; i < names.size(); ++i) command.add_option(names[i], flags.paths[i], "A .pt2 archive or a JSON program")->required()->type_name("");
-  addRepeatable(command, "--weights", flags.weights, "F", "The safetensors file or index of a JSON input; by default the one beside it");
-  addRepeatable(command, "--tie", flags.ties, "A=B", "Two FQNs are one tensor, and the weights may hold either");
-  command.add_option("--program", flags.program, "One of several programs in an archive")->type_name("NAME");
+  for (size_t i = 0; i < names.size(); ++i)
+    command.add_option(names[i], flags.paths[i], "A .pt2 archive or a JSON program")
+        ->required()
+        ->type_name("");
+  addRepeatable(command, "--weights", flags.weights, "F",
+                "The safetensors file or index of a JSON input; by default the one beside it");
+  addRepeatable(command, "--tie", flags.ties, "A=B",
+                "Two FQNs are one tensor, and the weights may hold either");
+  command.add_option("--program", flags.program, "One of several programs in an archive")
+      ->type_name("NAME");
 }
 
 std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags) {
   const CLI::Range notNegative(0.0, std::numeric_limits<double>::max(), "");
-  return {addRepeatable(command, "--inputs", flags.inputs, "F", "A safetensors or torch.save file of inputs, or a folder of them"),
-          command.add_option("--rtol", flags.rtol, "Relative tolerance")->type_name("X")->check(notNegative.description("")),
-          command.add_option("--atol", flags.atol, "Absolute tolerance")->type_name("X")->check(notNegative.description(""))};
+  return {addRepeatable(command, "--inputs", flags.inputs, "F",
+                        "A safetensors or torch.save file of inputs, or a folder of them"),
+          command.add_option("--rtol", flags.rtol, "Relative tolerance")
+              ->type_name("X")
+              ->check(notNegative.description("")),
+          command.add_option("--atol", flags.atol, "Absolute tolerance")
+              ->type_name("X")
+              ->check(notNegative.description(""))};
 }
 
 void addThreads(CLI::App& command, int& threads) {
   constexpr int kMostThreads = 1024;
-  command.add_option("--threads", threads, "Threads for LibTorch's kernels; by default one per core")->type_name("N")->check(CLI::Range(1, kMostThreads).description(""));
+  command
+      .add_option("--threads", threads, "The most threads to compute on; by default one per core")
+      ->type_name("N")
+      ->check(CLI::Range(1, kMostThreads).description(""));
 }
 
 void define(CLI::App& command, RewriteFlags& flags) {
   addSource(command, flags.source, {"IN"});
-  command.add_option("-o,--output", flags.output, "The .pt2 or .json file to write")->type_name("OUT");
-  command.add_option("--weights-out", flags.weightsOut, "The safetensors file of a JSON output; by default the one beside it")->type_name("F");
-  CLI::Option* pipeline = command.add_option("-p,--passes", flags.pipeline, "name[:key=value]... joined by commas; see `pt2opt passes`")->type_name("PIPELINE")->capture_default_str();
-  command.add_option("--pipeline-file", flags.pipelineFile, "The pipeline, as a JSON file")->type_name("F")->excludes(pipeline);
-  command.add_option("--max-growth", flags.maxGrowth, "How much stored bytes may grow, such as 64MiB; by default 1 MiB or 1%, whichever is more")->type_name("SIZE");
-  command.add_option("--freeze", flags.freeze, "Which stored tensors count as constant")->type_name("")->transform(CLI::IsMember({"all", "buffers", "constants"}, CLI::ignore_case))->capture_default_str();
-  addRepeatable(command, "--skip", flags.skip, "GLOB", "Protect calls by name, operator or module, and tensors by FQN");
+  command.add_option("-o,--output", flags.output, "The .pt2 or .json file to write")
+      ->type_name("OUT");
+  command
+      .add_option("--weights-out", flags.weightsOut,
+                  "The safetensors file of a JSON output; by default the one beside it")
+      ->type_name("F");
+  CLI::Option* pipeline =
+      command
+          .add_option("-p,--passes", flags.pipeline,
+                      "name[:key=value]... joined by commas; see `pt2opt passes`")
+          ->type_name("PIPELINE")
+          ->capture_default_str();
+  command.add_option("--pipeline-file", flags.pipelineFile, "The pipeline, as a JSON file")
+      ->type_name("F")
+      ->excludes(pipeline);
+  command
+      .add_option("--max-growth", flags.maxGrowth,
+                  "How much stored bytes may grow, such as 64MiB; by default 1 MiB or 1%, "
+                  "whichever is more")
+      ->type_name("SIZE");
+  command.add_option("--freeze", flags.freeze, "Which stored tensors count as constant")
+      ->type_name("")
+      ->transform(CLI::IsMember({"all", "buffers", "constants"}, CLI::ignore_case))
+      ->capture_default_str();
+  addRepeatable(command, "--skip", flags.skip, "GLOB",
+                "Protect calls by name, operator or module, and tensors by FQN");
   command.add_flag("--upgrade", flags.upgrade, "Write today's layout, not that of the input");
-  CLI::Option* check = command.add_flag("--check", flags.check, "Run both programs first, and write nothing if they differ");
+  CLI::Option* check = command.add_flag(
+      "--check", flags.check, "Run both programs first, and write nothing if they differ");
   for (CLI::Option* option : addComparison(command, flags.comparison)) option->needs(check);
   command.add_flag("--dry-run", flags.dryRun, "Write no program");
   command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the passes change anything");
-  addRepeatable(command, "--report", flags.reports, "F", "Write every decision to a .json or .html file");
-  addRepeatable(command, "--print-after", flags.printAfter, "PASS|all", "Print the program to stderr after a pass");
+  addRepeatable(command, "--report", flags.reports, "F",
+                "Write every decision to a .json or .html file");
+  addRepeatable(command, "--print-after", flags.printAfter, "PASS|all",
+                "Print the program to stderr after a pass");
   command.add_flag("--timing", flags.timing, "Print the time and effect of each pass");
   addThreads(command, flags.threads);
-  command.footer("Examples:\n"
-                 "  pt2opt rewrite model.pt2 -o out.pt2 --check\n"
-                 "  pt2opt rewrite model.json --weights model.safetensors -o out.json -p lift,duplicate,fuse-const-args\n"
-                 "  pt2opt rewrite model.pt2 --dry-run -p trace:stats=stats.json");
+  command.footer(
+      "Examples:\n"
+      "  pt2opt rewrite model.pt2 -o out.pt2 --check\n"
+      "  pt2opt rewrite model.json --weights model.safetensors -o out.json -p "
+      "lift,duplicate,fuse-const-args\n"
+      "  pt2opt rewrite model.pt2 --dry-run -p trace:stats=stats.json");
 }
 
 void define(CLI::App& command, InspectFlags& flags) {
   addSource(command, flags.source, {"IN"});
   CLI::Option* json = command.add_flag("--json", flags.json, "Print everything, as JSON");
-  CLI::Option* graph = command.add_flag("--graph", flags.graph, "Print the program, with types")->excludes(json);
-  command.add_flag("--dot", flags.dot, "Draw the program for Graphviz, grouped by module")->excludes(json)->excludes(graph);
-  CLI::Option* node = addRepeatable(command, "--node", flags.nodes, "GLOB", "Only the calls around these, with their source lines")->excludes(json);
-  command.add_option("--depth", flags.depth, "How many edges away from --node to go")->type_name("N")->check(CLI::Range(0, INT_MAX).description(""))->needs(node)->capture_default_str();
-  addRepeatable(command, "--fail-on-op", flags.failOnOp, "GLOB", "Exit with 1 if the program calls such an operator");
-  command.footer("Examples:\n"
-                 "  pt2opt inspect model.pt2\n"
-                 "  pt2opt inspect model.pt2 --node 'aten.*softmax*' --depth 2 --dot | dot -Tsvg > softmax.svg\n"
-                 "  pt2opt inspect model.pt2 -q --fail-on-op aten.nonzero");
+  CLI::Option* graph =
+      command.add_flag("--graph", flags.graph, "Print the program, with types")->excludes(json);
+  command.add_flag("--dot", flags.dot, "Draw the program for Graphviz, grouped by module")
+      ->excludes(json)
+      ->excludes(graph);
+  CLI::Option* node = addRepeatable(command, "--node", flags.nodes, "GLOB",
+                                    "Only the calls around these, with their source lines")
+                          ->excludes(json);
+  command.add_option("--depth", flags.depth, "How many edges away from --node to go")
+      ->type_name("N")
+      ->check(CLI::Range(0, INT_MAX).description(""))
+      ->needs(node)
+      ->capture_default_str();
+  addRepeatable(command, "--fail-on-op", flags.failOnOp, "GLOB",
+                "Exit with 1 if the program calls such an operator");
+  command.footer(
+      "Examples:\n"
+      "  pt2opt inspect model.pt2\n"
+      "  pt2opt inspect model.pt2 --node 'aten.*softmax*' --depth 2 --dot | dot -Tsvg > "
+      "softmax.svg\n"
+      "  pt2opt inspect model.pt2 -q --fail-on-op aten.nonzero");
 }
 
 void define(CLI::App& command, VerifyFlags& flags) {
@@ -82,7 +138,9 @@ void define(CLI::App& command, VerifyFlags& flags) {
   addComparison(command, flags.comparison);
   command.add_flag("--json", flags.json, "Print the result as JSON");
   addThreads(command, flags.threads);
-  command.footer("Examples:\n  pt2opt verify model.pt2 out.pt2\n  pt2opt verify model.pt2 out.pt2 --inputs batches/ --rtol 1e-4 --atol 1e-5");
+  command.footer(
+      "Examples:\n  pt2opt verify model.pt2 out.pt2\n  pt2opt verify model.pt2 out.pt2 --inputs "
+      "batches/ --rtol 1e-4 --atol 1e-5");
 }
 
 void define(CLI::App& command, DiffFlags& flags) {
@@ -106,7 +164,9 @@ std::string hintFor(const CLI::App& app) {
   for (const CLI::App* other : command.get_subcommands({})) known.push_back(other->get_name());
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
   for (const std::string& word : app.remaining(true)) {
-    if (const std::vector<std::string> near = nearest(word.substr(0, word.find('=')), known, 1); !near.empty()) return "did you mean '" + near.front() + "'?";
+    if (const std::vector<std::string> near = nearest(word.substr(0, word.find('=')), known, 1);
+        !near.empty())
+      return "did you mean '" + near.front() + "'?";
   }
   return fmt::format("see `pt2opt {}--help`", hasCommand ? command.get_name() + " " : "");
 }
@@ -114,14 +174,19 @@ std::string hintFor(const CLI::App& app) {
 }  // namespace
 
 Exit dispatch(int argc, char** argv) {
-  CLI::App app("Rewrites torch.export programs, without Python and without changing what they do.", "pt2opt");
+  CLI::App app("Rewrites torch.export programs, without Python and without changing what they do.",
+               "pt2opt");
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  app.set_version_flag("--version", fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {})", version(), libTorchVersion(),
-                                                schema::kMajor, schema::kMinor, kJsonFormVersion));
-  app.footer("Examples:\n  pt2opt rewrite model.pt2 -o out.pt2\n  pt2opt inspect out.pt2\n  pt2opt verify model.pt2 out.pt2\n\n"
-             "Exit status: 0 done, 1 a check failed or a difference was found, 2 wrong usage,\n"
-             "3 input that is damaged, unsupported or cannot be run, 4 an I/O or internal error.");
+  app.set_version_flag(
+      "--version",
+      fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {})", version(),
+                  libTorchVersion(), schema::kMajor, schema::kMinor, kJsonFormVersion));
+  app.footer(
+      "Examples:\n  pt2opt rewrite model.pt2 -o out.pt2\n  pt2opt inspect out.pt2\n  pt2opt verify "
+      "model.pt2 out.pt2\n\n"
+      "Exit status: 0 done, 1 a check failed or a difference was found, 2 wrong usage,\n"
+      "3 input that is damaged, unsupported or cannot be run, 4 an I/O or internal error.");
   bool quiet = false;
   bool verbose = false;
   const auto addVerbosity = [&](CLI::App& command) {
@@ -130,7 +195,8 @@ Exit dispatch(int argc, char** argv) {
   };
   addVerbosity(app);
   std::function<Exit()> chosen;
-  const auto add = [&]<class Flags>(const std::string& name, const std::string& help, Exit (*run)(const Flags&)) {
+  const auto add = [&]<class Flags>(const std::string& name, const std::string& help,
+                                    Exit (*run)(const Flags&)) {
     const auto flags = std::make_shared<Flags>();
     CLI::App& command = *app.add_subcommand(name, help);
     define(command, *flags);

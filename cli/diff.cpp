@@ -11,7 +11,8 @@ Exit diff(const DiffFlags& flags) {
   std::vector<Package> packages = flags.source.load();
   const auto [a, b] = flags.source.pair(packages);
   const Diff found(*a, *b);
-  terminal::print(flags.json ? diffJson(found) : toText(found, terminal::isVerbose() ? SIZE_MAX : kMostListed));
+  terminal::print(flags.json ? diffJson(found)
+                             : toText(found, terminal::isVerbose() ? SIZE_MAX : kMostListed));
   return found.isEmpty() ? Exit::Done : Exit::Differs;
 }
 

@@ -29,14 +29,17 @@ std::string describe(const Package& package, const Program& program, const Inspe
 }
 
 /// Says whether the program calls a forbidden operator, and where.
-bool reportForbidden(const std::string& path, const Program& program, const std::vector<std::string>& globs) {
+bool reportForbidden(const std::string& path, const Program& program,
+                     const std::vector<std::string>& globs) {
   std::map<std::string, std::vector<const Node*>> callers;
   forEachNode(program.graph(), [&](const Node& node) {
     if (matchesOperator(globs, node)) callers[node.op()].push_back(&node);
   });
   for (const auto& [op, nodes] : callers) {
     const std::string source = nodes.front()->metadata.sourceLine();
-    terminal::fail(fmt::format("{}: {} of {}, the first is '{}'", path, counted(nodes.size(), "call"), op, nodes.front()->name()), source.empty() ? "" : "at " + source);
+    terminal::fail(fmt::format("{}: {} of {}, the first is '{}'", path,
+                               counted(nodes.size(), "call"), op, nodes.front()->name()),
+                   source.empty() ? "" : "at " + source);
   }
   return !callers.empty();
 }
@@ -47,11 +50,13 @@ Exit inspect(const InspectFlags& flags) {
   Package package = std::move(flags.source.load().front());
   const bool isPicked = !flags.source.program.empty();
   const bool hasModel = std::ranges::count(package.programs, "model", &Program::name) > 0;
-  const Program& shown = isPicked || hasModel ? package.select(flags.source.program) : package.programs.front();
+  const Program& shown =
+      isPicked || hasModel ? package.select(flags.source.program) : package.programs.front();
   terminal::print(describe(package, shown, flags));
   bool isForbidden = false;
   for (const Program& program : package.programs) {
-    if (!isPicked || &program == &shown) isForbidden |= reportForbidden(package.paths.front(), program, flags.failOnOp);
+    if (!isPicked || &program == &shown)
+      isForbidden |= reportForbidden(package.paths.front(), program, flags.failOnOp);
   }
   return isForbidden ? Exit::Differs : Exit::Done;
 }

@@ -32,7 +32,8 @@ void handleSignals() {
     });
   }
   handle(SIGBUS, [](int) {
-    constexpr std::string_view kMessage = "pt2opt: error: an input file shrank or failed while it was being read\n";
+    constexpr std::string_view kMessage =
+        "pt2opt: error: an input file shrank or failed while it was being read\n";
     OutputFile::discardAll();
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
     _exit(static_cast<int>(Exit::Io));
@@ -44,7 +45,9 @@ Exit runGuarded(int argc, char** argv) {
     return dispatch(argc, argv);
   } catch (const Error& error) {
     terminal::fail(error.what(), error.hint());
-    return error.kind() == ErrorKind::Usage ? Exit::Usage : error.kind() == ErrorKind::Input ? Exit::Input : Exit::Io;
+    return error.kind() == ErrorKind::Usage   ? Exit::Usage
+           : error.kind() == ErrorKind::Input ? Exit::Input
+                                              : Exit::Io;
   } catch (const std::bad_alloc&) {
     terminal::fail("out of memory");
   } catch (const std::exception& error) {

@@ -19,7 +19,10 @@ Exit listPasses(const PassesFlags& flags) {
   } else {
     all.refuse(flags.name);
   }
-  const auto describe = flags.json ? passesJson : flags.markdown ? passManual : flags.name.empty() ? passList : passHelp;
+  const auto describe = flags.json           ? passesJson
+                        : flags.markdown     ? passManual
+                        : flags.name.empty() ? passList
+                                             : passHelp;
   terminal::print(describe(shown));
   return Exit::Done;
 }

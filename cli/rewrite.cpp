@@ -15,27 +15,34 @@
 #include "support/output_file.h"
 #include "support/sizes.h"
 #include "support/text.h"
+#include "support/threads.h"
 
 namespace pt2opt::cli {
 namespace {
 
 Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
   if (flags.pipelineFile.empty()) return {table, flags.pipeline};
-  return within(flags.pipelineFile, [&] { return parsePipelineFile(table, JsonDocument::text(*File::open(flags.pipelineFile))); });
+  return within(flags.pipelineFile, [&] {
+    return parsePipelineFile(table, JsonDocument::text(*File::open(flags.pipelineFile)));
+  });
 }
 
 bool isHtml(const std::string& report) {
   const std::string name = lowercase(report);
-  if (name.ends_with(".html") || name.ends_with(".htm") || name.ends_with(".json")) return !name.ends_with(".json");
-  throw usageError(report + ": its extension does not say which report to write", "end it in .json or .html");
+  if (name.ends_with(".html") || name.ends_with(".htm") || name.ends_with(".json"))
+    return !name.ends_with(".json");
+  throw usageError(report + ": its extension does not say which report to write",
+                   "end it in .json or .html");
 }
 
 /// For a program that a pass has made round differently.
 Tolerance roundingTolerance(const Program& program) {
   bool isNarrow = false;
   forEachNode(program.graph(), [&](const Node& node) {
-    const TensorType* type = node.results().empty() ? nullptr : node.results().front()->tensorType();
-    isNarrow |= type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
+    const TensorType* type =
+        node.results().empty() ? nullptr : node.results().front()->tensorType();
+    isNarrow |=
+        type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
   });
   return isNarrow ? Tolerance{2e-2, 2e-2} : Tolerance{1e-4, 1e-4};
 }
@@ -49,36 +56,50 @@ void addTo(Census& total, const Program& program) {
 /// One run of the command. No file appears until all of them are written.
 class Rewrite final : public Listener {
  public:
-  explicit Rewrite(const RewriteFlags& flags) : flags_(flags), table_(builtinPasses()), pipeline_(pipelineOf(flags, table_)) {
-    if (flags.output.empty() && !flags.dryRun) throw usageError("there is no output", "name one with -o, or pass --dry-run");
+  explicit Rewrite(const RewriteFlags& flags)
+      : flags_(flags), table_(builtinPasses()), pipeline_(pipelineOf(flags, table_)) {
+    if (flags.output.empty() && !flags.dryRun)
+      throw usageError("there is no output", "name one with -o, or pass --dry-run");
     for (const std::string& name : flags.printAfter) {
       if (lowercase(name) != "all" && table_.findPass(name) == nullptr) table_.refuse(name);
     }
-    settings_.protection = {flags.freeze == "all" ? Freeze::All : flags.freeze == "buffers" ? Freeze::Buffers : Freeze::Constants, flags.skip};
-    if (!flags.maxGrowth.empty()) settings_.maxGrowth = within("--max-growth", [&] { return parseSize(flags.maxGrowth); });
+    settings_.protection = {flags.freeze == "all"       ? Freeze::All
+                            : flags.freeze == "buffers" ? Freeze::Buffers
+                                                        : Freeze::Constants,
+                            flags.skip};
+    if (!flags.maxGrowth.empty())
+      settings_.maxGrowth = within("--max-growth", [&] { return parseSize(flags.maxGrowth); });
     settings_.liftsAtEnd = !flags.output.empty() && Destination::isArchive(flags.output);
     settings_.listener = this;
   }
 
   Exit run() {
-    if (flags_.check || !pipeline_.groups().empty()) preloadLibTorch(flags_.threads);
+    setThreadLimit(flags_.threads);
+    const bool isLoading = (flags_.check || !pipeline_.groups().empty()) && preloadLibTorch();
     package_ = std::move(flags_.source.load().front());
     openOutputs();
     if (flags_.upgrade) within(input(), [&] { upgrade(package_); });
     const std::vector<Program*> programs = choosePrograms();
     std::optional<Package> original;
     if (flags_.check) original = std::move(flags_.source.load(false).front());
+    if (destination_ && isLoading)
+      destination_->copyAhead(package_, [] { return preloadLibTorch(); });
 
     for (Program* program : programs) {
       warnOfIdleSkips(*program);
       if (!flags_.reports.empty()) addTo(report_.censusBefore, *program);
-      report_.logs.push_back(within(input(), [&] { return pt2opt::run(pipeline_, *program, settings_); }));
+      report_.logs.push_back(
+          within(input(), [&] { return pt2opt::run(pipeline_, *program, settings_); }));
       if (!flags_.reports.empty()) addTo(report_.censusAfter, *program);
       if (original && !check(original->select(program->name), *program)) return Exit::Differs;
     }
     const bool changed = std::ranges::any_of(report_.logs, &Log::changed);
-    const auto isCompiled = [](const auto& file) { return file.first.starts_with("data/aotinductor/"); };
-    if (std::ranges::any_of(package_.files, isCompiled)) terminal::warn(input() + ": its compiled AOTInductor copies are passed on as they are, not rewritten");
+    const auto isCompiled = [](const auto& file) {
+      return file.first.starts_with("data/aotinductor/");
+    };
+    if (std::ranges::any_of(package_.files, isCompiled))
+      terminal::warn(input() +
+                     ": its compiled AOTInductor copies are passed on as they are, not rewritten");
     write();
     summarize();
     return flags_.exitCode && changed ? Exit::Differs : Exit::Done;
@@ -117,18 +138,27 @@ class Rewrite final : public Listener {
   void warnOfIdleSkips(const Program& program) const {
     for (const std::string& glob : flags_.skip) {
       const std::vector<std::string> globs = {glob};
-      bool matches = std::ranges::any_of(program.graph().inputs(), [&](const auto& input) { return matchesInput(globs, *input); });
-      forEachNode(program.graph(), [&](const Node& node) { matches = matches || matchesNode(globs, node); });
-      if (!matches) terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
+      bool matches = std::ranges::any_of(
+          program.graph().inputs(), [&](const auto& input) { return matchesInput(globs, *input); });
+      forEachNode(program.graph(),
+                  [&](const Node& node) { matches = matches || matchesNode(globs, node); });
+      if (!matches)
+        terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
     }
   }
 
   bool check(const Program& original, const Program& rewritten) const {
-    const Tolerance tolerance = report_.logs.back().changedRounding ? roundingTolerance(original) : Tolerance();
-    const Comparison comparison = within("--check", [&] { return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison, tolerance); });
+    const Tolerance tolerance =
+        report_.logs.back().changedRounding ? roundingTolerance(original) : Tolerance();
+    const Comparison comparison = within("--check", [&] {
+      return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison,
+                     tolerance);
+    });
     if (comparison.isEqual()) {
-      for (const std::string& skipped : comparison.skipped) terminal::warn("--check skipped " + skipped);
-      terminal::inform(terminal::isVerbose() ? toText(comparison) : "check: " + verdictOf(comparison) + "\n");
+      for (const std::string& skipped : comparison.skipped)
+        terminal::warn("--check skipped " + skipped);
+      terminal::inform(terminal::isVerbose() ? toText(comparison)
+                                             : "check: " + verdictOf(comparison) + "\n");
       return true;
     }
     terminal::inform(toText(comparison), true);
@@ -149,11 +179,14 @@ class Rewrite final : public Listener {
   }
 
   void summarize() const {
-    for (const Remark* remark : terminal::isVerbose() ? report_.remarks() : std::vector<const Remark*>()) {
+    for (const Remark* remark :
+         terminal::isVerbose() ? report_.remarks() : std::vector<const Remark*>()) {
       const ReasonText& reason = describe(remark->reason);
       if (remark->reason == Reason::None) continue;
-      terminal::debug(fmt::format("{} kept '{}' ({}): {}{}{}", remark->pass, remark->node, reason.code, reason.meaning,
-                                  remark->detail.empty() ? "" : ": " + remark->detail, reason.remedy.empty() ? "" : fmt::format("; to change it: {}", reason.remedy)));
+      terminal::debug(fmt::format(
+          "{} kept '{}' ({}): {}{}{}", remark->pass, remark->node, reason.code, reason.meaning,
+          remark->detail.empty() ? "" : ": " + remark->detail,
+          reason.remedy.empty() ? "" : fmt::format("; to change it: {}", reason.remedy)));
     }
     if (flags_.timing) terminal::inform(timingText(report_), true);
     terminal::inform(toText(report_));
@@ -161,22 +194,32 @@ class Rewrite final : public Listener {
 
   void warn(const std::string& message) override { terminal::warn(message); }
   void show(const std::string& text) override { terminal::print(text); }
-  void progress(std::string_view task, size_t done, size_t total) override { terminal::progress(task, done, total); }
+  void progress(std::string_view task, size_t done, size_t total) override {
+    terminal::progress(task, done, total);
+  }
 
   void afterPass(const Pass& pass, const Program& program, bool changed) override {
-    const auto names = [&](const std::string& name) { return isOneOf(canonicalName(name), {"all", pass.name}); };
+    const auto names = [&](const std::string& name) {
+      return isOneOf(canonicalName(name), {"all", pass.name});
+    };
     // A pass that a pipeline repeats to no effect is printed once.
-    if (std::ranges::none_of(flags_.printAfter, names) || (!printed_.emplace(&program, &pass).second && !changed)) return;
-    terminal::inform(fmt::format("# after {}{}\n{}\n", pass.name, changed ? "" : " (no change)", print(program)), true);
+    if (std::ranges::none_of(flags_.printAfter, names) ||
+        (!printed_.emplace(&program, &pass).second && !changed))
+      return;
+    terminal::inform(
+        fmt::format("# after {}{}\n{}\n", pass.name, changed ? "" : " (no change)", print(program)),
+        true);
   }
 
   void willWrite(const std::string& path) override {
     const auto isThis = [&](const std::string& other) { return isSameFile(path, other); };
-    if (std::ranges::any_of(package_.paths, isThis) || (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
+    if (std::ranges::any_of(package_.paths, isThis) ||
+        (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
       throw usageError(path + ": is an input, and would be overwritten");
     }
     if (std::ranges::any_of(claimed_, isThis)) {
-      throw usageError(path + ": would be written twice", package_.programs.size() > 1 ? "choose one program with --program" : "");
+      throw usageError(path + ": would be written twice",
+                       package_.programs.size() > 1 ? "choose one program with --program" : "");
     }
     claimed_.push_back(path);
   }

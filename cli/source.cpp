@@ -11,7 +11,8 @@ namespace {
 /// A pipe cannot be looked into without using it up, so there it is the flags that tell.
 bool mayBeJson(const std::string& path) {
   std::error_code ignored;
-  return !std::filesystem::is_regular_file(path, ignored) || !startOf(*File::open(path)).starts_with("PK");
+  return !std::filesystem::is_regular_file(path, ignored) ||
+         !startOf(*File::open(path)).starts_with("PK");
 }
 
 }  // namespace
@@ -20,7 +21,8 @@ std::vector<Package> SourceFlags::load(bool showsWarnings) const {
   LoadOptions given;
   for (const std::string& tie : ties) {
     const size_t equals = tie.find('=');
-    if (equals == std::string::npos || equals == 0 || equals + 1 == tie.size()) throw usageError("--tie " + tie + ": expected two FQNs, as in A=B");
+    if (equals == std::string::npos || equals == 0 || equals + 1 == tie.size())
+      throw usageError("--tie " + tie + ": expected two FQNs, as in A=B");
     given.ties.emplace_back(tie.substr(0, equals), tie.substr(equals + 1));
   }
   std::vector<Package> packages;
@@ -36,16 +38,20 @@ std::vector<Package> SourceFlags::load(bool showsWarnings) const {
     packages.push_back(pt2opt::load(path, options));
     if (showsWarnings) std::ranges::for_each(packages.back().warnings, terminal::warn);
   }
-  if (weights.size() > jsonCount) throw usageError("--weights is given more often than there are JSON inputs");
+  if (weights.size() > jsonCount)
+    throw usageError("--weights is given more often than there are JSON inputs");
   return packages;
 }
 
 std::pair<const Program*, const Program*> SourceFlags::pair(std::vector<Package>& packages) const {
   const auto isSeveral = [](const Package& package) { return package.programs.size() > 1; };
   const bool hasChoice = std::ranges::any_of(packages, isSeveral);
-  const auto pick = [&](Package& package) { return &package.select(hasChoice && !isSeveral(package) ? "" : program); };
+  const auto pick = [&](Package& package) {
+    return &package.select(hasChoice && !isSeveral(package) ? "" : program);
+  };
   const std::pair<const Program*, const Program*> picked = {pick(packages[0]), pick(packages[1])};
-  if (hasChoice && program.empty()) terminal::warn("comparing only the program 'model'; --program picks another");
+  if (hasChoice && program.empty())
+    terminal::warn("comparing only the program 'model'; --program picks another");
   return picked;
 }
 

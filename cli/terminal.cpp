@@ -20,7 +20,8 @@ bool isShowingProgress = false;
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
     const char* noColor = std::getenv("NO_COLOR");  // NOLINT(concurrency-mt-unsafe)
-    const auto mode = noColor != nullptr && *noColor != '\0' ? spdlog::color_mode::never : spdlog::color_mode::automatic;
+    const auto mode = noColor != nullptr && *noColor != '\0' ? spdlog::color_mode::never
+                                                             : spdlog::color_mode::automatic;
     spdlog::logger made("pt2opt", std::make_shared<spdlog::sinks::ansicolor_stderr_sink_mt>(mode));
     made.set_pattern("%n: %^%l%$: %v");
     return made;
@@ -28,7 +29,9 @@ spdlog::logger& logger() {
   return instance;
 }
 
-void writeToStderr(std::string_view text) { static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr)); }
+void writeToStderr(std::string_view text) {
+  static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
+}
 
 void clearProgress() {
   if (std::exchange(isShowingProgress, false)) writeToStderr("\r" + std::string(60, ' ') + "\r");
@@ -42,7 +45,9 @@ void log(spdlog::level::level_enum level, std::string_view message) {
 }  // namespace
 
 void setVerbosity(Verbosity verbosity) {
-  logger().set_level(verbosity == Verbosity::Quiet ? spdlog::level::err : verbosity == Verbosity::Verbose ? spdlog::level::debug : spdlog::level::info);
+  logger().set_level(verbosity == Verbosity::Quiet     ? spdlog::level::err
+                     : verbosity == Verbosity::Verbose ? spdlog::level::debug
+                                                       : spdlog::level::info);
 }
 
 bool isVerbose() { return logger().should_log(spdlog::level::debug); }
@@ -76,7 +81,8 @@ void progress(std::string_view task, size_t done, size_t total) {
   clearProgress();
   if (done >= total) return;
   constexpr size_t kWidth = 30;
-  writeToStderr(fmt::format("{} [{:<{}}] {}/{}", task, std::string(kWidth * done / total, '#'), kWidth, done, total));
+  writeToStderr(fmt::format("{} [{:<{}}] {}/{}", task, std::string(kWidth * done / total, '#'),
+                            kWidth, done, total));
   isShowingProgress = true;
 }
 

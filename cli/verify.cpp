@@ -1,21 +1,29 @@
 #include "cli/verify.h"
 
 #include "cli/terminal.h"
+#include "support/threads.h"
 
 namespace pt2opt::cli {
 
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags, Tolerance fallback) {
-  const Tolerance tolerance = flags.rtol || flags.atol ? Tolerance{flags.rtol.value_or(0), flags.atol.value_or(0)} : fallback;
+Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags,
+                   Tolerance fallback) {
+  const Tolerance tolerance = flags.rtol || flags.atol
+                                  ? Tolerance{flags.rtol.value_or(0), flags.atol.value_or(0)}
+                                  : fallback;
   const auto warn = [&](const std::string& message) { terminal::warn(a.label + ": " + message); };
-  const std::vector<Batch> batches = flags.inputs.empty() ? defaultBatches(a.program, libTorch(), true, warn) : batchesFrom(a.program, flags.inputs);
+  const std::vector<Batch> batches = flags.inputs.empty()
+                                         ? defaultBatches(a.program, libTorch(), true, warn)
+                                         : batchesFrom(a.program, flags.inputs);
   return compare(a, b, batches, tolerance, libTorch());
 }
 
 Exit verify(const VerifyFlags& flags) {
-  preloadLibTorch(flags.threads);
+  setThreadLimit(flags.threads);
+  preloadLibTorch();
   std::vector<Package> packages = flags.source.load();
   const auto [a, b] = flags.source.pair(packages);
-  const Comparison comparison = compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]}, flags.comparison);
+  const Comparison comparison =
+      compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]}, flags.comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));
   return comparison.isEqual() ? Exit::Done : Exit::Differs;
 }

@@ -7,6 +7,7 @@ namespace pt2opt::cli {
 
 /// Compares on the inputs that the flags name, or else on those that `a` suggests. The flags'
 /// tolerance, if any, takes the place of `fallback`.
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags, Tolerance fallback = {});
+Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags,
+                   Tolerance fallback = {});
 
 }  // namespace pt2opt::cli

@@ -1,18 +1,52 @@
-# Finds the libraries. Point CMAKE_PREFIX_PATH at them and at LibTorch.
+# Finds the libraries and LibTorch through CMAKE_PREFIX_PATH. With PT2OPT_FETCH, what is not there
+# is installed from conda-forge first.
+
+if(SKBUILD)
+  # pip hides the user's packages from a build by way of PYTHONPATH.
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -E ${PROJECT_SOURCE_DIR}/python/pt2opt/__init__.py
+    OUTPUT_VARIABLE users_libtorch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+# Not find_package(Torch): that wants CUDA's compiler for a CUDA build, and pt2opt needs only the
+# CPU libraries of any build.
+find_library(PT2OPT_TORCH_CPU torch_cpu HINTS ${users_libtorch})
+
+set(packages CLI11 fmt libdeflate miniz nlohmann_json simdjson spdlog)
+if(PT2OPT_FETCH)
+  set(fetched ${PROJECT_BINARY_DIR}/deps)
+  set(lacks_any OFF)
+  foreach(package ${packages})
+    find_path(PT2OPT_HAS_${package} NAMES ${package}Config.cmake ${package}-config.cmake
+      PATHS ${CMAKE_PREFIX_PATH} ENV CMAKE_PREFIX_PATH
+      PATH_SUFFIXES lib/cmake/${package} share/cmake/${package} NO_DEFAULT_PATH NO_CACHE)
+    if(NOT PT2OPT_HAS_${package})
+      set(lacks_any ON)
+    endif()
+  endforeach()
+  string(TOLOWER "${packages}" specs)
+  if(NOT PT2OPT_TORCH_CPU)
+    list(APPEND specs "libtorch=2.14.1=cpu_mkl*")
+  endif()
+  if((lacks_any OR NOT PT2OPT_TORCH_CPU) AND NOT EXISTS ${fetched}/.ready)
+    find_package(Python REQUIRED)
+    execute_process(
+      COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/scripts/create_env.py ${fetched} ${specs}
+      COMMAND_ERROR_IS_FATAL ANY)
+    file(TOUCH ${fetched}/.ready)
+  endif()
+  list(PREPEND CMAKE_PREFIX_PATH ${fetched})
+endif()
 
 find_package(Threads REQUIRED)
-foreach(package CLI11 fmt libdeflate miniz nlohmann_json simdjson spdlog)
+foreach(package ${packages})
   find_package(${package} CONFIG REQUIRED)
 endforeach()
-cmake_path(SET PT2OPT_LIBDIR NORMALIZE ${simdjson_DIR}/../..)
 if(TARGET libdeflate::libdeflate_shared)
   set(PT2OPT_LIBDEFLATE libdeflate::libdeflate_shared)
 else()
   set(PT2OPT_LIBDEFLATE libdeflate::libdeflate_static)
 endif()
 
-# Not find_package(Torch): that wants CUDA's compiler for a CUDA build, and pt2opt needs only the
-# CPU libraries of any build.
 find_library(PT2OPT_TORCH_CPU torch_cpu REQUIRED)
 get_filename_component(PT2OPT_TORCH_LIBDIR ${PT2OPT_TORCH_CPU} DIRECTORY)
 find_library(PT2OPT_C10 c10 HINTS ${PT2OPT_TORCH_LIBDIR} REQUIRED)

@@ -18,20 +18,27 @@ namespace {
 void run(Rewriter& rewriter, const Options& options) {
   const std::vector<std::string>& only = options.list("op");
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
-    if (!isConstructor(node) || (!only.empty() && !matchesOperator(only, node))) return std::nullopt;
+    if (!isConstructor(node) || (!only.empty() && !matchesOperator(only, node)))
+      return std::nullopt;
     return Reason::None;
   };
-  fold(rewriter, {.judge = judge, .nameFor = [](const Node& node) { return node.name() + "_pre_computed"; }, .kind = InputKind::Buffer});
+  fold(rewriter, {.judge = judge,
+                  .nameFor = [](const Node& node) { return node.name() + "_pre_computed"; },
+                  .kind = InputKind::Buffer});
 }
 
 }  // namespace
 
 Pass computeAot() {
-  return {"compute-aot", "Compute constructors with static arguments ahead of time",
-          "Evaluates `full`, `arange`, `eye`, `linspace`, `scalar_tensor`, `zeros`, `ones` and their kin, and "
-          "`*_like` and `new_*` of a tensor with a static shape. Each result becomes the persistent buffer "
+  return {"compute-aot",
+          "Compute constructors with static arguments ahead of time",
+          "Evaluates `full`, `arange`, `eye`, `linspace`, `scalar_tensor`, `zeros`, `ones` and "
+          "their kin, and "
+          "`*_like` and `new_*` of a tensor with a static shape. Each result becomes the "
+          "persistent buffer "
           "`{node}_pre_computed`.",
-          {{"op", OptionSpec::Type::List, "GLOB", "", "Only these operators, such as `aten.full`"}}, run};
+          {{"op", OptionSpec::Type::List, "GLOB", "", "Only these operators, such as `aten.full`"}},
+          run};
 }
 
 }  // namespace pt2opt::passes

@@ -18,20 +18,6 @@
 namespace pt2opt::passes {
 namespace {
 
-void appendKey(std::string& key, const Argument& argument) {
-  if (const Value* value = argument.value()) {
-    key.append("%").append(bytesOf(value->id()));
-  } else if (const auto* list = argument.as<List>()) {
-    key += '[';
-    for (const Argument& item : list->items) appendKey(key, item);
-    key += ']';
-  } else if (const auto* integer = argument.literal<int64_t>()) {
-    key.append("#").append(bytesOf(*integer));
-  } else {
-    key.append(toString(std::get<Literal>(argument.content))).append(",");
-  }
-}
-
 class Merger {
  public:
   explicit Merger(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
@@ -54,8 +40,11 @@ class Merger {
  private:
   bool isMergeable(const Node& node) const {
     const Effects& effects = analysis_.effects(node);
-    if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || !node.subgraphs().empty() || node.quantization) return false;
-    if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed.")) return false;
+    if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || node.hasSubgraphs() ||
+        node.quantization)
+      return false;
+    if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed."))
+      return false;
     // A view is the same view whatever is written to its base.
     bool isStable = true;
     node.forEachOperand([&](const Value& operand) {
@@ -66,12 +55,8 @@ class Merger {
   }
 
   std::string keyOf(const Node& node) const {
-    std::string key = node.target();
-    key.append(bytesOf(&node.graph()));
-    for (const NamedArgument& named : node.arguments()) {
-      key.append(named.name).append("=");
-      appendKey(key, named.argument);
-    }
+    std::string key = callKey(node, [](const Value& operand) { return operand.id(); });
+    key.append(bytesOf(node.graph().exit().id()));
     // No value may cross the edge of a module whose call signature is preserved.
     if (analysis_.hasPinnedValues()) key.append(node.metadata.get("nn_module_stack"));
     return key;
@@ -79,11 +64,13 @@ class Merger {
 
   bool canMerge(const Node& node, const Node& first) const {
     const bool isView = analysis_.effects(node).isView();
-    return std::ranges::equal(node.results(), first.results(), [&](const auto& result, const auto& earlier) {
-      // Two `item()` calls have symbols of their own, which later shapes mention.
-      return toString(result->type) == toString(earlier->type) && Rewriter::canForward(*result, *earlier) &&
-             (isView || analysis_.whyNotShareable(*result, *earlier) == Reason::None);
-    });
+    return std::ranges::equal(
+        node.results(), first.results(), [&](const auto& result, const auto& earlier) {
+          // Two `item()` calls have symbols of their own, which later shapes mention.
+          return toString(result->type) == toString(earlier->type) &&
+                 Rewriter::canForward(*result, *earlier) &&
+                 (isView || analysis_.whyNotShareable(*result, *earlier) == Reason::None);
+        });
   }
 
   Rewriter& rewriter_;
@@ -99,10 +86,13 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass cse() {
-  return {"cse", "Merge equal calls",
-          "Merges pure calls and checks that have the same operator and arguments, unless a result is written or both are "
+  return {"cse",
+          "Merge equal calls",
+          "Merges pure calls and checks that have the same operator and arguments, unless a result "
+          "is written or both are "
           "returned. Quantize and dequantize calls are never merged.",
-          {}, run};
+          {},
+          run};
 }
 
 }  // namespace pt2opt::passes

@@ -13,10 +13,13 @@
 namespace pt2opt::passes {
 
 Pass dce() {
-  return {"dce", "Remove unused calls and tensors",
-          "Removes calls whose results are unused and that have no effect, unused operands and results of subgraphs, and "
+  return {"dce",
+          "Remove unused calls and tensors",
+          "Removes calls whose results are unused and that have no effect, unused operands and "
+          "results of subgraphs, and "
           "stored tensors that nothing reads.",
-          {}, [](Rewriter& rewriter, const Options&) { rewriter.discardAllUnused(); }};
+          {},
+          [](Rewriter& rewriter, const Options&) { rewriter.discardAllUnused(); }};
 }
 
 }  // namespace pt2opt::passes

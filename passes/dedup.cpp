@@ -32,7 +32,8 @@ std::string sampleOf(const Tensor& tensor) {
 /// In storage order where that is dense, since all that are compared have the same strides.
 size_t hashOf(Tensor tensor) {
   if (tensor.geometry.isBroadcast()) return 0;
-  if (tensor.geometry.isDense()) tensor.geometry = {{tensor.geometry.numel()}, {1}, tensor.geometry.offset};
+  if (tensor.geometry.isDense())
+    tensor.geometry = {{tensor.geometry.numel()}, {1}, tensor.geometry.offset};
   uint32_t crc = 0;
   streamElements(tensor, [&](std::string_view piece) { crc = crc32Of(piece, crc); });
   return crc;
@@ -40,7 +41,8 @@ size_t hashOf(Tensor tensor) {
 
 /// Splits each group by `keyOf`, and drops those that are left with one member.
 template <class KeyOf>
-std::vector<Inputs> refine(const std::vector<Inputs>& groups, const Program& program, const KeyOf& keyOf) {
+std::vector<Inputs> refine(const std::vector<Inputs>& groups, const Program& program,
+                           const KeyOf& keyOf) {
   std::vector<Inputs> refined;
   for (const Inputs& group : groups) {
     std::map<decltype(keyOf(Tensor())), Inputs> byKey;
@@ -54,9 +56,12 @@ std::vector<Inputs> refine(const std::vector<Inputs>& groups, const Program& pro
 
 void merge(Rewriter& rewriter, const Inputs& equals) {
   Analysis& analysis = rewriter.analysis();
-  const auto tensorOf = [&](const Value* input) -> const Tensor& { return rewriter.program().storedFor(*input).tensor; };
+  const auto tensorOf = [&](const Value* input) -> const Tensor& {
+    return rewriter.program().storedFor(*input).tensor;
+  };
   // An inline constant can stand in for no other kind: a subgraph would have to be handed it.
-  Value* first = *std::ranges::min_element(equals, {}, [](const Value* input) { return input->is(InputKind::Inline); });
+  Value* first = *std::ranges::min_element(
+      equals, {}, [](const Value* input) { return input->is(InputKind::Inline); });
   for (Value* input : equals) {
     if (input == first || input->is(InputKind::Inline) != first->is(InputKind::Inline)) continue;
     if (!haveSameElements(tensorOf(input), tensorOf(first))) continue;
@@ -71,14 +76,18 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
   const Program& program = rewriter.program();
   std::vector<Inputs> groups(1);
   for (const auto& input : program.graph().inputs()) {
-    if (!input->isStored() || !input->isUsed() || rewriter.analysis().whyNotFrozen(*input) != Reason::None) continue;
+    if (!input->isStored() || !input->isUsed() ||
+        rewriter.analysis().whyNotFrozen(*input) != Reason::None)
+      continue;
     const Tensor& tensor = program.storedFor(*input).tensor;
     if (tensor.hasValues() && isKnown(tensor.dtype)) groups[0].push_back(input.get());
   }
   groups = refine(groups, program, [](const Tensor& tensor) {
     // Kernels choose by alignment and by `requires_grad`, and round accordingly.
-    const int64_t misalignment = tensor.geometry.offset * itemSize(tensor.dtype) % static_cast<int64_t>(kAlignment);
-    return std::tuple(tensor.dtype, tensor.geometry.sizes, tensor.geometry.strides, tensor.device, tensor.requiresGrad, misalignment);
+    const int64_t misalignment =
+        tensor.geometry.offset * itemSize(tensor.dtype) % static_cast<int64_t>(kAlignment);
+    return std::tuple(tensor.dtype, tensor.geometry.sizes, tensor.geometry.strides, tensor.device,
+                      tensor.requiresGrad, misalignment);
   });
   groups = refine(refine(groups, program, sampleOf), program, hashOf);
   for (const Inputs& equals : groups) merge(rewriter, equals);
@@ -87,8 +96,12 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass dedup() {
-  return {"dedup", "Merge equal stored tensors",
-          "Merges stored tensors of equal dtype, shape, strides and bytes, unless one is written or returned.", {}, run};
+  return {"dedup",
+          "Merge equal stored tensors",
+          "Merges stored tensors of equal dtype, shape, strides and bytes, unless one is written "
+          "or returned.",
+          {},
+          run};
 }
 
 }  // namespace pt2opt::passes

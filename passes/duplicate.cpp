@@ -17,7 +17,10 @@
 namespace pt2opt::passes {
 namespace {
 
-bool isCopyable(const Value& input) { return input.is(InputKind::Parameter) || input.is(InputKind::Buffer) || input.is(InputKind::Constant); }
+bool isCopyable(const Value& input) {
+  return input.is(InputKind::Parameter) || input.is(InputKind::Buffer) ||
+         input.is(InputKind::Constant);
+}
 
 void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
   const auto& inputs = rewriter.program().graph().inputs();
@@ -26,17 +29,21 @@ void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
     bool matches = false;
     for (const auto& input : inputs) {
       if (input->is(InputKind::User) && input->name == glob) {
-        throw usageError(fmt::format("'{}' is a user input", glob), "only parameters, buffers and constants can be copied");
+        throw usageError(fmt::format("'{}' is a user input", glob),
+                         "only parameters, buffers and constants can be copied");
       }
       if (!isCopyable(*input)) continue;
       names.insert(names.end(), {input->name, input->spec->fqn});
       if (!matchesInput({glob}, *input)) continue;
       matches = true;
       if (rewriter.analysis().facts(*input).isWritten) {
-        throw usageError(fmt::format("'{}' is written by the program, so its copies would drift apart", input->spec->fqn));
+        throw usageError(fmt::format(
+            "'{}' is written by the program, so its copies would drift apart", input->spec->fqn));
       }
     }
-    if (!matches) throw usageError(fmt::format("node={} matches no parameter, buffer or constant", glob), suggest(glob, names));
+    if (!matches)
+      throw usageError(fmt::format("node={} matches no parameter, buffer or constant", glob),
+                       suggest(glob, names));
   }
 }
 
@@ -59,11 +66,13 @@ void copyFor(Rewriter& rewriter, const Value& input, const std::vector<Use*>& us
   Tensor tensor = rewriter.program().storedFor(input).tensor;
   if (tensor.hasValues()) {
     const bool isSeen = rewriter.analysis().facts(input).isStorageSeen;
-    tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0) : tensor.isolated();
+    tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0)
+                    : tensor.isolated();
     rewriter.exempt(tensor.storage->size());
   }
   const std::string name = fmt::format("{}_copy_{}", input.name, number);
-  Value& copy = rewriter.store(*input.spec, name, std::move(tensor), rewriter.sourcesOf(input), name);
+  Value& copy =
+      rewriter.store(*input.spec, name, std::move(tensor), rewriter.sourcesOf(input), name);
   rewriter.analysis().share(input, copy);
   for (Use* use : uses) use->set(copy);
   rewriter.remark(copy, "copied", Reason::None, "for " + uses.front()->user()->name());
@@ -77,7 +86,9 @@ void run(Rewriter& rewriter, const Options& options) {
   const auto uses = usesByCall(rewriter);
   std::vector<const Value*> shared;
   for (const auto& input : rewriter.program().graph().inputs()) {
-    if (isCopyable(*input) && uses.get(*input).size() > 1 && !matchesInput(options.list("no-copy"), *input)) shared.push_back(input.get());
+    if (isCopyable(*input) && uses.get(*input).size() > 1 &&
+        !matchesInput(options.list("no-copy"), *input))
+      shared.push_back(input.get());
   }
   size_t unaffordable = 0;
   for (const Value* input : shared) {
@@ -88,8 +99,13 @@ void run(Rewriter& rewriter, const Options& options) {
       continue;
     }
     std::vector<std::vector<Use*>> others(uses.get(*input).begin() + 1, uses.get(*input).end());
-    std::erase_if(others, [&](const std::vector<Use*>& call) { return rewriter.protection().skips(*call.front()->user()); });
-    const int64_t each = !tensor.hasValues() ? 0 : rewriter.analysis().facts(*input).isStorageSeen ? tensor.storage->size() : tensor.extent().second - tensor.extent().first;
+    std::erase_if(others, [&](const std::vector<Use*>& call) {
+      return rewriter.protection().skips(*call.front()->user());
+    });
+    const int64_t each = !tensor.hasValues() ? 0
+                         : rewriter.analysis().facts(*input).isStorageSeen
+                             ? tensor.storage->size()
+                             : tensor.extent().second - tensor.extent().first;
     const int64_t cost = saturatingMultiply(each, std::ssize(others));
     if (cost > left) {
       rewriter.remark(*input, "kept", Reason::Growth, "its copies would pass max-total");
@@ -100,7 +116,9 @@ void run(Rewriter& rewriter, const Options& options) {
     for (size_t i = 0; i < others.size(); ++i) copyFor(rewriter, *input, others[i], i);
   }
   if (unaffordable > 0) {
-    rewriter.listener().warn(fmt::format("duplicate: left {} shared, as the copies would pass max-total={}", counted(unaffordable, "tensor"), options.text("max-total")));
+    rewriter.listener().warn(
+        fmt::format("duplicate: left {} shared, as the copies would pass max-total={}",
+                    counted(unaffordable, "tensor"), options.text("max-total")));
   }
 }
 
@@ -108,11 +126,16 @@ void run(Rewriter& rewriter, const Options& options) {
 
 Pass duplicate() {
   using enum OptionSpec::Type;
-  return {"duplicate", "Give each user of a shared tensor its own copy",
-          "The first user of a parameter, buffer or constant keeps it, and the others get `{input}_copy_0`, `_copy_1`, ... "
-          "of the same kind, each with its own FQN and storage. Copies do not count against `--max-growth`. dedup would "
+  return {"duplicate",
+          "Give each user of a shared tensor its own copy",
+          "The first user of a parameter, buffer or constant keeps it, and the others get "
+          "`{input}_copy_0`, `_copy_1`, ... "
+          "of the same kind, each with its own FQN and storage. Copies do not count against "
+          "`--max-growth`. dedup would "
           "undo this, so run it after `default`.",
-          {{"node", List, "GLOB", "", "Only these tensors, by input name or FQN, whatever their size. Naming a user input, a written tensor or nothing is an error"},
+          {{"node", List, "GLOB", "",
+            "Only these tensors, by input name or FQN, whatever their size. Naming a user input, a "
+            "written tensor or nothing is an error"},
            {"no-copy", List, "GLOB", "", "Never these tensors"},
            {"max-bytes", Size, "SIZE", "1MiB", "Without `node`, only tensors up to this size"},
            {"max-total", Size, "SIZE", "64MiB", "The most that all copies may take"}},

@@ -18,7 +18,9 @@
 namespace pt2opt::passes {
 namespace {
 
-bool hasOneUse(const Value& value) { return value.isUsed() && std::next(value.uses().begin()) == Value::Uses::end(); }
+bool hasOneUse(const Value& value) {
+  return value.isUsed() && std::next(value.uses().begin()) == Value::Uses::end();
+}
 
 /// Whether both lie in memory alike, but for the strides of dimensions of size 1.
 bool hasSameOrder(TensorType a, const TensorType& b) {
@@ -40,13 +42,20 @@ struct Layer {
 
 class BatchNormFolder {
  public:
-  explicit BatchNormFolder(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()), backend_(rewriter.backend()), room_(rewriter.room()) {
-    for (const auto& [fqn, stored] : rewriter.program().state) ++sharers_[stored.tensor.storage.get()];
+  explicit BatchNormFolder(Rewriter& rewriter)
+      : rewriter_(rewriter),
+        analysis_(rewriter.analysis()),
+        backend_(rewriter.backend()),
+        room_(rewriter.room()) {
+    for (const auto& [fqn, stored] : rewriter.program().state)
+      ++sharers_[stored.tensor.storage.get()];
   }
 
   void visit(Node& norm) {
-    if (!isOneOf(atenName(norm), {"batch_norm", "native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",
-                                  "_batch_norm_no_update", "cudnn_batch_norm"}) || norm.self() == nullptr || norm.results().empty()) {
+    if (!isOneOf(atenName(norm), {"batch_norm", "native_batch_norm", "_native_batch_norm_legit",
+                                  "_native_batch_norm_legit_no_training", "_batch_norm_no_update",
+                                  "cudnn_batch_norm"}) ||
+        norm.self() == nullptr || norm.results().empty()) {
       return;
     }
     const std::optional<Layer> layer = layerOf(*norm.self());
@@ -55,19 +64,31 @@ class BatchNormFolder {
   }
 
  private:
-  std::optional<Literal> literalOf(const Node& node, std::string_view name) { return literalArgument(node, *backend_.schema(node.op()), name); }
+  std::optional<Literal> literalOf(const Node& node, std::string_view name) {
+    return literalArgument(node, *backend_.schema(node.op()), name);
+  }
 
   std::optional<Layer> layerOf(const Value& result) {
     Node* node = result.producer();
-    if (node == nullptr || node->quantization || result.tensorType() == nullptr || analysis_.whyUntouchable(*node) != Reason::None) return std::nullopt;
+    if (node == nullptr || node->quantization || result.tensorType() == nullptr ||
+        analysis_.whyUntouchable(*node) != Reason::None)
+      return std::nullopt;
     const std::string_view name = atenName(*node);
-    const auto isOne = [&](std::string_view factor) { return toReal(literalOf(*node, factor).value_or(None())) == 1.0; };
-    if (name == "mm" || (name == "addmm" && isOne("alpha") && isOne("beta"))) return Layer{node, "mat2", name == "mm" ? "" : "self", true};
+    const auto isOne = [&](std::string_view factor) {
+      return toReal(literalOf(*node, factor).value_or(None())) == 1.0;
+    };
+    if (name == "mm" || (name == "addmm" && isOne("alpha") && isOne("beta")))
+      return Layer{node, "mat2", name == "mm" ? "" : "self", true};
     if (name == "linear") return Layer{node};
-    if (!isOneOf(name, {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution"})) return std::nullopt;
+    if (!isOneOf(name, {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+                        "conv_transpose3d", "convolution"}))
+      return std::nullopt;
     const double groups = toReal(literalOf(*node, "groups").value_or(None())).value_or(0);
     if (groups < 1 || groups > INT32_MAX) return std::nullopt;
-    return Layer{.node = node, .isTransposed = name.starts_with("conv_transpose") || literalOf(*node, "transposed") == Literal(true), .groups = static_cast<int64_t>(groups)};
+    return Layer{.node = node,
+                 .isTransposed = name.starts_with("conv_transpose") ||
+                                 literalOf(*node, "transposed") == Literal(true),
+                 .groups = static_cast<int64_t>(groups)};
   }
 
   /// Nothing for an argument that is None, and for one that is not frozen, which sets `obstacle_`.
@@ -75,11 +96,15 @@ class BatchNormFolder {
   std::optional<Tensor> constantOf(const Node& node, std::string_view name) {
     const Value* value = node.argument(name) != nullptr ? node.argument(name)->value() : nullptr;
     if (value == nullptr) return std::nullopt;
-    const bool isTranspose = value->producer() != nullptr && permutationOf(*value->producer()) == Dims{1, 0};
+    const bool isTranspose =
+        value->producer() != nullptr && permutationOf(*value->producer()) == Dims{1, 0};
     const Value& base = isTranspose ? *value->producer()->self() : *value;
     const Value* input = analysis_.frozenInput(base);
-    if (input == nullptr || analysis_.facts(*value).isWritten || !rewriter_.program().storedFor(*input).tensor.hasValues()) {
-      obstacle_ = input != nullptr ? Reason::NoValues : base.isStored() ? analysis_.whyNotFrozen(base) : Reason::NotConstant;
+    if (input == nullptr || analysis_.facts(*value).isWritten ||
+        !rewriter_.program().storedFor(*input).tensor.hasValues()) {
+      obstacle_ = input != nullptr  ? Reason::NoValues
+                  : base.isStored() ? analysis_.whyNotFrozen(base)
+                                    : Reason::NotConstant;
       return std::nullopt;
     }
     Tensor tensor = rewriter_.program().storedFor(*input).tensor;
@@ -87,7 +112,8 @@ class BatchNormFolder {
       std::ranges::reverse(tensor.geometry.sizes);
       std::ranges::reverse(tensor.geometry.strides);
     }
-    const bool isFreed = hasOneUse(*value) && hasOneUse(base) && hasOneUse(*input) && sharers_[tensor.storage.get()] == 1;
+    const bool isFreed = hasOneUse(*value) && hasOneUse(base) && hasOneUse(*input) &&
+                         sharers_[tensor.storage.get()] == 1;
     freed_ += isFreed ? tensor.storage->size() : 0;
     inputs_.push_back(input);
     return tensor;
@@ -96,9 +122,11 @@ class BatchNormFolder {
   Reason fold(Node& norm, const Layer& layer) {
     const Value& raw = *norm.self();
     Value& normed = *norm.results().front();
-    if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true)) return Reason::Written;
+    if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true))
+      return Reason::Written;
     const auto isUsed = [](const auto& result) { return result->isUsed(); };
-    if (!hasOneUse(raw) || std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed)) return Reason::SharedArgument;
+    if (!hasOneUse(raw) || std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed))
+      return Reason::SharedArgument;
 
     inputs_.clear();
     freed_ = 0;
@@ -109,23 +137,32 @@ class BatchNormFolder {
     const std::optional<Tensor> variance = constantOf(norm, "running_var");
     const std::optional<Tensor> gamma = constantOf(norm, "weight");
     const std::optional<Tensor> beta = constantOf(norm, "bias");
-    const std::optional<Literal> epsilon = literalOf(norm, norm.argument("epsilon") != nullptr ? "epsilon" : "eps");
+    const std::optional<Literal> epsilon =
+        literalOf(norm, norm.argument("epsilon") != nullptr ? "epsilon" : "eps");
     if (obstacle_ != Reason::None) return obstacle_;
     if (!weight || !mean || !variance || !epsilon) return Reason::NotConstant;
 
-    // The norm's channels are dimension 1, which for an unbatched or a 3-D input are not the layer's.
+    // The norm's channels are dimension 1, which for an unbatched or a 3-D input are not the
+    // layer's.
     const TensorType& type = *raw.tensorType();
-    const bool fits = type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 && type.dtype == weight->dtype &&
-                      weight->geometry.isDense() && (!bias || bias->geometry.sizes.size() <= 1);
-    if (!fits || normed.tensorType() == nullptr || !hasSameOrder(type, *normed.tensorType())) return Reason::Layout;
-    const int64_t growth = weight->bytes() + (mean->geometry.numel() * itemSize(weight->dtype)) - freed_;
+    const bool fits = type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 &&
+                      type.dtype == weight->dtype && weight->geometry.isDense() &&
+                      (!bias || bias->geometry.sizes.size() <= 1);
+    if (!fits || normed.tensorType() == nullptr || !hasSameOrder(type, *normed.tensorType()))
+      return Reason::Layout;
+    const int64_t growth =
+        weight->bytes() + (mean->geometry.numel() * itemSize(weight->dtype)) - freed_;
     if (growth > std::max<int64_t>(room_, 0)) return Reason::Growth;
     room_ -= growth;
 
-    const auto wide = [&](const std::optional<Tensor>& tensor, double absent) { return tensor ? backend_.cast({*tensor}, DType::Float64) : Datum{absent}; };
-    const Datum deviation = call("sqrt.default", {call("add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
+    const auto wide = [&](const std::optional<Tensor>& tensor, double absent) {
+      return tensor ? backend_.cast({*tensor}, DType::Float64) : Datum{absent};
+    };
+    const Datum deviation =
+        call("sqrt.default", {call("add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
     const Datum scale = call("div.Tensor", {wide(gamma, 1), deviation});
-    const Datum shift = call("mul.Tensor", {call("sub.Tensor", {wide(bias, 0), wide(mean, 0)}), scale});
+    const Datum shift =
+        call("mul.Tensor", {call("sub.Tensor", {wide(bias, 0), wide(mean, 0)}), scale});
     Value& newWeight = store(layer, "_bn_weight", scaled(layer, *weight, scale), *weight);
     Value& newBias = store(layer, "_bn_bias", call("add.Tensor", {shift, wide(beta, 0)}), *weight);
     rewriter_.forward(normed, withWeights(layer, newWeight, newBias));
@@ -134,7 +171,9 @@ class BatchNormFolder {
     return Reason::None;
   }
 
-  Datum call(const std::string& op, const Backend::Arguments& arguments) { return backend_.apply("aten." + op, arguments); }
+  Datum call(const std::string& op, const Backend::Arguments& arguments) {
+    return backend_.apply("aten." + op, arguments);
+  }
 
   /// In float64, and with the strides of `weight`, which decide those of the layer's result.
   Datum scaled(const Layer& layer, const Tensor& weight, const Datum& scale) {
@@ -146,10 +185,16 @@ class BatchNormFolder {
       shape[0] = sizes[0];
       shape[1] = sizes[1];
       factors = call("view.default", {scale, Datum::of({layer.groups, 1, sizes[1]})});
-      factors = call("expand.default", {factors, Datum::of({layer.groups, sizes[0] / layer.groups, sizes[1]})});
+      factors = call("expand.default",
+                     {factors, Datum::of({layer.groups, sizes[0] / layer.groups, sizes[1]})});
     }
-    const Datum result = call("empty_strided.default", {Datum::of(sizes), Datum::of(weight.geometry.strides), Datum{DType::Float64}});
-    return call("copy_.default", {result, call("mul.Tensor", {backend_.cast({weight}, DType::Float64), call("reshape.default", {factors, Datum::of(shape)})})});
+    const Datum result =
+        call("empty_strided.default",
+             {Datum::of(sizes), Datum::of(weight.geometry.strides), Datum{DType::Float64}});
+    return call(
+        "copy_.default",
+        {result, call("mul.Tensor", {backend_.cast({weight}, DType::Float64),
+                                     call("reshape.default", {factors, Datum::of(shape)})})});
   }
 
   Sources sources() {
@@ -158,22 +203,32 @@ class BatchNormFolder {
     return unite(each);
   }
 
-  Value& store(const Layer& layer, const std::string& suffix, const Datum& values, const Tensor& like) {
+  Value& store(const Layer& layer, const std::string& suffix, const Datum& values,
+               const Tensor& like) {
     Tensor tensor = backend_.cast(values, like.dtype).asTensor();
     tensor.device = like.device;
     tensor.storage = rewriter_.spill().keep(tensor.storage);
-    return rewriter_.reach(layer.node->graph(), rewriter_.store(*inputs_.front()->spec, layer.node->name() + suffix, tensor, sources()));
+    return rewriter_.reach(
+        layer.node->graph(),
+        rewriter_.store(*inputs_.front()->spec, layer.node->name() + suffix, tensor, sources()));
   }
 
   Value& withWeights(const Layer& layer, Value& weight, Value& bias) {
     Node& node = *layer.node;
     if (layer.biasName.empty()) {
       return rewriter_.insertCall(node, "aten.addmm.default",
-                                  {{"self", Argument::of(bias)}, {"mat1", node.arguments().front().argument}, {"mat2", Argument::of(weight)}}, node.result()->type);
+                                  {{"self", Argument::of(bias)},
+                                   {"mat1", node.arguments().front().argument},
+                                   {"mat2", Argument::of(weight)}},
+                                  node.result()->type);
     }
     node.editArguments([&](std::vector<NamedArgument>& arguments) {
-      const auto named = [&](const std::string& name) { return std::ranges::find(arguments, name, &NamedArgument::name); };
-      if (named(layer.biasName) == arguments.end()) arguments.insert(named(layer.weightName) + 1, {layer.biasName, {}, named(layer.weightName)->passed});
+      const auto named = [&](const std::string& name) {
+        return std::ranges::find(arguments, name, &NamedArgument::name);
+      };
+      if (named(layer.biasName) == arguments.end())
+        arguments.insert(named(layer.weightName) + 1,
+                         {layer.biasName, {}, named(layer.weightName)->passed});
       named(layer.weightName)->argument = Argument::of(weight);
       named(layer.biasName)->argument = Argument::of(bias);
     });
@@ -201,10 +256,14 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass foldBatchNorm() {
-  return {"fold-batch-norm", "Merge eval-mode batch norms into the layer before them (changes rounding)",
-          "Scales the weight and shifts the bias of a 1-D to 3-D, grouped, transposed or bias-free convolution, or of a linear "
-          "layer, computing in float64. The new tensors are `{node}_bn_weight` and `{node}_bn_bias`.",
-          {}, run};
+  return {
+      "fold-batch-norm",
+      "Merge eval-mode batch norms into the layer before them (changes rounding)",
+      "Scales the weight and shifts the bias of a 1-D to 3-D, grouped, transposed or bias-free "
+      "convolution, or of a linear "
+      "layer, computing in float64. The new tensors are `{node}_bn_weight` and `{node}_bn_bias`.",
+      {},
+      run};
 }
 
 }  // namespace pt2opt::passes

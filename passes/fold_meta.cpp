@@ -25,10 +25,13 @@ bool isStaticMeta(const Value& value) {
 void run(Rewriter& rewriter, const Options& /*options*/) {
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
     if (node.results().empty()) {
-      const bool checksMeta = readsOnlyTypeOfSelf(node) && node.self() != nullptr && isStaticMeta(*node.self());
+      const bool checksMeta =
+          readsOnlyTypeOfSelf(node) && node.self() != nullptr && isStaticMeta(*node.self());
       return checksMeta ? std::optional(Reason::None) : std::nullopt;
     }
-    if (!std::ranges::all_of(node.results(), [](const auto& result) { return isStaticMeta(*result); })) return std::nullopt;
+    if (!std::ranges::all_of(node.results(),
+                             [](const auto& result) { return isStaticMeta(*result); }))
+      return std::nullopt;
     return rewriter.analysis().effects(node).writes.empty() ? Reason::None : Reason::Written;
   };
   int count = 0;
@@ -39,10 +42,14 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass foldMeta() {
-  return {"fold-meta", "Fold calls on tensors of the meta device, by shape alone",
-          "Folds calls on meta weights, meta constructors and their results into inline constants `_frozen_param{i}`, "
-          "which have no values either. It never mixes in a tensor that has values, and needs no memory for weights.",
-          {}, run};
+  return {"fold-meta",
+          "Fold calls on tensors of the meta device, by shape alone",
+          "Folds calls on meta weights, meta constructors and their results into inline constants "
+          "`_frozen_param{i}`, "
+          "which have no values either. It never mixes in a tensor that has values, and needs no "
+          "memory for weights.",
+          {},
+          run};
 }
 
 }  // namespace pt2opt::passes

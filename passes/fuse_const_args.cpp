@@ -21,7 +21,10 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
   bool isSole = true;
   node.forEachOperand([&](const Value& operand) {
     // Export puts a check before every cast, which is no user to speak of.
-    const auto isOther = [&](const Use& use) { return use.user() != &node && (use.user() == nullptr || !analysis.effects(*use.user()).isCheck); };
+    const auto isOther = [&](const Use& use) {
+      return use.user() != &node &&
+             (use.user() == nullptr || !analysis.effects(*use.user()).isCheck);
+    };
     isSole = isSole && std::ranges::none_of(operand.uses(), isOther);
   });
   return isSole || analysis.effects(node).isCheck;
@@ -30,7 +33,8 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
 void run(Rewriter& rewriter, const Options& options) {
   const bool singleUser = options.flag("single-user");
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
-    return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument : Reason::None;
+    return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
+                                                                : Reason::None;
   };
   fold(rewriter, {.judge = judge,
                   .nameFor = [](const Node& node) { return node.name() + "_fused_const"; },
@@ -41,14 +45,21 @@ void run(Rewriter& rewriter, const Options& options) {
 }  // namespace
 
 Pass fuseConstArgs() {
-  return {"fuse-const-args", "Fold calls whose arguments are all constant",
-          "Evaluates calls on parameters, buffers, constants and the results of such calls, and stores the end of each "
-          "chain as `{node}_fused_const`, of the kind of the first stored tensor that it came from. It covers lists and "
-          "keywords, several results, `item()` and data-dependent shapes, in-place writes to local constants, assertions "
-          "(checked, then dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes.",
-          {{"single-user", OptionSpec::Type::Flag, "", "false", "Fold a call only if it is each argument's sole user"},
+  return {"fuse-const-args",
+          "Fold calls whose arguments are all constant",
+          "Evaluates calls on parameters, buffers, constants and the results of such calls, and "
+          "stores the end of each "
+          "chain as `{node}_fused_const`, of the kind of the first stored tensor that it came "
+          "from. It covers lists and "
+          "keywords, several results, `item()` and data-dependent shapes, in-place writes to local "
+          "constants, assertions "
+          "(checked, then dropped) and subgraphs. A folded view keeps its strides and shares its "
+          "base's bytes.",
+          {{"single-user", OptionSpec::Type::Flag, "", "false",
+            "Fold a call only if it is each argument's sole user"},
            {"layout", OptionSpec::Type::Text, "keep|contiguous", "keep",
-            "`contiguous` really transposes the folded operands of matrix products and look-ups, within the budget; sums may then round differently"}},
+            "`contiguous` really transposes the folded operands of matrix products and look-ups, "
+            "within the budget; sums may then round differently"}},
           run};
 }
 

@@ -17,17 +17,21 @@ namespace {
 
 class Lifter {
  public:
-  explicit Lifter(Rewriter& rewriter) : rewriter_(rewriter), next_(rewriter.program().inputsOfKind(InputKind::Constant).size()) {}
+  explicit Lifter(Rewriter& rewriter)
+      : rewriter_(rewriter), next_(rewriter.program().inputsOfKind(InputKind::Constant).size()) {}
 
   void liftInlineConstants() {
     std::map<std::string, Value*> liftedByFqn;
     for (Value* constant : rewriter_.program().inputsOfKind(InputKind::Inline)) {
       if (rewriter_.protection().skips(*constant) || constant->isPinned()) {
-        rewriter_.remark(*constant, "kept", constant->isPinned() ? Reason::Preserved : Reason::Skipped);
+        rewriter_.remark(*constant, "kept",
+                         constant->isPinned() ? Reason::Preserved : Reason::Skipped);
         continue;
       }
       Value*& lifted = liftedByFqn[constant->spec->fqn];
-      if (lifted == nullptr) lifted = &add(rewriter_.program().storedFor(*constant).tensor, rewriter_.sourcesOf(*constant));
+      if (lifted == nullptr)
+        lifted =
+            &add(rewriter_.program().storedFor(*constant).tensor, rewriter_.sourcesOf(*constant));
       rewriter_.remark(*constant, "lifted", Reason::None, "as " + lifted->spec->fqn);
       rewriter_.analysis().share(*constant, *lifted);
       replacements_[*constant] = lifted;
@@ -37,53 +41,71 @@ class Lifter {
       for (Node& node : graph.nodes()) rewire(node);
       rewire(graph.exit());
     });
-    rewriter_.program().eraseStoredIf([&](const Value& input) { return replacements_.get(input) != nullptr; });
+    rewriter_.program().eraseStoredIf(
+        [&](const Value& input) { return replacements_.get(input) != nullptr; });
   }
 
   void liftNumbers(Node& node) {
     const OperatorSchema* schema = rewriter_.backend().schema(node.op());
     const TensorType* self = node.self() != nullptr ? node.self()->tensorType() : nullptr;
-    if (schema == nullptr || self == nullptr || node.quantization || !(schema->isPointwise || atenName(node) == "floor_divide")) return;
+    if (schema == nullptr || self == nullptr || node.quantization ||
+        !(schema->isPointwise || atenName(node) == "floor_divide"))
+      return;
     for (size_t i = 1; i < node.arguments().size(); ++i) {
       const NamedArgument& named = node.arguments()[i];
-      const auto parameter = std::ranges::find(schema->parameters, named.name, &OperatorSchema::Parameter::name);
+      const auto parameter =
+          std::ranges::find(schema->parameters, named.name, &OperatorSchema::Parameter::name);
       const auto* number = named.argument.as<Literal>();
-      if (parameter == schema->parameters.end() || !parameter->isTensor || number == nullptr || !toReal(*number)) continue;
+      if (parameter == schema->parameters.end() || !parameter->isTensor || number == nullptr ||
+          !toReal(*number))
+        continue;
       if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {
         rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
         Value& lifted = rewriter_.reach(node.graph(), add(*tensor, nullptr));
-        node.editArguments([&](std::vector<NamedArgument>& arguments) { arguments[i].argument = Argument::of(lifted); });
+        node.editArguments([&](std::vector<NamedArgument>& arguments) {
+          arguments[i].argument = Argument::of(lifted);
+        });
       }
     }
   }
 
  private:
   Value& add(const Tensor& tensor, const Sources& sources) {
-    return rewriter_.store({.kind = InputKind::Constant}, "_lifted_tensor_constant" + std::to_string(next_++), tensor, sources);
+    return rewriter_.store({.kind = InputKind::Constant},
+                           "_lifted_tensor_constant" + std::to_string(next_++), tensor, sources);
   }
 
   void rewire(Node& node) {
     node.forEachSlot([&](Argument& slot) {
-      if (Value* lifted = replacements_.get(*slot.value())) slot.as<Use>()->set(rewriter_.reach(node.graph(), *lifted));
+      if (Value* lifted = replacements_.get(*slot.value()))
+        slot.as<Use>()->set(rewriter_.reach(node.graph(), *lifted));
     });
   }
 
   /// A 0-dim tensor that acts on `other` exactly as `number` does.
   std::optional<Tensor> standInFor(const Literal& number, const TensorType& other) {
     const NumberKind kind = std::holds_alternative<double>(number) ? NumberKind::Real
-                            : std::holds_alternative<bool>(number) ? NumberKind::Bool : NumberKind::Integer;
+                            : std::holds_alternative<bool>(number) ? NumberKind::Bool
+                                                                   : NumberKind::Integer;
     // A number of a higher kind promotes to the default dtype of that kind.
-    const DType dtype = kind <= numberKind(other.dtype) ? other.dtype : kind == NumberKind::Real ? DType::Float32 : DType::Int64;
+    const DType dtype = kind <= numberKind(other.dtype) ? other.dtype
+                        : kind == NumberKind::Real      ? DType::Float32
+                                                        : DType::Int64;
     const std::optional<Tensor> tensor = toTensor(number, dtype);
-    if (dtype == DType::Float32 || dtype == DType::Float64 || (tensor && holdsExactly(*tensor, number))) return tensor;
-    // Kernels on 16-bit floats take the number as a float32, and a 0-dim tensor does not widen them.
+    if (dtype == DType::Float32 || dtype == DType::Float64 ||
+        (tensor && holdsExactly(*tensor, number)))
+      return tensor;
+    // Kernels on 16-bit floats take the number as a float32, and a 0-dim tensor does not widen
+    // them.
     const bool isNarrow = dtype == DType::Float16 || dtype == DType::BFloat16;
     return isNarrow && !other.sizes.empty() ? toTensor(number, DType::Float32) : std::nullopt;
   }
 
   std::optional<Tensor> toTensor(const Literal& number, DType dtype) {
     try {
-      return rewriter_.backend().apply("aten.scalar_tensor.default", {Datum{number}, Datum{dtype}}).asTensor();
+      return rewriter_.backend()
+          .apply("aten.scalar_tensor.default", {Datum{number}, Datum{dtype}})
+          .asTensor();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
       return std::nullopt;  // It overflows the dtype.
@@ -91,7 +113,8 @@ class Lifter {
   }
 
   bool holdsExactly(const Tensor& tensor, const Literal& number) {
-    const std::optional<double> held = toReal(rewriter_.backend().apply("aten.item.default", {Datum{tensor}}).asLiteral());
+    const std::optional<double> held =
+        toReal(rewriter_.backend().apply("aten.item.default", {Datum{tensor}}).asLiteral());
     return held && held == toReal(number);
   }
 
@@ -109,11 +132,15 @@ void run(Rewriter& rewriter, const Options& options) {
 }  // namespace
 
 Pass lift() {
-  return {"lift", "Turn inline constants into tensor-constant inputs",
-          "Gives each inline constant (FX's tensor `get_attr`) one input `_lifted_tensor_constant{N}`, placed before the "
-          "first user input and passed into the subgraphs that read it. Writing a `.pt2` lifts any that are left.",
+  return {"lift",
+          "Turn inline constants into tensor-constant inputs",
+          "Gives each inline constant (FX's tensor `get_attr`) one input "
+          "`_lifted_tensor_constant{N}`, placed before the "
+          "first user input and passed into the subgraphs that read it. Writing a `.pt2` lifts any "
+          "that are left.",
           {{"scalars", OptionSpec::Type::Flag, "", "false",
-            "Also lift Python numbers passed for `Tensor` arguments (`x * 2`), wherever the result's dtype and values stay the same"}},
+            "Also lift Python numbers passed for `Tensor` arguments (`x * 2`), wherever the "
+            "result's dtype and values stay the same"}},
           run};
 }
 

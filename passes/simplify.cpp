@@ -20,7 +20,9 @@ namespace {
 
 /// The tensor that a call with one result works on.
 Value* subjectOf(const Node& node) {
-  if (node.result() == nullptr || node.result()->tensorType() == nullptr || node.quantization || node.arguments().empty()) return nullptr;
+  if (node.result() == nullptr || node.result()->tensorType() == nullptr || node.quantization ||
+      node.arguments().empty())
+    return nullptr;
   const std::vector<Value*> values = valuesIn(node.arguments().front().argument);
   return values.size() == 1 && values[0]->tensorType() != nullptr ? values[0] : nullptr;
 }
@@ -29,7 +31,9 @@ Value* subjectOf(const Node& node) {
 std::optional<Dims> viewSizes(const TensorType& type) {
   Dims sizes;
   for (const SymInt& size : type.sizes) sizes.push_back(size.expr ? -1 : size.value);
-  return std::ranges::count(sizes, -1) <= 1 && std::ranges::count(sizes, 0) == 0 ? std::optional(sizes) : std::nullopt;
+  return std::ranges::count(sizes, -1) <= 1 && std::ranges::count(sizes, 0) == 0
+             ? std::optional(sizes)
+             : std::nullopt;
 }
 
 class Simplifier {
@@ -42,12 +46,15 @@ class Simplifier {
     const Value* checked = node.self();
     while (analysis_.boundTo(*checked) != nullptr) checked = analysis_.boundTo(*checked);
     const bool isInput = checked->producer() == nullptr && !checked->isStored();
-    if (!isInput && passesTypeCheck(node)) rewriter_.discard(node, "removed", nullptr, "it always holds");
+    if (!isInput && passesTypeCheck(node))
+      rewriter_.discard(node, "removed", nullptr, "it always holds");
   }
 
   void visit(Node& node) {
     Value* subject = subjectOf(node);
-    if (subject == nullptr || analysis_.facts(*subject).isReshaped || analysis_.facts(*node.result()).isReshaped) return;
+    if (subject == nullptr || analysis_.facts(*subject).isReshaped ||
+        analysis_.facts(*node.result()).isReshaped)
+      return;
     if (!removeIfIdle(node, *subject) && node.result()->isUsed()) mergeWithProducer(node, *subject);
   }
 
@@ -61,9 +68,12 @@ class Simplifier {
   bool bypass(Node& node, Value& source, bool isCopy) {
     Value& result = *node.result();
     const TensorType& type = *source.tensorType();
-    if (!type.isLaidOutLike(*result.tensorType()) || !Rewriter::canForward(result, source)) return false;
+    if (!type.isLaidOutLike(*result.tensorType()) || !Rewriter::canForward(result, source))
+      return false;
     // A copy is aligned and has no `requires_grad`, and kernels are picked by both.
-    if (isCopy && (!type.offset.is(0) || analysis_.facts(source).requiresGrad || analysis_.whyNotShareable(result, source) != Reason::None)) return false;
+    if (isCopy && (!type.offset.is(0) || analysis_.facts(source).requiresGrad ||
+                   analysis_.whyNotShareable(result, source) != Reason::None))
+      return false;
     analysis_.share(result, source);
     rewriter_.forward(result, source);
     rewriter_.discard(node, "removed", nullptr, "it does nothing");
@@ -75,15 +85,20 @@ class Simplifier {
     Value* base = producer != nullptr ? subjectOf(*producer) : nullptr;
     if (base == nullptr || analysis_.whyUntouchable(*producer) != Reason::None) return;
     const bool isCopy = isViewCopy(node);
-    if (isCopy != isViewCopy(*producer) || (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten))) return;
+    if (isCopy != isViewCopy(*producer) ||
+        (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten)))
+      return;
     const std::optional<Dims> outer = permutationOf(node);
     const std::optional<Dims> inner = permutationOf(*producer);
     if (outer && inner) {
       Dims order = *outer;
       for (int64_t& dim : order) dim = (*inner)[dim];
-      if (!std::ranges::is_sorted(order) || !bypass(node, *base, isCopy)) replace(node, "permute", *base, "dims", order);
-    } else if (isReshaping(*producer, analysis_) && (isReshaping(node, analysis_) || atenName(node) == "reshape")) {
-      if (!bypass(node, *base, isCopy) && (isCopy || viewsAlike(*base, middle, *node.result()))) reshapeFrom(node, *base);
+      if (!std::ranges::is_sorted(order) || !bypass(node, *base, isCopy))
+        replace(node, "permute", *base, "dims", order);
+    } else if (isReshaping(*producer, analysis_) &&
+               (isReshaping(node, analysis_) || atenName(node) == "reshape")) {
+      if (!bypass(node, *base, isCopy) && (isCopy || viewsAlike(*base, middle, *node.result())))
+        reshapeFrom(node, *base);
     }
   }
 
@@ -99,7 +114,9 @@ class Simplifier {
 
   void reshapeFrom(Node& node, Value& base) {
     if (isOneOf(atenName(node), {"view", "view_copy", "_unsafe_view", "reshape"})) {
-      node.editArguments([&](std::vector<NamedArgument>& arguments) { arguments.front().argument = Argument::of(base); });
+      node.editArguments([&](std::vector<NamedArgument>& arguments) {
+        arguments.front().argument = Argument::of(base);
+      });
       rewriter_.remark(node, "merged", "with the view before it");
     } else if (const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType())) {
       replace(node, "view", base, "size", *sizes);
@@ -107,10 +124,15 @@ class Simplifier {
   }
 
   /// Another operator is worth it only if the call in between then goes.
-  void replace(Node& node, const std::string& name, Value& base, const std::string& parameter, const Dims& numbers) {
-    if (std::next(node.self()->uses().begin()) != Value::Uses::end() && !atenName(node).starts_with(name)) return;
+  void replace(Node& node, const std::string& name, Value& base, const std::string& parameter,
+               const Dims& numbers) {
+    if (std::next(node.self()->uses().begin()) != Value::Uses::end() &&
+        !atenName(node).starts_with(name))
+      return;
     const std::string op = "aten." + name + (isViewCopy(node) ? "_copy" : "") + ".default";
-    Value& merged = rewriter_.insertCall(node, op, {{"self", Argument::of(base)}, {parameter, Argument::of(numbers)}}, node.result()->type);
+    Value& merged = rewriter_.insertCall(
+        node, op, {{"self", Argument::of(base)}, {parameter, Argument::of(numbers)}},
+        node.result()->type);
     analysis_.share(merged, *node.result());
     rewriter_.forward(*node.result(), merged);
     rewriter_.discard(node, "merged", nullptr, "with the view before it, as " + merged.name);
@@ -130,11 +152,15 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass simplify() {
-  return {"simplify", "Remove calls that do nothing, and merge chains of views",
-          "Removes eval-mode dropout, casts to the same dtype, views to the same shape, `alias`, `detach`, copies that nobody "
-          "can tell from their source, integer `+ 0` and `* 1`, and metadata assertions on anything but a user input. Merges "
+  return {"simplify",
+          "Remove calls that do nothing, and merge chains of views",
+          "Removes eval-mode dropout, casts to the same dtype, views to the same shape, `alias`, "
+          "`detach`, copies that nobody "
+          "can tell from their source, integer `+ 0` and `* 1`, and metadata assertions on "
+          "anything but a user input. Merges "
           "chains of `view`, `squeeze` and `unsqueeze`, and chains of permutes.",
-          {}, run};
+          {},
+          run};
 }
 
 }  // namespace pt2opt::passes

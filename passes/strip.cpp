@@ -14,21 +14,25 @@ namespace {
 
 void run(Rewriter& rewriter, const Options& options) {
   forEachNode(rewriter.program().graph(), [&](Node& node) {
-    if (!rewriter.protection().skips(node) && node.metadata.erase("stack_trace")) rewriter.noteChange();
+    if (!rewriter.protection().skips(node) && node.metadata.erase("stack_trace"))
+      rewriter.noteChange();
   });
   if (!options.flag("asserts")) return;
   rewriter.forEachCall([&](const Node& node) {
-    if (rewriter.analysis().effects(node).isCheck) rewriter.discard(node, "removed", nullptr, "a run-time check");
+    if (rewriter.analysis().effects(node).isCheck)
+      rewriter.discard(node, "removed", nullptr, "a run-time check");
   });
 }
 
 }  // namespace
 
 Pass strip() {
-  return {"strip", "Remove stack traces, and with them the exporter's file paths",
+  return {"strip",
+          "Remove stack traces, and with them the exporter's file paths",
           "Removes each call's `stack_trace`. Errors then show no source line.",
           {{"asserts", OptionSpec::Type::Flag, "", "false",
-            "Also remove the graph's run-time checks, so that it no longer rejects the inputs that they did"}},
+            "Also remove the graph's run-time checks, so that it no longer rejects the inputs that "
+            "they did"}},
           run};
 }
 

@@ -17,7 +17,9 @@ Reason Protection::of(const Program& program, const Value& input) const {
   if (skips(input)) return Reason::Skipped;
   const Stored& stored = program.storedFor(input);
   if (stored.form != Stored::Form::Tensor) return Reason::Opaque;
-  const Freeze needed = input.is(InputKind::Parameter) ? Freeze::All : input.is(InputKind::Buffer) ? Freeze::Buffers : Freeze::Constants;
+  const Freeze needed = input.is(InputKind::Parameter) ? Freeze::All
+                        : input.is(InputKind::Buffer)  ? Freeze::Buffers
+                                                       : Freeze::Constants;
   // Nobody has weights to reload into a tensor that this run made.
   return freeze <= needed || stored.sources ? Reason::None : Reason::NotFrozen;
 }
@@ -44,9 +46,11 @@ void Analysis::share(const Value& a, const Value& b) {
   const Group second = groupOf(b);
   const auto [kept, merged] = std::minmax(first, second);
   parents_[merged] = kept;
-  for (const auto fact : {&AliasFacts::isWritten, &AliasFacts::isReturned, &AliasFacts::isReshaped, &AliasFacts::isStorageSeen,
-                          &AliasFacts::entersControlFlow, &AliasFacts::leavesControlFlow, &AliasFacts::hasInput, &AliasFacts::requiresGrad,
-                          &AliasFacts::hasGradientOutput, &AliasFacts::isProtected}) {
+  for (const auto fact :
+       {&AliasFacts::isWritten, &AliasFacts::isReturned, &AliasFacts::isReshaped,
+        &AliasFacts::isStorageSeen, &AliasFacts::entersControlFlow, &AliasFacts::leavesControlFlow,
+        &AliasFacts::hasInput, &AliasFacts::requiresGrad, &AliasFacts::hasGradientOutput,
+        &AliasFacts::isProtected}) {
     facts_[kept].*fact |= facts_[merged].*fact;
   }
 }
@@ -78,7 +82,8 @@ void Analysis::visit(const Graph& graph) {
 }
 
 void Analysis::visit(const Node& node) {
-  const Effects& effects = effects_[node] = effectsOf(node, backend_, node.self() != nullptr && hasTrueStrides(*node.self()));
+  const Effects& effects = effects_[node] =
+      effectsOf(node, backend_, node.self() != nullptr && hasTrueStrides(*node.self()));
   for (const Effects::Alias& alias : effects.aliases) share(*alias.result, *alias.operand);
   for (const Value* written : effects.writes) {
     if (effects.isUnknown) share(*written, *effects.writes.front());
@@ -93,7 +98,8 @@ void Analysis::visit(const Node& node) {
   });
   const bool isPredicted = !effects.isUnknown && predictsStrides(node);
   for (const auto& result : node.results()) {
-    notes_[*result] = {.isOpaque = opaque && result->tensorType() != nullptr, .hasTrueStrides = isPredicted};
+    notes_[*result] = {.isOpaque = opaque && result->tensorType() != nullptr,
+                       .hasTrueStrides = isPredicted};
     hasPinnedValues_ |= result->isPinned();
     // It may also have kept its result, to write to it later.
     factsToEdit(*result).isWritten |= effects.isUnknown;
@@ -103,7 +109,9 @@ void Analysis::visit(const Node& node) {
     return;
   }
   for (const Graph* body : node.subgraphs()) {
-    forEachNode(*body, [&](const Node& inner) { inner.forEachOperand([&](const Value& operand) { factsToEdit(operand).isWritten = true; }); });
+    forEachNode(*body, [&](const Node& inner) {
+      inner.forEachOperand([&](const Value& operand) { factsToEdit(operand).isWritten = true; });
+    });
     body->exit().forEachOperand([&](const Value& output) { factsToEdit(output).isWritten = true; });
   }
 }
@@ -121,7 +129,8 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
       Value* operand = call.operands[i]->value();
       if (operand == nullptr) continue;
       const bool isShared = i >= call.firstShared;
-      notes_[*body->inputs()[i]] = {.boundTo = isShared ? operand : nullptr, .isOpaque = isOpaque(*operand),
+      notes_[*body->inputs()[i]] = {.boundTo = isShared ? operand : nullptr,
+                                    .isOpaque = isOpaque(*operand),
                                     .hasTrueStrides = isShared && hasTrueStrides(*operand)};
       share(*body->inputs()[i], *operand);
       factsToEdit(*operand).entersControlFlow |= !call.isRegion();
@@ -134,9 +143,13 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
       factsToEdit(*output).leavesControlFlow |= !call.isRegion();
       if (i < call.carried) share(*output, *body->inputs()[i]);
       if (i >= results.size() || results[i] == nullptr) continue;
-      const bool isStacked = i >= call.carried && (call.kind == Kind::Map || call.kind == Kind::Scan);
+      const bool isStacked =
+          i >= call.carried && (call.kind == Kind::Map || call.kind == Kind::Scan);
       if (!isStacked) share(*results[i], *output);
-      if (call.isRegion()) notes_[*results[i]] = {.boundTo = output, .isOpaque = isOpaque(*output), .hasTrueStrides = hasTrueStrides(*output)};
+      if (call.isRegion())
+        notes_[*results[i]] = {.boundTo = output,
+                               .isOpaque = isOpaque(*output),
+                               .hasTrueStrides = hasTrueStrides(*output)};
     }
   }
 }
@@ -144,16 +157,19 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
 void Analysis::visitOutputs() {
   std::unordered_multimap<std::string_view, const Value*> stored;
   std::unordered_multimap<std::string_view, const Value*> passed;
-  if (std::ranges::any_of(program_.outputSpecs, [](const OutputSpec& spec) { return !spec.target.empty(); })) {
+  if (std::ranges::any_of(program_.outputSpecs,
+                          [](const OutputSpec& spec) { return !spec.target.empty(); })) {
     for (const auto& input : program_.graph().inputs()) {
-      input->isStored() ? stored.emplace(input->spec->fqn, input.get()) : passed.emplace(input->name, input.get());
+      input->isStored() ? stored.emplace(input->spec->fqn, input.get())
+                        : passed.emplace(input->name, input.get());
     }
   }
   auto output = program_.graph().outputs().begin();
   for (const OutputSpec& spec : program_.outputSpecs) {
     for (const Value* value : valuesIn((output++)->argument)) factsToEdit(*value).isReturned = true;
     if (spec.target.empty()) continue;
-    for (auto [entry, end] = (spec.targetsStored() ? stored : passed).equal_range(spec.target); entry != end; ++entry) {
+    for (auto [entry, end] = (spec.targetsStored() ? stored : passed).equal_range(spec.target);
+         entry != end; ++entry) {
       notes_[*entry->second].isTarget = true;
       AliasFacts& target = factsToEdit(*entry->second);
       (spec.isMutation() ? target.isWritten : target.hasGradientOutput) = true;
@@ -163,7 +179,9 @@ void Analysis::visitOutputs() {
 
 bool Analysis::predictsStrides(const Node& node) const {
   const std::string_view name = atenName(node);
-  if (isOneOf(name, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm", "native_layer_norm", "softmax", "_softmax"})) return true;
+  if (isOneOf(name, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm", "native_layer_norm",
+                     "softmax", "_softmax"}))
+    return true;
   const Argument* format = node.argument("memory_format");
   const MemoryFormat* asked = format != nullptr ? format->literal<MemoryFormat>() : nullptr;
   if (name == "clone" && asked != nullptr && *asked != MemoryFormat::Preserve) return true;
@@ -191,11 +209,13 @@ Reason Analysis::whyNotFrozen(const Value& input) const {
 }
 
 Reason Analysis::whyUntouchable(const Node& node) const {
-  for (const Node* enclosing = &node; enclosing != nullptr; enclosing = enclosing->graph().owner()) {
+  for (const Node* enclosing = &node; enclosing != nullptr;
+       enclosing = enclosing->graph().owner()) {
     if (protection_.skips(*enclosing)) return Reason::Skipped;
   }
   if (effects(node).isUnknown) return Reason::UnknownOperator;
-  if (std::ranges::any_of(node.results(), [](const auto& result) { return result->isPinned(); })) return Reason::Preserved;
+  if (std::ranges::any_of(node.results(), [](const auto& result) { return result->isPinned(); }))
+    return Reason::Preserved;
   bool opaque = false;
   node.forEachOperand([&](const Value& operand) { opaque |= isOpaque(operand); });
   return opaque ? Reason::Opaque : Reason::None;
@@ -215,7 +235,9 @@ Reason Analysis::whyNotShareable(const Value& value, const Value& other) const {
   if (a.isStorageSeen || b.isStorageSeen) return Reason::Layout;
   // What leaves a graph must not come to alias an input, or anything else that leaves it.
   const auto leaves = [](const AliasFacts& one) { return one.isReturned || one.leavesControlFlow; };
-  if ((leaves(a) && (leaves(b) || b.hasInput || b.entersControlFlow)) || (leaves(b) && (a.hasInput || a.entersControlFlow))) return Reason::Returned;
+  if ((leaves(a) && (leaves(b) || b.hasInput || b.entersControlFlow)) ||
+      (leaves(b) && (a.hasInput || a.entersControlFlow)))
+    return Reason::Returned;
   return a.entersControlFlow && b.entersControlFlow ? Reason::ControlFlow : Reason::None;
 }
 

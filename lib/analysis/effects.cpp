@@ -18,22 +18,28 @@ bool isDropout(std::string_view name) {
 
 /// Composite operators that can return their first argument's storage, and do not say so.
 Sharing undeclaredSharing(std::string_view name) {
-  if (isOneOf(name, {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk", "atleast_1d", "atleast_2d",
-                     "atleast_3d", "broadcast_tensors", "data", "lift"})) {
+  if (isOneOf(name,
+              {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk",
+               "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "data", "lift"})) {
     return Sharing::Always;
   }
-  const bool may = isDropout(name) || name.starts_with("_cast_") ||
-                   isOneOf(name, {"type_as", "einsum", "meshgrid", "sum_to_size", "cartesian_prod", "conj_physical", "to_dense", "diff",
-                                  "dequantize", "_to_cpu", "_reshape_from_tensor", "flatten_dense_tensors", "unflatten_dense_tensors"});
+  const bool may =
+      isDropout(name) || name.starts_with("_cast_") ||
+      isOneOf(name, {"type_as", "einsum", "meshgrid", "sum_to_size", "cartesian_prod",
+                     "conj_physical", "to_dense", "diff", "dequantize", "_to_cpu",
+                     "_reshape_from_tensor", "flatten_dense_tensors", "unflatten_dense_tensors"});
   return may ? Sharing::Maybe : Sharing::Never;
 }
 
-bool isReshape(std::string_view name) { return isOneOf(name, {"reshape", "reshape_as", "flatten"}); }
+bool isReshape(std::string_view name) {
+  return isOneOf(name, {"reshape", "reshape_as", "flatten"});
+}
 
 /// Operators that declare an alias, and copy when they have to.
 bool mayCopy(std::string_view name) {
   return isReshape(name) || name.starts_with("_autocast_") ||
-         isOneOf(name, {"ravel", "contiguous", "to", "resolve_conj", "resolve_neg", "pin_memory", "coalesce"});
+         isOneOf(name, {"ravel", "contiguous", "to", "resolve_conj", "resolve_neg", "pin_memory",
+                        "coalesce"});
 }
 
 bool updatesStatistics(std::string_view name) {
@@ -43,18 +49,27 @@ bool updatesStatistics(std::string_view name) {
 
 class EffectFinder {
  public:
-  EffectFinder(const Node& node, const OperatorSchema& schema, std::vector<const Argument*> bound, bool trustsStrides)
-      : node_(node), schema_(schema), bound_(std::move(bound)), name_(atenName(node)), trustsStrides_(trustsStrides) {}
+  EffectFinder(const Node& node, const OperatorSchema& schema, std::vector<const Argument*> bound,
+               bool trustsStrides)
+      : node_(node),
+        schema_(schema),
+        bound_(std::move(bound)),
+        name_(atenName(node)),
+        trustsStrides_(trustsStrides) {}
 
   Effects find() {
     effects_.isExternal = schema_.isExternal || isOneOf(name_, {"set_", "set"});
     effects_.isRandom = schema_.isSeeded && !isSwitchedOff();
-    effects_.reshapes = (schema_.isInplaceView && name_ != "detach_") || name_.starts_with("_resize_output");
-    effects_.seesStorage = contains(name_, "as_strided") || contains(name_, "storage_offset") || name_.starts_with("resize") ||
-                           isOneOf(name_, {"_reshape_alias", "_reshape_alias_copy", "set_", "set", "is_set_to", "slice_inverse"});
+    effects_.reshapes =
+        (schema_.isInplaceView && name_ != "detach_") || name_.starts_with("_resize_output");
+    effects_.seesStorage = contains(name_, "as_strided") || contains(name_, "storage_offset") ||
+                           name_.starts_with("resize") ||
+                           isOneOf(name_, {"_reshape_alias", "_reshape_alias_copy", "set_", "set",
+                                           "is_set_to", "slice_inverse"});
     findWrites();
     findAliases();
-    effects_.isCheck = schema_.returnAliases.empty() && effects_.writes.empty() && !effects_.isExternal;
+    effects_.isCheck =
+        schema_.returnAliases.empty() && effects_.writes.empty() && !effects_.isExternal;
     return std::move(effects_);
   }
 
@@ -67,12 +82,15 @@ class EffectFinder {
 
   /// Dropout, RNNs, attention and rrelu are tagged as random, but only some calls of them are.
   bool isSwitchedOff() const {
-    const bool skipsZeroRate = contains(name_, "dropout") && !name_.starts_with("native_") && !name_.starts_with('_');
-    return isZero("train") || isZero("training") || isZero("dropout_p") || isZero("dropout") || (skipsZeroRate && isZero("p"));
+    const bool skipsZeroRate =
+        contains(name_, "dropout") && !name_.starts_with("native_") && !name_.starts_with('_');
+    return isZero("train") || isZero("training") || isZero("dropout_p") || isZero("dropout") ||
+           (skipsZeroRate && isZero("p"));
   }
 
   std::vector<Value*> operandsAt(size_t index) const {
-    return index < bound_.size() && bound_[index] != nullptr ? valuesIn(*bound_[index]) : std::vector<Value*>();
+    return index < bound_.size() && bound_[index] != nullptr ? valuesIn(*bound_[index])
+                                                             : std::vector<Value*>();
   }
 
   void findWrites() {
@@ -80,33 +98,39 @@ class EffectFinder {
     for (size_t i = 0; i < bound_.size(); ++i) {
       const OperatorSchema::Parameter& parameter = schema_.parameters[i];
       const bool isStatistic = isNorm && parameter.name.starts_with("running_");
-      if (isStatistic ? isZero("training") || isZero("use_input_stats") : !parameter.isWritten) continue;
+      if (isStatistic ? isZero("training") || isZero("use_input_stats") : !parameter.isWritten)
+        continue;
       for (Value* operand : operandsAt(i)) effects_.writes.push_back(operand);
     }
   }
 
   void findAliases() {
-    const Sharing undeclared = effects_.isRandom && isDropout(name_) ? Sharing::Never : undeclaredSharing(name_);
+    const Sharing undeclared =
+        effects_.isRandom && isDropout(name_) ? Sharing::Never : undeclaredSharing(name_);
     auto first = node_.results().begin();
     for (size_t i = 0; i < node_.returns().size(); ++i) {
       const std::span results(first, node_.returns()[i].count);
       first += std::ssize(results);
-      if (undeclared != Sharing::Never) addAliases(results, operandsAt(name_ == "einsum" ? 1 : 0), undeclared);
+      if (undeclared != Sharing::Never)
+        addAliases(results, operandsAt(name_ == "einsum" ? 1 : 0), undeclared);
       if (i >= schema_.returnAliases.size()) continue;
       for (const size_t parameter : schema_.returnAliases[i]) {
-        addAliases(results, operandsAt(parameter), mayCopy(name_) ? Sharing::Maybe : Sharing::Always);
+        addAliases(results, operandsAt(parameter),
+                   mayCopy(name_) ? Sharing::Maybe : Sharing::Always);
       }
     }
     if (isOneOf(name_, {"set_", "set"})) addAliases(node_.results(), operandsAt(1), Sharing::Maybe);
   }
 
-  void addAliases(std::span<const std::unique_ptr<Value>> results, const std::vector<Value*>& operands, Sharing sharing) {
+  void addAliases(std::span<const std::unique_ptr<Value>> results,
+                  const std::vector<Value*>& operands, Sharing sharing) {
     // Several operands give a result each, or else are combined into something new.
     if (operands.empty() || (operands.size() > 1 && operands.size() != results.size())) return;
     for (size_t i = 0; i < results.size(); ++i) {
       Value* operand = operands[operands.size() > 1 ? i : 0];
       const Sharing refined = sharing == Sharing::Maybe ? refine(*results[i], *operand) : sharing;
-      if (refined != Sharing::Never) effects_.aliases.push_back({results[i].get(), operand, refined == Sharing::Always});
+      if (refined != Sharing::Never)
+        effects_.aliases.push_back({results[i].get(), operand, refined == Sharing::Always});
     }
   }
 
@@ -119,13 +143,16 @@ class EffectFinder {
     if (isDropout(name_) || name_ == "type_as") return Sharing::Always;
     if (name_ == "to") {
       if (literalArgument(node_, schema_, "copy") == Literal(true)) return Sharing::Never;
-      if (isZero("copy") && literalArgument(node_, schema_, "memory_format") == Literal(None())) return Sharing::Always;
+      if (isZero("copy") && literalArgument(node_, schema_, "memory_format") == Literal(None()))
+        return Sharing::Always;
     }
     const std::optional<Geometry> before = from->geometry();
     const std::optional<Geometry> after = to->geometry();
     if (!trustsStrides_ || !before || !after) return Sharing::Maybe;
-    if (isReshape(name_)) return before->stridesAsView(after->sizes) ? Sharing::Always : Sharing::Never;
-    if (name_ == "contiguous") return before->strides == after->strides ? Sharing::Always : Sharing::Never;
+    if (isReshape(name_))
+      return before->stridesAsView(after->sizes) ? Sharing::Always : Sharing::Never;
+    if (name_ == "contiguous")
+      return before->strides == after->strides ? Sharing::Always : Sharing::Never;
     return Sharing::Maybe;
   }
 
@@ -143,7 +170,8 @@ Effects unknownEffects(const Node& node) {
     if (!std::holds_alternative<ScalarType>(operand.type)) effects.writes.push_back(&operand);
   });
   for (const auto& result : node.results()) {
-    if (!effects.writes.empty()) effects.aliases.push_back({result.get(), effects.writes.front(), false});
+    if (!effects.writes.empty())
+      effects.aliases.push_back({result.get(), effects.writes.front(), false});
   }
   return effects;
 }
@@ -160,7 +188,9 @@ const Effects::Alias* Effects::aliasOf(const Value& result) const {
   return found == aliases.end() ? nullptr : &*found;
 }
 
-bool Effects::isView() const { return isPure() && !aliases.empty() && std::ranges::all_of(aliases, &Alias::isCertain); }
+bool Effects::isView() const {
+  return isPure() && !aliases.empty() && std::ranges::all_of(aliases, &Alias::isCertain);
+}
 
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
@@ -168,7 +198,8 @@ Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
   const OperatorSchema* schema = backend.schema(node.op());
   auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
   const auto isOpaque = [](const NamedArgument& named) {
-    return named.argument.as<OpaqueArgument>() != nullptr || named.argument.as<Subgraph>() != nullptr;
+    return named.argument.as<OpaqueArgument>() != nullptr ||
+           named.argument.as<Subgraph>() != nullptr;
   };
   if (!bound || std::ranges::any_of(node.arguments(), isOpaque)) return unknownEffects(node);
   Effects effects = EffectFinder(node, *schema, std::move(*bound), trustsStrides).find();
@@ -177,17 +208,21 @@ Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
   return effects;
 }
 
-std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema, std::string_view parameter) {
+std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema,
+                                       std::string_view parameter) {
   if (const Argument* given = node.argument(parameter)) {
     return given->as<Literal>() != nullptr ? std::optional(*given->as<Literal>()) : std::nullopt;
   }
-  const auto found = std::ranges::find(schema.parameters, parameter, &OperatorSchema::Parameter::name);
+  const auto found =
+      std::ranges::find(schema.parameters, parameter, &OperatorSchema::Parameter::name);
   return found != schema.parameters.end() ? found->fallback : std::nullopt;
 }
 
 std::string_view atenName(const Node& node) {
   constexpr std::string_view kNamespace = "aten.";
-  return node.callsOperator() && node.family().starts_with(kNamespace) ? node.family().substr(kNamespace.size()) : "";
+  return node.callsOperator() && node.family().starts_with(kNamespace)
+             ? node.family().substr(kNamespace.size())
+             : "";
 }
 
 }  // namespace pt2opt

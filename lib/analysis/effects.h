@@ -19,7 +19,9 @@ struct Effects {
   };
 
   /// Whether it could go if nothing read its results.
-  bool isPure() const { return !isUnknown && !isRandom && !isExternal && !isCheck && writes.empty(); }
+  bool isPure() const {
+    return !isUnknown && !isRandom && !isExternal && !isCheck && writes.empty();
+  }
   /// The first alias that `result` is part of.
   const Alias* aliasOf(const Value& result) const;
   /// Whether it only makes views, without a look at the elements.
@@ -44,7 +46,8 @@ struct Effects {
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
 
 /// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.
-std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema, std::string_view parameter);
+std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema,
+                                       std::string_view parameter);
 
 /// `node.family()` without "aten."; empty for any other namespace.
 std::string_view atenName(const Node& node);

@@ -3,44 +3,79 @@
 #include <algorithm>
 
 #include "analysis/effects.h"
+#include "support/bytes.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
 bool takesTemplate(const Node& node) {
-  return isOneOf(atenName(node), {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros", "new_ones", "new_full",
-                                  "new_empty", "new_empty_strided"});
+  return isOneOf(atenName(node), {"zeros_like", "ones_like", "full_like", "empty_like", "new_zeros",
+                                  "new_ones", "new_full", "new_empty", "new_empty_strided"});
 }
 
-std::string_view unqualifiedName(const Node& node) { return node.family().substr(node.family().find('.') + 1); }
+std::string_view unqualifiedName(const Node& node) {
+  return node.family().substr(node.family().find('.') + 1);
+}
+
+void appendKey(std::string& key, const Argument& argument,
+               FunctionRef<uint32_t(const Value&)> numberOf) {
+  if (const Value* value = argument.value()) {
+    key.append("%").append(bytesOf(numberOf(*value)));
+  } else if (const auto* list = argument.as<List>()) {
+    key += '[';
+    for (const Argument& item : list->items) appendKey(key, item, numberOf);
+    key += ']';
+  } else if (const auto* integer = argument.literal<int64_t>()) {
+    key.append("#").append(bytesOf(*integer));
+  } else {
+    key.append(toString(std::get<Literal>(argument.content))).append(",");
+  }
+}
 
 }  // namespace
 
+std::string callKey(const Node& node, FunctionRef<uint32_t(const Value&)> numberOf) {
+  std::string key = node.target();
+  for (const NamedArgument& named : node.arguments()) {
+    key.append(named.name).append("=");
+    appendKey(key, named.argument, numberOf);
+  }
+  return key;
+}
+
 bool isConstructor(const Node& node) {
-  if (!node.callsOperator() || node.result() == nullptr || node.result()->tensorType() == nullptr) return false;
+  if (!node.callsOperator() || node.result() == nullptr || node.result()->tensorType() == nullptr)
+    return false;
   int tensors = 0;
-  node.forEachOperand([&](const Value& operand) { tensors += operand.tensorType() != nullptr ? 1 : 0; });
-  return tensors == (takesTemplate(node) ? 1 : 0) && node.subgraphs().empty();
+  node.forEachOperand(
+      [&](const Value& operand) { tensors += operand.tensorType() != nullptr ? 1 : 0; });
+  return tensors == (takesTemplate(node) ? 1 : 0) && !node.hasSubgraphs();
 }
 
 bool isUninitialized(const Node& node) {
   const auto isZero = [](const SymInt& size) { return size.is(0); };
-  return contains(node.family(), "empty") && isConstructor(node) && std::ranges::none_of(node.result()->tensorType()->sizes, isZero);
+  return contains(node.family(), "empty") && isConstructor(node) &&
+         std::ranges::none_of(node.result()->tensorType()->sizes, isZero);
 }
 
-bool readsOnlyTypeOfSelf(const Node& node) { return takesTemplate(node) || atenName(node) == "_assert_tensor_metadata"; }
+bool readsOnlyTypeOfSelf(const Node& node) {
+  return takesTemplate(node) || atenName(node) == "_assert_tensor_metadata";
+}
 
 bool isQuantize(const Node& node) {
-  return unqualifiedName(node).starts_with("quantize") || (node.quantization && !node.quantization->outputs.empty());
+  return unqualifiedName(node).starts_with("quantize") ||
+         (node.quantization && !node.quantization->outputs.empty());
 }
 
 bool isDequantize(const Node& node) {
-  return unqualifiedName(node).starts_with("dequantize") || (node.quantization && !node.quantization->inputs.empty());
+  return unqualifiedName(node).starts_with("dequantize") ||
+         (node.quantization && !node.quantization->inputs.empty());
 }
 
 bool ignoresStrides(const Node& node) {
-  return isOneOf(atenName(node), {"mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "mv", "addmv", "embedding", "index_select"});
+  return isOneOf(atenName(node), {"mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "mv",
+                                  "addmv", "embedding", "index_select"});
 }
 
 }  // namespace pt2opt

@@ -5,6 +5,9 @@
 /// Kinds of operator that more than one pass asks about.
 namespace pt2opt {
 
+/// Equal for two calls of a known operator with the same literals and equally numbered operands.
+std::string callKey(const Node& node, FunctionRef<uint32_t(const Value&)> numberOf);
+
 /// Whether it makes a tensor from numbers, or from the shape of its first argument, alone.
 /// Random ones count too: effects tell them apart.
 bool isConstructor(const Node& node);

@@ -15,14 +15,26 @@ namespace {
 using c10::ScalarType;
 
 constexpr auto kDTypes = std::to_array<std::pair<DType, ScalarType>>({
-    {DType::Float32, ScalarType::Float}, {DType::BFloat16, ScalarType::BFloat16}, {DType::Float16, ScalarType::Half},
-    {DType::Float64, ScalarType::Double}, {DType::Bool, ScalarType::Bool}, {DType::Int64, ScalarType::Long},
-    {DType::Int32, ScalarType::Int}, {DType::Int16, ScalarType::Short}, {DType::Int8, ScalarType::Char},
-    {DType::UInt8, ScalarType::Byte}, {DType::UInt16, ScalarType::UInt16}, {DType::UInt32, ScalarType::UInt32},
-    {DType::UInt64, ScalarType::UInt64}, {DType::Complex32, ScalarType::ComplexHalf},
-    {DType::Complex64, ScalarType::ComplexFloat}, {DType::Complex128, ScalarType::ComplexDouble},
-    {DType::Float8E4M3FN, ScalarType::Float8_e4m3fn}, {DType::Float8E5M2, ScalarType::Float8_e5m2},
-    {DType::Float8E4M3FNUZ, ScalarType::Float8_e4m3fnuz}, {DType::Float8E5M2FNUZ, ScalarType::Float8_e5m2fnuz},
+    {DType::Float32, ScalarType::Float},
+    {DType::BFloat16, ScalarType::BFloat16},
+    {DType::Float16, ScalarType::Half},
+    {DType::Float64, ScalarType::Double},
+    {DType::Bool, ScalarType::Bool},
+    {DType::Int64, ScalarType::Long},
+    {DType::Int32, ScalarType::Int},
+    {DType::Int16, ScalarType::Short},
+    {DType::Int8, ScalarType::Char},
+    {DType::UInt8, ScalarType::Byte},
+    {DType::UInt16, ScalarType::UInt16},
+    {DType::UInt32, ScalarType::UInt32},
+    {DType::UInt64, ScalarType::UInt64},
+    {DType::Complex32, ScalarType::ComplexHalf},
+    {DType::Complex64, ScalarType::ComplexFloat},
+    {DType::Complex128, ScalarType::ComplexDouble},
+    {DType::Float8E4M3FN, ScalarType::Float8_e4m3fn},
+    {DType::Float8E5M2, ScalarType::Float8_e5m2},
+    {DType::Float8E4M3FNUZ, ScalarType::Float8_e4m3fnuz},
+    {DType::Float8E5M2FNUZ, ScalarType::Float8_e5m2fnuz},
     {DType::Float8E8M0FNU, ScalarType::Float8_e8m0fnu},
 });
 
@@ -37,7 +49,8 @@ DType toDType(ScalarType wanted) {
   for (const auto& [dtype, scalarType] : kDTypes) {
     if (scalarType == wanted) return dtype;
   }
-  throw inputError(std::string(c10::toString(wanted)) + " is not a dtype that pt2opt computes with");
+  throw inputError(std::string(c10::toString(wanted)) +
+                   " is not a dtype that pt2opt computes with");
 }
 
 c10::MemoryFormat toMemoryFormat(MemoryFormat format) {
@@ -59,7 +72,8 @@ class TorchStorage final : public Storage {
   int64_t size() const override { return static_cast<int64_t>(storage_.nbytes()); }
   bool isInMemory() const override { return true; }
   Bytes read() const override {
-    return {static_cast<char*>(storage_.mutable_data()), storage_.nbytes(), std::make_shared<c10::Storage>(storage_)};
+    return {static_cast<char*>(storage_.mutable_data()), storage_.nbytes(),
+            std::make_shared<c10::Storage>(storage_)};
   }
 
  private:
@@ -72,7 +86,10 @@ c10::Storage borrow(const Storage& storage, c10::DeviceType device) {
   if (device == c10::kMeta) return {inBytes, size, c10::DataPtr(nullptr, c10::kMeta)};
   if (const auto* own = dynamic_cast<const TorchStorage*>(&storage)) return own->get();
   auto* bytes = new Bytes(storage.read());
-  return {inBytes, size, c10::DataPtr(bytes->data(), bytes, [](void* held) { delete static_cast<Bytes*>(held); }, c10::kCPU)};
+  return {
+      inBytes, size,
+      c10::DataPtr(
+          bytes->data(), bytes, [](void* held) { delete static_cast<Bytes*>(held); }, c10::kCPU)};
 }
 
 Error mismatch(const Datum& datum, const c10::Type& type) {
@@ -81,7 +98,8 @@ Error mismatch(const Datum& datum, const c10::Type& type) {
 
 }  // namespace
 
-c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type, std::optional<int32_t> listLength) {
+c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type,
+                       std::optional<int32_t> listLength) {
   const bool isNone = datum.literal() != nullptr && std::holds_alternative<None>(*datum.literal());
   if (const auto* optional = type->castRaw<c10::OptionalType>()) {
     return isNone ? c10::IValue() : box(datum, optional->getElementType(), listLength);
@@ -90,30 +108,35 @@ c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type, std::option
     if (datum.list() == nullptr && !listLength) throw mismatch(datum, *type);
     const std::vector<Datum> repeated(datum.list() == nullptr ? listLength.value_or(0) : 0, datum);
     c10::impl::GenericList items(list->getElementType());
-    for (const Datum& item : datum.list() != nullptr ? *datum.list() : repeated) items.push_back(box(item, list->getElementType()));
+    for (const Datum& item : datum.list() != nullptr ? *datum.list() : repeated)
+      items.push_back(box(item, list->getElementType()));
     return items;
   }
   if (datum.literal() != nullptr) return box(*datum.literal(), *type);
   if (datum.tensor() == nullptr) throw mismatch(datum, *type);
   const at::Tensor tensor = box(*datum.tensor());
-  return type->kind() == c10::TypeKind::TensorType ? c10::IValue(tensor) : box(unbox(c10::IValue(tensor.item())), type);
+  return type->kind() == c10::TypeKind::TensorType ? c10::IValue(tensor)
+                                                   : box(unbox(c10::IValue(tensor.item())), type);
 }
 
 c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
-  c10::IValue value = std::visit(
-      Overloaded{
-          [](None) { return c10::IValue(); },
-          [](Complex number) { return c10::IValue(c10::complex<double>(number.real, number.imag)); },
-          [](DType dtype) { return c10::IValue(toScalarType(dtype)); },
-          [](MemoryFormat format) { return c10::IValue(toMemoryFormat(format)); },
-          [&](const Device&) { return c10::IValue(c10::Device(device_)); },
-          [](Layout layout) {
-            if (layout != Layout::Strided) throw inputError("pt2opt computes only with strided tensors");
-            return c10::IValue(c10::kStrided);
-          },
-          [](const auto& plain) { return c10::IValue(plain); },
-      },
-      literal);
+  c10::IValue value =
+      std::visit(Overloaded{
+                     [](None) { return c10::IValue(); },
+                     [](Complex number) {
+                       return c10::IValue(c10::complex<double>(number.real, number.imag));
+                     },
+                     [](DType dtype) { return c10::IValue(toScalarType(dtype)); },
+                     [](MemoryFormat format) { return c10::IValue(toMemoryFormat(format)); },
+                     [&](const Device&) { return c10::IValue(c10::Device(device_)); },
+                     [](Layout layout) {
+                       if (layout != Layout::Strided)
+                         throw inputError("pt2opt computes only with strided tensors");
+                       return c10::IValue(c10::kStrided);
+                     },
+                     [](const auto& plain) { return c10::IValue(plain); },
+                 },
+                 literal);
   using c10::TypeKind;
   const TypeKind kind = type.kind();
   if (kind == TypeKind::TensorType && value.isNone()) return at::Tensor();
@@ -138,10 +161,13 @@ at::Tensor Boxer::box(const Tensor& tensor) {
     storage = borrow(*tensor.storage, device_);
     unboxed_[storage.unsafeGetStorageImpl()] = tensor.storage;
   }
-  const c10::DispatchKeySet keys(device_ == c10::kMeta ? c10::DispatchKey::Meta : c10::DispatchKey::CPU);
-  auto boxed = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(storage), keys, c10::scalarTypeToTypeMeta(toScalarType(tensor.dtype)));
+  const c10::DispatchKeySet keys(device_ == c10::kMeta ? c10::DispatchKey::Meta
+                                                       : c10::DispatchKey::CPU);
+  auto boxed = at::detail::make_tensor<c10::TensorImpl>(
+      c10::Storage(storage), keys, c10::scalarTypeToTypeMeta(toScalarType(tensor.dtype)));
   const Geometry& geometry = tensor.geometry;
-  boxed.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides, std::optional(geometry.offset));
+  boxed.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides,
+                                                     std::optional(geometry.offset));
   boxed._set_conj(tensor.isConjugate);
   boxed._set_neg(tensor.isNegated);
   if (tensor.requiresGrad && isInexact(tensor.dtype)) boxed.set_requires_grad(true);
@@ -149,20 +175,24 @@ at::Tensor Boxer::box(const Tensor& tensor) {
 }
 
 Datum Boxer::unbox(const c10::IValue& value) {
-  if (value.isTensor()) return value.toTensor().defined() ? Datum{unbox(value.toTensor())} : Datum{};
+  if (value.isTensor())
+    return value.toTensor().defined() ? Datum{unbox(value.toTensor())} : Datum{};
   if (value.isNone()) return {};
   if (value.isBool()) return {value.toBool()};
   if (value.isInt()) return {value.toInt()};
   if (value.isDouble()) return {value.toDouble()};
-  if (value.isComplexDouble()) return {Complex{value.toComplexDouble().real(), value.toComplexDouble().imag()}};
-  if (!value.isList()) throw inputError("it returns a " + value.tagKind() + ", which a graph cannot hold");
+  if (value.isComplexDouble())
+    return {Complex{value.toComplexDouble().real(), value.toComplexDouble().imag()}};
+  if (!value.isList())
+    throw inputError("it returns a " + value.tagKind() + ", which a graph cannot hold");
   std::vector<Datum> items;
   for (const c10::IValue& item : value.toListRef()) items.push_back(unbox(item));
   return {std::move(items)};
 }
 
 Tensor Boxer::unbox(const at::Tensor& tensor) {
-  if (tensor.layout() != c10::kStrided || !tensor.has_storage() || tensor.is_nested() || tensor._is_zerotensor()) {
+  if (tensor.layout() != c10::kStrided || !tensor.has_storage() || tensor.is_nested() ||
+      tensor._is_zerotensor()) {
     throw inputError("it returns a tensor that is not strided");
   }
   StoragePtr& storage = unboxed_[tensor.storage().unsafeGetStorageImpl()];
@@ -170,8 +200,13 @@ Tensor Boxer::unbox(const at::Tensor& tensor) {
     storage = std::make_shared<TorchStorage>(tensor.storage());
     sawNewStorage_ = true;
   }
-  Tensor result{toDType(tensor.scalar_type()), {tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset()},
-                storage, Device(), tensor.requires_grad(), tensor.is_conj(), tensor.is_neg()};
+  Tensor result{toDType(tensor.scalar_type()),
+                {tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset()},
+                storage,
+                Device(),
+                tensor.requires_grad(),
+                tensor.is_conj(),
+                tensor.is_neg()};
   // A few view operators take their caller's word for it.
   if (!result.fitsStorage()) throw inputError("its result reaches outside its storage");
   return result;

@@ -17,7 +17,8 @@ class Boxer {
   explicit Boxer(c10::DeviceType device) : device_(device) {}
 
   /// As Python's binding would convert it for a parameter of this type.
-  c10::IValue box(const Datum& datum, const c10::TypePtr& type, std::optional<int32_t> listLength = {});
+  c10::IValue box(const Datum& datum, const c10::TypePtr& type,
+                  std::optional<int32_t> listLength = {});
   Datum unbox(const c10::IValue& value);
 
   /// Whether an unboxed tensor had a storage that no argument had.

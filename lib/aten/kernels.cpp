@@ -18,21 +18,25 @@ using MaybeDType = std::optional<ScalarType>;
 using MaybeTensor = std::optional<Tensor>;
 
 Tensor widened(const Tensor& real) {
-  TORCH_CHECK(real.scalar_type() == at::kFloat || real.scalar_type() == at::kHalf || real.scalar_type() == at::kBFloat16,
+  TORCH_CHECK(real.scalar_type() == at::kFloat || real.scalar_type() == at::kHalf ||
+                  real.scalar_type() == at::kBFloat16,
               "cannot quantize ", real.scalar_type());
   return real.to(at::kFloat);
 }
 
 void checkDType(const Tensor& quantized, ScalarType dtype) {
-  TORCH_CHECK(quantized.scalar_type() == dtype, "expected ", dtype, ", found ", quantized.scalar_type());
+  TORCH_CHECK(quantized.scalar_type() == dtype, "expected ", dtype, ", found ",
+              quantized.scalar_type());
 }
 
-Tensor quantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t min, int64_t max, ScalarType dtype) {
+Tensor quantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t min,
+                      int64_t max, ScalarType dtype) {
   TORCH_CHECK(scale != 0, "the scale is zero");
   return ((widened(input) * (1.0 / scale)).round() + zeroPoint).clamp(min, max).to(dtype);
 }
 
-Tensor dequantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t /*min*/, int64_t /*max*/, ScalarType dtype, MaybeDType result) {
+Tensor dequantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t /*min*/,
+                        int64_t /*max*/, ScalarType dtype, MaybeDType result) {
   checkDType(input, dtype);
   return (input.to(result.value_or(at::kFloat)) - zeroPoint) * scale;
 }
@@ -44,49 +48,65 @@ Tensor column(const Tensor& numbers, int64_t rank) {
   return numbers.view(sizes);
 }
 
-Tensor quantizeChannels(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints, int64_t axis, int64_t min, int64_t max, ScalarType dtype) {
-  const Tensor scaled = widened(input).transpose(0, axis) * column(scales, input.dim()).reciprocal();
-  return (scaled.round() + column(zeroPoints, input.dim())).clamp(min, max).transpose(0, axis).to(dtype);
+Tensor quantizeChannels(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints,
+                        int64_t axis, int64_t min, int64_t max, ScalarType dtype) {
+  const Tensor scaled =
+      widened(input).transpose(0, axis) * column(scales, input.dim()).reciprocal();
+  return (scaled.round() + column(zeroPoints, input.dim()))
+      .clamp(min, max)
+      .transpose(0, axis)
+      .to(dtype);
 }
 
-Tensor dequantizeChannels(const Tensor& input, const Tensor& scales, const MaybeTensor& zeroPoints, int64_t axis, int64_t /*min*/,
-                          int64_t /*max*/, ScalarType dtype, MaybeDType result) {
+Tensor dequantizeChannels(const Tensor& input, const Tensor& scales, const MaybeTensor& zeroPoints,
+                          int64_t axis, int64_t /*min*/, int64_t /*max*/, ScalarType dtype,
+                          MaybeDType result) {
   checkDType(input, dtype);
   Tensor centered = input.transpose(0, axis);
   if (zeroPoints) centered = centered - column(*zeroPoints, input.dim());
-  return (centered * column(scales, input.dim())).to(result.value_or(at::kFloat)).transpose(0, axis);
+  return (centered * column(scales, input.dim()))
+      .to(result.value_or(at::kFloat))
+      .transpose(0, axis);
 }
 
 /// Unlike the two above, this one adds the zero point before it rounds.
-Tensor quantizeRows(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints, int64_t min, int64_t max, ScalarType dtype) {
+Tensor quantizeRows(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints,
+                    int64_t min, int64_t max, ScalarType dtype) {
   return ((input * scales.reciprocal()) + zeroPoints).round().clamp(min, max).to(dtype);
 }
 
-Tensor dequantizeRows(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints, int64_t /*min*/, int64_t /*max*/,
-                      ScalarType /*dtype*/, ScalarType result) {
+Tensor dequantizeRows(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints,
+                      int64_t /*min*/, int64_t /*max*/, ScalarType /*dtype*/, ScalarType result) {
   return ((input - zeroPoints) * scales).to(result);
 }
 
 Tensor oneGroupPerRow(const Tensor& input, const Tensor& scales, int64_t groupSize) {
-  return input.reshape({-1, scales.size(-1) == 1 ? std::min(groupSize, input.size(-1)) : groupSize});
+  return input.reshape(
+      {-1, scales.size(-1) == 1 ? std::min(groupSize, input.size(-1)) : groupSize});
 }
 
-Tensor quantizeGroups(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints, int64_t min, int64_t max, ScalarType dtype, int64_t groupSize) {
-  return quantizeRows(oneGroupPerRow(input, scales, groupSize), scales.reshape({-1, 1}), zeroPoints.reshape({-1, 1}), min, max, dtype).reshape_as(input);
+Tensor quantizeGroups(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints,
+                      int64_t min, int64_t max, ScalarType dtype, int64_t groupSize) {
+  return quantizeRows(oneGroupPerRow(input, scales, groupSize), scales.reshape({-1, 1}),
+                      zeroPoints.reshape({-1, 1}), min, max, dtype)
+      .reshape_as(input);
 }
 
-Tensor dequantizeGroups(const Tensor& input, const Tensor& scales, const MaybeTensor& zeroPoints, int64_t /*min*/, int64_t /*max*/,
-                        ScalarType /*dtype*/, int64_t groupSize, ScalarType result) {
+Tensor dequantizeGroups(const Tensor& input, const Tensor& scales, const MaybeTensor& zeroPoints,
+                        int64_t /*min*/, int64_t /*max*/, ScalarType /*dtype*/, int64_t groupSize,
+                        ScalarType result) {
   Tensor groups = oneGroupPerRow(input, scales, groupSize);
   if (zeroPoints) groups = groups - zeroPoints->reshape({-1, 1});
   return (groups * scales.reshape({-1, 1})).reshape_as(input).to(result);
 }
 
 /// The scale and zero point of dynamic int8 quantization, from a range that is widened to hold 0.
-std::tuple<Tensor, Tensor> chooseForTensor(const Tensor& input, int64_t min, int64_t max, double epsilon, ScalarType /*dtype*/) {
+std::tuple<Tensor, Tensor> chooseForTensor(const Tensor& input, int64_t min, int64_t max,
+                                           double epsilon, ScalarType /*dtype*/) {
   const Tensor low = input.min().clamp_max(0).reshape({1});
   const Tensor high = input.max().clamp_min(0).reshape({1});
-  const Tensor scale = ((high - low) / static_cast<double>(max - min)).to(at::kFloat).clamp_min(epsilon);
+  const Tensor scale =
+      ((high - low) / static_cast<double>(max - min)).to(at::kFloat).clamp_min(epsilon);
   const Tensor zeroPoint = (min - (low / scale).round().to(at::kInt)).clamp(min, max);
   return {scale.to(at::kDouble), zeroPoint.to(at::kLong)};
 }
@@ -94,7 +114,8 @@ std::tuple<Tensor, Tensor> chooseForTensor(const Tensor& input, int64_t min, int
 std::tuple<Tensor, Tensor> chooseForRows(const Tensor& input, ScalarType /*dtype*/) {
   const Tensor low = input.amin(-1, true).clamp_max(0);
   const Tensor high = input.amax(-1, true).clamp_min(0);
-  const Tensor scale = ((high - low) / double{UINT8_MAX}).clamp_min(std::numeric_limits<float>::epsilon());
+  const Tensor scale =
+      ((high - low) / double{UINT8_MAX}).clamp_min(std::numeric_limits<float>::epsilon());
   const Tensor fromLow = (low / scale + INT8_MIN) + (high / scale + INT8_MAX) > 0;
   const Tensor zeroPoint = at::where(fromLow, INT8_MIN - (low / scale), INT8_MAX - (high / scale));
   return {scale.to(at::kDouble), zeroPoint.clamp(INT8_MIN, INT8_MAX).round().to(at::kLong)};
@@ -110,7 +131,9 @@ Tensor copyInOrder(const Tensor& self, ScalarType dtype, at::OptionalIntArrayRef
 
 // NOLINTBEGIN(cert-err58-cpp, bugprone-throwing-static-initialization)
 TORCH_LIBRARY(pt2opt_quantized_decomposed, m) {
-  const auto define = [&](const std::string& schema, auto kernel) { m.def(schema.c_str(), kernel); };
+  const auto define = [&](const std::string& schema, auto kernel) {
+    m.def(schema.c_str(), kernel);
+  };
   const std::string range = "int quant_min, int quant_max, ScalarType dtype";
   const std::string tensorRange = "Tensor quant_min, Tensor quant_max, ScalarType dtype";
   const std::string numbers = "(Tensor input, float scale, int zero_point, ";
@@ -122,52 +145,78 @@ TORCH_LIBRARY(pt2opt_quantized_decomposed, m) {
 
   define("quantize_per_tensor" + numbers + range + toInteger, quantizeTensor);
   define("quantize_per_tensor.tensor" + tensors + range + toInteger,
-         [](const Tensor& x, const Tensor& scale, const Tensor& zero, int64_t min, int64_t max, ScalarType dtype) {
+         [](const Tensor& x, const Tensor& scale, const Tensor& zero, int64_t min, int64_t max,
+            ScalarType dtype) {
            return quantizeTensor(x, scale.item().toDouble(), zero.item().toLong(), min, max, dtype);
          });
   define("quantize_per_tensor.tensor2" + tensors + tensorRange + toInteger,
-         [](const Tensor& x, const Tensor& scale, const Tensor& zero, const Tensor& min, const Tensor& max, ScalarType dtype) {
-           return quantizeTensor(x, scale.item().toDouble(), zero.item().toLong(), min.item().toLong(), max.item().toLong(), dtype);
+         [](const Tensor& x, const Tensor& scale, const Tensor& zero, const Tensor& min,
+            const Tensor& max, ScalarType dtype) {
+           return quantizeTensor(x, scale.item().toDouble(), zero.item().toLong(),
+                                 min.item().toLong(), max.item().toLong(), dtype);
          });
   define("dequantize_per_tensor" + numbers + range + toReal, dequantizeTensor);
   define("dequantize_per_tensor.tensor" + tensors + range + toReal,
-         [](const Tensor& q, const Tensor& scale, const Tensor& zero, int64_t, int64_t, ScalarType dtype, MaybeDType result) {
-           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype, result);
+         [](const Tensor& q, const Tensor& scale, const Tensor& zero, int64_t, int64_t,
+            ScalarType dtype, MaybeDType result) {
+           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype,
+                                   result);
          });
   define("dequantize_per_tensor.tensor2" + tensors + tensorRange + toReal,
-         [](const Tensor& q, const Tensor& scale, const Tensor& zero, const Tensor&, const Tensor&, ScalarType dtype, MaybeDType result) {
-           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype, result);
+         [](const Tensor& q, const Tensor& scale, const Tensor& zero, const Tensor&, const Tensor&,
+            ScalarType dtype, MaybeDType result) {
+           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype,
+                                   result);
          });
   define("quantize_per_channel" + several + "int axis, " + range + toInteger, quantizeChannels);
-  define("dequantize_per_channel" + severalOrNone + "int axis, " + range + toReal, dequantizeChannels);
+  define("dequantize_per_channel" + severalOrNone + "int axis, " + range + toReal,
+         dequantizeChannels);
   define("quantize_per_token" + several + range + toInteger, quantizeRows);
-  define("dequantize_per_token" + several + range + ", ScalarType output_dtype) -> Tensor", dequantizeRows);
-  define("quantize_per_channel_group" + several + range + ", int group_size) -> Tensor", quantizeGroups);
-  define("dequantize_per_channel_group" + severalOrNone + range + ", int group_size, ScalarType output_dtype) -> Tensor", dequantizeGroups);
-  define("choose_qparams.tensor(Tensor input, int quant_min, int quant_max, float eps, ScalarType dtype) -> (Tensor, Tensor)", chooseForTensor);
-  define("choose_qparams_per_token_asymmetric(Tensor input, ScalarType dtype) -> (Tensor, Tensor)", chooseForRows);
+  define("dequantize_per_token" + several + range + ", ScalarType output_dtype) -> Tensor",
+         dequantizeRows);
+  define("quantize_per_channel_group" + several + range + ", int group_size) -> Tensor",
+         quantizeGroups);
+  define("dequantize_per_channel_group" + severalOrNone + range +
+             ", int group_size, ScalarType output_dtype) -> Tensor",
+         dequantizeGroups);
+  define(
+      "choose_qparams.tensor(Tensor input, int quant_min, int quant_max, float eps, ScalarType "
+      "dtype) -> (Tensor, Tensor)",
+      chooseForTensor);
+  define("choose_qparams_per_token_asymmetric(Tensor input, ScalarType dtype) -> (Tensor, Tensor)",
+         chooseForRows);
 }
 
 TORCH_LIBRARY(pt2opt_dim_order_ops, m) {
-  m.def("_to_dim_order_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
-        "bool? pin_memory=None, bool non_blocking=False, int[]? dim_order=None) -> Tensor",
-        [](const Tensor& self, MaybeDType dtype, std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>, bool,
-           at::OptionalIntArrayRef order) { return copyInOrder(self, dtype.value_or(self.scalar_type()), order); });
-  m.def("_clone_dim_order(Tensor self, *, bool non_blocking=False, int[]? dim_order=None) -> Tensor",
-        [](const Tensor& self, bool, at::OptionalIntArrayRef order) { return copyInOrder(self, self.scalar_type(), order); });
-  m.def("_empty_dim_order(int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, "
-        "bool? pin_memory=None, int[]? dim_order=None) -> Tensor",
-        [](at::IntArrayRef size, MaybeDType dtype, std::optional<at::Layout>, std::optional<at::Device>, std::optional<bool>,
-           at::OptionalIntArrayRef order) {
-          std::vector<int64_t> rowMajor(size.size());
-          std::iota(rowMajor.begin(), rowMajor.end(), 0);
-          return at::empty_permuted(size, order.value_or(rowMajor), at::TensorOptions().dtype(dtype));
-        });
+  m.def(
+      "_to_dim_order_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? "
+      "device=None, "
+      "bool? pin_memory=None, bool non_blocking=False, int[]? dim_order=None) -> Tensor",
+      [](const Tensor& self, MaybeDType dtype, std::optional<at::Layout>, std::optional<at::Device>,
+         std::optional<bool>, bool, at::OptionalIntArrayRef order) {
+        return copyInOrder(self, dtype.value_or(self.scalar_type()), order);
+      });
+  m.def(
+      "_clone_dim_order(Tensor self, *, bool non_blocking=False, int[]? dim_order=None) -> Tensor",
+      [](const Tensor& self, bool, at::OptionalIntArrayRef order) {
+        return copyInOrder(self, self.scalar_type(), order);
+      });
+  m.def(
+      "_empty_dim_order(int[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? "
+      "device=None, "
+      "bool? pin_memory=None, int[]? dim_order=None) -> Tensor",
+      [](at::IntArrayRef size, MaybeDType dtype, std::optional<at::Layout>,
+         std::optional<at::Device>, std::optional<bool>, at::OptionalIntArrayRef order) {
+        std::vector<int64_t> rowMajor(size.size());
+        std::iota(rowMajor.begin(), rowMajor.end(), 0);
+        return at::empty_permuted(size, order.value_or(rowMajor), at::TensorOptions().dtype(dtype));
+      });
 }
 
 // The one that `run_decompositions()` commonly leaves behind.
 TORCH_LIBRARY(pt2opt_prims, m) {
-  m.def("convert_element_type(Tensor a, ScalarType dtype) -> Tensor", [](const Tensor& a, ScalarType dtype) { return a.to(dtype, false, true); });
+  m.def("convert_element_type(Tensor a, ScalarType dtype) -> Tensor",
+        [](const Tensor& a, ScalarType dtype) { return a.to(dtype, false, true); });
 }
 // NOLINTEND(cert-err58-cpp, bugprone-throwing-static-initialization)
 

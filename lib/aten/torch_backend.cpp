@@ -26,14 +26,17 @@ class BoundedAllocator final : public c10::Allocator {
   c10::DataPtr allocate(size_t size) override {
     if (size > mostBytes) {
       throw TooLarge("it needs " + formatSize(static_cast<int64_t>(std::min<size_t>(size, kHuge))) +
-                     " at once, and the limit is " + formatSize(static_cast<int64_t>(mostBytes.load())));
+                     " at once, and the limit is " +
+                     formatSize(static_cast<int64_t>(mostBytes.load())));
     }
     c10::DataPtr block = inner_->allocate(size);
     if (zeroes && size > 0) std::memset(block.get(), 0, size);
     return block;
   }
   c10::DeleterFnPtr raw_deleter() const override { return inner_->raw_deleter(); }
-  void copy_data(void* to, const void* from, size_t size) const override { default_copy_data(to, from, size); }
+  void copy_data(void* to, const void* from, size_t size) const override {
+    default_copy_data(to, from, size);
+  }
 
   std::atomic<size_t> mostBytes = SIZE_MAX;
   std::atomic<bool> zeroes = false;
@@ -49,7 +52,8 @@ class CallScope {
     allocator.mostBytes = options.mostBytes;
     allocator.zeroes = options.zeroesMemory;
     if (!options.autocast) return;
-    at::autocast::set_autocast_dtype(at::kCPU, options.autocast == DType::Float16 ? at::kHalf : at::kBFloat16);
+    at::autocast::set_autocast_dtype(
+        at::kCPU, options.autocast == DType::Float16 ? at::kHalf : at::kBFloat16);
     at::autocast::set_autocast_cache_enabled(false);
     at::autocast::set_autocast_enabled(at::kCPU, true);
   }
@@ -77,7 +81,8 @@ struct Operator : OperatorSchema {
 };
 
 bool isExternal(std::string_view name) {
-  return isOneOf(name, {"from_file", "_print", "_backward", "record_stream", "set_data", "requires_grad_", "retain_grad"}) ||
+  return isOneOf(name, {"from_file", "_print", "_backward", "record_stream", "set_data",
+                        "requires_grad_", "retain_grad"}) ||
          name.starts_with("_cufft_") || name.starts_with("_test_");
 }
 
@@ -85,7 +90,8 @@ bool mayShare(const c10::AliasInfo* result, const c10::AliasInfo* parameter) {
   if (result == nullptr || parameter == nullptr) return false;
   // `split(Tensor(a -> *) self) -> Tensor(a)[]` names the set on the items alone.
   if (result->beforeSets().empty() || parameter->isWildcardAfter()) return true;
-  return std::ranges::any_of(result->beforeSets(), [&](c10::Symbol set) { return parameter->beforeSets().contains(set); });
+  return std::ranges::any_of(
+      result->beforeSets(), [&](c10::Symbol set) { return parameter->beforeSets().contains(set); });
 }
 
 std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle, std::string_view name) {
@@ -94,9 +100,10 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle, std::strin
   for (const c10::Argument& parameter : parameters) {
     const std::optional<c10::IValue>& fallback = parameter.default_value();
     const bool isSimple = fallback && (fallback->isScalar() || fallback->isNone());
-    op->parameters.push_back({parameter.name(), parameter.type()->kind() == c10::TypeKind::TensorType,
-                              parameter.alias_info() != nullptr && parameter.alias_info()->isWrite(),
-                              isSimple ? std::optional(Boxer(c10::kCPU).unbox(*fallback).asLiteral()) : std::nullopt});
+    op->parameters.push_back(
+        {parameter.name(), parameter.type()->kind() == c10::TypeKind::TensorType,
+         parameter.alias_info() != nullptr && parameter.alias_info()->isWrite(),
+         isSimple ? std::optional(Boxer(c10::kCPU).unbox(*fallback).asLiteral()) : std::nullopt});
   }
   for (const c10::Argument& result : handle.schema().returns()) {
     std::vector<size_t>& aliases = op->returnAliases.emplace_back();
@@ -118,8 +125,10 @@ std::unique_ptr<Operator> find(const std::string& op) {
   // kernels.cpp stands in for them.
   const bool isOurs = isOneOf(parts[0], {"quantized_decomposed", "dim_order_ops", "prims"});
   if (!isOurs && parts[0] != "aten") return nullptr;
-  const std::string name = (isOurs ? "pt2opt_" : "") + std::string(parts[0]) + "::" + std::string(parts[1]);
-  const auto handle = c10::Dispatcher::singleton().findSchema({name, std::string(parts[2] == "default" ? "" : parts[2])});
+  const std::string name =
+      (isOurs ? "pt2opt_" : "") + std::string(parts[0]) + "::" + std::string(parts[1]);
+  const auto handle = c10::Dispatcher::singleton().findSchema(
+      {name, std::string(parts[2] == "default" ? "" : parts[2])});
   return handle ? describe(*handle, parts[1]) : nullptr;
 }
 
@@ -128,7 +137,8 @@ std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& argume
   try {
     torch::jit::Stack stack;
     for (const c10::Argument& parameter : op.handle.schema().arguments()) {
-      const std::optional<Datum>* given = stack.size() < arguments.size() ? &arguments[stack.size()] : nullptr;
+      const std::optional<Datum>* given =
+          stack.size() < arguments.size() ? &arguments[stack.size()] : nullptr;
       if (given != nullptr && given->has_value()) {
         stack.push_back(boxer.box(**given, parameter.type(), parameter.N()));
       } else if (const std::optional<c10::IValue>& fallback = parameter.default_value()) {
@@ -163,14 +173,16 @@ class TorchBackend final : public Backend {
     return entry->second.get();
   }
 
-  std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments, const CallOptions& options) override {
+  std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments,
+                          const CallOptions& options) override {
     const CallScope scope(allocator_, options);
     const c10::WarningUtils::WarningHandlerGuard quiet(&silence_);
     Boxer boxer(c10::kCPU);
     return dispatch(static_cast<const Operator&>(schema), arguments, boxer);
   }
 
-  std::optional<std::vector<Datum>> callView(const OperatorSchema& schema, const Arguments& arguments) override {
+  std::optional<std::vector<Datum>> callView(const OperatorSchema& schema,
+                                             const Arguments& arguments) override {
     const CallScope scope(allocator_, {});
     const c10::WarningUtils::WarningHandlerGuard quiet(&silence_);
     Boxer boxer(c10::kMeta);
@@ -182,7 +194,9 @@ class TorchBackend final : public Backend {
     }
   }
 
-  void seed(uint64_t seed) override { at::Generator(at::globalContext().defaultGenerator(at::kCPU)).set_current_seed(seed); }
+  void seed(uint64_t seed) override {
+    at::Generator(at::globalContext().defaultGenerator(at::kCPU)).set_current_seed(seed);
+  }
   void setThreads(int count) override { at::set_num_threads(count); }
 
  private:

@@ -3,27 +3,27 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <atomic>
+#include <chrono>
 #include <filesystem>
 #include <future>
 
 #include "ir/graph.h"
+#include "support/threads.h"
 
 namespace pt2opt {
 namespace {
 
 using Factory = Backend* (*)();
 
-std::atomic<int> wantedThreads = 0;
-
 Factory openModule() {
   Dl_info self{};
-  dladdr(&wantedThreads, &self);
+  dladdr(reinterpret_cast<void*>(&openModule), &self);
   const auto path = std::filesystem::path(self.dli_fname).replace_filename("libpt2opt_aten.so");
   void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* factory = module != nullptr ? dlsym(module, "pt2opt_make_backend") : nullptr;
   if (factory == nullptr) {
-    throw Error(ErrorKind::Io, std::string("cannot load LibTorch: ") + dlerror(),  // NOLINT(concurrency-mt-unsafe)
+    throw Error(ErrorKind::Io,
+                std::string("cannot load LibTorch: ") + dlerror(),  // NOLINT(concurrency-mt-unsafe)
                 "this pt2opt needs LibTorch " PT2OPT_TORCH_VERSION "; install it again");
   }
   return reinterpret_cast<Factory>(factory);
@@ -54,26 +54,30 @@ Datum Backend::apply(const std::string& op, const Arguments& arguments) {
 
 Tensor Backend::resolved(const Tensor& tensor) {
   if (!tensor.isConjugate && !tensor.isNegated) return tensor;
-  Tensor plain = apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {Datum{tensor}})}).asTensor();
+  Tensor plain =
+      apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {Datum{tensor}})})
+          .asTensor();
   plain.device = tensor.device;
   return plain;
 }
 
-Datum Backend::cast(const Datum& tensor, DType dtype) { return apply("aten.to.dtype", {tensor, Datum{dtype}}); }
+Datum Backend::cast(const Datum& tensor, DType dtype) {
+  return apply("aten.to.dtype", {tensor, Datum{dtype}});
+}
 
 Backend& libTorch() {
   // Never destroyed: tensors that it made may outlive any order of destruction.
   static Backend* const backend = [] {
     Backend* made = loadModule(std::launch::deferred).get()();
-    if (wantedThreads > 0) made->setThreads(wantedThreads);
+    if (threadLimit() > 0) made->setThreads(threadLimit());
     return made;
   }();
   return *backend;
 }
 
-void preloadLibTorch(int threads) {
-  wantedThreads = threads;
-  loadModule(std::launch::async | std::launch::deferred);
+bool preloadLibTorch() {
+  return loadModule(std::launch::async | std::launch::deferred).wait_for(std::chrono::seconds(0)) ==
+         std::future_status::timeout;
 }
 
 std::string_view version() { return PT2OPT_VERSION; }

@@ -70,9 +70,11 @@ class Backend {
   virtual const OperatorSchema* schema(const std::string& op) = 0;
   /// One datum per return value. A view shares its base's Storage, and a written argument is
   /// written in place. Throws an input error if the operator fails.
-  virtual std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments, const CallOptions& options) = 0;
+  virtual std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments,
+                                  const CallOptions& options) = 0;
   /// The same without reading a byte, if all results turn out to be views; else nothing.
-  virtual std::optional<std::vector<Datum>> callView(const OperatorSchema& schema, const Arguments& arguments) = 0;
+  virtual std::optional<std::vector<Datum>> callView(const OperatorSchema& schema,
+                                                     const Arguments& arguments) = 0;
   virtual void seed(uint64_t seed) = 0;
   virtual void setThreads(int count) = 0;
 
@@ -86,8 +88,8 @@ class Backend {
 
 /// The LibTorch back end. The first call loads it, from beside this library.
 Backend& libTorch();
-/// Starts to load it on another thread. `threads` is how many it is to use; 0 leaves that to it.
-void preloadLibTorch(int threads = 0);
+/// Starts to load it on another thread, and says whether that is still under way.
+bool preloadLibTorch();
 
 std::string_view version();
 /// The version of LibTorch that pt2opt was built for.

@@ -10,7 +10,9 @@ namespace pt2opt {
 CallOptions optionsInside(const Node& region, CallOptions outside) {
   if (region.op() != "higher_order.wrap_with_autocast") return outside;
   // (device type, dtype, enabled, cache enabled, ...)
-  const auto setting = [&](size_t index) -> const Argument& { return region.arguments().at(index).argument; };
+  const auto setting = [&](size_t index) -> const Argument& {
+    return region.arguments().at(index).argument;
+  };
   const auto* device = setting(0).literal<std::string>();
   const auto* dtype = setting(1).literal<DType>();
   const auto* enabled = setting(2).literal<bool>();
@@ -22,7 +24,8 @@ CallOptions optionsInside(const Node& region, CallOptions outside) {
   return outside;
 }
 
-std::vector<Datum> Interpreter::callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup, CallOptions options) {
+std::vector<Datum> Interpreter::callHigherOrder(const Node& node, const HigherOrderCall& call,
+                                                Lookup lookup, CallOptions options) {
   std::vector<Datum> operands;
   operands.reserve(call.operands.size());
   for (const Argument* operand : call.operands) operands.push_back(toDatum(*operand, lookup));
@@ -38,7 +41,8 @@ std::vector<Datum> Interpreter::callHigherOrder(const Node& node, const HigherOr
   }
 }
 
-std::vector<Datum> Interpreter::loopWhile(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options) {
+std::vector<Datum> Interpreter::loopWhile(const HigherOrderCall& call, std::vector<Datum> operands,
+                                          const CallOptions& options) {
   bool ran = false;
   for (; isTrue(run(*call.bodies[0], operands, options).front()); ran = true) {
     countIteration();
@@ -46,12 +50,15 @@ std::vector<Datum> Interpreter::loopWhile(const HigherOrderCall& call, std::vect
   }
   operands.resize(call.carried);
   for (Datum& carried : operands) {
-    if (!ran && carried.tensor() != nullptr) carried = backend_.apply("aten.clone.default", {carried});
+    if (!ran && carried.tensor() != nullptr)
+      carried = backend_.apply("aten.clone.default", {carried});
   }
   return operands;
 }
 
-std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options) {
+std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
+                                             std::vector<Datum> operands,
+                                             const CallOptions& options) {
   const Graph& body = *call.bodies.front();
   const Dims sizes = operands[call.carried].asTensor().geometry.sizes;
   if (sizes.empty() || sizes.front() == 0) throw inputError("it has no rows to loop over");
@@ -70,17 +77,22 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call, std::v
   operands.resize(call.carried);
   for (size_t i = call.carried; i < rows.size(); ++i) {
     const bool isNone = rows[i].front().literal() != nullptr;
-    operands.push_back(isNone ? rows[i].front() : backend_.apply("aten.stack.default", {Datum{std::move(rows[i])}}));
+    operands.push_back(isNone ? rows[i].front()
+                              : backend_.apply("aten.stack.default", {Datum{std::move(rows[i])}}));
   }
   return operands;
 }
 
 void Interpreter::countIteration() {
-  if (++iterations_ > mostIterations_) throw inputError("loops ran past the limit of " + std::to_string(mostIterations_) + " iterations");
+  if (++iterations_ > mostIterations_)
+    throw inputError("loops ran past the limit of " + std::to_string(mostIterations_) +
+                     " iterations");
 }
 
 bool Interpreter::isTrue(const Datum& condition) {
-  const Datum flag = condition.tensor() != nullptr ? backend_.apply("aten.is_nonzero.default", {condition}) : condition;
+  const Datum flag = condition.tensor() != nullptr
+                         ? backend_.apply("aten.is_nonzero.default", {condition})
+                         : condition;
   return toReal(flag.asLiteral()).value_or(0) != 0;
 }
 

@@ -24,7 +24,8 @@ std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool i
   auto next = returned.begin();
   for (const Return& expected : node.returns()) {
     const bool takesSeveral = isFlat && expected.form == Return::Form::List;
-    for (size_t i = 0; i < (takesSeveral ? expected.count : 1) && next != returned.end(); ++i, ++next) {
+    for (size_t i = 0; i < (takesSeveral ? expected.count : 1) && next != returned.end();
+         ++i, ++next) {
       if (expected.form == Return::Form::Absent) continue;
       if (const std::vector<Datum>* items = next->list()) {
         results.insert(results.end(), items->begin(), items->end());
@@ -34,11 +35,13 @@ std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool i
     }
   }
   if (results.size() != node.results().size()) {
-    throw inputError(fmt::format("it gives {}, and the graph expects {}", counted(results.size(), "result"), node.results().size()));
+    throw inputError(fmt::format("it gives {}, and the graph expects {}",
+                                 counted(results.size(), "result"), node.results().size()));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     const TensorType* type = node.results()[i]->tensorType();
-    if (Tensor* tensor = results[i].tensor(); tensor != nullptr && type != nullptr) tensor->device = type->device;
+    if (Tensor* tensor = results[i].tensor(); tensor != nullptr && type != nullptr)
+      tensor->device = type->device;
   }
   return results;
 }
@@ -46,7 +49,8 @@ std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool i
 std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
   std::vector<std::string> arguments;
   for (const NamedArgument& named : node.arguments()) {
-    const bool isData = named.argument.as<Subgraph>() == nullptr && named.argument.as<OpaqueArgument>() == nullptr;
+    const bool isData =
+        named.argument.as<Subgraph>() == nullptr && named.argument.as<OpaqueArgument>() == nullptr;
     arguments.push_back(isData ? toString(toDatum(named.argument, lookup)) : "...");
   }
   return fmt::format("{}({})", node.op(), join(arguments, ", "));
@@ -70,7 +74,8 @@ Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
   return {std::move(items)};
 }
 
-std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> inputs, const CallOptions& options) {
+std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> inputs,
+                                    const CallOptions& options) {
   if (graph.owner() == nullptr) iterations_ = 0;
   for (size_t i = 0; i < inputs.size(); ++i) values_[*graph.inputs()[i]] = std::move(inputs[i]);
   auto dying = lastUsesIn(graph).begin();
@@ -80,7 +85,8 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
   }
   std::vector<Datum> outputs;
   for (const NamedArgument& output : graph.outputs()) {
-    outputs.push_back(toDatum(output.argument, [&](const Value& value) { return values_.get(value).value(); }));
+    outputs.push_back(
+        toDatum(output.argument, [&](const Value& value) { return values_.get(value).value(); }));
   }
   for (const Value* value : *dying) values_[*value].reset();
   return outputs;
@@ -121,7 +127,9 @@ void Interpreter::step(const Node& node, const CallOptions& options) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
     const std::string source = node.metadata.sourceLine();
-    throw NodeFailure(error.kind(), fmt::format("node '{}', {}, failed: {}", node.name(), describeCall(node, lookup), error.what()),
+    throw NodeFailure(error.kind(),
+                      fmt::format("node '{}', {}, failed: {}", node.name(),
+                                  describeCall(node, lookup), error.what()),
                       source.empty() ? error.hint() : "at " + source);
   }
   for (size_t i = 0; i < results.size(); ++i) {
@@ -141,28 +149,41 @@ std::string Interpreter::obstacleTo(const Node& node) {
   if (call && call->isRegion()) return "";
   if (!call && !isPythonMath(node.op())) {
     const OperatorSchema* schema = backend_.schema(node.op());
-    if (schema == nullptr) return fmt::format("{} is not an operator that pt2opt can run", node.op());
-    if (schema->isExternal) return fmt::format("{} reaches outside its tensors, so it is never run", node.op());
+    if (schema == nullptr)
+      return fmt::format("{} is not an operator that pt2opt can run", node.op());
+    if (schema->isExternal)
+      return fmt::format("{} reaches outside its tensors, so it is never run", node.op());
   }
   std::string obstacle;
   node.forEachOperand([&](const Value& operand) {
-    if (obstacle.empty() && isUnknown(values_.get(operand).value())) obstacle = fmt::format("'{}' has no values", operand.name);
+    if (obstacle.empty() && isUnknown(values_.get(operand).value()))
+      obstacle = fmt::format("'{}' has no values", operand.name);
   });
-  const auto isOnMeta = [](const auto& result) { return result->tensorType() != nullptr && result->tensorType()->device.isMeta(); };
-  return obstacle.empty() && std::ranges::any_of(node.results(), isOnMeta) ? "its result is on the meta device" : obstacle;
+  const auto isOnMeta = [](const auto& result) {
+    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
+  };
+  return obstacle.empty() && std::ranges::any_of(node.results(), isOnMeta)
+             ? "its result is on the meta device"
+             : obstacle;
 }
 
 void Interpreter::skip(const Node& node, const std::string& obstacle) {
   if (!hooks_.onUnknown) {
     const std::string source = node.metadata.sourceLine();
-    throw NodeFailure(ErrorKind::Input, fmt::format("cannot run node '{}': {}", node.name(), obstacle), source.empty() ? "" : "at " + source);
+    throw NodeFailure(ErrorKind::Input,
+                      fmt::format("cannot run node '{}': {}", node.name(), obstacle),
+                      source.empty() ? "" : "at " + source);
   }
   hooks_.onUnknown(node, obstacle);
   // An unknown operator without results can only be there for what it writes.
   const OperatorSchema* schema = backend_.schema(node.op());
   for (const NamedArgument& named : node.arguments()) {
-    const auto isThisAndWritten = [&](const auto& parameter) { return parameter.isWritten && parameter.name == named.name; };
-    if (schema != nullptr ? std::ranges::none_of(schema->parameters, isThisAndWritten) : !node.results().empty()) continue;
+    const auto isThisAndWritten = [&](const auto& parameter) {
+      return parameter.isWritten && parameter.name == named.name;
+    };
+    if (schema != nullptr ? std::ranges::none_of(schema->parameters, isThisAndWritten)
+                          : !node.results().empty())
+      continue;
     for (const Value* written : valuesIn(named.argument)) {
       const Tensor* tensor = values_.get(*written).value().tensor();
       if (tensor != nullptr && tensor->hasValues()) spoiled_.insert(tensor->storage);
@@ -171,17 +192,20 @@ void Interpreter::skip(const Node& node, const std::string& obstacle) {
   for (const auto& result : node.results()) values_[*result] = Datum::unknown();
 }
 
-std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup, const CallOptions& options) {
+std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
+                                         const CallOptions& options) {
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
     return flatten(node, callHigherOrder(node, *call, lookup, options), true);
   }
   if (node.callsOperator()) return flatten(node, callOperator(node, lookup, options), false);
   std::vector<Literal> operands;
-  for (const NamedArgument& named : node.arguments()) operands.push_back(toDatum(named.argument, lookup).asLiteral());
+  for (const NamedArgument& named : node.arguments())
+    operands.push_back(toDatum(named.argument, lookup).asLiteral());
   return flatten(node, {{callPythonMath(node.op(), operands)}}, true);
 }
 
-std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup, const CallOptions& options) {
+std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
+                                             const CallOptions& options) {
   const OperatorSchema* schema = backend_.schema(node.op());
   const auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
   if (!bound) throw inputError("it has an argument that this LibTorch's operator does not take");
@@ -189,10 +213,12 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup, co
   for (size_t i = 0; i < arguments.size(); ++i) {
     if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
   }
-  if (node.quantization) return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
+  if (node.quantization)
+    return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
 
   const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
-  if (self != nullptr && self->hasValues() && !self->storage->isInMemory() && mayReturnView(*schema)) {
+  if (self != nullptr && self->hasValues() && !self->storage->isInMemory() &&
+      mayReturnView(*schema)) {
     if (auto views = backend_.callView(*schema, arguments)) return std::move(*views);
   }
   CallOptions own = options;

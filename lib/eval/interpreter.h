@@ -25,12 +25,14 @@ class Interpreter {
     std::function<void(const Node&, const std::string&)> onUnknown;
   };
 
-  explicit Interpreter(Backend& backend, Hooks hooks = {}, int64_t mostIterations = limits::kRunLoopIterations)
+  explicit Interpreter(Backend& backend, Hooks hooks = {},
+                       int64_t mostIterations = limits::kRunLoopIterations)
       : backend_(backend), hooks_(std::move(hooks)), mostIterations_(mostIterations) {}
 
   /// One datum per input in, one per output out. Values are freed at their last use. A failure
   /// names the node, its arguments and its source line.
-  std::vector<Datum> run(const Graph& graph, std::vector<Datum> inputs, const CallOptions& options = {});
+  std::vector<Datum> run(const Graph& graph, std::vector<Datum> inputs,
+                         const CallOptions& options = {});
 
   using Lookup = FunctionRef<Datum(const Value&)>;
 
@@ -48,9 +50,12 @@ class Interpreter {
   bool isUnknown(const Datum& datum) const;
 
   std::vector<Datum> callOperator(const Node& node, Lookup lookup, const CallOptions& options);
-  std::vector<Datum> callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup, CallOptions options);
-  std::vector<Datum> loopWhile(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options);
-  std::vector<Datum> loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands, const CallOptions& options);
+  std::vector<Datum> callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup,
+                                     CallOptions options);
+  std::vector<Datum> loopWhile(const HigherOrderCall& call, std::vector<Datum> operands,
+                               const CallOptions& options);
+  std::vector<Datum> loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands,
+                                  const CallOptions& options);
   void countIteration();
   bool isTrue(const Datum& condition);
 

@@ -17,7 +17,8 @@ __extension__ using Wide = __int128;
 bool isReal(const Literal& number) { return std::holds_alternative<double>(number); }
 bool anyReal(Operands x) { return std::ranges::any_of(x, isReal); }
 bool allBool(Operands x) {
-  return std::ranges::all_of(x, [](const Literal& number) { return std::holds_alternative<bool>(number); });
+  return std::ranges::all_of(
+      x, [](const Literal& number) { return std::holds_alternative<bool>(number); });
 }
 
 double real(const Literal& number) {
@@ -33,14 +34,16 @@ Wide wide(const Literal& number) {
 }
 
 Literal narrow(Wide number) {
-  if (number != static_cast<int64_t>(number)) throw inputError("the result does not fit in 64 bits");
+  if (number != static_cast<int64_t>(number))
+    throw inputError("the result does not fit in 64 bits");
   return static_cast<int64_t>(number);
 }
 
 /// long double holds every int64 exactly, as Python's comparisons need.
 std::partial_ordering compare(Operands x) {
   const auto exact = [](const Literal& number) {
-    return isReal(number) ? static_cast<long double>(real(number)) : static_cast<long double>(wide(number));
+    return isReal(number) ? static_cast<long double>(real(number))
+                          : static_cast<long double>(wide(number));
   };
   return exact(x[0]) <=> exact(x[1]);
 }
@@ -48,7 +51,8 @@ std::partial_ordering compare(Operands x) {
 Literal toInteger(const Literal& number, double (*round)(double)) {
   if (!isReal(number)) return narrow(wide(number));
   const double rounded = round(real(number));
-  if (!std::isfinite(rounded) || std::abs(rounded) > 0x1p63) throw inputError("cannot convert " + toString(number) + " to a 64-bit integer");
+  if (!std::isfinite(rounded) || std::abs(rounded) > 0x1p63)
+    throw inputError("cannot convert " + toString(number) + " to a 64-bit integer");
   return narrow(static_cast<Wide>(rounded));
 }
 
@@ -76,7 +80,8 @@ Literal power(Operands x) {
   if (anyReal(x) || wide(x[1]) < 0) return std::pow(real(x[0]), real(x[1]));
   // Past 64 factors the result is either too large, or the base is one of -1, 0 and 1.
   Literal result = int64_t{1};
-  for (Wide left = std::min<Wide>(wide(x[1]), 64 + (wide(x[1]) % 2)); left > 0; --left) result = narrow(wide(result) * wide(x[0]));
+  for (Wide left = std::min<Wide>(wide(x[1]), 64 + (wide(x[1]) % 2)); left > 0; --left)
+    result = narrow(wide(result) * wide(x[0]));
   return result;
 }
 
@@ -88,7 +93,9 @@ int shiftCount(const Literal& number) {
 Literal bitwise(Operands x, Wide bits) { return allBool(x) ? Literal(bits != 0) : narrow(bits); }
 
 /// Unlike Python's `max`, these give a float if either operand is one.
-Literal pick(Operands x, bool second) { return anyReal(x) ? Literal(real(x[second ? 1 : 0])) : x[second ? 1 : 0]; }
+Literal pick(Operands x, bool second) {
+  return anyReal(x) ? Literal(real(x[second ? 1 : 0])) : x[second ? 1 : 0];
+}
 
 Literal squareRoot(Operands x) {
   if (real(x[0]) < 0) throw inputError("the square root of a negative number");
@@ -139,11 +146,14 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 }  // namespace
 
-bool isPythonMath(std::string_view op) { return std::ranges::find(kFunctions, op, &Function::op) != kFunctions.end(); }
+bool isPythonMath(std::string_view op) {
+  return std::ranges::find(kFunctions, op, &Function::op) != kFunctions.end();
+}
 
 Literal callPythonMath(std::string_view op, const std::vector<Literal>& operands) {
   const auto* function = std::ranges::find(kFunctions, op, &Function::op);
-  if (function == kFunctions.end() || function->arity != operands.size()) throw inputError("wrong number of arguments");
+  if (function == kFunctions.end() || function->arity != operands.size())
+    throw inputError("wrong number of arguments");
   return function->call(operands);
 }
 

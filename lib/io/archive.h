@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/package.h"
 #include "io/zip.h"
@@ -11,7 +13,45 @@ namespace pt2opt {
 /// Whether a zip has any of the layouts that `torch.export.save` and `exir.save` write.
 bool isProgramArchive(const Entries& entries);
 Package readArchive(Entries entries);
-void writeArchive(OutputFile& file, const Package& package);
+
+/// Writes a package in its layout. Payloads go first, the largest in front.
+class ArchiveWriter {
+ public:
+  // PyTorch names the root after the file. A fixed name gives the same bytes wherever they go.
+  ArchiveWriter(OutputFile& file, Package::Layout layout)
+      : zip_(file, layout == Package::Layout::FlatZip ? "" : "archive/") {}
+
+  /// Copies the payloads that write() will start with, unless passes change them, while `hasTime`.
+  void copyAhead(const Package& package, FunctionRef<bool()> hasTime);
+  void write(const Package& package);
+
+ private:
+  struct Payload {
+    std::string path;
+    /// Null for a tensor without values.
+    StoragePtr content;
+
+    friend bool operator==(const Payload&, const Payload&) = default;
+  };
+
+  /// Each payload once, and the name that each FQN knows its own by.
+  struct Payloads {
+    std::vector<Payload> inOrder;
+    std::map<std::string_view, std::string> names;
+  };
+
+  using Counts = std::map<std::string_view, int>;
+
+  static Payloads payloadsOf(const Package& package, const Program& program, bool inStateDict,
+                             Counts& counts);
+  void add(const Payload& payload);
+  void writeProgram(const Package& package, const Program& program);
+  void writeRawState(const Package& package, const Program& program, bool inStateDict);
+
+  ZipWriter zip_;
+  Counts counts_;
+  std::vector<Payload> copiedAhead_;
+};
 
 /// Where the parts of one program lie in an archive.
 struct ProgramPaths {
@@ -33,18 +73,24 @@ struct ProgramPaths {
 
 inline ProgramPaths ProgramPaths::in(Package::Layout layout, const std::string& name) {
   if (layout == Package::Layout::FlatZip) {
-    return {"serialized_exported_program.json", "serialized_example_inputs.pt", {"serialized_state_dict.pt"}, {"serialized_constants.pt"}};
+    return {"serialized_exported_program.json",
+            "serialized_example_inputs.pt",
+            {"serialized_state_dict.pt"},
+            {"serialized_constants.pt"}};
   }
   const auto tensors = [&](const std::string& kind) -> Tensors {
     const std::string folder = "data/" + kind + "/";
     return {folder + name + ".pt", folder, folder + name + "_" + kind + "_config.json"};
   };
-  return {"models/" + name + ".json", "data/sample_inputs/" + name + ".pt", tensors("weights"), tensors("constants")};
+  return {"models/" + name + ".json", "data/sample_inputs/" + name + ".pt", tensors("weights"),
+          tensors("constants")};
 }
 
 /// What the name of a constant's payload starts with, which is how PyTorch tells its form.
 inline std::string_view payloadPrefix(Stored::Form form) {
-  return form == Stored::Form::ScriptObject ? "custom_obj_" : form == Stored::Form::PythonObject ? "opaque_obj_" : "tensor_";
+  return form == Stored::Form::ScriptObject   ? "custom_obj_"
+         : form == Stored::Form::PythonObject ? "opaque_obj_"
+                                              : "tensor_";
 }
 
 }  // namespace pt2opt

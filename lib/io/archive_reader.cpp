@@ -16,7 +16,8 @@ constexpr std::string_view kJson = ".json";
 
 std::string jsonText(const Storage& entry) {
   return JsonDocument::text(entry.size(), [&](char* destination) {
-    entry.stream([&](std::string_view piece) { destination = std::ranges::copy(piece, destination).out; });
+    entry.stream(
+        [&](std::string_view piece) { destination = std::ranges::copy(piece, destination).out; });
   });
 }
 
@@ -29,7 +30,8 @@ void describePickledObjects(Program& program) {
     stored.isParameter = input->is(InputKind::Parameter);
     if (input->is(InputKind::Object)) stored.form = Stored::Form::ScriptObject;
     if (const TensorType* type = input->tensorType()) {
-      stored.tensor = {type->dtype, type->geometry().value_or(Geometry()), nullptr, type->device, type->requiresGrad};
+      stored.tensor = {type->dtype, type->geometry().value_or(Geometry()), nullptr, type->device,
+                       type->requiresGrad};
     }
   }
 }
@@ -83,7 +85,8 @@ class ArchiveReader {
     constexpr int64_t kLongest = 64;
     std::string found(entry->size() <= kLongest ? entry->read().view() : "...");
     found.erase(found.find_last_not_of(" \r\n") + 1);
-    if (found != wanted) throw inputError(fmt::format("its {} is '{}', and pt2opt reads '{}'", path, found, wanted));
+    if (found != wanted)
+      throw inputError(fmt::format("its {} is '{}', and pt2opt reads '{}'", path, found, wanted));
   }
 
   void readProgram(const std::string& name) {
@@ -103,7 +106,8 @@ class ArchiveReader {
         readConfig(program, tensors, inStateDict);
         continue;
       }
-      if (package_.layout == Package::Layout::Archive) package_.layout = Package::Layout::PickledArchive;
+      if (package_.layout == Package::Layout::Archive)
+        package_.layout = Package::Layout::PickledArchive;
       const StoragePtr saved = take(tensors.pickled);
       within(tensors.pickled, [&] { readPickledState(*saved, inStateDict, program.state); });
     }
@@ -112,31 +116,41 @@ class ArchiveReader {
 
   void readConfig(Program& program, const ProgramPaths::Tensors& paths, bool inStateDict) {
     std::string text = jsonText(*take(paths.config));
-    Passthrough& passthrough = inStateDict ? program.passthrough.weightsConfig : program.passthrough.constantsConfig;
+    Passthrough& passthrough =
+        inStateDict ? program.passthrough.weightsConfig : program.passthrough.constantsConfig;
     const auto readEntries = [&](std::string_view key, JsonValue& config) {
       if (key != "config") return false;
       config.members([&](std::string_view fqn, JsonValue& entry) {
-        program.state.try_emplace(std::string(fqn), readStored(entry, program.origin, paths.folder, inStateDict));
+        program.state.try_emplace(std::string(fqn),
+                                  readStored(entry, program.origin, paths.folder, inStateDict));
       });
       return true;
     };
     within(paths.config, [&] {
-      JsonDocument(std::move(text)).read([&](JsonValue& root) { passthrough = root.knownMembers(readEntries); });
+      JsonDocument(std::move(text)).read([&](JsonValue& root) {
+        passthrough = root.knownMembers(readEntries);
+      });
     });
   }
 
-  Stored readStored(JsonValue& json, const Origin& origin, const std::string& folder, bool inStateDict) {
+  Stored readStored(JsonValue& json, const Origin& origin, const std::string& folder,
+                    bool inStateDict) {
     Stored stored{.inStateDict = inStateDict};
     std::string name;
     bool isPickled = false;
     bool hasMeta = false;
     stored.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
       hasMeta |= key == "tensor_meta" && !member.isNull();
-      if (key == "path_name") name = member.string();
-      else if (key == "is_param") stored.isParameter = member.boolean();
-      else if (key == "use_pickle") isPickled = member.boolean();
-      else if (key == "tensor_meta" && hasMeta) stored.tensor = readTensorMeta(member, origin);
-      else return key == "tensor_meta";
+      if (key == "path_name")
+        name = member.string();
+      else if (key == "is_param")
+        stored.isParameter = member.boolean();
+      else if (key == "use_pickle")
+        isPickled = member.boolean();
+      else if (key == "tensor_meta" && hasMeta)
+        stored.tensor = readTensorMeta(member, origin);
+      else
+        return key == "tensor_meta";
       return true;
     });
     json.require(!name.empty(), "path_name");
@@ -153,10 +167,12 @@ class ArchiveReader {
     json.require(hasMeta, "tensor_meta");
     Tensor& tensor = stored.tensor;
     if (payload->size() % itemSize(tensor.dtype) != 0) {
-      throw json.error(fmt::format("the {} bytes of '{}' are no whole number of {}", payload->size(), name, nameOf(tensor.dtype)));
+      throw json.error(fmt::format("the {} bytes of '{}' are no whole number of {}",
+                                   payload->size(), name, nameOf(tensor.dtype)));
     }
     // Fake and meta tensors are saved without bytes. PyTorch loads the former as zeros.
-    const bool hasValues = !tensor.device.isMeta() && (payload->size() > 0 || tensor.geometry.numel() == 0);
+    const bool hasValues =
+        !tensor.device.isMeta() && (payload->size() > 0 || tensor.geometry.numel() == 0);
     if (hasValues) tensor.storage = payload;
     return stored;
   }

@@ -32,10 +32,14 @@ void GraphReader::read(JsonValue& json) {
   std::vector<std::string_view> missing = {"inputs", "nodes", "outputs"};
   graph_.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
     std::erase(missing, key);
-    if (key == "inputs") member.items([&](JsonValue& item) { readInput(item); });
-    else if (key == "nodes") member.items([&](JsonValue& item) { readNode(item); });
-    else if (key == "outputs") readOutputs(member);
-    else return readTypes(key, member);
+    if (key == "inputs")
+      member.items([&](JsonValue& item) { readInput(item); });
+    else if (key == "nodes")
+      member.items([&](JsonValue& item) { readNode(item); });
+    else if (key == "outputs")
+      readOutputs(member);
+    else
+      return readTypes(key, member);
     return true;
   });
   for (const std::string_view key : missing) json.require(false, key);
@@ -54,7 +58,8 @@ void GraphReader::finish() {
     } else if (name.undefined) {
       graph_.spareTypes.emplace_back(text, name.value->type);
     } else if (!name.hasType) {
-      faults.insert(fmt::format("'{}' has no entry in tensor_values or the other value tables", text));
+      faults.insert(
+          fmt::format("'{}' has no entry in tensor_values or the other value tables", text));
     }
   }
   if (!faults.empty()) throw inputError(*faults.begin());
@@ -83,7 +88,8 @@ Argument GraphReader::readArgument(JsonValue& json) {
 
 Argument GraphReader::readTagged(std::string_view tag, JsonValue& body) {
   if (tag == "as_tensor" || tag == "as_custom_obj") return readNamed(body);
-  if (std::optional<Literal> literal = readLiteral(tag, body, origin_)) return {std::move(*literal)};
+  if (std::optional<Literal> literal = readLiteral(tag, body, origin_))
+    return {std::move(*literal)};
   if (tag == "as_graph") return readSubgraph(body);
   if (tag == "as_name") return Argument::of(*mention(body.string()).value);
   if (isScalarTag(tag)) return readArgument(body);
@@ -92,8 +98,10 @@ Argument GraphReader::readTagged(std::string_view tag, JsonValue& body) {
   if (known == schema::kListTags.end()) return readOpaque(tag, body);
   List list{.of = known->of};
   const auto readItem = [&](JsonValue& item) {
-    list.items.push_back(known->itemTag.empty() ? readArgument(item) : readTagged(known->itemTag, item));
-    if (list.items.back().as<Subgraph>() != nullptr) throw item.error("a subgraph inside a list is not supported");
+    list.items.push_back(known->itemTag.empty() ? readArgument(item)
+                                                : readTagged(known->itemTag, item));
+    if (list.items.back().as<Subgraph>() != nullptr)
+      throw item.error("a subgraph inside a list is not supported");
   };
   if (known->of == List::Of::NamedArguments) {
     body.members([&](std::string_view key, JsonValue& member) {
@@ -139,7 +147,8 @@ Argument GraphReader::readOpaque(std::string_view tag, JsonValue& body) {
   OpaqueArgument opaque{.tag = std::string(tag), .body = body.canonical()};
   for (const std::string_view word : split(opaque.body, '"')) {
     const auto found = names_.find(word);
-    if (found != names_.end() && !found->second.undefined) opaque.mentions.push_back(found->second.value->pin());
+    if (found != names_.end() && !found->second.undefined)
+      opaque.mentions.push_back(found->second.value->pin());
   }
   return {std::move(opaque)};
 }
@@ -149,10 +158,14 @@ NamedArgument GraphReader::readNamedArgument(JsonValue& json) {
   bool hasArgument = false;
   named.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
     hasArgument |= key == "arg";
-    if (key == "name") named.name = member.string();
-    else if (key == "arg") named.argument = readArgument(member);
-    else if (key == "kind" && !member.isNull()) named.passed = static_cast<NamedArgument::Passed>(member.integer());
-    else return false;
+    if (key == "name")
+      named.name = member.string();
+    else if (key == "arg")
+      named.argument = readArgument(member);
+    else if (key == "kind" && !member.isNull())
+      named.passed = static_cast<NamedArgument::Passed>(member.integer());
+    else
+      return false;
     return true;
   });
   json.require(hasArgument, "arg");
@@ -173,7 +186,8 @@ void GraphReader::readInput(JsonValue& json) {
 void GraphReader::readOutputs(JsonValue& json) {
   graph_.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
     json.items([&](JsonValue& item) {
-      const Argument& output = outputs.emplace_back(NamedArgument{.argument = readArgument(item)}).argument;
+      const Argument& output =
+          outputs.emplace_back(NamedArgument{.argument = readArgument(item)}).argument;
       if (output.as<OpaqueArgument>() != nullptr || output.as<Subgraph>() != nullptr) {
         throw item.error("this kind of graph output is not supported");
       }
@@ -193,7 +207,8 @@ void GraphReader::readNode(JsonValue& json) {
     } else if (key == "outputs") {
       member.items([&](JsonValue& item) { readReturn(item, node); });
     } else if (key == "metadata") {
-      member.members([&](std::string_view name, JsonValue& text) { node.metadata.set(name, text.string()); });
+      member.members(
+          [&](std::string_view name, JsonValue& text) { node.metadata.set(name, text.string()); });
     } else if (key == "name" && !member.isNull()) {
       node.ownName = member.string();
     } else {

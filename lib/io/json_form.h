@@ -13,7 +13,8 @@ namespace pt2opt {
 inline constexpr int64_t kJsonFormVersion = 1;
 
 /// In the order of Stored::Form.
-inline constexpr auto kStoredForms = std::to_array<std::string_view>({"tensor", "subclass", "script-object", "python-object"});
+inline constexpr auto kStoredForms =
+    std::to_array<std::string_view>({"tensor", "subclass", "script-object", "python-object"});
 
 /// What the graph says of the tensor behind `input`: all but its storage. It holds wherever the
 /// `pt2opt` key does not say otherwise. Nothing if the type is symbolic or not a tensor's.

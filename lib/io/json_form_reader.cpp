@@ -38,14 +38,16 @@ std::string weightsBeside(const std::string& path) {
   std::string single = fs::path(path).replace_extension(".safetensors");
   std::error_code ignored;
   for (const char* extension : {".safetensors", ".SAFETENSORS", ".safetensors.index.json"}) {
-    if (std::string other = fs::path(path).replace_extension(extension); fs::exists(other, ignored)) return other;
+    if (std::string other = fs::path(path).replace_extension(extension); fs::exists(other, ignored))
+      return other;
   }
   return single;
 }
 
 class JsonFormReader {
  public:
-  JsonFormReader(const File& file, const LoadOptions& options) : path_(file.path()), options_(options), document_(JsonDocument::text(file)) {}
+  JsonFormReader(const File& file, const LoadOptions& options)
+      : path_(file.path()), options_(options), document_(JsonDocument::text(file)) {}
 
   Package read() {
     forEachExtensionMember([&](std::string_view key, JsonValue& member) {
@@ -53,16 +55,21 @@ class JsonFormReader {
       if (key == "inline_constants") readInlineConstants(member);
     });
     Program& program = package_.programs.emplace_back(readProgramJson(document_, inlineConstants_));
-    if (program.origin.schemaMajor < Origin().schemaMajor) package_.layout = Package::Layout::FlatZip;
+    if (program.origin.schemaMajor < Origin().schemaMajor)
+      package_.layout = Package::Layout::FlatZip;
     for (const auto& input : program.graph().inputs()) {
       const std::optional<Stored> implied = input->isStored() ? impliedBy(*input) : std::nullopt;
-      if (implied) wanted_.try_emplace(input->spec->fqn, Wanted{*implied, !implied->tensor.device.isMeta()});
+      if (implied)
+        wanted_.try_emplace(input->spec->fqn, Wanted{*implied, !implied->tensor.device.isMeta()});
     }
-    forEachExtensionMember([&](std::string_view key, JsonValue& member) { readExtensionMember(key, member, program); });
+    forEachExtensionMember([&](std::string_view key, JsonValue& member) {
+      readExtensionMember(key, member, program);
+    });
     for (const auto& input : program.graph().inputs()) {
       if (!input->isStored() || wanted_.contains(input->spec->fqn)) continue;
-      throw inputError(fmt::format("{} '{}' has no static entry in tensor_values, so safetensors cannot hold it",
-                                   nameOf(input->spec->kind), input->spec->fqn));
+      throw inputError(
+          fmt::format("{} '{}' has no static entry in tensor_values, so safetensors cannot hold it",
+                      nameOf(input->spec->kind), input->spec->fqn));
     }
     attachWeights();
     for (auto& [fqn, wanted] : wanted_) program.state.emplace(fqn, std::move(wanted.stored));
@@ -71,13 +78,16 @@ class JsonFormReader {
 
  private:
   void forEachExtensionMember(FunctionRef<void(std::string_view, JsonValue&)> visit) {
-    hasExtension_ = hasExtension_ && document_.readMember(kExtensionKey, [&](JsonValue& json) { json.members(visit); });
+    hasExtension_ = hasExtension_ && document_.readMember(kExtensionKey, [&](JsonValue& json) {
+      json.members(visit);
+    });
   }
 
   static void checkVersion(JsonValue& json) {
     const int64_t version = json.integer();
     if (version == kJsonFormVersion) return;
-    throw json.error(fmt::format("is {}, and this pt2opt reads {}", version, kJsonFormVersion), "use a newer pt2opt");
+    throw json.error(fmt::format("is {}, and this pt2opt reads {}", version, kJsonFormVersion),
+                     "use a newer pt2opt");
   }
 
   void readInlineConstants(JsonValue& json) {
@@ -93,20 +103,34 @@ class JsonFormReader {
   }
 
   void readExtensionMember(std::string_view key, JsonValue& member, Program& program) {
-    if (key == "weights_id") weightsId_ = member.string();
-    else if (key == "name") program.name = member.string();
-    else if (key == "layout") package_.layout = readLayout(member);
-    else if (key == "sample_inputs") program.sampleInputs = readBase64(member);
-    else if (key == "weights_config") program.passthrough.weightsConfig = readPassthrough(member);
-    else if (key == "constants_config") program.passthrough.constantsConfig = readPassthrough(member);
-    else if (key == "files") member.members([&](std::string_view path, JsonValue& content) { package_.files.emplace(path, readBase64(content)); });
-    else if (key == "tensors") member.members([&](std::string_view fqn, JsonValue& entry) { readTensor(entry, wanted_[std::string(fqn)], program.origin); });
-    else if (key != "version" && key != "inline_constants") throw member.error("is not a key that pt2opt knows");
+    if (key == "weights_id")
+      weightsId_ = member.string();
+    else if (key == "name")
+      program.name = member.string();
+    else if (key == "layout")
+      package_.layout = readLayout(member);
+    else if (key == "sample_inputs")
+      program.sampleInputs = readBase64(member);
+    else if (key == "weights_config")
+      program.passthrough.weightsConfig = readPassthrough(member);
+    else if (key == "constants_config")
+      program.passthrough.constantsConfig = readPassthrough(member);
+    else if (key == "files")
+      member.members([&](std::string_view path, JsonValue& content) {
+        package_.files.emplace(path, readBase64(content));
+      });
+    else if (key == "tensors")
+      member.members([&](std::string_view fqn, JsonValue& entry) {
+        readTensor(entry, wanted_[std::string(fqn)], program.origin);
+      });
+    else if (key != "version" && key != "inline_constants")
+      throw member.error("is not a key that pt2opt knows");
   }
 
   static Package::Layout readLayout(JsonValue& json) {
     const std::string_view name = json.string();
-    for (const auto layout : {Package::Layout::Archive, Package::Layout::PickledArchive, Package::Layout::FlatZip}) {
+    for (const auto layout :
+         {Package::Layout::Archive, Package::Layout::PickledArchive, Package::Layout::FlatZip}) {
       if (nameOf(layout) == name) return layout;
     }
     throw json.error(fmt::format("'{}' is no layout", name));
@@ -120,22 +144,31 @@ class JsonFormReader {
 
   static void readTensor(JsonValue& json, Wanted& wanted, const Origin& origin) {
     json.members([&](std::string_view key, JsonValue& member) {
-      if (key == "tensor_meta") wanted.stored.tensor = readTensorMeta(member, origin);
-      else if (key == "storage") wanted.storage = member.string();
-      else if (key == "has_values") wanted.hasValues = member.boolean();
-      else if (key == "in_state_dict") wanted.stored.inStateDict = member.boolean();
-      else if (key == "is_param") wanted.stored.isParameter = member.boolean();
-      else if (key == "form") wanted.stored.form = readForm(member);
-      else if (key == "config") wanted.stored.passthrough = readPassthrough(member);
-      else throw member.error("is not a key that pt2opt knows");
+      if (key == "tensor_meta")
+        wanted.stored.tensor = readTensorMeta(member, origin);
+      else if (key == "storage")
+        wanted.storage = member.string();
+      else if (key == "has_values")
+        wanted.hasValues = member.boolean();
+      else if (key == "in_state_dict")
+        wanted.stored.inStateDict = member.boolean();
+      else if (key == "is_param")
+        wanted.stored.isParameter = member.boolean();
+      else if (key == "form")
+        wanted.stored.form = readForm(member);
+      else if (key == "config")
+        wanted.stored.passthrough = readPassthrough(member);
+      else
+        throw member.error("is not a key that pt2opt knows");
     });
   }
 
   void checkId(const Safetensors& file) const {
     const auto id = file.metadata.find(kWeightsIdKey);
     if (weightsId_.empty() || (id != file.metadata.end() && id->second == weightsId_)) return;
-    throw inputError(fmt::format("was not written together with {}: their ids differ", file.paths.front()),
-                     "write both again; to pair them on purpose, delete pt2opt.weights_id from the JSON");
+    throw inputError(
+        fmt::format("was not written together with {}: their ids differ", file.paths.front()),
+        "write both again; to pair them on purpose, delete pt2opt.weights_id from the JSON");
   }
 
   void attachWeights() {
@@ -146,7 +179,8 @@ class JsonFormReader {
     const std::string path = options_.weights.empty() ? weightsBeside(path_) : options_.weights;
     if (std::error_code ignored; options_.weights.empty() && !fs::exists(path, ignored)) {
       if (keys.empty()) return;
-      throw Error(ErrorKind::Io, fmt::format("its weights are missing: there is no {}", path), "name the file with --weights");
+      throw Error(ErrorKind::Io, fmt::format("its weights are missing: there is no {}", path),
+                  "name the file with --weights");
     }
     Safetensors file = readSafetensors(path);
     checkId(file);
@@ -163,10 +197,13 @@ class JsonFormReader {
     for (auto& [fqn, wanted] : wanted_) {
       if (wanted.storage.empty() || !wanted.hasValues || wanted.stored.pickled) continue;
       const auto base = wanted_.find(wanted.storage);
-      const bool isTensor = base != wanted_.end() && base->second.storage.empty() && base->second.stored.tensor.hasValues();
-      wanted.stored.tensor.storage = isTensor ? base->second.stored.tensor.storage : finder.findBytes(wanted.storage);
+      const bool isTensor = base != wanted_.end() && base->second.storage.empty() &&
+                            base->second.stored.tensor.hasValues();
+      wanted.stored.tensor.storage =
+          isTensor ? base->second.stored.tensor.storage : finder.findBytes(wanted.storage);
     }
-    if (std::string extras = finder.describeExtras(); !extras.empty()) package_.warnings.push_back(std::move(extras));
+    if (std::string extras = finder.describeExtras(); !extras.empty())
+      package_.warnings.push_back(std::move(extras));
   }
 
   std::string path_;
@@ -186,11 +223,14 @@ std::optional<Stored> impliedBy(const Value& input) {
   std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
   if (!geometry) return std::nullopt;
   geometry->offset = 0;
-  return Stored{.tensor = {type->dtype, std::move(*geometry), nullptr, type->device, type->requiresGrad},
-                .inStateDict = input.spec->inStateDict(),
-                .isParameter = input.is(InputKind::Parameter)};
+  return Stored{
+      .tensor = {type->dtype, std::move(*geometry), nullptr, type->device, type->requiresGrad},
+      .inStateDict = input.spec->inStateDict(),
+      .isParameter = input.is(InputKind::Parameter)};
 }
 
-Package readJsonForm(const File& file, const LoadOptions& options) { return JsonFormReader(file, options).read(); }
+Package readJsonForm(const File& file, const LoadOptions& options) {
+  return JsonFormReader(file, options).read();
+}
 
 }  // namespace pt2opt

@@ -12,7 +12,8 @@ namespace {
 
 /// Whether its values and strides say all there is to say about its storage.
 bool coversStorage(const Tensor& tensor) {
-  return tensor.geometry.offset == 0 && tensor.geometry.isDense() && tensor.bytes() == tensor.storage->size();
+  return tensor.geometry.offset == 0 && tensor.geometry.isDense() &&
+         tensor.bytes() == tensor.storage->size();
 }
 
 Tensor flatView(const StoragePtr& storage, DType dtype) {
@@ -21,7 +22,8 @@ Tensor flatView(const StoragePtr& storage, DType dtype) {
 
 class JsonFormWriter {
  public:
-  JsonFormWriter(OutputFile& json, const Package& package) : json_(&json), package_(package), program_(package.programs.front()) {}
+  JsonFormWriter(OutputFile& json, const Package& package)
+      : json_(&json), package_(package), program_(package.programs.front()) {}
 
   void write(OutputFile& weights) {
     const std::string id = writeWeights(weights);
@@ -42,7 +44,8 @@ class JsonFormWriter {
     }
     for (const std::string& fqn : order) {
       const Stored& stored = program_.state.at(fqn);
-      const std::vector<const std::string*>& group = sharers[{stored.tensor.storage.get(), stored.tensor.dtype}];
+      const std::vector<const std::string*>& group =
+          sharers[{stored.tensor.storage.get(), stored.tensor.dtype}];
       if (stored.pickled) {
         entries_.push_back(SafetensorsEntry::of(fqn, flatView(stored.pickled, DType::UInt8)));
       } else if (stored.tensor.hasValues() && stored.tensor.storage->size() == 0) {
@@ -86,9 +89,11 @@ class JsonFormWriter {
       }
     });
     json_.key("tensors").object([&] { writeTensors(); });
-    if (program_.sampleInputs) json_.key("sample_inputs").string(toBase64(program_.sampleInputs->read().view()));
+    if (program_.sampleInputs)
+      json_.key("sample_inputs").string(toBase64(program_.sampleInputs->read().view()));
     json_.key("files").object([&] {
-      for (const auto& [path, content] : package_.files) json_.key(path).string(toBase64(content->read().view()));
+      for (const auto& [path, content] : package_.files)
+        json_.key(path).string(toBase64(content->read().view()));
     });
     writePassthrough("weights_config", program_.passthrough.weightsConfig);
     writePassthrough("constants_config", program_.passthrough.constantsConfig);
@@ -106,11 +111,14 @@ class JsonFormWriter {
     }
   }
 
-  bool isPlain(const std::string& fqn, const Stored& stored, const std::optional<Stored>& implied) const {
+  bool isPlain(const std::string& fqn, const Stored& stored,
+               const std::optional<Stored>& implied) const {
     const auto traits = [](const Stored& one) {
-      return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough, one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
+      return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough,
+                      one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
     };
-    return implied && traits(stored) == traits(*implied) && !viewOf_.contains(fqn) && stored.tensor.hasValues() != stored.tensor.device.isMeta();
+    return implied && traits(stored) == traits(*implied) && !viewOf_.contains(fqn) &&
+           stored.tensor.hasValues() != stored.tensor.device.isMeta();
   }
 
   void writeTensor(const std::string& fqn, const Stored& stored) {
@@ -120,7 +128,8 @@ class JsonFormWriter {
     }
     json_.key("in_state_dict").boolean(stored.inStateDict);
     json_.key("is_param").boolean(stored.isParameter);
-    if (const auto base = viewOf_.find(fqn); base != viewOf_.end()) json_.key("storage").string(base->second);
+    if (const auto base = viewOf_.find(fqn); base != viewOf_.end())
+      json_.key("storage").string(base->second);
     if (stored.pickled) {
       json_.key("form").string(kStoredForms.at(static_cast<size_t>(stored.form)));
     } else {
@@ -147,7 +156,8 @@ class JsonFormWriter {
 
 void writeJsonForm(OutputFile& json, OutputFile& weights, const Package& package) {
   if (package.programs.size() != 1) {
-    throw usageError(json.path() + ": a JSON file holds one program, and the input has several", "choose one with --program");
+    throw usageError(json.path() + ": a JSON file holds one program, and the input has several",
+                     "choose one with --program");
   }
   JsonFormWriter(json, package).write(weights);
 }

@@ -45,7 +45,8 @@ std::string describe(simdjson::error_code status) {
     case simdjson::EMPTY: return "it is empty";
     case simdjson::UTF8_ERROR: return "it is neither UTF-8 nor UTF-16";
     case simdjson::UNCLOSED_STRING:
-    case simdjson::INCOMPLETE_ARRAY_OR_OBJECT: return "it is truncated, or a bracket or quote is missing";
+    case simdjson::INCOMPLETE_ARRAY_OR_OBJECT:
+      return "it is truncated, or a bracket or quote is missing";
     case simdjson::SCALAR_DOCUMENT_AS_VALUE: return "it is not an object";
     case simdjson::TAPE_ERROR: return "a comma, colon or bracket is missing or out of place";
     case simdjson::MEMALLOC: throw std::bad_alloc();
@@ -60,7 +61,10 @@ void checkDocument(simdjson::error_code status) {
 }  // namespace
 
 JsonValue::JsonValue(Cursor& cursor, const JsonValue* parent, std::string_view key, size_t index)
-    : cursor_(&cursor), parent_(parent), key_(key), index_(index),
+    : cursor_(&cursor),
+      parent_(parent),
+      key_(key),
+      index_(index),
       depth_(parent == nullptr ? 0 : parent->depth_ + 1) {
   if (depth_ > limits::kNesting) {
     throw inputError(fmt::format("the JSON nests deeper than the limit of {}", limits::kNesting));
@@ -97,7 +101,8 @@ int64_t JsonValue::integer() {
   // Some tools write every number with a fraction.
   constexpr double kLargestExact = 0x1p53;
   const double number = real();
-  if (number == std::trunc(number) && std::abs(number) <= kLargestExact) return static_cast<int64_t>(number);
+  if (number == std::trunc(number) && std::abs(number) <= kLargestExact)
+    return static_cast<int64_t>(number);
   throw error(fmt::format("expected a 64-bit integer, found {}", token().substr(0, 40)));
 }
 
@@ -178,7 +183,8 @@ std::string JsonValue::canonical() {
     case Kind::Null: return "null";
     case Kind::Bool: return boolean() ? "true" : "false";
     case Kind::String: return quoteJson(string());
-    case Kind::Object: return "{" + knownMembers([](std::string_view, JsonValue&) { return false; }) + "}";
+    case Kind::Object:
+      return "{" + knownMembers([](std::string_view, JsonValue&) { return false; }) + "}";
     case Kind::Array: {
       std::vector<std::string> texts;
       items([&](JsonValue& item) { texts.push_back(item.canonical()); });
@@ -206,14 +212,17 @@ std::string JsonValue::path() const {
 }
 
 void JsonValue::expect(Kind wanted) const {
-  constexpr std::array kNames = {"null", "true or false", "a number", "a string", "an array", "an object"};
+  constexpr std::array kNames = {"null",     "true or false", "a number",
+                                 "a string", "an array",      "an object"};
   if (kind() == wanted) return;
-  throw error(fmt::format("expected {}, found {}", kNames.at(static_cast<size_t>(wanted)),
-                          kind() == Kind::Number ? token().substr(0, 40) : kNames.at(static_cast<size_t>(kind()))));
+  throw error(fmt::format(
+      "expected {}, found {}", kNames.at(static_cast<size_t>(wanted)),
+      kind() == Kind::Number ? token().substr(0, 40) : kNames.at(static_cast<size_t>(kind()))));
 }
 
 void JsonValue::check(int status) const {
-  if (status != simdjson::SUCCESS) throw error("malformed JSON: " + describe(static_cast<simdjson::error_code>(status)));
+  if (status != simdjson::SUCCESS)
+    throw error("malformed JSON: " + describe(static_cast<simdjson::error_code>(status)));
 }
 
 JsonDocument::JsonDocument(std::string text) : parser_(std::make_unique<Parser>()) {

@@ -14,7 +14,8 @@ namespace {
 
 constexpr auto kIsPlain = [] {
   std::array<bool, 256> plain{};
-  for (size_t letter = ' '; letter < 0x80; ++letter) plain.at(letter) = letter != '"' && letter != '\\';
+  for (size_t letter = ' '; letter < 0x80; ++letter)
+    plain.at(letter) = letter != '"' && letter != '\\';
   return plain;
 }();
 

@@ -29,13 +29,15 @@ Package read(const std::shared_ptr<const File>& file, const LoadOptions& options
   Entries entries = readZip({file, 0, file->size()});
   if (!isProgramArchive(entries)) throw refuse(identifyForeignZip(entries));
   if (!options.weights.empty() || !options.ties.empty()) {
-    throw usageError("is an archive, which holds its own weights", "--weights and --tie are for JSON programs");
+    throw usageError("is an archive, which holds its own weights",
+                     "--weights and --tie are for JSON programs");
   }
   return readArchive(std::move(entries));
 }
 
 bool overwrites(const OutputFile& output, const Package& package) {
-  return std::ranges::any_of(package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
+  return std::ranges::any_of(
+      package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
 }
 
 }  // namespace
@@ -47,7 +49,8 @@ Program& Package::select(const std::string& name) {
     if (program.name == (name.empty() ? "model" : name)) return program;
     names.push_back(program.name);
   }
-  const std::string cause = name.empty() ? "holds several programs" : fmt::format("has no program '{}'", name);
+  const std::string cause =
+      name.empty() ? "holds several programs" : fmt::format("has no program '{}'", name);
   throw usageError(fmt::format("{}: {}", paths.empty() ? "the package" : paths.front(), cause),
                    "choose with --program from: " + join(names, ", "));
 }
@@ -70,17 +73,21 @@ void upgrade(Package& package) {
   if (package.layout == Package::Layout::Archive) return;
   for (Program& program : package.programs) {
     if (program.origin.isEdge()) {
-      throw inputError("cannot upgrade an Edge program: only exir.load reads it, and only in its own layout");
+      throw inputError(
+          "cannot upgrade an Edge program: only exir.load reads it, and only in its own layout");
     }
     for (const auto& [fqn, stored] : program.state) {
       if (stored.form != Stored::Form::ScriptObject) continue;
-      throw inputError(fmt::format("cannot upgrade: today's layout pickles the custom object '{}' in another way", fqn),
-                       "load and save the program with PyTorch");
+      throw inputError(
+          fmt::format(
+              "cannot upgrade: today's layout pickles the custom object '{}' in another way", fqn),
+          "load and save the program with PyTorch");
     }
     if (program.origin.schemaMajor == schema::kMajor) continue;
     forEachNode(program.graph(), [](const Node& node) {
-      if (node.subgraphs().empty()) return;
-      throw inputError(fmt::format("cannot upgrade: schema {} gives {} other results than today's", schema::kOldestMajor, node.op()),
+      if (!node.hasSubgraphs()) return;
+      throw inputError(fmt::format("cannot upgrade: schema {} gives {} other results than today's",
+                                   schema::kOldestMajor, node.op()),
                        "export the model again");
     });
     program.origin.schemaMajor = schema::kMajor;
@@ -90,7 +97,8 @@ void upgrade(Package& package) {
     Entries moved;
     constexpr std::string_view kOldFolder = "extra_files/";
     for (auto& [path, content] : package.files) {
-      moved[path.starts_with(kOldFolder) ? "extra/" + path.substr(kOldFolder.size()) : path] = std::move(content);
+      moved[path.starts_with(kOldFolder) ? "extra/" + path.substr(kOldFolder.size()) : path] =
+          std::move(content);
     }
     package.files = std::move(moved);
   }
@@ -99,10 +107,13 @@ void upgrade(Package& package) {
 
 Destination::Destination(const std::string& path, std::string weightsPath) {
   if (isArchive(path) && !weightsPath.empty()) {
-    throw usageError(path + ": an archive holds its own weights", "--weights-out is for a .json output");
+    throw usageError(path + ": an archive holds its own weights",
+                     "--weights-out is for a .json output");
   }
-  if (!isArchive(path) && weightsPath.empty()) weightsPath = fs::path(path).replace_extension(".safetensors");
-  if (!weightsPath.empty() && isSameFile(path, weightsPath)) throw usageError(path + ": cannot hold both the program and its weights");
+  if (!isArchive(path) && weightsPath.empty())
+    weightsPath = fs::path(path).replace_extension(".safetensors");
+  if (!weightsPath.empty() && isSameFile(path, weightsPath))
+    throw usageError(path + ": cannot hold both the program and its weights");
   main_ = std::make_unique<OutputFile>(path);
   if (!weightsPath.empty()) weights_ = std::make_unique<OutputFile>(weightsPath);
 }
@@ -125,15 +136,28 @@ void Destination::checkAgainst(const Package& package) const {
   if (!weights_ && package.paths.size() <= 1) return;
   for (const OutputFile* output : {main_.get(), weights_.get()}) {
     if (output == nullptr || !overwrites(*output, package)) continue;
-    throw usageError(output->path() + ": is also an input, and a JSON and its weights cannot be replaced in one step",
-                     "write to other names, then move both");
+    throw usageError(
+        output->path() +
+            ": is also an input, and a JSON and its weights cannot be replaced in one step",
+        "write to other names, then move both");
   }
+}
+
+void Destination::copyAhead(const Package& package, FunctionRef<bool()> hasTime) {
+  if (weights_) return;
+  archive_ = std::make_unique<ArchiveWriter>(*main_, package.layout);
+  archive_->copyAhead(package, hasTime);
 }
 
 void Destination::write(const Package& package) {
   checkAgainst(package);
-  weights_ ? writeJsonForm(*main_, *weights_, package) : writeArchive(*main_, package);
-  if (weights_) weights_->flush();
+  if (weights_) {
+    writeJsonForm(*main_, *weights_, package);
+    weights_->flush();
+  } else {
+    if (!archive_) archive_ = std::make_unique<ArchiveWriter>(*main_, package.layout);
+    archive_->write(package);
+  }
   overwrites(*main_, package) ? main_->sync() : main_->flush();
 }
 

@@ -10,6 +10,7 @@
 
 namespace pt2opt {
 
+class ArchiveWriter;
 class OutputFile;
 
 /// All that is in a file: its programs, and whatever else has to pass through.
@@ -71,12 +72,16 @@ class Destination {
   std::vector<std::string> paths() const;
   /// Throws a usage error if saving could leave the package's own files half replaced.
   void checkAgainst(const Package& package) const;
+  /// Spends a wait on copying large tensors, in case the package still has them when it is written.
+  /// The bytes that come out are the same either way. Its layout must not change afterwards.
+  void copyAhead(const Package& package, FunctionRef<bool()> hasTime);
   void write(const Package& package);
   void commit();
 
  private:
   std::unique_ptr<OutputFile> main_;
   std::unique_ptr<OutputFile> weights_;
+  std::unique_ptr<ArchiveWriter> archive_;
 };
 
 /// Writes and commits.

@@ -57,13 +57,24 @@ struct Pickled {
 class PickleHeap {
  public:
   Pickled* make(Pickled object);
-  Pickled* string(std::string_view text) { return make({.kind = Pickled::Kind::String, .text = std::string(text)}); }
-  Pickled* integer(int64_t number) { return make({.kind = Pickled::Kind::Integer, .integer = number}); }
-  Pickled* boolean(bool flag) { return make({.kind = Pickled::Kind::Bool, .integer = flag ? 1 : 0}); }
-  Pickled* global(std::string_view name) { return make({.kind = Pickled::Kind::Global, .text = std::string(name)}); }
-  Pickled* tuple(std::vector<Pickled*> items) { return make({.kind = Pickled::Kind::Tuple, .parts = std::move(items)}); }
+  Pickled* string(std::string_view text) {
+    return make({.kind = Pickled::Kind::String, .text = std::string(text)});
+  }
+  Pickled* integer(int64_t number) {
+    return make({.kind = Pickled::Kind::Integer, .integer = number});
+  }
+  Pickled* boolean(bool flag) {
+    return make({.kind = Pickled::Kind::Bool, .integer = flag ? 1 : 0});
+  }
+  Pickled* global(std::string_view name) {
+    return make({.kind = Pickled::Kind::Global, .text = std::string(name)});
+  }
+  Pickled* tuple(std::vector<Pickled*> items) {
+    return make({.kind = Pickled::Kind::Tuple, .parts = std::move(items)});
+  }
   Pickled* call(std::string_view name, std::vector<Pickled*> arguments) {
-    return make({.kind = Pickled::Kind::Call, .parts = {global(name), tuple(std::move(arguments))}});
+    return make(
+        {.kind = Pickled::Kind::Call, .parts = {global(name), tuple(std::move(arguments))}});
   }
 
  private:

@@ -12,10 +12,13 @@ namespace {
 
 using Kind = Pickled::Kind;
 
-Error malformed(std::string_view cause) { return inputError(fmt::format("the pickle is malformed: {}", cause)); }
+Error malformed(std::string_view cause) {
+  return inputError(fmt::format("the pickle is malformed: {}", cause));
+}
 
 Error tooManyObjects() {
-  return inputError(fmt::format("the pickle has more objects than the limit of {}", limits::kPickleObjects));
+  return inputError(
+      fmt::format("the pickle has more objects than the limit of {}", limits::kPickleObjects));
 }
 
 class Unpickler {
@@ -26,7 +29,8 @@ class Unpickler {
   Pickled& run() {
     for (auto opcode = take<Opcode>(); opcode != Opcode::Stop; opcode = take<Opcode>()) {
       step(opcode);
-      if (stack_.size() + marks_.size() + memo_.size() > limits::kPickleObjects) throw tooManyObjects();
+      if (stack_.size() + marks_.size() + memo_.size() > limits::kPickleObjects)
+        throw tooManyObjects();
     }
     return *pop();
   }
@@ -52,7 +56,8 @@ class Unpickler {
 
   Pickled* takeLong() {
     const std::string_view bytes = take(take<uint8_t>());
-    if (bytes.size() > sizeof(int64_t)) return heap_.make({.kind = Kind::BigInteger, .text = std::string(bytes)});
+    if (bytes.size() > sizeof(int64_t))
+      return heap_.make({.kind = Kind::BigInteger, .text = std::string(bytes)});
     std::string extended(bytes);
     extended.resize(sizeof(int64_t), !bytes.empty() && (bytes.back() & 0x80) != 0 ? '\xFF' : '\0');
     return heap_.integer(loadNumber<int64_t>(extended.data()));
@@ -82,7 +87,8 @@ class Unpickler {
   }
 
   void extendTop(std::vector<Pickled*> Pickled::* member, const std::vector<Pickled*>& items) {
-    if (member == &Pickled::assigned && items.size() % 2 != 0) throw malformed("a key has no value");
+    if (member == &Pickled::assigned && items.size() % 2 != 0)
+      throw malformed("a key has no value");
     std::vector<Pickled*>& extended = top().*member;
     extended.insert(extended.end(), items.begin(), items.end());
   }
@@ -106,7 +112,10 @@ class Unpickler {
       case BinInt1: return push(heap_.integer(take<uint8_t>()));
       case BinInt2: return push(heap_.integer(take<uint16_t>()));
       case Long1: return push(takeLong());
-      case BinFloat: return push(heap_.make({.kind = Kind::Real, .real = std::bit_cast<double>(__builtin_bswap64(take<uint64_t>()))}));
+      case BinFloat:
+        return push(
+            heap_.make({.kind = Kind::Real,
+                        .real = std::bit_cast<double>(__builtin_bswap64(take<uint64_t>()))}));
       case BinUnicode: return push(heap_.string(take(take<uint32_t>())));
       case ShortBinUnicode: return push(heap_.string(take(take<uint8_t>())));
       case EmptyTuple: return push(heap_.tuple({}));
@@ -139,13 +148,17 @@ class Unpickler {
       case StackGlobal: {
         constexpr size_t kLongestName = 1024;
         const std::vector<Pickled*> names = pop(2);
-        if (names[0]->text.size() + names[1]->text.size() > kLongestName) throw malformed("a name is too long");
+        if (names[0]->text.size() + names[1]->text.size() > kLongestName)
+          throw malformed("a name is too long");
         return push(heap_.global(names[0]->text + " " + names[1]->text));
       }
       case BinPersId:
         push(heap_.make({.kind = Kind::Persistent, .parts = pop(1)}));
         return resolve_(top());
-      default: throw inputError(fmt::format("the pickle has opcode {:#04x}, which torch.save does not write", static_cast<int>(opcode)));
+      default:
+        throw inputError(
+            fmt::format("the pickle has opcode {:#04x}, which torch.save does not write",
+                        static_cast<int>(opcode)));
     }
   }
 
@@ -160,7 +173,9 @@ class Unpickler {
 }  // namespace
 
 const std::vector<Pickled*>* Pickled::callOf(std::string_view global) const {
-  return kind == Kind::Call && parts[0]->is(global) && parts[1]->kind == Kind::Tuple ? &parts[1]->parts : nullptr;
+  return kind == Kind::Call && parts[0]->is(global) && parts[1]->kind == Kind::Tuple
+             ? &parts[1]->parts
+             : nullptr;
 }
 
 Pickled* PickleHeap::make(Pickled object) {

@@ -36,7 +36,8 @@ class Pickler {
     }
     create(object, depth);
     if (object.kind < Kind::String) return;
-    emit(Opcode::LongBinPut, memo_.emplace(&object, static_cast<uint32_t>(memo_.size())).first->second);
+    emit(Opcode::LongBinPut,
+         memo_.emplace(&object, static_cast<uint32_t>(memo_.size())).first->second);
     if (!object.appended.empty()) writeMarked(object.appended, Opcode::Appends, depth);
     if (!object.assigned.empty()) writeMarked(object.assigned, Opcode::SetItems, depth);
     if (object.state == nullptr) return;
@@ -56,9 +57,11 @@ class Pickler {
       case Kind::None: return emit(None);
       case Kind::Bool: return emit(object.integer != 0 ? NewTrue : NewFalse);
       case Kind::Integer:
-        if (const auto small = static_cast<int32_t>(object.integer); small == object.integer) return emit(BinInt, small);
+        if (const auto small = static_cast<int32_t>(object.integer); small == object.integer)
+          return emit(BinInt, small);
         return emit(Long1, uint8_t{sizeof object.integer}, object.integer);
-      case Kind::Real: return emit(BinFloat, __builtin_bswap64(std::bit_cast<uint64_t>(object.real)));
+      case Kind::Real:
+        return emit(BinFloat, __builtin_bswap64(std::bit_cast<uint64_t>(object.real)));
       case Kind::BigInteger:
         emit(Long1, static_cast<uint8_t>(object.text.size()));
         bytes_ += object.text;
@@ -80,9 +83,7 @@ class Pickler {
       case Kind::NewObject:
         for (const Pickled* part : object.parts) write(*part, depth + 1);
         return emit(object.kind == Kind::Call ? Reduce : NewObj);
-      case Kind::Persistent:
-        write(identify_(object), depth + 1);
-        return emit(BinPersId);
+      case Kind::Persistent: write(identify_(object), depth + 1); return emit(BinPersId);
     }
   }
 

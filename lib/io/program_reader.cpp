@@ -33,23 +33,28 @@ Origin readOrigin(JsonDocument& document) {
     });
   });
   if (origin.schemaMajor < 0) {
-    throw inputError(fmt::format("is JSON, but no exported program: it has no '{}'", hasGraph ? "schema_version" : "graph_module"),
+    throw inputError(fmt::format("is JSON, but no exported program: it has no '{}'",
+                                 hasGraph ? "schema_version" : "graph_module"),
                      "pass what torch.export.save wrote, or the models/model.json inside it");
   }
   const bool isNewer = origin.schemaMajor > schema::kMajor;
-  if (isNewer || (origin.schemaMajor < schema::kOldestMajor && origin.schemaMajor != schema::kEdgeMajor)) {
-    throw inputError(fmt::format("has schema version {}.{}, and pt2opt reads {}.x to {}.x", origin.schemaMajor,
-                                 origin.schemaMinor, schema::kOldestMajor, schema::kMajor),
-                     isNewer ? "use a newer pt2opt" : "export it again with PyTorch 2.5 or later");
+  if (isNewer ||
+      (origin.schemaMajor < schema::kOldestMajor && origin.schemaMajor != schema::kEdgeMajor)) {
+    throw inputError(
+        fmt::format("has schema version {}.{}, and pt2opt reads {}.x to {}.x", origin.schemaMajor,
+                    origin.schemaMinor, schema::kOldestMajor, schema::kMajor),
+        isNewer ? "use a newer pt2opt" : "export it again with PyTorch 2.5 or later");
   }
   return origin;
 }
 
 class ProgramReader {
  public:
-  explicit ProgramReader(Program& program) : program_(program), graph_(program.graph(), program.origin, globals_) {}
+  explicit ProgramReader(Program& program)
+      : program_(program), graph_(program.graph(), program.origin, globals_) {}
 
-  void read(JsonDocument& document, const std::vector<std::pair<std::string, std::string>>& inlineConstants) {
+  void read(JsonDocument& document,
+            const std::vector<std::pair<std::string, std::string>>& inlineConstants) {
     std::vector<std::unique_ptr<Value>> inlines;
     for (const auto& [name, fqn] : inlineConstants) {
       Value& value = *inlines.emplace_back(program_.graph().makeValue(name));
@@ -57,12 +62,16 @@ class ProgramReader {
       globals_[name] = &value;
     }
     document.read([&](JsonValue& root) {
-      program_.passthrough.program = root.knownMembers([&](std::string_view key, JsonValue& member) {
-        if (key == "graph_module") readModule(member);
-        else if (key == "range_constraints") readRanges(member);
-        else return key == kExtensionKey || key == "schema_version";
-        return true;
-      });
+      program_.passthrough.program =
+          root.knownMembers([&](std::string_view key, JsonValue& member) {
+            if (key == "graph_module")
+              readModule(member);
+            else if (key == "range_constraints")
+              readRanges(member);
+            else
+              return key == kExtensionKey || key == "schema_version";
+            return true;
+          });
       root.require(hasGraph_, "graph_module.graph");
     });
     graph_.finish();
@@ -83,24 +92,29 @@ class ProgramReader {
   void readModule(JsonValue& json) {
     program_.passthrough.module = json.knownMembers([&](std::string_view key, JsonValue& member) {
       hasGraph_ |= key == "graph";
-      if (key == "graph") graph_.read(member);
-      else if (key == "signature") readSignature(member);
-      else if (key == "module_call_graph") member.items([&](JsonValue& item) { readModuleCall(item); });
-      else return false;
+      if (key == "graph")
+        graph_.read(member);
+      else if (key == "signature")
+        readSignature(member);
+      else if (key == "module_call_graph")
+        member.items([&](JsonValue& item) { readModuleCall(item); });
+      else
+        return false;
       return true;
     });
   }
 
   void readSignature(JsonValue& json) {
-    program_.passthrough.signature = json.knownMembers([&](std::string_view key, JsonValue& member) {
-      if (key != "input_specs" && key != "output_specs") return false;
-      member.items([&](JsonValue& item) {
-        item.variant([&](std::string_view tag, JsonValue& body) {
-          key == "input_specs" ? readInputSpec(tag, body) : readOutputSpec(tag, body);
+    program_.passthrough.signature =
+        json.knownMembers([&](std::string_view key, JsonValue& member) {
+          if (key != "input_specs" && key != "output_specs") return false;
+          member.items([&](JsonValue& item) {
+            item.variant([&](std::string_view tag, JsonValue& body) {
+              key == "input_specs" ? readInputSpec(tag, body) : readOutputSpec(tag, body);
+            });
+          });
+          return true;
         });
-      });
-      return true;
-    });
   }
 
   std::string readSubject(JsonValue& json, bool isUnion) {
@@ -114,16 +128,22 @@ class ProgramReader {
 
   void readInputSpec(std::string_view tag, JsonValue& body) {
     const bool isFixed = tag == "constant_input";
-    const auto* known = std::ranges::find(schema::kInputTags, isFixed ? "user_input" : tag, &schema::InputTag::tag);
+    const auto* known =
+        std::ranges::find(schema::kInputTags, isFixed ? "user_input" : tag, &schema::InputTag::tag);
     if (known == schema::kInputTags.end()) throw body.error("this kind of input is not supported");
     auto& [spec, subject] = inputs_.emplace_back();
     spec.kind = static_cast<InputKind>(known - schema::kInputTags.begin());
     spec.passthrough = body.knownMembers([&](std::string_view key, JsonValue& member) {
-      if (key == (isFixed ? "value" : "arg")) subject = readSubject(member, spec.kind == InputKind::User);
-      else if (isFixed && key == "name") fixedNames_[inputs_.size() - 1] = member.string();
-      else if (key == known->fqnKey) spec.fqn = member.string();
-      else if (key == "persistent") spec.persistent = member.boolean();
-      else return false;
+      if (key == (isFixed ? "value" : "arg"))
+        subject = readSubject(member, spec.kind == InputKind::User);
+      else if (isFixed && key == "name")
+        fixedNames_[inputs_.size() - 1] = member.string();
+      else if (key == known->fqnKey)
+        spec.fqn = member.string();
+      else if (key == "persistent")
+        spec.persistent = member.boolean();
+      else
+        return false;
       return true;
     });
     body.require(known->fqnKey.empty() || !spec.fqn.empty(), known->fqnKey);
@@ -131,14 +151,19 @@ class ProgramReader {
 
   void readOutputSpec(std::string_view tag, JsonValue& body) {
     size_t kind = 0;
-    while (kind < schema::kOutputTargetKeys.size() && nameOf(static_cast<OutputKind>(kind)) != tag) ++kind;
-    if (kind == schema::kOutputTargetKeys.size()) throw body.error("this kind of output is not supported");
+    while (kind < schema::kOutputTargetKeys.size() && nameOf(static_cast<OutputKind>(kind)) != tag)
+      ++kind;
+    if (kind == schema::kOutputTargetKeys.size())
+      throw body.error("this kind of output is not supported");
     auto& [spec, subject] = outputs_.emplace_back();
     spec.kind = static_cast<OutputKind>(kind);
     spec.passthrough = body.knownMembers([&](std::string_view key, JsonValue& member) {
-      if (key == "arg") subject = readSubject(member, spec.kind == OutputKind::User);
-      else if (key == schema::kOutputTargetKeys.at(kind)) spec.target = member.string();
-      else return false;
+      if (key == "arg")
+        subject = readSubject(member, spec.kind == OutputKind::User);
+      else if (key == schema::kOutputTargetKeys.at(kind))
+        spec.target = member.string();
+      else
+        return false;
       return true;
     });
   }
@@ -146,9 +171,12 @@ class ProgramReader {
   void readModuleCall(JsonValue& json) {
     ModuleCall& call = program_.moduleCalls.emplace_back();
     call.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
-      if (key == "fqn") call.fqn = member.string();
-      else if (key == "signature" && !member.isNull()) readCallSignature(member, call);
-      else return false;
+      if (key == "fqn")
+        call.fqn = member.string();
+      else if (key == "signature" && !member.isNull())
+        readCallSignature(member, call);
+      else
+        return false;
       return true;
     });
   }
@@ -157,16 +185,21 @@ class ProgramReader {
     const auto readPinned = [&](JsonValue& list, std::vector<Argument>& arguments) {
       list.items([&](JsonValue& item) {
         arguments.push_back(graph_.readArgument(item));
-        if (arguments.back().as<Subgraph>() != nullptr) throw item.error("a subgraph cannot stand here");
+        if (arguments.back().as<Subgraph>() != nullptr)
+          throw item.error("a subgraph cannot stand here");
         for (Value* value : valuesIn(arguments.back())) value->pin();
       });
     };
     call.hasSignature = true;
     call.signaturePassthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
-      if (key == "inputs") readPinned(member, call.inputs);
-      else if (key == "outputs") readPinned(member, call.outputs);
-      else if (key == "in_spec") call.inputTree = member.string();
-      else return false;
+      if (key == "inputs")
+        readPinned(member, call.inputs);
+      else if (key == "outputs")
+        readPinned(member, call.outputs);
+      else if (key == "in_spec")
+        call.inputTree = member.string();
+      else
+        return false;
       return true;
     });
   }
@@ -184,12 +217,15 @@ class ProgramReader {
 
   static void checkCount(std::string_view what, size_t inGraph, size_t inSignature) {
     if (inGraph == inSignature) return;
-    throw inputError(fmt::format("the graph has {} {}s but its signature {}", inGraph, what, inSignature));
+    throw inputError(
+        fmt::format("the graph has {} {}s but its signature {}", inGraph, what, inSignature));
   }
 
-  static void checkSubject(std::string_view what, size_t index, const std::string& inGraph, const std::string& inSignature) {
+  static void checkSubject(std::string_view what, size_t index, const std::string& inGraph,
+                           const std::string& inSignature) {
     if (inGraph == inSignature) return;
-    throw inputError(fmt::format("{} {} is '{}' in the graph but '{}' in its signature", what, index, inGraph, inSignature));
+    throw inputError(fmt::format("{} {} is '{}' in the graph but '{}' in its signature", what,
+                                 index, inGraph, inSignature));
   }
 
   void bindInputs() {
@@ -198,7 +234,8 @@ class ProgramReader {
     for (size_t i = 0; i < inputs.size(); ++i) {
       Value& input = *inputs[i];
       const auto* literal = std::get_if<Literal>(&input.type);
-      checkSubject("input", i, literal != nullptr ? toString(*literal) : input.name, inputs_[i].subject);
+      checkSubject("input", i, literal != nullptr ? toString(*literal) : input.name,
+                   inputs_[i].subject);
       if (literal != nullptr) input.name = fixedNames_[i];
       input.spec = std::make_unique<InputSpec>(std::move(inputs_[i].spec));
     }
@@ -225,7 +262,8 @@ class ProgramReader {
 
 }  // namespace
 
-Program readProgramJson(JsonDocument& document, const std::vector<std::pair<std::string, std::string>>& inlineConstants) {
+Program readProgramJson(JsonDocument& document,
+                        const std::vector<std::pair<std::string, std::string>>& inlineConstants) {
   Program program;
   program.origin = readOrigin(document);
   ProgramReader(program).read(document, inlineConstants);

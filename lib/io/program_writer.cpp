@@ -16,11 +16,14 @@ std::vector<const Value*> realInputs(const Graph& graph) {
   return inputs;
 }
 
-const schema::ScalarTag& tagOf(ScalarType::Kind kind) { return schema::kScalarTags.at(static_cast<size_t>(kind)); }
+const schema::ScalarTag& tagOf(ScalarType::Kind kind) {
+  return schema::kScalarTags.at(static_cast<size_t>(kind));
+}
 
 class ProgramWriter {
  public:
-  ProgramWriter(JsonWriter& json, const Program& program) : json_(json), types_(json, program.origin), program_(program) {}
+  ProgramWriter(JsonWriter& json, const Program& program)
+      : json_(json), types_(json, program.origin), program_(program) {}
 
   void write() {
     json_.key("graph_module").object([&] { writeModule(); }, program_.passthrough.module);
@@ -39,23 +42,31 @@ class ProgramWriter {
     const Graph& graph = program_.graph();
     json_.key("graph");
     writeGraph(graph);
-    json_.key("signature").object(
-        [&] {
-          json_.key("input_specs").array(realInputs(graph), [&](const Value* input) { writeInputSpec(*input); });
-          auto output = graph.outputs().begin();
-          json_.key("output_specs").array(program_.outputSpecs, [&](const OutputSpec& spec) {
-            writeOutputSpec(spec, (output++)->argument);
-          });
-        },
-        program_.passthrough.signature);
-    json_.key("module_call_graph").array(program_.moduleCalls, [&](const ModuleCall& call) { writeModuleCall(call); });
+    json_.key("signature")
+        .object(
+            [&] {
+              json_.key("input_specs").array(realInputs(graph), [&](const Value* input) {
+                writeInputSpec(*input);
+              });
+              auto output = graph.outputs().begin();
+              json_.key("output_specs").array(program_.outputSpecs, [&](const OutputSpec& spec) {
+                writeOutputSpec(spec, (output++)->argument);
+              });
+            },
+            program_.passthrough.signature);
+    json_.key("module_call_graph").array(program_.moduleCalls, [&](const ModuleCall& call) {
+      writeModuleCall(call);
+    });
   }
 
   void writeGraph(const Graph& graph) {
     json_.object(
         [&] {
-          json_.key("inputs").array(realInputs(graph), [&](const Value* input) { writeValue(*input); });
-          json_.key("outputs").array(graph.outputs(), [&](const NamedArgument& output) { writeArgument(output.argument); });
+          json_.key("inputs").array(realInputs(graph),
+                                    [&](const Value* input) { writeValue(*input); });
+          json_.key("outputs").array(graph.outputs(), [&](const NamedArgument& output) {
+            writeArgument(output.argument);
+          });
           json_.key("nodes").array(graph.nodes(), [&](const Node& node) { writeNode(node); });
           writeTypeTables(graph);
         },
@@ -77,10 +88,12 @@ class ProgramWriter {
         types_.write(*tensor);
       }
     });
-    for (const auto kind : {ScalarType::Kind::Int, ScalarType::Kind::Bool, ScalarType::Kind::Float}) {
+    for (const auto kind :
+         {ScalarType::Kind::Int, ScalarType::Kind::Bool, ScalarType::Kind::Float}) {
       if (kind == ScalarType::Kind::Float && !graph.hasFloatTable) continue;
       writeTable(tagOf(kind).table, [&](const std::string& name, const Type& type) {
-        if (const auto* scalar = std::get_if<ScalarType>(&type); scalar != nullptr && scalar->kind == kind) {
+        if (const auto* scalar = std::get_if<ScalarType>(&type);
+            scalar != nullptr && scalar->kind == kind) {
           json_.key(name);
           types_.write(*scalar);
         }
@@ -98,7 +111,8 @@ class ProgramWriter {
     json_.object(
         [&] {
           json_.key("target").string(node.target());
-          json_.key("inputs").array(node.arguments(), [&](const NamedArgument& named) { writeNamedArgument(named); });
+          json_.key("inputs").array(node.arguments(),
+                                    [&](const NamedArgument& named) { writeNamedArgument(named); });
           std::span<const std::unique_ptr<Value>> results = node.results();
           json_.key("outputs").array(node.returns(), [&](const Return& returned) {
             writeReturn(returned.form, results.first(returned.count));
@@ -121,7 +135,9 @@ class ProgramWriter {
       const auto isScalar = [](const auto& value) { return value->tensorType() == nullptr; };
       const bool holdsInts = !values.empty() && std::ranges::all_of(values, isScalar);
       json_.variant(holdsInts ? "as_sym_ints" : "as_tensors", [&] {
-        json_.array(values, [&](const auto& value) { holdsInts ? writeScalarName(*value) : writeName(value->name); });
+        json_.array(values, [&](const auto& value) {
+          holdsInts ? writeScalarName(*value) : writeName(value->name);
+        });
       });
     }
   }
@@ -141,11 +157,16 @@ class ProgramWriter {
     std::visit(Overloaded{
                    [&](const Literal& literal) { types_.write(literal); },
                    [&](const Use& use) { writeValue(use.value()); },
-                   [&](const OpaqueArgument& opaque) { json_.variant(opaque.tag, [&] { json_.raw(opaque.body); }); },
-                   [&](const List& list) {
-                     json_.variant(schema::kListTags.at(static_cast<size_t>(list.of)).tag, [&] { writeItems(list); });
+                   [&](const OpaqueArgument& opaque) {
+                     json_.variant(opaque.tag, [&] { json_.raw(opaque.body); });
                    },
-                   [&](const Subgraph& subgraph) { json_.variant("as_graph", [&] { writeSubgraph(subgraph); }); },
+                   [&](const List& list) {
+                     json_.variant(schema::kListTags.at(static_cast<size_t>(list.of)).tag,
+                                   [&] { writeItems(list); });
+                   },
+                   [&](const Subgraph& subgraph) {
+                     json_.variant("as_graph", [&] { writeSubgraph(subgraph); });
+                   },
                },
                argument.content);
   }
@@ -189,7 +210,8 @@ class ProgramWriter {
     } else if (const auto* scalar = std::get_if<ScalarType>(&value.type)) {
       json_.variant(tagOf(scalar->kind).tag, [&] { writeScalarName(value); });
     } else {
-      json_.variant(value.tensorType() != nullptr ? "as_tensor" : "as_custom_obj", [&] { writeName(value.name, value.type); });
+      json_.variant(value.tensorType() != nullptr ? "as_tensor" : "as_custom_obj",
+                    [&] { writeName(value.name, value.type); });
     }
   }
 
@@ -200,7 +222,8 @@ class ProgramWriter {
   void writeName(const std::string& name, const Type& type = {}) {
     json_.object([&] {
       json_.key("name").string(name);
-      if (const auto* object = std::get_if<ObjectType>(&type)) json_.key("class_fqn").string(object->className);
+      if (const auto* object = std::get_if<ObjectType>(&type))
+        json_.key("class_fqn").string(object->className);
     });
   }
 
@@ -215,14 +238,16 @@ class ProgramWriter {
       if (spec.isStored()) json_.key(known.fqnKey).string(spec.fqn);
       if (spec.kind == InputKind::Buffer) json_.key("persistent").boolean(spec.persistent);
     };
-    json_.variant(isFixed ? "constant_input" : known.tag, [&] { json_.object(writeMembers, spec.passthrough); });
+    json_.variant(isFixed ? "constant_input" : known.tag,
+                  [&] { json_.object(writeMembers, spec.passthrough); });
   }
 
   void writeOutputSpec(const OutputSpec& spec, const Argument& output) {
     const std::string_view targetKey = schema::kOutputTargetKeys.at(static_cast<size_t>(spec.kind));
     const auto writeMembers = [&] {
       json_.key("arg");
-      spec.kind == OutputKind::User || output.value() == nullptr ? writeArgument(output) : writeName(output.value()->name);
+      spec.kind == OutputKind::User || output.value() == nullptr ? writeArgument(output)
+                                                                 : writeName(output.value()->name);
       if (!targetKey.empty()) json_.key(targetKey).string(spec.target);
     };
     json_.variant(nameOf(spec.kind), [&] { json_.object(writeMembers, spec.passthrough); });
@@ -238,7 +263,8 @@ class ProgramWriter {
     json_.object(
         [&] {
           json_.key("fqn").string(call.fqn);
-          if (call.hasSignature) json_.key("signature").object(writeSignature, call.signaturePassthrough);
+          if (call.hasSignature)
+            json_.key("signature").object(writeSignature, call.signaturePassthrough);
         },
         call.passthrough);
   }
@@ -259,6 +285,8 @@ class ProgramWriter {
 
 }  // namespace
 
-void writeProgramMembers(JsonWriter& json, const Program& program) { ProgramWriter(json, program).write(); }
+void writeProgramMembers(JsonWriter& json, const Program& program) {
+  ProgramWriter(json, program).write();
+}
 
 }  // namespace pt2opt

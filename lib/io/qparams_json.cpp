@@ -30,8 +30,10 @@ QuantParams readParams(JsonValue& json) {
   std::vector<std::string_view> missing = {"scale", "zp", "qmin", "qmax", "dtype"};
   json.members([&](std::string_view key, JsonValue& member) {
     std::erase(missing, key);
-    if (key == "scale") forOneOrEach(member, [&](JsonValue& one) { params.scales.push_back(one.real()); });
-    if (key == "zp") forOneOrEach(member, [&](JsonValue& one) { params.zeroPoints.push_back(one.integer()); });
+    if (key == "scale")
+      forOneOrEach(member, [&](JsonValue& one) { params.scales.push_back(one.real()); });
+    if (key == "zp")
+      forOneOrEach(member, [&](JsonValue& one) { params.zeroPoints.push_back(one.integer()); });
     if (key == "qmin") params.min = member.integer();
     if (key == "qmax") params.max = member.integer();
     if (key == "dtype") params.dtype = readIntegerDType(member);
@@ -41,9 +43,11 @@ QuantParams readParams(JsonValue& json) {
   for (const std::string_view key : missing) json.require(false, key);
 
   const auto isUsable = [](double scale) { return std::isfinite(scale) && scale > 0; };
-  if (!std::ranges::all_of(params.scales, isUsable)) throw json.error("a scale must be positive and finite");
+  if (!std::ranges::all_of(params.scales, isUsable))
+    throw json.error("a scale must be positive and finite");
   if (params.min > params.max) throw json.error("qmin is greater than qmax");
-  if (params.zeroPoints.size() == 1) params.zeroPoints.resize(params.scales.size(), params.zeroPoints[0]);
+  if (params.zeroPoints.size() == 1)
+    params.zeroPoints.resize(params.scales.size(), params.zeroPoints[0]);
   if (params.scales.empty() || params.scales.size() != params.zeroPoints.size() ||
       (!params.perChannel && params.scales.size() != 1)) {
     throw json.error("needs one scale and zp, or with per_channel as many of one as of the other");
@@ -70,8 +74,10 @@ std::shared_ptr<const QuantAnnotation> readQuantAnnotation(const Node& node) {
   QuantAnnotation annotation;
   within(fmt::format("node '{}': custom metadata", node.name()), [&] {
     JsonDocument document{std::string(custom)};
-    document.readMember("input_qparams", [&](JsonValue& json) { annotation.inputs = readByIndex(json); });
-    document.readMember("output_qparams", [&](JsonValue& json) { annotation.outputs = readByIndex(json); });
+    document.readMember("input_qparams",
+                        [&](JsonValue& json) { annotation.inputs = readByIndex(json); });
+    document.readMember("output_qparams",
+                        [&](JsonValue& json) { annotation.outputs = readByIndex(json); });
   });
   if (annotation.inputs.empty() && annotation.outputs.empty()) return nullptr;
   return std::make_shared<QuantAnnotation>(std::move(annotation));

@@ -47,6 +47,7 @@ inline constexpr std::string_view kWeightsIdKey = "pt2opt_id";
 
 /// Streams the tensors out, and returns the digest. A dtype that the format lacks becomes bytes,
 /// with one more dimension.
-std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries, TextMap metadata);
+std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries,
+                             TextMap metadata);
 
 }  // namespace pt2opt

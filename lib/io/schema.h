@@ -71,8 +71,9 @@ inline constexpr auto kInputTags = std::to_array<InputTag>({
 });
 
 /// The key that holds an output's target, in the order of OutputKind.
-inline constexpr auto kOutputTargetKeys = std::to_array<std::string_view>(
-    {"", "", "", "buffer_name", "parameter_name", "user_input_name", "parameter_name", "user_input_name"});
+inline constexpr auto kOutputTargetKeys =
+    std::to_array<std::string_view>({"", "", "", "buffer_name", "parameter_name", "user_input_name",
+                                     "parameter_name", "user_input_name"});
 
 /// ExecuTorch numbers these dtypes in its own way.
 inline constexpr auto kEdgeDTypes = std::to_array<std::pair<int, DType>>(

@@ -60,7 +60,8 @@ std::shared_ptr<const SymExpr> readExpr(JsonValue& json, const Origin& origin) {
   json.members([&](std::string_view key, JsonValue& member) {
     if (key == "expr_str") expr->text = member.string();
     if (key != "hint" || member.isNull()) return;
-    member.variant([&](std::string_view tag, JsonValue& body) { expr->hint = readNumber(tag, body, origin); });
+    member.variant(
+        [&](std::string_view tag, JsonValue& body) { expr->hint = readNumber(tag, body, origin); });
   });
   json.require(!expr->text.empty(), "expr_str");
   return expr;
@@ -110,14 +111,22 @@ TensorType readTensorType(JsonValue& json, const Origin& origin) {
   type.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
     hasDType |= key == "dtype";
     hasSizes |= key == "sizes";
-    if (key == "dtype") type.dtype = readDType(member, origin);
-    else if (key == "sizes") type.sizes = readSymInts(member, origin);
-    else if (key == "strides") type.strides = readSymInts(member, origin);
-    else if (key == "storage_offset") type.offset = readSymInt(member, origin);
-    else if (key == "requires_grad") type.requiresGrad = member.boolean();
-    else if (key == "device") type.device = readDevice(member);
-    else if (key == "layout") type.layout = static_cast<Layout>(readCode(member));
-    else return false;
+    if (key == "dtype")
+      type.dtype = readDType(member, origin);
+    else if (key == "sizes")
+      type.sizes = readSymInts(member, origin);
+    else if (key == "strides")
+      type.strides = readSymInts(member, origin);
+    else if (key == "storage_offset")
+      type.offset = readSymInt(member, origin);
+    else if (key == "requires_grad")
+      type.requiresGrad = member.boolean();
+    else if (key == "device")
+      type.device = readDevice(member);
+    else if (key == "layout")
+      type.layout = static_cast<Layout>(readCode(member));
+    else
+      return false;
     return true;
   });
   json.require(hasDType, "dtype");
@@ -140,13 +149,16 @@ ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& 
 Tensor readTensorMeta(JsonValue& json, const Origin& origin) {
   const TensorType type = readTensorType(json, origin);
   std::optional<Geometry> geometry = type.geometry();
-  if (!geometry) throw json.error("its sizes, strides or offset are negative, symbolic, unequal in number or too large");
+  if (!geometry)
+    throw json.error(
+        "its sizes, strides or offset are negative, symbolic, unequal in number or too large");
   return {type.dtype, std::move(*geometry), nullptr, type.device, type.requiresGrad};
 }
 
 void TypeWriter::write(const Literal& literal) {
-  constexpr std::array kTags = {"as_none",   "as_bool",        "as_int",           "as_float",  "as_complex",
-                                "as_string", "as_scalar_type", "as_memory_format", "as_layout", "as_device"};
+  constexpr std::array kTags = {"as_none",    "as_bool",   "as_int",         "as_float",
+                                "as_complex", "as_string", "as_scalar_type", "as_memory_format",
+                                "as_layout",  "as_device"};
   static_assert(kTags.size() == std::variant_size_v<Literal>);
   json_.variant(kTags.at(literal.index()), [&] { writeBody(literal); });
 }
@@ -171,7 +183,8 @@ void TypeWriter::writeBody(const Literal& literal) {
                  [&](const Device& device) {
                    json_.object([&] {
                      json_.key("type").string(device.type);
-                     device.index ? json_.key("index").integer(*device.index) : writeAbsent("index");
+                     device.index ? json_.key("index").integer(*device.index)
+                                  : writeAbsent("index");
                    });
                  },
              },
@@ -195,7 +208,9 @@ void TypeWriter::write(const TensorType& type) {
       type.passthrough);
 }
 
-void TypeWriter::write(const ScalarType& type) { type.expr ? write(*type.expr) : write(type.value); }
+void TypeWriter::write(const ScalarType& type) {
+  type.expr ? write(*type.expr) : write(type.value);
+}
 
 void TypeWriter::write(const SymInt& number) {
   number.expr ? write(*number.expr) : write(Literal(number.value));

@@ -15,8 +15,11 @@ namespace {
 constexpr size_t kMostListed = 3;
 
 std::string listSome(const std::vector<std::string>& names) {
-  const std::vector<std::string> shown(names.begin(), names.begin() + static_cast<ptrdiff_t>(std::min(kMostListed, names.size())));
-  return "'" + join(shown, "', '") + "'" + (names.size() > shown.size() ? fmt::format(" and {} more", names.size() - shown.size()) : "");
+  const std::vector<std::string> shown(
+      names.begin(), names.begin() + static_cast<ptrdiff_t>(std::min(kMostListed, names.size())));
+  return "'" + join(shown, "', '") + "'" +
+         (names.size() > shown.size() ? fmt::format(" and {} more", names.size() - shown.size())
+                                      : "");
 }
 
 /// The modules that `longer` has in front of `shorter`; empty if it is not that.
@@ -29,12 +32,14 @@ bool fits(const Tensor& held, const Tensor& like) {
   if (held.dtype == like.dtype) return held.geometry.sizes == like.geometry.sizes;
   Dims asBytes = like.geometry.sizes;
   asBytes.push_back(itemSize(like.dtype));
-  return !safetensorsHolds(like.dtype) && held.dtype == DType::UInt8 && held.geometry.sizes == asBytes;
+  return !safetensorsHolds(like.dtype) && held.dtype == DType::UInt8 &&
+         held.geometry.sizes == asBytes;
 }
 
 }  // namespace
 
-WeightFinder::WeightFinder(Safetensors file, const LoadOptions& options, std::set<std::string> wanted)
+WeightFinder::WeightFinder(Safetensors file, const LoadOptions& options,
+                           std::set<std::string> wanted)
     : file_(std::move(file)), wanted_(std::move(wanted)) {
   // `save_model` notes each name that it dropped, with the one that it kept.
   for (const auto& [dropped, kept] : file_.metadata) {
@@ -43,8 +48,9 @@ WeightFinder::WeightFinder(Safetensors file, const LoadOptions& options, std::se
   for (const auto& [a, b] : options.ties) {
     for (const std::string& name : {a, b}) {
       if (wanted_.contains(name) || file_.tensors.contains(name)) continue;
-      throw usageError(fmt::format("--tie: neither the program nor its weights have a tensor '{}'", name),
-                       suggest(name, {wanted_.begin(), wanted_.end()}));
+      throw usageError(
+          fmt::format("--tie: neither the program nor its weights have a tensor '{}'", name),
+          suggest(name, {wanted_.begin(), wanted_.end()}));
     }
     tie(a, b);
   }
@@ -52,7 +58,8 @@ WeightFinder::WeightFinder(Safetensors file, const LoadOptions& options, std::se
 
 const std::string& WeightFinder::leaderOf(const std::string& name) const {
   const std::string* leader = &name;
-  for (auto next = ties_.find(*leader); next != ties_.end(); next = ties_.find(*leader)) leader = &next->second;
+  for (auto next = ties_.find(*leader); next != ties_.end(); next = ties_.find(*leader))
+    leader = &next->second;
   return *leader;
 }
 
@@ -63,7 +70,8 @@ void WeightFinder::tie(const std::string& a, const std::string& b) {
   if (!file_.tensors.contains(leader)) std::swap(follower, leader);
   if (file_.tensors.contains(follower)) {
     if (!haveSameElements(file_.tensors.at(follower), file_.tensors.at(leader))) {
-      throw inputError(fmt::format("--tie: the weights hold both '{}' and '{}', and they differ", follower, leader));
+      throw inputError(fmt::format("--tie: the weights hold both '{}' and '{}', and they differ",
+                                   follower, leader));
     }
     used_.insert(follower);
   }
@@ -81,22 +89,30 @@ Tensor WeightFinder::find(const std::string& key, const Tensor& like) {
   const std::string& heldKey = locate(key, &like);
   const Tensor& held = file_.tensors.at(heldKey);
   if (!fits(held, like)) {
-    throw inputError(fmt::format("tensor '{}' is {} in {}, but the program takes {}", key, toString(held), file_.paths.front(), toString(like)),
+    throw inputError(fmt::format("tensor '{}' is {} in {}, but the program takes {}", key,
+                                 toString(held), file_.paths.front(), toString(like)),
                      "pass the weights that the program was exported with");
   }
   const int64_t spanBytes = saturatingMultiply(like.geometry.span(), itemSize(like.dtype));
   if (std::cmp_greater(spanBytes - like.bytes(), limits::kInflatedBytes)) {
-    throw inputError(fmt::format("the strides of tensor '{}' spread it over {}, which is past the limit", key, formatSize(spanBytes)));
+    throw inputError(
+        fmt::format("the strides of tensor '{}' spread it over {}, which is past the limit", key,
+                    formatSize(spanBytes)));
   }
   Tensor tensor = like;
   StoragePtr& storage = storages_[{heldKey, like.geometry.strides}];
-  if (!storage) storage = withStrides({like.dtype, Geometry::contiguous(like.geometry.sizes), held.storage}, like.geometry.strides).storage;
+  if (!storage)
+    storage = withStrides({like.dtype, Geometry::contiguous(like.geometry.sizes), held.storage},
+                          like.geometry.strides)
+                  .storage;
   tensor.storage = storage;
   tensor.geometry.offset = 0;
   return tensor;
 }
 
-StoragePtr WeightFinder::findBytes(const std::string& key) { return file_.tensors.at(locate(key, nullptr)).storage; }
+StoragePtr WeightFinder::findBytes(const std::string& key) {
+  return file_.tensors.at(locate(key, nullptr)).storage;
+}
 
 Error WeightFinder::missing(const std::string& key, const Tensor* like) const {
   std::vector<std::string> keys;
@@ -107,19 +123,25 @@ Error WeightFinder::missing(const std::string& key, const Tensor* like) const {
     if (wanted_.contains(held)) {
       if (like != nullptr && fits(tensor, *like)) twins.push_back(held);
     } else if (const std::string extra = prefixBefore(held, key); hints.empty() && !extra.empty()) {
-      hints.push_back(fmt::format("the file's keys have the prefix '{}', which the program's lack", extra));
-    } else if (const std::string lacking = prefixBefore(key, held); hints.empty() && !lacking.empty()) {
-      hints.push_back(fmt::format("the program's names have the prefix '{}', which the file's keys lack", lacking));
+      hints.push_back(
+          fmt::format("the file's keys have the prefix '{}', which the program's lack", extra));
+    } else if (const std::string lacking = prefixBefore(key, held);
+               hints.empty() && !lacking.empty()) {
+      hints.push_back(fmt::format(
+          "the program's names have the prefix '{}', which the file's keys lack", lacking));
     }
   }
   if (const std::vector<std::string> near = nearest(key, keys, kMostListed); !near.empty()) {
     hints.push_back("nearest keys: " + listSome(near));
   }
   if (!twins.empty()) {
-    hints.push_back(fmt::format("if it is tied to {}, say so: --tie {}={}", listSome(twins), key, twins.size() == 1 ? twins[0] : "NAME"));
+    hints.push_back(fmt::format("if it is tied to {}, say so: --tie {}={}", listSome(twins), key,
+                                twins.size() == 1 ? twins[0] : "NAME"));
   }
-  if (hints.empty()) hints.emplace_back("the file must hold the program's constants as well as its state_dict");
-  return inputError(fmt::format("tensor '{}' is not in {}", key, file_.paths.front()), join(hints, "; "));
+  if (hints.empty())
+    hints.emplace_back("the file must hold the program's constants as well as its state_dict");
+  return inputError(fmt::format("tensor '{}' is not in {}", key, file_.paths.front()),
+                    join(hints, "; "));
 }
 
 std::string WeightFinder::describeExtras() const {
@@ -128,7 +150,8 @@ std::string WeightFinder::describeExtras() const {
     if (!used_.contains(key)) extras.push_back(key);
   }
   if (extras.empty()) return "";
-  return fmt::format("{}: ignoring {} that the program does not have: {}", file_.paths.front(), counted(extras.size(), "tensor"), listSome(extras));
+  return fmt::format("{}: ignoring {} that the program does not have: {}", file_.paths.front(),
+                     counted(extras.size(), "tensor"), listSome(extras));
 }
 
 }  // namespace pt2opt

@@ -26,13 +26,16 @@ Entries readZip(const Storage& archive);
 class ZipWriter {
  public:
   /// The archive starts at the file's position. `root` goes in front of every path.
-  ZipWriter(OutputFile& file, std::string root) : file_(file), start_(file.position()), root_(std::move(root)) {}
+  ZipWriter(OutputFile& file, std::string root)
+      : file_(file), start_(file.position()), root_(std::move(root)) {}
 
   void add(std::string_view path, std::string_view content);
   /// Copies file to file, with the recorded CRC, where the storage has both.
   void add(std::string_view path, const Storage& content);
   /// An entry of whatever `write` appends to the file.
   void addWritten(std::string_view path, FunctionRef<void(OutputFile&)> write);
+  /// Takes back all entries but the first `count`.
+  void keepFirst(size_t count);
   void finish();
 
  private:

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <mutex>
 #include <utility>
 
 #include "io/zip.h"
@@ -17,7 +18,9 @@ namespace {
 
 constexpr uint64_t kLocalHeaderBytes = 30;
 
-Error damaged(const std::string& cause) { return inputError(cause, "copy, download or export the file again"); }
+Error damaged(const std::string& cause) {
+  return inputError(cause, "copy, download or export the file again");
+}
 
 /// miniz on a range of a file. It is C, so a failure to read has to wait until it returns.
 class Archive {
@@ -28,7 +31,8 @@ class Archive {
       auto& archive = *static_cast<Archive*>(self);
       if (offset > archive.range_.size || size > archive.range_.size - offset) return 0;
       return archive.guarded(size, [&] {
-        archive.range_.file->readInto(archive.range_.offset + offset, static_cast<char*>(destination), size);
+        archive.range_.file->readInto(archive.range_.offset + offset,
+                                      static_cast<char*>(destination), size);
       });
     };
     check(mz_zip_reader_init(&zip_, range_.size, MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY),
@@ -57,8 +61,10 @@ class Archive {
     uint64_t offset = status.m_local_header_ofs;
     if (range_.size >= kLocalHeaderBytes && offset <= range_.size - kLocalHeaderBytes) {
       const std::string header = range_.file->readText(range_.offset + offset, kLocalHeaderBytes);
-      offset += kLocalHeaderBytes + loadNumber<uint16_t>(&header[26]) + loadNumber<uint16_t>(&header[28]);
-      if (header.starts_with("PK\3\4") && offset <= range_.size && status.m_comp_size <= range_.size - offset) {
+      offset +=
+          kLocalHeaderBytes + loadNumber<uint16_t>(&header[26]) + loadNumber<uint16_t>(&header[28]);
+      if (header.starts_with("PK\3\4") && offset <= range_.size &&
+          status.m_comp_size <= range_.size - offset) {
         return {range_.file, range_.offset + offset, status.m_comp_size};
       }
     }
@@ -72,7 +78,8 @@ class Archive {
     const auto write = [](void* self, mz_uint64 offset, const void* piece, size_t size) -> size_t {
       auto& archive = *static_cast<Archive*>(self);
       return archive.guarded(size, [&] {
-        archive.scratch_->write(archive.scratchEnd_ + offset, {static_cast<const char*>(piece), size});
+        archive.scratch_->write(archive.scratchEnd_ + offset,
+                                {static_cast<const char*>(piece), size});
       });
     };
     check(mz_zip_reader_extract_to_callback(&zip_, index, write, this, 0),
@@ -81,6 +88,8 @@ class Archive {
     scratchEnd_ += (inflated.size + kAlignment - 1) / kAlignment * kAlignment;
     return fileStorage(inflated);
   }
+
+  std::mutex inflating;
 
  private:
   template <class Work>
@@ -97,7 +106,8 @@ class Archive {
   void check(mz_bool succeeded, const std::string& cause) {
     if (succeeded != 0) return;
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-    throw damaged(fmt::format("{} ({})", cause, mz_zip_get_error_string(mz_zip_get_last_error(&zip_))));
+    throw damaged(
+        fmt::format("{} ({})", cause, mz_zip_get_error_string(mz_zip_get_last_error(&zip_))));
   }
 
   FileRange range_;
@@ -109,20 +119,27 @@ class Archive {
 
 class DeflatedStorage final : public Storage {
  public:
-  DeflatedStorage(std::shared_ptr<Archive> archive, const mz_zip_archive_file_stat& status, std::string path)
-      : archive_(std::move(archive)), index_(status.m_file_index),
-        size_(static_cast<int64_t>(status.m_uncomp_size)), crc_(status.m_crc32), path_(std::move(path)) {}
+  DeflatedStorage(std::shared_ptr<Archive> archive, const mz_zip_archive_file_stat& status,
+                  std::string path)
+      : archive_(std::move(archive)),
+        index_(status.m_file_index),
+        size_(static_cast<int64_t>(status.m_uncomp_size)),
+        crc_(status.m_crc32),
+        path_(std::move(path)) {}
 
   int64_t size() const override { return size_; }
   Bytes read() const override { return inflated().read(); }
   Bytes readCopy() const override { return read(); }
-  void stream(FunctionRef<void(std::string_view)> consume) const override { inflated().stream(consume); }
+  void stream(FunctionRef<void(std::string_view)> consume) const override {
+    inflated().stream(consume);
+  }
   void check() const override { inflated(); }
   const FileRange* fileRange() const override { return inflated().fileRange(); }
   std::optional<uint32_t> recordedCrc() const override { return crc_; }
 
  private:
   const Storage& inflated() const {
+    const std::scoped_lock lock(archive_->inflating);
     if (!inflated_) inflated_ = archive_->inflate(index_, path_);
     return *inflated_;
   }
@@ -145,17 +162,20 @@ bool isClutter(std::string_view path) {
 void refuseOverlaps(std::vector<std::pair<uint64_t, uint64_t>> spans) {
   std::ranges::sort(spans);
   const auto overlap = [](const auto& a, const auto& b) { return a.second > b.first; };
-  if (std::ranges::adjacent_find(spans, overlap) != spans.end()) throw damaged("entries of the zip archive overlap");
+  if (std::ranges::adjacent_find(spans, overlap) != spans.end())
+    throw damaged("entries of the zip archive overlap");
 }
 
 Entries withoutRoot(Entries entries) {
   if (entries.empty()) return entries;
   const std::string& first = entries.begin()->first;
   const std::string& last = entries.rbegin()->first;
-  const std::string_view common(first.data(), std::ranges::mismatch(first, last).in1 - first.begin());
+  const std::string_view common(first.data(),
+                                std::ranges::mismatch(first, last).in1 - first.begin());
   const size_t rootLength = common.find_last_of('/') + 1;
   Entries inner;
-  for (auto& [path, storage] : entries) inner.emplace_hint(inner.end(), path.substr(rootLength), std::move(storage));
+  for (auto& [path, storage] : entries)
+    inner.emplace_hint(inner.end(), path.substr(rootLength), std::move(storage));
   return inner;
 }
 
@@ -169,23 +189,27 @@ Entries list(const FileRange& range, bool mayLackCrcs) {
     if (isClutter(path)) continue;
     const mz_zip_archive_file_stat status = archive->status(index);
     if (status.m_is_supported == 0) {
-      throw inputError(fmt::format("entry '{}' is encrypted, or compressed in another way than deflate", path),
-                       "unzip it and zip it again with default settings");
+      throw inputError(
+          fmt::format("entry '{}' is encrypted, or compressed in another way than deflate", path),
+          "unzip it and zip it again with default settings");
     }
     const FileRange data = archive->locate(status, path);
     spans.emplace_back(range.offset + status.m_local_header_ofs, data.offset + data.size);
     StoragePtr storage;
     if (status.m_method == 0) {
       const bool hasCrc = status.m_crc32 != 0 || !mayLackCrcs;
-      storage = fileStorage(data, hasCrc ? std::optional(status.m_crc32) : std::nullopt, "entry '" + path + "'");
+      storage = fileStorage(data, hasCrc ? std::optional(status.m_crc32) : std::nullopt,
+                            "entry '" + path + "'");
     } else if (status.m_uncomp_size <= inflationLeft) {
       inflationLeft -= status.m_uncomp_size;
       storage = std::make_shared<DeflatedStorage>(archive, status, path);
     } else {
-      throw inputError(fmt::format("entry '{}' takes the archive past the limit on inflated size", path),
-                       "if it is genuine, zip it again without compression (zip -0)");
+      throw inputError(
+          fmt::format("entry '{}' takes the archive past the limit on inflated size", path),
+          "if it is genuine, zip it again without compression (zip -0)");
     }
-    if (!entries.emplace(path, std::move(storage)).second) throw damaged(fmt::format("entry '{}' is in the archive twice", path));
+    if (!entries.emplace(path, std::move(storage)).second)
+      throw damaged(fmt::format("entry '{}' is in the archive twice", path));
   }
   refuseOverlaps(std::move(spans));
   return withoutRoot(std::move(entries));

@@ -17,8 +17,12 @@ constexpr uint16_t kPaddingField = 0x4246;  // "FB", as PyTorch writes it.
 
 class Record {
  public:
-  Record& u16(uint64_t number) { return text(bytesOf(static_cast<uint16_t>(std::min<uint64_t>(number, UINT16_MAX)))); }
-  Record& u32(uint64_t number) { return text(bytesOf(static_cast<uint32_t>(std::min<uint64_t>(number, UINT32_MAX)))); }
+  Record& u16(uint64_t number) {
+    return text(bytesOf(static_cast<uint16_t>(std::min<uint64_t>(number, UINT16_MAX))));
+  }
+  Record& u32(uint64_t number) {
+    return text(bytesOf(static_cast<uint32_t>(std::min<uint64_t>(number, UINT32_MAX))));
+  }
   Record& u64(uint64_t number) { return text(bytesOf(number)); }
   Record& text(std::string_view content) {
     bytes += content;
@@ -29,7 +33,15 @@ class Record {
   Record& common(bool isZip64, uint32_t crc, uint64_t size, const std::string& path) {
     constexpr uint16_t kUtf8Flag = 0x800;
     constexpr uint16_t kDate = 0x21;
-    return u16(isZip64 ? kZip64Version : kVersion).u16(kUtf8Flag).u16(0).u16(0).u16(kDate).u32(crc).u32(size).u32(size).u16(path.size());
+    return u16(isZip64 ? kZip64Version : kVersion)
+        .u16(kUtf8Flag)
+        .u16(0)
+        .u16(0)
+        .u16(kDate)
+        .u32(crc)
+        .u32(size)
+        .u32(size)
+        .u16(path.size());
   }
 
   std::string bytes;
@@ -46,7 +58,8 @@ void ZipWriter::add(std::string_view path, std::string_view content) {
 
 void ZipWriter::add(std::string_view path, const Storage& content) {
   addEntry(path, [&] {
-    if (const std::optional<uint32_t> recorded = content.recordedCrc(); recorded && content.fileRange() != nullptr) {
+    if (const std::optional<uint32_t> recorded = content.recordedCrc();
+        recorded && content.fileRange() != nullptr) {
       file_.append(*content.fileRange());
       return *recorded;
     }
@@ -64,7 +77,9 @@ void ZipWriter::addWritten(std::string_view path, FunctionRef<void(OutputFile&)>
     const uint64_t first = file_.position();
     write(file_);
     uint32_t crc = 0;
-    fileStorage(file_.writtenSince(first))->stream([&](std::string_view piece) { crc = crc32Of(piece, crc); });
+    fileStorage(file_.writtenSince(first))->stream([&](std::string_view piece) {
+      crc = crc32Of(piece, crc);
+    });
     return crc;
   });
 }
@@ -84,12 +99,25 @@ void ZipWriter::addEntry(std::string_view path, FunctionRef<uint32_t()> write) {
 
   const bool isLarge = entry.size >= UINT32_MAX;
   Record header;
-  header.text("PK\3\4").common(isLarge, entry.crc, entry.size, entry.path).u16(extraBytes).text(entry.path);
-  if (isLarge) header.u16(kZip64Field).u16(kZip64SizesBytes - kFieldHeaderBytes).u64(entry.size).u64(entry.size);
+  header.text("PK\3\4")
+      .common(isLarge, entry.crc, entry.size, entry.path)
+      .u16(extraBytes)
+      .text(entry.path);
+  if (isLarge)
+    header.u16(kZip64Field)
+        .u16(kZip64SizesBytes - kFieldHeaderBytes)
+        .u64(entry.size)
+        .u64(entry.size);
   const uint64_t padding = fixedBytes + extraBytes - header.bytes.size() - kFieldHeaderBytes;
   header.u16(kPaddingField).u16(padding).text(std::string(padding, 'Z'));
   file_.overwrite(start_ + entry.offset, header.bytes);
   entries_.push_back(std::move(entry));
+}
+
+void ZipWriter::keepFirst(size_t count) {
+  if (count >= entries_.size()) return;
+  file_.rewind(start_ + entries_[count].offset);
+  entries_.resize(count);
 }
 
 void ZipWriter::finish() {
@@ -101,8 +129,17 @@ void ZipWriter::finish() {
     Record extra;
     if (!large.bytes.empty()) extra.u16(kZip64Field).u16(large.bytes.size()).text(large.bytes);
     Record header;
-    header.text("PK\1\2").u16(kZip64Version).common(!large.bytes.empty(), entry.crc, entry.size, entry.path);
-    header.u16(extra.bytes.size()).u16(0).u16(0).u16(0).u32(0).u32(entry.offset).text(entry.path).text(extra.bytes);
+    header.text("PK\1\2")
+        .u16(kZip64Version)
+        .common(!large.bytes.empty(), entry.crc, entry.size, entry.path);
+    header.u16(extra.bytes.size())
+        .u16(0)
+        .u16(0)
+        .u16(0)
+        .u32(0)
+        .u32(entry.offset)
+        .text(entry.path)
+        .text(extra.bytes);
     file_.append(header.bytes);
   }
   const uint64_t end = file_.position() - start_;
@@ -112,7 +149,14 @@ void ZipWriter::finish() {
   tail.text("PK\6\6").u64(kZip64EndBytes).u16(kZip64Version).u16(kZip64Version).u32(0).u32(0);
   tail.u64(count).u64(count).u64(end - directory).u64(directory);
   tail.text("PK\6\7").u32(0).u64(end).u32(1);
-  tail.text("PK\5\6").u16(0).u16(0).u16(count).u16(count).u32(end - directory).u32(directory).u16(0);
+  tail.text("PK\5\6")
+      .u16(0)
+      .u16(0)
+      .u16(count)
+      .u16(count)
+      .u32(end - directory)
+      .u32(directory)
+      .u16(0);
   file_.append(tail.bytes);
 }
 

@@ -82,7 +82,8 @@ std::optional<Dims> Geometry::stridesAsView(const Dims& newSizes) const {
   for (size_t dim = sizes.size(); dim > 0;) {
     const int64_t step = strides[dim - 1];
     int64_t run = sizes[--dim];
-    while (dim > 0 && (sizes[dim - 1] == 1 || strides[dim - 1] == saturatingMultiply(run, step))) run *= sizes[--dim];
+    while (dim > 0 && (sizes[dim - 1] == 1 || strides[dim - 1] == saturatingMultiply(run, step)))
+      run *= sizes[--dim];
     int64_t covered = 1;
     while (next > 0 && (covered < run || newSizes[next - 1] == 1)) {
       result[--next] = saturatingMultiply(covered, step);

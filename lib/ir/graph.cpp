@@ -33,6 +33,9 @@ const Argument* Node::argument(std::string_view name) const {
 
 void Node::editArguments(FunctionRef<void(std::vector<NamedArgument>&)> edit) {
   edit(arguments_);
+  hasSubgraphs_ = std::ranges::any_of(arguments_, [](const NamedArgument& named) {
+    return named.argument.as<Subgraph>() != nullptr;
+  });
   for (NamedArgument& named : arguments_) adopt(named.argument);
 }
 
@@ -59,8 +62,10 @@ void Node::forEachOperand(FunctionRef<void(Value&)> visit) const {
 
 std::vector<Graph*> Node::subgraphs() const {
   std::vector<Graph*> graphs;
+  if (!hasSubgraphs_) return graphs;
   for (const NamedArgument& named : arguments_) {
-    if (const auto* subgraph = named.argument.as<Subgraph>()) graphs.push_back(subgraph->graph.get());
+    if (const auto* subgraph = named.argument.as<Subgraph>())
+      graphs.push_back(subgraph->graph.get());
   }
   return graphs;
 }

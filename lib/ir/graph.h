@@ -62,6 +62,7 @@ class Node {
   /// Visits each argument or list item that reads a value. It may be rewired or made a literal.
   void forEachSlot(FunctionRef<void(Argument&)> visit);
   void forEachOperand(FunctionRef<void(Value&)> visit) const;
+  bool hasSubgraphs() const { return hasSubgraphs_; }
   std::vector<Graph*> subgraphs() const;
 
   const std::vector<std::unique_ptr<Value>>& results() const { return results_; }
@@ -91,6 +92,7 @@ class Node {
   std::string target_;
   std::string op_;
   size_t familyLength_ = 0;
+  bool hasSubgraphs_ = false;
   std::vector<NamedArgument> arguments_;
   std::vector<std::unique_ptr<Value>> results_;
   std::vector<Return> returns_;
@@ -120,7 +122,9 @@ class Graph {
   std::list<Node>& nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
   Node& append() { return insertAt(nodes_.end()); }
-  Node& insertBefore(const Node& next) { return insertAt(&next == &exit_ ? nodes_.end() : next.place_); }
+  Node& insertBefore(const Node& next) {
+    return insertAt(&next == &exit_ ? nodes_.end() : next.place_);
+  }
   /// Its results must be unused.
   void erase(Node& node) { nodes_.erase(node.place_); }
 

@@ -32,12 +32,14 @@ constexpr auto kSignatures = std::to_array<Signature>({
 /// Whether the bodies return what the operator needs for the call's results.
 bool returnsFit(const HigherOrderCall& call, const Node& node) {
   size_t returned = 0;
-  for (const Return& value : node.returns()) returned += value.form == Return::Form::Absent ? 1 : value.count;
+  for (const Return& value : node.returns())
+    returned += value.form == Return::Form::Absent ? 1 : value.count;
   const size_t outputs = call.bodies.back()->outputs().size();
   switch (call.kind) {
     case Kind::Cond: return outputs == returned && call.bodies[0]->outputs().size() == outputs;
     case Kind::WhileLoop:
-      return outputs == returned && outputs == call.carried && call.bodies[0]->outputs().size() == 1;
+      return outputs == returned && outputs == call.carried &&
+             call.bodies[0]->outputs().size() == 1;
     case Kind::Map:
     case Kind::Scan:
       return outputs == returned && outputs >= call.carried && call.firstShared > call.carried;
@@ -60,13 +62,14 @@ void appendOperand(Node& node, bool isRegion, Value& value) {
 }  // namespace
 
 std::optional<HigherOrderCall> HigherOrderCall::of(const Node& node) {
-  if (!node.op().starts_with("higher_order.")) return std::nullopt;
+  if (!node.hasSubgraphs()) return std::nullopt;
   const auto* signature = std::ranges::find(kSignatures, node.op(), &Signature::op);
   if (signature == kSignatures.end()) return std::nullopt;
   const std::vector<NamedArgument>& arguments = node.arguments();
   const size_t firstOperand = signature->settings + signature->bodies;
   if (arguments.size() < firstOperand) return std::nullopt;
-  if (signature->lists > 0 && arguments.size() != firstOperand + signature->lists) return std::nullopt;
+  if (signature->lists > 0 && arguments.size() != firstOperand + signature->lists)
+    return std::nullopt;
 
   HigherOrderCall call{.kind = signature->kind};
   for (size_t i = signature->settings; i < firstOperand; ++i) {
@@ -87,7 +90,9 @@ std::optional<HigherOrderCall> HigherOrderCall::of(const Node& node) {
     if (isLoop && i == firstOperand) call.carried = call.operands.size();
   }
 
-  const auto takesOperands = [&](const Graph* body) { return body->inputs().size() == call.operands.size(); };
+  const auto takesOperands = [&](const Graph* body) {
+    return body->inputs().size() == call.operands.size();
+  };
   const auto isPlain = [](const Argument* operand) {
     return operand->value() != nullptr || operand->as<Literal>() != nullptr;
   };
@@ -102,7 +107,8 @@ Value& passInto(Graph& graph, Value& outer) {
   Value& operand = passInto(owner->graph(), outer);
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(*owner);
   if (!call) {
-    throw inputError("cannot pass '" + outer.name + "' into a subgraph of the unknown operator " + owner->op());
+    throw inputError("cannot pass '" + outer.name + "' into a subgraph of the unknown operator " +
+                     owner->op());
   }
   for (size_t i = call->firstShared; i < call->operands.size(); ++i) {
     if (call->operands[i]->value() == &operand) return *graph.inputs()[i];

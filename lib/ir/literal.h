@@ -10,7 +10,12 @@
 namespace pt2opt {
 
 /// Both are numbered as in PyTorch's export schema.
-enum class MemoryFormat : int { Contiguous = 1, ChannelsLast = 2, ChannelsLast3d = 3, Preserve = 4 };
+enum class MemoryFormat : int {
+  Contiguous = 1,
+  ChannelsLast = 2,
+  ChannelsLast3d = 3,
+  Preserve = 4
+};
 enum class Layout : int { Strided = 7 };
 
 /// A label: whatever it says, pt2opt computes on the CPU.

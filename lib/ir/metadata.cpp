@@ -15,7 +15,8 @@ std::string_view Metadata::get(std::string_view key) const {
 
 void Metadata::set(std::string_view key, std::string_view text) {
   erase(key);
-  entries_.emplace(std::ranges::lower_bound(entries_, key, std::less<>(), &Entry::first), key, text);
+  entries_.emplace(std::ranges::lower_bound(entries_, key, std::less<>(), &Entry::first), key,
+                   text);
 }
 
 bool Metadata::erase(std::string_view key) {
@@ -34,7 +35,8 @@ std::vector<ModuleFrame> Metadata::moduleStack() const {
       if (frame[i] == ',' && depth == 0) commas.push_back(i);
     }
     if (commas.size() < 2) continue;
-    frames.push_back({frame.substr(0, commas[0]), frame.substr(commas[0] + 1, commas[1] - commas[0] - 1)});
+    frames.push_back(
+        {frame.substr(0, commas[0]), frame.substr(commas[0] + 1, commas[1] - commas[0] - 1)});
   }
   return frames;
 }
@@ -52,7 +54,9 @@ std::string Metadata::sourceLine() const {
   for (size_t i = 0; i < lines.size(); ++i) {
     const size_t file = lines[i].find(kFile);
     const size_t line = lines[i].rfind(kLine);
-    if (file == std::string_view::npos || line == std::string_view::npos || line < file + kFile.size()) continue;
+    if (file == std::string_view::npos || line == std::string_view::npos ||
+        line < file + kFile.size())
+      continue;
     const std::string_view path = lines[i].substr(file + kFile.size(), line - file - kFile.size());
     if (!best.empty() && (contains(path, "/torch/") || path.starts_with("torch/"))) continue;
 
@@ -60,7 +64,8 @@ std::string Metadata::sourceLine() const {
     best = fmt::format("{}:{}", path.substr(path.find_last_of("/\\") + 1), number);
     const std::string_view code = i + 1 < lines.size() ? lines[i + 1] : "";
     const size_t indent = code.find_first_not_of(' ');
-    if (indent != std::string_view::npos && !contains(code, kFile)) best.append(": ").append(code.substr(indent));
+    if (indent != std::string_view::npos && !contains(code, kFile))
+      best.append(": ").append(code.substr(indent));
   }
   return best;
 }

@@ -10,13 +10,16 @@ namespace {
 
 std::string toIdentifier(std::string_view text) {
   std::string identifier = lowercase(text);
-  const auto isForeign = [](unsigned char letter) { return letter >= 0x80 || std::isalnum(letter) == 0; };
+  const auto isForeign = [](unsigned char letter) {
+    return letter >= 0x80 || std::isalnum(letter) == 0;
+  };
   std::ranges::replace_if(identifier, isForeign, '_');
   return identifier;
 }
 
 bool matchesAny(const std::vector<std::string>& globs, std::string_view text) {
-  return std::ranges::any_of(globs, [&](const std::string& glob) { return matchesGlob(glob, std::string(text)); });
+  return std::ranges::any_of(
+      globs, [&](const std::string& glob) { return matchesGlob(glob, std::string(text)); });
 }
 
 /// Whether a glob matches the dotted `path` or one of its parents.
@@ -35,7 +38,9 @@ NameSupply::NameSupply(const Program& program) {
     for (const Node& node : graph.nodes()) values_.taken.insert(node.name());
     for (const auto& [name, type] : graph.spareTypes) values_.taken.insert(name);
   });
-  const auto reserveRoot = [&](const std::string& path) { attributes_.taken.insert(path.substr(0, path.find('.'))); };
+  const auto reserveRoot = [&](const std::string& path) {
+    attributes_.taken.insert(path.substr(0, path.find('.')));
+  };
   for (const auto& [fqn, stored] : program.state) reserveRoot(fqn);
   for (const ModuleCall& call : program.moduleCalls) reserveRoot(call.fqn);
 }
@@ -56,20 +61,24 @@ std::string NameSupply::Scope::take(std::string_view wanted) {
 }
 
 bool matchesOperator(const std::vector<std::string>& globs, const Node& node) {
-  return matchesAny(globs, node.op()) || matchesAny(globs, node.family()) || matchesAny(globs, node.target());
+  return matchesAny(globs, node.op()) || matchesAny(globs, node.family()) ||
+         matchesAny(globs, node.target());
 }
 
 bool matchesNode(const std::vector<std::string>& globs, const Node& node) {
   if (globs.empty()) return false;
   const auto matchesResult = [&](const auto& result) { return matchesAny(globs, result->name); };
-  const auto matchesModule = [&](const ModuleFrame& frame) { return matchesPath(globs, frame.path); };
+  const auto matchesModule = [&](const ModuleFrame& frame) {
+    return matchesPath(globs, frame.path);
+  };
   return matchesAny(globs, node.name()) || matchesOperator(globs, node) ||
          std::ranges::any_of(node.results(), matchesResult) ||
          std::ranges::any_of(node.metadata.moduleStack(), matchesModule);
 }
 
 bool matchesInput(const std::vector<std::string>& globs, const Value& input) {
-  return !globs.empty() && (matchesAny(globs, input.name) || (input.spec && matchesPath(globs, input.spec->fqn)));
+  return !globs.empty() &&
+         (matchesAny(globs, input.name) || (input.spec && matchesPath(globs, input.spec->fqn)));
 }
 
 }  // namespace pt2opt

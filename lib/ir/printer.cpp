@@ -26,11 +26,14 @@ std::string declareAll(const std::vector<std::unique_ptr<Value>>& values) {
 
 class Printer {
  public:
-  Printer(const Program& program, const PrintOptions& options) : program_(program), options_(options) {}
+  Printer(const Program& program, const PrintOptions& options)
+      : program_(program), options_(options) {}
 
   std::string print() {
     for (const auto& input : program_.graph().inputs()) {
-      const auto isShown = [&](const Use& use) { return use.user() != nullptr && shows(*use.user()); };
+      const auto isShown = [&](const Use& use) {
+        return use.user() != nullptr && shows(*use.user());
+      };
       if (!options_.shows || std::ranges::any_of(input->uses(), isShown)) printInput(*input);
     }
     printBody(program_.graph(), 0);
@@ -59,7 +62,8 @@ class Printer {
     for (const NamedArgument& output : graph.outputs()) {
       std::string text = toString(output.argument);
       const OutputSpec* spec = depth == 0 ? &program_.outputSpecs[outputs.size()] : nullptr;
-      if (spec != nullptr && !spec->target.empty()) text += fmt::format(" ({} {})", nameOf(spec->kind), spec->target);
+      if (spec != nullptr && !spec->target.empty())
+        text += fmt::format(" ({} {})", nameOf(spec->kind), spec->target);
       outputs.push_back(std::move(text));
     }
     line(depth, "return " + join(outputs, ", "));
@@ -69,12 +73,15 @@ class Printer {
     if (shows(node)) {
       const std::string source = options_.sourceLines ? node.metadata.sourceLine() : "";
       if (!source.empty()) line(depth, "# " + source);
-      line(depth, declareAll(node.results()) + (node.results().empty() ? "" : " = ") + callToString(node));
+      line(depth,
+           declareAll(node.results()) + (node.results().empty() ? "" : " = ") + callToString(node));
     }
     for (const NamedArgument& named : node.arguments()) {
       const auto* subgraph = named.argument.as<Subgraph>();
       if (subgraph == nullptr) continue;
-      if (shows(node)) line(depth + 1, fmt::format("graph {}({})", subgraph->name, declareAll(subgraph->graph->inputs())));
+      if (shows(node))
+        line(depth + 1,
+             fmt::format("graph {}({})", subgraph->name, declareAll(subgraph->graph->inputs())));
       printBody(*subgraph->graph, depth + 2);
     }
   }

@@ -16,7 +16,8 @@ int64_t PayloadCounter::add(const Tensor& tensor, bool inStateDict) {
 }
 
 int64_t PayloadCounter::add(const Stored& stored) {
-  return add(stored.pickled ? Tensor{.storage = stored.pickled} : stored.tensor, stored.inStateDict);
+  return add(stored.pickled ? Tensor{.storage = stored.pickled} : stored.tensor,
+             stored.inStateDict);
 }
 
 Value& Program::addStored(std::string valueName, InputSpec spec, Tensor tensor) {
@@ -84,18 +85,21 @@ std::string Program::targetFor(std::string_view op) const {
 }
 
 std::string toString(const Range& range, const std::string& symbol) {
-  return (range.min ? std::to_string(*range.min) + " <= " : "") + symbol + (range.max ? " <= " + std::to_string(*range.max) : "");
+  return (range.min ? std::to_string(*range.min) + " <= " : "") + symbol +
+         (range.max ? " <= " + std::to_string(*range.max) : "");
 }
 
 std::string_view nameOf(InputKind kind) {
-  constexpr std::array kNames = {"token", "parameter", "buffer", "constant", "object", "inline", "input"};
+  constexpr std::array kNames = {"token",  "parameter", "buffer", "constant",
+                                 "object", "inline",    "input"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
 std::string_view nameOf(OutputKind kind) {
-  constexpr std::array kNames = {"user_output",           "loss_output",        "token",
-                                 "buffer_mutation",       "parameter_mutation", "user_input_mutation",
-                                 "gradient_to_parameter", "gradient_to_user_input"};
+  constexpr std::array kNames = {
+      "user_output",           "loss_output",           "token",
+      "buffer_mutation",       "parameter_mutation",    "user_input_mutation",
+      "gradient_to_parameter", "gradient_to_user_input"};
   return kNames.at(static_cast<size_t>(kind));
 }
 

@@ -1,9 +1,12 @@
 #include "ir/relayout.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <ranges>
 #include <span>
+#include <utility>
 
 #include "support/sizes.h"
 
@@ -17,16 +20,72 @@ struct Axis {
   int64_t to = 0;
 };
 
-/// Works in tiles, so that a transpose uses each cache line that it fetches.
-template <size_t ItemSize>
+/// Transposes a square of 16 bytes a side in registers: interleaving row i with row i + n/2, done
+/// log2(n) times, is a transpose.
+template <class Item, size_t... Lane>
+void transposeSquare(const char* from, int64_t fromStep, char* to, int64_t toStep,
+                     std::index_sequence<Lane...> /*lanes*/) {
+  using Row [[gnu::vector_size(16)]] = Item;
+  constexpr size_t kCount = sizeof...(Lane);
+  Row rows[kCount];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kCount; ++i)
+    std::memcpy(&rows[i], from + (static_cast<int64_t>(i) * fromStep), sizeof(Row));
+#pragma GCC unroll 4
+  for (int round = 0; round < std::countr_zero(kCount); ++round) {
+    Row mixed[kCount];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kCount / 2; ++i) {
+      const Row a = rows[i];
+      const Row b = rows[i + (kCount / 2)];
+      mixed[2 * i] = __builtin_shufflevector(a, b, ((Lane / 2) + (Lane % 2 * kCount))...);
+      mixed[(2 * i) + 1] =
+          __builtin_shufflevector(a, b, ((kCount / 2) + (Lane / 2) + (Lane % 2 * kCount))...);
+    }
+    std::memcpy(rows, mixed, sizeof rows);
+  }
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kCount; ++i)
+    std::memcpy(to + (static_cast<int64_t>(i) * toStep), &rows[i], sizeof(Row));
+}
+
+/// Transposes a square of one cache line a side. Weights have strides that are powers of two, so
+/// their lines evict each other: each is read once and written once, by way of a buffer.
+template <class Item>
+void transposeTile(const char* from, int64_t fromStep, char* to, int64_t toStep) {
+  constexpr int64_t kLine = 64;
+  constexpr int64_t kSide = kLine / sizeof(Item);
+  constexpr int64_t kSquare = 16 / sizeof(Item);
+  alignas(kLine) char read[kSide][kLine];
+  alignas(kLine) char turned[kSide][kLine];
+  for (int64_t i = 0; i < kSide; ++i) std::memcpy(read[i], from + (i * fromStep), kLine);
+  for (int64_t i = 0; i < kSide; i += kSquare) {
+    for (int64_t j = 0; j < kSide; j += kSquare) {
+      transposeSquare<Item>(&read[i][j * sizeof(Item)], kLine, &turned[j][i * sizeof(Item)], kLine,
+                            std::make_index_sequence<kSquare>());
+    }
+  }
+  for (int64_t i = 0; i < kSide; ++i) std::memcpy(to + (i * toStep), turned[i], kLine);
+}
+
+template <class Item>
 void copyPlane(const char* from, char* to, Axis rows, Axis columns) {
-  constexpr int64_t kTile = std::max<int64_t>(64 / ItemSize, 8);
+  constexpr int64_t kItem = sizeof(Item);
+  constexpr int64_t kTile = 64 / kItem;
   for (int64_t left = 0; left < columns.size; left += kTile) {
     const int64_t right = std::min(left + kTile, columns.size);
-    for (int64_t row = 0; row < rows.size; ++row) {
+    int64_t row = 0;
+    if constexpr (kItem <= 4) {
+      const bool isTranspose = rows.from == kItem && columns.to == kItem && right - left == kTile;
+      for (; isTranspose && row + kTile <= rows.size; row += kTile) {
+        transposeTile<Item>(from + (row * kItem) + (left * columns.from), columns.from,
+                            to + (row * rows.to) + (left * kItem), rows.to);
+      }
+    }
+    for (; row < rows.size; ++row) {
       for (int64_t column = left; column < right; ++column) {
         std::memcpy(to + (row * rows.to) + (column * columns.to),
-                    from + (row * rows.from) + (column * columns.from), ItemSize);
+                    from + (row * rows.from) + (column * columns.from), kItem);
       }
     }
   }
@@ -39,11 +98,11 @@ void copyAxes(const char* from, char* to, std::span<const Axis> axes, int64_t it
     }
     return;
   }
-  const auto copy = itemSize == 1   ? copyPlane<1>
-                    : itemSize == 2 ? copyPlane<2>
-                    : itemSize == 4 ? copyPlane<4>
-                    : itemSize == 8 ? copyPlane<8>
-                                    : copyPlane<16>;
+  const auto copy = itemSize == 1   ? copyPlane<uint8_t>
+                    : itemSize == 2 ? copyPlane<uint16_t>
+                    : itemSize == 4 ? copyPlane<uint32_t>
+                    : itemSize == 8 ? copyPlane<uint64_t>
+                                    : copyPlane<std::array<uint64_t, 2>>;
   copy(from, to, axes[0], axes[1]);
 }
 
@@ -53,11 +112,13 @@ void copyElements(const char* from, const Geometry& source, char* to, const Geom
   std::vector<Axis> axes(2);
   for (const size_t dim : target.dimensionsByStride()) {
     if (source.sizes[dim] == 1) continue;
-    axes.push_back({source.sizes[dim], source.strides[dim] * itemSize, target.strides[dim] * itemSize});
+    axes.push_back(
+        {source.sizes[dim], source.strides[dim] * itemSize, target.strides[dim] * itemSize});
   }
   // The plane is spanned by the axis that is tightest in the source and that in the target.
   if (axes.size() > 3) {
-    const auto tightest = std::ranges::min_element(axes.begin() + 2, axes.end() - 1, {}, &Axis::from);
+    const auto tightest =
+        std::ranges::min_element(axes.begin() + 2, axes.end() - 1, {}, &Axis::from);
     std::iter_swap(tightest, axes.end() - 2);
   }
   copyAxes(from + (source.offset * itemSize), to + (target.offset * itemSize), axes, itemSize);
@@ -78,7 +139,7 @@ void streamElements(const Tensor& tensor, FunctionRef<void(std::string_view)> co
     return;
   }
   constexpr int64_t kPieceBytes = int64_t{1} << 20;
-  constexpr int64_t kLeastRows = 64;
+  constexpr int64_t kLeastRows = 256;
   const int64_t rows = tensor.geometry.sizes[0];
   const int64_t rowBytes = tensor.bytes() / rows;
   const int64_t step = std::min(rows, std::max(kLeastRows, kPieceBytes / rowBytes));
@@ -122,14 +183,18 @@ bool trimStorage(std::vector<Tensor*> tensors) {
     int64_t last;
     std::vector<Tensor*> tensors;
   };
-  if (!std::ranges::all_of(tensors, [](const Tensor* tensor) { return isKnown(tensor->dtype); })) return false;
+  if (!std::ranges::all_of(tensors, [](const Tensor* tensor) { return isKnown(tensor->dtype); }))
+    return false;
   // Each dtype gets a payload of its own anyway.
-  std::ranges::sort(tensors, {}, [](const Tensor* tensor) { return std::pair(tensor->dtype, tensor->extent()); });
+  std::ranges::sort(
+      tensors, {}, [](const Tensor* tensor) { return std::pair(tensor->dtype, tensor->extent()); });
   const StoragePtr whole = tensors.front()->storage;
   std::vector<Part> parts;
   for (Tensor* tensor : tensors) {
     const auto [first, last] = tensor->extent();
-    if (parts.empty() || first > parts.back().last || tensor->dtype != parts.back().tensors.back()->dtype) parts.push_back({first, last, {}});
+    if (parts.empty() || first > parts.back().last ||
+        tensor->dtype != parts.back().tensors.back()->dtype)
+      parts.push_back({first, last, {}});
     parts.back().last = std::max(parts.back().last, last);
     parts.back().tensors.push_back(tensor);
   }

@@ -38,7 +38,8 @@ class FileStorage final : public Storage {
   FileStorage(FileRange range, std::optional<uint32_t> crc, std::string label)
       : range_(std::move(range)), crc_(crc), label_(std::move(label)) {}
   /// A part has no checksum of its own: that of the `whole` covers it.
-  FileStorage(FileRange range, StoragePtr whole) : range_(std::move(range)), whole_(std::move(whole)) {}
+  FileStorage(FileRange range, StoragePtr whole)
+      : range_(std::move(range)), whole_(std::move(whole)) {}
 
   int64_t size() const override { return static_cast<int64_t>(range_.size); }
   const FileRange* fileRange() const override { return &range_; }
@@ -46,8 +47,12 @@ class FileStorage final : public Storage {
   Bytes readCopy() const override { return read(); }
 
   Bytes read() const override {
-    check();
-    return range_.file->load(range_.offset, range_.size);
+    // Checking the mapping saves a pass, but makes all of it resident for a reader of a part.
+    constexpr uint64_t kMostCheckedInPlace = uint64_t{128} << 20;
+    if (!crc_ || range_.size > kMostCheckedInPlace) check();
+    Bytes bytes = range_.file->load(range_.offset, range_.size);
+    if (crc_ && !checked_) accept(crc32Of(bytes.view()));
+    return bytes;
   }
 
   void check() const override {
@@ -67,14 +72,18 @@ class FileStorage final : public Storage {
       if (checks) crc = crc32Of(chunk, crc);
       consume(chunk);
     }
-    if (checks && crc != crc_) {
+    if (checks) accept(crc);
+  }
+
+ private:
+  void accept(uint32_t crc) const {
+    if (crc != crc_) {
       throw inputError(range_.file->path() + ": " + label_ + " is damaged: its CRC-32 is wrong",
                        "copy, download or export the file again");
     }
     checked_ = true;
   }
 
- private:
   FileRange range_;
   std::optional<uint32_t> crc_;
   std::string label_;
@@ -86,7 +95,8 @@ class FileStorage final : public Storage {
 
 std::string Storage::peek(int64_t offset, int64_t count) const {
   const FileRange* range = fileRange();
-  return range != nullptr ? range->file->readText(range->offset + offset, count) : std::string(read().view().substr(offset, count));
+  return range != nullptr ? range->file->readText(range->offset + offset, count)
+                          : std::string(read().view().substr(offset, count));
 }
 
 StoragePtr memoryStorage(Bytes bytes) { return std::make_shared<MemoryStorage>(std::move(bytes)); }

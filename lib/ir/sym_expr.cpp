@@ -19,7 +19,9 @@ struct Term {
   std::vector<Term> operands;
 
   std::string_view leaf() const { return operands.empty() ? "" : operands.front().head; }
-  std::string_view symbol() const { return leaf().size() < 2 ? "" : leaf().substr(1, leaf().size() - 2); }
+  std::string_view symbol() const {
+    return leaf().size() < 2 ? "" : leaf().substr(1, leaf().size() - 2);
+  }
 };
 
 /// Takes one term off the front of `text`. Malformed text gives terms that evaluate to nothing.
@@ -73,10 +75,16 @@ std::string termToString(const Term& term, bool nested) {
   if (term.head == "Integer") return std::string(term.leaf());
   if (term.head == "Symbol" || term.head == "Float") return std::string(term.symbol());
   if (term.operands.empty()) return std::string(term.head);
-  static const std::map<std::string_view, std::string_view> kInfix = {
-      {"Add", " + "},       {"Mul", "*"},           {"FloorDiv", "//"},  {"Pow", "**"},
-      {"Equality", " == "}, {"Unequality", " != "}, {"LessThan", " <= "}, {"GreaterThan", " >= "},
-      {"StrictLessThan", " < "}, {"StrictGreaterThan", " > "}};
+  static const std::map<std::string_view, std::string_view> kInfix = {{"Add", " + "},
+                                                                      {"Mul", "*"},
+                                                                      {"FloorDiv", "//"},
+                                                                      {"Pow", "**"},
+                                                                      {"Equality", " == "},
+                                                                      {"Unequality", " != "},
+                                                                      {"LessThan", " <= "},
+                                                                      {"GreaterThan", " >= "},
+                                                                      {"StrictLessThan", " < "},
+                                                                      {"StrictGreaterThan", " > "}};
   const auto infix = kInfix.find(term.head);
   const bool bindsTightly = infix != kInfix.end() && !infix->second.starts_with(' ');
   std::vector<std::string> parts;
@@ -110,7 +118,8 @@ void forEachSymbol(std::string_view text, const Visit& visit) {
 
 std::optional<std::string_view> SymExpr::asSymbol() const {
   const std::vector<std::string_view> names = symbols();
-  return text.starts_with(kSymbolOpening) && names.size() == 1 ? std::optional(names[0]) : std::nullopt;
+  return text.starts_with(kSymbolOpening) && names.size() == 1 ? std::optional(names[0])
+                                                               : std::nullopt;
 }
 
 std::vector<std::string_view> SymExpr::symbols() const {

@@ -30,7 +30,8 @@ std::pair<int64_t, int64_t> Tensor::extent() const {
 Tensor Tensor::movedTo(StoragePtr part, int64_t firstByte) const {
   Tensor moved = *this;
   moved.storage = std::move(part);
-  moved.geometry.offset = geometry.numel() == 0 ? 0 : geometry.offset - (firstByte / itemSize(dtype));
+  moved.geometry.offset =
+      geometry.numel() == 0 ? 0 : geometry.offset - (firstByte / itemSize(dtype));
   return moved;
 }
 

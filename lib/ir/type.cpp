@@ -34,7 +34,8 @@ void forEachNumber(MaybeConstTensorType& type, const Visit& visit) {
 }
 
 /// Returns the integer that `expr` has become, if any.
-std::optional<int64_t> substituteIn(std::shared_ptr<const SymExpr>& expr, const SymbolValues& values) {
+std::optional<int64_t> substituteIn(std::shared_ptr<const SymExpr>& expr,
+                                    const SymbolValues& values) {
   if (!expr) return std::nullopt;
   SymExpr replaced = expr->substituted(values);
   if (replaced.text == expr->text) return std::nullopt;
@@ -62,7 +63,8 @@ std::optional<Geometry> TensorType::geometry() const {
 std::optional<Geometry> TensorType::exampleGeometry() const {
   TensorType example = *this;
   forEachNumber(example, [](SymInt& number) {
-    if (const auto* hint = number.expr ? std::get_if<int64_t>(&number.expr->hint) : nullptr) number = {*hint, nullptr};
+    if (const auto* hint = number.expr ? std::get_if<int64_t>(&number.expr->hint) : nullptr)
+      number = {*hint, nullptr};
   });
   return example.geometry();
 }
@@ -85,7 +87,8 @@ void forEachExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit) {
     forEachNumber(*tensor, [&](const SymInt& number) {
       if (number.expr) visit(*number.expr);
     });
-  } else if (const auto* scalar = std::get_if<ScalarType>(&type); scalar != nullptr && scalar->expr) {
+  } else if (const auto* scalar = std::get_if<ScalarType>(&type);
+             scalar != nullptr && scalar->expr) {
     visit(*scalar->expr);
   }
 }
@@ -118,7 +121,8 @@ std::string toString(const Type& type) {
           [](const TensorType& tensor) {
             std::vector<std::string> sizes;
             for (const SymInt& size : tensor.sizes) sizes.push_back(toString(size));
-            const std::string device = tensor.device.type == "cpu" ? "" : "@" + toString(Literal(tensor.device));
+            const std::string device =
+                tensor.device.type == "cpu" ? "" : "@" + toString(Literal(tensor.device));
             return fmt::format("{}[{}]{}", nameOf(tensor.dtype), join(sizes, ", "), device);
           },
       },

@@ -12,7 +12,8 @@ namespace {
 /// Carries out a plan whose stores are computed.
 class Folder {
  public:
-  Folder(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline, const FoldPlan& plan)
+  Folder(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline,
+         const FoldPlan& plan)
       : rewriter_(rewriter), policy_(policy), timeline_(timeline), plan_(plan) {}
 
   void apply(const Refusals& refusals) {
@@ -27,12 +28,14 @@ class Folder {
  private:
   void place(const FoldPlan::Store& store) {
     if (const Literal* number = store.datum.literal()) {
-      for (const FoldPlan::Reader& reader : store.readers) replacements_[reader.step].emplace(reader.slot, Argument{*number});
+      for (const FoldPlan::Reader& reader : store.readers)
+        replacements_[reader.step].emplace(reader.slot, Argument{*number});
       return;
     }
     const Node& producer = *store.value->producer();
-    Value& input = rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer), store.datum.asTensor(),
-                                   timeline_.lineageOf(*store.value).sources);
+    Value& input =
+        rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
+                        store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
     storedAs_[producer].push_back(&input);
     rewriter_.log().changedRounding |= store.becomesContiguous;
     // So that a storage which `as_strided` can see is not trimmed.
@@ -45,9 +48,13 @@ class Folder {
     TensorType type = *input.tensorType();
     type.offset = {};
     type.requiresGrad = false;
-    Value& clone = rewriter_.insertCall(producer, "aten.clone.default", {{"self", Argument::of(rewriter_.reach(producer.graph(), input))}}, type);
+    Value& clone = rewriter_.insertCall(
+        producer, "aten.clone.default",
+        {{"self", Argument::of(rewriter_.reach(producer.graph(), input))}}, type);
     rewriter_.forward(*store.value, clone);
-    rewriter_.remarkKept(*clone.producer(), rewriter_.analysis().facts(*store.value).isWritten ? Reason::Written : Reason::Returned);
+    rewriter_.remarkKept(*clone.producer(), rewriter_.analysis().facts(*store.value).isWritten
+                                                ? Reason::Written
+                                                : Reason::Returned);
   }
 
   void rewire(Timeline::Index index) {
@@ -79,12 +86,14 @@ class Folder {
       for (const Timeline::Read& read : step.reads) {
         if (fqns.empty()) sources.push_back(timeline_.lineageOf(*read.origin).sources);
       }
-      rewriter_.discard(node, "folded", unite(sources), fqns.empty() ? "" : "stored as " + join(fqns, ", "));
+      rewriter_.discard(node, "folded", unite(sources),
+                        fqns.empty() ? "" : "stored as " + join(fqns, ", "));
       return;
     }
     const Reason reason = step.isKnown() ? plan_.reasonFor(index) : step.reason;
     // compute-aot may have a better reason for leaving a constructor.
-    if (reason == Reason::None || (reason == Reason::Constructor && rewriter_.log().explains(node))) return;
+    if (reason == Reason::None || (reason == Reason::Constructor && rewriter_.log().explains(node)))
+      return;
     rewriter_.remarkKept(node, reason, refusals.toCompute.get(node).detail);
   }
 
@@ -109,7 +118,9 @@ void substituteSymbols(Program& program, const SymbolValues& symbols) {
 
 void fold(Rewriter& rewriter, const FoldPolicy& policy) {
   bool hasBusiness = false;
-  forEachNode(rewriter.program().graph(), [&](const Node& node) { hasBusiness = hasBusiness || policy.judge(node).has_value(); });
+  forEachNode(rewriter.program().graph(), [&](const Node& node) {
+    hasBusiness = hasBusiness || policy.judge(node).has_value();
+  });
   if (!hasBusiness) return;
 
   // Every round that fails refuses something more, so this ends.
@@ -121,8 +132,10 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
     const FoldBudget budget(rewriter, timeline, plan);
     const bool isFree = policy.isMeta || plan.stores.empty();
     if (!isFree && !budget.fitsAsRecorded(refusals, round >= kPatientRounds)) continue;
-    const std::optional<SymbolValues> symbols = computeStores(rewriter, policy, timeline, plan, refusals);
-    if (!symbols || (!isFree && !budget.fitsAsComputed(refusals, round >= kPatientRounds))) continue;
+    const std::optional<SymbolValues> symbols =
+        computeStores(rewriter, policy, timeline, plan, refusals);
+    if (!symbols || (!isFree && !budget.fitsAsComputed(refusals, round >= kPatientRounds)))
+      continue;
     Folder(rewriter, policy, timeline, plan).apply(refusals);
     substituteSymbols(rewriter.program(), *symbols);
     return;

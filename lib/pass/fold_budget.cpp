@@ -14,15 +14,20 @@ Tensor recordedTensor(const Value& value) {
   const TensorType* type = value.tensorType();
   if (type == nullptr) return {};
   const auto isSymbolic = [](const SymInt& size) { return size.expr != nullptr; };
-  const bool overflows = !type->geometry() && std::ranges::none_of(type->sizes, isSymbolic) && std::ranges::none_of(type->strides, isSymbolic);
-  return overflows ? Tensor::blank(DType::UInt8, Geometry::contiguous({kHuge - 1})) : type->blank().value_or(Tensor());
+  const bool overflows = !type->geometry() && std::ranges::none_of(type->sizes, isSymbolic) &&
+                         std::ranges::none_of(type->strides, isSymbolic);
+  return overflows ? Tensor::blank(DType::UInt8, Geometry::contiguous({kHuge - 1}))
+                   : type->blank().value_or(Tensor());
 }
 
-int64_t spanBytes(const Tensor& tensor) { return tensor.hasValues() ? tensor.extent().second - tensor.extent().first : 0; }
+int64_t spanBytes(const Tensor& tensor) {
+  return tensor.hasValues() ? tensor.extent().second - tensor.extent().first : 0;
+}
 
 }  // namespace
 
-InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline, std::optional<InputKind> kind) {
+InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
+                  std::optional<InputKind> kind) {
   const Value* first = timeline.lineageOf(*store.value).firstStored;
   if (kind || first == nullptr) return {.kind = kind.value_or(InputKind::Buffer)};
   return {.kind = first->spec->kind, .persistent = first->spec->persistent};
@@ -32,13 +37,16 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
   // A view is predicted to have the storage of its base, and anything else one of its own.
   IdMap<Value, StoragePtr> storages;
   const auto storageOf = [&](const Value& value) {
-    return value.isStored() ? rewriter_.program().storedFor(value).tensor.storage : storages.get(value);
+    return value.isStored() ? rewriter_.program().storedFor(value).tensor.storage
+                            : storages.get(value);
   };
   for (const Timeline::Step& step : timeline_.steps()) {
     if (!step.isKnown()) continue;
     for (const auto& result : step.node->results()) {
       const Effects::Alias* alias = rewriter_.analysis().effects(*step.node).aliasOf(*result);
-      StoragePtr storage = alias != nullptr && alias->isCertain ? storageOf(timeline_.originOf(*alias->operand)) : nullptr;
+      StoragePtr storage = alias != nullptr && alias->isCertain
+                               ? storageOf(timeline_.originOf(*alias->operand))
+                               : storageOf(timeline_.twinOf(*result));
       storages[*result] = storage ? std::move(storage) : recordedTensor(*result).storage;
     }
   }
@@ -47,7 +55,8 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
     Tensor& tensor = tensors.emplace_back(recordedTensor(*store.value));
     if (store.becomesContiguous) {
       tensor = Tensor::blank(tensor.dtype, Geometry::contiguous(tensor.geometry.sizes));
-    } else if (tensor.hasValues() && !store.needsOwnStorage && store.after == timeline_.producerOf(*store.value)) {
+    } else if (tensor.hasValues() && !store.needsOwnStorage &&
+               store.after == timeline_.producerOf(*store.value)) {
       tensor.storage = storageOf(*store.value);
     }
   }
@@ -56,7 +65,8 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
 
 bool FoldBudget::fitsAsComputed(Refusals& refusals, bool insists) const {
   std::vector<Tensor> tensors;
-  for (const FoldPlan::Store& store : plan_.stores) tensors.push_back(store.datum.tensor() != nullptr ? *store.datum.tensor() : Tensor());
+  for (const FoldPlan::Store& store : plan_.stores)
+    tensors.push_back(store.datum.tensor() != nullptr ? *store.datum.tensor() : Tensor());
   return fits(tensors, refusals, insists);
 }
 
@@ -68,13 +78,16 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   std::set<const Storage*> orphaned;
   for (Timeline::Index index = 0; index < timeline_.steps().size(); ++index) {
     for (const Timeline::Read& read : timeline_.steps()[index].reads) {
-      if (!plan_.stays(index) && read.origin->isStored()) orphaned.insert(program.storedFor(*read.origin).tensor.storage.get());
+      if (!plan_.stays(index) && read.origin->isStored())
+        orphaned.insert(program.storedFor(*read.origin).tensor.storage.get());
     }
   }
   std::set<std::string_view> dropped;
   for (const auto& input : program.graph().inputs()) {
-    const bool goes = input->isStored() && !plan_.isRead(*input) && analysis.whyNotFrozen(*input) == Reason::None;
-    if (goes && orphaned.contains(program.storedFor(*input).tensor.storage.get())) dropped.insert(input->spec->fqn);
+    const bool goes =
+        input->isStored() && !plan_.isRead(*input) && analysis.whyNotFrozen(*input) == Reason::None;
+    if (goes && orphaned.contains(program.storedFor(*input).tensor.storage.get()))
+      dropped.insert(input->spec->fqn);
   }
   std::map<PayloadKey, int64_t> unpaid;
   std::map<PayloadKey, int64_t> freed;
@@ -94,10 +107,13 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   int64_t growth = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!tensors[i].hasValues()) continue;
-    const PayloadKey key = payloadKey(tensors[i], specFor(plan_.stores[i], timeline_).inStateDict());
+    const PayloadKey key =
+        payloadKey(tensors[i], specFor(plan_.stores[i], timeline_).inStateDict());
     const bool isWhole = analysis.facts(*plan_.stores[i].value).isStorageSeen;
     const auto reused = freed.find(key);
-    int64_t& left = reused != freed.end() ? reused->second : unpaid.try_emplace(key, tensors[i].storage->size()).first->second;
+    int64_t& left = reused != freed.end()
+                        ? reused->second
+                        : unpaid.try_emplace(key, tensors[i].storage->size()).first->second;
     const int64_t taken = isWhole ? left : std::min(left, spanBytes(tensors[i]));
     left -= taken;
     if (reused == freed.end()) costs[i] = taken;
@@ -126,8 +142,11 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   return false;
 }
 
-std::vector<double> FoldBudget::credits(const std::unordered_map<const Storage*, int64_t>& freed) const {
-  const auto storageOf = [&](const Value& input) { return rewriter_.program().storedFor(input).tensor.storage.get(); };
+std::vector<double> FoldBudget::credits(
+    const std::unordered_map<const Storage*, int64_t>& freed) const {
+  const auto storageOf = [&](const Value& input) {
+    return rewriter_.program().storedFor(input).tensor.storage.get();
+  };
   std::unordered_map<const Storage*, int> storageReaders;
   IdMap<Value, int> readers;
   const auto forEachFoldedRead = [&](const Timeline::Step& step, const auto& visit) {
@@ -136,7 +155,9 @@ std::vector<double> FoldBudget::credits(const std::unordered_map<const Storage*,
     }
   };
   for (const Timeline::Step& step : timeline_.steps()) {
-    forEachFoldedRead(step, [&](const Value& origin) { ++(origin.isStored() ? storageReaders[storageOf(origin)] : readers[origin]); });
+    forEachFoldedRead(step, [&](const Value& origin) {
+      ++(origin.isStored() ? storageReaders[storageOf(origin)] : readers[origin]);
+    });
   }
   for (const FoldPlan::Store& store : plan_.stores) ++readers[*store.value];
 
@@ -145,11 +166,14 @@ std::vector<double> FoldBudget::credits(const std::unordered_map<const Storage*,
     double incoming = 0;
     forEachFoldedRead(step, [&](const Value& origin) {
       const auto bytes = origin.isStored() ? freed.find(storageOf(origin)) : freed.end();
-      incoming += bytes != freed.end() ? static_cast<double>(bytes->second) / storageReaders[bytes->first] : perReader.get(origin);
+      incoming += bytes != freed.end()
+                      ? static_cast<double>(bytes->second) / storageReaders[bytes->first]
+                      : perReader.get(origin);
     });
     int outgoing = 0;
     for (const auto& result : step.node->results()) outgoing += readers.get(*result);
-    for (const auto& result : step.node->results()) perReader[*result] = incoming / std::max(outgoing, 1);
+    for (const auto& result : step.node->results())
+      perReader[*result] = incoming / std::max(outgoing, 1);
   }
   std::vector<double> shares;
   for (const FoldPlan::Store& store : plan_.stores) shares.push_back(perReader.get(*store.value));
@@ -169,7 +193,9 @@ void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals, bool i
     pending.pop_back();
     for (const Timeline::Read& read : step.reads) {
       const Value& origin = *read.origin;
-      if (timeline_.producerOf(origin) == Timeline::kNever || refusals.toStore.get(origin) != Reason::None) continue;
+      if (timeline_.producerOf(origin) == Timeline::kNever ||
+          refusals.toStore.get(origin) != Reason::None)
+        continue;
       const bool isShared = std::next(origin.uses().begin()) != Value::Uses::end();
       const bool isView = rewriter_.analysis().facts(origin).hasInput;
       if (isView || (isShared && !insists) || spanBytes(recordedTensor(origin)) < bytes) continue;

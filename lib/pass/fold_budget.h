@@ -7,7 +7,8 @@ namespace pt2opt {
 /// Holds a plan to the growth budget. What it adds is set against the storages that it frees.
 class FoldBudget {
  public:
-  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan) : rewriter_(rewriter), timeline_(timeline), plan_(plan) {}
+  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan)
+      : rewriter_(rewriter), timeline_(timeline), plan_(plan) {}
 
   /// Both say whether the plan fits. If not, they refuse the results that cost most for what they
   /// free. With `insists`, so are all results as large that those came from.
@@ -26,6 +27,7 @@ class FoldBudget {
 };
 
 /// The kind that the tensor for `store` will have.
-InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline, std::optional<InputKind> kind = {});
+InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
+                  std::optional<InputKind> kind = {});
 
 }  // namespace pt2opt

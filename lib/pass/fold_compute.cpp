@@ -26,20 +26,30 @@ bool agrees(const Datum& datum, const Value& value) {
                                                      : std::holds_alternative<bool>(*literal);
   }
   const Tensor* tensor = datum.tensor();
-  const auto fits = [](const SymInt& recorded, int64_t size) { return recorded.expr || recorded.is(size); };
+  const auto fits = [](const SymInt& recorded, int64_t size) {
+    return recorded.expr || recorded.is(size);
+  };
   return tensor != nullptr && (tensor->dtype == type->dtype || value.producer()->quantization) &&
          std::ranges::equal(type->sizes, tensor->geometry.sizes, fits);
 }
 
 class Computer {
  public:
-  Computer(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline, FoldPlan& plan, Refusals& refusals)
-      : rewriter_(rewriter), analysis_(rewriter.analysis()), policy_(policy), timeline_(timeline), plan_(plan), refusals_(refusals),
-        interpreter_(rewriter.backend(), {}, limits::kFoldLoopIterations), isNeeded_(timeline.steps().size()) {
+  Computer(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline, FoldPlan& plan,
+           Refusals& refusals)
+      : rewriter_(rewriter),
+        analysis_(rewriter.analysis()),
+        policy_(policy),
+        timeline_(timeline),
+        plan_(plan),
+        refusals_(refusals),
+        interpreter_(rewriter.backend(), {}, limits::kFoldLoopIterations),
+        isNeeded_(timeline.steps().size()) {
     for (const auto& [fqn, stored] : rewriter.program().state) {
       if (!stored.tensor.hasValues()) continue;
       programStorages_.insert(stored.tensor.storage.get());
-      mostBytes_ = std::max<uint64_t>(mostBytes_, limits::kFoldRatio * stored.tensor.storage->size());
+      mostBytes_ =
+          std::max<uint64_t>(mostBytes_, limits::kFoldRatio * stored.tensor.storage->size());
     }
   }
 
@@ -70,9 +80,12 @@ class Computer {
       const Timeline::Step& step = timeline_.steps()[index];
       if (!step.isKnown()) continue;
       const Effects& effects = analysis_.effects(*step.node);
-      const auto isWanted = [&](const Value* written) { return neededGroups.contains(analysis_.groupOf(*written)); };
-      const bool mayCheck = effects.isCheck || !step.node->subgraphs().empty();
-      if ((mayCheck && !plan_.stays(index)) || std::ranges::any_of(effects.writes, isWanted)) isNeeded_[index] = true;
+      const auto isWanted = [&](const Value* written) {
+        return neededGroups.contains(analysis_.groupOf(*written));
+      };
+      const bool mayCheck = effects.isCheck || step.node->hasSubgraphs();
+      if ((mayCheck && !plan_.stays(index)) || std::ranges::any_of(effects.writes, isWanted))
+        isNeeded_[index] = true;
       for (const Timeline::Read& read : step.reads) {
         if (isNeeded_[index] && !read.needsOnlyType && !policy_.isMeta) need(*read.origin, index);
       }
@@ -90,25 +103,34 @@ class Computer {
       }
       return;
     }
-    const auto isMissing = [&](const Timeline::Read& read) { return !read.needsOnlyType && !read.origin->isStored() && !values_.get(*read.origin); };
-    const auto isSpoiled = [&](const Timeline::Read& read) { return spoiled_.contains(analysis_.groupOf(*read.origin)); };
+    const auto isMissing = [&](const Timeline::Read& read) {
+      return !read.needsOnlyType && !read.origin->isStored() && !values_.get(*read.origin);
+    };
+    const auto isSpoiled = [&](const Timeline::Read& read) {
+      return spoiled_.contains(analysis_.groupOf(*read.origin));
+    };
     try {
-      if (std::ranges::none_of(step.reads, isMissing) && std::ranges::none_of(step.reads, isSpoiled) && evaluate(step)) return;
+      if (std::ranges::none_of(step.reads, isMissing) &&
+          std::ranges::none_of(step.reads, isSpoiled) && evaluate(step))
+        return;
     } catch (const TooLarge& error) {
       refuse(node, Reason::TooLarge, error.what());
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
       // A damaged file is an error, not a reason to leave a call alone.
       for (const Timeline::Read& read : step.reads) {
-        if (!read.needsOnlyType && read.origin->tensorType() != nullptr) operand(*read.origin).asTensor().storage->check();
+        if (!read.needsOnlyType && read.origin->tensorType() != nullptr)
+          operand(*read.origin).asTensor().storage->check();
       }
       refuse(node, Reason::Failed, error.what());
     }
-    for (const Value* written : analysis_.effects(node).writes) spoiled_.insert(analysis_.groupOf(*written));
+    for (const Value* written : analysis_.effects(node).writes)
+      spoiled_.insert(analysis_.groupOf(*written));
   }
 
   Datum operand(const Value& origin) const {
-    return origin.isStored() ? Datum{rewriter_.program().storedFor(origin).tensor} : values_.get(origin).value();
+    return origin.isStored() ? Datum{rewriter_.program().storedFor(origin).tensor}
+                             : values_.get(origin).value();
   }
 
   bool evaluate(const Timeline::Step& step) {
@@ -117,16 +139,20 @@ class Computer {
     const bool hasTemplate = !step.reads.empty() && step.reads.front().needsOnlyType;
     const auto lookup = [&](const Value& value) {
       const Value& origin = timeline_.originOf(value);
-      return hasTemplate && &value == node.self() ? Datum{origin.tensorType()->blank().value()} : operand(origin);
+      return hasTemplate && &value == node.self() ? Datum{origin.tensorType()->blank().value()}
+                                                  : operand(origin);
     };
     checkSizes(step);
     for (const Value* written : effects.writes) {
-      if (programStorages_.contains(lookup(*written).asTensor().storage.get())) throw inputError("it would write to a stored tensor");
+      if (programStorages_.contains(lookup(*written).asTensor().storage.get()))
+        throw inputError("it would write to a stored tensor");
     }
-    std::vector<Datum> results = interpreter_.evaluate(node, lookup, {step.autocast, mostBytes_, true});
+    std::vector<Datum> results =
+        interpreter_.evaluate(node, lookup, {step.autocast, mostBytes_, true});
     for (size_t i = 0; i < results.size(); ++i) {
       if (agrees(results[i], *node.results()[i])) continue;
-      refuse(node, Reason::Mismatch, fmt::format("{} for {}", toString(results[i]), toString(node.results()[i]->type)));
+      refuse(node, Reason::Mismatch,
+             fmt::format("{} for {}", toString(results[i]), toString(node.results()[i]->type)));
       return false;
     }
     for (size_t i = 0; i < results.size(); ++i) values_[*node.results()[i]] = std::move(results[i]);
@@ -139,10 +165,13 @@ class Computer {
     if (effects.isView()) return;
     const auto check = [&](const Tensor& tensor) {
       if (std::cmp_less_equal(tensor.bytes(), mostBytes_)) return;
-      throw TooLarge(fmt::format("{} is {}, and the limit is {}", toString(tensor), formatSize(tensor.bytes()), formatSize(static_cast<int64_t>(mostBytes_))));
+      throw TooLarge(fmt::format("{} is {}, and the limit is {}", toString(tensor),
+                                 formatSize(tensor.bytes()),
+                                 formatSize(static_cast<int64_t>(mostBytes_))));
     };
     for (const Timeline::Read& read : step.reads) {
-      if (!read.needsOnlyType && read.origin->tensorType() != nullptr) check(operand(*read.origin).asTensor());
+      if (!read.needsOnlyType && read.origin->tensorType() != nullptr)
+        check(operand(*read.origin).asTensor());
     }
     for (const auto& result : step.node->results()) {
       if (const TensorType* type = result->tensorType()) check(type->blank().value_or(Tensor()));
@@ -155,12 +184,16 @@ class Computer {
       const std::optional<Datum>& datum = values_.get(*result);
       const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, const Literal& value) {
         const std::optional<std::string_view> symbol = expr ? expr->asSymbol() : std::nullopt;
-        if (symbol && isDataDependent(*symbol) && !mentioned_.contains(*symbol) && !plan_.stays(index)) symbols_.emplace(*symbol, value);
+        if (symbol && isDataDependent(*symbol) && !mentioned_.contains(*symbol) &&
+            !plan_.stays(index))
+          symbols_.emplace(*symbol, value);
       };
       if (const TensorType* type = result->tensorType(); type != nullptr && datum) {
         const Geometry& geometry = datum->asTensor().geometry;
-        for (size_t dim = 0; dim < type->sizes.size(); ++dim) bind(type->sizes[dim].expr, geometry.sizes[dim]);
-        for (size_t dim = 0; dim < type->strides.size(); ++dim) bind(type->strides[dim].expr, geometry.strides[dim]);
+        for (size_t dim = 0; dim < type->sizes.size(); ++dim)
+          bind(type->sizes[dim].expr, geometry.sizes[dim]);
+        for (size_t dim = 0; dim < type->strides.size(); ++dim)
+          bind(type->strides[dim].expr, geometry.strides[dim]);
         bind(type->offset.expr, geometry.offset);
       } else if (datum) {
         bind(std::get<ScalarType>(result->type).expr, datum->asLiteral());
@@ -185,9 +218,18 @@ class Computer {
     const bool isSeen = analysis_.facts(value).isStorageSeen;
     const bool isWhole = tensor->geometry.offset == 0 && tensor->bytes() == tensor->storage->size();
     const bool keepsLayout = tensor->geometry.strides == original.strides || original.isDense();
-    if (!keepsLayout || (store.isCloned && (!original.isDense() || (isSeen && !isWhole)))) return refuse(value, Reason::Layout);
+    if (!keepsLayout || (store.isCloned && (!original.isDense() || (isSeen && !isWhole))))
+      return refuse(value, Reason::Layout);
     if (store.becomesContiguous) *tensor = asContiguous(*tensor);
-    settle(store, *tensor, isSeen);
+    if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
+        store.after != timeline_.producerOf(value))
+      return settle(store, *tensor, isSeen);
+    std::optional<Tensor>& twin = settled_[timeline_.twinOf(value)];
+    if (!twin || twin->geometry != tensor->geometry) {
+      settle(store, *tensor, isSeen);
+      twin = *tensor;
+    }
+    *tensor = *twin;
   }
 
   /// Gives the tensor a storage that nothing writes to any more, and that is not held in memory.
@@ -196,9 +238,13 @@ class Computer {
     if (isOurs && !store.becomesContiguous) tensor.requiresGrad = false;
     const std::vector<Index>& writers = timeline_.writersOf(*store.value);
     const bool isWrittenLater = !writers.empty() && writers.back() > store.after;
-    const bool isSmallPart = isOurs && !isSeen && tensor.extent().second - tensor.extent().first < tensor.storage->size() / 4;
-    if (isWrittenLater || store.needsOwnStorage || isSmallPart || tensor.storage->size() % itemSize(tensor.dtype) != 0) {
-      tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0) : tensor.isolated();
+    const bool isSmallPart =
+        isOurs && !isSeen &&
+        tensor.extent().second - tensor.extent().first < tensor.storage->size() / 4;
+    if (isWrittenLater || store.needsOwnStorage || isSmallPart ||
+        tensor.storage->size() % itemSize(tensor.dtype) != 0) {
+      tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0)
+                      : tensor.isolated();
     } else if (!isOurs) {
       return;
     }
@@ -239,6 +285,7 @@ class Computer {
   std::vector<bool> isNeeded_;
   IdMap<Value, Index> lastUse_;
   IdMap<Value, std::optional<Datum>> values_;
+  IdMap<Value, std::optional<Tensor>> settled_;
   std::vector<const Value*> dying_;
   /// Groups that a step which failed should have written.
   std::unordered_set<Analysis::Group> spoiled_;
@@ -250,7 +297,9 @@ class Computer {
 
 }  // namespace
 
-std::optional<SymbolValues> computeStores(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline, FoldPlan& plan, Refusals& refusals) {
+std::optional<SymbolValues> computeStores(Rewriter& rewriter, const FoldPolicy& policy,
+                                          const Timeline& timeline, FoldPlan& plan,
+                                          Refusals& refusals) {
   return Computer(rewriter, policy, timeline, plan, refusals).run();
 }
 

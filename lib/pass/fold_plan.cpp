@@ -17,9 +17,14 @@ bool isBroadcast(const TensorType& type) {
 
 }  // namespace
 
-FoldPlan::FoldPlan(const Timeline& timeline, const Analysis& analysis, const FoldPolicy& policy, const Refusals& refusals)
-    : timeline_(timeline), analysis_(analysis), policy_(policy), refusals_(refusals),
-      stays_(timeline.steps().size()), reasons_(timeline.steps().size()) {
+FoldPlan::FoldPlan(const Timeline& timeline, const Analysis& analysis, const FoldPolicy& policy,
+                   const Refusals& refusals)
+    : timeline_(timeline),
+      analysis_(analysis),
+      policy_(policy),
+      refusals_(refusals),
+      stays_(timeline.steps().size()),
+      reasons_(timeline.steps().size()) {
   for (Index step = 0; step < timeline.steps().size(); ++step) {
     if (!timeline.steps()[step].isKnown()) keep(step, Reason::None);
   }
@@ -46,12 +51,13 @@ void FoldPlan::visitKept(Index index) {
   const Timeline::Step& step = timeline_.steps()[index];
   const Node& node = *step.node;
   const Effects& effects = analysis_.effects(node);
-  const bool isControlFlow = !node.subgraphs().empty();
+  const bool isControlFlow = node.hasSubgraphs();
   for (const Timeline::Read& read : step.reads) {
     Value& value = *read.origin;
     const Index producer = timeline_.producerOf(value);
     const bool isNumber = value.tensorType() == nullptr;
-    if (isNumber && producer != Timeline::kNever && (isControlFlow || (isExit(node) && node.graph().owner() != nullptr))) {
+    if (isNumber && producer != Timeline::kNever &&
+        (isControlFlow || (isExit(node) && node.graph().owner() != nullptr))) {
       keep(producer, Reason::ControlFlow);
     }
     demand(value);
@@ -62,11 +68,13 @@ void FoldPlan::visitKept(Index index) {
     // A snapshot would not show later writes through an alias that this step makes.
     if (isWritten && (isControlFlow || !effects.aliases.empty())) makeLive(value, Reason::Written);
   }
-  for (const Value* written : effects.writes) makeLive(*written, effects.isUnknown ? Reason::UnknownOperator : Reason::Written);
+  for (const Value* written : effects.writes)
+    makeLive(*written, effects.isUnknown ? Reason::UnknownOperator : Reason::Written);
 }
 
 void FoldPlan::demand(Value& value) {
-  if (std::exchange(isDemanded_[value], true) || timeline_.producerOf(value) == Timeline::kNever) return;
+  if (std::exchange(isDemanded_[value], true) || timeline_.producerOf(value) == Timeline::kNever)
+    return;
   groupOf(value).demanded.push_back(&value);
   valuesToServe_.push_back(&value);
 }
@@ -124,10 +132,12 @@ bool FoldPlan::keepPlainBases() {
     if (group.liveBecause == Reason::None) continue;
     for (const Value* value : group.demanded) {
       const Index producer = timeline_.producerOf(*value);
-      if (!isBase(*value) || stays_[producer] || lastChange(*value, group.firstTouch) != producer) continue;
+      if (!isBase(*value) || stays_[producer] || lastChange(*value, group.firstTouch) != producer)
+        continue;
       const Node& node = *value->producer();
       const std::vector<Timeline::Read>& reads = timeline_.steps()[producer].reads;
-      if (atenName(node) == "clone" && !node.quantization && reads.size() == 1 && reads.front().origin->isStored()) {
+      if (atenName(node) == "clone" && !node.quantization && reads.size() == 1 &&
+          reads.front().origin->isStored()) {
         keep(producer, group.liveBecause);
       } else if (isUninitialized(node)) {
         keep(producer, Reason::Uninitialized);
@@ -139,7 +149,9 @@ bool FoldPlan::keepPlainBases() {
   return !stepsToVisit_.empty();
 }
 
-bool FoldPlan::isBase(const Value& value) const { return analysis_.effects(*value.producer()).aliasOf(value) == nullptr; }
+bool FoldPlan::isBase(const Value& value) const {
+  return analysis_.effects(*value.producer()).aliasOf(value) == nullptr;
+}
 
 /// Whether the writer's results are just its operands again, so that it can be dropped.
 bool FoldPlan::isForwardable(Index writer) const {
@@ -156,13 +168,17 @@ Reason FoldPlan::whyNotStorable(const Value& value, bool isCloned) const {
   const TensorType* type = value.tensorType();
   if (type == nullptr) return Reason::None;
   if (isBroadcast(*type)) return Reason::Broadcast;
-  if (isInexact(type->dtype) && !isQuantize(*value.producer()) && timeline_.lineageOf(value).isDequantized) return Reason::Dequantize;
-  if (const std::optional<Geometry> geometry = type->geometry(); geometry && !geometry->isDense() && (isCloned || policy_.isMeta)) {
+  if (isInexact(type->dtype) && !isQuantize(*value.producer()) &&
+      timeline_.lineageOf(value).isDequantized)
+    return Reason::Dequantize;
+  if (const std::optional<Geometry> geometry = type->geometry();
+      geometry && !geometry->isDense() && (isCloned || policy_.isMeta)) {
     return Reason::Layout;
   }
   if (!timeline_.writersOf(value).empty()) return Reason::None;
   if (isUninitialized(*value.producer())) return Reason::Uninitialized;
-  return isConstructor(*value.producer()) && !policy_.storesConstructors ? Reason::Constructor : Reason::None;
+  return isConstructor(*value.producer()) && !policy_.storesConstructors ? Reason::Constructor
+                                                                         : Reason::None;
 }
 
 FoldPlan::Index FoldPlan::lastChange(const Value& value, Index reader) const {
@@ -183,8 +199,11 @@ void FoldPlan::collectStores() {
     if (!stays_[index]) continue;
     const Timeline::Step& step = timeline_.steps()[index];
     for (const Timeline::Read& read : step.reads) {
-      if (timeline_.producerOf(*read.origin) == Timeline::kNever || groupOf(*read.origin).liveBecause != Reason::None) continue;
-      if (Store* store = storeFor(*read.origin, index)) store->readers.push_back({index, read.slot});
+      if (timeline_.producerOf(*read.origin) == Timeline::kNever ||
+          groupOf(*read.origin).liveBecause != Reason::None)
+        continue;
+      if (Store* store = storeFor(*read.origin, index))
+        store->readers.push_back({index, read.slot});
     }
   }
   for (auto& [id, group] : groups_) {
@@ -194,14 +213,19 @@ void FoldPlan::collectStores() {
     }
   }
 
-  const auto entersControlFlow = [&](const Reader& reader) { return timeline_.steps()[reader.step].isInControlFlow; };
-  const auto cannotTell = [&](const Reader& reader) { return ignoresStrides(*timeline_.steps()[reader.step].node); };
+  const auto entersControlFlow = [&](const Reader& reader) {
+    return timeline_.steps()[reader.step].isInControlFlow;
+  };
+  const auto cannotTell = [&](const Reader& reader) {
+    return ignoresStrides(*timeline_.steps()[reader.step].node);
+  };
   for (auto& [moment, store] : byMoment) {
     const TensorType* type = store.value->tensorType();
     const std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
     store.needsOwnStorage = std::ranges::any_of(store.readers, entersControlFlow);
-    store.becomesContiguous = policy_.prefersContiguous && !store.isCloned && geometry && !geometry->isContiguous() &&
-                              !refusals_.toRelayOut.get(*store.value) && std::ranges::all_of(store.readers, cannotTell);
+    store.becomesContiguous =
+        policy_.prefersContiguous && !store.isCloned && geometry && !geometry->isContiguous() &&
+        !refusals_.toRelayOut.get(*store.value) && std::ranges::all_of(store.readers, cannotTell);
     stores.push_back(std::move(store));
   }
 }
@@ -210,12 +234,15 @@ std::vector<std::pair<Value*, Value*>> FoldPlan::forwardings() const {
   std::vector<std::pair<Value*, Value*>> pairs;
   for (const auto& [id, group] : groups_) {
     for (Value* value : group.demanded) {
-      if (group.liveBecause == Reason::None || isBase(*value) || stays_[timeline_.producerOf(*value)]) continue;
+      if (group.liveBecause == Reason::None || isBase(*value) ||
+          stays_[timeline_.producerOf(*value)])
+        continue;
       pairs.emplace_back(value, analysis_.effects(*value->producer()).aliasOf(*value)->operand);
     }
   }
   // Last first, so that uses travel all the way up a chain of writes.
-  std::ranges::sort(pairs, std::greater(), [&](const auto& pair) { return timeline_.producerOf(*pair.first); });
+  std::ranges::sort(pairs, std::greater(),
+                    [&](const auto& pair) { return timeline_.producerOf(*pair.first); });
   return pairs;
 }
 

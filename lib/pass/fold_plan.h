@@ -42,7 +42,8 @@ class FoldPlan {
     Datum datum;
   };
 
-  FoldPlan(const Timeline& timeline, const Analysis& analysis, const FoldPolicy& policy, const Refusals& refusals);
+  FoldPlan(const Timeline& timeline, const Analysis& analysis, const FoldPolicy& policy,
+           const Refusals& refusals);
 
   bool stays(Index step) const { return stays_[step]; }
   /// Why a known step stays.

@@ -13,7 +13,8 @@ namespace {
 constexpr auto kEverySlot = [](const Argument&) { return true; };
 
 Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b) {
-  return {a.firstStored != nullptr ? a.firstStored : b.firstStored, unite({a.sources, b.sources}), a.isDequantized || b.isDequantized};
+  return {a.firstStored != nullptr ? a.firstStored : b.firstStored, unite({a.sources, b.sources}),
+          a.isDequantized || b.isDequantized};
 }
 
 }  // namespace
@@ -34,6 +35,29 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals&
   steps_.reserve(top.nodes().size() + 1);
   addGraph(top, {});
   addStep(top.exit(), {}, kEverySlot);
+  findTwins();
+}
+
+void Timeline::findTwins() {
+  std::unordered_map<std::string, const Value*> firstByCall;
+  for (const Step& step : steps_) {
+    const Node& node = *step.node;
+    const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
+    if (!step.isKnown() || type == nullptr || node.quantization || node.hasSubgraphs() ||
+        step.autocast)
+      continue;
+    const auto isWritten = [&](const Read& read) { return !writersOf(*read.origin).empty(); };
+    if (!writersOf(*node.result()).empty() || std::ranges::any_of(step.reads, isWritten)) continue;
+    // The result's type says all that a template does.
+    const bool hasTemplate = !step.reads.empty() && step.reads.front().needsOnlyType;
+    std::string call = callKey(node, [&](const Value& operand) {
+      return hasTemplate && &operand == node.self() ? UINT32_MAX : twinOf(originOf(operand)).id();
+    });
+    if (hasTemplate)
+      call +=
+          toString(node.result()->type) + toString(type->geometry().value_or(Geometry()).strides);
+    twins_[*node.result()] = firstByCall.try_emplace(std::move(call), node.result()).first->second;
+  }
 }
 
 const std::vector<Timeline::Index>& Timeline::writersOf(const Value& value) const {
@@ -44,7 +68,8 @@ const std::vector<Timeline::Index>& Timeline::writersOf(const Value& value) cons
 
 Timeline::Lineage Timeline::lineageOf(const Value& origin) const {
   const auto found = writes_.find(analysis_.groupOf(origin));
-  return found != writes_.end() ? merged(facts_.get(origin).lineage, found->second.lineage) : facts_.get(origin).lineage;
+  return found != writes_.end() ? merged(facts_.get(origin).lineage, found->second.lineage)
+                                : facts_.get(origin).lineage;
 }
 
 void Timeline::addGraph(Graph& graph, const Mode& mode) {
@@ -67,7 +92,8 @@ void Timeline::addRegion(Node& node, const HigherOrderCall& call, Mode mode) {
   };
   if (call.kind == HigherOrderCall::Kind::GradMode) {
     mode.enablesGrad = isOn(0);
-  } else if (const auto* device = node.arguments()[0].argument.literal<std::string>(); device == nullptr || *device != "cpu") {
+  } else if (const auto* device = node.arguments()[0].argument.literal<std::string>();
+             device == nullptr || *device != "cpu") {
     mode.hasForeignAutocast = isOn(2);
   }
   mode.autocast = optionsInside(node, {mode.autocast}).autocast;
@@ -84,7 +110,8 @@ void Timeline::addRegion(Node& node, const HigherOrderCall& call, Mode mode) {
       bind(*result);
     }
   }
-  if (!pinned.empty()) addStep(body.exit(), mode, [&](const Argument& slot) { return pinned.contains(slot.value()); });
+  if (!pinned.empty())
+    addStep(body.exit(), mode, [&](const Argument& slot) { return pinned.contains(slot.value()); });
 }
 
 void Timeline::addControlFlow(Node& node, const HigherOrderCall& call, Mode mode) {
@@ -98,12 +125,14 @@ void Timeline::addControlFlow(Node& node, const HigherOrderCall& call, Mode mode
   }
   addStep(node, mode, [&](const Argument& slot) { return !transparent.contains(&slot); });
   bool isConstant = true;
-  node.forEachOperand([&](Value& operand) { isConstant &= stateNow(originOf(operand)).first != State::Varying; });
+  node.forEachOperand(
+      [&](Value& operand) { isConstant &= stateNow(originOf(operand)).first != State::Varying; });
   if (isConstant && policy_.judge(node)) {
     steps_.back().state = State::Blocked;
     const Reason refused = refusals_.toCompute.get(node).reason;
     steps_.back().reason = refused != Reason::None ? refused : Reason::ControlFlow;
-    for (const auto& result : node.results()) facts_[*result] = {State::Blocked, steps_.back().reason};
+    for (const auto& result : node.results())
+      facts_[*result] = {State::Blocked, steps_.back().reason};
   }
   for (Graph* body : call.bodies) {
     addGraph(*body, mode);
@@ -118,8 +147,10 @@ void Timeline::bind(const Value& value) {
   }
 }
 
-Timeline::Step& Timeline::addStep(Node& node, const Mode& mode, FunctionRef<bool(const Argument&)> isRead) {
-  Step& step = steps_.emplace_back(Step{.node = &node, .autocast = mode.autocast, .isInControlFlow = mode.isInControlFlow});
+Timeline::Step& Timeline::addStep(Node& node, const Mode& mode,
+                                  FunctionRef<bool(const Argument&)> isRead) {
+  Step& step = steps_.emplace_back(
+      Step{.node = &node, .autocast = mode.autocast, .isInControlFlow = mode.isInControlFlow});
   size_t index = 0;
   node.forEachSlot([&](const Argument& slot) {
     if (isRead(slot)) step.reads.push_back({index, &originOf(*slot.value())});
@@ -131,7 +162,7 @@ Timeline::Step& Timeline::addStep(Node& node, const Mode& mode, FunctionRef<bool
 void Timeline::addCall(Node& node, const Mode& mode) {
   const Index index = steps_.size();
   Step& step = addStep(node, mode, kEverySlot);
-  step.isInControlFlow |= !node.subgraphs().empty();
+  step.isInControlFlow |= node.hasSubgraphs();
   step.state = State::Known;
   Reason reason = Reason::None;
   for (Read& read : step.reads) {
@@ -149,12 +180,14 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   }
 
   const Lineage lineage = step.isKnown() ? lineageOf(step) : Lineage();
-  for (const auto& result : node.results()) facts_[*result] = {step.state, reason, step.isKnown() ? index : kNever, nullptr, lineage};
+  for (const auto& result : node.results())
+    facts_[*result] = {step.state, reason, step.isKnown() ? index : kNever, nullptr, lineage};
   const Effects& effects = analysis_.effects(node);
   for (const Value* written : effects.writes) {
     Writes& writes = writes_[analysis_.groupOf(*written)];
     if (!step.isKnown()) {
-      if (writes.spoiledBy == Reason::None) writes.spoiledBy = effects.isRandom ? Reason::Random : Reason::Written;
+      if (writes.spoiledBy == Reason::None)
+        writes.spoiledBy = effects.isRandom ? Reason::Random : Reason::Written;
     } else if (writes.known.empty() || writes.known.back() != index) {
       writes.known.push_back(index);
       writes.lineage = merged(writes.lineage, lineage);
@@ -164,15 +197,19 @@ void Timeline::addCall(Node& node, const Mode& mode) {
 
 std::pair<Timeline::State, Reason> Timeline::stateNow(const Value& origin) const {
   const Fact& fact = facts_.get(origin);
-  if (fact.state != State::Known || !analysis_.facts(origin).isWritten) return {fact.state, fact.reason};
+  if (fact.state != State::Known || !analysis_.facts(origin).isWritten)
+    return {fact.state, fact.reason};
   const auto writes = writes_.find(analysis_.groupOf(origin));
   const bool isSpoiled = writes != writes_.end() && writes->second.spoiledBy != Reason::None;
-  return isSpoiled ? std::pair(State::Blocked, writes->second.spoiledBy) : std::pair(State::Known, Reason::None);
+  return isSpoiled ? std::pair(State::Blocked, writes->second.spoiledBy)
+                   : std::pair(State::Known, Reason::None);
 }
 
 bool Timeline::isTemplate(const Node& node, const Value& origin) const {
   const TensorType* type = origin.tensorType();
-  if (node.self() == nullptr || !readsOnlyTypeOfSelf(node) || type == nullptr || type->layout != Layout::Strided || !type->geometry()) return false;
+  if (node.self() == nullptr || !readsOnlyTypeOfSelf(node) || type == nullptr ||
+      type->layout != Layout::Strided || !type->geometry())
+    return false;
   int reads = 0;
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
   if (reads > 1) return false;
@@ -186,7 +223,9 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
   const std::optional<Reason> declined = policy_.judge(node);
   if (!declined) return std::nullopt;
   const Effects& effects = analysis_.effects(node);
-  const auto isOnMeta = [](const auto& result) { return result->tensorType() != nullptr && result->tensorType()->device.isMeta(); };
+  const auto isOnMeta = [](const auto& result) {
+    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
+  };
   if (const Reason reason = analysis_.whyUntouchable(node); reason != Reason::None) return reason;
   if (effects.isRandom) return Reason::Random;
   if (effects.isExternal) return Reason::Effect;
@@ -201,13 +240,15 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
 bool Timeline::foldsWhole(Node& node, const Mode& mode) const {
   bool folds = judge(node, mode) == Reason::None;
   node.forEachOperand([&](Value& operand) {
-    folds = folds && stateNow(originOf(operand)).first == State::Known && !analysis_.facts(operand).isWritten;
+    folds = folds && stateNow(originOf(operand)).first == State::Known &&
+            !analysis_.facts(operand).isWritten;
   });
   for (const Graph* body : node.subgraphs()) {
     if (!folds) break;
     forEachNode(*body, [&](const Node& inner) {
       const std::optional<HigherOrderCall> call = HigherOrderCall::of(inner);
-      folds = folds && judge(inner, mode) == Reason::None && !isDequantize(inner) && !(call && call->isRegion());
+      folds = folds && judge(inner, mode) == Reason::None && !isDequantize(inner) &&
+              !(call && call->isRegion());
       inner.forEachOperand([&](const Value& operand) { folds = folds && !operand.isStored(); });
     });
     body->exit().forEachOperand([&](const Value& output) { folds = folds && !output.isStored(); });

@@ -74,6 +74,12 @@ class Timeline {
   Index producerOf(const Value& origin) const { return facts_.get(origin).producer; }
   /// The known steps that write to an alias of it, in order.
   const std::vector<Index>& writersOf(const Value& value) const;
+  /// The first unwritten result of an equal call on equal operands, or else the value itself. Every
+  /// layer of a model makes the same mask, and storing each would use up the budget before dedup
+  /// ran.
+  const Value& twinOf(const Value& origin) const {
+    return twins_.get(origin) != nullptr ? *twins_.get(origin) : origin;
+  }
   /// With all that known steps write into it.
   Lineage lineageOf(const Value& origin) const;
 
@@ -107,6 +113,7 @@ class Timeline {
   void addCall(Node& node, const Mode& mode);
   Step& addStep(Node& node, const Mode& mode, FunctionRef<bool(const Argument&)> isRead);
   void bind(const Value& value);
+  void findTwins();
 
   std::pair<State, Reason> stateNow(const Value& origin) const;
   bool isTemplate(const Node& node, const Value& origin) const;
@@ -120,6 +127,7 @@ class Timeline {
   const Refusals& refusals_;
   std::vector<Step> steps_;
   IdMap<Value, Fact> facts_;
+  IdMap<Value, const Value*> twins_;
   std::unordered_map<Analysis::Group, Writes> writes_;
 };
 

@@ -6,7 +6,9 @@
 
 namespace pt2opt {
 
-Figures Figures::of(const Program& program) { return {program.countCalls(), program.storedBytes()}; }
+Figures Figures::of(const Program& program) {
+  return {program.countCalls(), program.storedBytes()};
+}
 
 void Log::addKept(const Node& node, Remark remark) {
   const auto [place, isNew] = keptAt_.try_emplace(node.id(), remarks_.size());

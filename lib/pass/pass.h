@@ -31,7 +31,9 @@ class Options {
   int64_t size(std::string_view name) const;
   double number(std::string_view name) const;
   /// Empty if it was not given and has no default.
-  std::string text(std::string_view name) const { return list(name).empty() ? "" : list(name).back(); }
+  std::string text(std::string_view name) const {
+    return list(name).empty() ? "" : list(name).back();
+  }
   const std::vector<std::string>& list(std::string_view name) const;
 
   std::map<std::string, std::vector<std::string>, std::less<>> values;

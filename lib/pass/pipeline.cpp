@@ -27,13 +27,16 @@ std::string checked(const OptionSpec& spec, const std::string& value) {
     if (isOneOf(lower, {"false", "0", "no", "off"})) return "false";
     throw usageError(fmt::format("'{}' is neither true nor false", value));
   }
-  if (value.empty()) throw usageError("needs a value", fmt::format("write {}={}", spec.name, spec.placeholder));
+  if (value.empty())
+    throw usageError("needs a value", fmt::format("write {}={}", spec.name, spec.placeholder));
   if (spec.type == Size) parseSize(value);
-  if (spec.type == Number && std::isnan(parseReal(value).value_or(NAN))) throw usageError(fmt::format("'{}' is not a number", value));
+  if (spec.type == Number && std::isnan(parseReal(value).value_or(NAN)))
+    throw usageError(fmt::format("'{}' is not a number", value));
   if (!contains(spec.placeholder, "|")) return value;
   const std::vector<std::string_view> choices = split(spec.placeholder, '|');
   if (std::ranges::find(choices, lower) != choices.end()) return lower;
-  throw usageError(fmt::format("'{}' is not a choice", value), "choose from " + replaceAll(spec.placeholder, "|", ", "));
+  throw usageError(fmt::format("'{}' is not a choice", value),
+                   "choose from " + replaceAll(spec.placeholder, "|", ", "));
 }
 
 Options optionsFor(const Pass& pass, const Pipeline::Settings& settings) {
@@ -47,10 +50,12 @@ Options optionsFor(const Pass& pass, const Pipeline::Settings& settings) {
     const std::string key = canonicalName(setting.first);
     const auto spec = std::ranges::find(pass.options, key, &OptionSpec::name);
     if (spec == pass.options.end()) {
-      throw usageError(fmt::format("{} has no option '{}'", pass.name, setting.first), names.empty() ? "it takes none" : suggest(key, names));
+      throw usageError(fmt::format("{} has no option '{}'", pass.name, setting.first),
+                       names.empty() ? "it takes none" : suggest(key, names));
     }
     std::vector<std::string>& values = options.values[key];
-    if (!values.empty() && spec->type != OptionSpec::Type::List) throw usageError(fmt::format("{}: {} is given twice", pass.name, key));
+    if (!values.empty() && spec->type != OptionSpec::Type::List)
+      throw usageError(fmt::format("{}: {} is given twice", pass.name, key));
     values.push_back(within(pass.name + ":" + key, [&] { return checked(*spec, setting.second); }));
   }
   for (const OptionSpec& spec : pass.options) {
@@ -68,25 +73,30 @@ void Pipeline::append(std::string_view text) {
     Settings settings;
     for (size_t i = 1; i < parts.size(); ++i) {
       const size_t equals = std::min(parts[i].find('='), parts[i].size());
-      settings.emplace_back(trimmed(parts[i].substr(0, equals)), trimmed(parts[i].substr(std::min(equals + 1, parts[i].size()))));
+      settings.emplace_back(trimmed(parts[i].substr(0, equals)),
+                            trimmed(parts[i].substr(std::min(equals + 1, parts[i].size()))));
     }
     append(trimmed(parts.front()), settings);
   }
 }
 
 void Pipeline::append(std::string_view name, const Settings& settings) {
-  if (name.empty()) throw usageError("the pipeline has an empty entry", "write 'none' to only convert");
+  if (name.empty())
+    throw usageError("the pipeline has an empty entry", "write 'none' to only convert");
   if (const Pass* pass = table_->findPass(name)) {
     groups_.push_back({{{pass, optionsFor(*pass, settings)}}});
     return;
   }
   const NamedPipeline* named = table_->findPipeline(name);
   if (named == nullptr) table_->refuse(name);
-  if (!settings.empty()) throw usageError(fmt::format("{} takes no options", named->name), "give them to its passes: see `pt2opt passes`");
+  if (!settings.empty())
+    throw usageError(fmt::format("{} takes no options", named->name),
+                     "give them to its passes: see `pt2opt passes`");
   if (named->passes.empty()) return;
   Group group{.repeats = true};
   const Pipeline expanded(*table_, named->passes);
-  for (const Group& inner : expanded.groups_) group.stages.insert(group.stages.end(), inner.stages.begin(), inner.stages.end());
+  for (const Group& inner : expanded.groups_)
+    group.stages.insert(group.stages.end(), inner.stages.begin(), inner.stages.end());
   groups_.push_back(std::move(group));
 }
 

@@ -9,7 +9,8 @@ namespace pt2opt {
 namespace {
 
 bool isOutput(const Value& value) {
-  return std::ranges::any_of(value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
+  return std::ranges::any_of(
+      value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
 }
 
 void visitCalls(Graph& graph, const Analysis& analysis, FunctionRef<void(Node&)> visit) {
@@ -23,27 +24,37 @@ void visitCalls(Graph& graph, const Analysis& analysis, FunctionRef<void(Node&)>
 
 }  // namespace
 
-Rewriter::Rewriter(Session& session, std::string passName) : session_(session), passName_(std::move(passName)) {
+Rewriter::Rewriter(Session& session, std::string passName)
+    : session_(session), passName_(std::move(passName)) {
+  if (session.wasUnused) return;
+  IdMap<Value, bool>& wasUnused = session.wasUnused.emplace();
   forEachGraph(program().graph(), [&](const Graph& graph) {
-    forEachValue(graph, [&](const Value& value) { wasUnused_[value] = !value.isUsed(); });
+    forEachValue(graph, [&](const Value& value) { wasUnused[value] = !value.isUsed(); });
   });
 }
 
-Backend& Rewriter::backend() { return session_.settings.backend != nullptr ? *session_.settings.backend : libTorch(); }
+Backend& Rewriter::backend() {
+  return session_.settings.backend != nullptr ? *session_.settings.backend : libTorch();
+}
 
 Analysis& Rewriter::analysis() {
-  if (!session_.analysis) session_.analysis = std::make_unique<Analysis>(program(), backend(), protection());
+  if (!session_.analysis)
+    session_.analysis = std::make_unique<Analysis>(program(), backend(), protection());
   return *session_.analysis;
 }
 
 NameSupply& Rewriter::names() { return names_ ? *names_ : names_.emplace(program()); }
 
-void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) { visitCalls(program().graph(), analysis(), visit); }
+void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) {
+  visitCalls(program().graph(), analysis(), visit);
+}
 
-Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources, std::string inputName) {
+Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tensor,
+                       const Sources& sources, std::string inputName) {
   changed_ = true;
   InputSpec spec{.kind = like.kind, .fqn = names().fqn(stem), .persistent = like.persistent};
-  inputName = inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
+  inputName =
+      inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
   Value& input = program().addStored(std::move(inputName), std::move(spec), std::move(tensor));
   program().storedFor(input).sources = sources ? *sources : std::vector<std::string>();
   added_.push_back(&input);
@@ -58,7 +69,8 @@ Value& Rewriter::reach(Graph& graph, Value& input) {
   return *inside;
 }
 
-Value& Rewriter::insertCall(const Node& model, std::string_view op, std::vector<NamedArgument> arguments, Type type) {
+Value& Rewriter::insertCall(const Node& model, std::string_view op,
+                            std::vector<NamedArgument> arguments, Type type) {
   changed_ = true;
   Node& node = model.graph().insertBefore(model);
   node.setTarget(program().targetFor(op));
@@ -66,7 +78,8 @@ Value& Rewriter::insertCall(const Node& model, std::string_view op, std::vector<
   if (model.quantization) node.metadata.erase("custom");
   // Older schemas know neither the kinds of arguments nor the names of nodes.
   for (NamedArgument& named : arguments) {
-    if (program().origin.schemaMajor >= Origin().schemaMajor) named.passed = NamedArgument::Passed::Positionally;
+    if (program().origin.schemaMajor >= Origin().schemaMajor)
+      named.passed = NamedArgument::Passed::Positionally;
   }
   node.editArguments([&](std::vector<NamedArgument>& own) { own = std::move(arguments); });
   Value& result = node.addResult(names().valueName(atenName(node)), std::move(type));
@@ -75,7 +88,8 @@ Value& Rewriter::insertCall(const Node& model, std::string_view op, std::vector<
 }
 
 bool Rewriter::canForward(const Value& value, const Value& other) {
-  return !value.isPinned() && (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
+  return !value.isPinned() &&
+         (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
 }
 
 void Rewriter::forward(Value& value, Value& other) {
@@ -83,22 +97,28 @@ void Rewriter::forward(Value& value, Value& other) {
   value.replaceUsesWith(other);
 }
 
-void Rewriter::discard(const Node& node, std::string_view action, Sources sources, std::string detail) {
-  discarded_[node.id()] = {passName_, node.name(), node.op(), std::string(action), Reason::None, std::move(sources), std::move(detail)};
+void Rewriter::discard(const Node& node, std::string_view action, Sources sources,
+                       std::string detail) {
+  discarded_[node.id()] = {passName_,    node.name(),        node.op(),        std::string(action),
+                           Reason::None, std::move(sources), std::move(detail)};
 }
 
 void Rewriter::remark(const Node& node, std::string_view action, std::string detail) {
   changed_ = true;
-  log().add({passName_, node.name(), node.op(), std::string(action), Reason::None, nullptr, std::move(detail)});
+  log().add({passName_, node.name(), node.op(), std::string(action), Reason::None, nullptr,
+             std::move(detail)});
 }
 
-void Rewriter::remark(const Value& input, std::string_view action, Reason reason, std::string detail) {
+void Rewriter::remark(const Value& input, std::string_view action, Reason reason,
+                      std::string detail) {
   changed_ |= reason == Reason::None;
-  log().add({passName_, input.name, "", std::string(action), reason, sourcesOf(input), std::move(detail)});
+  log().add({passName_, input.name, "", std::string(action), reason, sourcesOf(input),
+             std::move(detail)});
 }
 
 void Rewriter::remarkKept(const Node& node, Reason reason, std::string detail) {
-  log().addKept(node, {passName_, node.name(), node.op(), "kept", reason, nullptr, std::move(detail)});
+  log().addKept(node,
+                {passName_, node.name(), node.op(), "kept", reason, nullptr, std::move(detail)});
 }
 
 Sources Rewriter::sourcesOf(const Value& input) {
@@ -121,7 +141,9 @@ Sources unite(const std::vector<Sources>& several) {
   std::vector<std::string> all;
   for (const Sources& sources : several) {
     if (!sources || sources == largest) continue;
-    std::ranges::copy_if(*sources, std::back_inserter(all), [&](const std::string& fqn) { return !std::ranges::binary_search(*largest, fqn); });
+    std::ranges::copy_if(*sources, std::back_inserter(all), [&](const std::string& fqn) {
+      return !std::ranges::binary_search(*largest, fqn);
+    });
   }
   if (all.empty()) return largest;
   all.insert(all.end(), largest->begin(), largest->end());

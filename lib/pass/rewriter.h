@@ -22,8 +22,9 @@ struct Session {
   Log& log;
   Spill spill;
   int64_t mostStoredBytes = 0;
-  /// Null whenever the program has changed since it was made.
+  /// Both are dropped after a pass that changes the program.
   std::unique_ptr<Analysis> analysis;
+  std::optional<IdMap<Value, bool>> wasUnused;
 };
 
 /// A pass's way to the program. It keeps the report, and when the pass is done it removes the
@@ -50,25 +51,29 @@ class Rewriter {
   void forEachCall(FunctionRef<void(Node&)> visit);
 
   /// Adds a stored tensor of the kind of `like`, with an FQN made from `stem`.
-  Value& store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources, std::string inputName = {});
+  Value& store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources,
+               std::string inputName = {});
   /// What stands for the stored input `input` inside `graph`.
   Value& reach(Graph& graph, Value& input);
   /// Adds a call of one result before `model`, with its metadata. The arguments are positional.
-  Value& insertCall(const Node& model, std::string_view op, std::vector<NamedArgument> arguments, Type type);
+  Value& insertCall(const Node& model, std::string_view op, std::vector<NamedArgument> arguments,
+                    Type type);
   /// Whether the uses of `value` can be given to `other` as far as names go: PyTorch wants each
   /// output to be a call of its own.
   static bool canForward(const Value& value, const Value& other);
   void forward(Value& value, Value& other);
 
   /// Has the call removed, whatever its effects, once nothing uses it.
-  void discard(const Node& node, std::string_view action, Sources sources = {}, std::string detail = {});
+  void discard(const Node& node, std::string_view action, Sources sources = {},
+               std::string detail = {});
   /// Has every unused pure call and tensor removed, not only those that this pass orphaned.
   void discardAllUnused() { discardsAllUnused_ = true; }
   /// For an edit made straight on the IR.
   void noteChange() { changed_ = true; }
 
   void remark(const Node& node, std::string_view action, std::string detail = {});
-  void remark(const Value& input, std::string_view action, Reason reason = Reason::None, std::string detail = {});
+  void remark(const Value& input, std::string_view action, Reason reason = Reason::None,
+              std::string detail = {});
   void remarkKept(const Node& node, Reason reason, std::string detail = {});
 
   /// The input's own FQN, or if this run made it, those that it came from.
@@ -83,7 +88,6 @@ class Rewriter {
   Session& session_;
   std::string passName_;
   std::optional<NameSupply> names_;
-  IdMap<Value, bool> wasUnused_;
   std::map<uint32_t, Remark> discarded_;
   std::map<std::pair<const Graph*, const Value*>, Value*> reached_;
   std::vector<const Value*> added_;

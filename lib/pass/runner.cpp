@@ -15,11 +15,13 @@ namespace {
 class Runner {
  public:
   Runner(Program& program, const RunSettings& settings, Log& log)
-      : session_{program, settings, settings.listener != nullptr ? *settings.listener : nobody_, log, Spill(settings.scratchFolder)} {
+      : session_{program, settings, settings.listener != nullptr ? *settings.listener : nobody_,
+                 log, Spill(settings.scratchFolder)} {
     constexpr int64_t kLeastGrowth = int64_t{1} << 20;
     log.program = program.name;
     log.before = log.after = Figures::of(program);
-    const int64_t growth = settings.maxGrowth.value_or(std::max(kLeastGrowth, log.before.storedBytes / 100));
+    const int64_t growth =
+        settings.maxGrowth.value_or(std::max(kLeastGrowth, log.before.storedBytes / 100));
     session_.mostStoredBytes = log.before.storedBytes + growth;
   }
 
@@ -36,7 +38,8 @@ class Runner {
     const size_t count = group.stages.size();
     for (const Pipeline::Stage& stage : group.stages) logs.push_back({.name = stage.pass->name});
     size_t idle = 0;
-    for (size_t turn = 0; idle < count && turn < count * (group.repeats ? kMostRounds : 1); ++turn) {
+    for (size_t turn = 0; idle < count && turn < count * (group.repeats ? kMostRounds : 1);
+         ++turn) {
       idle = run(group.stages[turn % count], logs[first + (turn % count)]) ? 0 : idle + 1;
     }
   }
@@ -52,12 +55,16 @@ class Runner {
     const Figures before = std::exchange(session_.log.after, Figures::of(session_.program));
     const Figures after = session_.log.after;
     try {
-      if (!rewriter.changed() && after != before) throw inputError("it made a change behind the rewriter's back");
-      verify(session_.program);
+      if (!rewriter.changed() && after != before)
+        throw inputError("it made a change behind the rewriter's back");
+      if (rewriter.changed()) verify(session_.program);
     } catch (const Error& error) {
       throw internalError(fmt::format("{} left a broken program: {}", pass.name, error.what()));
     }
-    if (rewriter.changed()) session_.analysis.reset();
+    if (rewriter.changed()) {
+      session_.analysis.reset();
+      session_.wasUnused.reset();
+    }
 
     ++log.runs;
     log.changed |= rewriter.changed();
@@ -80,7 +87,8 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
   Log log;
   Runner runner(program, settings, log);
   runner.run(pipeline);
-  if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty()) runner.run(Pipeline(pipeline.table(), "lift"));
+  if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty())
+    runner.run(Pipeline(pipeline.table(), "lift"));
   return log;
 }
 

@@ -47,7 +47,7 @@ struct RunSettings {
   Listener* listener = nullptr;
 };
 
-/// Runs the passes, and verifies the program after each.
+/// Runs the passes, and verifies the program after each that changed it.
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings = {});
 
 }  // namespace pt2opt

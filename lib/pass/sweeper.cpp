@@ -9,14 +9,16 @@
 namespace pt2opt {
 
 void Sweeper::sweep() {
-  for (const Value* input : rewriter_.added_) touched_.insert(program_.storedFor(*input).tensor.storage);
+  for (const Value* input : rewriter_.added_)
+    touched_.insert(program_.storedFor(*input).tensor.storage);
   sweep(program_.graph());
   sweepTensors();
   trimStorages();
 }
 
 bool Sweeper::isAbandoned(const Value& value) const {
-  return !value.isUsed() && (rewriter_.discardsAllUnused_ || !rewriter_.wasUnused_.get(value));
+  return !value.isUsed() &&
+         (rewriter_.discardsAllUnused_ || !rewriter_.session_.wasUnused->get(value));
 }
 
 /// Of a call and of all that is left in its bodies.
@@ -25,15 +27,17 @@ bool Sweeper::isPure(const Node& node) {
     return std::ranges::all_of(body->nodes(), [&](const Node& inner) { return isPure(inner); });
   };
   const Analysis& analysis = rewriter_.analysis();
-  return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None && std::ranges::all_of(node.subgraphs(), allPure);
+  return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None &&
+         std::ranges::all_of(node.subgraphs(), allPure);
 }
 
 bool Sweeper::mayErase(const Node& node) {
   if (node.isUsed()) return false;
   if (rewriter_.discarded_.contains(node.id())) return true;
-  const bool isOrphan = std::ranges::any_of(node.results(), [&](const auto& result) { return isAbandoned(*result); });
+  const bool isOrphan =
+      std::ranges::any_of(node.results(), [&](const auto& result) { return isAbandoned(*result); });
   const auto isEmpty = [](const Graph* body) { return body->nodes().empty(); };
-  const bool isEmptyShell = !node.subgraphs().empty() && std::ranges::all_of(node.subgraphs(), isEmpty);
+  const bool isEmptyShell = node.hasSubgraphs() && std::ranges::all_of(node.subgraphs(), isEmpty);
   return (isOrphan || isEmptyShell) && isPure(node);
 }
 
@@ -59,8 +63,11 @@ void Sweeper::sweepBodies(Node& node, const HigherOrderCall& call) {
     const auto isOrphan = [&](const Graph* body) { return isAbandoned(*body->inputs()[i]); };
     // A discarded call must not live on as an operand that no body ever read.
     const Value* operand = call.operands[i]->value();
-    const bool isDoomed = operand != nullptr && operand->producer() != nullptr && rewriter_.discarded_.contains(operand->producer()->id());
-    if (std::ranges::none_of(call.bodies, isUsed) && (isDoomed || std::ranges::any_of(call.bodies, isOrphan))) unused.push_back(i);
+    const bool isDoomed = operand != nullptr && operand->producer() != nullptr &&
+                          rewriter_.discarded_.contains(operand->producer()->id());
+    if (std::ranges::none_of(call.bodies, isUsed) &&
+        (isDoomed || std::ranges::any_of(call.bodies, isOrphan)))
+      unused.push_back(i);
   }
   if (unused.empty()) return;
   eraseOperands(node, unused);
@@ -73,14 +80,17 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
   const size_t least = program_.origin.schemaMajor < Origin().schemaMajor ? 2 : 1;
   const auto isDiscarded = [&](size_t index) {
     const Value* output = body.outputs()[index].argument.value();
-    return output != nullptr && output->producer() != nullptr && rewriter_.discarded_.contains(output->producer()->id());
+    return output != nullptr && output->producer() != nullptr &&
+           rewriter_.discarded_.contains(output->producer()->id());
   };
   for (const bool discardedOnly : {true, false}) {
     for (size_t i = region.results().size(); i-- > 0 && region.results().size() > least;) {
       const Value& result = *region.results()[i];
       if (discardedOnly ? result.isUsed() || !isDiscarded(i) : !isAbandoned(result)) continue;
       region.eraseResult(i);
-      body.exit().editArguments([&](std::vector<NamedArgument>& outputs) { outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i)); });
+      body.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+        outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));
+      });
       rewriter_.changed_ = true;
     }
   }
@@ -88,7 +98,8 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
 
 void Sweeper::erase(Node& node) {
   const auto report = [&](const Node& gone) {
-    if (!rewriter_.discarded_.contains(gone.id())) rewriter_.discard(gone, "removed", nullptr, "unused");
+    if (!rewriter_.discarded_.contains(gone.id()))
+      rewriter_.discard(gone, "removed", nullptr, "unused");
     rewriter_.log().forget(gone);
     rewriter_.log().add(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
   };
@@ -100,25 +111,34 @@ void Sweeper::erase(Node& node) {
 
 void Sweeper::sweepTensors() {
   const auto isFree = [&](const Value& input) {
-    return input.isStored() && !input.isUsed() && rewriter_.protection().of(program_, input) == Reason::None && !rewriter_.analysis().isTarget(input);
+    return input.isStored() && !input.isUsed() &&
+           rewriter_.protection().of(program_, input) == Reason::None &&
+           !rewriter_.analysis().isTarget(input);
   };
   std::unordered_set<StoragePtr> orphaned;
   for (const auto& input : program_.graph().inputs()) {
-    if (isAbandoned(*input) && isFree(*input)) orphaned.insert(program_.storedFor(*input).tensor.storage);
+    if (isAbandoned(*input) && isFree(*input))
+      orphaned.insert(program_.storedFor(*input).tensor.storage);
   }
   orphaned.erase(nullptr);
   // The graph reads tied weights through one name, and the other must not hold on to the bytes.
   program_.eraseStoredIf([&](const Value& input) {
-    if (!isFree(input) || (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage))) return false;
+    if (!isFree(input) ||
+        (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage)))
+      return false;
     rewriter_.remark(input, "removed", Reason::None, "unused");
     return true;
   });
   touched_.merge(orphaned);
-  if (!rewriter_.discardsAllUnused_ || rewriter_.protection().freeze != Freeze::All || !rewriter_.protection().skip.empty()) return;
+  if (!rewriter_.discardsAllUnused_ || rewriter_.protection().freeze != Freeze::All ||
+      !rewriter_.protection().skip.empty())
+    return;
 
   std::unordered_set<std::string_view> taken;
   for (const auto& input : program_.graph().inputs()) taken.insert(input->spec->fqn);
-  const auto isStray = [&](const auto& entry) { return !taken.contains(entry.first) && entry.second.form == Stored::Form::Tensor; };
+  const auto isStray = [&](const auto& entry) {
+    return !taken.contains(entry.first) && entry.second.form == Stored::Form::Tensor;
+  };
   rewriter_.changed_ |= std::erase_if(program_.state, isStray) > 0;
 }
 
@@ -126,21 +146,24 @@ void Sweeper::trimStorages() {
   touched_.erase(nullptr);
   if (touched_.empty()) return;
   for (const auto& input : program_.graph().inputs()) {
-    if (!input->isStored() || !touched_.contains(program_.storedFor(*input).tensor.storage)) continue;
+    if (!input->isStored() || !touched_.contains(program_.storedFor(*input).tensor.storage))
+      continue;
     if (rewriter_.analysis().facts(*input).isStorageSeen || rewriter_.protection().skips(*input)) {
       touched_.erase(program_.storedFor(*input).tensor.storage);
     }
   }
   std::unordered_map<const Storage*, std::vector<Tensor*>> sharers;
   for (auto& [fqn, stored] : program_.state) {
-    if (touched_.contains(stored.tensor.storage)) sharers[stored.tensor.storage.get()].push_back(&stored.tensor);
+    if (touched_.contains(stored.tensor.storage))
+      sharers[stored.tensor.storage.get()].push_back(&stored.tensor);
   }
   bool trimmed = false;
   for (auto& [storage, tensors] : sharers) trimmed |= trimStorage(std::move(tensors));
   if (!trimmed) return;
   for (const auto& input : program_.graph().inputs()) {
     auto* type = std::get_if<TensorType>(&input->type);
-    if (type != nullptr && input->isStored() && !program_.storedFor(*input).pickled) type->offset = {program_.storedFor(*input).tensor.geometry.offset, nullptr};
+    if (type != nullptr && input->isStored() && !program_.storedFor(*input).pickled)
+      type->offset = {program_.storedFor(*input).tensor.geometry.offset, nullptr};
   }
 }
 

@@ -19,7 +19,8 @@ using Change = Diff::Change;
 using Listing = std::vector<std::pair<std::string, std::string>>;
 
 /// `differs` may find a difference between two entries that read the same.
-std::vector<Change> compare(const Listing& a, const Listing& b, FunctionRef<std::string(const std::string&, size_t)> differs) {
+std::vector<Change> compare(const Listing& a, const Listing& b,
+                            FunctionRef<std::string(const std::string&, size_t)> differs) {
   std::unordered_map<std::string_view, size_t> unmatched;
   for (size_t i = 0; i < b.size(); ++i) unmatched.emplace(b[i].first, i);
   std::vector<Change> changes;
@@ -42,15 +43,19 @@ std::vector<Change> compare(const Listing& a, const Listing& b, FunctionRef<std:
 Listing listSignature(const Program& program) {
   Listing listing;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    listing.emplace_back(fmt::format("input {}", listing.size()), input->name + ": " + toString(input->type));
+    listing.emplace_back(fmt::format("input {}", listing.size()),
+                         input->name + ": " + toString(input->type));
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Argument& output = program.graph().outputs()[i].argument;
     const OutputSpec& spec = program.outputSpecs[i];
-    listing.emplace_back(fmt::format("output {}", i), (output.value() != nullptr ? toString(output.value()->type) : toString(output)) +
-                                                          (spec.target.empty() ? "" : fmt::format(" ({} {})", nameOf(spec.kind), spec.target)));
+    listing.emplace_back(
+        fmt::format("output {}", i),
+        (output.value() != nullptr ? toString(output.value()->type) : toString(output)) +
+            (spec.target.empty() ? "" : fmt::format(" ({} {})", nameOf(spec.kind), spec.target)));
   }
-  for (const auto& [symbol, range] : program.ranges) listing.emplace_back("range " + symbol, toString(range, symbol));
+  for (const auto& [symbol, range] : program.ranges)
+    listing.emplace_back("range " + symbol, toString(range, symbol));
   return listing;
 }
 
@@ -59,12 +64,15 @@ void listNodes(const Graph& graph, const std::string& prefix, Listing& listing) 
   for (const Node& node : graph.nodes()) {
     std::string text = callToString(node);
     std::string name = prefix + (node.results().empty() ? text : node.results().front()->name);
-    if (const int earlier = node.results().empty() ? unnamed[name]++ : 0; earlier > 0) name += fmt::format(" #{}", earlier + 1);
-    for (const auto& result : node.results()) text += (result == node.results().front() ? " -> " : ", ") + toString(result->type);
+    if (const int earlier = node.results().empty() ? unnamed[name]++ : 0; earlier > 0)
+      name += fmt::format(" #{}", earlier + 1);
+    for (const auto& result : node.results())
+      text += (result == node.results().front() ? " -> " : ", ") + toString(result->type);
     if (node.quantization) text.append(" with ").append(node.metadata.get("custom"));
     listing.emplace_back(name, std::move(text));
     for (const NamedArgument& named : node.arguments()) {
-      if (const auto* subgraph = named.argument.as<Subgraph>()) listNodes(*subgraph->graph, prefix + subgraph->name + ".", listing);
+      if (const auto* subgraph = named.argument.as<Subgraph>())
+        listNodes(*subgraph->graph, prefix + subgraph->name + ".", listing);
     }
   }
   std::vector<std::string> names;
@@ -79,7 +87,9 @@ std::vector<Change> compareNodes(const Program& a, const Program& b) {
   listNodes(a.graph(), "", before);
   listNodes(b.graph(), "", after);
   size_t previous = 0;
-  return compare(before, after, [&](const std::string&, size_t place) { return std::exchange(previous, place) > place ? " (moved)" : ""; });
+  return compare(before, after, [&](const std::string&, size_t place) {
+    return std::exchange(previous, place) > place ? " (moved)" : "";
+  });
 }
 
 /// Ties are told only among the tensors that `other` has too.
@@ -90,12 +100,16 @@ Listing listTensors(const Program& program, const Program& other) {
   std::ranges::sort(entries, {}, &Summary::TensorEntry::fqn);
   for (const Summary::TensorEntry& entry : entries) {
     const Tensor& tensor = entry.stored->tensor;
-    std::string text = entry.input != nullptr ? fmt::format("{} {} ", nameOf(entry.input->spec->kind), entry.input->name) : "";
+    std::string text =
+        entry.input != nullptr
+            ? fmt::format("{} {} ", nameOf(entry.input->spec->kind), entry.input->name)
+            : "";
     text += toString(Type(TensorType::of(tensor)));
     if (!tensor.geometry.isContiguous()) text += " strides " + toString(tensor.geometry.strides);
     if (entry.input != nullptr && !entry.input->spec->persistent) text += " (not persistent)";
     if (tensor.hasValues() && tensor.storage->size() > 0 && other.state.contains(entry.fqn)) {
-      if (const auto [first, isNew] = firstOn.try_emplace(tensor.storage.get(), entry.fqn); !isNew) text += " tied to " + first->second;
+      if (const auto [first, isNew] = firstOn.try_emplace(tensor.storage.get(), entry.fqn); !isNew)
+        text += " tied to " + first->second;
     }
     listing.emplace_back(entry.fqn, std::move(text));
   }
@@ -109,21 +123,27 @@ bool haveSameContent(const Stored& a, const Stored& b) {
 
 std::string section(const std::string& heading, const std::vector<Change>& changes, size_t most) {
   if (changes.empty()) return "";
-  const auto removed = std::ranges::count_if(changes, [](const Change& change) { return !change.after; });
-  const auto added = std::ranges::count_if(changes, [](const Change& change) { return !change.before; });
-  std::string text = fmt::format("{}: {} added, {} removed, {} changed\n", heading, added, removed, std::ssize(changes) - added - removed);
+  const auto removed =
+      std::ranges::count_if(changes, [](const Change& change) { return !change.after; });
+  const auto added =
+      std::ranges::count_if(changes, [](const Change& change) { return !change.before; });
+  std::string text = fmt::format("{}: {} added, {} removed, {} changed\n", heading, added, removed,
+                                 std::ssize(changes) - added - removed);
   for (size_t i = 0; i < std::min(most, changes.size()); ++i) {
     const auto& [name, before, after] = changes[i];
     if (before) text += printable(fmt::format("  - {}: {}", name, *before)) + "\n";
     if (after) text += printable(fmt::format("  + {}: {}", name, *after)) + "\n";
   }
-  return changes.size() > most ? text + fmt::format("  ... {} more; -v shows all\n", changes.size() - most) : text;
+  return changes.size() > most
+             ? text + fmt::format("  ... {} more; -v shows all\n", changes.size() - most)
+             : text;
 }
 
 }  // namespace
 
 Diff::Diff(const Program& a, const Program& b)
-    : signature(compare(listSignature(a), listSignature(b), [](const std::string&, size_t) { return ""; })),
+    : signature(compare(listSignature(a), listSignature(b),
+                        [](const std::string&, size_t) { return ""; })),
       nodes(compareNodes(a, b)),
       tensors(compare(listTensors(a, b), listTensors(b, a), [&](const std::string& fqn, size_t) {
         return haveSameContent(a.state.at(fqn), b.state.at(fqn)) ? "" : ", other values";
@@ -139,8 +159,11 @@ Diff::Diff(const Program& a, const Program& b)
 std::string toText(const Diff& diff, size_t most) {
   if (diff.isEmpty()) return "no differences\n";
   Table counts("lrlrr");
-  for (const auto& [op, before, after] : diff.operators) counts.add({op, withCommas(before), "->", withCommas(after), fmt::format("{:+}", after - before)});
-  return section("signature", diff.signature, most) + (counts.empty() ? "" : "operators\n" + counts.toString()) +
+  for (const auto& [op, before, after] : diff.operators)
+    counts.add(
+        {op, withCommas(before), "->", withCommas(after), fmt::format("{:+}", after - before)});
+  return section("signature", diff.signature, most) +
+         (counts.empty() ? "" : "operators\n" + counts.toString()) +
          section("nodes", diff.nodes, most) + section("tensors", diff.tensors, most);
 }
 

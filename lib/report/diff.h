@@ -24,7 +24,9 @@ struct Diff {
   };
 
   Diff(const Program& a, const Program& b);
-  bool isEmpty() const { return signature.empty() && operators.empty() && nodes.empty() && tensors.empty(); }
+  bool isEmpty() const {
+    return signature.empty() && operators.empty() && nodes.empty() && tensors.empty();
+  }
 
   std::vector<Change> signature;
   std::vector<OperatorCount> operators;

@@ -17,8 +17,11 @@ std::string label(const std::vector<std::string>& lines) {
   constexpr size_t kLongestLine = 100;
   std::vector<std::string> escaped;
   for (const std::string& line : lines) {
-    const std::string shown = printable(line.size() > kLongestLine ? line.substr(0, kLongestLine) + "..." : line);
-    if (!shown.empty()) escaped.push_back(replaceAll(replaceAll(replaceAll(shown, "\\", "\\\\"), "\"", "\\\""), "&", "&amp;"));
+    const std::string shown =
+        printable(line.size() > kLongestLine ? line.substr(0, kLongestLine) + "..." : line);
+    if (!shown.empty())
+      escaped.push_back(
+          replaceAll(replaceAll(replaceAll(shown, "\\", "\\\\"), "\"", "\\\""), "&", "&amp;"));
   }
   return "label=\"" + join(escaped, "\\n") + "\"";
 }
@@ -41,9 +44,11 @@ class Drawing {
   std::string draw(const Program& program) {
     Cluster root;
     add(program.graph(), root);
-    std::string text = "digraph program {\ngraph [fontname=Helvetica, labeljust=l, style=rounded, color=gray60];\n"
-                       "node [fontname=Helvetica, fontsize=10, shape=box, style=\"filled,rounded\", fillcolor=white];\n"
-                       "edge [color=gray40];\n";
+    std::string text =
+        "digraph program {\ngraph [fontname=Helvetica, labeljust=l, style=rounded, color=gray60];\n"
+        "node [fontname=Helvetica, fontsize=10, shape=box, style=\"filled,rounded\", "
+        "fillcolor=white];\n"
+        "edge [color=gray40];\n";
     write(root, text);
     return text + edges_ + "}\n";
   }
@@ -56,19 +61,23 @@ class Drawing {
       Cluster* cluster = &outer;
       int depth = 0;
       for (const ModuleFrame& frame : node.metadata.moduleStack()) {
-        const bool isDrawn = graph.owner() == nullptr && !frame.path.empty() && ++depth < limits::kNesting;
-        if (isDrawn && (shows(node) || !node.subgraphs().empty())) cluster = &cluster->child(frame.path);
+        const bool isDrawn =
+            graph.owner() == nullptr && !frame.path.empty() && ++depth < limits::kNesting;
+        if (isDrawn && (shows(node) || node.hasSubgraphs())) cluster = &cluster->child(frame.path);
       }
       if (shows(node)) addCall(node, *cluster, outer);
       for (const NamedArgument& named : node.arguments()) {
         const auto* subgraph = named.argument.as<Subgraph>();
         if (subgraph == nullptr) continue;
         add(*subgraph->graph, cluster->child(node.name() + ": " + subgraph->name));
-        if (shows(node) && shows(subgraph->graph->exit())) edges_ += fmt::format("n{} -> n{} [style=dashed];\n", subgraph->graph->exit().id(), node.id());
+        if (shows(node) && shows(subgraph->graph->exit()))
+          edges_ +=
+              fmt::format("n{} -> n{} [style=dashed];\n", subgraph->graph->exit().id(), node.id());
       }
     }
     if (!shows(graph.exit())) return;
-    outer.statements += fmt::format("n{} [label=\"return\", fillcolor=palegreen];\n", graph.exit().id());
+    outer.statements +=
+        fmt::format("n{} [label=\"return\", fillcolor=palegreen];\n", graph.exit().id());
     addEdges(graph.exit(), outer, outer);
   }
 
@@ -76,7 +85,8 @@ class Drawing {
     constexpr size_t kMostResults = 3;
     std::vector<std::string> lines = {node.op()};
     for (const auto& result : node.results()) {
-      if (lines.size() <= kMostResults) lines.push_back(result->name + ": " + toString(result->type));
+      if (lines.size() <= kMostResults)
+        lines.push_back(result->name + ": " + toString(result->type));
     }
     if (options_.sourceLines) lines.push_back(node.metadata.sourceLine());
     cluster.statements += fmt::format("n{} [{}];\n", node.id(), label(lines));
@@ -93,9 +103,13 @@ class Drawing {
       }
       edges_ += fmt::format("v{} -> n{};\n", operand.id(), node.id());
       if (std::exchange(isDrawn_[operand], true)) return;
-      const char* look = operand.isStored() ? "fillcolor=gray92" : producer == nullptr ? "fillcolor=lightblue" : "style=dotted";
-      (operand.isStored() ? cluster : outer).statements +=
-          fmt::format("v{} [{}, {}];\n", operand.id(), label({operand.isStored() ? operand.spec->fqn : operand.name, toString(operand.type)}), look);
+      const char* look = operand.isStored()    ? "fillcolor=gray92"
+                         : producer == nullptr ? "fillcolor=lightblue"
+                                               : "style=dotted";
+      (operand.isStored() ? cluster : outer).statements += fmt::format(
+          "v{} [{}, {}];\n", operand.id(),
+          label({operand.isStored() ? operand.spec->fqn : operand.name, toString(operand.type)}),
+          look);
     });
   }
 
@@ -116,6 +130,8 @@ class Drawing {
 
 }  // namespace
 
-std::string toDot(const Program& program, const PrintOptions& options) { return Drawing(options).draw(program); }
+std::string toDot(const Program& program, const PrintOptions& options) {
+  return Drawing(options).draw(program);
+}
 
 }  // namespace pt2opt

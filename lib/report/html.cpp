@@ -55,22 +55,30 @@ filter();
 
 std::string escaped(std::string_view text) {
   std::string html;
-  for (const char letter : printable(text)) html += contains("&<>\"'", {&letter, 1}) ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
+  for (const char letter : printable(text))
+    html += contains("&<>\"'", {&letter, 1}) ? fmt::format("&#{};", static_cast<int>(letter))
+                                             : std::string(1, letter);
   return html;
 }
 
-std::string cell(std::string_view kind, std::string_view text) { return fmt::format("<td class=\"{}\">{}</td>", kind, escaped(text)); }
-
-std::string bar(std::string_view kind, double fraction) {
-  return fmt::format("<div class=\"bar {}\" style=\"width:{:.1f}%\"></div>", kind, 100 * std::clamp(fraction, 0.0, 1.0));
+std::string cell(std::string_view kind, std::string_view text) {
+  return fmt::format("<td class=\"{}\">{}</td>", kind, escaped(text));
 }
 
-std::string figure(std::string_view name, int64_t before, int64_t after, std::string (*format)(int64_t)) {
-  return fmt::format("<div>{}<b>{} &rarr; {}</b>{}</div>", name, format(before), format(after), before == after ? "unchanged" : percentChange(before, after));
+std::string bar(std::string_view kind, double fraction) {
+  return fmt::format("<div class=\"bar {}\" style=\"width:{:.1f}%\"></div>", kind,
+                     100 * std::clamp(fraction, 0.0, 1.0));
+}
+
+std::string figure(std::string_view name, int64_t before, int64_t after,
+                   std::string (*format)(int64_t)) {
+  return fmt::format("<div>{}<b>{} &rarr; {}</b>{}</div>", name, format(before), format(after),
+                     before == after ? "unchanged" : percentChange(before, after));
 }
 
 /// The largest entries, as a bar each for before and after.
-std::string chart(std::string_view title, Counts before, Counts after, std::string (*format)(int64_t)) {
+std::string chart(std::string_view title, Counts before, Counts after,
+                  std::string (*format)(int64_t)) {
   constexpr size_t kMostBars = 16;
   Counts peaks = before;
   for (const auto& [name, count] : after) peaks[name] = std::max(peaks[name], count);
@@ -86,20 +94,28 @@ std::string chart(std::string_view title, Counts before, Counts after, std::stri
   }
   double longest = 1;
   for (const auto& [name, peak] : entries) longest = std::max(longest, static_cast<double>(peak));
-  std::string html = fmt::format("<h2>{}</h2><table><tr><th><th class=\"n before\">before<th class=\"n after\">after<th>\n", title);
+  std::string html = fmt::format(
+      "<h2>{}</h2><table><tr><th><th class=\"n before\">before<th class=\"n after\">after<th>\n",
+      title);
   for (const auto& [name, peak] : entries) {
-    html += "<tr>" + cell("code", name) + cell("n", format(before[name])) + cell("n", format(after[name])) + "<td class=chart>" +
-            bar("before", static_cast<double>(before[name]) / longest) + bar("", static_cast<double>(after[name]) / longest) + "\n";
+    html += "<tr>" + cell("code", name) + cell("n", format(before[name])) +
+            cell("n", format(after[name])) + "<td class=chart>" +
+            bar("before", static_cast<double>(before[name]) / longest) +
+            bar("", static_cast<double>(after[name]) / longest) + "\n";
   }
   return html + "</table>\n";
 }
 
 std::string passTable(const Report& report) {
-  std::string html = "<h2>Passes</h2><table><tr><th><th class=n>runs<th class=n>ms<th class=n>calls<th class=n>bytes\n";
+  std::string html =
+      "<h2>Passes</h2><table><tr><th><th class=n>runs<th class=n>ms<th class=n>calls<th "
+      "class=n>bytes\n";
   for (const Log& log : report.logs) {
     for (const StageLog& stage : log.stages) {
-      html += "<tr>" + cell("code", stage.name) + cell("n", std::to_string(stage.runs)) + cell("n", fmt::format("{:.1f}", stage.seconds * 1000)) +
-              cell("n", withCommas(stage.change.calls)) + cell("n", withCommas(stage.change.storedBytes)) + "\n";
+      html += "<tr>" + cell("code", stage.name) + cell("n", std::to_string(stage.runs)) +
+              cell("n", fmt::format("{:.1f}", stage.seconds * 1000)) +
+              cell("n", withCommas(stage.change.calls)) +
+              cell("n", withCommas(stage.change.storedBytes)) + "\n";
     }
   }
   return html + "</table>\n";
@@ -108,16 +124,28 @@ std::string passTable(const Report& report) {
 std::string rangeTable(const Report& report) {
   constexpr double kLargestHalf = 65504;
   std::vector<ValueRange> ranges;
-  for (const Log& log : report.logs) ranges.insert(ranges.end(), log.valueRanges.begin(), log.valueRanges.end());
+  for (const Log& log : report.logs)
+    ranges.insert(ranges.end(), log.valueRanges.begin(), log.valueRanges.end());
   if (ranges.empty()) return "";
-  const auto peakOf = [](const ValueRange& range) { return std::max({-range.min, range.max, 0.0}); };
-  std::ranges::stable_sort(ranges, std::greater(), [&](const ValueRange& range) { return std::pair(range.nonFinite > 0, peakOf(range)); });
-  std::string html = "<h2>Value ranges</h2><div style=\"max-height:22rem;overflow:auto\"><table><tr><th>value<th class=n>min<th class=n>max"
-                     "<th class=n>NaN or infinite<th>magnitude, on a log scale up to the largest float16\n";
+  const auto peakOf = [](const ValueRange& range) {
+    return std::max({-range.min, range.max, 0.0});
+  };
+  std::ranges::stable_sort(ranges, std::greater(), [&](const ValueRange& range) {
+    return std::pair(range.nonFinite > 0, peakOf(range));
+  });
+  std::string html =
+      "<h2>Value ranges</h2><div style=\"max-height:22rem;overflow:auto\"><table><tr><th>value<th "
+      "class=n>min<th class=n>max"
+      "<th class=n>NaN or infinite<th>magnitude, on a log scale up to the largest float16\n";
   for (const ValueRange& range : ranges) {
-    const auto bound = [&](double number) { return cell("n", range.min <= range.max ? fmt::format("{:.4g}", number) : ""); };
-    html += "<tr>" + cell("code", range.name) + bound(range.min) + bound(range.max) + cell("n", range.nonFinite > 0 ? withCommas(range.nonFinite) : "") +
-            "<td class=chart>" + bar(range.nonFinite > 0 || peakOf(range) > kLargestHalf ? "alarm" : "", std::log1p(peakOf(range)) / std::log1p(kLargestHalf)) + "\n";
+    const auto bound = [&](double number) {
+      return cell("n", range.min <= range.max ? fmt::format("{:.4g}", number) : "");
+    };
+    html += "<tr>" + cell("code", range.name) + bound(range.min) + bound(range.max) +
+            cell("n", range.nonFinite > 0 ? withCommas(range.nonFinite) : "") + "<td class=chart>" +
+            bar(range.nonFinite > 0 || peakOf(range) > kLargestHalf ? "alarm" : "",
+                std::log1p(peakOf(range)) / std::log1p(kLargestHalf)) +
+            "\n";
   }
   return html + "</table></div>\n";
 }
@@ -131,7 +159,8 @@ std::string explanationOf(const Remark& remark) {
   if (!reason.remedy.empty()) parts.push_back(fmt::format("to change it: {}", reason.remedy));
   if (remark.sources && !remark.sources->empty()) {
     const size_t count = std::min(kMostSources, remark.sources->size());
-    const std::vector<std::string> shown(remark.sources->begin(), remark.sources->begin() + static_cast<ptrdiff_t>(count));
+    const std::vector<std::string> shown(remark.sources->begin(),
+                                         remark.sources->begin() + static_cast<ptrdiff_t>(count));
     parts.push_back("from " + join(shown, ", ") + (count < remark.sources->size() ? ", ..." : ""));
   }
   return join(parts, "; ");
@@ -139,17 +168,25 @@ std::string explanationOf(const Remark& remark) {
 
 std::string remarkTable(const Report& report) {
   std::vector<const Remark*> remarks = report.remarks();
-  std::ranges::stable_partition(remarks, [](const Remark* remark) { return remark->reason != Reason::None; });
+  std::ranges::stable_partition(
+      remarks, [](const Remark* remark) { return remark->reason != Reason::None; });
   std::set<std::string> actions;
   std::string rows;
   for (const Remark* remark : remarks) {
     actions.insert(remark->action);
-    rows += "<tr>" + cell("word", remark->action) + cell("word", describe(remark->reason).code) + cell("word", remark->pass) + cell("code", remark->node) +
+    rows += "<tr>" + cell("word", remark->action) + cell("word", describe(remark->reason).code) +
+            cell("word", remark->pass) + cell("code", remark->node) +
             cell("code word", remark->op) + cell("code", explanationOf(*remark)) + "\n";
   }
-  std::string html = "<h2>Remarks</h2><input id=words type=search placeholder=Filter aria-label=Filter><select id=action aria-label=Action><option value=\"\">all actions";
+  std::string html =
+      "<h2>Remarks</h2><input id=words type=search placeholder=Filter aria-label=Filter><select "
+      "id=action aria-label=Action><option value=\"\">all actions";
   for (const std::string& action : actions) html += "<option>" + escaped(action);
-  return html + "</select><span id=count></span>\n<table id=remarks><thead><tr><th>action<th>reason<th>pass<th>node<th>operator<th></thead><tbody>\n" + rows + "</tbody></table>\n";
+  return html +
+         "</select><span id=count></span>\n<table "
+         "id=remarks><thead><tr><th>action<th>reason<th>pass<th>node<th>operator<th></"
+         "thead><tbody>\n" +
+         rows + "</tbody></table>\n";
 }
 
 }  // namespace
@@ -157,11 +194,18 @@ std::string remarkTable(const Report& report) {
 std::string toHtml(const Report& report) {
   const Figures before = report.before();
   const Figures after = report.after();
-  return std::string(kHead) + "<h1>" + escaped(report.input) + (report.output.empty() ? "" : " &rarr; " + escaped(report.output)) + "</h1>\n<div class=figures>" +
-         figure("Calls", before.calls, after.calls, withCommas) + figure("Stored bytes", before.storedBytes, after.storedBytes, formatSize) +
-         "</div>\n<div class=columns><div>" + chart("Calls by operator", report.censusBefore.operators, report.censusAfter.operators, withCommas) + "</div><div>" +
-         chart("Bytes by dtype", report.censusBefore.bytesByDType, report.censusAfter.bytesByDType, formatSize) + passTable(report) + "</div></div>\n" +
-         rangeTable(report) + remarkTable(report) + std::string(kFilterScript) + "</html>\n";
+  return std::string(kHead) + "<h1>" + escaped(report.input) +
+         (report.output.empty() ? "" : " &rarr; " + escaped(report.output)) +
+         "</h1>\n<div class=figures>" + figure("Calls", before.calls, after.calls, withCommas) +
+         figure("Stored bytes", before.storedBytes, after.storedBytes, formatSize) +
+         "</div>\n<div class=columns><div>" +
+         chart("Calls by operator", report.censusBefore.operators, report.censusAfter.operators,
+               withCommas) +
+         "</div><div>" +
+         chart("Bytes by dtype", report.censusBefore.bytesByDType, report.censusAfter.bytesByDType,
+               formatSize) +
+         passTable(report) + "</div></div>\n" + rangeTable(report) + remarkTable(report) +
+         std::string(kFilterScript) + "</html>\n";
 }
 
 }  // namespace pt2opt

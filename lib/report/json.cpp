@@ -15,7 +15,9 @@ namespace {
 using Json = nlohmann::json;
 
 /// In ASCII, so that no name can steer the terminal that shows it.
-std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"; }
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
 
 template <class Range, class Convert>
 Json arrayOf(const Range& range, const Convert& convert) {
@@ -25,7 +27,9 @@ Json arrayOf(const Range& range, const Convert& convert) {
 }
 
 template <class Content>
-Json orNull(const std::optional<Content>& content) { return content ? Json(*content) : Json(); }
+Json orNull(const std::optional<Content>& content) {
+  return content ? Json(*content) : Json();
+}
 
 Json orNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
 
@@ -33,7 +37,9 @@ Json describeValue(const std::string& name, const Type& type) {
   Json json = {{"name", name}, {"type", toString(type)}};
   if (const auto* tensor = std::get_if<TensorType>(&type)) {
     json["dtype"] = nameOf(tensor->dtype);
-    json["shape"] = arrayOf(tensor->sizes, [](const SymInt& size) { return size.expr ? Json(toString(size)) : Json(size.value); });
+    json["shape"] = arrayOf(tensor->sizes, [](const SymInt& size) {
+      return size.expr ? Json(toString(size)) : Json(size.value);
+    });
     json["device"] = toString(Literal(tensor->device));
   }
   return json;
@@ -43,7 +49,9 @@ Json describeOutputs(const Program& program) {
   auto output = program.graph().outputs().begin();
   return arrayOf(program.outputSpecs, [&](const OutputSpec& spec) {
     const Argument& argument = (output++)->argument;
-    Json json = argument.value() != nullptr ? describeValue(argument.value()->name, argument.value()->type) : Json{{"name", ""}, {"type", toString(argument)}};
+    Json json = argument.value() != nullptr
+                    ? describeValue(argument.value()->name, argument.value()->type)
+                    : Json{{"name", ""}, {"type", toString(argument)}};
     json["kind"] = nameOf(spec.kind);
     json["target"] = orNull(spec.target);
     return json;
@@ -71,43 +79,54 @@ Json describeTensor(const Summary::TensorEntry& entry) {
 Json describeChanges(const std::vector<Diff::Change>& changes) {
   Json json = {{"added", Json::array()}, {"removed", Json::array()}, {"changed", Json::array()}};
   for (const auto& [name, before, after] : changes) {
-    json[!before ? "added" : !after ? "removed" : "changed"].push_back({{"name", name}, {"before", orNull(before)}, {"after", orNull(after)}});
+    json[!before  ? "added"
+         : !after ? "removed"
+                  : "changed"]
+        .push_back({{"name", name}, {"before", orNull(before)}, {"after", orNull(after)}});
   }
   return json;
 }
 
-Json describeFigures(const Figures& figures) { return {{"calls", figures.calls}, {"stored_bytes", figures.storedBytes}}; }
+Json describeFigures(const Figures& figures) {
+  return {{"calls", figures.calls}, {"stored_bytes", figures.storedBytes}};
+}
 
 }  // namespace
 
 std::string inspectJson(const Summary& summary) {
   const Program& program = summary.program;
   Json ranges = Json::object();
-  for (const auto& [symbol, range] : program.ranges) ranges[symbol] = {{"min", orNull(range.min)}, {"max", orNull(range.max)}};
+  for (const auto& [symbol, range] : program.ranges)
+    ranges[symbol] = {{"min", orNull(range.min)}, {"max", orNull(range.max)}};
   return dump({
       {"program", program.name},
       {"programs", summary.programs},
       {"layout", summary.layout},
       {"other_files", summary.otherFiles},
       {"torch_version", orNull(program.origin.torchVersion)},
-      {"schema_version", {{"major", program.origin.schemaMajor}, {"minor", program.origin.schemaMinor}}},
+      {"schema_version",
+       {{"major", program.origin.schemaMajor}, {"minor", program.origin.schemaMinor}}},
       {"dialect", orNull(program.origin.dialect)},
       {"calls", program.countCalls()},
       {"stored_bytes", program.storedBytes()},
-      {"inputs", arrayOf(program.inputsOfKind(InputKind::User), [](const Value* input) { return describeValue(input->name, input->type); })},
+      {"inputs",
+       arrayOf(program.inputsOfKind(InputKind::User),
+               [](const Value* input) { return describeValue(input->name, input->type); })},
       {"outputs", describeOutputs(program)},
       {"ranges", ranges},
       {"operators", summary.census.operators},
       {"bytes_by_dtype", summary.census.bytesByDType},
       {"bytes_by_module", summary.census.bytesByModule},
       {"tensors", arrayOf(summary.tensors, describeTensor)},
-      {"complex_nodes", arrayOf(summary.complexNodes, [](const Node* node) { return node->name(); })},
+      {"complex_nodes",
+       arrayOf(summary.complexNodes, [](const Node* node) { return node->name(); })},
   });
 }
 
 std::string diffJson(const Diff& diff) {
   Json operators = Json::object();
-  for (const auto& [op, before, after] : diff.operators) operators[op] = {{"before", before}, {"after", after}};
+  for (const auto& [op, before, after] : diff.operators)
+    operators[op] = {{"before", before}, {"after", after}};
   return dump({{"equal", diff.isEmpty()},
                {"signature", describeChanges(diff.signature)},
                {"operators", operators},
@@ -120,31 +139,51 @@ std::string reportJson(const Report& report) {
   Json remarks = Json::array();
   for (const Log& log : report.logs) {
     for (const StageLog& stage : log.stages) {
-      passes.push_back({{"program", log.program}, {"name", stage.name}, {"seconds", stage.seconds}, {"runs", stage.runs},
-                        {"changed", stage.changed}, {"change", describeFigures(stage.change)}});
+      passes.push_back({{"program", log.program},
+                        {"name", stage.name},
+                        {"seconds", stage.seconds},
+                        {"runs", stage.runs},
+                        {"changed", stage.changed},
+                        {"change", describeFigures(stage.change)}});
     }
     for (const Remark* remark : log.remarks()) {
       const ReasonText& reason = describe(remark->reason);
-      remarks.push_back({{"program", log.program}, {"pass", remark->pass}, {"node", remark->node}, {"op", remark->op},
-                         {"action", remark->action}, {"reason", reason.code}, {"remedy", reason.remedy}, {"detail", remark->detail},
+      remarks.push_back({{"program", log.program},
+                         {"pass", remark->pass},
+                         {"node", remark->node},
+                         {"op", remark->op},
+                         {"action", remark->action},
+                         {"reason", reason.code},
+                         {"remedy", reason.remedy},
+                         {"detail", remark->detail},
                          {"sources", remark->sources ? Json(*remark->sources) : Json::array()}});
     }
   }
-  return dump({{"before", describeFigures(report.before())}, {"after", describeFigures(report.after())}, {"passes", std::move(passes)}, {"remarks", std::move(remarks)}});
+  return dump({{"before", describeFigures(report.before())},
+               {"after", describeFigures(report.after())},
+               {"passes", std::move(passes)},
+               {"remarks", std::move(remarks)}});
 }
 
 std::string passesJson(const PassTable& table) {
   const auto describeOption = [](const OptionSpec& option) -> Json {
     constexpr std::array kTypes = {"flag", "size", "number", "text", "list"};
-    return {{"name", option.name}, {"type", kTypes.at(static_cast<size_t>(option.type))}, {"default", orNull(option.fallback)}, {"help", option.help}};
+    return {{"name", option.name},
+            {"type", kTypes.at(static_cast<size_t>(option.type))},
+            {"default", orNull(option.fallback)},
+            {"help", option.help}};
   };
   const auto describePass = [&](const Pass& pass) -> Json {
-    return {{"name", pass.name}, {"summary", pass.summary}, {"description", pass.description}, {"options", arrayOf(pass.options, describeOption)}};
+    return {{"name", pass.name},
+            {"summary", pass.summary},
+            {"description", pass.description},
+            {"options", arrayOf(pass.options, describeOption)}};
   };
   const auto describePipeline = [](const NamedPipeline& pipeline) -> Json {
     return {{"name", pipeline.name}, {"summary", pipeline.summary}, {"passes", pipeline.passes}};
   };
-  return dump({{"passes", arrayOf(table.passes, describePass)}, {"pipelines", arrayOf(table.pipelines, describePipeline)}});
+  return dump({{"passes", arrayOf(table.passes, describePass)},
+               {"pipelines", arrayOf(table.pipelines, describePipeline)}});
 }
 
 }  // namespace pt2opt

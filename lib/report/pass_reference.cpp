@@ -16,15 +16,20 @@ std::string wrapped(std::string_view paragraph, size_t indent = 0) {
   std::string text;
   std::string line;
   for (const std::string_view word : split(paragraph, ' ')) {
-    if (!line.empty() && line.size() + 1 + word.size() > kWidth) text += std::exchange(line, "") + "\n";
+    if (!line.empty() && line.size() + 1 + word.size() > kWidth)
+      text += std::exchange(line, "") + "\n";
     line.append(line.empty() ? indent : 1, ' ').append(word);
   }
   return text + line + "\n";
 }
 
-std::string usageOf(const OptionSpec& option) { return option.name + "=" + (option.type == OptionSpec::Type::Flag ? "true" : option.placeholder); }
+std::string usageOf(const OptionSpec& option) {
+  return option.name + "=" + (option.type == OptionSpec::Type::Flag ? "true" : option.placeholder);
+}
 
-std::string helpOf(const OptionSpec& option) { return option.help + (option.type == OptionSpec::Type::List ? ". Repeatable" : ""); }
+std::string helpOf(const OptionSpec& option) {
+  return option.help + (option.type == OptionSpec::Type::List ? ". Repeatable" : "");
+}
 
 }  // namespace
 
@@ -36,7 +41,8 @@ std::string passList(const PassTable& table) {
     pipelines.add({pipeline.name, pipeline.summary});
     if (!pipeline.passes.empty()) pipelines.add({"", pipeline.passes});
   }
-  return "passes\n" + passes.toString() + "pipelines\n" + pipelines.toString() + "\n`pt2opt passes NAME` shows the options of one.\n";
+  return "passes\n" + passes.toString() + "pipelines\n" + pipelines.toString() +
+         "\n`pt2opt passes NAME` shows the options of one.\n";
 }
 
 std::string passHelp(const PassTable& table) {
@@ -44,30 +50,42 @@ std::string passHelp(const PassTable& table) {
   for (const Pass& pass : table.passes) {
     text += fmt::format("{}: {}\n\n{}", pass.name, pass.summary, wrapped(pass.description));
     for (const OptionSpec& option : pass.options) {
-      text += fmt::format("\n  {}{}\n{}", usageOf(option), option.fallback.empty() ? "" : "  (default: " + option.fallback + ")", wrapped(helpOf(option), 6));
+      text += fmt::format("\n  {}{}\n{}", usageOf(option),
+                          option.fallback.empty() ? "" : "  (default: " + option.fallback + ")",
+                          wrapped(helpOf(option), 6));
     }
   }
-  for (const NamedPipeline& pipeline : table.pipelines) text += fmt::format("{}: {}\n{}", pipeline.name, pipeline.summary, wrapped(pipeline.passes, 2));
+  for (const NamedPipeline& pipeline : table.pipelines)
+    text += fmt::format("{}: {}\n{}", pipeline.name, pipeline.summary, wrapped(pipeline.passes, 2));
   return text;
 }
 
 std::string passManual(const PassTable& table) {
-  std::string text = "<!-- Generated from the pass table by `make docs`. -->\n# Passes\n\n" +
-                     wrapped("[Commands](commands.md#pipelines) has the pipeline syntax. Every pass works with no options, alone and in any "
-                             "order, and removes the calls and tensors that it orphans. Generated names are FQNs, and get a numeric "
-                             "suffix when taken. A named pipeline repeats until it changes nothing more.") +
-                     "\n| Pipeline | For | Passes |\n|---|---|---|\n";
+  std::string text =
+      "<!-- Generated from the pass table by `make docs`. -->\n# Passes\n\n" +
+      wrapped(
+          "[Commands](commands.md#pipelines) has the pipeline syntax. Every pass works with no "
+          "options, alone and in any "
+          "order, and removes the calls and tensors that it orphans. Generated names are FQNs, and "
+          "get a numeric "
+          "suffix when taken. A named pipeline repeats until it changes nothing more.") +
+      "\n| Pipeline | For | Passes |\n|---|---|---|\n";
   for (const NamedPipeline& pipeline : table.pipelines) {
-    text += fmt::format("| `{}` | {} | {} |\n", pipeline.name, pipeline.summary, replaceAll(pipeline.passes, ",", ", "));
+    text += fmt::format("| `{}` | {} | {} |\n", pipeline.name, pipeline.summary,
+                        replaceAll(pipeline.passes, ",", ", "));
   }
   for (const Pass& pass : table.passes) {
-    text += fmt::format("\n## {}\n\n{}", pass.name, wrapped(pass.summary + ". " + pass.description));
+    text +=
+        fmt::format("\n## {}\n\n{}", pass.name, wrapped(pass.summary + ". " + pass.description));
     if (!pass.options.empty()) text += "\n| Option | Default | |\n|---|---|---|\n";
     for (const OptionSpec& option : pass.options) {
-      text += fmt::format("| `{}` | {} | {} |\n", replaceAll(usageOf(option), "|", "\\|"), option.fallback, helpOf(option));
+      text += fmt::format("| `{}` | {} | {} |\n", replaceAll(usageOf(option), "|", "\\|"),
+                          option.fallback, helpOf(option));
     }
   }
-  text += "\n## Reasons\n\nThe `reason` of a remark whose `action` is `kept`.\n\n| Code | Meaning | What would change it |\n|---|---|---|\n";
+  text +=
+      "\n## Reasons\n\nThe `reason` of a remark whose `action` is `kept`.\n\n| Code | Meaning | "
+      "What would change it |\n|---|---|---|\n";
   for (int code = 1; code <= static_cast<int>(kLastReason); ++code) {
     const ReasonText& reason = describe(static_cast<Reason>(code));
     text += fmt::format("| `{}` | {} | {} |\n", reason.code, reason.meaning, reason.remedy);

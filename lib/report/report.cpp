@@ -44,8 +44,10 @@ std::string toText(const Report& report) {
   const Figures after = report.after();
   Table figures("lrrr", 0);
   figures.add({"", "before", "after"});
-  figures.add({"calls", withCommas(before.calls), withCommas(after.calls), percentChange(before.calls, after.calls)});
-  figures.add({"stored bytes", formatSize(before.storedBytes), formatSize(after.storedBytes), percentChange(before.storedBytes, after.storedBytes)});
+  figures.add({"calls", withCommas(before.calls), withCommas(after.calls),
+               percentChange(before.calls, after.calls)});
+  figures.add({"stored bytes", formatSize(before.storedBytes), formatSize(after.storedBytes),
+               percentChange(before.storedBytes, after.storedBytes)});
 
   std::map<Reason, int64_t> kept;
   for (const Remark* remark : report.remarks()) {
@@ -54,9 +56,11 @@ std::string toText(const Report& report) {
   std::vector<std::string> parts;
   for (const auto& [reason, count] : kept) {
     const ReasonText& text = describe(reason);
-    parts.push_back(fmt::format("{} {}{}", withCommas(count), text.code, reason == Reason::Growth ? " (see --max-growth)" : ""));
+    parts.push_back(fmt::format("{} {}{}", withCommas(count), text.code,
+                                reason == Reason::Growth ? " (see --max-growth)" : ""));
   }
-  return figures.toString() + (parts.empty() ? "" : "left as they were: " + join(parts, ", ") + "\n");
+  return figures.toString() +
+         (parts.empty() ? "" : "left as they were: " + join(parts, ", ") + "\n");
 }
 
 std::string timingText(const Report& report) {
@@ -65,8 +69,10 @@ std::string timingText(const Report& report) {
   for (const Log& log : report.logs) {
     for (const StageLog& stage : log.stages) {
       const int64_t bytes = stage.change.storedBytes;
-      table.add({stage.name, std::to_string(stage.runs), fmt::format("{:.1f}", stage.seconds * 1000),
-                 stage.change.calls == 0 ? "" : fmt::format("{:+}", stage.change.calls), bytes == 0 ? "" : (bytes < 0 ? "-" : "+") + formatSize(std::abs(bytes))});
+      table.add({stage.name, std::to_string(stage.runs),
+                 fmt::format("{:.1f}", stage.seconds * 1000),
+                 stage.change.calls == 0 ? "" : fmt::format("{:+}", stage.change.calls),
+                 bytes == 0 ? "" : (bytes < 0 ? "-" : "+") + formatSize(std::abs(bytes))});
     }
   }
   return table.toString();

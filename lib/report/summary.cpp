@@ -15,7 +15,10 @@ namespace {
 
 constexpr size_t kMostRows = 6;
 
-bool isComplex(const Value& value) { return value.tensorType() != nullptr && numberKind(value.tensorType()->dtype) == NumberKind::Complex; }
+bool isComplex(const Value& value) {
+  return value.tensorType() != nullptr &&
+         numberKind(value.tensorType()->dtype) == NumberKind::Complex;
+}
 
 std::string some(std::vector<std::string> names) {
   constexpr size_t kMostNames = 3;
@@ -32,7 +35,8 @@ Counts byOuterModule(const Counts& byModule) {
     outer.clear();
     for (const auto& [path, bytes] : byModule) {
       size_t end = 0;
-      for (size_t level = 0; level < depth && end != std::string::npos; ++level) end = path.find('.', end + 1);
+      for (size_t level = 0; level < depth && end != std::string::npos; ++level)
+        end = path.find('.', end + 1);
       outer[path.empty() ? "(root)" : path.substr(0, end)] += bytes;
     }
   }
@@ -45,9 +49,13 @@ class Screen {
 
   std::string draw() {
     const Origin& origin = program_.origin;
-    line(fmt::format("{}: {} program{}, schema {}.{}, {}", summary_.path, origin.dialect.empty() ? "an exported" : origin.dialect,
-                     origin.torchVersion.empty() ? "" : " from PyTorch " + origin.torchVersion, origin.schemaMajor, origin.schemaMinor, summary_.layout));
-    if (summary_.programs.size() > 1) line(fmt::format("showing '{}' of the programs {}", program_.name, join(summary_.programs, ", ")));
+    line(fmt::format("{}: {} program{}, schema {}.{}, {}", summary_.path,
+                     origin.dialect.empty() ? "an exported" : origin.dialect,
+                     origin.torchVersion.empty() ? "" : " from PyTorch " + origin.torchVersion,
+                     origin.schemaMajor, origin.schemaMinor, summary_.layout));
+    if (summary_.programs.size() > 1)
+      line(fmt::format("showing '{}' of the programs {}", program_.name,
+                       join(summary_.programs, ", ")));
     signature();
     operators();
     tensors();
@@ -58,24 +66,32 @@ class Screen {
  private:
   void line(const std::string& content) { text_ += printable(content) + "\n"; }
 
-  void section(const std::string& heading, const std::string& alignment, size_t count, size_t most, FunctionRef<std::vector<std::string>(size_t)> rowAt) {
+  void section(const std::string& heading, const std::string& alignment, size_t count, size_t most,
+               FunctionRef<std::vector<std::string>(size_t)> rowAt) {
     Table table(alignment);
     for (size_t i = 0; i < std::min(count, most); ++i) table.add(rowAt(i));
-    if (count > 0) text_ += heading + "\n" + table.toString() + (count > most ? fmt::format("  ... {} more\n", count - most) : "");
+    if (count > 0)
+      text_ += heading + "\n" + table.toString() +
+               (count > most ? fmt::format("  ... {} more\n", count - most) : "");
   }
 
   void signature() {
     const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
-    section("\ninputs", "ll", inputs.size(), 2 * kMostRows, [&](size_t i) { return std::vector{inputs[i]->name, toString(inputs[i]->type)}; });
+    section("\ninputs", "ll", inputs.size(), 2 * kMostRows,
+            [&](size_t i) { return std::vector{inputs[i]->name, toString(inputs[i]->type)}; });
     std::vector<std::string> ranges;
     for (const auto& [symbol, range] : program_.ranges) ranges.push_back(toString(range, symbol));
     if (!ranges.empty()) line("  where " + some(ranges));
-    section("outputs", "lll", program_.outputSpecs.size(), 2 * kMostRows, [&](size_t i) -> std::vector<std::string> {
-      const Argument& output = program_.graph().outputs()[i].argument;
-      const OutputSpec& spec = program_.outputSpecs[i];
-      return {toString(output), output.value() != nullptr ? toString(output.value()->type) : "",
-              spec.kind == OutputKind::User ? "" : fmt::format("{} {}", nameOf(spec.kind), spec.target)};
-    });
+    section("outputs", "lll", program_.outputSpecs.size(), 2 * kMostRows,
+            [&](size_t i) -> std::vector<std::string> {
+              const Argument& output = program_.graph().outputs()[i].argument;
+              const OutputSpec& spec = program_.outputSpecs[i];
+              return {toString(output),
+                      output.value() != nullptr ? toString(output.value()->type) : "",
+                      spec.kind == OutputKind::User
+                          ? ""
+                          : fmt::format("{} {}", nameOf(spec.kind), spec.target)};
+            });
   }
 
   void operators() {
@@ -85,23 +101,29 @@ class Screen {
     Table table("rlrl");
     for (size_t row = 0; row < shown; ++row) {
       std::vector<std::string> cells;
-      for (size_t i = row; i < std::min(counts.size(), 2 * shown); i += shown) cells.insert(cells.end(), {withCommas(counts[i].second), counts[i].first});
+      for (size_t i = row; i < std::min(counts.size(), 2 * shown); i += shown)
+        cells.insert(cells.end(), {withCommas(counts[i].second), counts[i].first});
       table.add(std::move(cells));
     }
-    text_ += fmt::format("\n{} calls of {}\n{}", withCommas(program_.countCalls()), counted(counts.size(), "operator"), table.toString());
+    text_ += fmt::format("\n{} calls of {}\n{}", withCommas(program_.countCalls()),
+                         counted(counts.size(), "operator"), table.toString());
     if (rows > shown) text_ += fmt::format("  ... {} more\n", counts.size() - (2 * shown));
   }
 
   void tensors() {
     std::vector<std::string> dtypes;
-    for (const auto& [dtype, bytes] : ranked(summary_.census.bytesByDType)) dtypes.push_back(dtype + " " + formatSize(bytes));
-    text_ += fmt::format("\n{} in {}{}\n", formatSize(program_.storedBytes()), counted(summary_.tensors.size(), "stored tensor"),
+    for (const auto& [dtype, bytes] : ranked(summary_.census.bytesByDType))
+      dtypes.push_back(dtype + " " + formatSize(bytes));
+    text_ += fmt::format("\n{} in {}{}\n", formatSize(program_.storedBytes()),
+                         counted(summary_.tensors.size(), "stored tensor"),
                          dtypes.empty() ? "" : ": " + join(dtypes, ", "));
     const auto modules = ranked(byOuterModule(summary_.census.bytesByModule));
-    section("by module", "rl", modules.size(), kMostRows, [&](size_t i) { return std::vector{formatSize(modules[i].second), modules[i].first}; });
+    section("by module", "rl", modules.size(), kMostRows,
+            [&](size_t i) { return std::vector{formatSize(modules[i].second), modules[i].first}; });
     std::vector<const Summary::TensorEntry*> largest;
     for (const Summary::TensorEntry& entry : summary_.tensors) largest.push_back(&entry);
-    std::ranges::stable_sort(largest, std::greater(), [](const auto* entry) { return entry->stored->tensor.bytes(); });
+    std::ranges::stable_sort(largest, std::greater(),
+                             [](const auto* entry) { return entry->stored->tensor.bytes(); });
     largest.resize(std::min<size_t>(largest.size(), 3));
     section("largest", "rll", largest.size(), kMostRows, [&](size_t i) {
       const Tensor& tensor = largest[i]->stored->tensor;
@@ -115,9 +137,11 @@ class Screen {
       if (!entry.tiedTo.empty()) names["tied"].push_back(entry.fqn + " = " + entry.tiedTo);
       if (!entry.isUsed) names["unused"].push_back(entry.fqn);
       if (entry.stored->pickled) names["pickled"].push_back(entry.fqn);
-      if (!entry.stored->pickled && !entry.stored->tensor.hasValues()) names["without values"].push_back(entry.fqn);
+      if (!entry.stored->pickled && !entry.stored->tensor.hasValues())
+        names["without values"].push_back(entry.fqn);
     }
-    for (const Node* node : summary_.complexNodes) names["calls on complex tensors"].push_back(node->name());
+    for (const Node* node : summary_.complexNodes)
+      names["calls on complex tensors"].push_back(node->name());
     for (const auto& [heading, list] : names) line(fmt::format("{}: {}", heading, some(list)));
   }
 
@@ -160,12 +184,15 @@ Summary::Summary(const Program& summarized) : program(summarized), census(Census
   for (const std::string& fqn : program.stateOrder()) {
     const auto& [key, stored] = *program.state.find(fqn);
     const Value* input = inputs[key];
-    TensorEntry& entry = tensors.emplace_back(TensorEntry{fqn, &stored, input, (input != nullptr && input->isUsed()) || isTarget[key]});
+    TensorEntry& entry = tensors.emplace_back(
+        TensorEntry{fqn, &stored, input, (input != nullptr && input->isUsed()) || isTarget[key]});
     if (!stored.tensor.hasValues() || stored.tensor.storage->size() == 0) continue;
-    if (const auto [first, isNew] = firstOn.try_emplace(stored.tensor.storage.get(), fqn); !isNew) entry.tiedTo = first->second;
+    if (const auto [first, isNew] = firstOn.try_emplace(stored.tensor.storage.get(), fqn); !isNew)
+      entry.tiedTo = first->second;
   }
   forEachNode(program.graph(), [&](const Node& node) {
-    bool touches = std::ranges::any_of(node.results(), [](const auto& result) { return isComplex(*result); });
+    bool touches =
+        std::ranges::any_of(node.results(), [](const auto& result) { return isComplex(*result); });
     node.forEachOperand([&](const Value& operand) { touches |= isComplex(operand); });
     if (touches) complexNodes.push_back(&node);
   });

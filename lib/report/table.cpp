@@ -29,7 +29,8 @@ std::string Table::toString() const {
     std::string line(indent_, ' ');
     for (size_t i = 0; i < row.size(); ++i) {
       const std::string padding(widths[i] - widthOf(row[i]), ' ');
-      if (widths[i] > 0) line.append(alignment_[i] == 'r' ? padding + row[i] : row[i] + padding).append("  ");
+      if (widths[i] > 0)
+        line.append(alignment_[i] == 'r' ? padding + row[i] : row[i] + padding).append("  ");
     }
     text.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
   }

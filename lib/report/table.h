@@ -11,7 +11,8 @@ namespace pt2opt {
 class Table {
  public:
   /// One letter per column: 'l' or 'r' for the side that it is aligned to.
-  explicit Table(std::string_view alignment, size_t indent = 2) : alignment_(alignment), indent_(indent) {}
+  explicit Table(std::string_view alignment, size_t indent = 2)
+      : alignment_(alignment), indent_(indent) {}
 
   void add(std::vector<std::string> cells);
   bool empty() const { return rows_.empty(); }

@@ -22,7 +22,8 @@ using Observation = std::vector<std::pair<std::string, Datum>>;
 
 class Comparer {
  public:
-  Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance, Backend& backend)
+  Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
+           Backend& backend)
       : a_(a), b_(b), backend_(backend), result_{tolerance} {}
 
   Comparison run(const std::vector<Batch>& batches) {
@@ -38,7 +39,9 @@ class Comparer {
       if (!compareOn(batch, *first, *second)) first.reset();  // Its state may be half updated.
       if (!result_.isEqual()) break;
     }
-    if (result_.calls == 0) throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0)), "pass real inputs with --inputs");
+    if (result_.calls == 0)
+      throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0)),
+                       "pass real inputs with --inputs");
     if (!result_.isEqual()) findDivergence();
     return std::move(result_);
   }
@@ -52,8 +55,13 @@ class Comparer {
       if (first == nullptr || second == nullptr) return x->type.index() == y->type.index();
       return first->dtype == second->dtype && std::ranges::equal(first->sizes, second->sizes, fits);
     };
-    if (std::ranges::equal(a_.program.inputsOfKind(InputKind::User), b_.program.inputsOfKind(InputKind::User), alike)) return true;
-    note("inputs", {.fault = fmt::format("{} against {}", describeInputs(a_.program), describeInputs(b_.program))}, "their signatures");
+    if (std::ranges::equal(a_.program.inputsOfKind(InputKind::User),
+                           b_.program.inputsOfKind(InputKind::User), alike))
+      return true;
+    note("inputs",
+         {.fault =
+              fmt::format("{} against {}", describeInputs(a_.program), describeInputs(b_.program))},
+         "their signatures");
     return false;
   }
 
@@ -65,44 +73,61 @@ class Comparer {
       std::vector<Datum> inputs;
       try {
         inputs = batch.load();
-        expected = within(a_.label, [&] { return observe(first, a_.program, inputs, history_.size()); });
+        expected =
+            within(a_.label, [&] { return observe(first, a_.program, inputs, history_.size()); });
       } catch (const Error& error) {
         if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
-        result_.skipped.push_back(fmt::format("{}: {}", batch.label, replaceAll(error.what(), a_.label + ": ", "")));
+        result_.skipped.push_back(
+            fmt::format("{}: {}", batch.label, replaceAll(error.what(), a_.label + ": ", "")));
         return false;
       }
-      const Observation actual = within(b_.label, [&] { return observe(second, b_.program, inputs, history_.size()); });
+      const Observation actual =
+          within(b_.label, [&] { return observe(second, b_.program, inputs, history_.size()); });
       ++result_.calls;
       const std::string place = fmt::format("call {} on {}", call, batch.label);
       if (expected.size() != actual.size()) {
-        note("outputs", {.fault = fmt::format("{} against {}", expected.size() - inputs.size(), actual.size() - inputs.size())}, place);
+        note("outputs",
+             {.fault = fmt::format("{} against {}", expected.size() - inputs.size(),
+                                   actual.size() - inputs.size())},
+             place);
         break;
       }
       for (size_t i = 0; i < expected.size(); ++i) {
         const bool isInput = i < inputs.size();
-        if (isInput && isUnchanged(inputs[i], expected[i].second) && isUnchanged(inputs[i], actual[i].second)) continue;
-        note(expected[i].first, compare(backend_, expected[i].second, actual[i].second, result_.tolerance), place);
+        if (isInput && isUnchanged(inputs[i], expected[i].second) &&
+            isUnchanged(inputs[i], actual[i].second))
+          continue;
+        note(expected[i].first,
+             compare(backend_, expected[i].second, actual[i].second, result_.tolerance), place);
       }
       compareBuffers(first, second, place);
     }
     return true;
   }
 
-  static bool isUnchanged(const Datum& before, const Datum& after) { return before.tensor() == nullptr || haveSameElements(*before.tensor(), after.asTensor()); }
+  static bool isUnchanged(const Datum& before, const Datum& after) {
+    return before.tensor() == nullptr || haveSameElements(*before.tensor(), after.asTensor());
+  }
 
-  Observation observe(Instance& instance, const Program& program, const std::vector<Datum>& inputs, size_t seed) {
+  Observation observe(Instance& instance, const Program& program, const std::vector<Datum>& inputs,
+                      size_t seed) {
     backend_.seed(seed);
     const Instance::Outcome outcome = instance.call(inputs);
     Observation seen;
     const auto see = [&](std::string name, const Datum& datum) {
-      seen.emplace_back(std::move(name), datum.tensor() != nullptr ? Datum{snapshot(backend_, *datum.tensor())} : datum);
+      seen.emplace_back(std::move(name), datum.tensor() != nullptr
+                                             ? Datum{snapshot(backend_, *datum.tensor())}
+                                             : datum);
     };
-    for (const Value* input : program.inputsOfKind(InputKind::User)) see("input " + input->name, outcome.inputs[seen.size()]);
-    for (size_t i = 0; i < outcome.results.size(); ++i) see(fmt::format("output {}", i), outcome.results[i]);
+    for (const Value* input : program.inputsOfKind(InputKind::User))
+      see("input " + input->name, outcome.inputs[seen.size()]);
+    for (size_t i = 0; i < outcome.results.size(); ++i)
+      see(fmt::format("output {}", i), outcome.results[i]);
     for (const Datum& result : outcome.results) {
       const Tensor* tensor = result.tensor();
       if (tensor != nullptr && tensor->hasValues() && tensor->geometry.isDense()) {
-        backend_.apply("aten.copy_.default", {result, Datum{Tensor::fromBytes(DType::UInt8, {}, "\7")}});
+        backend_.apply("aten.copy_.default",
+                       {result, Datum{Tensor::fromBytes(DType::UInt8, {}, "\7")}});
       }
     }
     return seen;
@@ -116,7 +141,9 @@ class Comparer {
       if (other == b_.program.state.end()) continue;
       const Datum x{first.stateOf(fqn)};
       const Datum y{second.stateOf(fqn)};
-      if (isUnchanged({a_.program.storedFor(*buffer).tensor}, x) && isUnchanged({other->second.tensor}, y)) continue;
+      if (isUnchanged({a_.program.storedFor(*buffer).tensor}, x) &&
+          isUnchanged({other->second.tensor}, y))
+        continue;
       note("buffer " + fqn, compare(backend_, x, y, result_.tolerance), place);
     }
   }
@@ -144,11 +171,14 @@ class Comparer {
       if (result_.divergence || namesakes.empty()) return;
       const Difference difference = compare(backend_, namesakes.front(), datum, result_.tolerance);
       namesakes.pop_front();
-      if (!difference.fault.empty()) result_.divergence = {name, value.producer()->op(), value.producer()->metadata.sourceLine(), difference};
+      if (!difference.fault.empty())
+        result_.divergence = {name, value.producer()->op(), value.producer()->metadata.sourceLine(),
+                              difference};
     });
   }
 
-  void replay(const Program& program, FunctionRef<void(const std::string&, const Value&, const Datum&)> watch) {
+  void replay(const Program& program,
+              FunctionRef<void(const std::string&, const Value&, const Datum&)> watch) {
     const IdMap<Value, std::string> names = uniqueNames(program);
     size_t call = 0;
     const auto onResult = [&](const Value& value, const Datum& datum) {
@@ -176,27 +206,34 @@ void writeDifference(JsonWriter& json, const Difference& difference) {
 
 }  // namespace
 
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches, const Tolerance& tolerance, Backend& backend) {
+Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
+                   const Tolerance& tolerance, Backend& backend) {
   return Comparer(a, b, tolerance, backend).run(batches);
 }
 
 std::string verdictOf(const Comparison& comparison) {
   const Tolerance& tolerance = comparison.tolerance;
-  const std::string strictness = tolerance.isExact() ? "bit for bit" : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
-  return comparison.isEqual() ? fmt::format("equal {} over {}", strictness, counted(comparison.calls, "call"))
-                            : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
+  const std::string strictness =
+      tolerance.isExact()
+          ? "bit for bit"
+          : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
+  return comparison.isEqual()
+             ? fmt::format("equal {} over {}", strictness, counted(comparison.calls, "call"))
+             : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
 }
 
 std::string toText(const Comparison& comparison) {
   std::string text;
   const auto line = [&](const std::string& content) { text += printable(content) + "\n"; };
   for (const auto& [name, difference] : comparison.subjects) {
-    line(fmt::format("{}: largest error {:.3g} (relative {:.3g}){}", name, difference.mostAbsolute, difference.mostRelative,
+    line(fmt::format("{}: largest error {:.3g} (relative {:.3g}){}", name, difference.mostAbsolute,
+                     difference.mostRelative,
                      difference.fault.empty() ? "" : ": " + difference.fault));
   }
   for (const std::string& skipped : comparison.skipped) line("skipped " + skipped);
   if (const auto& divergence = comparison.divergence) {
-    line(fmt::format("they part at '{}' ({}): {}", divergence->node, divergence->op, divergence->difference.fault));
+    line(fmt::format("they part at '{}' ({}): {}", divergence->node, divergence->op,
+                     divergence->difference.fault));
     if (!divergence->sourceLine.empty()) line("  at " + divergence->sourceLine);
   }
   line(verdictOf(comparison));
@@ -216,7 +253,8 @@ std::string toJson(const Comparison& comparison) {
         writeDifference(json, subject.difference);
       });
     });
-    comparison.isEqual() ? json.key("failed_on").null() : json.key("failed_on").string(comparison.failedOn);
+    comparison.isEqual() ? json.key("failed_on").null()
+                         : json.key("failed_on").string(comparison.failedOn);
     json.key("first_divergence");
     if (const auto& divergence = comparison.divergence) {
       json.object([&] {
@@ -228,7 +266,8 @@ std::string toJson(const Comparison& comparison) {
     } else {
       json.null();
     }
-    json.key("skipped").array(comparison.skipped, [&](const std::string& skipped) { json.string(skipped); });
+    json.key("skipped").array(comparison.skipped,
+                              [&](const std::string& skipped) { json.string(skipped); });
   });
   return json.finish() + "\n";
 }

@@ -44,7 +44,8 @@ struct NamedProgram {
 
 /// Calls both twice on each batch, with the same seed, and overwrites the results in between as a
 /// caller may. It stops at the first difference. Throws an input error if either cannot be run.
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches, const Tolerance& tolerance, Backend& backend);
+Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
+                   const Tolerance& tolerance, Backend& backend);
 
 /// One line: "equal bit for bit over 4 calls".
 std::string verdictOf(const Comparison& comparison);

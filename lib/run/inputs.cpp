@@ -17,7 +17,8 @@ namespace {
 std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
   const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
   for (size_t i = 0; i < data.size(); ++i) {
-    if (Tensor* tensor = data[i].tensor()) *tensor = inRecordedLayout(*tensor, *inputs[i]->tensorType());
+    if (Tensor* tensor = data[i].tensor())
+      *tensor = inRecordedLayout(*tensor, *inputs[i]->tensorType());
   }
   return data;
 }
@@ -28,11 +29,13 @@ std::vector<Datum> readBatch(const Program& program, const std::string& path) {
   if (start.starts_with("PK") && !startsLikeSafetensors(start)) {
     const std::vector<SavedLeaf> leaves = readSavedLeaves(*fileStorage({file, 0, file->size()}));
     // A plain dict names its tensors; only export knows how it named the leaves of a nest.
-    const bool isFlatDict = std::ranges::all_of(leaves, [](const SavedLeaf& leaf) { return leaf.isTopLevelMember; });
+    const bool isFlatDict =
+        std::ranges::all_of(leaves, [](const SavedLeaf& leaf) { return leaf.isTopLevelMember; });
     return laidOut(program, matchInputs(program, leaves, isFlatDict));
   }
   std::vector<SavedLeaf> leaves;
-  for (auto& [name, tensor] : readSafetensors(file).tensors) leaves.push_back({{name}, std::move(tensor)});
+  for (auto& [name, tensor] : readSafetensors(file).tensors)
+    leaves.push_back({{name}, std::move(tensor)});
   return laidOut(program, matchInputs(program, leaves, true));
 }
 
@@ -41,12 +44,16 @@ std::vector<std::string> filesIn(const std::string& folder) {
   std::vector<std::string> paths;
   std::error_code failure;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, failure)) {
-    const bool isData = isOneOf(lowercase(entry.path().extension().string()), {".safetensors", ".pt", ".pth", ".bin"});
+    const bool isData = isOneOf(lowercase(entry.path().extension().string()),
+                                {".safetensors", ".pt", ".pth", ".bin"});
     if (isData && !entry.path().filename().string().starts_with('.')) paths.push_back(entry.path());
   }
-  if (failure) throw Error(ErrorKind::Io, fmt::format("{}: cannot list: {}", folder, failure.message()));
+  if (failure)
+    throw Error(ErrorKind::Io, fmt::format("{}: cannot list: {}", folder, failure.message()));
   if (paths.empty()) throw inputError(folder + ": has no .safetensors, .pt, .pth or .bin files");
-  std::ranges::sort(paths, [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  std::ranges::sort(paths, [](const std::string& a, const std::string& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+  });
   return paths;
 }
 
@@ -54,7 +61,10 @@ std::vector<std::string> filesIn(const std::string& folder) {
 /// token ids or masks may mean nothing to the model.
 class Generator {
  public:
-  Generator(Backend& backend, SymbolValues symbols) : backend_(backend), symbols_(std::move(symbols)) { backend.seed(0); }
+  Generator(Backend& backend, SymbolValues symbols)
+      : backend_(backend), symbols_(std::move(symbols)) {
+    backend.seed(0);
+  }
 
   Datum make(const Value& input, const Datum* sample) {
     if (const auto* literal = std::get_if<Literal>(&input.type)) return {*literal};
@@ -66,23 +76,32 @@ class Generator {
     const TensorType* type = input.tensorType();
     if (type == nullptr || type->device.isMeta()) return Datum::unknown();
     Dims sizes;
-    for (const SymInt& size : type->sizes) sizes.push_back(size.expr ? size.expr->evaluate(symbols_).value_or(2) : size.value);
+    for (const SymInt& size : type->sizes)
+      sizes.push_back(size.expr ? size.expr->evaluate(symbols_).value_or(2) : size.value);
     const Tensor* original = sample != nullptr ? sample->tensor() : nullptr;
-    const bool hasSample = original != nullptr && original->hasValues() && original->geometry.numel() > 0;
+    const bool hasSample =
+        original != nullptr && original->hasValues() && original->geometry.numel() > 0;
     return hasSample ? tiled(*original, sizes) : random(type->dtype, sizes);
   }
 
  private:
   Datum random(DType dtype, const Dims& sizes) {
-    if (!isInexact(dtype)) return backend_.cast(backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
-    const DType drawn = numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
-    return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}), dtype);
+    if (!isInexact(dtype))
+      return backend_.cast(
+          backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
+    const DType drawn =
+        numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
+    return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}),
+                         dtype);
   }
 
   Datum tiled(const Tensor& sample, const Dims& sizes) {
     Dims repeats;
-    for (size_t dim = 0; dim < sizes.size(); ++dim) repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) + (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
-    Tensor cropped = backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
+    for (size_t dim = 0; dim < sizes.size(); ++dim)
+      repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) +
+                        (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
+    Tensor cropped =
+        backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
     cropped.geometry.sizes = sizes;
     return backend_.apply("aten.clone.default", {Datum{cropped}, Datum{MemoryFormat::Contiguous}});
   }
@@ -91,7 +110,8 @@ class Generator {
   SymbolValues symbols_;
 };
 
-/// The example's sizes moved by one, then to the low end of their ranges, then towards the high end.
+/// The example's sizes moved by one, then to the low end of their ranges, then towards the high
+/// end.
 std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues& example) {
   constexpr int64_t kCheapSize = 64;
   std::vector<SymbolValues> variants(3, example);
@@ -107,20 +127,25 @@ std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues&
   }
   std::vector<SymbolValues> distinct;
   for (const SymbolValues& variant : variants) {
-    if (variant != example && std::ranges::find(distinct, variant) == distinct.end()) distinct.push_back(variant);
+    if (variant != example && std::ranges::find(distinct, variant) == distinct.end())
+      distinct.push_back(variant);
   }
   return distinct;
 }
 
-Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols, const std::vector<Datum>& samples) {
+Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
+                     const std::vector<Datum>& samples) {
   std::vector<std::string> settings;
   for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
-  return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true, [&program, &backend, symbols, samples] {
-            Generator generator(backend, symbols);
-            std::vector<Datum> data;
-            for (const Value* input : program.inputsOfKind(InputKind::User)) data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
-            return laidOut(program, std::move(data));
-          }};
+  return {
+      "generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
+      [&program, &backend, symbols, samples] {
+        Generator generator(backend, symbols);
+        std::vector<Datum> data;
+        for (const Value* input : program.inputsOfKind(InputKind::User))
+          data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
+        return laidOut(program, std::move(data));
+      }};
 }
 
 }  // namespace
@@ -129,14 +154,18 @@ std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::st
   std::vector<Batch> batches;
   for (const std::string& given : paths) {
     std::error_code ignored;
-    for (const std::string& path : fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
-      batches.push_back({path, false, [&program, path] { return within(path, [&] { return readBatch(program, path); }); }});
+    for (const std::string& path :
+         fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
+      batches.push_back({path, false, [&program, path] {
+                           return within(path, [&] { return readBatch(program, path); });
+                         }});
     }
   }
   return batches;
 }
 
-std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool variesSizes, FunctionRef<void(const std::string&)> warn) {
+std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool variesSizes,
+                                  FunctionRef<void(const std::string&)> warn) {
   std::vector<Batch> batches;
   std::vector<Datum> samples;
   if (program.sampleInputs) {
@@ -152,10 +181,14 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   const SymbolValues example = exampleSymbols(program);
   if (batches.empty()) batches.push_back(generatedBatch(program, backend, example, {}));
   if (!variesSizes) return batches;
-  for (const SymbolValues& symbols : otherSizes(program, example)) batches.push_back(generatedBatch(program, backend, symbols, samples));
+  for (const SymbolValues& symbols : otherSizes(program, example))
+    batches.push_back(generatedBatch(program, backend, symbols, samples));
   // A sample of zeros would hide most differences.
-  const auto isReal = [](const Datum& datum) { return datum.tensor() != nullptr && isInexact(datum.tensor()->dtype); };
-  if (std::ranges::any_of(samples, isReal)) batches.push_back(generatedBatch(program, backend, example, {}));
+  const auto isReal = [](const Datum& datum) {
+    return datum.tensor() != nullptr && isInexact(datum.tensor()->dtype);
+  };
+  if (std::ranges::any_of(samples, isReal))
+    batches.push_back(generatedBatch(program, backend, example, {}));
   return batches;
 }
 

@@ -6,7 +6,8 @@
 namespace pt2opt {
 namespace {
 
-void nameValues(const Graph& graph, const std::string& prefix, std::unordered_set<std::string>& taken, IdMap<Value, std::string>& names) {
+void nameValues(const Graph& graph, const std::string& prefix,
+                std::unordered_set<std::string>& taken, IdMap<Value, std::string>& names) {
   for (const Node& node : graph.nodes()) {
     for (const auto& result : node.results()) {
       std::string name = taken.contains(result->name) ? prefix + result->name : result->name;
@@ -16,7 +17,8 @@ void nameValues(const Graph& graph, const std::string& prefix, std::unordered_se
   }
   for (const Node& node : graph.nodes()) {
     for (const NamedArgument& named : node.arguments()) {
-      if (const auto* subgraph = named.argument.as<Subgraph>()) nameValues(*subgraph->graph, prefix + subgraph->name + ".", taken, names);
+      if (const auto* subgraph = named.argument.as<Subgraph>())
+        nameValues(*subgraph->graph, prefix + subgraph->name + ".", taken, names);
     }
   }
 }
@@ -44,7 +46,8 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
     if (input->is(InputKind::User)) {
       inputs.push_back(passed[input->name] = *next++);
     } else {
-      inputs.push_back(input->isStored() && input->isUsed() ? Datum{stateOf(input->spec->fqn)} : Datum::unknown());
+      inputs.push_back(input->isStored() && input->isUsed() ? Datum{stateOf(input->spec->fqn)}
+                                                            : Datum::unknown());
     }
   }
 
@@ -55,8 +58,10 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
       if (spec.kind != OutputKind::Token) outcome.results.push_back(std::move(outputs[i]));
       continue;
     }
-    const Datum target = spec.targetsStored() ? Datum{stateOf(spec.target)} : passed.at(spec.target);
-    if (target.asTensor().hasValues() && outputs[i].asTensor().hasValues()) backend_.apply("aten.copy_.default", {target, outputs[i]});
+    const Datum target =
+        spec.targetsStored() ? Datum{stateOf(spec.target)} : passed.at(spec.target);
+    if (target.asTensor().hasValues() && outputs[i].asTensor().hasValues())
+      backend_.apply("aten.copy_.default", {target, outputs[i]});
   }
   return outcome;
 }

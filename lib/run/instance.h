@@ -26,7 +26,9 @@ class Instance {
   Outcome call(const std::vector<Datum>& userInputs);
 
   /// A stored tensor as it is now.
-  Tensor stateOf(const std::string& fqn) { return privately(program_.state.at(fqn).tensor, state_); }
+  Tensor stateOf(const std::string& fqn) {
+    return privately(program_.state.at(fqn).tensor, state_);
+  }
 
  private:
   using Copies = std::map<StoragePtr, StoragePtr>;

@@ -14,34 +14,43 @@ namespace {
 class Reals {
  public:
   Reals(Backend& backend, const Tensor& tensor) {
-    const DType wide = numberKind(tensor.dtype) == NumberKind::Complex ? DType::Complex128 : DType::Float64;
+    const DType wide =
+        numberKind(tensor.dtype) == NumberKind::Complex ? DType::Complex128 : DType::Float64;
     const Tensor packed = asContiguous(backend.cast({backend.resolved(tensor)}, wide).asTensor());
     bytes_ = packed.storage->read();
-    if (packed.bytes() > 0) bytes_ = bytes_.slice(packed.geometry.offset * itemSize(wide), packed.bytes());
+    if (packed.bytes() > 0)
+      bytes_ = bytes_.slice(packed.geometry.offset * itemSize(wide), packed.bytes());
     count_ = packed.bytes() / sizeof(double);
   }
 
-  std::span<const double> all() const { return {reinterpret_cast<const double*>(bytes_.data()), count_}; }
+  std::span<const double> all() const {
+    return {reinterpret_cast<const double*>(bytes_.data()), count_};
+  }
 
  private:
   Bytes bytes_;
   size_t count_;
 };
 
-double itemOf(Backend& backend, const Datum& tensor) { return toReal(backend.apply("aten.item.default", {tensor}).asLiteral()).value(); }
+double itemOf(Backend& backend, const Datum& tensor) {
+  return toReal(backend.apply("aten.item.default", {tensor}).asLiteral()).value();
+}
 
 /// By two of LibTorch's vectorised reductions, which will do if all elements turn out moderate.
 bool addQuickly(Statistics& statistics, Backend& backend, const Tensor& tensor) {
-  const bool isSingle = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float16 || tensor.dtype == DType::BFloat16;
+  const bool isSingle = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float16 ||
+                        tensor.dtype == DType::BFloat16;
   if (!isSingle) return false;
-  const std::vector<Datum> bounds = backend.call(*backend.schema("aten.aminmax.default"), {Datum{tensor}}, {});
+  const std::vector<Datum> bounds =
+      backend.call(*backend.schema("aten.aminmax.default"), {Datum{tensor}}, {});
   const double low = itemOf(backend, bounds[0]);
   const double high = itemOf(backend, bounds[1]);
   constexpr double kSafeToSum = 1e25;
   if (!(low > -kSafeToSum && high < kSafeToSum)) return false;
   statistics.min = std::min(statistics.min, low);
   statistics.max = std::max(statistics.max, high);
-  statistics.sum += itemOf(backend, backend.apply("aten.sum.default", {Datum{tensor}, Datum{DType::Float32}}));
+  statistics.sum +=
+      itemOf(backend, backend.apply("aten.sum.default", {Datum{tensor}, Datum{DType::Float32}}));
   statistics.finiteCount += tensor.geometry.numel();
   return true;
 }
@@ -54,19 +63,24 @@ Dims tellingStrides(const Geometry& geometry) {
   return strides;
 }
 
-Difference compareReals(std::span<const double> a, std::span<const double> b, const Tolerance& tolerance) {
+Difference compareReals(std::span<const double> a, std::span<const double> b,
+                        const Tolerance& tolerance) {
   Difference difference;
   size_t failures = 0;
   for (size_t i = 0; i < a.size(); ++i) {
     if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) {
-      failures += tolerance.isExact() && a[i] == 0 && std::signbit(a[i]) != std::signbit(b[i]) ? 1 : 0;
+      failures +=
+          tolerance.isExact() && a[i] == 0 && std::signbit(a[i]) != std::signbit(b[i]) ? 1 : 0;
       continue;
     }
     const bool areFinite = std::isfinite(a[i]) && std::isfinite(b[i]);
-    const double error = areFinite ? std::abs(a[i] - b[i]) : std::numeric_limits<double>::infinity();
+    const double error =
+        areFinite ? std::abs(a[i] - b[i]) : std::numeric_limits<double>::infinity();
     difference.mostAbsolute = std::max(difference.mostAbsolute, error);
-    if (areFinite && a[i] != 0) difference.mostRelative = std::max(difference.mostRelative, error / std::abs(a[i]));
-    failures += !areFinite || error > tolerance.absolute + (tolerance.relative * std::abs(a[i])) ? 1 : 0;
+    if (areFinite && a[i] != 0)
+      difference.mostRelative = std::max(difference.mostRelative, error / std::abs(a[i]));
+    failures +=
+        !areFinite || error > tolerance.absolute + (tolerance.relative * std::abs(a[i])) ? 1 : 0;
   }
   if (failures > 0) difference.fault = fmt::format("{} of {} numbers differ", failures, a.size());
   return difference;
@@ -74,11 +88,15 @@ Difference compareReals(std::span<const double> a, std::span<const double> b, co
 
 }  // namespace
 
-Tensor snapshot(Backend& backend, const Tensor& tensor) { return tensor.hasValues() ? backend.resolved(tensor).isolated() : tensor; }
+Tensor snapshot(Backend& backend, const Tensor& tensor) {
+  return tensor.hasValues() ? backend.resolved(tensor).isolated() : tensor;
+}
 
 void Statistics::add(Backend& backend, const Tensor& tensor) {
   if (tensor.geometry.numel() == 0) return;
-  Tensor flat = numberKind(tensor.dtype) == NumberKind::Complex ? backend.apply("aten.abs.default", {Datum{tensor}}).asTensor() : tensor;
+  Tensor flat = numberKind(tensor.dtype) == NumberKind::Complex
+                    ? backend.apply("aten.abs.default", {Datum{tensor}}).asTensor()
+                    : tensor;
   // Order does not matter here, so a transposed tensor need not be copied.
   if (flat.geometry.isDense()) flat.geometry = {{flat.geometry.numel()}, {1}, flat.geometry.offset};
   if (addQuickly(*this, backend, flat)) return;
@@ -103,7 +121,8 @@ Difference compare(Backend& backend, const Datum& a, const Datum& b, const Toler
   if (a.tensor() == nullptr || b.tensor() == nullptr) {
     const auto* first = a.literal() != nullptr ? std::get_if<double>(a.literal()) : nullptr;
     const auto* second = b.literal() != nullptr ? std::get_if<double>(b.literal()) : nullptr;
-    if (first != nullptr && second != nullptr) return compareReals({first, 1}, {second, 1}, tolerance);
+    if (first != nullptr && second != nullptr)
+      return compareReals({first, 1}, {second, 1}, tolerance);
     return toString(a) == toString(b) ? Difference() : unlike;
   }
   const Tensor& x = *a.tensor();
@@ -113,10 +132,12 @@ Difference compare(Backend& backend, const Datum& a, const Datum& b, const Toler
   Difference difference;
   if (!haveSameElements(backend.resolved(x), backend.resolved(y))) {
     difference = compareReals(Reals(backend, x).all(), Reals(backend, y).all(), tolerance);
-    if (!isInexact(x.dtype) && difference.mostAbsolute == 0) difference.include({1, 0, tolerance.isExact() ? "integers past 2^53 differ" : ""});
+    if (!isInexact(x.dtype) && difference.mostAbsolute == 0)
+      difference.include({1, 0, tolerance.isExact() ? "integers past 2^53 differ" : ""});
   }
   if (tolerance.isExact() && tellingStrides(x.geometry) != tellingStrides(y.geometry)) {
-    difference.include({.fault = fmt::format("strides {} against {}", toString(x.geometry.strides), toString(y.geometry.strides))});
+    difference.include({.fault = fmt::format("strides {} against {}", toString(x.geometry.strides),
+                                             toString(y.geometry.strides))});
   }
   return difference;
 }

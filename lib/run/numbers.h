@@ -27,7 +27,8 @@ struct Statistics {
   int64_t infCount = 0;
 };
 
-/// `b` passes if `|a - b| <= absolute + relative * |a|`. With both zero it has to have the same bits.
+/// `b` passes if `|a - b| <= absolute + relative * |a|`. With both zero it has to have the same
+/// bits.
 struct Tolerance {
   bool isExact() const { return relative == 0 && absolute == 0; }
 

@@ -15,7 +15,8 @@ std::string describeInputs(const Program& program);
 
 /// Hands `leaves` to the user inputs, by name where they have one and else in order, and checks
 /// dtypes, sizes and dynamic ranges. An error shows what is expected.
-std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves, bool needsNames);
+std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
+                               bool needsNames);
 
 /// The value of each input symbol in the example that the program was exported with.
 SymbolValues exampleSymbols(const Program& program);

@@ -57,8 +57,10 @@ std::string toBase64(std::string_view bytes) {
   for (size_t at = 0; at < bytes.size(); at += 3) {
     const size_t count = std::min<size_t>(3, bytes.size() - at);
     uint32_t group = 0;
-    for (size_t i = 0; i < count; ++i) group |= static_cast<uint8_t>(bytes[at + i]) << (16 - (8 * i));
-    for (size_t i = 0; i < 4; ++i) text += i <= count ? kBase64Digits[(group >> (18 - (6 * i))) & 63] : '=';
+    for (size_t i = 0; i < count; ++i)
+      group |= static_cast<uint8_t>(bytes[at + i]) << (16 - (8 * i));
+    for (size_t i = 0; i < 4; ++i)
+      text += i <= count ? kBase64Digits[(group >> (18 - (6 * i))) & 63] : '=';
   }
   return text;
 }

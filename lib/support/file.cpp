@@ -75,7 +75,8 @@ std::shared_ptr<File> File::open(const std::string& path) {
   const mode_t mode = statusOf(*file).st_mode;
   if (S_ISFIFO(mode)) return drain(*file);
   if (!S_ISREG(mode)) {
-    throw inputError(fmt::format("{}: is a {}, not a file", path, S_ISDIR(mode) ? "folder" : "device"));
+    throw inputError(
+        fmt::format("{}: is a {}, not a file", path, S_ISDIR(mode) ? "folder" : "device"));
   }
   return file;
 }
@@ -129,11 +130,15 @@ void File::write(uint64_t offset, std::string_view content) const {
 }
 
 void File::copyFrom(const File& source, uint64_t from, uint64_t to, uint64_t size) const {
+  // Only a hint, which saves the file system from finding room page by page.
+  if (size >= kBufferBytes)
+    fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(to), static_cast<off_t>(size));
   uint64_t done = 0;
   while (done < size) {
     auto in = static_cast<off64_t>(from + done);
     auto out = static_cast<off64_t>(to + done);
-    const ssize_t count = copy_file_range(source.descriptor_, &in, descriptor_, &out, size - done, 0);
+    const ssize_t count =
+        copy_file_range(source.descriptor_, &in, descriptor_, &out, size - done, 0);
     // Plain reads and writes either get further or name the cause.
     if (count <= 0) break;
     done += count;

@@ -96,12 +96,20 @@ uint64_t OutputFile::skip(uint64_t size) {
 
 void OutputFile::overwrite(uint64_t offset, std::string_view content) {
   const uint64_t buffered = position_ - buffer_.size();
+  if (content.empty()) return;
   if (offset >= buffered) {
     buffer_.replace(offset - buffered, content.size(), content);
     return;
   }
   if (offset + content.size() > buffered) flush();
   file_->write(offset, content);
+}
+
+void OutputFile::rewind(uint64_t offset) {
+  flush();
+  if (ftruncate(file_->descriptor(), static_cast<off_t>(offset)) != 0)
+    throw ioError(path(), "write");
+  position_ = offset;
 }
 
 FileRange OutputFile::writtenSince(uint64_t offset) {

@@ -31,7 +31,10 @@ class OutputFile {
   void append(const FileRange& range);
   /// Leaves room for overwrite(), and returns where it starts.
   uint64_t skip(uint64_t size);
+  /// Several threads may call it at once, between skip() and the next append().
   void overwrite(uint64_t offset, std::string_view content);
+  /// Takes back all that was written from `offset` on.
+  void rewind(uint64_t offset);
   /// What has been written since `offset`.
   FileRange writtenSince(uint64_t offset);
 

@@ -14,7 +14,8 @@ namespace {
 constexpr char32_t kReplacement = 0xFFFD;
 
 bool isUnsafeToShow(char32_t code) {
-  const bool reordersText = (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  const bool reordersText =
+      (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   const bool isSurrogate = code >= 0xD800 && code <= 0xDFFF;
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || reordersText || isSurrogate ||
          code == kReplacement;

@@ -1,0 +1,52 @@
+# A tree that can be moved: bin/pt2opt finds its libraries in lib/pt2opt, relative to itself.
+
+set(private_dir lib/pt2opt)
+set_target_properties(pt2opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_dir})
+set_target_properties(pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH $ORIGIN)
+if(NOT PT2OPT_BUNDLE)
+  set_target_properties(pt2opt pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
+
+install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
+  RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)
+install(TARGETS pt2opt_aten LIBRARY DESTINATION ${private_dir})
+install(DIRECTORY schemas DESTINATION share/pt2opt)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(pt2optConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(EXPORT pt2opt NAMESPACE pt2opt:: FILE pt2optTargets.cmake DESTINATION lib/cmake/pt2opt)
+install(FILES cmake/pt2optConfig.cmake cmake/pt2optRewrite.cmake
+  ${PROJECT_BINARY_DIR}/pt2optConfigVersion.cmake DESTINATION lib/cmake/pt2opt)
+
+# pt2opt.h, and what it includes.
+set(pending pt2opt.h)
+set(installed "")
+while(pending)
+  list(POP_FRONT pending header)
+  if(header IN_LIST installed)
+    continue()
+  endif()
+  list(APPEND installed ${header})
+  unset(path)
+  find_file(path ${header} PATHS include lib . NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${path} DESTINATION include/pt2opt/${folder})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(STRINGS ${path} includes REGEX "^#include \"")
+  list(TRANSFORM includes REPLACE "#include \"(.*)\"" "\\1")
+  list(APPEND pending ${includes})
+endwhile()
+
+if(PT2OPT_BUNDLE)
+  # A wheel uses the LibTorch of the PyTorch beside it.
+  install(CODE "
+    set(executable $<TARGET_FILE:pt2opt>)
+    set(torch_module $<$<NOT:$<BOOL:${SKBUILD}>>:$<TARGET_FILE:pt2opt_aten>>)
+    set(torch_libdir ${PT2OPT_TORCH_LIBDIR})
+    set(private_dir ${private_dir})
+    include(${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake)")
+endif()
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME pt2opt-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+include(CPack)

@@ -1,0 +1,17 @@
+# A build rule, and a tool with a pass of its own. It uses an installed pt2opt, or with
+# -DPT2OPT_GIT=URL builds one.
+cmake_minimum_required(VERSION 3.24)
+project(own_pass CXX)
+
+if(PT2OPT_GIT)
+  include(FetchContent)
+  FetchContent_Declare(pt2opt GIT_REPOSITORY ${PT2OPT_GIT} GIT_TAG origin/HEAD)
+  FetchContent_MakeAvailable(pt2opt)
+else()
+  find_package(pt2opt REQUIRED)
+endif()
+
+pt2opt_rewrite(TARGET model INPUT ../tiny/model.json OUTPUT model.pt2 PASSES default,strip CHECK)
+
+add_executable(own_pass own_pass.cpp)
+target_link_libraries(own_pass PRIVATE pt2opt::lib)

@@ -1,0 +1,81 @@
+#include "analysis/analysis.h"
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "test/unit/builder.h"
+
+namespace pt2opt {
+namespace {
+
+Reason verdictOn(const Builder& b, const Value& weight, const Protection& protection = {}) {
+  return Analysis(b.program, libTorch(), protection).whyNotFrozen(weight);
+}
+
+Value& dropout(Builder& b, Value& input, bool trains) {
+  return b.call("aten.dropout.default", {{"input", Argument::of(input)}, {"p", {0.5}}, {"train", {trains}}});
+}
+
+}  // namespace
+
+TEST_CASE("a weight is frozen unless an alias of it is written or returned") {
+  Builder b;
+  Value& w = b.weight("w");
+  Reason expected = Reason::None;
+  SECTION("a write to a copy") { b.call("aten.neg_.default", b.call("aten.clone.default", w)); }
+  SECTION("a write to a view") {
+    b.call("aten.neg_.default", b.call("aten.t.default", w));
+    expected = Reason::Written;
+  }
+  SECTION("a write to a tied name") {
+    b.call("aten.neg_.default", b.weight("tied", b.program.storedFor(w).tensor));
+    expected = Reason::Written;
+  }
+  SECTION("a mutation output") {
+    b.output(b.call("aten.neg.default", w), {OutputKind::ParameterMutation, "w"});
+    expected = Reason::Written;
+  }
+  SECTION("an unknown operator") {
+    b.call("custom.thing.default", w);
+    expected = Reason::Written;
+  }
+  SECTION("an alias that no schema declares") {
+    b.output(dropout(b, w, false));
+    expected = Reason::Returned;
+  }
+  SECTION("dropout that really drops") { b.output(dropout(b, w, true)); }
+  CHECK(verdictOn(b, w) == expected);
+}
+
+TEST_CASE("batch norm writes its statistics only in training") {
+  for (const bool trains : {false, true}) {
+    Builder b;
+    Value& mean = b.weight("mean");
+    b.call("aten.batch_norm.default", {{"input", Argument::of(b.input("x"))}, {"running_mean", Argument::of(mean)}, {"training", {trains}}});
+    CHECK(verdictOn(b, mean) == (trains ? Reason::Written : Reason::None));
+  }
+}
+
+TEST_CASE("the user can protect a weight") {
+  Builder b;
+  const Value& w = b.weight("layer.w");
+  CHECK(verdictOn(b, w, {.freeze = Freeze::Buffers}) == Reason::NotFrozen);
+  CHECK(verdictOn(b, w, {.skip = {"layer"}}) == Reason::Skipped);
+  CHECK(verdictOn(b, w, {.skip = {"lay"}}) == Reason::None);
+}
+
+TEST_CASE("two results may share a storage unless both are returned") {
+  Builder b;
+  Value& x = b.input("x");
+  Value& first = b.call("aten.cos.default", x);
+  Value& second = b.call("aten.cos.default", x);
+  const Value& third = b.call("aten.cos.default", x);
+  b.output(first);
+  b.output(second);
+  const Protection nothing;
+  Analysis analysis(b.program, libTorch(), nothing);
+  CHECK(analysis.whyNotShareable(third, second) == Reason::None);
+  analysis.share(third, first);
+  CHECK(analysis.whyNotShareable(third, second) == Reason::Returned);
+}
+
+}  // namespace pt2opt
