@@ -77,6 +77,7 @@ conformance: all
 	$(CONFORM) test/conformance/cases_rules.py test/conformance/cases_models.py --consumers $(FLAGS)
 
 test-operators: all
+	$(PYTHON) -m pytest test/slow/test_undeclared_effects.py
 	$(CONFORM) test/conformance/cases_operators.py $(FLAGS)
 
 SEEDS ?= 0 1999
@@ -98,18 +99,18 @@ test-install: all
 # On top of the main environment, so that both use the same PyTorch.
 $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 	$(PYTHON) -m venv --system-site-packages $(@D)
-	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*' 'timm==1.0.*'
+	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*'
 	touch $@
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py $(FLAGS)
 
 $(DEPS)/clang/bin/clang++:
-	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1 libstdcxx-devel_linux-64=15.3
+	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1
 
 build-sanitized/build.ninja: $(ENV)/.ready | $(DEPS)/clang/bin/clang++
 	$(CONFIGURE) -B $(@D) -DCMAKE_CXX_COMPILER=$(DEPS)/clang/bin/clang++ -DPT2OPT_FUZZERS=ON -DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_CXX_FLAGS='-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
+		-DCMAKE_CXX_FLAGS='--gcc-toolchain=$(ENV) -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS'
 
 # LibTorch frees nothing that it registers.
 test-sanitized: build-sanitized/build.ninja

@@ -80,7 +80,9 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
         rewriter.analysis().whyNotFrozen(*input) != Reason::None)
       continue;
     const Tensor& tensor = program.storedFor(*input).tensor;
-    if (tensor.hasValues() && isKnown(tensor.dtype)) groups[0].push_back(input.get());
+    if (tensor.hasValues() && isKnown(tensor.dtype) &&
+        !rewriter.analysis().facts(*input).isStorageSeen)
+      groups[0].push_back(input.get());
   }
   groups = refine(groups, program, [](const Tensor& tensor) {
     // Kernels choose by alignment and by `requires_grad`, and round accordingly.

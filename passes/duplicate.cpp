@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "ir/higher_order.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
@@ -47,22 +48,32 @@ void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
   }
 }
 
-/// For each input, the slots of each call that reads it, in execution order. Checks do not count.
-IdMap<Value, std::vector<std::vector<Use*>>> usesByCall(Rewriter& rewriter) {
-  IdMap<Value, std::vector<std::vector<Use*>>> uses;
-  for (Node& node : rewriter.program().graph().nodes()) {
-    if (rewriter.analysis().effects(node).isCheck) continue;
-    node.forEachSlot([&](Argument& slot) {
-      if (!slot.value()->isStored()) return;
-      std::vector<std::vector<Use*>>& calls = uses[*slot.value()];
-      if (calls.empty() || calls.back().front()->user() != &node) calls.emplace_back();
-      calls.back().push_back(slot.as<Use>());
+/// A call that reads a stored tensor, and what it knows the tensor as inside its graph.
+struct User {
+  Node* node;
+  const Value* operand;
+};
+
+/// Lists the users of each stored input in execution order. Checks do not count, and neither does
+/// handing a tensor to a subgraph: the calls in there do.
+void findUsers(Graph& graph, const Analysis& analysis, IdMap<Value, std::vector<User>>& users) {
+  for (Node& node : graph.nodes()) {
+    if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
+      for (Graph* body : call->bodies) findUsers(*body, analysis, users);
+      continue;
+    }
+    node.forEachSlot([&](const Argument& slot) {
+      const Value* input = slot.value();
+      while (input->producer() == nullptr && analysis.boundTo(*input) != nullptr)
+        input = analysis.boundTo(*input);
+      if (!input->isStored() || analysis.effects(node).isCheck) return;
+      if (std::vector<User>& known = users[*input]; known.empty() || known.back().node != &node)
+        known.push_back({&node, slot.value()});
     });
   }
-  return uses;
 }
 
-void copyFor(Rewriter& rewriter, const Value& input, const std::vector<Use*>& uses, size_t number) {
+void copyFor(Rewriter& rewriter, const Value& input, const User& user, size_t number) {
   Tensor tensor = rewriter.program().storedFor(input).tensor;
   if (tensor.hasValues()) {
     const bool isSeen = rewriter.analysis().facts(input).isStorageSeen;
@@ -74,8 +85,11 @@ void copyFor(Rewriter& rewriter, const Value& input, const std::vector<Use*>& us
   Value& copy =
       rewriter.store(*input.spec, name, std::move(tensor), rewriter.sourcesOf(input), name);
   rewriter.analysis().share(input, copy);
-  for (Use* use : uses) use->set(copy);
-  rewriter.remark(copy, "copied", Reason::None, "for " + uses.front()->user()->name());
+  Value& reached = rewriter.reach(user.node->graph(), copy);
+  user.node->forEachSlot([&](Argument& slot) {
+    if (slot.value() == user.operand) slot.as<Use>()->set(reached);
+  });
+  rewriter.remark(copy, "copied", Reason::None, "for " + user.node->name());
 }
 
 void run(Rewriter& rewriter, const Options& options) {
@@ -83,10 +97,11 @@ void run(Rewriter& rewriter, const Options& options) {
   const int64_t mostBytes = options.size("max-bytes");
   int64_t left = options.size("max-total");
   checkPicks(rewriter, picks);
-  const auto uses = usesByCall(rewriter);
+  IdMap<Value, std::vector<User>> users;
+  findUsers(rewriter.program().graph(), rewriter.analysis(), users);
   std::vector<const Value*> shared;
   for (const auto& input : rewriter.program().graph().inputs()) {
-    if (isCopyable(*input) && uses.get(*input).size() > 1 &&
+    if (isCopyable(*input) && users.get(*input).size() > 1 &&
         !matchesInput(options.list("no-copy"), *input))
       shared.push_back(input.get());
   }
@@ -98,10 +113,9 @@ void run(Rewriter& rewriter, const Options& options) {
       rewriter.remark(*input, "kept", reason);
       continue;
     }
-    std::vector<std::vector<Use*>> others(uses.get(*input).begin() + 1, uses.get(*input).end());
-    std::erase_if(others, [&](const std::vector<Use*>& call) {
-      return rewriter.protection().skips(*call.front()->user());
-    });
+    std::vector<User> others(users.get(*input).begin() + 1, users.get(*input).end());
+    std::erase_if(others,
+                  [&](const User& user) { return rewriter.protection().skips(*user.node); });
     const int64_t each = !tensor.hasValues() ? 0
                          : rewriter.analysis().facts(*input).isStorageSeen
                              ? tensor.storage->size()

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "analysis/views.h"
 #include "pass/rewriter.h"
@@ -55,7 +56,7 @@ class BatchNormFolder {
     if (!isOneOf(atenName(norm), {"batch_norm", "native_batch_norm", "_native_batch_norm_legit",
                                   "_native_batch_norm_legit_no_training", "_batch_norm_no_update",
                                   "cudnn_batch_norm"}) ||
-        norm.self() == nullptr || norm.results().empty()) {
+        norm.self() == nullptr || norm.results().empty() || norm.quantization) {
       return;
     }
     const std::optional<Layer> layer = layerOf(*norm.self());
@@ -112,7 +113,7 @@ class BatchNormFolder {
       std::ranges::reverse(tensor.geometry.sizes);
       std::ranges::reverse(tensor.geometry.strides);
     }
-    const bool isFreed = hasOneUse(*value) && hasOneUse(base) && hasOneUse(*input) &&
+    const bool isFreed = hasOneUse(*value) && &base == input && hasOneUse(*input) &&
                          sharers_[tensor.storage.get()] == 1;
     freed_ += isFreed ? tensor.storage->size() : 0;
     inputs_.push_back(input);
@@ -125,7 +126,11 @@ class BatchNormFolder {
     if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true))
       return Reason::Written;
     const auto isUsed = [](const auto& result) { return result->isUsed(); };
-    if (!hasOneUse(raw) || std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed))
+    const auto isOther = [&](const Use& use) {
+      return use.user() != &norm && !folded_.contains(use.user());
+    };
+    if (std::ranges::any_of(raw.uses(), isOther) ||
+        std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed))
       return Reason::SharedArgument;
 
     inputs_.clear();
@@ -168,6 +173,7 @@ class BatchNormFolder {
     rewriter_.forward(normed, withWeights(layer, newWeight, newBias));
     rewriter_.discard(norm, "folded", sources(), "into " + layer.node->name());
     rewriter_.log().changedRounding = true;
+    folded_.insert(&norm);
     return Reason::None;
   }
 
@@ -240,6 +246,7 @@ class BatchNormFolder {
   Backend& backend_;
   int64_t room_;
   std::unordered_map<const Storage*, int> sharers_;
+  std::unordered_set<const Node*> folded_;
 
   /// Of the fold in progress: the stored tensors that it reads, its weight first, and their bytes
   /// that nothing else reads.

@@ -10,9 +10,11 @@
 
 #include <algorithm>
 
+#include "analysis/views.h"
 #include "pass/fold.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -30,9 +32,20 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
   return isSole || analysis.effects(node).isCheck;
 }
 
+/// `run_decompositions()` makes `addmm(bias, x, permute(weight))` of a linear layer.
+bool transposesForLinear(const Node& node) {
+  const auto isProduct = [](const Use& use) {
+    return use.user() != nullptr &&
+           isOneOf(atenName(*use.user()), {"mm", "addmm", "expand", "expand_copy"});
+  };
+  return permutationOf(node) == Dims{1, 0} && std::ranges::any_of(node.result()->uses(), isProduct);
+}
+
 void run(Rewriter& rewriter, const Options& options) {
   const bool singleUser = options.flag("single-user");
+  const bool keepsLinear = options.flag("keep-linear");
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
+    if (keepsLinear && transposesForLinear(node)) return Reason::Linear;
     return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
                                                                 : Reason::None;
   };
@@ -57,6 +70,9 @@ Pass fuseConstArgs() {
           "base's bytes.",
           {{"single-user", OptionSpec::Type::Flag, "", "false",
             "Fold a call only if it is each argument's sole user"},
+           {"keep-linear", OptionSpec::Type::Flag, "", "false",
+            "Leave the transposes of decomposed linear layers, for back ends that put those layers "
+            "together again"},
            {"layout", OptionSpec::Type::Text, "keep|contiguous", "keep",
             "`contiguous` really transposes the folded operands of matrix products and look-ups, "
             "within the budget; sums may then round differently"}},

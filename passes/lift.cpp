@@ -61,7 +61,9 @@ class Lifter {
         continue;
       if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {
         rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
-        Value& lifted = rewriter_.reach(node.graph(), add(*tensor, nullptr));
+        Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
+        if (input == nullptr) input = &add(*tensor, nullptr);
+        Value& lifted = rewriter_.reach(node.graph(), *input);
         node.editArguments([&](std::vector<NamedArgument>& arguments) {
           arguments[i].argument = Argument::of(lifted);
         });
@@ -121,6 +123,7 @@ class Lifter {
   Rewriter& rewriter_;
   size_t next_;
   IdMap<Value, Value*> replacements_;
+  std::map<std::pair<DType, std::string>, Value*> liftedNumbers_;
 };
 
 void run(Rewriter& rewriter, const Options& options) {

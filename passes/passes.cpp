@@ -11,6 +11,8 @@ PassTable builtinPasses() {
           {
               {"default", "Everything that keeps results bit for bit",
                "compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce"},
+              {"xnnpack", "Core ATen or Edge programs on their way to XNNPACK",
+               "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce"},
               {"none", "Only convert between forms", ""},
           },
   };

@@ -43,6 +43,8 @@ class Simplifier {
   /// The type of anything but a user input follows from the types of the user inputs.
   void dropTypeCheck(const Node& node) {
     if (atenName(node) != "_assert_tensor_metadata" || node.self() == nullptr) return;
+    // It may be all that keeps `run_decompositions()` from dropping a preserved value.
+    if (analysis_.hasPinnedValues()) return;
     const Value* checked = node.self();
     while (analysis_.boundTo(*checked) != nullptr) checked = analysis_.boundTo(*checked);
     const bool isInput = checked->producer() == nullptr && !checked->isStored();
@@ -72,6 +74,7 @@ class Simplifier {
       return false;
     // A copy is aligned and has no `requires_grad`, and kernels are picked by both.
     if (isCopy && (!type.offset.is(0) || analysis_.facts(source).requiresGrad ||
+                   analysis_.facts(source).isLazy ||
                    analysis_.whyNotShareable(result, source) != Reason::None))
       return false;
     analysis_.share(result, source);

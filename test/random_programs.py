@@ -20,10 +20,21 @@ from case import Case
 from helpers import export, rewrite
 from torch import nn
 
-PASSES = (
-    "compute-aot fuse-const-args fuse-const-args:single-user=true fold-meta lift lift:scalars=true "
-    "duplicate dedup simplify cse dce strip default"
-).split()
+PASSES = [
+    "compute-aot",
+    "fuse-const-args",
+    "fuse-const-args:single-user=true",
+    "fold-meta",
+    "lift",
+    "lift:scalars=true",
+    "duplicate",
+    "dedup",
+    "simplify",
+    "cse",
+    "dce",
+    "strip",
+    "default",
+]
 
 # Each takes two tensors of the program, and may ignore them or fail on their shapes.
 VIEWS = [
@@ -135,7 +146,9 @@ def build(seed):
         in_region ^= has_regions and chance.random() < 0.25
         call = chance.choice(chance.choices((VIEWS, PURE, EFFECTS), (4, 4, 2))[0])
         is_repeat = module.steps and chance.random() < 0.1
-        module.steps.append(chance.choice(module.steps) if is_repeat else (call, pick(), pick(), in_region))
+        module.steps.append(
+            chance.choice(module.steps) if is_repeat else (call, pick(), pick(), in_region)
+        )
         try:
             with torch.compiler.set_stance("force_eager"):
                 copy.deepcopy(module).values(*copy.deepcopy(args))
@@ -156,7 +169,9 @@ def check(seed):
     except Exception:
         return False
     for passes in ("default", ",".join(chance.choices(PASSES, k=chance.randint(1, 5)))):
-        flags = chance.choice([(), (), ("--freeze", "buffers"), ("--max-growth", "0"), ("--skip", "aten.cos")])
+        flags = chance.choice(
+            [(), (), ("--freeze", "buffers"), ("--max-growth", "0"), ("--skip", "aten.cos")]
+        )
         try:
             result = rewrite(source, "-p", passes, *flags)
             referee.check_same(expected, referee.observe(result, case))
@@ -168,7 +183,9 @@ def check(seed):
                 if seed % 4 == 0:
                     referee.check_consumers(source, result)
         except Exception as error:
-            raise AssertionError(f"seed {seed}, -p {passes} {' '.join(flags)}: {error!r}") from error
+            raise AssertionError(
+                f"seed {seed}, -p {passes} {' '.join(flags)}: {error!r}"
+            ) from error
     return True
 
 

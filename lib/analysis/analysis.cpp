@@ -8,6 +8,15 @@
 #include "support/text.h"
 
 namespace pt2opt {
+namespace {
+
+bool isContiguous(const Value& value) {
+  if (value.tensorType() == nullptr) return true;
+  const std::optional<Geometry> geometry = value.tensorType()->exampleGeometry();
+  return geometry && geometry->isContiguous();
+}
+
+}  // namespace
 
 bool Protection::skips(const Node& node) const { return matchesNode(skip, node); }
 
@@ -29,6 +38,8 @@ Analysis::Analysis(const Program& program, Backend& backend, const Protection& p
   visitInputs();
   visit(program.graph());
   visitOutputs();
+  spreadWritesOverUserInputs();
+  hasWrites_ = std::ranges::any_of(facts_, &AliasFacts::isWritten);
 }
 
 Analysis::Group Analysis::groupOf(const Value& value) const {
@@ -49,8 +60,8 @@ void Analysis::share(const Value& a, const Value& b) {
   for (const auto fact :
        {&AliasFacts::isWritten, &AliasFacts::isReturned, &AliasFacts::isReshaped,
         &AliasFacts::isStorageSeen, &AliasFacts::entersControlFlow, &AliasFacts::leavesControlFlow,
-        &AliasFacts::hasInput, &AliasFacts::requiresGrad, &AliasFacts::hasGradientOutput,
-        &AliasFacts::isProtected}) {
+        &AliasFacts::hasInput, &AliasFacts::requiresGrad, &AliasFacts::isLazy,
+        &AliasFacts::hasGradientOutput, &AliasFacts::isProtected}) {
     facts_[kept].*fact |= facts_[merged].*fact;
   }
 }
@@ -62,6 +73,7 @@ void Analysis::visitInputs() {
     hasPinnedValues_ |= input->isPinned();
     notes_[*input].hasTrueStrides = true;
     factsToEdit(*input) = {.hasInput = true, .requiresGrad = type != nullptr && type->requiresGrad};
+    notes_[*input].mayBeTracked = facts(*input).requiresGrad;
     if (!input->isStored()) continue;
 
     const Stored& stored = program_.storedFor(*input);
@@ -92,14 +104,20 @@ void Analysis::visit(const Node& node) {
   }
   // An unknown Python function may wrap its result, as those of vmap do.
   bool opaque = effects.isUnknown && node.op().starts_with("torch.");
+  bool isTracked = false;
   node.forEachOperand([&](const Value& operand) {
     opaque |= isOpaque(operand);
+    isTracked |= mayBeTracked(operand);
     factsToEdit(operand).isStorageSeen |= effects.seesStorage;
   });
   const bool isPredicted = !effects.isUnknown && predictsStrides(node);
   for (const auto& result : node.results()) {
     notes_[*result] = {.isOpaque = opaque && result->tensorType() != nullptr,
-                       .hasTrueStrides = isPredicted};
+                       .hasTrueStrides = isPredicted,
+                       .mayBeTracked = isTracked};
+    const bool isComplex = result->tensorType() != nullptr &&
+                           numberKind(result->tensorType()->dtype) == NumberKind::Complex;
+    factsToEdit(*result).isLazy |= isComplex || atenName(node) == "_neg_view";
     hasPinnedValues_ |= result->isPinned();
     // It may also have kept its result, to write to it later.
     factsToEdit(*result).isWritten |= effects.isUnknown;
@@ -131,7 +149,8 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
       const bool isShared = i >= call.firstShared;
       notes_[*body->inputs()[i]] = {.boundTo = isShared ? operand : nullptr,
                                     .isOpaque = isOpaque(*operand),
-                                    .hasTrueStrides = isShared && hasTrueStrides(*operand)};
+                                    .hasTrueStrides = isShared && hasTrueStrides(*operand),
+                                    .mayBeTracked = mayBeTracked(*operand)};
       share(*body->inputs()[i], *operand);
       factsToEdit(*operand).entersControlFlow |= !call.isRegion();
     }
@@ -149,7 +168,8 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
       if (call.isRegion())
         notes_[*results[i]] = {.boundTo = output,
                                .isOpaque = isOpaque(*output),
-                               .hasTrueStrides = hasTrueStrides(*output)};
+                               .hasTrueStrides = hasTrueStrides(*output),
+                               .mayBeTracked = mayBeTracked(*output)};
     }
   }
 }
@@ -177,6 +197,14 @@ void Analysis::visitOutputs() {
   }
 }
 
+/// A caller may pass one tensor for two inputs.
+void Analysis::spreadWritesOverUserInputs() {
+  const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
+  if (std::ranges::none_of(inputs, [&](const Value* input) { return facts(*input).isWritten; }))
+    return;
+  for (const Value* input : inputs) factsToEdit(*input).isWritten |= input->tensorType() != nullptr;
+}
+
 bool Analysis::predictsStrides(const Node& node) const {
   const std::string_view name = atenName(node);
   if (isOneOf(name, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm", "native_layer_norm",
@@ -193,9 +221,17 @@ bool Analysis::predictsStrides(const Node& node) const {
     operandsAreTrue &= operand.tensorType() == nullptr || hasTrueStrides(operand);
   });
   const OperatorSchema* schema = name.empty() ? nullptr : backend_.schema(node.op());
-  return schema != nullptr && operandsAreTrue &&
-         (!hasTensors || schema->isPointwise || !effects(node).aliases.empty() ||
-          isOneOf(name, {"clone", "to", "_to_copy", "contiguous", "reshape", "flatten"}));
+  if (schema == nullptr || !operandsAreTrue) return false;
+  if (!hasTensors || !effects(node).aliases.empty() ||
+      isOneOf(name, {"clone", "to", "_to_copy", "contiguous", "reshape", "flatten"}))
+    return true;
+  if (schema->isPointwise && !name.starts_with("log_sigmoid")) return true;
+  // Kernels and their meta twins disagree about what to do with an unusual layout, not without one.
+  bool isPlain = !name.starts_with("linalg") && !name.starts_with("_linalg") &&
+                 !contains(name, "fft") && !contains(name, "attention");
+  node.forEachOperand([&](const Value& operand) { isPlain = isPlain && isContiguous(operand); });
+  return isPlain && std::ranges::all_of(node.results(),
+                                        [](const auto& result) { return isContiguous(*result); });
 }
 
 Reason Analysis::whyNotFrozen(const Value& input) const {

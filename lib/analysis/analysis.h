@@ -40,6 +40,8 @@ struct AliasFacts {
   bool leavesControlFlow = false;
   bool hasInput = false;
   bool requiresGrad = false;
+  /// It may be conjugated or negated by a flag, which a copy would carry out.
+  bool isLazy = false;
   bool hasGradientOutput = false;
   bool isProtected = false;
 };
@@ -67,6 +69,9 @@ class Analysis {
   bool isOpaque(const Value& value) const { return notes_.get(value).isOpaque; }
   /// Whether its recorded strides are the real ones, which for some kernels they are not.
   bool hasTrueStrides(const Value& value) const { return notes_.get(value).hasTrueStrides; }
+  /// Whether autograd may be tracking it, if the program is called with gradients on.
+  bool mayBeTracked(const Value& value) const { return notes_.get(value).mayBeTracked; }
+  bool hasWrites() const { return hasWrites_; }
   bool hasPinnedValues() const { return hasPinnedValues_; }
   /// Why no pass may remove or change the call; Reason::None if one may.
   Reason whyUntouchable(const Node& node) const;
@@ -88,6 +93,7 @@ class Analysis {
     bool isTarget = false;
     bool isOpaque = false;
     bool hasTrueStrides = false;
+    bool mayBeTracked = false;
   };
 
   AliasFacts& factsToEdit(const Value& value) { return facts_[groupOf(value)]; }
@@ -96,6 +102,7 @@ class Analysis {
   void visit(const Node& node);
   void visitBodies(const Node& node, const HigherOrderCall& call);
   void visitOutputs();
+  void spreadWritesOverUserInputs();
   bool predictsStrides(const Node& node) const;
 
   const Program& program_;
@@ -107,6 +114,7 @@ class Analysis {
   mutable std::vector<Group> parents_;
   mutable std::vector<AliasFacts> facts_;
   bool hasPinnedValues_ = false;
+  bool hasWrites_ = false;
 };
 
 }  // namespace pt2opt

@@ -101,7 +101,10 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
   if (effects.isRandom) return Idleness::Busy;
   if (name == "detach" || name == "detach_") {
     const AliasFacts& facts = analysis.facts(subject);
-    if (facts.requiresGrad) return Idleness::Busy;
+    // With gradients on, autograd rejects some writes of what it tracks, and hangs on to the rest.
+    const bool wouldShow =
+        analysis.mayBeTracked(subject) && (analysis.hasWrites() || facts.isReturned);
+    if (facts.requiresGrad || wouldShow) return Idleness::Busy;
     if (name == "detach_") return Idleness::Alias;
   }
   if (name.ends_with("dropout_") || (name.ends_with("dropout") && effects.isView()))

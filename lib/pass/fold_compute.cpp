@@ -9,6 +9,7 @@
 #include "eval/interpreter.h"
 #include "ir/relayout.h"
 #include "support/sizes.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -63,6 +64,7 @@ class Computer {
       for (; store != plan_.stores.end() && store->after == index; ++store) capture(*store);
       if (isNeeded_[index]) release(step, index);
     }
+    refuseComparedSymbols();
     return hasRefused_ ? std::nullopt : std::optional(std::move(symbols_));
   }
 
@@ -185,8 +187,10 @@ class Computer {
       const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, const Literal& value) {
         const std::optional<std::string_view> symbol = expr ? expr->asSymbol() : std::nullopt;
         if (symbol && isDataDependent(*symbol) && !mentioned_.contains(*symbol) &&
-            !plan_.stays(index))
+            !plan_.stays(index)) {
           symbols_.emplace(*symbol, value);
+          definers_.emplace(*symbol, result->producer());
+        }
       };
       if (const TensorType* type = result->tensorType(); type != nullptr && datum) {
         const Geometry& geometry = datum->asTensor().geometry;
@@ -201,6 +205,27 @@ class Computer {
       forEachExpr(result->type, [&](const SymExpr& expr) {
         for (const std::string_view symbol : expr.symbols()) mentioned_.insert(symbol);
       });
+    }
+  }
+
+  /// Export records two sizes that a check makes equal under one symbol. With a number in its
+  /// place, PyTorch cannot tell on loading where the other symbol comes from.
+  void refuseComparedSymbols() {
+    const auto isLive = [&](std::string_view symbol) {
+      return isDataDependent(symbol) && !symbols_.contains(symbol);
+    };
+    for (Index index = 0; index < timeline_.steps().size() && !symbols_.empty(); ++index) {
+      const Value* result = timeline_.steps()[index].node->result();
+      const auto* scalar = result != nullptr ? std::get_if<ScalarType>(&result->type) : nullptr;
+      if (!plan_.stays(index) || scalar == nullptr || !scalar->expr ||
+          !contains(scalar->expr->text, "Equality("))
+        continue;
+      const std::vector<std::string_view> compared = scalar->expr->symbols();
+      if (std::ranges::none_of(compared, isLive)) continue;
+      for (const std::string_view symbol : compared) {
+        if (const auto definer = definers_.find(symbol); definer != definers_.end())
+          refuse(*definer->second, Reason::Symbol, "");
+      }
     }
   }
 
@@ -293,6 +318,7 @@ class Computer {
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;
   std::set<std::string_view> mentioned_;
   SymbolValues symbols_;
+  std::map<std::string_view, const Node*> definers_;
 };
 
 }  // namespace

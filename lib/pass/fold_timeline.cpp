@@ -212,7 +212,8 @@ bool Timeline::isTemplate(const Node& node, const Value& origin) const {
     return false;
   int reads = 0;
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
-  if (reads > 1) return false;
+  if (reads > 1 || (node.family().ends_with("_like") && !analysis_.hasTrueStrides(origin)))
+    return false;
   if (stateNow(origin).first == State::Known) return true;
   // A check on what varies is a real check. And to drop a use could leave a value that only a
   // preserved signature still reads, on which `run_decompositions()` fails.

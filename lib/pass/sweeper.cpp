@@ -24,7 +24,8 @@ bool Sweeper::isAbandoned(const Value& value) const {
 /// Of a call and of all that is left in its bodies.
 bool Sweeper::isPure(const Node& node) {
   const auto allPure = [&](const Graph* body) {
-    return std::ranges::all_of(body->nodes(), [&](const Node& inner) { return isPure(inner); });
+    return std::ranges::all_of(
+        body->nodes(), [&](const Node& inner) { return isDiscarded(inner) || isPure(inner); });
   };
   const Analysis& analysis = rewriter_.analysis();
   return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None &&
@@ -33,7 +34,7 @@ bool Sweeper::isPure(const Node& node) {
 
 bool Sweeper::mayErase(const Node& node) {
   if (node.isUsed()) return false;
-  if (rewriter_.discarded_.contains(node.id())) return true;
+  if (isDiscarded(node)) return true;
   const bool isOrphan =
       std::ranges::any_of(node.results(), [&](const auto& result) { return isAbandoned(*result); });
   const auto isEmpty = [](const Graph* body) { return body->nodes().empty(); };
@@ -63,8 +64,8 @@ void Sweeper::sweepBodies(Node& node, const HigherOrderCall& call) {
     const auto isOrphan = [&](const Graph* body) { return isAbandoned(*body->inputs()[i]); };
     // A discarded call must not live on as an operand that no body ever read.
     const Value* operand = call.operands[i]->value();
-    const bool isDoomed = operand != nullptr && operand->producer() != nullptr &&
-                          rewriter_.discarded_.contains(operand->producer()->id());
+    const bool isDoomed =
+        operand != nullptr && operand->producer() != nullptr && isDiscarded(*operand->producer());
     if (std::ranges::none_of(call.bodies, isUsed) &&
         (isDoomed || std::ranges::any_of(call.bodies, isOrphan)))
       unused.push_back(i);
@@ -78,28 +79,42 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
   if (region.results().size() != body.outputs().size()) return;
   // PyTorch cannot load a region without results, and 2.5 takes a single one for no tuple.
   const size_t least = program_.origin.schemaMajor < Origin().schemaMajor ? 2 : 1;
-  const auto isDiscarded = [&](size_t index) {
-    const Value* output = body.outputs()[index].argument.value();
-    return output != nullptr && output->producer() != nullptr &&
-           rewriter_.discarded_.contains(output->producer()->id());
-  };
-  for (const bool discardedOnly : {true, false}) {
-    for (size_t i = region.results().size(); i-- > 0 && region.results().size() > least;) {
-      const Value& result = *region.results()[i];
-      if (discardedOnly ? result.isUsed() || !isDiscarded(i) : !isAbandoned(result)) continue;
+  for (size_t i = region.results().size(); i-- > 0;) {
+    Value& result = *region.results()[i];
+    const Value* output = body.outputs()[i].argument.value();
+    const bool isDoomed =
+        output != nullptr && output->producer() != nullptr && isDiscarded(*output->producer());
+    if (result.isUsed() || (!isDoomed && !isAbandoned(result))) continue;
+    if (region.results().size() > least) {
       region.eraseResult(i);
       body.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
         outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));
       });
       rewriter_.changed_ = true;
+    } else if (Value* free = valueThatStays(body); free != nullptr && free != output) {
+      result.type = free->type;
+      body.exit().editArguments(
+          [&](std::vector<NamedArgument>& outputs) { outputs[i].argument = Argument::of(*free); });
+      rewriter_.changed_ = true;
     }
   }
 }
 
+/// A tensor that costs `body` nothing to return, as one of its effects makes or needs it anyway.
+Value* Sweeper::valueThatStays(const Graph& body) {
+  for (const Node& node : body.nodes()) {
+    if (isDiscarded(node) || node.hasSubgraphs() || isPure(node)) continue;
+    for (Value* value : {node.result(), node.self()}) {
+      if (value != nullptr && value->tensorType() != nullptr && !value->is(InputKind::Inline))
+        return value;
+    }
+  }
+  return nullptr;
+}
+
 void Sweeper::erase(Node& node) {
   const auto report = [&](const Node& gone) {
-    if (!rewriter_.discarded_.contains(gone.id()))
-      rewriter_.discard(gone, "removed", nullptr, "unused");
+    if (!isDiscarded(gone)) rewriter_.discard(gone, "removed", nullptr, "unused");
     rewriter_.log().forget(gone);
     rewriter_.log().add(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
   };

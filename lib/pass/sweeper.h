@@ -15,11 +15,13 @@ class Sweeper {
 
  private:
   bool isAbandoned(const Value& value) const;
+  bool isDiscarded(const Node& node) const { return rewriter_.discarded_.contains(node.id()); }
   bool isPure(const Node& node);
   bool mayErase(const Node& node);
   void sweep(Graph& graph);
   void sweepBodies(Node& node, const HigherOrderCall& call);
   void eraseRegionResults(Node& region, Graph& body);
+  Value* valueThatStays(const Graph& body);
   void erase(Node& node);
   void sweepTensors();
   void trimStorages();

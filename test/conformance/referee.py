@@ -92,7 +92,9 @@ def observe(path: Path, case: Case) -> list[Any]:
         results, structure = pytree.tree_flatten(module(*args, **kwargs))
         tensors = [result for result in results if isinstance(result, torch.Tensor)]
         seen.append(str(structure))
-        seen += [str([s for n, s in zip(t.shape, t.stride(), strict=True) if n > 1]) for t in tensors]
+        seen += [
+            str([s for n, s in zip(t.shape, t.stride(), strict=True) if n > 1]) for t in tensors
+        ]
         for leaf in results + pytree.tree_leaves((args, kwargs)):
             seen.append(leaf.clone() if isinstance(leaf, torch.Tensor) else repr(leaf))
         for tensor in tensors:

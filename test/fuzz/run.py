@@ -13,7 +13,10 @@ TARGETS = ("archive", "program", "safetensors", "pickle", "pipeline")
 
 
 def seeds():
-    for path in [*ROOT.glob("test/fixtures/versions/*.pt2"), *ROOT.glob("build/exports/*rules*/*.pt2")]:
+    for path in [
+        *ROOT.glob("test/fixtures/versions/*.pt2"),
+        *ROOT.glob("build/exports/*rules*/*.pt2"),
+    ]:
         if path.stat().st_size > 40_000:
             continue
         if "versions" in path.parts:
@@ -24,7 +27,10 @@ def seeds():
                 yield "program", archive.read(name)
             if name.endswith(".pt") and "versions" in path.parts:
                 inner = zipfile.ZipFile(io.BytesIO(archive.read(name)))
-                yield "pickle", inner.read(next(n for n in inner.namelist() if n.endswith("data.pkl")))
+                yield (
+                    "pickle",
+                    inner.read(next(n for n in inner.namelist() if n.endswith("data.pkl"))),
+                )
     yield "program", (ROOT / "examples/tiny/model.json").read_bytes()
     yield "safetensors", (ROOT / "examples/tiny/model.safetensors").read_bytes()
     yield "safetensors", (ROOT / "test/fixtures/json-form-1/model.safetensors").read_bytes()
@@ -42,7 +48,9 @@ def main():
         flags = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={build}/{target}-"]
         with open(build / f"{target}.log", "w") as log:
             command = [build / "bin/fuzz", *flags, build / "corpus" / target]
-            runs[target] = subprocess.Popen(command, env={**os.environ, "FUZZ_TARGET": target}, stderr=log)
+            runs[target] = subprocess.Popen(
+                command, env={**os.environ, "FUZZ_TARGET": target}, stderr=log
+            )
     for target, run in runs.items():
         run.wait()
         log = (build / f"{target}.log").read_text(errors="replace")

@@ -44,7 +44,8 @@ void fuzzProgram(std::string_view bytes) {
   Program program = readProgramJson(document);
   for (const auto& input : program.graph().inputs()) {
     const TensorType* type = input->tensorType();
-    if (input->isStored() && type != nullptr) program.state[input->spec->fqn].tensor = type->blank().value_or(Tensor());
+    if (input->isStored() && type != nullptr)
+      program.state[input->spec->fqn].tensor = type->blank().value_or(Tensor());
   }
   verify(program);
   print(program, {.sourceLines = true});
@@ -53,7 +54,8 @@ void fuzzProgram(std::string_view bytes) {
 }
 
 void fuzzSafetensors(std::string_view bytes) {
-  for (const auto& [key, tensor] : readSafetensors(fileOf(bytes)).tensors) streamElements(tensor, [](std::string_view) {});
+  for (const auto& [key, tensor] : readSafetensors(fileOf(bytes)).tensors)
+    streamElements(tensor, [](std::string_view) {});
 }
 
 /// The fuzzer would never get past a zip's checksums, so the archive around the pickle is ours.
@@ -61,7 +63,8 @@ void fuzzPickle(std::string_view bytes) {
   OutputFile saved(fileOf());
   ZipWriter zip(saved, "archive/");
   zip.add("data.pkl", bytes);
-  for (const char* key : {"data/0", "data/1", "data/2", "data/3"}) zip.add(key, std::string(256, '\1'));
+  for (const char* key : {"data/0", "data/1", "data/2", "data/3"})
+    zip.add(key, std::string(256, '\1'));
   zip.finish();
   const StoragePtr storage = fileStorage(saved.writtenSince(0));
   Program program;
@@ -87,7 +90,11 @@ void fuzzPipeline(std::string_view bytes) {
 
 bool fuzz(std::string_view target, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> kTargets = {
-      {"archive", fuzzArchive}, {"program", fuzzProgram}, {"safetensors", fuzzSafetensors}, {"pickle", fuzzPickle}, {"pipeline", fuzzPipeline}};
+      {"archive", fuzzArchive},
+      {"program", fuzzProgram},
+      {"safetensors", fuzzSafetensors},
+      {"pickle", fuzzPickle},
+      {"pipeline", fuzzPipeline}};
   try {
     kTargets.at(target)(bytes);
     return true;

@@ -47,7 +47,9 @@ aot, fuse = golden("compute-aot"), golden("fuse-const-args")
 
 @aot
 def constructors_and_templates():
-    return Golden(net(lambda m, x: x + torch.arange(4) + torch.ones_like(x.cos()) + x.new_full((), 3)))
+    return Golden(
+        net(lambda m, x: x + torch.arange(4) + torch.ones_like(x.cos()) + x.new_full((), 3))
+    )
 
 
 @aot
@@ -70,7 +72,11 @@ def declines():
 
 @fuse
 def chain_and_view():
-    m = net(lambda m, x: x @ m.w.t() + (m.b * 2).exp(), w=param(3, 4), b=nn.Buffer(randn(3), persistent=False))
+    m = net(
+        lambda m, x: x @ m.w.t() + (m.b * 2).exp(),
+        w=param(3, 4),
+        b=nn.Buffer(randn(3), persistent=False),
+    )
     return Golden(m)
 
 
@@ -92,7 +98,13 @@ def numbers_and_symbols():
     def forward(m, x):
         return x[m.keep.nonzero().flatten()] * m.gain.item()
 
-    return Golden(net(forward, keep=nn.Buffer(torch.tensor([True, False, True, True])), gain=nn.Buffer(torch.tensor(0.5))))
+    return Golden(
+        net(
+            forward,
+            keep=nn.Buffer(torch.tensor([True, False, True, True])),
+            gain=nn.Buffer(torch.tensor(0.5)),
+        )
+    )
 
 
 @fuse
@@ -107,7 +119,16 @@ def subgraphs():
 
 @fuse
 def sole_users_only():
-    return Golden(net(lambda m, x: x * m.w.exp() * m.w * m.v.exp(), w=param(4), v=param(4)), options=":single-user=true")
+    return Golden(
+        net(lambda m, x: x * m.w.exp() * m.w * m.v.exp(), w=param(4), v=param(4)),
+        options=":single-user=true",
+    )
+
+
+@fuse
+def linear_layers_stay_whole_on_request():
+    m = net(lambda m, x: torch.mm(x, m.w.exp().t()), w=param(3, 4))
+    return Golden(m, (randn(1, 4),), ":keep-linear=true")
 
 
 @fuse
@@ -148,6 +169,30 @@ def declines_to_store():
 
 
 @fuse
+def declines_a_size_that_is_checked_against_one_that_varies():
+    mask = torch.tensor([True, False, True, True])
+    m = net(lambda m, x, picked: m.w[m.mask] + x[picked], w=param(4), mask=nn.Buffer(mask))
+    return Golden(m, (randn(4), mask.flip(0)))
+
+
+@fuse
+def a_region_that_stays_lets_go_of_its_last_result():
+    def forward(m, x):
+        with torch.no_grad():
+            m.count.add_(1)
+            scale = m.w * 2
+        return x * scale
+
+    return Golden(net(forward, w=param(4), count=buffer(1)))
+
+
+@aot
+def declines_a_template_whose_real_strides_may_differ():
+    x = randn(1, 4, 2, 2).to(memory_format=torch.channels_last)
+    return Golden(net(lambda m, x: torch.ones_like(F.group_norm(x, 2))), (x,))
+
+
+@fuse
 def declines_in_vmap():
     return Golden(net(lambda m, x: x + torch.vmap(torch.sum)(m.w), w=buffer(4, 3)))
 
@@ -178,7 +223,9 @@ def declines_under_other_modes():
 def constant_control_flow_folds_unless_it_is_random():
     def forward(m, x):
         calm = torch.cond(m.flag, lambda w: w.sin(), lambda w: w.cos(), (m.w,))
-        return x * calm * torch.cond(m.flag, lambda w: torch.rand_like(w), lambda w: w.cos(), (m.w,))
+        return (
+            x * calm * torch.cond(m.flag, lambda w: torch.rand_like(w), lambda w: w.cos(), (m.w,))
+        )
 
     return Golden(net(forward, flag=nn.Buffer(torch.tensor(True)), w=buffer(4)))
 
@@ -187,7 +234,12 @@ def constant_control_flow_folds_unless_it_is_random():
 def declines_a_weight_with_a_gradient_output():
     def edit(document):
         specs = document["graph_module"]["signature"]["output_specs"]
-        specs[1] = {"gradient_to_parameter": {"arg": specs[1]["user_output"]["arg"]["as_tensor"], "parameter_name": "w"}}
+        specs[1] = {
+            "gradient_to_parameter": {
+                "arg": specs[1]["user_output"]["arg"]["as_tensor"],
+                "parameter_name": "w",
+            }
+        }
 
     return Golden(net(lambda m, x: (x * m.w.exp(), x * 2), w=param(4)), edit=edit, runs=False)
 
@@ -200,7 +252,9 @@ def declines_what_cannot_be_computed():
     def edit(document):
         graph_of(document)["tensor_values"]["exp"]["dtype"] = 8
 
-    return Golden(net(forward, w=param(4), index=nn.Buffer(torch.tensor([7]))), edit=edit, runs=False)
+    return Golden(
+        net(forward, w=param(4), index=nn.Buffer(torch.tensor([7]))), edit=edit, runs=False
+    )
 
 
 def on_meta(forward, **options):
@@ -261,7 +315,13 @@ def share(m, x):
 
 def sharing():
     edges = torch.arange(4.0)
-    return net(share, w=param(4), count=buffer(4), edges=nn.Buffer(edges, persistent=False), order=torch.arange(4))
+    return net(
+        share,
+        w=param(4),
+        count=buffer(4),
+        edges=nn.Buffer(edges, persistent=False),
+        order=torch.arange(4),
+    )
 
 
 @golden("duplicate")
@@ -271,7 +331,9 @@ def in_lists_and_keywords_but_not_what_is_written():
 
 @golden("duplicate")
 def by_name_and_within_the_total():
-    return Golden(sharing(), options=":node=w:node=c_order:node=edges:no-copy=edges:max-bytes=1:max-total=20")
+    return Golden(
+        sharing(), options=":node=w:node=c_order:node=edges:no-copy=edges:max-bytes=1:max-total=20"
+    )
 
 
 @golden("dce")
@@ -282,10 +344,13 @@ def keeps_effects():
         m.count.add_(1)
         torch._assert_async(x.isfinite().all())
         with torch.no_grad():
-            unused, y = x * m.w, x + 1  # noqa: RUF059
+            unused, y = x * m.w, x + 1
         return y
 
-    return Golden(net(forward, w=param(4), spare=param(2), kept=param(2), count=buffer(1)), flags=("--skip", "kept"))
+    return Golden(
+        net(forward, w=param(4), spare=param(2), kept=param(2), count=buffer(1)),
+        flags=("--skip", "kept"),
+    )
 
 
 @golden("simplify")
@@ -300,7 +365,11 @@ def calls_that_do_nothing():
 @golden("simplify")
 def chains_of_views():
     def forward(m, x):
-        return x.unsqueeze(0).view(6, 4).unsqueeze(1).cos(), x.transpose(0, 1).mT.cos(), x.mT.mT.cos()
+        return (
+            x.unsqueeze(0).view(6, 4).unsqueeze(1).cos(),
+            x.transpose(0, 1).mT.cos(),
+            x.mT.mT.cos(),
+        )
 
     return Golden(net(forward), (randn(2, 3, 4),))
 
@@ -309,9 +378,35 @@ def chains_of_views():
 def declines_where_an_alias_or_a_stride_would_show():
     def forward(m, x):
         y = x.cos()
-        return x.clone(), y, y.clone(), x.sin().clone().add_(1), x @ m.w.detach(), m.w[:1].t().view(4, 1) * 2
+        return (
+            x.clone(),
+            y,
+            y.clone(),
+            x.sin().clone().add_(1),
+            x @ m.w.detach(),
+            m.w[:1].t().view(4, 1) * 2,
+        )
 
     return Golden(net(forward, w=param(4, 4)))
+
+
+@golden("simplify")
+def declines_for_conjugates_autograd_and_inputs_that_may_alias():
+    def forward(m, x, y, z):
+        before = y.clone()
+        x.add_((y * m.w).detach())
+        return before * 2, torch.view_as_real(z.conj().clone()) * 2
+
+    return Golden(net(forward, w=param(4)), (randn(4), randn(4), randn(2, dtype=torch.complex64)))
+
+
+@golden("duplicate")
+def for_users_inside_subgraphs():
+    def forward(m, x):
+        with torch.no_grad():
+            return x * m.w + m.w
+
+    return Golden(net(forward, w=param(4)))
 
 
 @golden("cse")
@@ -336,12 +431,19 @@ def equal_tensors_but_not_caches():
         return x + m.a + m.b + m.minus + m.keys + m.values
 
     zeros = {name: nn.Buffer(torch.zeros(4)) for name in ("a", "b", "keys")}
-    return Golden(net(forward, **zeros, values=nn.Buffer(torch.ones(4)), minus=nn.Buffer(-torch.zeros(4))))
+    return Golden(
+        net(forward, **zeros, values=nn.Buffer(torch.ones(4)), minus=nn.Buffer(-torch.zeros(4)))
+    )
 
 
 def normed(forward):
     """With a tiny eps and fresh statistics, folding rounds nothing."""
-    return net(forward, conv=nn.Conv1d(2, 2, 1, bias=False), norm=nn.BatchNorm1d(2, eps=1e-30), w=param(2, 2)).eval()
+    return net(
+        forward,
+        conv=nn.Conv1d(2, 2, 1, bias=False),
+        norm=nn.BatchNorm1d(2, eps=1e-30),
+        w=param(2, 2),
+    ).eval()
 
 
 @golden("fold-batch-norm")

@@ -8,7 +8,27 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import FIXTURES, PROGRAM, SAMPLE, TOOL, WEIGHTS_CONFIG, assert_same, buffer, edit, entries, export, graph_of, inspect, net, operators, pack, plain_pair, pt2opt, refusal, rewrite
+from helpers import (
+    FIXTURES,
+    PROGRAM,
+    SAMPLE,
+    TOOL,
+    WEIGHTS_CONFIG,
+    assert_same,
+    buffer,
+    edit,
+    entries,
+    export,
+    graph_of,
+    inspect,
+    net,
+    operators,
+    pack,
+    plain_pair,
+    pt2opt,
+    refusal,
+    rewrite,
+)
 from torch import nn, randn
 from torch.export.pt2_archive._package import load_pt2, package_pt2
 from torch.testing._internal.two_tensor import TwoTensor
@@ -18,7 +38,13 @@ X = torch.linspace(-1, 1, 16).view(2, 8)
 
 @pytest.mark.parametrize(
     ("version", "layout"),
-    [("2.5", "flat-zip"), ("2.7", "flat-zip"), ("2.8", "pickled-archive"), ("2.9", "archive"), ("2.13", "archive")],
+    [
+        ("2.5", "flat-zip"),
+        ("2.7", "flat-zip"),
+        ("2.8", "pickled-archive"),
+        ("2.9", "archive"),
+        ("2.13", "archive"),
+    ],
 )
 def test_older_versions_keep_their_layout_or_upgrade(version, layout):
     source = FIXTURES / f"versions/torch-{version}.pt2"
@@ -28,7 +54,9 @@ def test_older_versions_keep_their_layout_or_upgrade(version, layout):
     upgraded = rewrite(source, "--upgrade", to="new.pt2")
     assert inspect(upgraded)["layout"] == "archive"
     # Today's PyTorch cannot load what 2.5 wrote; `make test-versions` has each load its own.
-    reference = rewrite(source, "--upgrade", "-p", "none", to="ref.pt2") if version == "2.5" else source
+    reference = (
+        rewrite(source, "--upgrade", "-p", "none", to="ref.pt2") if version == "2.5" else source
+    )
     assert_same(reference, upgraded, X)
     if version != "2.5":
         assert_same(source, "out.pt2", X)
@@ -42,33 +70,54 @@ def test_a_newer_minor_schema_passes_through_and_a_newer_major_is_refused():
         graph = graph_of(document)
         softmax = graph["nodes"][-1]
         softmax["inputs"].append({"name": "news", "arg": {"as_news": {"of": "gt"}}, "mood": 1})
-        for place in (document, document["graph_module"], graph, softmax, graph["tensor_values"]["x"]):
+        for place in (
+            document,
+            document["graph_module"],
+            graph,
+            softmax,
+            graph["tensor_values"]["x"],
+        ):
             place["news"] = {"list": [1.5, None, "größe"]}
 
     source = edit(SAMPLE, extend)
-    assert json.loads(entries(rewrite(source, "-p", "none"))[PROGRAM]) == json.loads(entries(source)[PROGRAM])
+    assert json.loads(entries(rewrite(source, "-p", "none"))[PROGRAM]) == json.loads(
+        entries(source)[PROGRAM]
+    )
     assert entries(rewrite(source))[PROGRAM].count(b'"news"') == 6
     assert "gt" in operators("out.pt2")
-    assert "schema version 9.20" in refusal(edit(SAMPLE, lambda document: document["schema_version"].update(major=9)))
+    assert "schema version 9.20" in refusal(
+        edit(SAMPLE, lambda document: document["schema_version"].update(major=9))
+    )
 
 
 def test_several_programs_and_other_entries():
-    programs = {name: torch.export.export(net(lambda m, x: x * m.w.exp(), w=buffer(4)), (randn(4),)) for name in ("model", "draft")}
+    programs = {
+        name: torch.export.export(net(lambda m, x: x * m.w.exp(), w=buffer(4)), (randn(4),))
+        for name in ("model", "draft")
+    }
     package_pt2("two.pt2", exported_programs=programs, extra_files={"note.txt": "größe"})
-    source = pack({**entries("two.pt2"), "data/aotinductor/model/a.so": b"\0compiled", "unknown/x": b"?"})
+    source = pack(
+        {**entries("two.pt2"), "data/aotinductor/model/a.so": b"\0compiled", "unknown/x": b"?"}
+    )
     assert "AOTInductor" in pt2opt("rewrite", source, "-o", "all.pt2", "--check").stderr
     assert entries("all.pt2")["unknown/x"] == b"?"
     loaded = load_pt2(str(rewrite("two.pt2", "--program", "draft")))
     assert loaded.extra_files == {"note.txt": "größe"}
     assert list(loaded.exported_programs["model"].state_dict) == ["w"]
     assert list(loaded.exported_programs["draft"].state_dict) == ["exp_fused_const"]
-    assert torch.equal(loaded.exported_programs["draft"].module()(X[0, :4]), programs["draft"].module()(X[0, :4]))
+    assert torch.equal(
+        loaded.exported_programs["draft"].module()(X[0, :4]), programs["draft"].module()(X[0, :4])
+    )
     assert "--program" in pt2opt("rewrite", "two.pt2", "-o", "out.json", status=2).stderr
     assert inspect(rewrite("two.pt2", "--program", "draft", to="out.json"))["program"] == "draft"
 
 
 def test_a_tensor_subclass_passes_through_unopened():
-    module = net(lambda m, x: x * m.two.exp() + m.w.exp(), two=nn.Buffer(TwoTensor(randn(4), randn(4))), w=buffer(4))
+    module = net(
+        lambda m, x: x * m.two.exp() + m.w.exp(),
+        two=nn.Buffer(TwoTensor(randn(4), randn(4))),
+        w=buffer(4),
+    )
     source = export(module, randn(4))
     result = rewrite(rewrite(source, to="out.json"))
     assert inspect(result)["operators"]["aten.exp.default"] == 1
@@ -81,24 +130,63 @@ def test_a_custom_object_passes_through():
     def add_object(document):
         graph_of(document)["inputs"].insert(0, {"as_custom_obj": argument})
         graph_of(document)["custom_obj_values"]["obj_queue"] = argument
-        document["graph_module"]["signature"]["input_specs"].insert(0, {"custom_obj": {"arg": argument, "custom_obj_name": "queue"}})
+        document["graph_module"]["signature"]["input_specs"].insert(
+            0, {"custom_obj": {"arg": argument, "custom_obj_name": "queue"}}
+        )
 
-    entry = {"path_name": "custom_obj_0", "is_param": False, "use_pickle": True, "tensor_meta": None}
+    entry = {
+        "path_name": "custom_obj_0",
+        "is_param": False,
+        "use_pickle": True,
+        "tensor_meta": None,
+    }
     config = "data/constants/model_constants_config.json"
-    files = entries(edit(edit(SAMPLE, add_object), lambda document: document["config"].update(queue=entry), config))
-    result = entries(rewrite(rewrite(pack({**files, "data/constants/custom_obj_0": b"pickle"}), to="out.json")))
+    files = entries(
+        edit(
+            edit(SAMPLE, add_object),
+            lambda document: document["config"].update(queue=entry),
+            config,
+        )
+    )
+    result = entries(
+        rewrite(rewrite(pack({**files, "data/constants/custom_obj_0": b"pickle"}), to="out.json"))
+    )
     assert result["data/constants/custom_obj_0"] == b"pickle"
     assert json.loads(result[config])["config"]["queue"] == entry
     assert graph_of(json.loads(result[PROGRAM]))["custom_obj_values"] == {"obj_queue": argument}
 
 
 def test_every_dtype_folds_in_every_layout():
-    names = (
-        "uint8 int8 int16 int32 int64 uint16 uint32 uint64 bool float16 bfloat16 float32 float64 complex32 complex64 "
-        "complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu"
-    ).split()
-    stored = {f"w_{name}": nn.Buffer(torch.tensor([[1.0, 2.0], [4.0, 8.0]]).to(getattr(torch, name))) for name in names}
-    module = net(lambda m, x: [x * getattr(m, name).t().to(torch.complex64) for name in stored], **stored)
+    names = [
+        "uint8",
+        "int8",
+        "int16",
+        "int32",
+        "int64",
+        "uint16",
+        "uint32",
+        "uint64",
+        "bool",
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+        "complex32",
+        "complex64",
+        "complex128",
+        "float8_e4m3fn",
+        "float8_e5m2",
+        "float8_e4m3fnuz",
+        "float8_e5m2fnuz",
+        "float8_e8m0fnu",
+    ]
+    stored = {
+        f"w_{name}": nn.Buffer(torch.tensor([[1.0, 2.0], [4.0, 8.0]]).to(getattr(torch, name)))
+        for name in names
+    }
+    module = net(
+        lambda m, x: [x * getattr(m, name).t().to(torch.complex64) for name in stored], **stored
+    )
     source = export(module, randn(2))
     assert_same(source, rewrite(source), randn(2))
     assert operators("out.pt2") == {"mul"}
@@ -111,14 +199,23 @@ def test_every_dtype_folds_in_every_layout():
 
 
 def test_an_unknown_dtype_passes_through():
-    files = entries(export(net(lambda m, x: x * m.w.t(), w=nn.Buffer(torch.ones(2, 2, dtype=torch.uint8))), randn(2)))
-    source = pack({name: content.replace(b'"dtype": 1,', b'"dtype": 99,') for name, content in files.items()})
+    files = entries(
+        export(
+            net(lambda m, x: x * m.w.t(), w=nn.Buffer(torch.ones(2, 2, dtype=torch.uint8))),
+            randn(2),
+        )
+    )
+    source = pack(
+        {name: content.replace(b'"dtype": 1,', b'"dtype": 99,') for name, content in files.items()}
+    )
     assert inspect(rewrite(rewrite(source, to="out.json")))["tensors"][0]["dtype"] == "dtype99"
 
 
 def relabel(path, old, new, to):
     files = entries(path)
-    return pack({n: c.replace(old, new) if n.endswith(".json") else c for n, c in files.items()}, to)
+    return pack(
+        {n: c.replace(old, new) if n.endswith(".json") else c for n, c in files.items()}, to
+    )
 
 
 def test_cuda_tensors_are_computed_on_the_cpu_and_keep_their_label():
@@ -133,13 +230,20 @@ def test_fake_weights_are_not_folded_as_zeros():
         module, x = net(lambda m, x: x * m.a.exp() * m.b, a=buffer(4), b=buffer(4)), randn(4)
     result = rewrite(rewrite(export(module, x), to="out.json"))
     assert "exp" in operators(result)
-    assert [(t["name"], t["has_values"]) for t in inspect(result)["tensors"]] == [("a", False), ("b", False)]
+    assert [(t["name"], t["has_values"]) for t in inspect(result)["tensors"]] == [
+        ("a", False),
+        ("b", False),
+    ]
 
 
 @pytest.mark.parametrize("root", ["", "My Model/", "a/b/"])
 def test_unzipped_and_zipped_again(root):
     files = dict(sorted(entries(SAMPLE).items()))
-    source = pack({"data/": b"", **files, "models/.DS_Store": b"\0"}, root=root, compression=zipfile.ZIP_DEFLATED)
+    source = pack(
+        {"data/": b"", **files, "models/.DS_Store": b"\0"},
+        root=root,
+        compression=zipfile.ZIP_DEFLATED,
+    )
     with zipfile.ZipFile(source, "a") as archive:
         archive.writestr(f"__MACOSX/{root}models/._model.json", b"\0")
     assert rewrite(source).read_bytes() == rewrite(SAMPLE, to="clean.pt2").read_bytes()
@@ -172,7 +276,9 @@ def test_odd_paths_links_and_pipes():
     rewrite("link", to="out link.pt2")
     assert Path("out link.pt2").is_symlink()
     assert Path("target.pt2").read_bytes() == expected
-    subprocess.run([TOOL, "rewrite", "/dev/stdin", "-qo", "piped.pt2"], input=SAMPLE.read_bytes(), check=True)
+    subprocess.run(
+        [TOOL, "rewrite", "/dev/stdin", "-qo", "piped.pt2"], input=SAMPLE.read_bytes(), check=True
+    )
     assert Path("piped.pt2").read_bytes() == expected
 
 

@@ -13,7 +13,27 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import FIXTURES, PROGRAM, SAMPLE, TOOL, WEIGHTS_CONFIG, edit, entries, export, graph_of, net, node_of, operators, pack, param, plain_pair, pt2opt, read_json, refusal, rewrite
+from helpers import (
+    FIXTURES,
+    PROGRAM,
+    SAMPLE,
+    TOOL,
+    WEIGHTS_CONFIG,
+    edit,
+    entries,
+    export,
+    graph_of,
+    net,
+    node_of,
+    operators,
+    pack,
+    param,
+    plain_pair,
+    pt2opt,
+    read_json,
+    refusal,
+    rewrite,
+)
 from torch import nn, randn
 
 
@@ -55,7 +75,9 @@ def flip_a_bit_of(source, fqn):
 
 
 def test_a_wrong_crc_is_found_when_read_and_kept_when_not():
-    source = export(net(lambda m, x: x * m.read.exp() * m.copied, read=param(4), copied=param(1, 4)), randn(4))
+    source = export(
+        net(lambda m, x: x * m.read.exp() * m.copied, read=param(4), copied=param(1, 4)), randn(4)
+    )
     assert "CRC-32" in refusal(flip_a_bit_of(source, "read"))
     assert zipfile.ZipFile(rewrite(flip_a_bit_of(source, "copied"))).testzip() is not None
     assert "CRC-32" in pt2opt("rewrite", "damaged.pt2", "-o", "out.json", status=3).stderr
@@ -79,7 +101,10 @@ DAMAGE = {
     "negative": (meta_of_w(strides=[{"as_int": -8}, {"as_int": 1}]), WEIGHTS_CONFIG),
     "but the graph takes": (meta_of_w(dtype=4), WEIGHTS_CONFIG),
     "not among the stored": (lambda d: d["config"].pop("w"), WEIGHTS_CONFIG),
-    "is missing": (lambda d: d["config"]["w"].update(path_name="../../../etc/passwd"), WEIGHTS_CONFIG),
+    "is missing": (
+        lambda d: d["config"]["w"].update(path_name="../../../etc/passwd"),
+        WEIGHTS_CONFIG,
+    ),
     "never defined": (lambda d: rename(node_of(d, "t")["inputs"][0]["arg"], "ghost"), PROGRAM),
     "before it is defined": (lambda d: graph_of(d)["nodes"].reverse(), PROGRAM),
     "defined twice": (lambda d: rename(node_of(d, "t")["outputs"][0], "x"), PROGRAM),
@@ -87,7 +112,10 @@ DAMAGE = {
     "inputs but its signature": (lambda d: specs(d, "input_specs").pop(), PROGRAM),
     "in the graph but": (lambda d: specs(d, "input_specs").reverse(), PROGRAM),
     "outputs but its signature": (lambda d: specs(d, "output_specs").clear(), PROGRAM),
-    "nodes[0].target: expected a string": (lambda d: graph_of(d)["nodes"][0].update(target=1), PROGRAM),
+    "nodes[0].target: expected a string": (
+        lambda d: graph_of(d)["nodes"][0].update(target=1),
+        PROGRAM,
+    ),
 }
 
 
@@ -130,7 +158,10 @@ def test_a_pickle_in_an_archive_is_never_executed():
 
 def test_from_file_is_never_run():
     def read_secret(document):
-        inputs = [{"name": "filename", "arg": {"as_string": "secret"}}, {"name": "size", "arg": {"as_int": 4}}]
+        inputs = [
+            {"name": "filename", "arg": {"as_string": "secret"}},
+            {"name": "size", "arg": {"as_int": 4}},
+        ]
         node_of(document, "ones").update(target="torch.ops.aten.from_file.default", inputs=inputs)
 
     Path("secret").write_bytes(b"top secret bytes")
@@ -146,7 +177,9 @@ def limited(kind, most):
 
 def test_limits_hold_under_a_cap_on_memory():
     capped = limited(resource.RLIMIT_DATA, 1 << 30)
-    Path("deep.json").write_text('{"schema_version": {"major": 8}, "x": ' + "[" * 100_000 + "]" * 100_000 + "}")
+    Path("deep.json").write_text(
+        '{"schema_version": {"major": 8}, "x": ' + "[" * 100_000 + "]" * 100_000 + "}"
+    )
     assert "nests deeper" in pt2opt("inspect", "deep.json", status=3, **capped).stderr
     with open("huge.json", "wb") as file:
         file.write(b"{  ")
@@ -173,7 +206,9 @@ def test_a_write_that_fails_leaves_the_earlier_output(name):
 
 def test_a_full_disk_on_stdout_is_an_error():
     with open("/dev/full", "w") as full:
-        done = subprocess.run([TOOL, "inspect", SAMPLE], stdout=full, stderr=subprocess.PIPE, text=True)
+        done = subprocess.run(
+            [TOOL, "inspect", SAMPLE], stdout=full, stderr=subprocess.PIPE, text=True
+        )
     assert done.returncode == 4
     assert "No space left" in done.stderr
 
@@ -187,11 +222,16 @@ def large():
 def test_a_signal_in_mid_write_leaves_no_trace(large, cause):
     def has_written(process):
         files = Path(f"/proc/{process.pid}/fd").iterdir()
-        return any(f.stat().st_nlink == 0 and f.stat().st_size > 0 and int(f.name) > 2 for f in files)
+        return any(
+            f.stat().st_nlink == 0 and f.stat().st_size > 0 and int(f.name) > 2 for f in files
+        )
 
     for _ in range(20):
         Path("out.pt2").write_text("earlier")
-        process = subprocess.Popen([TOOL, "rewrite", large, "-qo", "out.pt2", "-p", "none"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        process = subprocess.Popen(
+            [TOOL, "rewrite", large, "-qo", "out.pt2", "-p", "none"],
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
         # It runs in short bursts, so that it is caught however fast the machine is.
         while process.poll() is None:
             process.send_signal(signal.SIGSTOP)
@@ -208,7 +248,10 @@ def test_a_signal_in_mid_write_leaves_no_trace(large, cause):
 
 def test_two_runs_onto_one_output_leave_one_whole_result(large):
     results = {rewrite(large, "-p", passes).read_bytes() for passes in ("none", "strip")}
-    runs = [subprocess.Popen([TOOL, "rewrite", large, "-qo", "out.pt2", "-p", passes]) for passes in ("none", "strip")]
+    runs = [
+        subprocess.Popen([TOOL, "rewrite", large, "-qo", "out.pt2", "-p", passes])
+        for passes in ("none", "strip")
+    ]
     assert [run.wait() for run in runs] == [0, 0]
     assert Path("out.pt2").read_bytes() in results
     assert sorted(os.listdir()) == ["in.pt2", "out.pt2"]

@@ -6,7 +6,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, SAMPLE, TOOL, buffer, export, inspect, net, operators, pt2opt, read_json, refusal, rewrite, valid
+from helpers import (
+    ROOT,
+    SAMPLE,
+    TOOL,
+    buffer,
+    export,
+    inspect,
+    net,
+    operators,
+    pt2opt,
+    read_json,
+    refusal,
+    rewrite,
+    valid,
+)
 from torch import randn
 
 
@@ -42,7 +56,9 @@ def test_duplicate_refuses_to_split_a_written_buffer():
 
 def test_missing_input_and_unwritable_outputs():
     assert "nothing.pt2: cannot open" in refusal("nothing.pt2", status=4)
-    assert "no/out.pt2: cannot write" in pt2opt("rewrite", SAMPLE, "-o", "no/out.pt2", status=4).stderr
+    assert (
+        "no/out.pt2: cannot write" in pt2opt("rewrite", SAMPLE, "-o", "no/out.pt2", status=4).stderr
+    )
     assert "no/r.json: cannot write" in refusal(SAMPLE, "--report", "no/r.json", status=4)
     assert "extension" in pt2opt("rewrite", SAMPLE, "-o", "out.onnx", status=2).stderr
 
@@ -67,7 +83,9 @@ def test_skip_and_freeze():
     assert "t" not in operators(rewrite(SAMPLE))
     for flags in (["--skip", "aten.t"], ["--skip", "t"], ["--skip", "w"], ["--freeze", "buffers"]):
         assert "t" in operators(rewrite(SAMPLE, *flags))
-    kept = {tensor["name"] for tensor in inspect(rewrite(SAMPLE, "--freeze", "constants"))["tensors"]}
+    kept = {
+        tensor["name"] for tensor in inspect(rewrite(SAMPLE, "--freeze", "constants"))["tensors"]
+    }
     assert {"w", "a.weight", "b.weight", "scale"} <= kept
     assert "shift" not in kept
     assert "matches nothing" in pt2opt("rewrite", SAMPLE, "--dry-run", "--skip", "typo").stderr
@@ -83,7 +101,14 @@ def test_pipeline_file_equals_its_text():
 
 
 def test_the_named_pipeline_needs_no_options():
-    done = pt2opt("rewrite", SAMPLE, "-o", "out.pt2", "-p", "lift,duplicate,fold-meta,fuse-const-args,compute-AOT,trace")
+    done = pt2opt(
+        "rewrite",
+        SAMPLE,
+        "-o",
+        "out.pt2",
+        "-p",
+        "lift,duplicate,fold-meta,fuse-const-args,compute-AOT,trace",
+    )
     assert "values over 1 batch" in done.stdout
 
 
@@ -94,7 +119,10 @@ def test_debugging_aids_and_verbosity():
     assert "fuse-const-args" in done.stderr
     assert "before" not in done.stderr
     assert pt2opt("rewrite", SAMPLE, "--dry-run", "-q").stderr == ""
-    assert "to change it: --freeze all" in pt2opt("rewrite", SAMPLE, "--dry-run", "-v", "--freeze", "buffers").stderr
+    assert (
+        "to change it: --freeze all"
+        in pt2opt("rewrite", SAMPLE, "--dry-run", "-v", "--freeze", "buffers").stderr
+    )
 
 
 def test_help_version_and_passes():
@@ -118,7 +146,12 @@ def test_only_passes_load_libtorch():
 
 def on_terminal(*arguments, **environment):
     reader, writer = pty.openpty()
-    subprocess.run([TOOL, *arguments], stderr=writer, stdout=subprocess.DEVNULL, env={"TERM": "xterm", **environment})
+    subprocess.run(
+        [TOOL, *arguments],
+        stderr=writer,
+        stdout=subprocess.DEVNULL,
+        env={"TERM": "xterm", **environment},
+    )
     text = os.read(reader, 1 << 16).decode()
     os.close(reader)
     os.close(writer)
@@ -135,5 +168,7 @@ def test_colour_and_progress_only_on_a_terminal():
 def test_quiet_on_a_closed_pipe():
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([TOOL, "inspect", SAMPLE, "--graph"], stdout=writer, stderr=subprocess.PIPE)
+    done = subprocess.run(
+        [TOOL, "inspect", SAMPLE, "--graph"], stdout=writer, stderr=subprocess.PIPE
+    )
     assert (done.returncode, done.stderr) == (0, b"")

@@ -46,7 +46,9 @@ def check_interpreter(source, program, case):
     traced = safetensors.torch.load_file("values.safetensors")
     stored = program.state_dict | program.constants
     passed = iter(pytree.tree_leaves((case.args, case.kwargs)))
-    inputs = [stored[s.target] if s.target else next(passed) for s in program.graph_signature.input_specs]
+    inputs = [
+        stored[s.target] if s.target else next(passed) for s in program.graph_signature.input_specs
+    ]
     recorder = Recorder(program.graph_module)
     torch.manual_seed(0)
     recorder.run(*inputs, enable_io_processing=False)
@@ -63,7 +65,9 @@ def test_case(name):
     case, original = suite.prepare(build, source)
     # Going on to decompose a model takes longer than all the rest, so that is left to two of them.
     consumers = "rules" in file.name or name in ("bert_dynamic", "resnet_core")
-    options = Namespace(tool=TOOL, passes=None, via_json=name.endswith("_core"), consumers=consumers)
+    options = Namespace(
+        tool=TOOL, passes=None, via_json=name.endswith("_core"), consumers=consumers
+    )
     suite.judge(options, source, case, original, Path())
     program = torch.export.load(source)
     check_inspect(source, program)

@@ -24,10 +24,22 @@ def describe(pass_name, name, build):
         assert_same(original, rewrite(result, "-p", "none"), *golden.args)
     before, after = (pt2opt("inspect", path, "--graph").stdout for path in (source, result))
     remarks = [
-        " ".join(filter(None, (r["action"], r["node"], r["reason"] and f"({r['reason']})", ",".join(r["sources"]))))
+        " ".join(
+            filter(
+                None,
+                (
+                    r["action"],
+                    r["node"],
+                    r["reason"] and f"({r['reason']})",
+                    ",".join(r["sources"]),
+                ),
+            )
+        )
         for r in read_json("report.json", "report")["remarks"]
     ]
-    return f"== {name}: {' '.join(flags)}\n{before}-- after\n{after}-- remarks\n" + "".join(f"{r}\n" for r in remarks)
+    return f"== {name}: {' '.join(flags)}\n{before}-- after\n{after}-- remarks\n" + "".join(
+        f"{r}\n" for r in remarks
+    )
 
 
 @pytest.mark.parametrize("pass_name", GOLDENS)

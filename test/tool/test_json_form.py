@@ -5,7 +5,24 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import PROGRAM, ROOT, SAMPLE, assert_same, entries, export, inspect, net, operators, param, plain_pair, pt2opt, read_json, refusal, rewrite, run
+from helpers import (
+    PROGRAM,
+    ROOT,
+    SAMPLE,
+    assert_same,
+    entries,
+    export,
+    inspect,
+    net,
+    operators,
+    param,
+    plain_pair,
+    pt2opt,
+    read_json,
+    refusal,
+    rewrite,
+    run,
+)
 from safetensors.torch import load_file, save_file, save_model
 from torch import nn, randn
 
@@ -24,7 +41,9 @@ def test_plain_files_in_and_loadable_files_out():
     read_json(source, "program")
     result = rewrite(source, "-p", NAMED, "--weights-out", "new.safetensors", to="out.json")
     read_json(result, "program")
-    assert torch.equal(load_file("new.safetensors")["t_fused_const"], load_file("model.safetensors")["w"].t())
+    assert torch.equal(
+        load_file("new.safetensors")["t_fused_const"], load_file("model.safetensors")["w"].t()
+    )
     assert_same(SAMPLE, rewrite(result, "--weights", "new.safetensors", "-p", "none"), X)
 
 
@@ -39,9 +58,21 @@ def test_converting_loses_nothing():
         "none": param(0, 4),
         "spread": randn(1).expand(4),
     }
-    module = net(lambda m, x: (x @ m.whole, x * m.rows, m.column * 2, m.wide * 2, m.odd.float(), x * m.spread), **stored)
+    module = net(
+        lambda m, x: (
+            x @ m.whole,
+            x * m.rows,
+            m.column * 2,
+            m.wide * 2,
+            m.odd.float(),
+            x * m.spread,
+        ),
+        **stored,
+    )
     module.tied = module.whole
-    torch.export.save(torch.export.export(module, (randn(4),)), "in.pt2", extra_files={"note": "größe"})
+    torch.export.save(
+        torch.export.export(module, (randn(4),)), "in.pt2", extra_files={"note": "größe"}
+    )
     direct = rewrite("in.pt2", "-p", "none", to="direct.pt2")
     read_json(rewrite("in.pt2", "-p", "none", to="out.json"), "program")
     assert entries(rewrite("out.json", "-p", "none")) == entries(direct)
@@ -71,7 +102,11 @@ def test_shards():
     index.write_text(json.dumps({"metadata": {}, "weight_map": where}))
     read_json(index, "safetensors-index")
     assert rewrite(source).read_bytes() == expected
-    for outside in ("../part-0.safetensors", "a/../../b", str(Path("part-0.safetensors").resolve())):
+    for outside in (
+        "../part-0.safetensors",
+        "a/../../b",
+        str(Path("part-0.safetensors").resolve()),
+    ):
         index.write_text(json.dumps({"weight_map": {**where, "w": outside}}))
         assert "outside the folder" in refusal(source)
 
@@ -79,7 +114,10 @@ def test_shards():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda ts: {k.replace("shift", "shifts"): t for k, t in ts.items()}, ["'shift'", "nearest keys: 'shifts'"]),
+        (
+            lambda ts: {k.replace("shift", "shifts"): t for k, t in ts.items()},
+            ["'shift'", "nearest keys: 'shifts'"],
+        ),
         (lambda ts: {"model." + k: t for k, t in ts.items()}, ["prefix 'model.'"]),
         (lambda ts: {**ts, "w": randn(8, 4)}, ["'w' is float32[8, 4]", "float32[8, 8]"]),
         (lambda ts: {**ts, "w": ts["w"].half()}, ["'w' is float16[8, 8]"]),
@@ -106,7 +144,9 @@ def test_ties_are_told_and_never_guessed():
     untied = inspect(source)["stored_bytes"]
     save_model(module, "model.safetensors")
     assert inspect(source)["stored_bytes"] == untied - 96
-    save_file({k: t.clone() for k, t in load_file("model.safetensors").items()}, "model.safetensors")
+    save_file(
+        {k: t.clone() for k, t in load_file("model.safetensors").items()}, "model.safetensors"
+    )
     assert "--tie 1.weight=0.weight" in refusal(source)
     for tie in ("1.weight=0.weight", "0.weight=1.weight"):
         assert_same(original, rewrite(source, "--tie", tie), ids)
@@ -128,7 +168,12 @@ def test_the_example_with_an_inline_constant():
     example = ROOT / "examples/tiny/model.json"
     read_json(example, "program")
     assert run(rewrite(example, "-p", "none"), torch.ones(1, 2)).tolist() == [[13, 27]]
-    assert "shift" in read_json(rewrite(example, "-p", "dce", to="out.json"), "program")["pt2opt"]["inline_constants"]
+    assert (
+        "shift"
+        in read_json(rewrite(example, "-p", "dce", to="out.json"), "program")["pt2opt"][
+            "inline_constants"
+        ]
+    )
 
 
 def test_a_stored_pair_of_format_version_1_opens():
@@ -136,7 +181,15 @@ def test_a_stored_pair_of_format_version_1_opens():
 
 
 def test_a_weightless_model_folds_and_runs():
-    config = transformers.LlamaConfig(hidden_size=8192, intermediate_size=28672, num_hidden_layers=1, num_attention_heads=64, num_key_value_heads=8, vocab_size=128256, use_cache=False)
+    config = transformers.LlamaConfig(
+        hidden_size=8192,
+        intermediate_size=28672,
+        num_hidden_layers=1,
+        num_attention_heads=64,
+        num_key_value_heads=8,
+        vocab_size=128256,
+        use_cache=False,
+    )
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(config).eval()
         ids = torch.zeros(1, 8, dtype=torch.long)

@@ -4,19 +4,41 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import PROGRAM, SAMPLE, WEIGHTS_CONFIG, buffer, entries, export, inspect, net, pack, pt2opt, read_json, rewrite, valid
+from helpers import (
+    PROGRAM,
+    SAMPLE,
+    WEIGHTS_CONFIG,
+    buffer,
+    entries,
+    export,
+    inspect,
+    net,
+    pack,
+    pt2opt,
+    read_json,
+    rewrite,
+    valid,
+)
 from torch import nn, randn
 from torch.export import Dim
 
-HOSTILE = '<img src=x>"\'\\\n\x1b[31m\x9b&lt;</script>'
+HOSTILE = "<img src=x>\"'\\\n\x1b[31m\x9b&lt;</script>"
 
 
 def test_inspect_on_one_screen():
-    module = net(lambda m, x: torch.fft.rfft(m.layer(x)).abs(), layer=nn.Linear(4, 4), spare=buffer(2))
+    module = net(
+        lambda m, x: torch.fft.rfft(m.layer(x)).abs(), layer=nn.Linear(4, 4), spare=buffer(2)
+    )
     module.tied = module.layer.weight
     source = export(module, randn(3, 4), dynamic_shapes=({0: Dim("n", min=3, max=9)},))
     text = pt2opt("inspect", source).stdout
-    for words in ("TRAINING program from PyTorch 2.14", "3 <= s", "tied: ", "spare", "complex tensors: fft_rfft, abs_1"):
+    for words in (
+        "TRAINING program from PyTorch 2.14",
+        "3 <= s",
+        "tied: ",
+        "spare",
+        "complex tensors: fft_rfft, abs_1",
+    ):
         assert words in text
     assert len(text.splitlines()) <= 40
     summary = inspect(source)
@@ -26,12 +48,18 @@ def test_inspect_on_one_screen():
 
 def test_neighbourhoods():
     near = pt2opt("inspect", SAMPLE, "--node", "gt", "--depth", "1").stdout
-    assert [line.split(":")[0] for line in near.splitlines() if " = aten." in line] == ["arange", "gt", "masked_fill"]
+    assert [line.split(":")[0] for line in near.splitlines() if " = aten." in line] == [
+        "arange",
+        "gt",
+        "masked_fill",
+    ]
     assert "# <stdin>:" in near
     drawing = pt2opt("inspect", SAMPLE, "--dot", "--node", "aten.linear", "--depth", "0").stdout
     assert drawing.count("aten.") == 2
     assert drawing.count("subgraph cluster") == 2
-    assert "did you mean 'softmax'" in pt2opt("inspect", SAMPLE, "--node", "softmx", status=2).stderr
+    assert (
+        "did you mean 'softmax'" in pt2opt("inspect", SAMPLE, "--node", "softmx", status=2).stderr
+    )
 
 
 def diff(a, b, status=1):
@@ -54,9 +82,22 @@ def test_diff():
 
 
 def test_reports():
-    rewrite(SAMPLE, "--freeze", "buffers", "-p", "default,trace", "--report", "r.json", "--report", "r.html")
+    rewrite(
+        SAMPLE,
+        "--freeze",
+        "buffers",
+        "-p",
+        "default,trace",
+        "--report",
+        "r.json",
+        "--report",
+        "r.html",
+    )
     report = read_json("r.json", "report")
-    assert (report["before"]["calls"], report["after"]["calls"]) == (inspect(SAMPLE)["calls"], inspect("out.pt2")["calls"])
+    assert (report["before"]["calls"], report["after"]["calls"]) == (
+        inspect(SAMPLE)["calls"],
+        inspect("out.pt2")["calls"],
+    )
     remarks = {remark["node"]: remark for remark in report["remarks"]}
     assert (remarks["t"]["reason"], remarks["t"]["remedy"]) == ("not-frozen", "--freeze all")
     assert (remarks["add"]["action"], remarks["add"]["sources"]) == ("folded", ["scale"])
@@ -75,14 +116,32 @@ def hostile():
 
 
 def test_names_stay_text_on_a_terminal(hostile):
-    commands = [["inspect", hostile, *flags] for flags in ([], ["--graph"], ["--json"], ["--dot"], ["--node", "*"])]
-    commands.append(["rewrite", hostile, "--dry-run", "-v", "--freeze", "constants", "--print-after", "all", "-p", "default,trace:threshold=0"])
-    outputs = [pt2opt(*command) for command in commands] + [pt2opt("diff", SAMPLE, hostile, status=1)]
+    commands = [
+        ["inspect", hostile, *flags]
+        for flags in ([], ["--graph"], ["--json"], ["--dot"], ["--node", "*"])
+    ]
+    commands.append(
+        [
+            "rewrite",
+            hostile,
+            "--dry-run",
+            "-v",
+            "--freeze",
+            "constants",
+            "--print-after",
+            "all",
+            "-p",
+            "default,trace:threshold=0",
+        ]
+    )
+    outputs = [pt2opt(*command) for command in commands] + [
+        pt2opt("diff", SAMPLE, hostile, status=1)
+    ]
     for done in outputs:
         text = done.stdout + done.stderr
         assert "<img src=x>" in text
         assert all(letter == "\n" or letter.isprintable() for letter in text)
-    assert '<img src=x>\\"\'\\\\\\\\n' in outputs[3].stdout
+    assert "<img src=x>\\\"'\\\\\\\\n" in outputs[3].stdout
 
 
 def test_names_stay_text_in_html(hostile):

@@ -6,7 +6,10 @@ from torch import nn, randn
 LAYERS = {
     "conv1d": (lambda: nn.Conv1d(4, 6, 2, padding="same"), (2, 4, 5)),
     "grouped": (lambda: nn.Conv2d(4, 6, 2, groups=2, bias=False), (2, 4, 5, 5)),
-    "channels_last": (lambda: nn.Conv2d(4, 6, 2).to(memory_format=torch.channels_last), (2, 4, 5, 5)),
+    "channels_last": (
+        lambda: nn.Conv2d(4, 6, 2).to(memory_format=torch.channels_last),
+        (2, 4, 5, 5),
+    ),
     "conv3d": (lambda: nn.Conv3d(4, 6, 2), (1, 4, 3, 3, 3)),
     "transposed": (lambda: nn.ConvTranspose2d(4, 6, 2, stride=2, groups=2), (2, 4, 3, 3)),
     "linear": (lambda: nn.Linear(4, 6), (3, 4)),
@@ -17,16 +20,22 @@ LAYERS = {
 @pytest.mark.parametrize("core", [False, True])
 def test_batch_norm_folds_into_every_kind_of_layer(core):
     def with_norm(build, shape):
-        norm = {2: nn.BatchNorm1d, 3: nn.BatchNorm1d, 4: nn.BatchNorm2d, 5: nn.BatchNorm3d}[len(shape)](6, affine=len(shape) != 5)
+        norm = {2: nn.BatchNorm1d, 3: nn.BatchNorm1d, 4: nn.BatchNorm2d, 5: nn.BatchNorm3d}[
+            len(shape)
+        ](6, affine=len(shape) != 5)
         for tensor in (*norm.parameters(), norm.running_mean, norm.running_var):
             tensor.data.uniform_(0.5, 1.5)
-        return nn.Sequential(build(), norm)
+        return nn.Sequential(build(), norm, *([nn.BatchNorm1d(6)] if len(shape) == 3 else []))
 
     def forward(m, *inputs):
         # The first weight has another user, which must not see the fold.
-        return *(layer(x) for layer, x in zip(m.layers, inputs, strict=True)), m.layers[0][0](-inputs[0])
+        return *(layer(x) for layer, x in zip(m.layers, inputs, strict=True)), m.layers[0][0](
+            -inputs[0]
+        )
 
-    module = net(forward, layers=nn.ModuleList(with_norm(*entry) for entry in LAYERS.values())).eval()
+    module = net(
+        forward, layers=nn.ModuleList(with_norm(*entry) for entry in LAYERS.values())
+    ).eval()
     inputs = [randn(shape) for _, shape in LAYERS.values()]
     source = export(module, *inputs, core=core)
     for passes in ("fold-batch-norm", "default,fold-batch-norm"):
@@ -46,7 +55,14 @@ def test_strip_leaves_no_path_and_unflatten_works():
             return m.layer(x)
 
     x = randn(2, 4)
-    source = export(net(lambda m, x: m.inner(forward(m, x)), layer=nn.Linear(4, 4), inner=nn.Sequential(nn.Linear(4, 2))), x)
+    source = export(
+        net(
+            lambda m, x: m.inner(forward(m, x)),
+            layer=nn.Linear(4, 4),
+            inner=nn.Sequential(nn.Linear(4, 2)),
+        ),
+        x,
+    )
     result = rewrite(source, "-p", "strip")
     assert any(b".py" in content for content in entries(source).values())
     assert not any(b".py" in content for content in entries(result).values())
@@ -66,7 +82,9 @@ def test_the_largest_results_yield_first_and_casts_pay_for_themselves():
     def forward(m, x):
         return x * m.big.half(), x * m.w.repeat(64, 1), x * m.w.repeat(8, 1)
 
-    result = rewrite(export(net(forward, big=param(64, 4), w=param(4)), randn(4)), "--max-growth", "0")
+    result = rewrite(
+        export(net(forward, big=param(64, 4), w=param(4)), randn(4)), "--max-growth", "0"
+    )
     assert {tuple(t["shape"]) for t in inspect(result)["tensors"]} == {(4,), (8, 4), (64, 4)}
     assert operators(result) == {"mul", "repeat"}
     assert inspect(result)["bytes_by_dtype"]["float16"] == 512

@@ -2,7 +2,20 @@ import json
 
 import pytest
 import torch
-from helpers import FIXTURES, assert_same, edit, export, inspect, net, node_of, operators, pt2opt, refusal, rewrite, valid
+from helpers import (
+    FIXTURES,
+    assert_same,
+    edit,
+    export,
+    inspect,
+    net,
+    node_of,
+    operators,
+    pt2opt,
+    refusal,
+    rewrite,
+    valid,
+)
 from safetensors.torch import load_file
 from torch import nn, randn
 
@@ -10,7 +23,9 @@ qd = torch.ops.quantized_decomposed
 INT8 = (-128, 127, torch.int8)
 
 
-@pytest.mark.parametrize("source", sorted(FIXTURES.glob("quantized/*.pt2")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "source", sorted(FIXTURES.glob("quantized/*.pt2")), ids=lambda path: path.stem
+)
 def test_pt2e_programs_keep_their_dequantize_calls(source):
     result = rewrite(source)
     before, after = inspect(source), inspect(result)
@@ -25,7 +40,9 @@ def use_every_kernel(m, x):
     scale, zero, low, high = scales[0], zeros[0], torch.tensor(-100), torch.tensor(100)
     by_tensor = qd.quantize_per_tensor(x, 0.02, 3, *INT8)
     by_row = qd.quantize_per_channel(x, scales, zeros, 0, *INT8)
-    by_column = qd.quantize_per_channel(x.t().half(), scales.double(), zeros, 1, 0, 255, torch.uint8)
+    by_column = qd.quantize_per_channel(
+        x.t().half(), scales.double(), zeros, 1, 0, 255, torch.uint8
+    )
     by_token = qd.quantize_per_token(x, scales[:, None], zeros[:, None], *INT8)
     group = (scales[:, None].repeat(1, 2), zeros[:, None].repeat(1, 2))
     by_group = qd.quantize_per_channel_group(x, *group, *INT8, 256)
@@ -49,7 +66,9 @@ def test_kernels_match_pytorch_bit_for_bit():
     scales = torch.tensor([0.02, 0.5, 0.013, 0.1])
     ties = (torch.arange(-128, 128) + 0.5) * scales[:, None]
     x = torch.cat([ties, 3 * randn(4, 255), torch.full((4, 1), 2.35)], 1)
-    module = net(use_every_kernel, scales=nn.Buffer(scales), zeros=nn.Buffer(torch.tensor([3, 0, 7, 1])))
+    module = net(
+        use_every_kernel, scales=nn.Buffer(scales), zeros=nn.Buffer(torch.tensor([3, 0, 7, 1]))
+    )
     source = export(module, x)
     pt2opt("rewrite", source, "--dry-run", "-p", "trace:out=values.safetensors")
     traced = load_file("values.safetensors")
@@ -79,22 +98,35 @@ def folded(source, name):
 
 
 def test_a_list_argument_has_one_index():
-    source = export(net(lambda m, x: x + torch.cat([m.a, m.b]), a=int8(1, 2), b=int8(3, 4)), randn(4))
-    annotation = valid({"input_qparams": {"0": grid(0.5, 1)}, "output_qparams": {"0": grid(0.25, -1)}}, "qparams")
+    source = export(
+        net(lambda m, x: x + torch.cat([m.a, m.b]), a=int8(1, 2), b=int8(3, 4)), randn(4)
+    )
+    annotation = valid(
+        {"input_qparams": {"0": grid(0.5, 1)}, "output_qparams": {"0": grid(0.25, -1)}}, "qparams"
+    )
     result = folded(annotated(source, "cat", **annotation), "cat_fused_const")
     assert (result.dtype, result.tolist()) == (torch.int8, [-1, 1, 3, 5])
 
 
 def test_an_input_without_qparams_stays_as_it_is():
-    module = net(lambda m, x: x + torch.where(m.mask, m.a, m.b), mask=nn.Buffer(torch.tensor([True, False])), a=int8(4, 4), b=int8(4, 4))
+    module = net(
+        lambda m, x: x + torch.where(m.mask, m.a, m.b),
+        mask=nn.Buffer(torch.tensor([True, False])),
+        a=int8(4, 4),
+        b=int8(4, 4),
+    )
     inputs = {"1": grid(1.0), "2": grid([0.5, 2.0], [0, 1], per_channel=True)}
-    source = annotated(export(module, randn(2)), "where", input_qparams=inputs, output_qparams={"0": grid(0.5)})
+    source = annotated(
+        export(module, randn(2)), "where", input_qparams=inputs, output_qparams={"0": grid(0.5)}
+    )
     assert folded(source, "where_fused_const").tolist() == [8, 12]
 
 
 def test_a_constructor_is_quantized_with_the_inverse_of_its_scale():
     source = export(net(lambda m, x: x + torch.full((2,), 2.35)), randn(2))
-    assert folded(annotated(source, "full", output_qparams={"0": grid(0.02)}), "full_pre_computed").tolist() == [117, 117]
+    assert folded(
+        annotated(source, "full", output_qparams={"0": grid(0.02)}), "full_pre_computed"
+    ).tolist() == [117, 117]
 
 
 def test_a_dequantized_result_is_not_stored_and_bad_qparams_are_named():

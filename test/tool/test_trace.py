@@ -2,7 +2,18 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import SAMPLE, buffer, export, inspect, net, plain_pair, pt2opt, read_json, refusal, rewrite
+from helpers import (
+    SAMPLE,
+    buffer,
+    export,
+    inspect,
+    net,
+    plain_pair,
+    pt2opt,
+    read_json,
+    refusal,
+    rewrite,
+)
 from safetensors.torch import load_file, save_file
 from torch import nn, randn
 from torch._higher_order_ops import scan
@@ -10,7 +21,13 @@ from torch.export import Dim
 
 
 def trace(source, options=""):
-    done = pt2opt("rewrite", source, "--dry-run", "-p", "trace:out=values.safetensors:stats=stats.json" + options)
+    done = pt2opt(
+        "rewrite",
+        source,
+        "--dry-run",
+        "-p",
+        "trace:out=values.safetensors:stats=stats.json" + options,
+    )
     return load_file("values.safetensors"), read_json("stats.json", "trace")["nodes"], done.stdout
 
 
@@ -26,11 +43,23 @@ def test_every_kind_of_value_is_recorded_as_it_was_produced():
     assert values["sum_1"].tolist() == [6]
     assert values["getitem_1"].tolist() == [0, 1]
     assert torch.equal(values["_conj"], torch.complex(x, -x))
-    expected = {"dtype": "float32", "shape": [2, 2], "min": -2, "max": 8, "mean": 3, "abs_max": 8, "nan_count": 0}
+    expected = {
+        "dtype": "float32",
+        "shape": [2, 2],
+        "min": -2,
+        "max": 8,
+        "mean": 3,
+        "abs_max": 8,
+        "nan_count": 0,
+    }
     assert expected.items() <= stats["mul"].items()
     assert stats["gt"]["mean"] == 0.5
     assert stats["complex_1"]["max"] == pytest.approx(32**0.5)
-    assert (stats["log"]["nan_count"], stats["log"]["inf_count"], stats["add"]["min"]) == (1, 1, None)
+    assert (stats["log"]["nan_count"], stats["log"]["inf_count"], stats["add"]["min"]) == (
+        1,
+        1,
+        None,
+    )
     first, _, large = text.partition("above 512")
     assert "log (" in first
     assert "mul_1" not in first
@@ -38,7 +67,9 @@ def test_every_kind_of_value_is_recorded_as_it_was_produced():
 
 
 def test_batches_are_joined_or_kept_apart():
-    module = net(lambda m, x: (x * m.count.add_(1), x.sum(), x.t()), count=nn.Buffer(torch.zeros(())))
+    module = net(
+        lambda m, x: (x * m.count.add_(1), x.sum(), x.t()), count=nn.Buffer(torch.zeros(()))
+    )
     source = export(module, randn(3, 2), dynamic_shapes=({0: Dim("n", max=9)},))
     batches = [randn(2, 2), randn(3, 2), randn(1, 2)]
     Path("data").mkdir()
@@ -91,7 +122,9 @@ def test_a_failure_names_the_node_its_shapes_and_its_source_line():
 
 
 def test_generated_inputs_are_seeded_and_their_integers_are_0_or_1():
-    source = plain_pair(export(net(lambda m, x, ids: (x + 0, ids + 0)), randn(64), torch.arange(64)))
+    source = plain_pair(
+        export(net(lambda m, x, ids: (x + 0, ids + 0)), randn(64), torch.arange(64))
+    )
     values = {name: value.clone() for name, value in trace(source)[0].items()}
     assert set(values["add_1"].tolist()) == {0, 1}
     assert torch.equal(trace(source)[0]["add"], values["add"])
@@ -109,8 +142,18 @@ def test_what_cannot_be_computed_is_listed():
 def test_symbolic_arithmetic_and_scan_are_pythons():
     def forward(m, x):
         n = x.shape[0]
-        numbers = ((2 - n) // 4, (2 - n) % 4, n / 2, torch.sym_max(n, 9), n**2, -n, torch.sym_int(n * 0.7))
-        return *(x * number for number in numbers), *scan(lambda total, row: (total + row, total * row), x[0] * 0, x)
+        numbers = (
+            (2 - n) // 4,
+            (2 - n) % 4,
+            n / 2,
+            torch.sym_max(n, 9),
+            n**2,
+            -n,
+            torch.sym_int(n * 0.7),
+        )
+        return *(x * number for number in numbers), *scan(
+            lambda total, row: (total + row, total * row), x[0] * 0, x
+        )
 
     module, x = net(forward), randn(7)
     source = export(module, randn(12), dynamic_shapes=({0: Dim.AUTO},))

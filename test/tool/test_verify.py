@@ -1,13 +1,27 @@
 import json
 
 import torch
-from helpers import SAMPLE, buffer, edit, export, graph_of, net, plain_pair, pt2opt, refusal, rewrite, valid
+from helpers import (
+    SAMPLE,
+    buffer,
+    edit,
+    export,
+    graph_of,
+    net,
+    plain_pair,
+    pt2opt,
+    refusal,
+    rewrite,
+    valid,
+)
 from torch import nn, randn
 from torch.export import Dim
 
 
 def verify(a, b, *flags, status=1):
-    return valid(json.loads(pt2opt("verify", a, b, "--json", *flags, status=status).stdout), "verify")
+    return valid(
+        json.loads(pt2opt("verify", a, b, "--json", *flags, status=status).stdout), "verify"
+    )
 
 
 def pair(build, *args, **options):
@@ -44,19 +58,34 @@ def test_a_changed_counter_step_shows_on_the_second_call():
 
 
 def test_a_difference_at_another_size_only():
-    programs = pair(lambda i: net(lambda m, x: x.sum() * (x.shape[0] if i else 3)), randn(3), dynamic_shapes=({0: Dim("n", max=9)},))
+    programs = pair(
+        lambda i: net(lambda m, x: x.sum() * (x.shape[0] if i else 3)),
+        randn(3),
+        dynamic_shapes=({0: Dim("n", max=9)},),
+    )
     assert "generated inputs with s" in verify(*programs)["failed_on"]
 
 
 def test_mutated_inputs_strides_aliases_and_random_streams():
     def differ(first, second):
-        programs = pair(lambda i: net((first, second)[i], w=nn.Buffer(torch.ones(2, 2))), randn(2, 2))
+        programs = pair(
+            lambda i: net((first, second)[i], w=nn.Buffer(torch.ones(2, 2))), randn(2, 2)
+        )
         return next(o for o in verify(*programs)["outputs"] if not o["equal"])
 
-    assert differ(lambda m, x: x.add_(1) * 0 + 0.0, lambda m, x: x.add_(2) * 0 + 0.0)["name"] == "input x"
-    assert "strides" in differ(lambda m, x: x.t().clone(), lambda m, x: x.t().contiguous())["difference"]
+    assert (
+        differ(lambda m, x: x.add_(1) * 0 + 0.0, lambda m, x: x.add_(2) * 0 + 0.0)["name"]
+        == "input x"
+    )
+    assert (
+        "strides"
+        in differ(lambda m, x: x.t().clone(), lambda m, x: x.t().contiguous())["difference"]
+    )
     assert differ(lambda m, x: m.w.clone(), lambda m, x: m.w[:])["name"] == "buffer w"
-    assert differ(lambda m, x: torch.rand(2), lambda m, x: (torch.rand(1), torch.rand(2))[1])["name"] == "output 0"
+    assert (
+        differ(lambda m, x: torch.rand(2), lambda m, x: (torch.rand(1), torch.rand(2))[1])["name"]
+        == "output 0"
+    )
 
 
 def test_could_not_run_is_never_equal():
@@ -88,4 +117,7 @@ def test_check_writes_nothing_on_a_mismatch():
 def test_check_states_its_tolerance():
     source = export(nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2)).eval(), randn(1, 2, 3))
     assert "bit for bit" in pt2opt("rewrite", source, "--dry-run", "--check").stderr
-    assert "rtol 0.0001" in pt2opt("rewrite", source, "--dry-run", "--check", "-p", "fold-batch-norm").stderr
+    assert (
+        "rtol 0.0001"
+        in pt2opt("rewrite", source, "--dry-run", "--check", "-p", "fold-batch-norm").stderr
+    )

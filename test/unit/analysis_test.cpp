@@ -12,7 +12,8 @@ Reason verdictOn(const Builder& b, const Value& weight, const Protection& protec
 }
 
 Value& dropout(Builder& b, Value& input, bool trains) {
-  return b.call("aten.dropout.default", {{"input", Argument::of(input)}, {"p", {0.5}}, {"train", {trains}}});
+  return b.call("aten.dropout.default",
+                {{"input", Argument::of(input)}, {"p", {0.5}}, {"train", {trains}}});
 }
 
 }  // namespace
@@ -50,7 +51,9 @@ TEST_CASE("batch norm writes its statistics only in training") {
   for (const bool trains : {false, true}) {
     Builder b;
     Value& mean = b.weight("mean");
-    b.call("aten.batch_norm.default", {{"input", Argument::of(b.input("x"))}, {"running_mean", Argument::of(mean)}, {"training", {trains}}});
+    b.call("aten.batch_norm.default", {{"input", Argument::of(b.input("x"))},
+                                       {"running_mean", Argument::of(mean)},
+                                       {"training", {trains}}});
     CHECK(verdictOn(b, mean) == (trains ? Reason::Written : Reason::None));
   }
 }

@@ -11,7 +11,8 @@ namespace pt2opt {
 /// A float32 tensor of 0, 1, 2, ...
 inline Tensor countingTensor(const Dims& sizes) {
   std::string bytes;
-  for (int64_t i = 0; i < Geometry::contiguous(sizes).numel(); ++i) bytes += bytesOf(static_cast<float>(i));
+  for (int64_t i = 0; i < Geometry::contiguous(sizes).numel(); ++i)
+    bytes += bytesOf(static_cast<float>(i));
   return Tensor::fromBytes(DType::Float32, sizes, bytes);
 }
 
@@ -36,10 +37,13 @@ struct Builder {
     return node.addResult("v" + std::to_string(program.graph().nodes().size()), square());
   }
 
-  Value& call(const std::string& op, Value& self) { return call(op, {{"self", Argument::of(self)}}); }
+  Value& call(const std::string& op, Value& self) {
+    return call(op, {{"self", Argument::of(self)}});
+  }
 
   void output(Value& value, OutputSpec spec = {}) {
-    program.graph().exit().editArguments([&](std::vector<NamedArgument>& outputs) { outputs.push_back({"", Argument::of(value)}); });
+    program.graph().exit().editArguments(
+        [&](std::vector<NamedArgument>& outputs) { outputs.push_back({"", Argument::of(value)}); });
     program.outputSpecs.push_back(std::move(spec));
   }
 

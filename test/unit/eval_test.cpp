@@ -43,9 +43,13 @@ TEST_CASE("a view is made without reading its base") {
 
 TEST_CASE("a call stays within its bounds") {
   Backend& backend = libTorch();
-  CHECK_THROWS_AS(backend.call(*backend.schema("aten.zeros.default"), {Datum::of({1000})}, {.mostBytes = 100}), TooLarge);
+  CHECK_THROWS_AS(
+      backend.call(*backend.schema("aten.zeros.default"), {Datum::of({1000})}, {.mostBytes = 100}),
+      TooLarge);
   CHECK_THROWS_AS(backend.apply("aten.zeros.default", {Datum{std::string("four")}}), Error);
-  CHECK_THROWS_AS(backend.apply("aten._reshape_alias.default", {Datum{countingTensor({2})}, Datum::of({2}), Datum::of({99})}), Error);
+  CHECK_THROWS_AS(backend.apply("aten._reshape_alias.default",
+                                {Datum{countingTensor({2})}, Datum::of({2}), Datum::of({99})}),
+                  Error);
   CHECK(backend.schema("c10d.barrier.default") == nullptr);
 }
 

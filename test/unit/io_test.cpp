@@ -16,7 +16,9 @@ namespace {
 
 const std::string kFixtures = FIXTURES;
 
-std::string contentOf(const std::string& path) { return File::open(path)->readText(0, File::open(path)->size()); }
+std::string contentOf(const std::string& path) {
+  return File::open(path)->readText(0, File::open(path)->size());
+}
 
 std::string canonical(const std::string& text) {
   std::string result;
@@ -27,7 +29,8 @@ std::string canonical(const std::string& text) {
 }  // namespace
 
 TEST_CASE("JSON passes through in one spelling") {
-  CHECK(canonical(R"({"b": [-0.0, 9007199254740993, -Infinity], "a": "ö\ud800"})") == R"({"a":"\u00f6\ud800","b":[-0.0,9007199254740993,-Infinity]})");
+  CHECK(canonical(R"({"b": [-0.0, 9007199254740993, -Infinity], "a": "ö\ud800"})") ==
+        R"({"a":"\u00f6\ud800","b":[-0.0,9007199254740993,-Infinity]})");
   CHECK_THROWS_WITH(canonical(R"({"a": [1, nul]})"), ContainsSubstring("a[1]"));
   CHECK_THROWS_AS(canonical("{} {}"), Error);
 }
@@ -51,7 +54,8 @@ TEST_CASE("copying ahead changes no byte, whatever becomes of the tensors") {
     const std::shared_ptr<File> file = File::scratch();
     const std::string bytes(1 << 20, name[0]);
     file->write(0, bytes);
-    package.programs[0].state[name].tensor.storage = fileStorage({file, 0, bytes.size()}, crc32Of(bytes));
+    package.programs[0].state[name].tensor.storage =
+        fileStorage({file, 0, bytes.size()}, crc32Of(bytes));
   }
   OutputFile eager(File::scratch());
   OutputFile plain(File::scratch());
@@ -63,7 +67,8 @@ TEST_CASE("copying ahead changes no byte, whatever becomes of the tensors") {
   SECTION("the second goes") { package.programs[0].state.erase("second"); }
   writer.write(package);
   ArchiveWriter(plain, package.layout).write(package);
-  CHECK((fileStorage(eager.writtenSince(0))->read().view() == fileStorage(plain.writtenSince(0))->read().view()));
+  CHECK((fileStorage(eager.writtenSince(0))->read().view() ==
+         fileStorage(plain.writtenSince(0))->read().view()));
 }
 
 TEST_CASE("pickled state keeps its views and ties") {

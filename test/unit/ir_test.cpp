@@ -17,7 +17,8 @@ TEST_CASE("uses follow every edit, in lists and outputs too") {
   Builder b;
   Value& x = b.input("x");
   Value& y = b.input("y");
-  b.output(b.call("aten.cat.default", {{"tensors", {List{.items = {Argument::of(x), Argument::of(x)}}}}}));
+  b.output(b.call("aten.cat.default",
+                  {{"tensors", {List{.items = {Argument::of(x), Argument::of(x)}}}}}));
   b.output(x);
   CHECK(std::ranges::distance(x.uses()) == 3);
   x.replaceUsesWith(y);
@@ -64,7 +65,8 @@ TEST_CASE("tied tensors count once, and new names are free identifiers") {
 }
 
 TEST_CASE("symbolic expressions") {
-  const SymExpr expr{"Add(Mul(Integer(2), Symbol('s0', positive=True)), FloorDiv(Symbol('u0'), Integer(2)))"};
+  const SymExpr expr{
+      "Add(Mul(Integer(2), Symbol('s0', positive=True)), FloorDiv(Symbol('u0'), Integer(2)))"};
   CHECK(toString(expr) == "2*s0 + u0//2");
   CHECK(expr.substituted({{"u0", int64_t{-3}}}).evaluate({{"s0", int64_t{5}}}) == 8);
   CHECK(!expr.evaluate());
@@ -72,14 +74,20 @@ TEST_CASE("symbolic expressions") {
 
 TEST_CASE("the strides of a view are LibTorch's") {
   std::mt19937 random(0);
-  const std::vector<Dims> shapes = {{12}, {1, 12}, {3, 4}, {4, 3, 1}, {2, 1, 6}, {2, 2, 3}, {1, 2, 3, 2}};
+  const std::vector<Dims> shapes = {{12},      {1, 12},   {3, 4},      {4, 3, 1},
+                                    {2, 1, 6}, {2, 2, 3}, {1, 2, 3, 2}};
   for (int trial = 0; trial < 500; ++trial) {
     Tensor tensor = countingTensor({1000});
     tensor.geometry = Geometry::contiguous(shapes[random() % shapes.size()]);
     for (int64_t& stride : tensor.geometry.strides) stride *= random() % 4 == 0 ? 2 : 1;
     const Dims& sizes = shapes[random() % shapes.size()];
     const std::optional<Dims> strides = tensor.geometry.stridesAsView(sizes);
-    const auto view = [&] { return libTorch().apply("aten.view.default", {Datum{tensor}, Datum::of(sizes)}).asTensor().geometry.strides; };
+    const auto view = [&] {
+      return libTorch()
+          .apply("aten.view.default", {Datum{tensor}, Datum::of(sizes)})
+          .asTensor()
+          .geometry.strides;
+    };
     if (strides) {
       CHECK(view() == *strides);
     } else {
@@ -90,14 +98,16 @@ TEST_CASE("the strides of a view are LibTorch's") {
 
 TEST_CASE("a transpose of any item size equals LibTorch's") {
   std::mt19937 random(0);
-  for (const DType dtype : {DType::Int8, DType::Int16, DType::Int32, DType::Int64, DType::Complex128}) {
+  for (const DType dtype :
+       {DType::Int8, DType::Int16, DType::Int32, DType::Int64, DType::Complex128}) {
     std::string bytes(itemSize(dtype) * 3 * 70 * 300, '\0');
     for (char& byte : bytes) byte = static_cast<char>(random() % 100);
     const Datum base{Tensor::fromBytes(dtype, {3, 70, 300}, bytes)};
     for (const Dims& order : {Dims{0, 2, 1}, Dims{2, 0, 1}, Dims{1, 0, 2}}) {
       const Datum view = libTorch().apply("aten.permute.default", {base, Datum::of(order)});
       const Tensor expected = libTorch().apply("aten.contiguous.default", {view}).asTensor();
-      CHECK((asContiguous(view.asTensor()).storage->read().view() == expected.storage->read().view()));
+      CHECK((asContiguous(view.asTensor()).storage->read().view() ==
+             expected.storage->read().view()));
       CHECK(haveSameElements(view.asTensor(), expected));
     }
   }

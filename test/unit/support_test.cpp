@@ -16,7 +16,8 @@ TEST_CASE("sizes are read as people write them") {
   CHECK(parseSize("4096") == 4096);
   CHECK(parseSize("64MiB") == 64 << 20);
   CHECK(parseSize("1.5 kB") == 1500);
-  for (const char* wrong : {"", "-1", "MiB", "1 parsec", "nan"}) CHECK_THROWS_AS(parseSize(wrong), Error);
+  for (const char* wrong : {"", "-1", "MiB", "1 parsec", "nan"})
+    CHECK_THROWS_AS(parseSize(wrong), Error);
   CHECK(formatSize(1536) == "1.5 KiB");
 }
 
@@ -34,7 +35,8 @@ TEST_CASE("encodings") {
 }
 
 TEST_CASE("an output appears on commit, and not before") {
-  const std::string path = std::filesystem::temp_directory_path() / ("pt2opt-unit-" + std::to_string(getpid()));
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("pt2opt-unit-" + std::to_string(getpid()));
   OutputFile(path).append("abandoned");
   CHECK(!std::filesystem::exists(path));
   OutputFile file(path);

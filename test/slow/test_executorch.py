@@ -1,0 +1,122 @@
+"""pt2opt before lowering, and on the Edge dialect in the middle of it."""
+
+import json
+from collections import Counter
+
+import pytest
+import run as suite
+import torch
+from executorch import exir
+from helpers import ROOT, entries, export, inspect, net, operators, pt2opt, rewrite
+from lowering import delegate, lower, quantized, run_pte
+from torch import nn, randn
+
+MODELS = suite.load_cases(ROOT / "test/conformance/cases_models.py")[0]
+
+
+def model(name):
+    if name == "int8":
+        module = nn.Sequential(
+            nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Flatten(), nn.Linear(288, 8), nn.Linear(8, 8)
+        ).eval()
+        args = (randn(1, 3, 8, 8),)
+        return quantized(module, *args), args
+    if name == "mlp":
+        layers = (
+            nn.Linear(8, 8),
+            nn.ReLU(),
+            nn.Linear(8, 16, bias=False),
+            nn.ReLU(),
+            nn.Linear(16, 4),
+        )
+        return nn.Sequential(*layers).eval(), (randn(2, 3, 8),)
+    case = MODELS[name]()
+    return case.module, case.args
+
+
+@pytest.mark.parametrize("name", ["bert", "llama", "resnet", "mlp"])
+def test_portable_results_are_the_same(name):
+    module, args = model(name)
+    source = export(module, *args, core=name in ("mlp", "bert"))
+    torch.testing.assert_close(
+        lower(rewrite(source), *args), lower(source, *args), rtol=1e-4, atol=1e-5
+    )
+
+
+# XNNPACK's own ConvertToLinearPass fails on BERT, ViT and Llama once they are decomposed.
+@pytest.mark.parametrize(
+    ("name", "core"),
+    [
+        ("bert", False),
+        ("mlp", True),
+        ("resnet", True),
+        ("gpt2", False),
+        ("llama", False),
+        ("vit", False),
+        ("resnet", False),
+        ("int8", False),
+        ("int8", True),
+    ],
+)
+def test_xnnpack_gets_no_less(name, core):
+    module, args = model(name)
+    source = export(module, *args, core=core)
+    expected, left_before = delegate(source, *args)
+    actual, left_after = delegate(rewrite(source, "-p", "xnnpack" if core else "default"), *args)
+    print(f"{name}: {len(left_before)} calls outside the delegate, then {len(left_after)}")
+    assert not Counter(left_after) - Counter(left_before)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_convolution_under_weight_norm_is_delegated():
+    module, x = nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 4, 3)).eval(), randn(1, 4, 9)
+    source = export(module, x)
+    assert any("convolution" in name for name in delegate(source, x)[1])
+    outputs, left = delegate(rewrite(source), x)
+    assert left == []
+    torch.testing.assert_close(outputs[0], module(x))
+
+
+def save_edge(module, *args):
+    exir.save(exir.to_edge(torch.export.export(module, args)).exported_program(), "edge.pt2")
+    return "edge.pt2"
+
+
+@pytest.mark.parametrize("name", ["bert", "llama", "resnet"])
+def test_an_edge_program_is_rewritten_and_goes_on_to_run(name):
+    module, args = model(name)
+    source = save_edge(module, *args)
+    expected = exir.load(source).module()(*args)
+    passes = "default,fold-batch-norm" if name == "resnet" else "default"
+    result = rewrite(source, "-p", passes, "--check")
+    assert inspect(result)["calls"] < inspect(source)["calls"]
+    program = exir.load(result)
+    torch.testing.assert_close(
+        program.module()(*args), expected, **({} if name == "resnet" else {"rtol": 0, "atol": 0})
+    )
+    outputs = run_pte(exir.EdgeProgramManager(program).to_executorch().buffer, *args)
+    torch.testing.assert_close(outputs[0], expected, rtol=1e-4, atol=1e-5)
+
+
+def test_every_pass_runs_on_the_edge_dialect():
+    def forward(m, x):
+        y = m.layer(x).masked_fill(torch.arange(4) > 2, -torch.inf).softmax(-1)
+        return (y * m.scale + m.scale) * m.short.t().float() * 2, torch.ones(2)
+
+    stored = {"scale": nn.Buffer(randn(4)), "short": nn.Buffer(torch.ones(4, 2, dtype=torch.int16))}
+    x = randn(2, 4)
+    source = save_edge(net(forward, layer=nn.Linear(4, 4), **stored), x)
+    expected = exir.load(source).module()(x)
+    for entry in json.loads(pt2opt("passes", "--json").stdout)["passes"]:
+        result = rewrite(rewrite(source, "-p", entry["name"], to="out.json"), "-p", "none")
+        torch.testing.assert_close(exir.load(result).module()(x), expected, rtol=0, atol=0)
+    name = "serialized_exported_program.json"
+    assert json.loads(entries(rewrite(source, "-p", "none"))[name]) == json.loads(
+        entries(source)[name]
+    )
+    assert all(
+        "debug_handle" in node.meta
+        for node in exir.load(rewrite(source)).graph.nodes
+        if node.op == "call_function"
+    )
+    assert "permute_copy" not in operators("out.pt2")

@@ -1,0 +1,48 @@
+"""Files too large for `make test`. It needs 15 GB of disk."""
+
+import zipfile
+
+import torch
+import transformers
+from helpers import export, net, operators, pt2opt, rewrite, run
+from torch import nn
+
+
+def test_an_entry_and_an_archive_over_4_gib(tmp_path):
+    huge = torch.zeros((4 << 30) + 64, dtype=torch.uint8)
+    huge[-1] = 9
+    module = net(
+        lambda m, i: m.huge[i] + m.small.exp(),
+        huge=nn.Buffer(huge),
+        small=nn.Buffer(torch.zeros(1)),
+    )
+    last = torch.tensor([-1])
+    source = export(module, last)
+    del module, huge
+    rewrite(source, to="out.json")
+    source.unlink()
+    assert zipfile.ZipFile(rewrite("out.json", "-p", "none")).testzip() is None
+    assert run("out.pt2", last).tolist() == [10]
+    pt2opt("diff", "out.json", "out.pt2")
+    for path in tmp_path.iterdir():
+        path.unlink()
+
+
+def test_a_llama_of_70b_parameters_on_the_meta_device():
+    config = transformers.LlamaConfig(
+        hidden_size=8192,
+        intermediate_size=28672,
+        num_hidden_layers=80,
+        num_attention_heads=64,
+        num_key_value_heads=8,
+        vocab_size=128256,
+        use_cache=False,
+    )
+    with torch.device("meta"):
+        model = transformers.LlamaForCausalLM(config).eval()
+        ids = torch.zeros(1, 8, dtype=torch.long)
+    result = rewrite(
+        export(net(lambda m, ids: m.model(ids)[0], model=model), ids), "-p", "fold-meta,lift"
+    )
+    assert "arange" not in operators(result)
+    assert run(result, ids).shape == (1, 8, 128256)

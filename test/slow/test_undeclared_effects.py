@@ -1,0 +1,53 @@
+"""Holds the tables in lib/analysis/effects.cpp against what PyTorch's operator samples really do."""
+
+import itertools
+import re
+
+import cases_operators
+import torch
+import torch.utils._pytree as pytree
+from helpers import ROOT
+
+
+def tensors_in(*things):
+    return [
+        t
+        for t in pytree.tree_leaves(things)
+        if isinstance(t, torch.Tensor) and t.layout == torch.strided and t.numel()
+    ]
+
+
+def returns_an_argument(info):
+    for dtype in {torch.float32, torch.int64} & set(info.supported_dtypes("cpu")):
+        for sample in itertools.islice(info.sample_inputs("cpu", dtype), 40):
+            given = {
+                t.untyped_storage().data_ptr()
+                for t in tensors_in(sample.input, sample.args, sample.kwargs)
+            }
+            results = tensors_in(info.op(sample.input, *sample.args, **sample.kwargs))
+            if any(t.untyped_storage().data_ptr() in given for t in results):
+                return True
+    return False
+
+
+def test_every_undeclared_alias_is_in_the_table():
+    listed = set(re.findall(r'"(\w+)"', (ROOT / "lib/analysis/effects.cpp").read_text()))
+    found = set()
+    for info in cases_operators.op_db:
+        name = (info.aten_name or info.name).replace("nn.functional.", "").replace(".", "_")
+        packet = getattr(torch.ops.aten, name, None)
+        if not hasattr(packet, "overloads"):
+            continue
+        schemas = [getattr(packet, overload)._schema for overload in packet.overloads()]
+        declares = any(
+            r.alias_info and not r.alias_info.is_write for s in schemas for r in s.returns
+        )
+        is_in_place = name.endswith("_") or (
+            hasattr(info.op, "__code__")
+            and "wrapper_set_seed" in info.op.__code__.co_names
+            and "dropout" not in name
+        )
+        if not declares and not is_in_place and returns_an_argument(info):
+            found.add(name)
+    assert "atleast_1d" in found
+    assert sorted(found - listed) == []
