@@ -126,6 +126,7 @@ WORKLOADS ?= build/workloads
 bench: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS)
 	$(PYTHON) bench/compare.py $(TOOL) $(WORKLOADS) $(FLAGS)
+	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
 
 bench-scaling: all
 	$(PYTHON) bench/scaling.py $(TOOL) $(WORKLOADS)

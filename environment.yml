@@ -20,6 +20,7 @@ dependencies:
   - python=3.13
   - catch2=3.16
   - clang-tools=22.1
+  - clang-22=22.1 # For its headers, which clang-tidy needs.
   - jsonschema=4.26
   - mypy=1.20
   - pytest=9.1

@@ -9,10 +9,21 @@ from pathlib import Path
 from measure import Command, medians
 
 EXECUTORCH = Path(__file__).resolve().parent.parent / ".deps/ecosystem/bin/python"
-IN_PYTHON = "import sys, torch\nprogram = torch.export.load(sys.argv[1])\n{}\ntorch.export.save(program, sys.argv[2])"
-PROPAGATE = "from executorch.exir.passes.constant_prop_pass import constant_prop_pass\nprogram = constant_prop_pass(program)"
+IN_PYTHON = """
+import sys, torch
+program = torch.export.load(sys.argv[1])
+{}
+torch.export.save(program, sys.argv[2])
+"""
+PROPAGATE = """
+from executorch.exir.passes.constant_prop_pass import constant_prop_pass
+program = constant_prop_pass(program)
+"""
 # Python does the work of that fold too, though it leaves the graph as it is.
-CAST = "program.state_dict.update({k: torch.nn.Parameter(w.bfloat16()) for k, w in program.state_dict.items()})"
+CAST = """
+for name, weight in program.state_dict.items():
+    program.state_dict[name] = torch.nn.Parameter(weight.bfloat16())
+"""
 ROWS = ["small", "deep", "bert_base", "llama_1b_core", "llama_1b_core.json", "cast"]
 
 

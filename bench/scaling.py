@@ -134,9 +134,8 @@ def main() -> None:
         "diff": ["diff", source, out],
         "verify": ["verify", source, out],
     }
-    print(
-        "| Shape | Command | 10,000 calls | 100,000 calls | Time | Memory |\n|---|---|---|---|---|---|"
-    )
+    print("| Shape | Command | 10,000 calls | 100,000 calls | Time | Memory |")
+    print("|---|---|---|---|---|---|")
     shapes: list[Callable[[Builder, int], str]] = [layers, chain, fan]
     for shape in shapes:
         costs = []

@@ -60,9 +60,16 @@ class Lifter {
           !toReal(*number))
         continue;
       if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {
-        rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
-        if (input == nullptr) input = &add(*tensor, nullptr);
+        if (input == nullptr && tensor->bytes() > room_) {
+          rewriter_.remarkKept(node, Reason::Growth);
+          continue;
+        }
+        if (input == nullptr) {
+          input = &add(*tensor, nullptr);
+          room_ -= tensor->bytes();
+        }
+        rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
         Value& lifted = rewriter_.reach(node.graph(), *input);
         node.editArguments([&](std::vector<NamedArgument>& arguments) {
           arguments[i].argument = Argument::of(lifted);
@@ -93,7 +100,7 @@ class Lifter {
     const DType dtype = kind <= numberKind(other.dtype) ? other.dtype
                         : kind == NumberKind::Real      ? DType::Float32
                                                         : DType::Int64;
-    const std::optional<Tensor> tensor = toTensor(number, dtype);
+    std::optional<Tensor> tensor = toTensor(number, dtype);
     if (dtype == DType::Float32 || dtype == DType::Float64 ||
         (tensor && holdsExactly(*tensor, number)))
       return tensor;
@@ -122,6 +129,7 @@ class Lifter {
 
   Rewriter& rewriter_;
   size_t next_;
+  int64_t room_ = rewriter_.room();
   IdMap<Value, Value*> replacements_;
   std::map<std::pair<DType, std::string>, Value*> liftedNumbers_;
 };

@@ -95,20 +95,20 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
 const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
   LastUses& lastUses = lastUses_[&graph];
   if (!lastUses.empty()) return lastUses;
-  std::unordered_map<const Value*, size_t> last;
-  size_t index = 0;
-  const auto note = [&](const Value& value) {
-    if (!value.is(InputKind::Inline)) last[&value] = index;
-  };
-  for (const auto& input : graph.inputs()) note(*input);
-  for (const Node& node : graph.nodes()) {
-    node.forEachOperand(note);
-    for (const auto& result : node.results()) note(*result);
-    ++index;
-  }
-  graph.exit().forEachOperand(note);
+  size_t index = graph.nodes().size();
   lastUses.resize(index + 1);
-  for (const auto& [value, place] : last) lastUses[place].push_back(value);
+  std::unordered_set<const Value*> seen;
+  const auto note = [&](const Value& value) {
+    if (!value.is(InputKind::Inline) && seen.insert(&value).second)
+      lastUses[index].push_back(&value);
+  };
+  graph.exit().forEachOperand(note);
+  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    --index;
+    node->forEachOperand(note);
+    for (const auto& result : node->results()) note(*result);
+  }
+  for (const auto& input : graph.inputs()) note(*input);
   return lastUses;
 }
 

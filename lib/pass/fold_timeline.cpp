@@ -20,7 +20,7 @@ Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b)
 }  // namespace
 
 Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals& refusals)
-    : rewriter_(rewriter), analysis_(rewriter.analysis()), policy_(policy), refusals_(refusals) {
+    : analysis_(rewriter.analysis()), policy_(policy), refusals_(refusals) {
   Graph& top = rewriter.program().graph();
   for (const auto& input : top.inputs()) {
     if (!input->isStored()) continue;

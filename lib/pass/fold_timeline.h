@@ -121,7 +121,6 @@ class Timeline {
   bool foldsWhole(Node& node, const Mode& mode) const;
   Lineage lineageOf(const Step& step) const;
 
-  Rewriter& rewriter_;
   const Analysis& analysis_;
   const FoldPolicy& policy_;
   const Refusals& refusals_;

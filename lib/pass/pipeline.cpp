@@ -21,7 +21,7 @@ std::string_view trimmed(std::string_view text) {
 /// `value` as the pass will read it.
 std::string checked(const OptionSpec& spec, const std::string& value) {
   using enum OptionSpec::Type;
-  const std::string lower = lowercase(value);
+  std::string lower = lowercase(value);
   if (spec.type == Flag) {
     if (isOneOf(lower, {"", "true", "1", "yes", "on"})) return "true";
     if (isOneOf(lower, {"false", "0", "no", "off"})) return "false";

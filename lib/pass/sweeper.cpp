@@ -167,10 +167,10 @@ void Sweeper::trimStorages() {
       touched_.erase(program_.storedFor(*input).tensor.storage);
     }
   }
-  std::unordered_map<const Storage*, std::vector<Tensor*>> sharers;
+  std::unordered_map<StoragePtr, std::vector<Tensor*>> sharers;
   for (auto& [fqn, stored] : program_.state) {
     if (touched_.contains(stored.tensor.storage))
-      sharers[stored.tensor.storage.get()].push_back(&stored.tensor);
+      sharers[stored.tensor.storage].push_back(&stored.tensor);
   }
   bool trimmed = false;
   for (auto& [storage, tensors] : sharers) trimmed |= trimStorage(std::move(tensors));

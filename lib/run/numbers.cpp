@@ -117,7 +117,7 @@ void Difference::include(const Difference& other) {
 }
 
 Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance) {
-  const Difference unlike{.fault = fmt::format("{} against {}", toString(a), toString(b))};
+  Difference unlike{.fault = fmt::format("{} against {}", toString(a), toString(b))};
   if (a.tensor() == nullptr || b.tensor() == nullptr) {
     const auto* first = a.literal() != nullptr ? std::get_if<double>(a.literal()) : nullptr;
     const auto* second = b.literal() != nullptr ? std::get_if<double>(b.literal()) : nullptr;

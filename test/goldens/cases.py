@@ -344,7 +344,7 @@ def keeps_effects():
         m.count.add_(1)
         torch._assert_async(x.isfinite().all())
         with torch.no_grad():
-            unused, y = x * m.w, x + 1
+            _, y = x * m.w, x + 1
         return y
 
     return Golden(

@@ -11,12 +11,12 @@ from helpers import ROOT, SAMPLE, operators, rewrite
 
 BIN = Path(sys.executable).parent
 BARE = {"PATH": "/usr/bin:/bin"}
-# The builds below use the system's compiler, and share their objects through ccache.
+# The builds below use the system's compiler, without optimisation to save time.
 BUILDING = {
     **{name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
-    "CMAKE_CXX_COMPILER_LAUNCHER": str(BIN / "ccache"),
     "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count()),
-    "CMAKE_BUILD_TYPE": "Release",
+    "CMAKE_BUILD_TYPE": "None",
+    "SKBUILD_CMAKE_BUILD_TYPE": "None",
 }
 
 

@@ -1,4 +1,4 @@
-"""Holds the tables in lib/analysis/effects.cpp against what PyTorch's operator samples really do."""
+"""Holds the tables in lib/analysis/effects.cpp against what PyTorch's operator samples do."""
 
 import itertools
 import re
