@@ -20,7 +20,7 @@ if(needed MATCHES libmkl)
 endif()
 file(INSTALL ${needed} DESTINATION ${destination} TYPE SHARED_LIBRARY FOLLOW_SYMLINK_CHAIN)
 
-# conda's compiler adds its own environment to the search path, and CMake leaves that in.
+# Now nothing has to be looked for where it was at build time.
 file(RPATH_SET FILE $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/pt2opt NEW_RPATH $ORIGIN/../${private_dir})
 foreach(library libpt2opt.so libpt2opt_aten.so)
   file(RPATH_SET FILE $ENV{DESTDIR}${destination}/${library} NEW_RPATH $ORIGIN)

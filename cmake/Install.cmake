@@ -3,9 +3,10 @@
 set(private_dir lib/pt2opt)
 set_target_properties(pt2opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_dir})
 set_target_properties(pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH $ORIGIN)
-if(NOT PT2OPT_BUNDLE)
-  set_target_properties(pt2opt pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endif()
+# The build folder is laid out alike. Otherwise CMake pads the search path with empty entries, which
+# stand for the working folder.
+set_target_properties(pt2opt pt2opt_lib pt2opt_aten PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)

@@ -83,6 +83,25 @@ def buffer(*shape):
     return nn.Buffer(torch.randn(shape))
 
 
+def weightless_llama(layers):
+    """With the sizes of a 70B-parameter one, and token ids for it."""
+    import transformers
+
+    config = transformers.LlamaConfig(
+        hidden_size=8192,
+        intermediate_size=28672,
+        num_hidden_layers=layers,
+        num_attention_heads=64,
+        num_key_value_heads=8,
+        vocab_size=128256,
+        use_cache=False,
+    )
+    with torch.device("meta"):
+        model = transformers.LlamaForCausalLM(config).eval()
+        ids = torch.zeros(1, 8, dtype=torch.long)
+    return net(lambda m, ids: m.model(ids)[0], model=model), ids
+
+
 def export(module, *args, to="in.pt2", core=False, **options):
     program = torch.export.export(module, args, **options)
     torch.export.save(program.run_decompositions() if core else program, to)

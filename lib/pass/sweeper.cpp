@@ -1,6 +1,7 @@
 #include "pass/sweeper.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/higher_order.h"
@@ -12,6 +13,7 @@ void Sweeper::sweep() {
   for (const Value* input : rewriter_.added_)
     touched_.insert(program_.storedFor(*input).tensor.storage);
   sweep(program_.graph());
+  for (Remark& remark : remarks_ | std::views::reverse) rewriter_.log().add(std::move(remark));
   sweepTensors();
   trimStorages();
 }
@@ -116,7 +118,7 @@ void Sweeper::erase(Node& node) {
   const auto report = [&](const Node& gone) {
     if (!isDiscarded(gone)) rewriter_.discard(gone, "removed", nullptr, "unused");
     rewriter_.log().forget(gone);
-    rewriter_.log().add(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
+    remarks_.push_back(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
   };
   report(node);
   for (const Graph* body : node.subgraphs()) forEachNode(*body, report);

@@ -28,6 +28,8 @@ class Sweeper {
 
   Rewriter& rewriter_;
   Program& program_;
+  /// On the erased calls, from the last to the first.
+  std::vector<Remark> remarks_;
   /// Those that gained or lost a tensor.
   std::unordered_set<StoragePtr> touched_;
 };

@@ -3,8 +3,7 @@
 import zipfile
 
 import torch
-import transformers
-from helpers import export, net, operators, pt2opt, rewrite, run
+from helpers import export, net, operators, pt2opt, rewrite, run, weightless_llama
 from torch import nn
 
 
@@ -29,20 +28,7 @@ def test_an_entry_and_an_archive_over_4_gib(tmp_path):
 
 
 def test_a_llama_of_70b_parameters_on_the_meta_device():
-    config = transformers.LlamaConfig(
-        hidden_size=8192,
-        intermediate_size=28672,
-        num_hidden_layers=80,
-        num_attention_heads=64,
-        num_key_value_heads=8,
-        vocab_size=128256,
-        use_cache=False,
-    )
-    with torch.device("meta"):
-        model = transformers.LlamaForCausalLM(config).eval()
-        ids = torch.zeros(1, 8, dtype=torch.long)
-    result = rewrite(
-        export(net(lambda m, ids: m.model(ids)[0], model=model), ids), "-p", "fold-meta,lift"
-    )
+    module, ids = weightless_llama(layers=80)
+    result = rewrite(export(module, ids), "-p", "fold-meta,lift")
     assert "arange" not in operators(result)
     assert run(result, ids).shape == (1, 8, 128256)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 import torch
-import transformers
 from helpers import (
     PROGRAM,
     ROOT,
@@ -22,6 +21,7 @@ from helpers import (
     refusal,
     rewrite,
     run,
+    weightless_llama,
 )
 from safetensors.torch import load_file, save_file, save_model
 from torch import nn, randn
@@ -181,19 +181,8 @@ def test_a_stored_pair_of_format_version_1_opens():
 
 
 def test_a_weightless_model_folds_and_runs():
-    config = transformers.LlamaConfig(
-        hidden_size=8192,
-        intermediate_size=28672,
-        num_hidden_layers=1,
-        num_attention_heads=64,
-        num_key_value_heads=8,
-        vocab_size=128256,
-        use_cache=False,
-    )
-    with torch.device("meta"):
-        model = transformers.LlamaForCausalLM(config).eval()
-        ids = torch.zeros(1, 8, dtype=torch.long)
-    source = export(net(lambda m, ids: m.model(ids)[0], model=model), ids, core=True)
+    module, ids = weightless_llama(layers=1)
+    source = export(module, ids, core=True)
     result = rewrite(source, "-p", "fold-meta,lift")
     assert "arange" in operators(source) - operators(result)
     assert inspect(result)["stored_bytes"] == 0
