@@ -35,7 +35,7 @@ build/build.ninja: $(ENV)/.ready
 
 build/demo/model.pt2: examples/export_model.py | $(ENV)/.ready
 	mkdir -p $(@D)
-	$(PYTHON) -W ignore $< $@
+	$(PYTHON) -W ignore $< $@ --core
 
 demo: all build/demo/model.pt2
 	$(TOOL) rewrite build/demo/model.pt2 -o build/demo/out.pt2 --check --report build/demo/report.html

@@ -8,6 +8,11 @@ set_target_properties(pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(pt2opt pt2opt_lib pt2opt_aten PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
+if(PT2OPT_FETCH)
+  # CMake leaves out libraries that lie in the build folder.
+  set_property(TARGET pt2opt pt2opt_lib pt2opt_aten APPEND PROPERTY INSTALL_RPATH ${fetched}/lib)
+endif()
+
 install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)
 install(TARGETS pt2opt_aten LIBRARY DESTINATION ${private_dir})

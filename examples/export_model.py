@@ -1,4 +1,4 @@
-"""Exports a small transformer to try pt2opt on: export_model.py OUT.pt2."""
+"""Exports a small transformer to try pt2opt on: export_model.py OUT.pt2 [--core]."""
 
 import sys
 
@@ -27,4 +27,6 @@ class Logits(torch.nn.Module):
 if __name__ == "__main__":
     torch.manual_seed(0)
     program = torch.export.export(Logits(), (torch.randint(0, 1000, (1, 32)),))
-    torch.export.save(program.run_decompositions(), sys.argv[1])
+    torch.export.save(
+        program.run_decompositions() if "--core" in sys.argv else program, sys.argv[1]
+    )

@@ -79,15 +79,14 @@ void Sweeper::sweepBodies(Node& node, const HigherOrderCall& call) {
 
 void Sweeper::eraseRegionResults(Node& region, Graph& body) {
   if (region.results().size() != body.outputs().size()) return;
-  // PyTorch cannot load a region without results, and 2.5 takes a single one for no tuple.
-  const size_t least = program_.origin.schemaMajor < Origin().schemaMajor ? 2 : 1;
   for (size_t i = region.results().size(); i-- > 0;) {
     Value& result = *region.results()[i];
     const Value* output = body.outputs()[i].argument.value();
     const bool isDoomed =
         output != nullptr && output->producer() != nullptr && isDiscarded(*output->producer());
     if (result.isUsed() || (!isDoomed && !isAbandoned(result))) continue;
-    if (region.results().size() > least) {
+    // PyTorch cannot load a region without results.
+    if (region.results().size() > 1) {
       region.eraseResult(i);
       body.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
         outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));

@@ -1,13 +1,16 @@
 """pt2opt before lowering, and on the Edge dialect in the middle of it."""
 
 import json
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import run as suite
 import torch
 from executorch import exir
-from helpers import ROOT, entries, export, inspect, net, operators, pt2opt, rewrite
+from helpers import ROOT, entries, export, inspect, net, operators, pt2opt, rewrite, run
 from lowering import delegate, lower, quantized, run_pte
 from torch import nn, randn
 
@@ -75,6 +78,17 @@ def test_a_convolution_under_weight_norm_is_delegated():
     outputs, left = delegate(rewrite(source), x)
     assert left == []
     torch.testing.assert_close(outputs[0], module(x))
+
+
+def test_the_recipe_in_the_manual():
+    subprocess.run([sys.executable, ROOT / "examples/export_model.py", "model.pt2"], check=True)
+    rewrite("model.pt2", "--check")
+    subprocess.run(
+        [sys.executable, ROOT / "examples/lower_to_pte.py", "out.pt2", "model.pte"], check=True
+    )
+    ids = torch.arange(32)[None]
+    outputs = run_pte(Path("model.pte").read_bytes(), ids)
+    torch.testing.assert_close(outputs[0], run("model.pt2", ids), rtol=1e-4, atol=1e-5)
 
 
 def save_edge(module, *args):
