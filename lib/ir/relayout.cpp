@@ -27,12 +27,13 @@ void transposeSquare(const char* from, int64_t fromStep, char* to, int64_t toSte
                      std::index_sequence<Lane...> /*lanes*/) {
   using Row [[gnu::vector_size(16)]] = Item;
   constexpr size_t kCount = sizeof...(Lane);
+  constexpr int kRounds = std::countr_zero(kCount);
   Row rows[kCount];
 #pragma GCC unroll 16
   for (size_t i = 0; i < kCount; ++i)
     std::memcpy(&rows[i], from + (static_cast<int64_t>(i) * fromStep), sizeof(Row));
 #pragma GCC unroll 4
-  for (int round = 0; round < std::countr_zero(kCount); ++round) {
+  for (int round = 0; round < kRounds; ++round) {
     Row mixed[kCount];
 #pragma GCC unroll 8
     for (size_t i = 0; i < kCount / 2; ++i) {

@@ -91,4 +91,5 @@ def test_pip_uses_the_installed_pytorch(origin):
 
 def test_fetch_content():
     builds_the_cmake_example(f"-DPT2OPT_GIT=file://{ROOT}")
-    does_the_main_job(next(Path("example").rglob("bin/pt2opt")))
+    # CMake finds the LibTorch of the environment that it runs from.
+    does_the_main_job(next(Path("example").rglob("bin/pt2opt")), may_use=(str(BIN.parent),))
