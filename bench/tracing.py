@@ -21,8 +21,8 @@ class Statistics(torch.fx.Interpreter):
         return result
 
 
-@torch.no_grad()
 def trace_in_python(source: str, batches: str) -> None:
+    torch.set_grad_enabled(False)
     module = torch.export.load(source).module(check_guards=False)
     for path in sorted(Path(batches).iterdir()):
         Statistics(module).run(torch.load(path))
