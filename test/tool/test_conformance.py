@@ -52,6 +52,8 @@ def check_interpreter(source, program, case):
     recorder = Recorder(program.graph_module)
     torch.manual_seed(0)
     recorder.run(*inputs, enable_io_processing=False)
+    if "empty" in recorder.seen:  # Only its outputs are free of uninitialised memory.
+        recorder.seen = {name: recorder.seen[name] for name in program.graph_signature.user_outputs}
     assert recorder.seen
     for name, expected in recorder.seen.items():
         assert traced[name].shape == (expected.shape or (1,)), name

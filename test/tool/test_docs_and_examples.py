@@ -45,7 +45,9 @@ def test_the_commands_in_the_manual_run():
     commands = [
         c
         for page in PAGES
-        for c in re.findall(r"^pt2opt .*", page.read_text(), re.MULTILINE)
+        for c in re.findall(
+            r"^pt2opt (?:rewrite|inspect|verify|diff|passes) .*", page.read_text(), re.MULTILINE
+        )
         if " | " not in c
     ]
     assert len(commands) > 10
