@@ -23,7 +23,11 @@ class Recorder(torch.fx.Interpreter):
 
     def run_node(self, node):
         result = super().run_node(node)
-        if node.op == "call_function" and isinstance(result, torch.Tensor):
+        # Uninitialised memory, and a view of it, hold anything until they are written.
+        is_uninitialised = str(node.target).startswith("aten.empty") or (
+            str(node.target) == "aten.select.int" and node.args[0].name.startswith("empty")
+        )
+        if node.op == "call_function" and isinstance(result, torch.Tensor) and not is_uninitialised:
             self.seen[node.name] = result.clone()
         return result
 
@@ -52,8 +56,6 @@ def check_interpreter(source, program, case):
     recorder = Recorder(program.graph_module)
     torch.manual_seed(0)
     recorder.run(*inputs, enable_io_processing=False)
-    if "empty" in recorder.seen:  # Only its outputs are free of uninitialised memory.
-        recorder.seen = {name: recorder.seen[name] for name in program.graph_signature.user_outputs}
     assert recorder.seen
     for name, expected in recorder.seen.items():
         assert traced[name].shape == (expected.shape or (1,)), name
