@@ -16,7 +16,7 @@ bool isDropout(std::string_view name) {
   return isOneOf(name, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"});
 }
 
-/// Composite operators that can return their first argument's storage, and do not say so.
+/// Composite operators that can return an argument's storage, and do not say so.
 Sharing undeclaredSharing(std::string_view name) {
   if (isOneOf(name,
               {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk",
@@ -26,7 +26,7 @@ Sharing undeclaredSharing(std::string_view name) {
   const bool may =
       isDropout(name) || name.starts_with("_cast_") ||
       isOneOf(name, {"type_as", "einsum", "meshgrid", "sum_to_size", "cartesian_prod",
-                     "conj_physical", "to_dense", "diff", "dequantize", "_to_cpu",
+                     "conj_physical", "to_dense", "diff", "dequantize", "histogramdd", "_to_cpu",
                      "_reshape_from_tensor", "flatten_dense_tensors", "unflatten_dense_tensors"});
   return may ? Sharing::Maybe : Sharing::Never;
 }
@@ -112,7 +112,8 @@ class EffectFinder {
       const std::span results(first, node_.returns()[i].count);
       first += std::ssize(results);
       if (undeclared != Sharing::Never)
-        addAliases(results, operandsAt(name_ == "einsum" ? 1 : 0), undeclared);
+        addAliases(results, operandsAt(isOneOf(name_, {"einsum", "histogramdd"}) ? 1 : 0),
+                   undeclared);
       if (i >= schema_.returnAliases.size()) continue;
       for (const size_t parameter : schema_.returnAliases[i]) {
         addAliases(results, operandsAt(parameter),
