@@ -41,7 +41,7 @@ def install_with_rattler(prefix: Path, specs: list[str]) -> None:
         importlib.invalidate_caches()
     rattler = importlib.import_module("rattler")
     # It takes a build string only after a space.
-    specs = [spec.replace("=", " ") if spec.count("=") == 2 else spec for spec in specs]
+    specs = [re.sub(r"=([\d.]*\d)(\.\*)?=", r" \1.* ", spec) for spec in specs]
 
     async def solve_and_install() -> None:
         virtual = rattler.VirtualPackage.detect()
