@@ -128,6 +128,7 @@ StoragePtr Spill::keep(const StoragePtr& storage) {
   if (!file_) file_ = File::scratch(folder_);
   const Bytes bytes = storage->read();
   const uint64_t offset = end_;
+  file_->reserve(offset, bytes.size());
   file_->write(offset, bytes.view());
   end_ += (bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
   return fileStorage({file_, offset, bytes.size()}, crc32Of(bytes.view()), "a folded tensor");

@@ -17,7 +17,7 @@ Bytes Bytes::zeros(size_t size) {
     void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (address == MAP_FAILED) throw std::bad_alloc();
-    madvise(address, size, MADV_HUGEPAGE);
+    preferHugePages(address, size);
     return adoptMapping(address, size);
   }
   static constexpr std::align_val_t kAligned{kAlignment};
@@ -34,6 +34,12 @@ Bytes Bytes::copyOf(std::string_view content) {
 
 Bytes Bytes::adoptMapping(void* address, size_t size) {
   return {static_cast<char*>(address), size, {address, [size](void* at) { munmap(at, size); }}};
+}
+
+void preferHugePages(void* block, size_t size) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, block, size) != nullptr)
+    madvise(block, size - (size % kHugePage), MADV_HUGEPAGE);
 }
 
 uint32_t crc32Of(std::string_view content, uint32_t crc) {

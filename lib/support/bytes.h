@@ -36,6 +36,9 @@ class Bytes {
   std::shared_ptr<void> owner_;
 };
 
+/// Has a large block that is yet to be touched take one page fault per 2 MiB, not per 4 KiB.
+void preferHugePages(void* block, size_t size);
+
 /// Continues the zip CRC-32 `crc` over `content`.
 uint32_t crc32Of(std::string_view content, uint32_t crc = 0);
 

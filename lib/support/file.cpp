@@ -118,6 +118,12 @@ Bytes File::load(uint64_t offset, size_t size) const {
   return copy;
 }
 
+void File::reserve(uint64_t offset, uint64_t size) const {
+  if (size < kBufferBytes) return;
+  // If this fails, so will the write, which names the cause.
+  fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset), static_cast<off_t>(size));
+}
+
 void File::write(uint64_t offset, std::string_view content) const {
   while (!content.empty()) {
     const ssize_t count =
@@ -130,9 +136,6 @@ void File::write(uint64_t offset, std::string_view content) const {
 }
 
 void File::copyFrom(const File& source, uint64_t from, uint64_t to, uint64_t size) const {
-  // Only a hint, which saves the file system from finding room page by page.
-  if (size >= kBufferBytes)
-    fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, static_cast<off_t>(to), static_cast<off_t>(size));
   uint64_t done = 0;
   while (done < size) {
     auto in = static_cast<off64_t>(from + done);

@@ -39,6 +39,8 @@ class File {
   /// An aligned private copy of a range, mapped where that is possible and pays.
   Bytes load(uint64_t offset, size_t size) const;
 
+  /// Says that a range is about to be written, which saves finding room for it page by page.
+  void reserve(uint64_t offset, uint64_t size) const;
   void write(uint64_t offset, std::string_view content) const;
   /// Copies inside the kernel where it can.
   void copyFrom(const File& source, uint64_t from, uint64_t to, uint64_t size) const;

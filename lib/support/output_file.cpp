@@ -91,6 +91,7 @@ void OutputFile::append(const FileRange& range) {
 
 uint64_t OutputFile::skip(uint64_t size) {
   flush();
+  file_->reserve(position_, size);
   return std::exchange(position_, position_ + size);
 }
 
@@ -106,9 +107,8 @@ void OutputFile::overwrite(uint64_t offset, std::string_view content) {
 }
 
 void OutputFile::rewind(uint64_t offset) {
+  // Cutting it off waits until the end: ext4 writes out on close a file that was ever cut to zero.
   flush();
-  if (ftruncate(file_->descriptor(), static_cast<off_t>(offset)) != 0)
-    throw ioError(path(), "write");
   position_ = offset;
 }
 
@@ -122,13 +122,20 @@ void OutputFile::flush() {
   buffer_.clear();
 }
 
-void OutputFile::sync() {
+void OutputFile::complete() {
   flush();
+  if (file_->size() > position_ &&
+      ftruncate(file_->descriptor(), static_cast<off_t>(position_)) != 0)
+    throw ioError(path(), "write");
+}
+
+void OutputFile::sync() {
+  complete();
   if (fsync(file_->descriptor()) != 0) throw ioError(path(), "write");
 }
 
 void OutputFile::commit() {
-  flush();
+  complete();
   if (temporary_.empty()) {
     const std::string self = fmt::format("/proc/self/fd/{}", file_->descriptor());
     const auto linkAs = [&](const std::string& name) {
@@ -138,7 +145,12 @@ void OutputFile::commit() {
     nameTemporary();
     if (!linkAs(temporary_)) throw ioError(path(), "write");
   }
-  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) throw ioError(path(), "write");
+  // On ext4, a rename onto a file waits while the new one is sent to the disk. A swap does not.
+  if (renameat2(AT_FDCWD, temporary_.c_str(), AT_FDCWD, target_.c_str(), RENAME_EXCHANGE) == 0) {
+    unlink(temporary_.c_str());
+  } else if (std::rename(temporary_.c_str(), target_.c_str()) != 0) {
+    throw ioError(path(), "write");
+  }
   forgetTemporary();
 }
 

@@ -48,6 +48,8 @@ class OutputFile {
   static void discardAll() noexcept;
 
  private:
+  /// Flushes, and cuts off what rewind() left behind.
+  void complete();
   void nameTemporary();
   void forgetTemporary();
 
