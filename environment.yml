@@ -12,6 +12,7 @@ dependencies:
   - cli11=2.7
   - fmt=12.1
   - libdeflate=1.26
+  - mimalloc=3.4
   - miniz=3.1
   - nlohmann_json=3.12
   - simdjson=4.6
