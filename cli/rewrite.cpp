@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/pipeline_file.h"
+#include "cli/snapshot.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
 #include "io/json_reader.h"
@@ -85,24 +86,23 @@ class Rewrite final : public Listener {
     if (destination_ && isLoading)
       destination_->copyAhead(package_, [] { return preloadLibTorch(); });
 
+    bool changed = false;
     for (Program* program : programs) {
-      warnOfIdleSkips(*program);
-      if (!flags_.reports.empty()) addTo(report_.censusBefore, *program);
-      report_.logs.push_back(
-          within(input(), [&] { return pt2opt::run(pipeline_, *program, settings_); }));
-      if (!flags_.reports.empty()) addTo(report_.censusAfter, *program);
+      const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
+      runPasses(*program);
       if (original && !check(original->select(program->name), *program)) return Exit::Differs;
+      changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
-    const bool changed = std::ranges::any_of(report_.logs, &Log::changed);
     const auto isCompiled = [](const auto& file) {
       return file.first.starts_with("data/aotinductor/");
     };
-    if (std::ranges::any_of(package_.files, isCompiled))
+    if (std::ranges::any_of(package_.files, isCompiled)) {
       terminal::warn(input() +
                      ": its compiled AOTInductor copies are passed on as they are, not rewritten");
+    }
     write();
     summarize();
-    return flags_.exitCode && changed ? Exit::Differs : Exit::Done;
+    return changed ? Exit::Differs : Exit::Done;
   }
 
  private:
@@ -133,6 +133,14 @@ class Rewrite final : public Listener {
     std::vector<Program*> all;
     for (Program& program : package_.programs) all.push_back(&program);
     return all;
+  }
+
+  void runPasses(Program& program) {
+    warnOfIdleSkips(program);
+    if (!flags_.reports.empty()) addTo(report_.censusBefore, program);
+    report_.logs.push_back(
+        within(input(), [&] { return pt2opt::run(pipeline_, program, settings_); }));
+    if (!flags_.reports.empty()) addTo(report_.censusAfter, program);
   }
 
   void warnOfIdleSkips(const Program& program) const {
@@ -204,8 +212,9 @@ class Rewrite final : public Listener {
     };
     // A pass that a pipeline repeats to no effect is printed once.
     if (std::ranges::none_of(flags_.printAfter, names) ||
-        (!printed_.emplace(&program, &pass).second && !changed))
+        (!printed_.emplace(&program, &pass).second && !changed)) {
       return;
+    }
     terminal::inform(
         fmt::format("# after {}{}\n{}\n", pass.name, changed ? "" : " (no change)", print(program)),
         true);
