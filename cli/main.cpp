@@ -21,6 +21,13 @@ void handle(int signal, void (*handler)(int)) {
   sigaction(signal, &action, nullptr);
 }
 
+/// Safe in a signal handler.
+[[noreturn]] void abandon(std::string_view message, Exit status) {
+  OutputFile::discardAll();
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, message.data(), message.size());
+  _exit(static_cast<int>(status));
+}
+
 void handleSignals() {
   // A failed write then says what is wrong, and is handled like any other.
   handle(SIGPIPE, SIG_IGN);
@@ -32,11 +39,14 @@ void handleSignals() {
     });
   }
   handle(SIGBUS, [](int) {
-    constexpr std::string_view kMessage =
-        "pt2opt: error: an input file shrank or failed while it was being read\n";
-    OutputFile::discardAll();
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
-    _exit(static_cast<int>(Exit::Io));
+    abandon("pt2opt: error: an input file shrank or failed while it was being read\n", Exit::Io);
+  });
+  // LibTorch checks for division by zero, but not for this.
+  handle(SIGFPE, [](int) {
+    abandon(
+        "pt2opt: error: the program divides the smallest integer by -1, which traps\n"
+        "  PyTorch would crash on it too; --skip keeps such a call from being folded\n",
+        Exit::Input);
   });
 }
 

@@ -14,7 +14,7 @@ enum class ErrorKind { Usage, Input, Io, Internal };
 class Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& cause, std::string hint = {})
-      : std::runtime_error(cause), kind_(kind), hint_(std::move(hint)) {}
+      : std::runtime_error(withoutNul(cause)), kind_(kind), hint_(std::move(hint)) {}
 
   ErrorKind kind() const { return kind_; }
   const std::string& hint() const { return hint_; }
@@ -27,6 +27,13 @@ class Error : public std::runtime_error {
   }
 
  private:
+  /// what() would end at a NUL, which a name from a file may hold.
+  static std::string withoutNul(std::string text) {
+    for (size_t at = 0; (at = text.find('\0', at)) != std::string::npos;)
+      text.replace(at, 1, "\\x00");
+    return text;
+  }
+
   ErrorKind kind_;
   std::string hint_;
 };
