@@ -35,7 +35,24 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals&
   steps_.reserve(top.nodes().size() + 1);
   addGraph(top, {});
   addStep(top.exit(), {}, kEverySlot);
+  findStoredTwins(rewriter.program());
   findTwins();
+}
+
+/// An earlier fold leaves its twins as equal views of one storage.
+void Timeline::findStoredTwins(const Program& program) {
+  std::unordered_map<const Storage*, const Value*> firstOn;
+  const auto traits = [&](const Value& input) {
+    const Tensor& tensor = program.storedFor(input).tensor;
+    return std::tie(tensor.dtype, tensor.geometry, tensor.device, tensor.requiresGrad);
+  };
+  for (const auto& input : program.graph().inputs()) {
+    if (facts_.get(*input).state != State::Known) continue;
+    const Storage* storage = program.storedFor(*input).tensor.storage.get();
+    if (storage == nullptr) continue;
+    const auto [first, isNew] = firstOn.try_emplace(storage, input.get());
+    if (!isNew && traits(*input) == traits(*first->second)) twins_[*input] = first->second;
+  }
 }
 
 void Timeline::findTwins() {
@@ -44,8 +61,9 @@ void Timeline::findTwins() {
     const Node& node = *step.node;
     const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
     if (!step.isKnown() || type == nullptr || node.quantization || node.hasSubgraphs() ||
-        step.autocast)
+        step.autocast) {
       continue;
+    }
     const auto isWritten = [&](const Read& read) { return !writersOf(*read.origin).empty(); };
     if (!writersOf(*node.result()).empty() || std::ranges::any_of(step.reads, isWritten)) continue;
     // The result's type says all that a template does.
@@ -53,9 +71,10 @@ void Timeline::findTwins() {
     std::string call = callKey(node, [&](const Value& operand) {
       return hasTemplate && &operand == node.self() ? UINT32_MAX : twinOf(originOf(operand)).id();
     });
-    if (hasTemplate)
+    if (hasTemplate) {
       call +=
           toString(node.result()->type) + toString(type->geometry().value_or(Geometry()).strides);
+    }
     twins_[*node.result()] = firstByCall.try_emplace(std::move(call), node.result()).first->second;
   }
 }
@@ -208,8 +227,9 @@ std::pair<Timeline::State, Reason> Timeline::stateNow(const Value& origin) const
 bool Timeline::isTemplate(const Node& node, const Value& origin) const {
   const TensorType* type = origin.tensorType();
   if (node.self() == nullptr || !readsOnlyTypeOfSelf(node) || type == nullptr ||
-      type->layout != Layout::Strided || !type->geometry())
+      type->layout != Layout::Strided || !type->geometry()) {
     return false;
+  }
   int reads = 0;
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
   if (reads > 1 || (node.family().ends_with("_like") && !analysis_.hasTrueStrides(origin)))

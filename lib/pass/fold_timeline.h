@@ -113,6 +113,7 @@ class Timeline {
   void addCall(Node& node, const Mode& mode);
   Step& addStep(Node& node, const Mode& mode, FunctionRef<bool(const Argument&)> isRead);
   void bind(const Value& value);
+  void findStoredTwins(const Program& program);
   void findTwins();
 
   std::pair<State, Reason> stateNow(const Value& origin) const;
