@@ -129,4 +129,5 @@ bench: all
 	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
 
 bench-scaling: all
-	$(PYTHON) bench/scaling.py $(TOOL) $(WORKLOADS)
+	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS) deep
+	$(PYTHON) -W ignore bench/scaling.py $(TOOL) $(WORKLOADS) $(FLAGS)

@@ -47,6 +47,8 @@ def medians(
     commands: Mapping[str, tuple[Command, int]], clean: Callable[[], None]
 ) -> dict[str, Cost]:
     """Runs each command as often as it says, in turns, so that all see the same machine."""
+    measure(next(iter(commands.values()))[0])  # Only to fill the page cache.
+    clean()
     costs: dict[str, list[Cost]] = {name: [] for name in commands}
     for turn in range(max(runs for _, runs in commands.values())):
         for name, (command, runs) in commands.items():
