@@ -8,7 +8,6 @@
 #include "cli/terminal.h"
 #include "eval/backend.h"
 #include "io/json_form.h"
-#include "io/schema.h"
 #include "support/text.h"
 
 namespace pt2opt::cli {
@@ -27,10 +26,11 @@ CLI::Option* addRepeatable(CLI::App& command, const std::string& name,
 
 void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::string>& names) {
   flags.paths.resize(names.size());
-  for (size_t i = 0; i < names.size(); ++i)
+  for (size_t i = 0; i < names.size(); ++i) {
     command.add_option(names[i], flags.paths[i], "A .pt2 archive or a JSON program")
         ->required()
         ->type_name("");
+  }
   addRepeatable(command, "--weights", flags.weights, "F",
                 "The safetensors file or index of a JSON input; by default the one beside it");
   addRepeatable(command, "--tie", flags.ties, "A=B",
@@ -165,8 +165,9 @@ std::string hintFor(const CLI::App& app) {
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
   for (const std::string& word : app.remaining(true)) {
     if (const std::vector<std::string> near = nearest(word.substr(0, word.find('=')), known, 1);
-        !near.empty())
+        !near.empty()) {
       return "did you mean '" + near.front() + "'?";
+    }
   }
   return fmt::format("see `pt2opt {}--help`", hasCommand ? command.get_name() + " " : "");
 }
@@ -181,7 +182,7 @@ Exit dispatch(int argc, char** argv) {
   app.set_version_flag(
       "--version",
       fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {})", version(),
-                  libTorchVersion(), schema::kMajor, schema::kMinor, kJsonFormVersion));
+                  libTorchVersion(), Origin::kMajor, Origin::kMinor, kJsonFormVersion));
   app.footer(
       "Examples:\n  pt2opt rewrite model.pt2 -o out.pt2\n  pt2opt inspect out.pt2\n  pt2opt verify "
       "model.pt2 out.pt2\n\n"

@@ -33,10 +33,8 @@ Pass computeAot() {
   return {"compute-aot",
           "Compute constructors with static arguments ahead of time",
           "Evaluates `full`, `arange`, `eye`, `linspace`, `scalar_tensor`, `zeros`, `ones` and "
-          "their kin, and "
-          "`*_like` and `new_*` of a tensor with a static shape. Each result becomes the "
-          "persistent buffer "
-          "`{node}_pre_computed`.",
+          "their kin, and `*_like` and `new_*` of a tensor with a static shape. Each result "
+          "becomes the persistent buffer `{node}_pre_computed`.",
           {{"op", OptionSpec::Type::List, "GLOB", "", "Only these operators, such as `aten.full`"}},
           run};
 }

@@ -41,8 +41,9 @@ class Merger {
   bool isMergeable(const Node& node) const {
     const Effects& effects = analysis_.effects(node);
     if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || node.hasSubgraphs() ||
-        node.quantization)
+        node.quantization) {
       return false;
+    }
     if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed."))
       return false;
     // A view is the same view whatever is written to its base.
@@ -89,8 +90,7 @@ Pass cse() {
   return {"cse",
           "Merge equal calls",
           "Merges pure calls and checks that have the same operator and arguments, unless a result "
-          "is written or both are "
-          "returned. Quantize and dequantize calls are never merged.",
+          "is written or both are returned. Quantize and dequantize calls are never merged.",
           {},
           run};
 }

@@ -16,8 +16,7 @@ Pass dce() {
   return {"dce",
           "Remove unused calls and tensors",
           "Removes calls whose results are unused and that have no effect, unused operands and "
-          "results of subgraphs, and "
-          "stored tensors that nothing reads.",
+          "results of subgraphs, and stored tensors that nothing reads.",
           {},
           [](Rewriter& rewriter, const Options&) { rewriter.discardAllUnused(); }};
 }

@@ -77,12 +77,14 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
   std::vector<Inputs> groups(1);
   for (const auto& input : program.graph().inputs()) {
     if (!input->isStored() || !input->isUsed() ||
-        rewriter.analysis().whyNotFrozen(*input) != Reason::None)
+        rewriter.analysis().whyNotFrozen(*input) != Reason::None) {
       continue;
+    }
     const Tensor& tensor = program.storedFor(*input).tensor;
     if (tensor.hasValues() && isKnown(tensor.dtype) &&
-        !rewriter.analysis().facts(*input).isStorageSeen)
+        !rewriter.analysis().facts(*input).isStorageSeen) {
       groups[0].push_back(input.get());
+    }
   }
   groups = refine(groups, program, [](const Tensor& tensor) {
     // Kernels choose by alignment and by `requires_grad`, and round accordingly.

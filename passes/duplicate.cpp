@@ -42,9 +42,10 @@ void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
             "'{}' is written by the program, so its copies would drift apart", input->spec->fqn));
       }
     }
-    if (!matches)
+    if (!matches) {
       throw usageError(fmt::format("node={} matches no parameter, buffer or constant", glob),
                        suggest(glob, names));
+    }
   }
 }
 
@@ -76,9 +77,7 @@ void findUsers(Graph& graph, const Analysis& analysis, IdMap<Value, std::vector<
 void copyFor(Rewriter& rewriter, const Value& input, const User& user, size_t number) {
   Tensor tensor = rewriter.program().storedFor(input).tensor;
   if (tensor.hasValues()) {
-    const bool isSeen = rewriter.analysis().facts(input).isStorageSeen;
-    tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0)
-                    : tensor.isolated();
+    tensor = tensor.isolated(rewriter.analysis().facts(input).isStorageSeen);
     rewriter.exempt(tensor.storage->size());
   }
   const std::string name = fmt::format("{}_copy_{}", input.name, number);
@@ -102,8 +101,9 @@ void run(Rewriter& rewriter, const Options& options) {
   std::vector<const Value*> shared;
   for (const auto& input : rewriter.program().graph().inputs()) {
     if (isCopyable(*input) && users.get(*input).size() > 1 &&
-        !matchesInput(options.list("no-copy"), *input))
+        !matchesInput(options.list("no-copy"), *input)) {
       shared.push_back(input.get());
+    }
   }
   size_t unaffordable = 0;
   for (const Value* input : shared) {
@@ -116,10 +116,7 @@ void run(Rewriter& rewriter, const Options& options) {
     std::vector<User> others(users.get(*input).begin() + 1, users.get(*input).end());
     std::erase_if(others,
                   [&](const User& user) { return rewriter.protection().skips(*user.node); });
-    const int64_t each = !tensor.hasValues() ? 0
-                         : rewriter.analysis().facts(*input).isStorageSeen
-                             ? tensor.storage->size()
-                             : tensor.extent().second - tensor.extent().first;
+    const int64_t each = tensor.footprint(rewriter.analysis().facts(*input).isStorageSeen);
     const int64_t cost = saturatingMultiply(each, std::ssize(others));
     if (cost > left) {
       rewriter.remark(*input, "kept", Reason::Growth, "its copies would pass max-total");
@@ -143,10 +140,9 @@ Pass duplicate() {
   return {"duplicate",
           "Give each user of a shared tensor its own copy",
           "The first user of a parameter, buffer or constant keeps it, and the others get "
-          "`{input}_copy_0`, `_copy_1`, ... "
-          "of the same kind, each with its own FQN and storage. Copies do not count against "
-          "`--max-growth`. dedup would "
-          "undo this, so run it after `default`.",
+          "`{input}_copy_0`, `_copy_1`, ... of the same kind, each with its own FQN and storage. "
+          "Copies do not count against `--max-growth`. dedup would undo this, so run it after "
+          "`default`.",
           {{"node", List, "GLOB", "",
             "Only these tensors, by input name or FQN, whatever their size. Naming a user input, a "
             "written tensor or nothing is an error"},

@@ -19,10 +19,6 @@
 namespace pt2opt::passes {
 namespace {
 
-bool hasOneUse(const Value& value) {
-  return value.isUsed() && std::next(value.uses().begin()) == Value::Uses::end();
-}
-
 /// Whether both lie in memory alike, but for the strides of dimensions of size 1.
 bool hasSameOrder(TensorType a, const TensorType& b) {
   for (size_t dim = 0; dim < std::min(a.strides.size(), b.strides.size()); ++dim) {
@@ -72,8 +68,9 @@ class BatchNormFolder {
   std::optional<Layer> layerOf(const Value& result) {
     Node* node = result.producer();
     if (node == nullptr || node->quantization || result.tensorType() == nullptr ||
-        analysis_.whyUntouchable(*node) != Reason::None)
+        analysis_.whyUntouchable(*node) != Reason::None) {
       return std::nullopt;
+    }
     const std::string_view name = atenName(*node);
     const auto isOne = [&](std::string_view factor) {
       return toReal(literalOf(*node, factor).value_or(None())) == 1.0;
@@ -82,8 +79,9 @@ class BatchNormFolder {
       return Layer{node, "mat2", name == "mm" ? "" : "self", true};
     if (name == "linear") return Layer{node};
     if (!isOneOf(name, {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
-                        "conv_transpose3d", "convolution"}))
+                        "conv_transpose3d", "convolution"})) {
       return std::nullopt;
+    }
     const double groups = toReal(literalOf(*node, "groups").value_or(None())).value_or(0);
     if (groups < 1 || groups > INT32_MAX) return std::nullopt;
     return Layer{.node = node,
@@ -113,7 +111,7 @@ class BatchNormFolder {
       std::ranges::reverse(tensor.geometry.sizes);
       std::ranges::reverse(tensor.geometry.strides);
     }
-    const bool isFreed = hasOneUse(*value) && &base == input && hasOneUse(*input) &&
+    const bool isFreed = value->hasOneUse() && &base == input && input->hasOneUse() &&
                          sharers_[tensor.storage.get()] == 1;
     freed_ += isFreed ? tensor.storage->size() : 0;
     inputs_.push_back(input);
@@ -130,8 +128,9 @@ class BatchNormFolder {
       return use.user() != &norm && !folded_.contains(use.user());
     };
     if (std::ranges::any_of(raw.uses(), isOther) ||
-        std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed))
+        std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed)) {
       return Reason::SharedArgument;
+    }
 
     inputs_.clear();
     freed_ = 0;
@@ -232,9 +231,10 @@ class BatchNormFolder {
       const auto named = [&](const std::string& name) {
         return std::ranges::find(arguments, name, &NamedArgument::name);
       };
-      if (named(layer.biasName) == arguments.end())
+      if (named(layer.biasName) == arguments.end()) {
         arguments.insert(named(layer.weightName) + 1,
                          {layer.biasName, {}, named(layer.weightName)->passed});
+      }
       named(layer.weightName)->argument = Argument::of(weight);
       named(layer.biasName)->argument = Argument::of(bias);
     });
@@ -263,14 +263,13 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass foldBatchNorm() {
-  return {
-      "fold-batch-norm",
-      "Merge eval-mode batch norms into the layer before them (changes rounding)",
-      "Scales the weight and shifts the bias of a 1-D to 3-D, grouped, transposed or bias-free "
-      "convolution, or of a linear "
-      "layer, computing in float64. The new tensors are `{node}_bn_weight` and `{node}_bn_bias`.",
-      {},
-      run};
+  return {"fold-batch-norm",
+          "Merge eval-mode batch norms into the layer before them (changes rounding)",
+          "Scales the weight and shifts the bias of a 1-D to 3-D, grouped, transposed or bias-free "
+          "convolution, or of a linear layer, computing in float64. The new tensors are "
+          "`{node}_bn_weight` and `{node}_bn_bias`.",
+          {},
+          run};
 }
 
 }  // namespace pt2opt::passes

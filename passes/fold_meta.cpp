@@ -30,8 +30,9 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
       return checksMeta ? std::optional(Reason::None) : std::nullopt;
     }
     if (!std::ranges::all_of(node.results(),
-                             [](const auto& result) { return isStaticMeta(*result); }))
+                             [](const auto& result) { return isStaticMeta(*result); })) {
       return std::nullopt;
+    }
     return rewriter.analysis().effects(node).writes.empty() ? Reason::None : Reason::Written;
   };
   int count = 0;
@@ -45,9 +46,8 @@ Pass foldMeta() {
   return {"fold-meta",
           "Fold calls on tensors of the meta device, by shape alone",
           "Folds calls on meta weights, meta constructors and their results into inline constants "
-          "`_frozen_param{i}`, "
-          "which have no values either. It never mixes in a tensor that has values, and needs no "
-          "memory for weights.",
+          "`_frozen_param{i}`, which have no values either. It never mixes in a tensor that has "
+          "values, and needs no memory for weights.",
           {},
           run};
 }

@@ -61,13 +61,10 @@ Pass fuseConstArgs() {
   return {"fuse-const-args",
           "Fold calls whose arguments are all constant",
           "Evaluates calls on parameters, buffers, constants and the results of such calls, and "
-          "stores the end of each "
-          "chain as `{node}_fused_const`, of the kind of the first stored tensor that it came "
-          "from. It covers lists and "
-          "keywords, several results, `item()` and data-dependent shapes, in-place writes to local "
-          "constants, assertions "
-          "(checked, then dropped) and subgraphs. A folded view keeps its strides and shares its "
-          "base's bytes.",
+          "stores the end of each chain as `{node}_fused_const`, of the kind of the first stored "
+          "tensor that it came from. It covers lists and keywords, several results, `item()` and "
+          "data-dependent shapes, in-place writes to local constants, assertions (checked, then "
+          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes.",
           {{"single-user", OptionSpec::Type::Flag, "", "false",
             "Fold a call only if it is each argument's sole user"},
            {"keep-linear", OptionSpec::Type::Flag, "", "false",

@@ -29,9 +29,10 @@ class Lifter {
         continue;
       }
       Value*& lifted = liftedByFqn[constant->spec->fqn];
-      if (lifted == nullptr)
+      if (lifted == nullptr) {
         lifted =
             &add(rewriter_.program().storedFor(*constant).tensor, rewriter_.sourcesOf(*constant));
+      }
       rewriter_.remark(*constant, "lifted", Reason::None, "as " + lifted->spec->fqn);
       rewriter_.analysis().share(*constant, *lifted);
       replacements_[*constant] = lifted;
@@ -49,16 +50,18 @@ class Lifter {
     const OperatorSchema* schema = rewriter_.backend().schema(node.op());
     const TensorType* self = node.self() != nullptr ? node.self()->tensorType() : nullptr;
     if (schema == nullptr || self == nullptr || node.quantization ||
-        !(schema->isPointwise || atenName(node) == "floor_divide"))
+        !(schema->isPointwise || atenName(node) == "floor_divide")) {
       return;
+    }
     for (size_t i = 1; i < node.arguments().size(); ++i) {
       const NamedArgument& named = node.arguments()[i];
       const auto parameter =
           std::ranges::find(schema->parameters, named.name, &OperatorSchema::Parameter::name);
       const auto* number = named.argument.as<Literal>();
       if (parameter == schema->parameters.end() || !parameter->isTensor || number == nullptr ||
-          !toReal(*number))
+          !toReal(*number)) {
         continue;
+      }
       if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
         if (input == nullptr && tensor->bytes() > room_) {
@@ -102,8 +105,9 @@ class Lifter {
                                                         : DType::Int64;
     std::optional<Tensor> tensor = toTensor(number, dtype);
     if (dtype == DType::Float32 || dtype == DType::Float64 ||
-        (tensor && holdsExactly(*tensor, number)))
+        (tensor && holdsExactly(*tensor, number))) {
       return tensor;
+    }
     // Kernels on 16-bit floats take the number as a float32, and a 0-dim tensor does not widen
     // them.
     const bool isNarrow = dtype == DType::Float16 || dtype == DType::BFloat16;
@@ -146,9 +150,8 @@ Pass lift() {
   return {"lift",
           "Turn inline constants into tensor-constant inputs",
           "Gives each inline constant (FX's tensor `get_attr`) one input "
-          "`_lifted_tensor_constant{N}`, placed before the "
-          "first user input and passed into the subgraphs that read it. Writing a `.pt2` lifts any "
-          "that are left.",
+          "`_lifted_tensor_constant{N}`, placed before the first user input and passed into the "
+          "subgraphs that read it. Writing a `.pt2` lifts any that are left.",
           {{"scalars", OptionSpec::Type::Flag, "", "false",
             "Also lift Python numbers passed for `Tensor` arguments (`x * 2`), wherever the "
             "result's dtype and values stay the same"}},

@@ -21,8 +21,9 @@ namespace {
 /// The tensor that a call with one result works on.
 Value* subjectOf(const Node& node) {
   if (node.result() == nullptr || node.result()->tensorType() == nullptr || node.quantization ||
-      node.arguments().empty())
+      node.arguments().empty()) {
     return nullptr;
+  }
   const std::vector<Value*> values = valuesIn(node.arguments().front().argument);
   return values.size() == 1 && values[0]->tensorType() != nullptr ? values[0] : nullptr;
 }
@@ -55,8 +56,9 @@ class Simplifier {
   void visit(Node& node) {
     Value* subject = subjectOf(node);
     if (subject == nullptr || analysis_.facts(*subject).isReshaped ||
-        analysis_.facts(*node.result()).isReshaped)
+        analysis_.facts(*node.result()).isReshaped) {
       return;
+    }
     if (!removeIfIdle(node, *subject) && node.result()->isUsed()) mergeWithProducer(node, *subject);
   }
 
@@ -75,8 +77,9 @@ class Simplifier {
     // A copy is aligned and has no `requires_grad`, and kernels are picked by both.
     if (isCopy && (!type.offset.is(0) || analysis_.facts(source).requiresGrad ||
                    analysis_.facts(source).isLazy ||
-                   analysis_.whyNotShareable(result, source) != Reason::None))
+                   analysis_.whyNotShareable(result, source) != Reason::None)) {
       return false;
+    }
     analysis_.share(result, source);
     rewriter_.forward(result, source);
     rewriter_.discard(node, "removed", nullptr, "it does nothing");
@@ -89,8 +92,9 @@ class Simplifier {
     if (base == nullptr || analysis_.whyUntouchable(*producer) != Reason::None) return;
     const bool isCopy = isViewCopy(node);
     if (isCopy != isViewCopy(*producer) ||
-        (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten)))
+        (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten))) {
       return;
+    }
     const std::optional<Dims> outer = permutationOf(node);
     const std::optional<Dims> inner = permutationOf(*producer);
     if (outer && inner) {
@@ -129,9 +133,9 @@ class Simplifier {
   /// Another operator is worth it only if the call in between then goes.
   void replace(Node& node, const std::string& name, Value& base, const std::string& parameter,
                const Dims& numbers) {
-    if (std::next(node.self()->uses().begin()) != Value::Uses::end() &&
-        !atenName(node).starts_with(name))
+    if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) {
       return;
+    }
     const std::string op = "aten." + name + (isViewCopy(node) ? "_copy" : "") + ".default";
     Value& merged = rewriter_.insertCall(
         node, op, {{"self", Argument::of(base)}, {parameter, Argument::of(numbers)}},
@@ -158,10 +162,9 @@ Pass simplify() {
   return {"simplify",
           "Remove calls that do nothing, and merge chains of views",
           "Removes eval-mode dropout, casts to the same dtype, views to the same shape, `alias`, "
-          "`detach`, copies that nobody "
-          "can tell from their source, integer `+ 0` and `* 1`, and metadata assertions on "
-          "anything but a user input. Merges "
-          "chains of `view`, `squeeze` and `unsqueeze`, and chains of permutes.",
+          "`detach`, copies that nobody can tell from their source, integer `+ 0` and `* 1`, and "
+          "metadata assertions on anything but a user input. Merges chains of `view`, `squeeze` "
+          "and `unsqueeze`, and chains of permutes.",
           {},
           run};
 }

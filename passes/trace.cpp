@@ -1,8 +1,9 @@
 // Where does the model first turn NaN, and which values will not fit in half precision? This pass
 // runs the program as it stands, looks at every result, and changes nothing.
 //
-//     trace: 'log' (aten.log.default) is the first with 3 NaN
-//     trace: 'mm' (aten.mm.default) reaches 1.2e+03
+//     trace: 12 values over 1 batch
+//       first to produce NaN or infinity: 1
+//         log (aten.log.default): 3 NaN, 0 infinite, at model.py:9
 //
 // It cannot compute meta tensors, custom operators, or what comes after them, and lists those.
 
@@ -35,9 +36,10 @@ class Tracer {
   void run() {
     const size_t batches = runBatches();
     reportUntraced();
-    if (batches == 0 && (values_ || statistics_))
+    if (batches == 0 && (values_ || statistics_)) {
       throw inputError("the program fails on generated inputs",
                        "give it real ones with inputs=PATH");
+    }
     std::string text =
         fmt::format("trace: {} over {} {}\n", counted(recorder_.records().size(), "value"), batches,
                     batches == 1 ? "batch" : "batches");
@@ -184,27 +186,25 @@ class Tracer {
 
 Pass trace() {
   using enum OptionSpec::Type;
-  return {"trace",
-          "Run the program, and record statistics or values of every result",
-          "Runs the program as it stands and leaves it unchanged. It prints the calls that first "
-          "produce NaN or infinity, and "
-          "the floats above `threshold`. `min`, `max`, `mean` and `abs_max` are over the finite "
-          "elements, and of magnitudes for "
-          "complex ones. Values that cannot be computed are listed as not traced, which is an "
-          "error only with `out` or `stats`.",
-          {{"inputs", List, "PATH", "",
-            "A safetensors file keyed by input name, a `torch.save` of tensors, or a folder of "
-            "them: one batch each. "
-            "By default the sample inputs, or else seeded random ones"},
-           {"stats", Text, "F.json", "", "Write the statistics of every value"},
-           {"out", Text, "F.safetensors", "",
-            "Save every value under its name, with batches joined along dimension 0 (0-dim ones "
-            "stacked), or else as `NAME/BATCH`"},
-           {"threshold", Number, "X", "512",
-            "Report values above this, which are unsafe in half precision"},
-           {"only", List, "GLOB", "", "Only these calls, by operator, name or module"},
-           {"exclude", List, "GLOB", "", "Not these calls"}},
-          [](Rewriter& rewriter, const Options& options) { Tracer(rewriter, options).run(); }};
+  return {
+      "trace",
+      "Run the program, and record statistics or values of every result",
+      "Runs the program as it stands and leaves it unchanged. It prints the calls that first "
+      "produce NaN or infinity, and the floats above `threshold`. `min`, `max`, `mean` and "
+      "`abs_max` are over the finite elements, and of magnitudes for complex ones. Values that "
+      "cannot be computed are listed as not traced, which is an error only with `out` or `stats`.",
+      {{"inputs", List, "PATH", "",
+        "A safetensors file keyed by input name, a `torch.save` of tensors, or a folder of them: "
+        "one batch each. By default the sample inputs, or else seeded random ones"},
+       {"stats", Text, "F.json", "", "Write the statistics of every value"},
+       {"out", Text, "F.safetensors", "",
+        "Save every value under its name, with batches joined along dimension 0 (0-dim ones "
+        "stacked), or else as `NAME/BATCH`"},
+       {"threshold", Number, "X", "512",
+        "Report values above this, which are unsafe in half precision"},
+       {"only", List, "GLOB", "", "Only these calls, by operator, name or module"},
+       {"exclude", List, "GLOB", "", "Not these calls"}},
+      [](Rewriter& rewriter, const Options& options) { Tracer(rewriter, options).run(); }};
 }
 
 }  // namespace pt2opt::passes

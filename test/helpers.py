@@ -12,6 +12,7 @@ import safetensors.torch
 import torch
 import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
 from case import Case
+from modules import net
 from torch import nn
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -65,22 +66,6 @@ def inspect(path, *flags):
 def operators(path):
     """The names of the operators that a program calls, without namespace or overload."""
     return {name.split(".")[1] for name in inspect(path)["operators"]}
-
-
-def net(forward, **attributes):
-    """A module with this `forward` and these parameters, buffers, constants and children."""
-    module = type("Net", (nn.Module,), {"forward": forward})()
-    for name, value in attributes.items():
-        setattr(module, name, value)
-    return module
-
-
-def param(*shape):
-    return nn.Parameter(torch.randn(shape))
-
-
-def buffer(*shape):
-    return nn.Buffer(torch.randn(shape))
 
 
 def weightless_llama(layers):

@@ -165,11 +165,12 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
       const bool isStacked =
           i >= call.carried && (call.kind == Kind::Map || call.kind == Kind::Scan);
       if (!isStacked) share(*results[i], *output);
-      if (call.isRegion())
+      if (call.isRegion()) {
         notes_[*results[i]] = {.boundTo = output,
                                .isOpaque = isOpaque(*output),
                                .hasTrueStrides = hasTrueStrides(*output),
                                .mayBeTracked = mayBeTracked(*output)};
+      }
     }
   }
 }
@@ -208,8 +209,9 @@ void Analysis::spreadWritesOverUserInputs() {
 bool Analysis::predictsStrides(const Node& node) const {
   const std::string_view name = atenName(node);
   if (isOneOf(name, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm", "native_layer_norm",
-                     "softmax", "_softmax"}))
+                     "softmax", "_softmax"})) {
     return true;
+  }
   const Argument* format = node.argument("memory_format");
   const MemoryFormat* asked = format != nullptr ? format->literal<MemoryFormat>() : nullptr;
   if (name == "clone" && asked != nullptr && *asked != MemoryFormat::Preserve) return true;
@@ -223,8 +225,9 @@ bool Analysis::predictsStrides(const Node& node) const {
   const OperatorSchema* schema = name.empty() ? nullptr : backend_.schema(node.op());
   if (schema == nullptr || !operandsAreTrue) return false;
   if (!hasTensors || !effects(node).aliases.empty() ||
-      isOneOf(name, {"clone", "to", "_to_copy", "contiguous", "reshape", "flatten"}))
+      isOneOf(name, {"clone", "to", "_to_copy", "contiguous", "reshape", "flatten"})) {
     return true;
+  }
   if (schema->isPointwise && !name.starts_with("log_sigmoid")) return true;
   // Kernels and their meta twins disagree about what to do with an unusual layout, not without one.
   bool isPlain = !name.starts_with("linalg") && !name.starts_with("_linalg") &&
@@ -272,8 +275,9 @@ Reason Analysis::whyNotShareable(const Value& value, const Value& other) const {
   // What leaves a graph must not come to alias an input, or anything else that leaves it.
   const auto leaves = [](const AliasFacts& one) { return one.isReturned || one.leavesControlFlow; };
   if ((leaves(a) && (leaves(b) || b.hasInput || b.entersControlFlow)) ||
-      (leaves(b) && (a.hasInput || a.entersControlFlow)))
+      (leaves(b) && (a.hasInput || a.entersControlFlow))) {
     return Reason::Returned;
+  }
   return a.entersControlFlow && b.entersControlFlow ? Reason::ControlFlow : Reason::None;
 }
 

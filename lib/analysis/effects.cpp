@@ -111,9 +111,10 @@ class EffectFinder {
     for (size_t i = 0; i < node_.returns().size(); ++i) {
       const std::span results(first, node_.returns()[i].count);
       first += std::ssize(results);
-      if (undeclared != Sharing::Never)
+      if (undeclared != Sharing::Never) {
         addAliases(results, operandsAt(isOneOf(name_, {"einsum", "histogramdd"}) ? 1 : 0),
                    undeclared);
+      }
       if (i >= schema_.returnAliases.size()) continue;
       for (const size_t parameter : schema_.returnAliases[i]) {
         addAliases(results, operandsAt(parameter),

@@ -58,8 +58,9 @@ bool isViewCopy(const Node& node) {
 std::optional<Dims> permutationOf(const Node& node) {
   const std::string_view name = viewName(node);
   if (!isOneOf(name, {"permute", "transpose", "swapaxes", "swapdims", "t", "numpy_T", "mT"}) ||
-      node.quantization)
+      node.quantization) {
     return std::nullopt;
+  }
   const auto isTensor = [](const Value* value) {
     return value != nullptr && value->tensorType() != nullptr;
   };

@@ -6,7 +6,6 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/GradMode.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -30,6 +29,7 @@ class BoundedAllocator final : public c10::Allocator {
                      formatSize(static_cast<int64_t>(mostBytes.load())));
     }
     c10::DataPtr block = inner_->allocate(size);
+    preferHugePages(block.get(), size);
     if (zeroes && size > 0) std::memset(block.get(), 0, size);
     return block;
   }

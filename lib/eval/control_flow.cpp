@@ -84,9 +84,10 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
 }
 
 void Interpreter::countIteration() {
-  if (++iterations_ > mostIterations_)
+  if (++iterations_ > mostIterations_) {
     throw inputError("loops ran past the limit of " + std::to_string(mostIterations_) +
                      " iterations");
+  }
 }
 
 bool Interpreter::isTrue(const Datum& condition) {

@@ -182,8 +182,9 @@ void Interpreter::skip(const Node& node, const std::string& obstacle) {
       return parameter.isWritten && parameter.name == named.name;
     };
     if (schema != nullptr ? std::ranges::none_of(schema->parameters, isThisAndWritten)
-                          : !node.results().empty())
+                          : !node.results().empty()) {
       continue;
+    }
     for (const Value* written : valuesIn(named.argument)) {
       const Tensor* tensor = values_.get(*written).value().tensor();
       if (tensor != nullptr && tensor->hasValues()) spoiled_.insert(tensor->storage);

@@ -35,8 +35,9 @@ void ArchiveWriter::copyAhead(const Package& package, FunctionRef<bool()> hasTim
   for (const Payloads payloads = payloadsOf(package, package.programs.front(), true, counts);
        const Payload& payload : payloads.inOrder) {
     if (!payload.content || payload.content->size() < kWorthIt || !payload.content->recordedCrc() ||
-        !hasTime())
+        !hasTime()) {
       return;
+    }
     add(payload);
     copiedAhead_.push_back(payload);
   }

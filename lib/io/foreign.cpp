@@ -34,12 +34,14 @@ Foreign identifyForeign(std::string_view start) {
     return {"a Git LFS pointer", "fetch the real file with `git lfs pull`"};
   if (text.starts_with('<'))
     return {"an HTML or XML page", "its download probably failed: check the address and the login"};
-  if (startsLikeSafetensors(start))
+  if (startsLikeSafetensors(start)) {
     return {"a safetensors file",
             "pass the program's JSON as the input, and this file as --weights"};
-  if (flatbufferId.starts_with("ET"))
+  }
+  if (flatbufferId.starts_with("ET")) {
     return {"an ExecuTorch .pte",
             "run pt2opt earlier, on what torch.export.save or exir.save wrote"};
+  }
   if (flatbufferId == "TFL3") return {"a TensorFlow Lite model", kExportIt};
   if (start.starts_with("GGUF")) return {"a GGUF model", kExportIt};
   if (start.starts_with("\x1F\x8B")) return {"a gzip file", "unpack it first"};

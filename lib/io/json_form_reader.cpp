@@ -55,8 +55,7 @@ class JsonFormReader {
       if (key == "inline_constants") readInlineConstants(member);
     });
     Program& program = package_.programs.emplace_back(readProgramJson(document_, inlineConstants_));
-    if (program.origin.schemaMajor < Origin().schemaMajor)
-      package_.layout = Package::Layout::FlatZip;
+    if (program.origin.hasOldSchema()) package_.layout = Package::Layout::FlatZip;
     for (const auto& input : program.graph().inputs()) {
       const std::optional<Stored> implied = input->isStored() ? impliedBy(*input) : std::nullopt;
       if (implied)

@@ -83,14 +83,14 @@ void upgrade(Package& package) {
               "cannot upgrade: today's layout pickles the custom object '{}' in another way", fqn),
           "load and save the program with PyTorch");
     }
-    if (program.origin.schemaMajor == schema::kMajor) continue;
+    if (!program.origin.hasOldSchema()) continue;
     forEachNode(program.graph(), [](const Node& node) {
       if (!node.hasSubgraphs()) return;
       throw inputError(fmt::format("cannot upgrade: schema {} gives {} other results than today's",
                                    schema::kOldestMajor, node.op()),
                        "export the model again");
     });
-    program.origin.schemaMajor = schema::kMajor;
+    program.origin.schemaMajor = Origin::kMajor;
     program.origin.schemaMinor = 1;
   }
   if (package.layout == Package::Layout::FlatZip) {

@@ -37,12 +37,12 @@ Origin readOrigin(JsonDocument& document) {
                                  hasGraph ? "schema_version" : "graph_module"),
                      "pass what torch.export.save wrote, or the models/model.json inside it");
   }
-  const bool isNewer = origin.schemaMajor > schema::kMajor;
+  const bool isNewer = origin.schemaMajor > Origin::kMajor;
   if (isNewer ||
       (origin.schemaMajor < schema::kOldestMajor && origin.schemaMajor != schema::kEdgeMajor)) {
     throw inputError(
         fmt::format("has schema version {}.{}, and pt2opt reads {}.x to {}.x", origin.schemaMajor,
-                    origin.schemaMinor, schema::kOldestMajor, schema::kMajor),
+                    origin.schemaMinor, schema::kOldestMajor, Origin::kMajor),
         isNewer ? "use a newer pt2opt" : "export it again with PyTorch 2.5 or later");
   }
   return origin;

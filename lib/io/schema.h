@@ -9,13 +9,8 @@
 /// The words of PyTorch's export schema that its reader and its writer share.
 namespace pt2opt::schema {
 
-inline constexpr int64_t kMajor = 8;
-inline constexpr int64_t kMinor = 20;
 inline constexpr int64_t kOldestMajor = 7;
 inline constexpr int64_t kEdgeMajor = 5;
-
-/// PyTorch 2.5 and ExecuTorch write None as `[]`, Infinity bare, and leave out what is null.
-inline bool isTerse(const Origin& origin) { return origin.schemaMajor < kMajor; }
 
 struct ListTag {
   std::string_view tag;

@@ -149,9 +149,10 @@ ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& 
 Tensor readTensorMeta(JsonValue& json, const Origin& origin) {
   const TensorType type = readTensorType(json, origin);
   std::optional<Geometry> geometry = type.geometry();
-  if (!geometry)
+  if (!geometry) {
     throw json.error(
         "its sizes, strides or offset are negative, symbolic, unequal in number or too large");
+  }
   return {type.dtype, std::move(*geometry), nullptr, type.device, type.requiresGrad};
 }
 
@@ -164,7 +165,8 @@ void TypeWriter::write(const Literal& literal) {
 }
 
 void TypeWriter::writeBody(const Literal& literal) {
-  const bool terse = schema::isTerse(origin_);
+  // Old schemas write None as `[]` and Infinity bare.
+  const bool terse = origin_.hasOldSchema();
   std::visit(Overloaded{
                  [&](None) { json_.raw(terse ? "[]" : "true"); },
                  [&](bool flag) { json_.boolean(flag); },
@@ -231,7 +233,7 @@ void TypeWriter::write(const SymExpr& expr) {
 }
 
 void TypeWriter::writeAbsent(std::string_view key) {
-  if (!schema::isTerse(origin_)) json_.key(key).null();
+  if (!origin_.hasOldSchema()) json_.key(key).null();
 }
 
 }  // namespace pt2opt

@@ -101,10 +101,11 @@ Tensor WeightFinder::find(const std::string& key, const Tensor& like) {
   }
   Tensor tensor = like;
   StoragePtr& storage = storages_[{heldKey, like.geometry.strides}];
-  if (!storage)
+  if (!storage) {
     storage = withStrides({like.dtype, Geometry::contiguous(like.geometry.sizes), held.storage},
                           like.geometry.strides)
                   .storage;
+  }
   tensor.storage = storage;
   tensor.geometry.offset = 0;
   return tensor;

@@ -103,11 +103,12 @@ void ZipWriter::addEntry(std::string_view path, FunctionRef<uint32_t()> write) {
       .common(isLarge, entry.crc, entry.size, entry.path)
       .u16(extraBytes)
       .text(entry.path);
-  if (isLarge)
+  if (isLarge) {
     header.u16(kZip64Field)
         .u16(kZip64SizesBytes - kFieldHeaderBytes)
         .u64(entry.size)
         .u64(entry.size);
+  }
   const uint64_t padding = fixedBytes + extraBytes - header.bytes.size() - kFieldHeaderBytes;
   header.u16(kPaddingField).u16(padding).text(std::string(padding, 'Z'));
   file_.overwrite(start_ + entry.offset, header.bytes);

@@ -141,13 +141,4 @@ void eraseOperands(Node& node, const std::vector<size_t>& indexes) {
   }
 }
 
-void forEachUnderstoodGraph(Graph& graph, FunctionRef<void(Graph&)> visit) {
-  visit(graph);
-  for (const Node& node : graph.nodes()) {
-    if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
-      for (Graph* body : call->bodies) forEachUnderstoodGraph(*body, visit);
-    }
-  }
-}
-
 }  // namespace pt2opt

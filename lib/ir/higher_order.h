@@ -35,7 +35,4 @@ Value& passInto(Graph& graph, Value& outer);
 /// Removes the shared operands at `indexes`, which ascend, with their inputs in every body.
 void eraseOperands(Node& node, const std::vector<size_t>& indexes);
 
-/// Like forEachGraph, but leaves out the subgraphs of operators that we do not know.
-void forEachUnderstoodGraph(Graph& graph, FunctionRef<void(Graph&)> visit);
-
 }  // namespace pt2opt

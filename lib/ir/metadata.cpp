@@ -55,8 +55,9 @@ std::string Metadata::sourceLine() const {
     const size_t file = lines[i].find(kFile);
     const size_t line = lines[i].rfind(kLine);
     if (file == std::string_view::npos || line == std::string_view::npos ||
-        line < file + kFile.size())
+        line < file + kFile.size()) {
       continue;
+    }
     const std::string_view path = lines[i].substr(file + kFile.size(), line - file - kFile.size());
     if (!best.empty() && (contains(path, "/torch/") || path.starts_with("torch/"))) continue;
 

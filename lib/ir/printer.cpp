@@ -79,9 +79,10 @@ class Printer {
     for (const NamedArgument& named : node.arguments()) {
       const auto* subgraph = named.argument.as<Subgraph>();
       if (subgraph == nullptr) continue;
-      if (shows(node))
+      if (shows(node)) {
         line(depth + 1,
              fmt::format("graph {}({})", subgraph->name, declareAll(subgraph->graph->inputs())));
+      }
       printBody(*subgraph->graph, depth + 2);
     }
   }

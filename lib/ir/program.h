@@ -103,13 +103,19 @@ std::string toString(const Range& range, const std::string& symbol);
 
 /// Who wrote a program, and in which terms.
 struct Origin {
-  int64_t schemaMajor = 8;
-  int64_t schemaMinor = 20;
+  /// The schema of PyTorch 2.14.
+  static constexpr int64_t kMajor = 8;
+  static constexpr int64_t kMinor = 20;
+
+  int64_t schemaMajor = kMajor;
+  int64_t schemaMinor = kMinor;
   std::string torchVersion;
   /// "TRAINING", "ATEN" or "EDGE".
   std::string dialect;
 
   bool isEdge() const { return dialect == "EDGE"; }
+  /// That of PyTorch 2.5 or of ExecuTorch.
+  bool hasOldSchema() const { return schemaMajor < kMajor; }
 };
 
 /// An exported program: a graph, what its inputs and outputs stand for, and its tensors.

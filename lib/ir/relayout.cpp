@@ -194,8 +194,9 @@ bool trimStorage(std::vector<Tensor*> tensors) {
   for (Tensor* tensor : tensors) {
     const auto [first, last] = tensor->extent();
     if (parts.empty() || first > parts.back().last ||
-        tensor->dtype != parts.back().tensors.back()->dtype)
+        tensor->dtype != parts.back().tensors.back()->dtype) {
       parts.push_back({first, last, {}});
+    }
     parts.back().last = std::max(parts.back().last, last);
     parts.back().tensors.push_back(tensor);
   }

@@ -35,9 +35,15 @@ Tensor Tensor::movedTo(StoragePtr part, int64_t firstByte) const {
   return moved;
 }
 
-Tensor Tensor::isolated() const {
+int64_t Tensor::footprint(bool keepsSurroundings) const {
+  if (!hasValues()) return 0;
   const auto [first, last] = extent();
-  return movedTo(sliceOf(storage, first, last - first), first);
+  return keepsSurroundings ? storage->size() : last - first;
+}
+
+Tensor Tensor::isolated(bool keepsSurroundings) const {
+  const int64_t first = keepsSurroundings ? 0 : extent().first;
+  return movedTo(sliceOf(storage, first, footprint(keepsSurroundings)), first);
 }
 
 std::string toString(const Tensor& tensor) {

@@ -39,8 +39,11 @@ struct Tensor {
   std::pair<int64_t, int64_t> extent() const;
   /// The same view of `part`, which holds this storage's bytes from `firstByte` on.
   Tensor movedTo(StoragePtr part, int64_t firstByte) const;
-  /// The same values and strides on a storage of its own that holds just extent().
-  Tensor isolated() const;
+  /// The bytes of extent(), or with `keepsSurroundings` those of the whole storage.
+  int64_t footprint(bool keepsSurroundings = false) const;
+  /// The same values and strides on a storage of its own that holds just its footprint(). A tensor
+  /// that `as_strided` may see has to keep its surroundings.
+  Tensor isolated(bool keepsSurroundings = false) const;
 };
 
 /// "float32[2, 3]".

@@ -108,6 +108,7 @@ class Value {
   /// In no particular order.
   Uses uses() const { return {{firstUse_}}; }
   bool isUsed() const { return firstUse_ != nullptr; }
+  bool hasOneUse() const { return isUsed() && firstUse_->next_ == nullptr; }
   /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
   bool isPinned() const { return pinned_; }
   Use pin();

@@ -20,10 +20,6 @@ Tensor recordedTensor(const Value& value) {
                    : type->blank().value_or(Tensor());
 }
 
-int64_t spanBytes(const Tensor& tensor) {
-  return tensor.hasValues() ? tensor.extent().second - tensor.extent().first : 0;
-}
-
 }  // namespace
 
 InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
@@ -114,7 +110,7 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
     int64_t& left = reused != freed.end()
                         ? reused->second
                         : unpaid.try_emplace(key, tensors[i].storage->size()).first->second;
-    const int64_t taken = isWhole ? left : std::min(left, spanBytes(tensors[i]));
+    const int64_t taken = isWhole ? left : std::min(left, tensors[i].footprint());
     left -= taken;
     if (reused == freed.end()) costs[i] = taken;
     growth = saturatingAdd(growth, costs[i]);
@@ -186,7 +182,7 @@ void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals, bool i
     return;
   }
   // What it was computed from would be the next to be tried, and is no better if it is as large.
-  const int64_t bytes = spanBytes(recordedTensor(*store.value));
+  const int64_t bytes = recordedTensor(*store.value).footprint();
   refusals.toStore[*store.value] = Reason::Growth;
   for (std::vector<const Value*> pending = {store.value}; !pending.empty() && bytes > 0;) {
     const Timeline::Step& step = timeline_.steps()[timeline_.producerOf(*pending.back())];
@@ -194,11 +190,12 @@ void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals, bool i
     for (const Timeline::Read& read : step.reads) {
       const Value& origin = *read.origin;
       if (timeline_.producerOf(origin) == Timeline::kNever ||
-          refusals.toStore.get(origin) != Reason::None)
+          refusals.toStore.get(origin) != Reason::None) {
         continue;
-      const bool isShared = std::next(origin.uses().begin()) != Value::Uses::end();
+      }
       const bool isView = rewriter_.analysis().facts(origin).hasInput;
-      if (isView || (isShared && !insists) || spanBytes(recordedTensor(origin)) < bytes) continue;
+      if (isView || (!origin.hasOneUse() && !insists) || recordedTensor(origin).footprint() < bytes)
+        continue;
       refusals.toStore[origin] = Reason::Growth;
       pending.push_back(&origin);
     }

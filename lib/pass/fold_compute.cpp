@@ -113,8 +113,9 @@ class Computer {
     };
     try {
       if (std::ranges::none_of(step.reads, isMissing) &&
-          std::ranges::none_of(step.reads, isSpoiled) && evaluate(step))
+          std::ranges::none_of(step.reads, isSpoiled) && evaluate(step)) {
         return;
+      }
     } catch (const TooLarge& error) {
       refuse(node, Reason::TooLarge, error.what());
     } catch (const Error& error) {
@@ -218,8 +219,9 @@ class Computer {
       const Value* result = timeline_.steps()[index].node->result();
       const auto* scalar = result != nullptr ? std::get_if<ScalarType>(&result->type) : nullptr;
       if (!plan_.stays(index) || scalar == nullptr || !scalar->expr ||
-          !contains(scalar->expr->text, "Equality("))
+          !contains(scalar->expr->text, "Equality(")) {
         continue;
+      }
       const std::vector<std::string_view> compared = scalar->expr->symbols();
       if (std::ranges::none_of(compared, isLive)) continue;
       for (const std::string_view symbol : compared) {
@@ -247,8 +249,9 @@ class Computer {
       return refuse(value, Reason::Layout);
     if (store.becomesContiguous) *tensor = asContiguous(*tensor);
     if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
-        store.after != timeline_.producerOf(value))
+        store.after != timeline_.producerOf(value)) {
       return settle(store, *tensor, isSeen);
+    }
     std::optional<Tensor>& twin = settled_[timeline_.twinOf(value)];
     if (!twin || twin->geometry != tensor->geometry) {
       settle(store, *tensor, isSeen);
@@ -263,13 +266,10 @@ class Computer {
     if (isOurs && !store.becomesContiguous) tensor.requiresGrad = false;
     const std::vector<Index>& writers = timeline_.writersOf(*store.value);
     const bool isWrittenLater = !writers.empty() && writers.back() > store.after;
-    const bool isSmallPart =
-        isOurs && !isSeen &&
-        tensor.extent().second - tensor.extent().first < tensor.storage->size() / 4;
+    const bool isSmallPart = isOurs && tensor.footprint(isSeen) < tensor.storage->size() / 4;
     if (isWrittenLater || store.needsOwnStorage || isSmallPart ||
         tensor.storage->size() % itemSize(tensor.dtype) != 0) {
-      tensor = isSeen ? tensor.movedTo(sliceOf(tensor.storage, 0, tensor.storage->size()), 0)
-                      : tensor.isolated();
+      tensor = tensor.isolated(isSeen);
     } else if (!isOurs) {
       return;
     }

@@ -169,8 +169,9 @@ Reason FoldPlan::whyNotStorable(const Value& value, bool isCloned) const {
   if (type == nullptr) return Reason::None;
   if (isBroadcast(*type)) return Reason::Broadcast;
   if (isInexact(type->dtype) && !isQuantize(*value.producer()) &&
-      timeline_.lineageOf(value).isDequantized)
+      timeline_.lineageOf(value).isDequantized) {
     return Reason::Dequantize;
+  }
   if (const std::optional<Geometry> geometry = type->geometry();
       geometry && !geometry->isDense() && (isCloned || policy_.isMeta)) {
     return Reason::Layout;
@@ -200,8 +201,9 @@ void FoldPlan::collectStores() {
     const Timeline::Step& step = timeline_.steps()[index];
     for (const Timeline::Read& read : step.reads) {
       if (timeline_.producerOf(*read.origin) == Timeline::kNever ||
-          groupOf(*read.origin).liveBecause != Reason::None)
+          groupOf(*read.origin).liveBecause != Reason::None) {
         continue;
+      }
       if (Store* store = storeFor(*read.origin, index))
         store->readers.push_back({index, read.slot});
     }
@@ -235,8 +237,9 @@ std::vector<std::pair<Value*, Value*>> FoldPlan::forwardings() const {
   for (const auto& [id, group] : groups_) {
     for (Value* value : group.demanded) {
       if (group.liveBecause == Reason::None || isBase(*value) ||
-          stays_[timeline_.producerOf(*value)])
+          stays_[timeline_.producerOf(*value)]) {
         continue;
+      }
       pairs.emplace_back(value, analysis_.effects(*value->producer()).aliasOf(*value)->operand);
     }
   }

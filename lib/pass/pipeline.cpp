@@ -89,9 +89,10 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
   }
   const NamedPipeline* named = table_->findPipeline(name);
   if (named == nullptr) table_->refuse(name);
-  if (!settings.empty())
+  if (!settings.empty()) {
     throw usageError(fmt::format("{} takes no options", named->name),
                      "give them to its passes: see `pt2opt passes`");
+  }
   if (named->passes.empty()) return;
   Group group{.repeats = true};
   const Pipeline expanded(*table_, named->passes);

@@ -69,8 +69,9 @@ void Sweeper::sweepBodies(Node& node, const HigherOrderCall& call) {
     const bool isDoomed =
         operand != nullptr && operand->producer() != nullptr && isDiscarded(*operand->producer());
     if (std::ranges::none_of(call.bodies, isUsed) &&
-        (isDoomed || std::ranges::any_of(call.bodies, isOrphan)))
+        (isDoomed || std::ranges::any_of(call.bodies, isOrphan))) {
       unused.push_back(i);
+    }
   }
   if (unused.empty()) return;
   eraseOperands(node, unused);
@@ -140,15 +141,17 @@ void Sweeper::sweepTensors() {
   // The graph reads tied weights through one name, and the other must not hold on to the bytes.
   program_.eraseStoredIf([&](const Value& input) {
     if (!isFree(input) ||
-        (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage)))
+        (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage))) {
       return false;
+    }
     rewriter_.remark(input, "removed", Reason::None, "unused");
     return true;
   });
   touched_.merge(orphaned);
   if (!rewriter_.discardsAllUnused_ || rewriter_.protection().freeze != Freeze::All ||
-      !rewriter_.protection().skip.empty())
+      !rewriter_.protection().skip.empty()) {
     return;
+  }
 
   std::unordered_set<std::string_view> taken;
   for (const auto& input : program_.graph().inputs()) taken.insert(input->spec->fqn);

@@ -159,9 +159,10 @@ Diff::Diff(const Program& a, const Program& b)
 std::string toText(const Diff& diff, size_t most) {
   if (diff.isEmpty()) return "no differences\n";
   Table counts("lrlrr");
-  for (const auto& [op, before, after] : diff.operators)
+  for (const auto& [op, before, after] : diff.operators) {
     counts.add(
         {op, withCommas(before), "->", withCommas(after), fmt::format("{:+}", after - before)});
+  }
   return section("signature", diff.signature, most) +
          (counts.empty() ? "" : "operators\n" + counts.toString()) +
          section("nodes", diff.nodes, most) + section("tensors", diff.tensors, most);

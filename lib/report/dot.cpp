@@ -19,9 +19,10 @@ std::string label(const std::vector<std::string>& lines) {
   for (const std::string& line : lines) {
     const std::string shown =
         printable(line.size() > kLongestLine ? line.substr(0, kLongestLine) + "..." : line);
-    if (!shown.empty())
+    if (!shown.empty()) {
       escaped.push_back(
           replaceAll(replaceAll(replaceAll(shown, "\\", "\\\\"), "\"", "\\\""), "&", "&amp;"));
+    }
   }
   return "label=\"" + join(escaped, "\\n") + "\"";
 }
@@ -70,9 +71,10 @@ class Drawing {
         const auto* subgraph = named.argument.as<Subgraph>();
         if (subgraph == nullptr) continue;
         add(*subgraph->graph, cluster->child(node.name() + ": " + subgraph->name));
-        if (shows(node) && shows(subgraph->graph->exit()))
+        if (shows(node) && shows(subgraph->graph->exit())) {
           edges_ +=
               fmt::format("n{} -> n{} [style=dashed];\n", subgraph->graph->exit().id(), node.id());
+        }
       }
     }
     if (!shows(graph.exit())) return;

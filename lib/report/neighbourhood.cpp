@@ -25,9 +25,10 @@ NodeFilter neighbourhood(const Program& program, const std::vector<std::string>&
   for (const auto& input : program.graph().inputs()) {
     if (matchesInput(globs, *input)) reachUsers(*input);
   }
-  if (frontier.empty())
+  if (frontier.empty()) {
     throw usageError("--node " + join(globs, ", ") + " matches no call",
                      suggest(globs.front(), names));
+  }
 
   for (int step = 0; step < depth && !frontier.empty(); ++step) {
     for (const Node* node : std::exchange(frontier, {})) {

@@ -53,9 +53,10 @@ class Screen {
                      origin.dialect.empty() ? "an exported" : origin.dialect,
                      origin.torchVersion.empty() ? "" : " from PyTorch " + origin.torchVersion,
                      origin.schemaMajor, origin.schemaMinor, summary_.layout));
-    if (summary_.programs.size() > 1)
+    if (summary_.programs.size() > 1) {
       line(fmt::format("showing '{}' of the programs {}", program_.name,
                        join(summary_.programs, ", ")));
+    }
     signature();
     operators();
     tensors();
@@ -70,9 +71,10 @@ class Screen {
                FunctionRef<std::vector<std::string>(size_t)> rowAt) {
     Table table(alignment);
     for (size_t i = 0; i < std::min(count, most); ++i) table.add(rowAt(i));
-    if (count > 0)
+    if (count > 0) {
       text_ += heading + "\n" + table.toString() +
                (count > most ? fmt::format("  ... {} more\n", count - most) : "");
+    }
   }
 
   void signature() {

@@ -39,9 +39,10 @@ class Comparer {
       if (!compareOn(batch, *first, *second)) first.reset();  // Its state may be half updated.
       if (!result_.isEqual()) break;
     }
-    if (result_.calls == 0)
+    if (result_.calls == 0) {
       throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0)),
                        "pass real inputs with --inputs");
+    }
     if (!result_.isEqual()) findDivergence();
     return std::move(result_);
   }
@@ -56,8 +57,9 @@ class Comparer {
       return first->dtype == second->dtype && std::ranges::equal(first->sizes, second->sizes, fits);
     };
     if (std::ranges::equal(a_.program.inputsOfKind(InputKind::User),
-                           b_.program.inputsOfKind(InputKind::User), alike))
+                           b_.program.inputsOfKind(InputKind::User), alike)) {
       return true;
+    }
     note("inputs",
          {.fault =
               fmt::format("{} against {}", describeInputs(a_.program), describeInputs(b_.program))},
@@ -95,8 +97,9 @@ class Comparer {
       for (size_t i = 0; i < expected.size(); ++i) {
         const bool isInput = i < inputs.size();
         if (isInput && isUnchanged(inputs[i], expected[i].second) &&
-            isUnchanged(inputs[i], actual[i].second))
+            isUnchanged(inputs[i], actual[i].second)) {
           continue;
+        }
         note(expected[i].first,
              compare(backend_, expected[i].second, actual[i].second, result_.tolerance), place);
       }
@@ -142,8 +145,9 @@ class Comparer {
       const Datum x{first.stateOf(fqn)};
       const Datum y{second.stateOf(fqn)};
       if (isUnchanged({a_.program.storedFor(*buffer).tensor}, x) &&
-          isUnchanged({other->second.tensor}, y))
+          isUnchanged({other->second.tensor}, y)) {
         continue;
+      }
       note("buffer " + fqn, compare(backend_, x, y, result_.tolerance), place);
     }
   }
@@ -171,9 +175,10 @@ class Comparer {
       if (result_.divergence || namesakes.empty()) return;
       const Difference difference = compare(backend_, namesakes.front(), datum, result_.tolerance);
       namesakes.pop_front();
-      if (!difference.fault.empty())
+      if (!difference.fault.empty()) {
         result_.divergence = {name, value.producer()->op(), value.producer()->metadata.sourceLine(),
                               difference};
+      }
     });
   }
 

@@ -86,9 +86,10 @@ class Generator {
 
  private:
   Datum random(DType dtype, const Dims& sizes) {
-    if (!isInexact(dtype))
+    if (!isInexact(dtype)) {
       return backend_.cast(
           backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
+    }
     const DType drawn =
         numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
     return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}),
@@ -97,9 +98,10 @@ class Generator {
 
   Datum tiled(const Tensor& sample, const Dims& sizes) {
     Dims repeats;
-    for (size_t dim = 0; dim < sizes.size(); ++dim)
+    for (size_t dim = 0; dim < sizes.size(); ++dim) {
       repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) +
                         (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
+    }
     Tensor cropped =
         backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
     cropped.geometry.sizes = sizes;

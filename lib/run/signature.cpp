@@ -49,8 +49,9 @@ class Matcher {
     if (const TensorType* type = input.tensorType()) {
       const Tensor* tensor = datum.tensor();
       if (tensor == nullptr || tensor->dtype != type->dtype ||
-          tensor->geometry.sizes.size() != type->sizes.size())
+          tensor->geometry.sizes.size() != type->sizes.size()) {
         throw wrong("not " + toString(input.type));
+      }
       for (size_t dim = 0; dim < type->sizes.size(); ++dim)
         checkSize(type->sizes[dim], tensor->geometry.sizes[dim]);
     } else if (const auto* scalar = std::get_if<ScalarType>(&input.type)) {
@@ -138,9 +139,10 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     matched.push_back(std::move(given[i]).value());
     matcher.check(*inputs[i], matched.back());
   }
-  if (next != unnamed.end())
+  if (next != unnamed.end()) {
     throw matcher.error(
         fmt::format("there are {} too many", counted(unnamed.end() - next, "input")));
+  }
   return matched;
 }
 
@@ -158,8 +160,9 @@ SymbolValues exampleSymbols(const Program& program) {
 Tensor inRecordedLayout(const Tensor& tensor, const TensorType& type) {
   const std::optional<Geometry> example = type.exampleGeometry();
   if (!example || example->isContiguous() || !example->isDense() ||
-      !tensor.geometry.isContiguous() || !tensor.hasValues())
+      !tensor.geometry.isContiguous() || !tensor.hasValues()) {
     return tensor;
+  }
   Dims strides(example->sizes.size());
   int64_t stride = 1;
   for (const std::vector<size_t> order = example->dimensionsByStride();

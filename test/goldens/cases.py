@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import torch
 import torch.nn.functional as F
-from helpers import buffer, graph_of, make_inline, net, node_of, param
+from helpers import graph_of, make_inline, node_of
+from modules import buffer, net, param
 from torch import nn, randn
 
 qd = torch.ops.quantized_decomposed

@@ -10,8 +10,9 @@ import pytest
 import run as suite
 import torch
 from executorch import exir
-from helpers import ROOT, entries, export, inspect, net, operators, pt2opt, rewrite, run
+from helpers import ROOT, entries, export, inspect, operators, pt2opt, rewrite, run
 from lowering import delegate, lower, quantized, run_pte
+from modules import net
 from torch import nn, randn
 
 MODELS = suite.load_cases(ROOT / "test/conformance/cases_models.py")[0]

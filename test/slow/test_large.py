@@ -3,7 +3,8 @@
 import zipfile
 
 import torch
-from helpers import export, net, operators, pt2opt, rewrite, run, weightless_llama
+from helpers import export, operators, pt2opt, rewrite, run, weightless_llama
+from modules import net
 from torch import nn
 
 

@@ -5,8 +5,9 @@ import referee
 import torch
 import transformers as tf
 from executorch.exir.passes.constant_prop_pass import constant_prop_pass
-from helpers import assert_same, export, net, rewrite
+from helpers import assert_same, export, rewrite
 from lowering import quantized
+from modules import net
 from torch.export import Dim
 
 SENTENCES = ["A compiler must not change what a program does.", "Short one."]

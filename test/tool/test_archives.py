@@ -15,13 +15,11 @@ from helpers import (
     TOOL,
     WEIGHTS_CONFIG,
     assert_same,
-    buffer,
     edit,
     entries,
     export,
     graph_of,
     inspect,
-    net,
     operators,
     pack,
     plain_pair,
@@ -29,6 +27,7 @@ from helpers import (
     refusal,
     rewrite,
 )
+from modules import buffer, net
 from torch import nn, randn
 from torch.export.pt2_archive._package import load_pt2, package_pt2
 from torch.testing._internal.two_tensor import TwoTensor

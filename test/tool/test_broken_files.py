@@ -23,17 +23,16 @@ from helpers import (
     entries,
     export,
     graph_of,
-    net,
     node_of,
     operators,
     pack,
-    param,
     plain_pair,
     pt2opt,
     read_json,
     refusal,
     rewrite,
 )
+from modules import net, param
 from torch import nn, randn
 
 
@@ -154,6 +153,23 @@ def test_a_pickle_in_an_archive_is_never_executed():
     assert not Path("executed").exists()
     assert "t" in operators(result)
     assert b"mkdir" in entries(result)["serialized_state_dict.pt"]
+
+
+def test_a_name_with_a_nul_does_not_cut_an_error_short():
+    def misname(document):
+        node_of(document, "t")["inputs"][0]["arg"] = {"as_tensor": {"name": "a\0b"}}
+
+    assert r"'a\x00b' is used but never defined" in refusal(edit(SAMPLE, misname))
+
+
+def test_a_division_that_traps_is_an_error():
+    def forward(m, x):
+        return x + torch.div(m.smallest, m.divisor, rounding_mode="trunc")
+
+    module = net(forward, smallest=torch.tensor([-(2**63)]), divisor=torch.tensor([-1]))
+    source = export(module, randn(4))
+    assert "smallest integer by -1" in refusal(source)
+    assert "div" in operators(rewrite(source, "--skip", "aten.div"))
 
 
 def test_from_file_is_never_run():

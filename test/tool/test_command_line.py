@@ -10,10 +10,8 @@ from helpers import (
     ROOT,
     SAMPLE,
     TOOL,
-    buffer,
     export,
     inspect,
-    net,
     operators,
     pt2opt,
     read_json,
@@ -21,6 +19,7 @@ from helpers import (
     rewrite,
     valid,
 )
+from modules import buffer, net
 from torch import randn
 
 
@@ -77,6 +76,16 @@ def test_gates_for_ci():
     pt2opt("rewrite", rewrite(SAMPLE), "--dry-run", "--exit-code")
     assert "aten.arange" in pt2opt("inspect", SAMPLE, "--fail-on-op", "aten.ar*", status=1).stderr
     pt2opt("inspect", "out.pt2", "--fail-on-op", "aten.ar*")
+
+
+def test_exit_code_goes_by_the_result_and_not_by_the_passes():
+    source = export(net(lambda m, x: x * m.b + m.b, b=buffer(4)), randn(4))
+    gate = ("--dry-run", "--exit-code", "-p")
+    pt2opt("rewrite", source, *gate, "default,duplicate", status=1)
+    result = rewrite(source, "-p", "default,duplicate")
+    pt2opt("rewrite", result, *gate, "default,duplicate")
+    pt2opt("rewrite", result, *gate, "default", status=1)
+    pt2opt("rewrite", result, *gate, "strip", status=1)
 
 
 def test_skip_and_freeze():

@@ -12,9 +12,7 @@ from helpers import (
     entries,
     export,
     inspect,
-    net,
     operators,
-    param,
     plain_pair,
     pt2opt,
     read_json,
@@ -23,6 +21,7 @@ from helpers import (
     run,
     weightless_llama,
 )
+from modules import net, param
 from safetensors.torch import load_file, save_file, save_model
 from torch import nn, randn
 

@@ -8,17 +8,16 @@ from helpers import (
     PROGRAM,
     SAMPLE,
     WEIGHTS_CONFIG,
-    buffer,
     entries,
     export,
     inspect,
-    net,
     pack,
     pt2opt,
     read_json,
     rewrite,
     valid,
 )
+from modules import buffer, net
 from torch import nn, randn
 from torch.export import Dim
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
-from helpers import assert_same, entries, export, inspect, net, operators, param, rewrite, run
+from helpers import assert_same, entries, export, inspect, operators, rewrite, run
+from modules import net, param
 from torch import nn, randn
 
 LAYERS = {
@@ -49,6 +50,20 @@ def test_batch_norm_in_training_stays():
     assert "batch_norm" in operators(rewrite(source, "-p", "fold-batch-norm"))
 
 
+def test_batch_norm_folds_inside_cond():
+    def forward(m, x):
+        return torch.cond(x.sum() > 0, m.normed, m.plain, (x,))
+
+    normed = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+    normed[1].running_mean.normal_()
+    x = randn(3, 4).abs()
+    source = export(net(forward, normed=normed, plain=nn.Linear(4, 4)).eval(), x)
+    result = rewrite(source, "-p", "fold-batch-norm")
+    assert "batch_norm" not in operators(result)
+    for sign in (1, -1):
+        torch.testing.assert_close(run(result, sign * x), run(source, sign * x))
+
+
 def test_strip_leaves_no_path_and_unflatten_works():
     def forward(m, x):
         with torch.no_grad():
@@ -88,6 +103,19 @@ def test_the_largest_results_yield_first_and_casts_pay_for_themselves():
     assert {tuple(t["shape"]) for t in inspect(result)["tensors"]} == {(4,), (8, 4), (64, 4)}
     assert operators(result) == {"mul", "repeat"}
     assert inspect(result)["bytes_by_dtype"]["float16"] == 512
+
+
+def test_one_call_on_tied_tensors_is_stored_once():
+    def forward(m, x):
+        return x * m.a.exp(), x + m.b.exp(), x - m.turned.exp()
+
+    table = randn(4, 4)
+    views = {"a": table, "b": table[:], "turned": table.T}
+    module = net(forward, **{name: nn.Buffer(view) for name, view in views.items()})
+    result = rewrite(export(module, randn(4)), "-p", "fuse-const-args")
+    assert operators(result) == {"mul", "add", "sub"}
+    assert inspect(result)["stored_bytes"] == 2 * table.nbytes
+    assert_same("in.pt2", result, randn(4))
 
 
 def test_a_storage_is_trimmed_to_what_is_read():

@@ -8,7 +8,6 @@ from helpers import (
     edit,
     export,
     inspect,
-    net,
     node_of,
     operators,
     pt2opt,
@@ -16,6 +15,7 @@ from helpers import (
     rewrite,
     valid,
 )
+from modules import net
 from safetensors.torch import load_file
 from torch import nn, randn
 
@@ -95,6 +95,14 @@ def int8(*values):
 def folded(source, name):
     pt2opt("rewrite", source, "-o", "out.json", "--check")
     return load_file("out.safetensors")[name]
+
+
+@pytest.mark.parametrize("operator", ["linear", "batch_norm"])
+def test_batch_norm_is_not_folded_across_qparams(operator):
+    source = export(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval(), randn(3, 4))
+    assert "batch_norm" not in operators(rewrite(source, "-p", "fold-batch-norm"))
+    quantized = annotated(source, operator, output_qparams={"0": grid(0.1)})
+    assert "batch_norm" in operators(rewrite(quantized, "-p", "fold-batch-norm"))
 
 
 def test_a_list_argument_has_one_index():

@@ -2,18 +2,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import (
-    SAMPLE,
-    buffer,
-    export,
-    inspect,
-    net,
-    plain_pair,
-    pt2opt,
-    read_json,
-    refusal,
-    rewrite,
-)
+from helpers import SAMPLE, export, inspect, plain_pair, pt2opt, read_json, refusal, rewrite
+from modules import buffer, net
 from safetensors.torch import load_file, save_file
 from torch import nn, randn
 from torch._higher_order_ops import scan

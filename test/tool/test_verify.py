@@ -1,19 +1,8 @@
 import json
 
 import torch
-from helpers import (
-    SAMPLE,
-    buffer,
-    edit,
-    export,
-    graph_of,
-    net,
-    plain_pair,
-    pt2opt,
-    refusal,
-    rewrite,
-    valid,
-)
+from helpers import SAMPLE, edit, export, graph_of, plain_pair, pt2opt, refusal, rewrite, valid
+from modules import buffer, net
 from torch import nn, randn
 from torch.export import Dim
 
