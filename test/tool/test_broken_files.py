@@ -166,8 +166,9 @@ def test_a_division_that_traps_is_an_error():
     def forward(m, x):
         return x + torch.div(m.smallest, m.divisor, rounding_mode="trunc")
 
-    module = net(forward, smallest=torch.tensor([-(2**63)]), divisor=torch.tensor([-1]))
-    source = export(module, randn(4))
+    # Export would itself compute plain constants, and crash.
+    smallest, divisor = (torch.nn.Buffer(torch.tensor([n])) for n in (-(2**63), -1))
+    source = export(net(forward, smallest=smallest, divisor=divisor), randn(4))
     assert "smallest integer by -1" in refusal(source)
     assert "div" in operators(rewrite(source, "--skip", "aten.div"))
 

@@ -79,7 +79,10 @@ def test_gates_for_ci():
 
 
 def test_exit_code_goes_by_the_result_and_not_by_the_passes():
-    source = export(net(lambda m, x: x * m.b + m.b, b=buffer(4)), randn(4))
+    def forward(m, x):  # Only a function of this name leaves stack traces.
+        return x * m.b + m.b
+
+    source = export(net(forward, b=buffer(4)), randn(4))
     gate = ("--dry-run", "--exit-code", "-p")
     pt2opt("rewrite", source, *gate, "default,duplicate", status=1)
     result = rewrite(source, "-p", "default,duplicate")
