@@ -153,9 +153,12 @@ class Computer {
     std::vector<Datum> results =
         interpreter_.evaluate(node, lookup, {step.autocast, mostBytes_, true});
     for (size_t i = 0; i < results.size(); ++i) {
-      if (agrees(results[i], *node.results()[i])) continue;
+      const Value& result = *node.results()[i];
+      // Kernels may leave out what only their backward needs, as embedding_bag does.
+      const bool isSpare = i > 0 && !result.isUsed() && !result.isPinned();
+      if (isSpare || agrees(results[i], result)) continue;
       refuse(node, Reason::Mismatch,
-             fmt::format("{} for {}", toString(results[i]), toString(node.results()[i]->type)));
+             fmt::format("{} for {}", toString(results[i]), toString(result.type)));
       return false;
     }
     for (size_t i = 0; i < results.size(); ++i) values_[*node.results()[i]] = std::move(results[i]);
