@@ -40,6 +40,28 @@ bool overwrites(const OutputFile& output, const Package& package) {
       package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
 }
 
+bool isForeignCheckpoint(const std::string& path) {
+  if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
+  const std::shared_ptr<const File> file = File::open(path);
+  try {
+    return !readSafetensors(file).metadata.contains(kWeightsIdKey);
+  } catch (const Error&) {
+    return startsLikeSafetensors(startOf(*file));
+  }
+}
+
+/// The file beside a JSON output. Nobody named it, so it must not be someone's checkpoint.
+std::string impliedWeights(const std::string& json) {
+  std::string path = fs::path(json).replace_extension(".safetensors");
+  if (std::error_code ignored; !fs::exists(json, ignored) && isForeignCheckpoint(path)) {
+    throw usageError(
+        fmt::format("{}: was not written by pt2opt, and the weights of {} would replace it", path,
+                    json),
+        "choose another name, or say where they go with --weights-out");
+  }
+  return path;
+}
+
 }  // namespace
 
 Program& Package::select(const std::string& name) {
@@ -110,8 +132,7 @@ Destination::Destination(const std::string& path, std::string weightsPath) {
     throw usageError(path + ": an archive holds its own weights",
                      "--weights-out is for a .json output");
   }
-  if (!isArchive(path) && weightsPath.empty())
-    weightsPath = fs::path(path).replace_extension(".safetensors");
+  if (!isArchive(path) && weightsPath.empty()) weightsPath = impliedWeights(path);
   if (!weightsPath.empty() && isSameFile(path, weightsPath))
     throw usageError(path + ": cannot hold both the program and its weights");
   main_ = std::make_unique<OutputFile>(path);

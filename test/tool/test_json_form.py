@@ -163,6 +163,14 @@ def test_a_graph_is_never_paired_with_other_weights():
     assert "ids differ" in refusal("b.json")
 
 
+def test_a_checkpoint_is_only_replaced_when_it_is_named():
+    save_file({"mine": randn(2)}, "model.safetensors")
+    assert "--weights-out" in pt2opt("rewrite", SAMPLE, "-o", "model.json", status=2).stderr
+    assert list(load_file("model.safetensors")) == ["mine"]
+    rewrite(SAMPLE, "--weights-out", "model.safetensors", to="model.json").unlink()
+    pt2opt("verify", SAMPLE, rewrite(SAMPLE, to="model.json"))
+
+
 def test_the_example_with_an_inline_constant():
     example = ROOT / "examples/tiny/model.json"
     read_json(example, "program")
