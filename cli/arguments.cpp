@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "eval/backend.h"
 #include "io/json_form.h"
+#include "passes/passes.h"
 #include "support/text.h"
 
 namespace pt2opt::cli {
@@ -68,11 +69,8 @@ void define(CLI::App& command, RewriteFlags& flags) {
                   "The safetensors file of a JSON output; by default the one beside it")
       ->type_name("F");
   CLI::Option* pipeline =
-      command
-          .add_option("-p,--passes", flags.pipeline,
-                      "name[:key=value]... joined by commas; see `pt2opt passes`")
-          ->type_name("PIPELINE")
-          ->capture_default_str();
+      addRepeatable(command, "-p,--passes", flags.passes, "PIPELINE",
+                    "name[:key=value]... joined by commas, or else `default`; see `pt2opt passes`");
   command.add_option("--pipeline-file", flags.pipelineFile, "The pipeline, as a JSON file")
       ->type_name("F")
       ->excludes(pipeline);
@@ -82,8 +80,8 @@ void define(CLI::App& command, RewriteFlags& flags) {
                   "whichever is more")
       ->type_name("SIZE");
   command.add_option("--freeze", flags.freeze, "Which stored tensors count as constant")
-      ->type_name("")
-      ->transform(CLI::IsMember({"all", "buffers", "constants"}, CLI::ignore_case))
+      ->type_name("all|buffers|constants")
+      ->transform(CLI::IsMember({"all", "buffers", "constants"}, CLI::ignore_case).description(""))
       ->capture_default_str();
   addRepeatable(command, "--skip", flags.skip, "GLOB",
                 "Protect calls by name, operator or module, and tensors by FQN");
@@ -161,15 +159,36 @@ std::string hintFor(const CLI::App& app) {
   const bool hasCommand = !app.get_subcommands().empty();
   const CLI::App& command = hasCommand ? *app.get_subcommands().front() : app;
   std::vector<std::string> known;
-  for (const CLI::App* other : command.get_subcommands({})) known.push_back(other->get_name());
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
   for (const std::string& word : app.remaining(true)) {
-    if (const std::vector<std::string> near = nearest(word.substr(0, word.find('=')), known, 1);
-        !near.empty()) {
+    if (!word.starts_with("-")) {
+      const CLI::Option* output = command.get_option_no_throw("-o");
+      if (output != nullptr && output->empty()) return "the output goes after -o";
+    } else if (const auto near = nearest(word.substr(0, word.find('=')), known, 1); !near.empty()) {
       return "did you mean '" + near.front() + "'?";
     }
   }
   return fmt::format("see `pt2opt {}--help`", hasCommand ? command.get_name() + " " : "");
+}
+
+void checkCommand(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  if (word.starts_with("-") || std::ranges::count(commands, word) > 0) return;
+  throw usageError(fmt::format("there is no command '{}'", word),
+                   builtinPasses().findPass(word) != nullptr
+                       ? fmt::format("it is a pass: pt2opt rewrite IN --dry-run -p {}", word)
+                       : suggest(word, commands));
+}
+
+void parse(CLI::App& app, std::vector<std::string> words) {
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.empty()) checkCommand(app, words.front());
+  std::ranges::reverse(words);  // CLI11 takes them from the back.
+  app.parse(words);
 }
 
 }  // namespace
@@ -211,7 +230,7 @@ Exit dispatch(int argc, char** argv) {
   add("passes", "List the passes and their options", listPasses);
 
   try {
-    app.parse(argc, argv);
+    parse(app, {argv + 1, argv + argc});
   } catch (const CLI::Success& request) {
     std::ostringstream text;
     app.exit(request, text);

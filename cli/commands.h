@@ -36,7 +36,7 @@ struct RewriteFlags {
   SourceFlags source;
   std::string output;
   std::string weightsOut;
-  std::string pipeline = "default";
+  std::vector<std::string> passes;
   std::string pipelineFile;
   std::string maxGrowth;
   std::string freeze = "all";

@@ -33,7 +33,11 @@ bool reportForbidden(const std::string& path, const Program& program,
                      const std::vector<std::string>& globs) {
   std::map<std::string, std::vector<const Node*>> callers;
   forEachNode(program.graph(), [&](const Node& node) {
-    if (matchesOperator(globs, node)) callers[node.op()].push_back(&node);
+    const auto isBareName = [&](const std::string& glob) {
+      return node.family().ends_with("." + glob);
+    };
+    if (matchesOperator(globs, node) || std::ranges::any_of(globs, isBareName))
+      callers[node.op()].push_back(&node);
   });
   for (const auto& [op, nodes] : callers) {
     const std::string source = nodes.front()->metadata.sourceLine();

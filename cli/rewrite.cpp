@@ -22,7 +22,8 @@ namespace pt2opt::cli {
 namespace {
 
 Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
-  if (flags.pipelineFile.empty()) return {table, flags.pipeline};
+  if (flags.pipelineFile.empty())
+    return {table, flags.passes.empty() ? "default" : join(flags.passes, ",")};
   return within(flags.pipelineFile, [&] {
     return parsePipelineFile(table, JsonDocument::text(*File::open(flags.pipelineFile)));
   });
@@ -62,6 +63,10 @@ class Rewrite final : public Listener {
     if (flags.output.empty() && !flags.dryRun)
       throw usageError("there is no output", "name one with -o, or pass --dry-run");
     for (const std::string& name : flags.printAfter) {
+      if (table_.findPipeline(name) != nullptr) {
+        throw usageError("--print-after " + name + ": is a pipeline",
+                         "name one of its passes, or 'all'");
+      }
       if (lowercase(name) != "all" && table_.findPass(name) == nullptr) table_.refuse(name);
     }
     settings_.protection = {flags.freeze == "all"       ? Freeze::All
@@ -102,6 +107,7 @@ class Rewrite final : public Listener {
     }
     write();
     summarize();
+    if (changed) terminal::inform("--exit-code: changed by " + changingPasses() + "\n");
     return changed ? Exit::Differs : Exit::Done;
   }
 
@@ -136,23 +142,12 @@ class Rewrite final : public Listener {
   }
 
   void runPasses(Program& program) {
-    warnOfIdleSkips(program);
+    for (const std::string& glob : idleGlobs(flags_.skip, program))
+      terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
     if (!flags_.reports.empty()) addTo(report_.censusBefore, program);
     report_.logs.push_back(
         within(input(), [&] { return pt2opt::run(pipeline_, program, settings_); }));
     if (!flags_.reports.empty()) addTo(report_.censusAfter, program);
-  }
-
-  void warnOfIdleSkips(const Program& program) const {
-    for (const std::string& glob : flags_.skip) {
-      const std::vector<std::string> globs = {glob};
-      bool matches = std::ranges::any_of(
-          program.graph().inputs(), [&](const auto& input) { return matchesInput(globs, *input); });
-      forEachNode(program.graph(),
-                  [&](const Node& node) { matches = matches || matchesNode(globs, node); });
-      if (!matches)
-        terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
-    }
   }
 
   bool check(const Program& original, const Program& rewritten) const {
@@ -191,13 +186,24 @@ class Rewrite final : public Listener {
          terminal::isVerbose() ? report_.remarks() : std::vector<const Remark*>()) {
       const ReasonText& reason = describe(remark->reason);
       if (remark->reason == Reason::None) continue;
-      terminal::debug(fmt::format(
+      terminal::note(fmt::format(
           "{} kept '{}' ({}): {}{}{}", remark->pass, remark->node, reason.code, reason.meaning,
           remark->detail.empty() ? "" : ": " + remark->detail,
           reason.remedy.empty() ? "" : fmt::format("; to change it: {}", reason.remedy)));
     }
     if (flags_.timing) terminal::inform(timingText(report_), true);
     terminal::inform(toText(report_));
+  }
+
+  std::string changingPasses() const {
+    std::vector<std::string> names;
+    for (const Log& log : report_.logs) {
+      for (const StageLog& stage : log.stages) {
+        if (stage.changed && std::ranges::count(names, stage.name) == 0)
+          names.push_back(stage.name);
+      }
+    }
+    return join(names, ", ");
   }
 
   void warn(const std::string& message) override { terminal::warn(message); }

@@ -67,7 +67,7 @@ void inform(std::string_view text, bool wasAskedFor) {
   if (wasAskedFor || logger().should_log(spdlog::level::info)) writeToStderr(text);
 }
 
-void debug(std::string_view message) { log(spdlog::level::debug, message); }
+void note(std::string_view message) { log(spdlog::level::info, message); }
 
 void warn(std::string_view message) { log(spdlog::level::warn, message); }
 

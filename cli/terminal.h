@@ -16,7 +16,7 @@ void print(std::string_view text);
 void inform(std::string_view text, bool wasAskedFor = false);
 
 /// One line each, shown as text whatever is in it.
-void debug(std::string_view message);
+void note(std::string_view message);
 void warn(std::string_view message);
 void fail(std::string_view message, std::string_view hint = {});
 

@@ -34,6 +34,8 @@ class Tracer {
         recorder_(rewriter.program(), rewriter.backend(), values_ ? &values_->folder() : nullptr) {}
 
   void run() {
+    for (const std::string& glob : idleGlobs(options_.list("only"), rewriter_.program()))
+      rewriter_.listener().warn(fmt::format("trace: only={} matches nothing", glob));
     const size_t batches = runBatches();
     reportUntraced();
     if (batches == 0 && (values_ || statistics_)) {
@@ -43,7 +45,7 @@ class Tracer {
     std::string text =
         fmt::format("trace: {} over {} {}\n", counted(recorder_.records().size(), "value"), batches,
                     batches == 1 ? "batch" : "batches");
-    rewriter_.listener().show(text + findings());
+    rewriter_.listener().show(recorder_.records().empty() ? text : text + findings());
     rewriter_.log().valueRanges.clear();
     for (const Record& record : recorder_.records()) {
       const Statistics& seen = record.statistics;

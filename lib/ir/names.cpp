@@ -61,8 +61,11 @@ std::string NameSupply::Scope::take(std::string_view wanted) {
 }
 
 bool matchesOperator(const std::vector<std::string>& globs, const Node& node) {
-  return matchesAny(globs, node.op()) || matchesAny(globs, node.family()) ||
-         matchesAny(globs, node.target());
+  return std::ranges::any_of(globs, [&](const std::string& spelt) {
+    const std::string glob = replaceAll(spelt, "::", ".");
+    return matchesGlob(glob, node.op()) || matchesGlob(glob, std::string(node.family())) ||
+           matchesGlob(glob, node.target());
+  });
 }
 
 bool matchesNode(const std::vector<std::string>& globs, const Node& node) {
@@ -79,6 +82,19 @@ bool matchesNode(const std::vector<std::string>& globs, const Node& node) {
 bool matchesInput(const std::vector<std::string>& globs, const Value& input) {
   return !globs.empty() &&
          (matchesAny(globs, input.name) || (input.spec && matchesPath(globs, input.spec->fqn)));
+}
+
+std::vector<std::string> idleGlobs(const std::vector<std::string>& globs, const Program& program) {
+  std::vector<std::string> idle;
+  for (const std::string& glob : globs) {
+    const std::vector<std::string> alone = {glob};
+    bool matches = std::ranges::any_of(
+        program.graph().inputs(), [&](const auto& input) { return matchesInput(alone, *input); });
+    forEachNode(program.graph(),
+                [&](const Node& node) { matches = matches || matchesNode(alone, node); });
+    if (!matches) idle.push_back(glob);
+  }
+  return idle;
 }
 
 }  // namespace pt2opt

@@ -34,7 +34,8 @@ class NameSupply {
   Scope attributes_;
 };
 
-/// Whether a glob matches the call's operator, with or without its overload, or its target.
+/// Whether a glob matches the call's operator, with or without its overload, or its target. It may
+/// be spelt `aten::add`, as in PyTorch's errors.
 bool matchesOperator(const std::vector<std::string>& globs, const Node& node);
 
 /// Whether a glob matches the call's operator, its name, a result's name or an enclosing module.
@@ -42,5 +43,8 @@ bool matchesNode(const std::vector<std::string>& globs, const Node& node);
 
 /// Whether a glob matches the input's name, its FQN or a module that owns it.
 bool matchesInput(const std::vector<std::string>& globs, const Value& input);
+
+/// The globs that match no call and no input, which are likely to be misspelt.
+std::vector<std::string> idleGlobs(const std::vector<std::string>& globs, const Program& program);
 
 }  // namespace pt2opt

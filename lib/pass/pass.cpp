@@ -34,7 +34,9 @@ void PassTable::refuse(std::string_view name) const {
   std::vector<std::string> names;
   for (const Pass& pass : passes) names.push_back(pass.name);
   for (const NamedPipeline& pipeline : pipelines) names.push_back(pipeline.name);
-  throw usageError(fmt::format("there is no pass '{}'", name), suggest(canonicalName(name), names));
+  throw usageError(fmt::format("there is no pass '{}'", name),
+                   name.ends_with(".json") ? "a pipeline in a file goes after --pipeline-file"
+                                           : suggest(canonicalName(name), names));
 }
 
 std::string canonicalName(std::string_view name) { return replaceAll(lowercase(name), "_", "-"); }

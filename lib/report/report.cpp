@@ -56,11 +56,12 @@ std::string toText(const Report& report) {
   std::vector<std::string> parts;
   for (const auto& [reason, count] : kept) {
     const ReasonText& text = describe(reason);
-    parts.push_back(fmt::format("{} {}{}", withCommas(count), text.code,
-                                reason == Reason::Growth ? " (see --max-growth)" : ""));
+    parts.push_back(fmt::format("{} ({}{})", text.code, withCommas(count),
+                                reason == Reason::Growth ? "; see --max-growth" : ""));
   }
   return figures.toString() +
-         (parts.empty() ? "" : "left as they were: " + join(parts, ", ") + "\n");
+         (parts.empty() ? ""
+                        : "reasons to leave calls, which -v explains: " + join(parts, ", ") + "\n");
 }
 
 std::string timingText(const Report& report) {

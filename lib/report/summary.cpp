@@ -49,9 +49,9 @@ class Screen {
 
   std::string draw() {
     const Origin& origin = program_.origin;
-    line(fmt::format("{}: {} program{}, schema {}.{}, {}", summary_.path,
-                     origin.dialect.empty() ? "an exported" : origin.dialect,
-                     origin.torchVersion.empty() ? "" : " from PyTorch " + origin.torchVersion,
+    line(fmt::format("{}: exported{}{}, schema {}.{}, {}", summary_.path,
+                     origin.torchVersion.empty() ? "" : " by PyTorch " + origin.torchVersion,
+                     origin.dialect.empty() ? "" : ", dialect " + origin.dialect,
                      origin.schemaMajor, origin.schemaMinor, summary_.layout));
     if (summary_.programs.size() > 1) {
       line(fmt::format("showing '{}' of the programs {}", program_.name,

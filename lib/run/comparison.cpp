@@ -223,7 +223,8 @@ std::string verdictOf(const Comparison& comparison) {
           ? "bit for bit"
           : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
   return comparison.isEqual()
-             ? fmt::format("equal {} over {}", strictness, counted(comparison.calls, "call"))
+             ? fmt::format("equal {} over {} of the program", strictness,
+                           counted(comparison.calls, "call"))
              : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
 }
 
@@ -231,9 +232,14 @@ std::string toText(const Comparison& comparison) {
   std::string text;
   const auto line = [&](const std::string& content) { text += printable(content) + "\n"; };
   for (const auto& [name, difference] : comparison.subjects) {
-    line(fmt::format("{}: largest error {:.3g} (relative {:.3g}){}", name, difference.mostAbsolute,
-                     difference.mostRelative,
-                     difference.fault.empty() ? "" : ": " + difference.fault));
+    std::vector<std::string> parts = {name};
+    // A difference of type has no size.
+    if (difference.fault.empty() || difference.mostAbsolute != 0) {
+      parts.push_back(fmt::format("largest error {:.3g} (relative {:.3g})", difference.mostAbsolute,
+                                  difference.mostRelative));
+    }
+    if (!difference.fault.empty()) parts.push_back(difference.fault);
+    line(join(parts, ": "));
   }
   for (const std::string& skipped : comparison.skipped) line("skipped " + skipped);
   if (const auto& divergence = comparison.divergence) {

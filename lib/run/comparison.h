@@ -47,7 +47,7 @@ struct NamedProgram {
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, Backend& backend);
 
-/// One line: "equal bit for bit over 4 calls".
+/// One line: "equal bit for bit over 4 calls of the program".
 std::string verdictOf(const Comparison& comparison);
 std::string toText(const Comparison& comparison);
 /// As schemas/verify.schema.json describes.

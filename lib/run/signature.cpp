@@ -140,8 +140,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     matcher.check(*inputs[i], matched.back());
   }
   if (next != unnamed.end()) {
-    throw matcher.error(
-        fmt::format("there are {} too many", counted(unnamed.end() - next, "input")));
+    throw matcher.error(fmt::format("it has {} too many", counted(unnamed.end() - next, "input")));
   }
   return matched;
 }

@@ -158,7 +158,8 @@ std::string suggest(std::string_view word, const std::vector<std::string>& candi
   if (!best.empty()) return fmt::format("did you mean '{}'?", best.front());
   constexpr size_t kListed = 16;
   if (candidates.empty()) return "there are none";
-  if (candidates.size() > kListed) return fmt::format("none of {} is close", candidates.size());
+  if (candidates.size() > kListed)
+    return fmt::format("none of the {} names is similar", candidates.size());
   return "choose from " + join(candidates, ", ");
 }
 

@@ -39,6 +39,8 @@ from torch import randn
         (["--freeze", "some"], "--freeze"),
         (["--report", "report.txt"], ".json or .html"),
         (["--print-after", "dec"], "no pass 'dec'"),
+        (["--print-after", "default"], "is a pipeline"),
+        (["-p", "passes.json"], "--pipeline-file"),
         (["--weights", "w.safetensors"], "holds its own weights"),
         (["--program", "other"], "no program 'other'"),
         (["-p", "trace:out=earlier.pt2"], "written twice"),
@@ -78,6 +80,20 @@ def test_gates_for_ci():
     pt2opt("inspect", "out.pt2", "--fail-on-op", "aten.ar*")
 
 
+@pytest.mark.parametrize("spelling", ["aten::arange", "arange", "torch.ops.aten.arange.*"])
+def test_a_forbidden_operator_is_found_however_it_is_spelt(spelling):
+    pt2opt("inspect", SAMPLE, "--fail-on-op", spelling, status=1)
+    pt2opt("inspect", SAMPLE, "--fail-on-op", spelling.replace("arange", "range"))
+
+
+@pytest.mark.parametrize("passes", ["trace:only={}", "duplicate:no-copy={}"])
+def test_a_glob_that_matches_nothing_gets_a_warning(passes):
+    done = pt2opt("rewrite", SAMPLE, "--dry-run", "-p", passes.format("typo"))
+    assert "typo matches nothing" in done.stderr
+    assert "none" not in done.stdout
+    assert "nothing" not in pt2opt("rewrite", SAMPLE, "--dry-run", "-p", passes.format("*")).stderr
+
+
 def test_exit_code_goes_by_the_result_and_not_by_the_passes():
     def forward(m, x):  # Only a function of this name leaves stack traces.
         return x * m.b + m.b
@@ -88,7 +104,13 @@ def test_exit_code_goes_by_the_result_and_not_by_the_passes():
     result = rewrite(source, "-p", "default,duplicate")
     pt2opt("rewrite", result, *gate, "default,duplicate")
     pt2opt("rewrite", result, *gate, "default", status=1)
-    pt2opt("rewrite", result, *gate, "strip", status=1)
+    assert "changed by strip\n" in pt2opt("rewrite", result, *gate, "dce,strip", status=1).stderr
+
+
+def test_a_pipeline_may_be_given_in_parts():
+    whole = rewrite(SAMPLE, "-p", "default,strip").read_bytes()
+    assert rewrite(SAMPLE, "-p", "default", "-p", "strip").read_bytes() == whole
+    assert rewrite(SAMPLE, "-p", "strip").read_bytes() != whole
 
 
 def test_skip_and_freeze():
@@ -141,7 +163,10 @@ def test_help_version_and_passes():
     assert "LibTorch 2.14" in pt2opt("--version").stdout
     for command in ("rewrite", "inspect", "verify", "diff", "passes"):
         assert f"  pt2opt {command} " in pt2opt(command, "--help").stdout
+    assert pt2opt("help", "diff").stdout == pt2opt("diff", "--help").stdout
     assert "did you mean 'rewrite'" in pt2opt("rewrit", status=2).stderr
+    assert "-p trace" in pt2opt("trace", SAMPLE, status=2).stderr
+    assert "after -o" in pt2opt("rewrite", SAMPLE, "out.pt2", status=2).stderr
     assert "max-total=SIZE" in pt2opt("passes", "Duplicate").stdout
     valid(json.loads(pt2opt("passes", "--json").stdout), "passes")
 

@@ -32,7 +32,8 @@ def test_inspect_on_one_screen():
     source = export(module, randn(3, 4), dynamic_shapes=({0: Dim("n", min=3, max=9)},))
     text = pt2opt("inspect", source).stdout
     for words in (
-        "TRAINING program from PyTorch 2.14",
+        "exported by PyTorch 2.14",
+        "dialect TRAINING",
         "3 <= s",
         "tied: ",
         "spare",
