@@ -14,10 +14,11 @@ enum class Exit : uint8_t { Done = 0, Differs = 1, Usage = 2, Input = 3, Io = 4 
 
 /// How every command finds its programs.
 struct SourceFlags {
-  /// Loads each path. The n-th --weights goes with the n-th JSON.
-  std::vector<Package> load(bool showsWarnings = true) const;
+  /// Loads each path. The n-th --weights goes with the n-th JSON. The packages last until the
+  /// process ends, which is quicker than taking them apart.
+  std::vector<Package>& load(bool showsWarnings = true) const;
   /// The two programs to compare. One that is alone in its file is taken whatever its name.
-  std::pair<const Program*, const Program*> pair(std::vector<Package>& packages) const;
+  std::pair<const Program*, const Program*> loadPair() const;
 
   std::vector<std::string> paths;
   std::vector<std::string> weights;

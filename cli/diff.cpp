@@ -8,8 +8,7 @@ namespace pt2opt::cli {
 
 Exit diff(const DiffFlags& flags) {
   constexpr size_t kMostListed = 20;
-  std::vector<Package> packages = flags.source.load();
-  const auto [a, b] = flags.source.pair(packages);
+  const auto [a, b] = flags.source.loadPair();
   const Diff found(*a, *b);
   terminal::print(flags.json ? diffJson(found)
                              : toText(found, terminal::isVerbose() ? SIZE_MAX : kMostListed));

@@ -51,7 +51,7 @@ bool reportForbidden(const std::string& path, const Program& program,
 }  // namespace
 
 Exit inspect(const InspectFlags& flags) {
-  Package package = std::move(flags.source.load().front());
+  Package& package = flags.source.load().front();
   const bool isPicked = !flags.source.program.empty();
   const bool hasModel = std::ranges::count(package.programs, "model", &Program::name) > 0;
   const Program& shown =

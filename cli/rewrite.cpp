@@ -82,26 +82,26 @@ class Rewrite final : public Listener {
   Exit run() {
     setThreadLimit(flags_.threads);
     const bool isLoading = (flags_.check || !pipeline_.groups().empty()) && preloadLibTorch();
-    package_ = std::move(flags_.source.load().front());
+    package_ = &flags_.source.load().front();
     openOutputs();
-    if (flags_.upgrade) within(input(), [&] { upgrade(package_); });
+    if (flags_.upgrade) within(input(), [&] { upgrade(*package_); });
     const std::vector<Program*> programs = choosePrograms();
-    std::optional<Package> original;
-    if (flags_.check) original = std::move(flags_.source.load(false).front());
+    Package* original = flags_.check ? &flags_.source.load(false).front() : nullptr;
     if (destination_ && isLoading)
-      destination_->copyAhead(package_, [] { return preloadLibTorch(); });
+      destination_->copyAhead(*package_, [] { return preloadLibTorch(); });
 
     bool changed = false;
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
       runPasses(*program);
-      if (original && !check(original->select(program->name), *program)) return Exit::Differs;
+      if (original != nullptr && !check(original->select(program->name), *program))
+        return Exit::Differs;
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
     const auto isCompiled = [](const auto& file) {
       return file.first.starts_with("data/aotinductor/");
     };
-    if (std::ranges::any_of(package_.files, isCompiled)) {
+    if (std::ranges::any_of(package_->files, isCompiled)) {
       terminal::warn(input() +
                      ": its compiled AOTInductor copies are passed on as they are, not rewritten");
     }
@@ -117,7 +117,7 @@ class Rewrite final : public Listener {
   void openOutputs() {
     if (!flags_.dryRun) {
       destination_.emplace(flags_.output, flags_.weightsOut);
-      destination_->checkAgainst(package_);
+      destination_->checkAgainst(*package_);
       claimed_ = destination_->paths();
       settings_.scratchFolder = destination_->folder();
     }
@@ -132,12 +132,12 @@ class Rewrite final : public Listener {
     const bool isPicked = !flags_.source.program.empty();
     if (isPicked && !flags_.output.empty() && !Destination::isArchive(flags_.output)) {
       std::vector<Program> only;
-      only.push_back(std::move(package_.select(flags_.source.program)));
-      package_.programs = std::move(only);
+      only.push_back(std::move(package_->select(flags_.source.program)));
+      package_->programs = std::move(only);
     }
-    if (isPicked) return {&package_.select(flags_.source.program)};
+    if (isPicked) return {&package_->select(flags_.source.program)};
     std::vector<Program*> all;
-    for (Program& program : package_.programs) all.push_back(&program);
+    for (Program& program : package_->programs) all.push_back(&program);
     return all;
   }
 
@@ -170,7 +170,7 @@ class Rewrite final : public Listener {
   }
 
   void write() {
-    if (destination_) destination_->write(package_);
+    if (destination_) destination_->write(*package_);
     report_.input = input();
     report_.output = flags_.dryRun ? "" : flags_.output;
     for (std::unique_ptr<OutputFile>& file : reportFiles_) {
@@ -228,13 +228,13 @@ class Rewrite final : public Listener {
 
   void willWrite(const std::string& path) override {
     const auto isThis = [&](const std::string& other) { return isSameFile(path, other); };
-    if (std::ranges::any_of(package_.paths, isThis) ||
+    if (std::ranges::any_of(package_->paths, isThis) ||
         (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
       throw usageError(path + ": is an input, and would be overwritten");
     }
     if (std::ranges::any_of(claimed_, isThis)) {
       throw usageError(path + ": would be written twice",
-                       package_.programs.size() > 1 ? "choose one program with --program" : "");
+                       package_->programs.size() > 1 ? "choose one program with --program" : "");
     }
     claimed_.push_back(path);
   }
@@ -248,7 +248,7 @@ class Rewrite final : public Listener {
   PassTable table_;
   Pipeline pipeline_;
   RunSettings settings_;
-  Package package_;
+  Package* package_ = nullptr;
   Report report_;
   std::optional<Destination> destination_;
   std::vector<std::string> claimed_;

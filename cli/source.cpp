@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 
 #include "cli/commands.h"
@@ -17,7 +18,7 @@ bool mayBeJson(const std::string& path) {
 
 }  // namespace
 
-std::vector<Package> SourceFlags::load(bool showsWarnings) const {
+std::vector<Package>& SourceFlags::load(bool showsWarnings) const {
   LoadOptions given;
   for (const std::string& tie : ties) {
     const size_t equals = tie.find('=');
@@ -25,7 +26,8 @@ std::vector<Package> SourceFlags::load(bool showsWarnings) const {
       throw usageError("--tie " + tie + ": expected two FQNs, as in A=B");
     given.ties.emplace_back(tie.substr(0, equals), tie.substr(equals + 1));
   }
-  std::vector<Package> packages;
+  static std::deque<std::vector<Package>> loaded;
+  std::vector<Package>& packages = loaded.emplace_back();
   size_t jsonCount = 0;
   for (const std::string& path : paths) {
     LoadOptions options;
@@ -43,7 +45,8 @@ std::vector<Package> SourceFlags::load(bool showsWarnings) const {
   return packages;
 }
 
-std::pair<const Program*, const Program*> SourceFlags::pair(std::vector<Package>& packages) const {
+std::pair<const Program*, const Program*> SourceFlags::loadPair() const {
+  std::vector<Package>& packages = load();
   const auto isSeveral = [](const Package& package) { return package.programs.size() > 1; };
   const bool hasChoice = std::ranges::any_of(packages, isSeveral);
   const auto pick = [&](Package& package) {

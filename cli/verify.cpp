@@ -20,8 +20,7 @@ Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlag
 Exit verify(const VerifyFlags& flags) {
   setThreadLimit(flags.threads);
   preloadLibTorch();
-  std::vector<Package> packages = flags.source.load();
-  const auto [a, b] = flags.source.pair(packages);
+  const auto [a, b] = flags.source.loadPair();
   const Comparison comparison =
       compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]}, flags.comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));

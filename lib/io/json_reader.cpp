@@ -21,8 +21,9 @@
 namespace pt2opt {
 namespace ondemand = simdjson::ondemand;
 
+/// A reference, as copying what simdjson has just written in parts stalls the processor.
 struct JsonValue::Cursor {
-  ondemand::value value;
+  ondemand::value& value;
 };
 
 struct JsonDocument::Parser {
@@ -122,7 +123,8 @@ double JsonValue::real() {
 
 std::string_view JsonValue::string() {
   expect(Kind::String);
-  std::string_view text;
+  std::string_view text = token();
+  if (text.find('\\') == std::string_view::npos) return text.substr(1, text.size() - 2);
   check(cursor_->value.get_wobbly_string().get(text));
   return text;
 }
@@ -139,8 +141,8 @@ void JsonValue::items(FunctionRef<void(JsonValue&)> visit) {
   check(cursor_->value.get(array));
   size_t index = 0;
   for (auto result : array) {
-    Cursor cursor;
-    check(result.get(cursor.value));
+    check(result.error());
+    Cursor cursor{result.value_unsafe()};
     JsonValue item(cursor, this, {}, index++);
     visit(item);
   }
@@ -151,8 +153,8 @@ void JsonValue::members(FunctionRef<void(std::string_view, JsonValue&)> visit) {
   ondemand::object object;
   check(cursor_->value.get(object));
   for (auto result : object) {
-    ondemand::field field;
-    check(std::move(result).get(field));
+    check(result.error());
+    ondemand::field& field = result.value_unsafe();
     std::string_view key = field.escaped_key();
     if (key.find('\\') != std::string_view::npos) check(field.unescaped_key(true).get(key));
     Cursor cursor{field.value()};
@@ -235,6 +237,8 @@ JsonDocument::JsonDocument(std::string text) : parser_(std::make_unique<Parser>(
 
 JsonDocument::~JsonDocument() = default;
 
+size_t JsonDocument::size() const { return parser_->text.size(); }
+
 std::string JsonDocument::text(uint64_t size, FunctionRef<void(char*)> fill) {
   if (size > limits::kJsonBytes) {
     throw inputError("the JSON is larger than the limit of " + formatSize(limits::kJsonBytes));
@@ -253,8 +257,9 @@ std::string JsonDocument::text(const File& file) {
 
 void JsonDocument::read(FunctionRef<void(JsonValue&)> visit) {
   parser_->document.rewind();
-  JsonValue::Cursor cursor;
-  checkDocument(parser_->document.get_value().get(cursor.value));
+  ondemand::value value;
+  checkDocument(parser_->document.get_value().get(value));
+  JsonValue::Cursor cursor{value};
   JsonValue root(cursor, nullptr, {}, 0);
   visit(root);
   if (!parser_->document.at_end()) throw inputError("malformed JSON: more follows after its end");

@@ -75,6 +75,7 @@ class JsonDocument {
   static std::string text(uint64_t size, FunctionRef<void(char*)> fill);
   static std::string text(const File& file);
 
+  size_t size() const;
   /// Reads from the start; may be called again.
   void read(FunctionRef<void(JsonValue&)> visit);
   /// Reads one member of the root object, and says whether it is there.

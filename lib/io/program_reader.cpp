@@ -61,6 +61,7 @@ class ProgramReader {
       value.spec = std::make_unique<InputSpec>(InputKind::Inline, fqn);
       globals_[name] = &value;
     }
+    graph_.reserve(document.size());
     document.read([&](JsonValue& root) {
       program_.passthrough.program =
           root.knownMembers([&](std::string_view key, JsonValue& member) {

@@ -21,21 +21,23 @@ using Listing = std::vector<std::pair<std::string, std::string>>;
 /// `differs` may find a difference between two entries that read the same.
 std::vector<Change> compare(const Listing& a, const Listing& b,
                             FunctionRef<std::string(const std::string&, size_t)> differs) {
-  std::unordered_map<std::string_view, size_t> unmatched;
-  for (size_t i = 0; i < b.size(); ++i) unmatched.emplace(b[i].first, i);
+  std::unordered_map<std::string_view, size_t> places(2 * b.size());
+  for (size_t i = 0; i < b.size(); ++i) places.emplace(b[i].first, i);
+  std::vector<bool> isMatched(b.size());
   std::vector<Change> changes;
   for (const auto& [name, before] : a) {
-    const auto match = unmatched.extract(name);
-    if (!match) {
+    const auto match = places.find(name);
+    if (match == places.end() || isMatched[match->second]) {
       changes.push_back({name, before, std::nullopt});
       continue;
     }
-    const std::string& after = b[match.mapped()].second;
-    const std::string note = differs(name, match.mapped());
+    isMatched[match->second] = true;
+    const std::string& after = b[match->second].second;
+    const std::string note = differs(name, match->second);
     if (before != after || !note.empty()) changes.push_back({name, before, after + note});
   }
-  for (const auto& [name, after] : b) {
-    if (unmatched.contains(name)) changes.push_back({name, std::nullopt, after});
+  for (size_t i = 0; i < b.size(); ++i) {
+    if (!isMatched[i]) changes.push_back({b[i].first, std::nullopt, b[i].second});
   }
   return changes;
 }
@@ -93,10 +95,9 @@ std::vector<Change> compareNodes(const Program& a, const Program& b) {
 }
 
 /// Ties are told only among the tensors that `other` has too.
-Listing listTensors(const Program& program, const Program& other) {
+Listing listTensors(std::vector<Summary::TensorEntry> entries, const Program& other) {
   Listing listing;
   std::unordered_map<const Storage*, std::string> firstOn;
-  std::vector<Summary::TensorEntry> entries = Summary(program).tensors;
   std::ranges::sort(entries, {}, &Summary::TensorEntry::fqn);
   for (const Summary::TensorEntry& entry : entries) {
     const Tensor& tensor = entry.stored->tensor;
@@ -144,13 +145,17 @@ std::string section(const std::string& heading, const std::vector<Change>& chang
 Diff::Diff(const Program& a, const Program& b)
     : signature(compare(listSignature(a), listSignature(b),
                         [](const std::string&, size_t) { return ""; })),
-      nodes(compareNodes(a, b)),
-      tensors(compare(listTensors(a, b), listTensors(b, a), [&](const std::string& fqn, size_t) {
-        return haveSameContent(a.state.at(fqn), b.state.at(fqn)) ? "" : ", other values";
-      })) {
+      nodes(compareNodes(a, b)) {
+  Summary first(a);
+  Summary second(b);
+  tensors =
+      compare(listTensors(std::move(first.tensors), b), listTensors(std::move(second.tensors), a),
+              [&](const std::string& fqn, size_t) {
+                return haveSameContent(a.state.at(fqn), b.state.at(fqn)) ? "" : ", other values";
+              });
   std::map<std::string, OperatorCount> counts;
-  for (const auto& [op, count] : Census::of(a).operators) counts[op].before = count;
-  for (const auto& [op, count] : Census::of(b).operators) counts[op].after = count;
+  for (const auto& [op, count] : first.census.operators) counts[op].before = count;
+  for (const auto& [op, count] : second.census.operators) counts[op].after = count;
   for (const auto& [op, count] : counts) {
     if (count.before != count.after) operators.push_back({op, count.before, count.after});
   }
