@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -48,12 +49,12 @@ def commands_for(tool: Path, source: Path) -> dict[str, Command]:
 
 
 def growths(tool: Path, small: Path, large: Path, runs: int) -> list[float]:
+    on_small, on_large = commands_for(tool, small), commands_for(tool, large)
+    os.sync()  # Or the first command shares the machine with the writing of its input.
     found = []
-    for (name, first), second in zip(
-        commands_for(tool, small).items(), commands_for(tool, large).values(), strict=True
-    ):
+    for name in on_small:
         a, b = medians(
-            {"small": (first, runs), "large": (second, runs)},
+            {"small": (on_small[name], runs), "large": (on_large[name], runs)},
             lambda: small.with_name("out.pt2").unlink(missing_ok=True),
         ).values()
         time, memory = b.seconds / a.seconds, b.mebibytes / a.mebibytes
