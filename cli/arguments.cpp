@@ -174,7 +174,7 @@ std::string hintFor(const CLI::App& app) {
 void checkCommand(const CLI::App& app, const std::string& word) {
   std::vector<std::string> commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
-  if (word.starts_with("-") || std::ranges::count(commands, word) > 0) return;
+  if (std::ranges::count(commands, word) > 0) return;
   throw usageError(fmt::format("there is no command '{}'", word),
                    builtinPasses().findPass(word) != nullptr
                        ? fmt::format("it is a pass: pt2opt rewrite IN --dry-run -p {}", word)
@@ -186,7 +186,9 @@ void parse(CLI::App& app, std::vector<std::string> words) {
     words.erase(words.begin());
     words.emplace_back("--help");
   }
-  if (!words.empty()) checkCommand(app, words.front());
+  const auto isFlag = [](const std::string& word) { return word.starts_with("-"); };
+  if (const auto first = std::ranges::find_if_not(words, isFlag); first != words.end())
+    checkCommand(app, *first);
   std::ranges::reverse(words);  // CLI11 takes them from the back.
   app.parse(words);
 }

@@ -164,7 +164,7 @@ def test_help_version_and_passes():
     for command in ("rewrite", "inspect", "verify", "diff", "passes"):
         assert f"  pt2opt {command} " in pt2opt(command, "--help").stdout
     assert pt2opt("help", "diff").stdout == pt2opt("diff", "--help").stdout
-    assert "did you mean 'rewrite'" in pt2opt("rewrit", status=2).stderr
+    assert "did you mean 'rewrite'" in pt2opt("-q", "rewrit", status=2).stderr
     assert "-p trace" in pt2opt("trace", SAMPLE, status=2).stderr
     assert "after -o" in pt2opt("rewrite", SAMPLE, "out.pt2", status=2).stderr
     assert "max-total=SIZE" in pt2opt("passes", "Duplicate").stdout
