@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
+#include <ranges>
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
@@ -154,20 +155,22 @@ void define(CLI::App& command, PassesFlags& flags) {
   command.footer("Example:\n  pt2opt passes duplicate");
 }
 
+bool isFlag(const std::string& word) { return word.starts_with("-"); }
+
 /// CLI11 says only that a word was not expected.
 std::string hintFor(const CLI::App& app) {
   const bool hasCommand = !app.get_subcommands().empty();
   const CLI::App& command = hasCommand ? *app.get_subcommands().front() : app;
   std::vector<std::string> known;
   for (const CLI::Option* option : command.get_options()) known.push_back(option->get_name());
-  for (const std::string& word : app.remaining(true)) {
-    if (!word.starts_with("-")) {
-      const CLI::Option* output = command.get_option_no_throw("-o");
-      if (output != nullptr && output->empty()) return "the output goes after -o";
-    } else if (const auto near = nearest(word.substr(0, word.find('=')), known, 1); !near.empty()) {
+  const std::vector<std::string> words = app.remaining(true);
+  for (const std::string& word : words | std::views::filter(isFlag)) {
+    if (const auto near = nearest(word.substr(0, word.find('=')), known, 1); !near.empty())
       return "did you mean '" + near.front() + "'?";
-    }
   }
+  const CLI::Option* output = command.get_option_no_throw("-o");
+  if (words.size() == 1 && !isFlag(words.front()) && output != nullptr && output->empty())
+    return "the output goes after -o";
   return fmt::format("see `pt2opt {}--help`", hasCommand ? command.get_name() + " " : "");
 }
 
@@ -186,7 +189,6 @@ void parse(CLI::App& app, std::vector<std::string> words) {
     words.erase(words.begin());
     words.emplace_back("--help");
   }
-  const auto isFlag = [](const std::string& word) { return word.starts_with("-"); };
   if (const auto first = std::ranges::find_if_not(words, isFlag); first != words.end())
     checkCommand(app, *first);
   std::ranges::reverse(words);  // CLI11 takes them from the back.
