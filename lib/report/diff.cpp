@@ -62,19 +62,23 @@ Listing listSignature(const Program& program) {
 }
 
 void listNodes(const Graph& graph, const std::string& prefix, Listing& listing) {
-  std::unordered_map<std::string, int> unnamed;
+  // Calls without results have no name, and several calls may share one subgraph.
+  std::unordered_map<std::string, int> counts;
+  const auto numbered = [&](const std::string& name) {
+    const int count = ++counts[name];
+    return count == 1 ? name : fmt::format("{} #{}", name, count);
+  };
   for (const Node& node : graph.nodes()) {
     std::string text = callToString(node);
-    std::string name = prefix + (node.results().empty() ? text : node.results().front()->name);
-    if (const int earlier = node.results().empty() ? unnamed[name]++ : 0; earlier > 0)
-      name += fmt::format(" #{}", earlier + 1);
+    const std::string name =
+        prefix + (node.results().empty() ? numbered(text) : node.results().front()->name);
     for (const auto& result : node.results())
       text += (result == node.results().front() ? " -> " : ", ") + toString(result->type);
     if (node.quantization) text.append(" with ").append(node.metadata.get("custom"));
     listing.emplace_back(name, std::move(text));
     for (const NamedArgument& named : node.arguments()) {
       if (const auto* subgraph = named.argument.as<Subgraph>())
-        listNodes(*subgraph->graph, prefix + subgraph->name + ".", listing);
+        listNodes(*subgraph->graph, prefix + numbered(subgraph->name) + ".", listing);
     }
   }
   std::vector<std::string> names;

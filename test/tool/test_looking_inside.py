@@ -161,3 +161,14 @@ def test_names_stay_text_in_html(hostile):
     assert page.tags.count("script") == 1
     assert "<img src=x>" in page.text
     assert "&lt;</script>" in page.text
+
+
+def test_diff_tells_apart_the_calls_that_share_a_subgraph():
+    @torch.compiler.nested_compile_region
+    def region(x):
+        return x.sin()
+
+    module = net(lambda m, x: region(region(x)))
+    torch.export.save(torch.export.export(module, (randn(3),), strict=True), "in.pt2")
+    assert pt2opt("inspect", "in.pt2", "--graph").stdout.count("graph repeated_subgraph0(") == 2
+    assert pt2opt("diff", "in.pt2", "in.pt2").stdout == "no differences\n"
