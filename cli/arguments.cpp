@@ -91,7 +91,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
       "--check", flags.check, "Run both programs first, and write nothing if they differ");
   for (CLI::Option* option : addComparison(command, flags.comparison)) option->needs(check);
   command.add_flag("--dry-run", flags.dryRun, "Write no program");
-  command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the passes change anything");
+  command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the program comes out changed");
   addRepeatable(command, "--report", flags.reports, "F",
                 "Write every decision to a .json or .html file");
   addRepeatable(command, "--print-after", flags.printAfter, "PASS|all",
