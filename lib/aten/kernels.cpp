@@ -13,6 +13,7 @@ namespace pt2opt::aten {
 namespace {
 
 using at::Tensor;
+using c10::Scalar;
 using c10::ScalarType;
 using MaybeDType = std::optional<ScalarType>;
 using MaybeTensor = std::optional<Tensor>;
@@ -29,14 +30,15 @@ void checkDType(const Tensor& quantized, ScalarType dtype) {
               quantized.scalar_type());
 }
 
-Tensor quantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t min,
-                      int64_t max, ScalarType dtype) {
+/// The overloads that take tensors pass on their items, so a zero point or bound may be a fraction.
+Tensor quantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint, const Scalar& min,
+                      const Scalar& max, ScalarType dtype) {
   TORCH_CHECK(scale != 0, "the scale is zero");
   return ((widened(input) * (1.0 / scale)).round() + zeroPoint).clamp(min, max).to(dtype);
 }
 
-Tensor dequantizeTensor(const Tensor& input, double scale, int64_t zeroPoint, int64_t /*min*/,
-                        int64_t /*max*/, ScalarType dtype, MaybeDType result) {
+Tensor dequantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint,
+                        ScalarType dtype, MaybeDType result) {
   checkDType(input, dtype);
   return (input.to(result.value_or(at::kFloat)) - zeroPoint) * scale;
 }
@@ -143,30 +145,32 @@ TORCH_LIBRARY(pt2opt_quantized_decomposed, m) {
   const std::string toInteger = ") -> Tensor";
   const std::string toReal = ", *, ScalarType? out_dtype=None) -> Tensor";
 
-  define("quantize_per_tensor" + numbers + range + toInteger, quantizeTensor);
+  define("quantize_per_tensor" + numbers + range + toInteger,
+         [](const Tensor& x, double scale, int64_t zero, int64_t min, int64_t max,
+            ScalarType dtype) { return quantizeTensor(x, scale, zero, min, max, dtype); });
   define("quantize_per_tensor.tensor" + tensors + range + toInteger,
          [](const Tensor& x, const Tensor& scale, const Tensor& zero, int64_t min, int64_t max,
             ScalarType dtype) {
-           return quantizeTensor(x, scale.item().toDouble(), zero.item().toLong(), min, max, dtype);
+           return quantizeTensor(x, scale.item().toDouble(), zero.item(), min, max, dtype);
          });
   define("quantize_per_tensor.tensor2" + tensors + tensorRange + toInteger,
          [](const Tensor& x, const Tensor& scale, const Tensor& zero, const Tensor& min,
             const Tensor& max, ScalarType dtype) {
-           return quantizeTensor(x, scale.item().toDouble(), zero.item().toLong(),
-                                 min.item().toLong(), max.item().toLong(), dtype);
+           return quantizeTensor(x, scale.item().toDouble(), zero.item(), min.item(), max.item(),
+                                 dtype);
          });
-  define("dequantize_per_tensor" + numbers + range + toReal, dequantizeTensor);
+  define("dequantize_per_tensor" + numbers + range + toReal,
+         [](const Tensor& q, double scale, int64_t zero, int64_t, int64_t, ScalarType dtype,
+            MaybeDType result) { return dequantizeTensor(q, scale, zero, dtype, result); });
   define("dequantize_per_tensor.tensor" + tensors + range + toReal,
          [](const Tensor& q, const Tensor& scale, const Tensor& zero, int64_t, int64_t,
             ScalarType dtype, MaybeDType result) {
-           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype,
-                                   result);
+           return dequantizeTensor(q, scale.item().toDouble(), zero.item(), dtype, result);
          });
   define("dequantize_per_tensor.tensor2" + tensors + tensorRange + toReal,
          [](const Tensor& q, const Tensor& scale, const Tensor& zero, const Tensor&, const Tensor&,
             ScalarType dtype, MaybeDType result) {
-           return dequantizeTensor(q, scale.item().toDouble(), zero.item().toLong(), 0, 0, dtype,
-                                   result);
+           return dequantizeTensor(q, scale.item().toDouble(), zero.item(), dtype, result);
          });
   define("quantize_per_channel" + several + "int axis, " + range + toInteger, quantizeChannels);
   define("dequantize_per_channel" + severalOrNone + "int axis, " + range + toReal,
