@@ -59,7 +59,7 @@ class Lifter {
           std::ranges::find(schema->parameters, named.name, &OperatorSchema::Parameter::name);
       const auto* number = named.argument.as<Literal>();
       if (parameter == schema->parameters.end() || !parameter->isTensor || number == nullptr ||
-          !toReal(*number)) {
+          !toReal(*number) || std::holds_alternative<WideInteger>(*number)) {
         continue;
       }
       if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {

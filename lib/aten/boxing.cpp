@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "support/error.h"
 
@@ -61,6 +62,15 @@ c10::MemoryFormat toMemoryFormat(MemoryFormat format) {
     case MemoryFormat::Preserve: return c10::MemoryFormat::Preserve;
   }
   throw inputError("unknown memory format");
+}
+
+/// Operators take integers up to 2^64 - 1.
+uint64_t toUnsigned(const WideInteger& number) {
+  const std::string& digits = number.digits;
+  uint64_t value = 0;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc())
+    throw inputError(digits + " is past the integers that operators take");
+  return value;
 }
 
 /// Memory that LibTorch allocated.
@@ -126,6 +136,7 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
                      [](Complex number) {
                        return c10::IValue(c10::complex<double>(number.real, number.imag));
                      },
+                     [](const WideInteger& number) { return c10::IValue(toUnsigned(number)); },
                      [](DType dtype) { return c10::IValue(toScalarType(dtype)); },
                      [](MemoryFormat format) { return c10::IValue(toMemoryFormat(format)); },
                      [&](const Device&) { return c10::IValue(c10::Device(device_)); },
@@ -141,7 +152,9 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
   const TypeKind kind = type.kind();
   if (kind == TypeKind::TensorType && value.isNone()) return at::Tensor();
   if (kind == TypeKind::DeviceObjType && value.isString()) return c10::Device(device_);
-  if (value.isScalar()) {
+  const bool isWide = std::holds_alternative<WideInteger>(literal);
+  if (isWide && kind == TypeKind::IntType) throw mismatch({literal}, type);
+  if (value.isScalar() || isWide) {
     const c10::Scalar number = value.toScalar();
     if (kind == TypeKind::TensorType) return at::native::wrapped_scalar_tensor(number);
     if (kind == TypeKind::FloatType) return number.toDouble();
@@ -180,6 +193,7 @@ Datum Boxer::unbox(const c10::IValue& value) {
   if (value.isNone()) return {};
   if (value.isBool()) return {value.toBool()};
   if (value.isInt()) return {value.toInt()};
+  if (value.isUnsigned()) return {WideInteger{std::to_string(value.toUInt())}};
   if (value.isDouble()) return {value.toDouble()};
   if (value.isComplexDouble())
     return {Complex{value.toComplexDouble().real(), value.toComplexDouble().imag()}};

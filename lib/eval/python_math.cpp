@@ -1,5 +1,7 @@
 #include "eval/python_math.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -27,20 +29,37 @@ double real(const Literal& number) {
   return *value;
 }
 
+/// Within this bound, the sum or difference of two integers cannot overflow a Wide.
+void checkBound(double integer) {
+  if (!(std::abs(integer) < 0x1p126)) throw inputError("an integer does not fit in 126 bits");
+}
+
 Wide wide(const Literal& number) {
   if (const auto* integer = std::get_if<int64_t>(&number)) return *integer;
   if (const auto* flag = std::get_if<bool>(&number)) return *flag ? 1 : 0;
-  throw inputError("expected an integer, found " + toString(number));
+  const auto* digits = std::get_if<WideInteger>(&number);
+  if (digits == nullptr) throw inputError("expected an integer, found " + toString(number));
+  checkBound(*digits);
+  const bool isNegative = digits->digits.starts_with('-');
+  Wide sum = 0;
+  for (const char digit : digits->digits.substr(isNegative ? 1 : 0)) sum = (sum * 10) + digit - '0';
+  return isNegative ? -sum : sum;
 }
 
 Literal narrow(Wide number) {
-  if (number != static_cast<int64_t>(number))
-    throw inputError("the result does not fit in 64 bits");
-  return static_cast<int64_t>(number);
+  if (number == static_cast<int64_t>(number)) return static_cast<int64_t>(number);
+  checkBound(static_cast<double>(number));
+  return WideInteger{fmt::format("{}", number)};
+}
+
+Literal multiply(Wide a, Wide b) {
+  checkBound(static_cast<double>(a) * static_cast<double>(b));
+  return narrow(a * b);
 }
 
 /// long double holds every int64 exactly, as Python's comparisons need.
 std::partial_ordering compare(Operands x) {
+  if (!anyReal(x)) return wide(x[0]) <=> wide(x[1]);
   const auto exact = [](const Literal& number) {
     return isReal(number) ? static_cast<long double>(real(number))
                           : static_cast<long double>(wide(number));
@@ -51,8 +70,7 @@ std::partial_ordering compare(Operands x) {
 Literal toInteger(const Literal& number, double (*round)(double)) {
   if (!isReal(number)) return narrow(wide(number));
   const double rounded = round(real(number));
-  if (!std::isfinite(rounded) || std::abs(rounded) > 0x1p63)
-    throw inputError("cannot convert " + toString(number) + " to a 64-bit integer");
+  checkBound(rounded);
   return narrow(static_cast<Wide>(rounded));
 }
 
@@ -78,16 +96,16 @@ std::pair<Literal, Literal> divMod(Operands x) {
 Literal power(Operands x) {
   if (real(x[0]) == 0 && real(x[1]) < 0) throw inputError("division by zero");
   if (anyReal(x) || wide(x[1]) < 0) return std::pow(real(x[0]), real(x[1]));
-  // Past 64 factors the result is either too large, or the base is one of -1, 0 and 1.
+  // Past 126 factors the result is either too large, or the base is one of -1, 0 and 1.
   Literal result = int64_t{1};
-  for (Wide left = std::min<Wide>(wide(x[1]), 64 + (wide(x[1]) % 2)); left > 0; --left)
-    result = narrow(wide(result) * wide(x[0]));
+  for (Wide left = std::min<Wide>(wide(x[1]), 126 + (wide(x[1]) % 2)); left > 0; --left)
+    result = multiply(wide(result), wide(x[0]));
   return result;
 }
 
 int shiftCount(const Literal& number) {
   if (wide(number) < 0) throw inputError("negative shift count");
-  return static_cast<int>(std::min<Wide>(wide(number), 64));
+  return static_cast<int>(std::min<Wide>(wide(number), 126));
 }
 
 Literal bitwise(Operands x, Wide bits) { return allBool(x) ? Literal(bits != 0) : narrow(bits); }
@@ -112,7 +130,7 @@ struct Function {
 constexpr auto kFunctions = std::to_array<Function>({
     {"_operator.add", 2, [](Operands x) { return anyReal(x) ? Literal(real(x[0]) + real(x[1])) : narrow(wide(x[0]) + wide(x[1])); }},
     {"_operator.sub", 2, [](Operands x) { return anyReal(x) ? Literal(real(x[0]) - real(x[1])) : narrow(wide(x[0]) - wide(x[1])); }},
-    {"_operator.mul", 2, [](Operands x) { return anyReal(x) ? Literal(real(x[0]) * real(x[1])) : narrow(wide(x[0]) * wide(x[1])); }},
+    {"_operator.mul", 2, [](Operands x) { return anyReal(x) ? Literal(real(x[0]) * real(x[1])) : multiply(wide(x[0]), wide(x[1])); }},
     {"_operator.neg", 1, [](Operands x) { return anyReal(x) ? Literal(-real(x[0])) : narrow(-wide(x[0])); }},
     {"_operator.pos", 1, [](Operands x) { return anyReal(x) ? x[0] : narrow(wide(x[0])); }},
     {"_operator.truediv", 2, [](Operands x) { return Literal(real(x[0]) / divisor(x)); }},
@@ -128,7 +146,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"_operator.and_", 2, [](Operands x) { return bitwise(x, wide(x[0]) & wide(x[1])); }},
     {"_operator.or_", 2, [](Operands x) { return bitwise(x, wide(x[0]) | wide(x[1])); }},
     {"_operator.xor", 2, [](Operands x) { return bitwise(x, wide(x[0]) ^ wide(x[1])); }},
-    {"_operator.lshift", 2, [](Operands x) { return narrow(wide(x[0]) << shiftCount(x[1])); }},
+    {"_operator.lshift", 2, [](Operands x) { return multiply(wide(x[0]), Wide{1} << shiftCount(x[1])); }},
     {"_operator.rshift", 2, [](Operands x) { return narrow(wide(x[0]) >> shiftCount(x[1])); }},
     {"math.trunc", 1, [](Operands x) { return toInteger(x[0], std::trunc); }},
     {"math.floor", 1, [](Operands x) { return toInteger(x[0], std::floor); }},

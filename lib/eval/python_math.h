@@ -11,7 +11,7 @@ namespace pt2opt {
 bool isPythonMath(std::string_view op);
 
 /// Computes it as Python would. Throws an input error where Python would raise, or where an
-/// integer would not fit in 64 bits.
+/// integer would not fit in 126 bits.
 Literal callPythonMath(std::string_view op, const std::vector<Literal>& operands);
 
 }  // namespace pt2opt

@@ -7,7 +7,6 @@
 
 #include "io/qparams_json.h"
 #include "io/schema.h"
-#include "io/type_json.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -245,8 +244,8 @@ bool GraphReader::readTypes(std::string_view table, JsonValue& json) {
   json.members([&](std::string_view key, JsonValue& member) {
     Name& name = mention(key);
     name.hasType = true;
-    name.value->type = isScalar                   ? Type(readScalarType(member, kind, origin_))
-                       : table == "tensor_values" ? Type(readTensorType(member, origin_))
+    name.value->type = isScalar ? Type(readScalarType(member, kind, origin_, exprs_))
+                       : table == "tensor_values" ? Type(readTensorType(member, origin_, exprs_))
                                                   : Type(readObjectType(member));
   });
   return true;

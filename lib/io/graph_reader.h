@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "io/json_reader.h"
+#include "io/type_json.h"
 #include "ir/program.h"
 
 namespace pt2opt {
@@ -55,6 +56,7 @@ class GraphReader {
   Graph& graph_;
   const Origin& origin_;
   const Globals& globals_;
+  ExprPool exprs_;
   /// The keys point into the values' names.
   std::unordered_map<std::string_view, Name> names_;
 };

@@ -107,6 +107,14 @@ int64_t JsonValue::integer() {
   throw error(fmt::format("expected a 64-bit integer, found {}", token().substr(0, 40)));
 }
 
+std::optional<WideInteger> JsonValue::wideInteger() const {
+  constexpr size_t kFewestDigits = 19;
+  const std::string_view text = token();
+  const bool isWide = text.size() >= kFewestDigits && !parseInteger(text) &&
+                      text.find_first_not_of("0123456789", text[0] == '-' ? 1 : 0) == text.npos;
+  return isWide ? std::optional(WideInteger{std::string(text)}) : std::nullopt;
+}
+
 double JsonValue::real() {
   if (kind() == Kind::String) {
     if (const std::optional<double> special = nonFinite(string())) return *special;
@@ -195,7 +203,7 @@ std::string JsonValue::canonical() {
     case Kind::Number: break;
   }
   std::string text(token());
-  real();
+  if (!wideInteger()) real();
   return text;
 }
 

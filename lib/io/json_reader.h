@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,8 @@ class JsonValue {
 
   bool boolean();
   int64_t integer();
+  /// The digits, if it is an integer past int64. It does not count as reading the value.
+  std::optional<WideInteger> wideInteger() const;
   /// Also takes Infinity, -Infinity and NaN, quoted or bare.
   double real();
   /// Valid until the document is read again.

@@ -199,6 +199,8 @@ class ProgramReader {
         readPinned(member, call.outputs);
       else if (key == "in_spec")
         call.inputTree = member.string();
+      else if (key == "out_spec")
+        call.outputTree = member.string();
       else
         return false;
       return true;
@@ -209,7 +211,9 @@ class ProgramReader {
     json.members([&](std::string_view symbol, JsonValue& bounds) {
       Range& range = program_.ranges[std::string(symbol)];
       range.passthrough = bounds.knownMembers([&](std::string_view key, JsonValue& member) {
-        if (member.isNull() || (key != "min_val" && key != "max_val")) return false;
+        // No size comes near a bound past int64, so that is only passed through.
+        if (member.isNull() || member.wideInteger() || (key != "min_val" && key != "max_val"))
+          return false;
         (key == "min_val" ? range.min : range.max) = member.integer();
         return true;
       });

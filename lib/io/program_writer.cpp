@@ -259,6 +259,7 @@ class ProgramWriter {
       json_.key("inputs").array(call.inputs, writeItem);
       json_.key("outputs").array(call.outputs, writeItem);
       json_.key("in_spec").string(call.inputTree);
+      if (!call.outputTree.empty()) json_.key("out_spec").string(call.outputTree);
     };
     json_.object(
         [&] {

@@ -198,6 +198,14 @@ Pickled* fromStored(const Stored& stored, PickleHeap& heap) {
                                 heap.call(kOrderedDict, {})});
 }
 
+/// From little-endian bytes in two's complement.
+WideInteger toWideInteger(std::string bytes) {
+  __extension__ using Wide = __int128;
+  if (bytes.size() > sizeof(Wide)) throw inputError("holds an integer of more than 128 bits");
+  bytes.resize(sizeof(Wide), (bytes.back() & 0x80) != 0 ? '\xFF' : '\0');
+  return {fmt::format("{}", loadNumber<Wide>(bytes.data()))};
+}
+
 class LeafCollector {
  public:
   void collect(const Pickled& object, int depth) {
@@ -232,6 +240,7 @@ class LeafCollector {
     switch (object.kind) {
       case Kind::Bool: return object.integer != 0;
       case Kind::Integer: return object.integer;
+      case Kind::BigInteger: return toWideInteger(object.text);
       case Kind::Real: return object.real;
       case Kind::String: return object.text.substr(0, kLongestText);
       default: return None();

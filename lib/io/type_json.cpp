@@ -55,7 +55,7 @@ Literal readNumber(std::string_view tag, JsonValue& body, const Origin& origin) 
   return *number;
 }
 
-std::shared_ptr<const SymExpr> readExpr(JsonValue& json, const Origin& origin) {
+std::shared_ptr<const SymExpr> readExpr(JsonValue& json, const Origin& origin, ExprPool& pool) {
   auto expr = std::make_shared<SymExpr>();
   json.members([&](std::string_view key, JsonValue& member) {
     if (key == "expr_str") expr->text = member.string();
@@ -64,14 +64,14 @@ std::shared_ptr<const SymExpr> readExpr(JsonValue& json, const Origin& origin) {
         [&](std::string_view tag, JsonValue& body) { expr->hint = readNumber(tag, body, origin); });
   });
   json.require(!expr->text.empty(), "expr_str");
-  return expr;
+  return pool.try_emplace(toString(expr->hint) + " " + expr->text, expr).first->second;
 }
 
-SymInt readSymInt(JsonValue& json, const Origin& origin) {
+SymInt readSymInt(JsonValue& json, const Origin& origin, ExprPool& pool) {
   SymInt number;
   json.variant([&](std::string_view tag, JsonValue& body) {
     if (tag == "as_expr") {
-      number.expr = readExpr(body, origin);
+      number.expr = readExpr(body, origin, pool);
     } else {
       number.value = body.integer();
     }
@@ -79,11 +79,11 @@ SymInt readSymInt(JsonValue& json, const Origin& origin) {
   return number;
 }
 
-std::vector<SymInt> readSymInts(JsonValue& json, const Origin& origin) {
+std::vector<SymInt> readSymInts(JsonValue& json, const Origin& origin, ExprPool& pool) {
   std::vector<SymInt> numbers;
   json.items([&](JsonValue& item) {
     if (numbers.size() == limits::kTensorRank) throw json.error("has too many dimensions");
-    numbers.push_back(readSymInt(item, origin));
+    numbers.push_back(readSymInt(item, origin, pool));
   });
   return numbers;
 }
@@ -91,7 +91,10 @@ std::vector<SymInt> readSymInts(JsonValue& json, const Origin& origin) {
 }  // namespace
 
 std::optional<Literal> readLiteral(std::string_view tag, JsonValue& body, const Origin& origin) {
-  if (tag == "as_int") return body.integer();
+  if (tag == "as_int") {
+    const std::optional<WideInteger> wide = body.wideInteger();
+    return wide ? Literal(*wide) : Literal(body.integer());
+  }
   if (tag == "as_float") return body.real();
   if (tag == "as_bool") return body.boolean();
   if (tag == "as_none") return None();
@@ -104,7 +107,7 @@ std::optional<Literal> readLiteral(std::string_view tag, JsonValue& body, const 
   return std::nullopt;
 }
 
-TensorType readTensorType(JsonValue& json, const Origin& origin) {
+TensorType readTensorType(JsonValue& json, const Origin& origin, ExprPool& pool) {
   TensorType type;
   bool hasDType = false;
   bool hasSizes = false;
@@ -114,11 +117,11 @@ TensorType readTensorType(JsonValue& json, const Origin& origin) {
     if (key == "dtype")
       type.dtype = readDType(member, origin);
     else if (key == "sizes")
-      type.sizes = readSymInts(member, origin);
+      type.sizes = readSymInts(member, origin, pool);
     else if (key == "strides")
-      type.strides = readSymInts(member, origin);
+      type.strides = readSymInts(member, origin, pool);
     else if (key == "storage_offset")
-      type.offset = readSymInt(member, origin);
+      type.offset = readSymInt(member, origin, pool);
     else if (key == "requires_grad")
       type.requiresGrad = member.boolean();
     else if (key == "device")
@@ -134,11 +137,12 @@ TensorType readTensorType(JsonValue& json, const Origin& origin) {
   return type;
 }
 
-ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& origin) {
+ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& origin,
+                          ExprPool& pool) {
   ScalarType type{.kind = kind};
   json.variant([&](std::string_view tag, JsonValue& body) {
     if (tag == "as_expr") {
-      type.expr = readExpr(body, origin);
+      type.expr = readExpr(body, origin, pool);
     } else {
       type.value = readNumber(tag, body, origin);
     }
@@ -147,7 +151,8 @@ ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& 
 }
 
 Tensor readTensorMeta(JsonValue& json, const Origin& origin) {
-  const TensorType type = readTensorType(json, origin);
+  ExprPool pool;
+  const TensorType type = readTensorType(json, origin, pool);
   std::optional<Geometry> geometry = type.geometry();
   if (!geometry) {
     throw json.error(
@@ -159,7 +164,7 @@ Tensor readTensorMeta(JsonValue& json, const Origin& origin) {
 void TypeWriter::write(const Literal& literal) {
   constexpr std::array kTags = {"as_none",    "as_bool",   "as_int",         "as_float",
                                 "as_complex", "as_string", "as_scalar_type", "as_memory_format",
-                                "as_layout",  "as_device"};
+                                "as_layout",  "as_device", "as_int"};
   static_assert(kTags.size() == std::variant_size_v<Literal>);
   json_.variant(kTags.at(literal.index()), [&] { writeBody(literal); });
 }
@@ -171,6 +176,7 @@ void TypeWriter::writeBody(const Literal& literal) {
                  [&](None) { json_.raw(terse ? "[]" : "true"); },
                  [&](bool flag) { json_.boolean(flag); },
                  [&](int64_t number) { json_.integer(number); },
+                 [&](const WideInteger& number) { json_.raw(number.digits); },
                  [&](double number) { json_.real(number, terse); },
                  [&](const std::string& text) { json_.string(text); },
                  [&](DType dtype) { json_.integer(codeOf(dtype, origin_)); },

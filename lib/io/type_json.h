@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <unordered_map>
 
 #include "io/json_reader.h"
 #include "io/json_writer.h"
@@ -11,8 +12,14 @@ namespace pt2opt {
 
 /// Reads the body of a union member such as `as_int`; nothing if `tag` is not a literal's.
 std::optional<Literal> readLiteral(std::string_view tag, JsonValue& body, const Origin& origin);
-TensorType readTensorType(JsonValue& json, const Origin& origin);
-ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& origin);
+
+/// The expressions read so far, by hint and text. A graph repeats a few of them thousands of times,
+/// and each is then held and parsed once.
+using ExprPool = std::unordered_map<std::string, std::shared_ptr<const SymExpr>>;
+
+TensorType readTensorType(JsonValue& json, const Origin& origin, ExprPool& pool);
+ScalarType readScalarType(JsonValue& json, ScalarType::Kind kind, const Origin& origin,
+                          ExprPool& pool);
 
 /// The `tensor_meta` of a stored tensor, as a tensor that is yet to get its storage.
 Tensor readTensorMeta(JsonValue& json, const Origin& origin);

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "support/functional.h"
 
 namespace pt2opt {
@@ -31,6 +33,7 @@ std::string toString(const Literal& literal) {
           [](None) -> Text { return "None"; },
           [](bool flag) -> Text { return flag ? "True" : "False"; },
           [](int64_t number) { return std::to_string(number); },
+          [](const WideInteger& number) { return number.digits; },
           [](double number) { return realToString(number); },
           [](Complex number) { return fmt::format("({}{:+}j)", number.real, number.imag); },
           [](const Text& text) { return fmt::format("{:?}", text); },
@@ -51,7 +54,14 @@ std::optional<double> toReal(const Literal& literal) {
   if (const auto* real = std::get_if<double>(&literal)) return *real;
   if (const auto* integer = std::get_if<int64_t>(&literal)) return static_cast<double>(*integer);
   if (const auto* flag = std::get_if<bool>(&literal)) return *flag ? 1 : 0;
+  if (const auto* wide = std::get_if<WideInteger>(&literal)) return static_cast<double>(*wide);
   return std::nullopt;
 }
+
+bool isInteger(const Literal& literal) {
+  return std::holds_alternative<int64_t>(literal) || std::holds_alternative<WideInteger>(literal);
+}
+
+WideInteger::operator double() const { return std::strtod(digits.c_str(), nullptr); }
 
 }  // namespace pt2opt

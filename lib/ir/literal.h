@@ -34,16 +34,29 @@ struct Complex {
   friend bool operator==(const Complex&, const Complex&) = default;
 };
 
+/// An integer past int64, such as the constant of a hash. Python's have no bound.
+struct WideInteger {
+  /// Decimal, with the sign if it is negative.
+  std::string digits;
+
+  /// The nearest double. A visitor that has no case for this type takes it for that.
+  operator double() const;
+  friend bool operator==(const WideInteger&, const WideInteger&) = default;
+};
+
 using None = std::monostate;
 
 /// A Python value written into a call. `1`, `1.0` and `True` differ: they promote differently.
 using Literal = std::variant<None, bool, int64_t, double, Complex, std::string, DType, MemoryFormat,
-                             Layout, Device>;
+                             Layout, Device, WideInteger>;
 
 /// As Python would write it. Literals that behave differently (0.0 and -0.0) read differently.
 std::string toString(const Literal& literal);
 
 /// The value of a bool, an int or a float.
 std::optional<double> toReal(const Literal& literal);
+
+/// Whether it is an int, of any size.
+bool isInteger(const Literal& literal);
 
 }  // namespace pt2opt

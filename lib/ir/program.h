@@ -89,6 +89,8 @@ struct ModuleCall {
   std::string inputTree;
   Passthrough signaturePassthrough;
   Passthrough passthrough;
+  /// How the results nest, likewise.
+  std::string outputTree = {};
 };
 
 /// The bounds of a symbol, or of an expression such as "2*s0".

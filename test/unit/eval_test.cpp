@@ -29,7 +29,9 @@ TEST_CASE("symbolic arithmetic is Python's") {
   CHECK(compute("_operator.eq", (int64_t{1} << 53) + 1, 0x1p53) == "False");
   CHECK(compute("torch.sym_max", 3, 2.0) == "3.0");
   CHECK_THROWS_AS(compute("_operator.mod", 1, 0), Error);
-  CHECK_THROWS_AS(compute("_operator.floordiv", INT64_MIN, -1), Error);
+  CHECK(compute("_operator.floordiv", INT64_MIN, -1) == "9223372036854775808");
+  CHECK(compute("_operator.mod", WideInteger{"45602859277292793940"}, 7) == "2");
+  CHECK_THROWS_AS(compute("_operator.pow", 3, 100), Error);
 }
 
 TEST_CASE("a view is made without reading its base") {
