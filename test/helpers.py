@@ -99,6 +99,13 @@ def assert_same(original, rewritten, *args, more=()):
     referee.check_same(referee.observe(original, case), referee.observe(rewritten, case))
 
 
+def assert_same_strides(original, rewritten, *args):
+    """Like assert_same, and even the strides of dimensions of size 1 agree."""
+    assert_same(original, rewritten, *args)
+    expected, actual = run(original, *args), run(rewritten, *args)
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_stride=True, equal_nan=True)
+
+
 @torch.no_grad()
 def run(path, *args):
     return torch.export.load(path).module()(*args)

@@ -33,7 +33,7 @@ const ReasonText& describe(Reason reason) {
        "fuse-const-args:keep-linear=false"},
       {"control-flow",
        "control flow holds a call that cannot be folded, or takes the value only by name", ""},
-      {"symbol", "a run-time check compares its data-dependent size with one that varies", ""},
+      {"symbol", "the types of calls that stay need the symbol of its data-dependent result", ""},
       {"layout", "a copy of the result would have other strides", ""},
       {"too-large", "computing the result needs more memory than the limit", ""},
       {"failed", "the call raised an error", ""},

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +14,10 @@ namespace pt2opt {
 
 using SymbolValues = std::map<std::string, Literal, std::less<>>;
 
-/// A symbolic number, kept as the sympy text that PyTorch wrote: `Mul(Integer(2), Symbol('s0'))`.
+struct ParsedExpr;
+
+/// A symbolic number, with the sympy text that it was saved as: PyTorch's
+/// `Mul(Integer(2), Symbol('s0'))`, or ExecuTorch's `2*s0`.
 struct SymExpr {
   std::string text;
   /// Its value for the example inputs; None if it depends on data.
@@ -26,6 +30,12 @@ struct SymExpr {
   SymExpr substituted(const SymbolValues& values) const;
   /// The integer that it equals; nothing if it needs a missing symbol or an unknown function.
   std::optional<int64_t> evaluate(const SymbolValues& values = {}) const;
+  /// Whether both are one expression, however each is spelt.
+  bool isSameAs(const SymExpr& other) const;
+
+  /// The text as a tree. It is parsed on first need, and again only if the text changes.
+  const ParsedExpr& parsed() const;
+  mutable std::shared_ptr<const ParsedExpr> lastParsed = nullptr;
 };
 
 /// "2*s0 + 1".

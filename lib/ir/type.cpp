@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
+#include "ir/sym_term.h"
 #include "ir/tensor.h"
 #include "support/text.h"
 
@@ -33,14 +35,14 @@ void forEachNumber(MaybeConstTensorType& type, const Visit& visit) {
   visit(type.offset);
 }
 
-/// Returns the integer that `expr` has become, if any.
-std::optional<int64_t> substituteIn(std::shared_ptr<const SymExpr>& expr,
+/// Returns the number that `expr` has become, if any.
+std::optional<Literal> substituteIn(std::shared_ptr<const SymExpr>& expr,
                                     const SymbolValues& values) {
   if (!expr) return std::nullopt;
   SymExpr replaced = expr->substituted(values);
   if (replaced.text == expr->text) return std::nullopt;
   expr = std::make_shared<SymExpr>(std::move(replaced));
-  return expr->evaluate();
+  return evaluate(expr->parsed().root, {});
 }
 
 }  // namespace
@@ -61,12 +63,15 @@ std::optional<Geometry> TensorType::geometry() const {
 }
 
 std::optional<Geometry> TensorType::exampleGeometry() const {
-  TensorType example = *this;
-  forEachNumber(example, [](SymInt& number) {
-    if (const auto* hint = number.expr ? std::get_if<int64_t>(&number.expr->hint) : nullptr)
-      number = {*hint, nullptr};
-  });
-  return example.geometry();
+  const auto exampleOf = [](const SymInt& number) {
+    const auto* hint = number.expr ? std::get_if<int64_t>(&number.expr->hint) : &number.value;
+    return hint != nullptr ? *hint : -1;
+  };
+  Geometry example{Dims(sizes.size()), Dims(strides.size()),
+                   offset.expr ? std::max<int64_t>(exampleOf(offset), 0) : offset.value};
+  std::ranges::transform(sizes, example.sizes.begin(), exampleOf);
+  std::ranges::transform(strides, example.strides.begin(), exampleOf);
+  return example.isValid() ? std::optional(std::move(example)) : std::nullopt;
 }
 
 std::optional<Tensor> TensorType::blank() const {
@@ -96,11 +101,13 @@ void forEachExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit) {
 void substitute(Type& type, const SymbolValues& values) {
   if (auto* tensor = std::get_if<TensorType>(&type)) {
     forEachNumber(*tensor, [&](SymInt& number) {
-      if (const auto known = substituteIn(number.expr, values)) number = {*known, nullptr};
+      const std::optional<Literal> known = substituteIn(number.expr, values);
+      if (known && std::holds_alternative<int64_t>(*known)) number = {std::get<int64_t>(*known)};
     });
   } else if (auto* scalar = std::get_if<ScalarType>(&type)) {
     const auto known = substituteIn(scalar->expr, values);
-    if (known && scalar->kind == ScalarType::Kind::Int) *scalar = {scalar->kind, nullptr, *known};
+    const bool isReal = scalar->kind == ScalarType::Kind::Float;
+    if (known) *scalar = {scalar->kind, nullptr, isReal ? Literal(*toReal(*known)) : *known};
   }
 }
 

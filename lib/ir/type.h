@@ -26,7 +26,7 @@ struct SymInt {
 
   bool is(int64_t number) const { return !expr && value == number; }
   friend bool operator==(const SymInt& a, const SymInt& b) {
-    return a.expr && b.expr ? a.expr->text == b.expr->text : !a.expr && b.is(a.value);
+    return a.expr && b.expr ? a.expr->isSameAs(*b.expr) : !a.expr && b.is(a.value);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/symbols.h"
 #include "support/error.h"
 
 namespace pt2opt {
@@ -117,6 +118,7 @@ void verify(const Program& program) {
     if (input->isStored()) verifyStoredInput(program, *input);
   }
   verifyOutputs(program);
+  verifySymbols(program);
 }
 
 }  // namespace pt2opt

@@ -4,6 +4,7 @@
 
 #include "pass/fold_budget.h"
 #include "pass/fold_compute.h"
+#include "pass/fold_symbols.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -104,15 +105,6 @@ class Folder {
   std::unordered_map<Timeline::Index, std::unordered_map<size_t, Argument>> replacements_;
   IdMap<Node, std::vector<const Value*>> storedAs_;
 };
-
-void substituteSymbols(Program& program, const SymbolValues& symbols) {
-  if (symbols.empty()) return;
-  forEachGraph(program.graph(), [&](Graph& graph) {
-    forEachValue(graph, [&](Value& value) { substitute(value.type, symbols); });
-    for (auto& [name, type] : graph.spareTypes) substitute(type, symbols);
-  });
-  for (const auto& [symbol, value] : symbols) program.ranges.erase(symbol);
-}
 
 }  // namespace
 

@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 #include <unordered_set>
 
 #include "eval/interpreter.h"
 #include "ir/relayout.h"
+#include "pass/fold_symbols.h"
 #include "support/sizes.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -22,7 +21,7 @@ bool agrees(const Datum& datum, const Value& value) {
     const auto* scalar = std::get_if<ScalarType>(&value.type);
     const Literal* literal = datum.literal();
     if (scalar == nullptr || literal == nullptr) return false;
-    return scalar->kind == ScalarType::Kind::Int     ? std::holds_alternative<int64_t>(*literal)
+    return scalar->kind == ScalarType::Kind::Int     ? isInteger(*literal)
            : scalar->kind == ScalarType::Kind::Float ? std::holds_alternative<double>(*literal)
                                                      : std::holds_alternative<bool>(*literal);
   }
@@ -60,12 +59,16 @@ class Computer {
     for (Index index = 0; index < timeline_.steps().size(); ++index) {
       const Timeline::Step& step = timeline_.steps()[index];
       if (isNeeded_[index]) compute(step);
-      noteSymbols(index);
+      for (const auto& result : step.node->results()) {
+        const std::optional<Datum>& datum = values_.get(*result);
+        symbols_.note(index, *result, datum ? &*datum : nullptr);
+      }
       for (; store != plan_.stores.end() && store->after == index; ++store) capture(*store);
       if (isNeeded_[index]) release(step, index);
     }
-    refuseComparedSymbols();
-    return hasRefused_ ? std::nullopt : std::optional(std::move(symbols_));
+    if (hasRefused_) return std::nullopt;
+    for (const Node* definer : symbols_.neededDefiners()) refuse(*definer, Reason::Symbol, "");
+    return hasRefused_ ? std::nullopt : std::optional(symbols_.values());
   }
 
  private:
@@ -184,56 +187,6 @@ class Computer {
     }
   }
 
-  /// A symbol belongs to the first call whose results mention it.
-  void noteSymbols(Index index) {
-    for (const auto& result : timeline_.steps()[index].node->results()) {
-      const std::optional<Datum>& datum = values_.get(*result);
-      const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, const Literal& value) {
-        const std::optional<std::string_view> symbol = expr ? expr->asSymbol() : std::nullopt;
-        if (symbol && isDataDependent(*symbol) && !mentioned_.contains(*symbol) &&
-            !plan_.stays(index)) {
-          symbols_.emplace(*symbol, value);
-          definers_.emplace(*symbol, result->producer());
-        }
-      };
-      if (const TensorType* type = result->tensorType(); type != nullptr && datum) {
-        const Geometry& geometry = datum->asTensor().geometry;
-        for (size_t dim = 0; dim < type->sizes.size(); ++dim)
-          bind(type->sizes[dim].expr, geometry.sizes[dim]);
-        for (size_t dim = 0; dim < type->strides.size(); ++dim)
-          bind(type->strides[dim].expr, geometry.strides[dim]);
-        bind(type->offset.expr, geometry.offset);
-      } else if (datum) {
-        bind(std::get<ScalarType>(result->type).expr, datum->asLiteral());
-      }
-      forEachExpr(result->type, [&](const SymExpr& expr) {
-        for (const std::string_view symbol : expr.symbols()) mentioned_.insert(symbol);
-      });
-    }
-  }
-
-  /// Export records two sizes that a check makes equal under one symbol. With a number in its
-  /// place, PyTorch cannot tell on loading where the other symbol comes from.
-  void refuseComparedSymbols() {
-    const auto isLive = [&](std::string_view symbol) {
-      return isDataDependent(symbol) && !symbols_.contains(symbol);
-    };
-    for (Index index = 0; index < timeline_.steps().size() && !symbols_.empty(); ++index) {
-      const Value* result = timeline_.steps()[index].node->result();
-      const auto* scalar = result != nullptr ? std::get_if<ScalarType>(&result->type) : nullptr;
-      if (!plan_.stays(index) || scalar == nullptr || !scalar->expr ||
-          !contains(scalar->expr->text, "Equality(")) {
-        continue;
-      }
-      const std::vector<std::string_view> compared = scalar->expr->symbols();
-      if (std::ranges::none_of(compared, isLive)) continue;
-      for (const std::string_view symbol : compared) {
-        if (const auto definer = definers_.find(symbol); definer != definers_.end())
-          refuse(*definer->second, Reason::Symbol, "");
-      }
-    }
-  }
-
   void capture(FoldPlan::Store& store) {
     const Value& value = *store.value;
     if (!values_.get(value) || spoiled_.contains(analysis_.groupOf(value))) return;
@@ -319,9 +272,7 @@ class Computer {
   std::unordered_set<Analysis::Group> spoiled_;
   std::unordered_set<const Storage*> programStorages_;
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;
-  std::set<std::string_view> mentioned_;
-  SymbolValues symbols_;
-  std::map<std::string_view, const Node*> definers_;
+  FoldedSymbols symbols_{timeline_, plan_};
 };
 
 }  // namespace

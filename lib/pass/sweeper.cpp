@@ -35,7 +35,7 @@ bool Sweeper::isPure(const Node& node) {
 }
 
 bool Sweeper::mayErase(const Node& node) {
-  if (node.isUsed()) return false;
+  if (node.isUsed() || symbols_.isLastDefiner(node)) return false;
   if (isDiscarded(node)) return true;
   const bool isOrphan =
       std::ranges::any_of(node.results(), [&](const auto& result) { return isAbandoned(*result); });
@@ -122,6 +122,7 @@ void Sweeper::erase(Node& node) {
   };
   report(node);
   for (const Graph* body : node.subgraphs()) forEachNode(*body, report);
+  symbols_.remove(node);
   node.graph().erase(node);
   rewriter_.changed_ = true;
 }

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ir/symbols.h"
 #include "pass/rewriter.h"
 
 namespace pt2opt {
@@ -28,6 +29,7 @@ class Sweeper {
 
   Rewriter& rewriter_;
   Program& program_;
+  SymbolCensus symbols_{program_};
   /// On the erased calls, from the last to the first.
   std::vector<Remark> remarks_;
   /// Those that gained or lost a tensor.

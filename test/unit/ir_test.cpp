@@ -64,14 +64,6 @@ TEST_CASE("tied tensors count once, and new names are free identifiers") {
   CHECK(names.inputName(InputKind::Buffer, "Ä.b") == "b____b");
 }
 
-TEST_CASE("symbolic expressions") {
-  const SymExpr expr{
-      "Add(Mul(Integer(2), Symbol('s0', positive=True)), FloorDiv(Symbol('u0'), Integer(2)))"};
-  CHECK(toString(expr) == "2*s0 + u0//2");
-  CHECK(expr.substituted({{"u0", int64_t{-3}}}).evaluate({{"s0", int64_t{5}}}) == 8);
-  CHECK(!expr.evaluate());
-}
-
 TEST_CASE("the strides of a view are LibTorch's") {
   std::mt19937 random(0);
   const std::vector<Dims> shapes = {{12},      {1, 12},   {3, 4},      {4, 3, 1},

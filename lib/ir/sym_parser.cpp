@@ -1,0 +1,202 @@
+// Both spellings of a symbolic expression are Python, so one parser reads them: `srepr` is what is
+// left of the grammar without its operators.
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <unordered_set>
+
+#include "ir/sym_term.h"
+#include "support/limits.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+using Kind = SymTerm::Kind;
+
+struct Malformed {};
+
+struct Operator {
+  std::string_view token;
+  std::string_view function;
+  int precedence;
+};
+
+constexpr int kUnaryPrecedence = 6;
+
+/// With Python's precedence. A token comes before any other that it starts with.
+constexpr auto kOperators = std::to_array<Operator>({
+    {"<=", "LessThan", 1},
+    {">=", "GreaterThan", 1},
+    {"<", "StrictLessThan", 1},
+    {">", "StrictGreaterThan", 1},
+    {"==", "Equality", 1},
+    {"!=", "Unequality", 1},
+    {"|", "Or", 2},
+    {"&", "And", 3},
+    {"+", "Add", 4},
+    {"-", "Add", 4},
+    {"**", "Pow", 7},
+    {"*", "Mul", 5},
+    {"//", "FloorDiv", 5},
+    {"/", "Mul", 5},
+    {"%", "Mod", 5},
+});
+
+SymTerm callOf(std::string_view function, SymTerm operand) {
+  SymTerm call{Kind::Call, std::string(function)};
+  call.operands.push_back(std::move(operand));
+  return call;
+}
+
+SymTerm callOf(std::string_view function, SymTerm first, SymTerm second) {
+  SymTerm call = callOf(function, std::move(first));
+  call.operands.push_back(std::move(second));
+  return call;
+}
+
+SymTerm negated(SymTerm term) {
+  if (term.kind != Kind::Integer && term.kind != Kind::Real)
+    return callOf("Mul", SymTerm::of(int64_t{-1}), std::move(term));
+  term.text = term.text.starts_with('-') ? term.text.substr(1) : "-" + term.text;
+  return term;
+}
+
+bool isDigit(char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; }
+
+bool isInName(char letter) {
+  return letter == '_' || std::isalnum(static_cast<unsigned char>(letter)) != 0;
+}
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : rest_(text) {}
+
+  SymTerm parse() {
+    SymTerm term = expression(0, 0);
+    if (skipBlanks(); !rest_.empty()) throw Malformed();
+    return term;
+  }
+
+  Spelling spelling() const { return spelling_; }
+
+ private:
+  void skipBlanks() { rest_.remove_prefix(std::min(rest_.find_first_not_of(' '), rest_.size())); }
+
+  bool take(std::string_view token) {
+    skipBlanks();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!take(token)) throw Malformed();
+  }
+
+  std::string takeWhile(FunctionRef<bool(char)> belongs) {
+    std::string taken(rest_.begin(), std::ranges::find_if_not(rest_, belongs));
+    rest_.remove_prefix(taken.size());
+    return taken;
+  }
+
+  /// Takes operands and operators for as long as these bind more tightly than `weakest`.
+  SymTerm expression(int weakest, int depth) {
+    if (depth > limits::kNesting) throw Malformed();
+    SymTerm left = operand(depth);
+    while (true) {
+      skipBlanks();
+      const auto* op = std::ranges::find_if(
+          kOperators, [&](const Operator& known) { return rest_.starts_with(known.token); });
+      if (op == kOperators.end() || op->precedence <= weakest) return left;
+      take(op->token);
+      SymTerm right = expression(op->token == "**" ? kUnaryPrecedence : op->precedence, depth + 1);
+      if (op->token == "-") right = negated(std::move(right));
+      if (op->token == "/") right = callOf("Pow", std::move(right), SymTerm::of(int64_t{-1}));
+      if (left.calls(op->function) && isOneOf(op->function, {"Add", "Mul", "And", "Or"})) {
+        left.operands.push_back(std::move(right));
+      } else {
+        left = callOf(op->function, std::move(left), std::move(right));
+        ++depth;
+      }
+    }
+  }
+
+  SymTerm operand(int depth) {
+    if (take("-")) return negated(expression(kUnaryPrecedence, depth + 1));
+    if (take("~")) return callOf("Not", expression(kUnaryPrecedence, depth + 1));
+    if (take("(")) {
+      SymTerm inner = expression(0, depth + 1);
+      // A pair is a case of a Piecewise.
+      if (take(",")) inner = callOf("ExprCondPair", std::move(inner), expression(0, depth + 1));
+      expect(")");
+      return inner;
+    }
+    if (!rest_.empty() && isDigit(rest_.front())) return number();
+    std::string name = takeWhile(&isInName);
+    if (name.empty()) throw Malformed();
+    if (take("(")) return call(name, depth);
+    if (isOneOf(name, {"True", "False"})) name = lowercase(name);
+    const bool isWord = isOneOf(name, {"true", "false", "oo", "int_oo", "zoo", "nan", "pi", "E"});
+    return {isWord ? Kind::Word : Kind::Symbol, std::move(name)};
+  }
+
+  SymTerm number() {
+    char last = '\0';
+    std::string digits = takeWhile([&](char letter) {
+      const bool isSign = std::exchange(last, letter) == 'e' && (letter == '-' || letter == '+');
+      return isSign || isDigit(letter) || letter == '.' || letter == 'e';
+    });
+    return {std::ranges::all_of(digits, isDigit) ? Kind::Integer : Kind::Real, std::move(digits)};
+  }
+
+  SymTerm call(const std::string& function, int depth) {
+    if (isOneOf(function, {"Symbol", "Float"}) && take("'")) {
+      spelling_ = Spelling::Srepr;
+      SymTerm leaf{function == "Symbol" ? Kind::Symbol : Kind::Real,
+                   takeWhile([](char letter) { return letter != '\''; })};
+      expect("'");
+      leaf.keywords = takeWhile([](char letter) { return letter != ')'; });
+      expect(")");
+      return leaf;
+    }
+    SymTerm term{Kind::Call, function == "Eq"   ? "Equality"
+                             : function == "Ne" ? "Unequality"
+                                                : function};
+    do {
+      term.operands.push_back(expression(0, depth + 1));
+    } while (take(","));
+    expect(")");
+    if (function != "Integer") return term;
+    spelling_ = Spelling::Srepr;
+    if (term.operands.size() != 1 || term.operands[0].kind != Kind::Integer) throw Malformed();
+    return std::move(term.operands[0]);
+  }
+
+  std::string_view rest_;
+  Spelling spelling_ = Spelling::Infix;
+};
+
+}  // namespace
+
+ParsedExpr parseExpr(std::string_view text) {
+  ParsedExpr parsed{.text = std::string(text)};
+  try {
+    Parser parser(text);
+    parsed.root = parser.parse();
+    parsed.spelling = parser.spelling();
+  } catch (const Malformed&) {
+    parsed.root = {Kind::Unreadable, parsed.text};
+  }
+  std::unordered_set<std::string_view> seen;
+  parsed.root.any([&](const SymTerm& term) {
+    if (term.kind == Kind::Symbol && seen.insert(term.text).second)
+      parsed.symbols.push_back(term.text);
+    return false;
+  });
+  parsed.canonical = canonicalForm(parsed.root);
+  return parsed;
+}
+
+}  // namespace pt2opt

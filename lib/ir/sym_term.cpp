@@ -1,0 +1,167 @@
+#include "ir/sym_term.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+using Kind = SymTerm::Kind;
+
+std::vector<std::string> eachOperand(const SymTerm& term,
+                                     FunctionRef<std::string(const SymTerm&)> write) {
+  std::vector<std::string> texts;
+  for (const SymTerm& operand : term.operands) texts.push_back(write(operand));
+  return texts;
+}
+
+std::string asCall(std::string_view function, const std::vector<std::string>& operands) {
+  return fmt::format("{}({})", function, join(operands, ", "));
+}
+
+/// What stands between the operands of arithmetic; empty for any other call.
+std::string_view arithmeticSign(const SymTerm& term) {
+  return term.calls("Add")        ? " + "
+         : term.calls("Mul")      ? "*"
+         : term.calls("FloorDiv") ? "//"
+         : term.calls("Pow")      ? "**"
+                                  : "";
+}
+
+std::string forPeople(const SymTerm& term, bool isBracketed) {
+  static const std::map<std::string_view, std::string_view> kComparisons = {
+      {"Equality", " == "},    {"Unequality", " != "},    {"LessThan", " <= "},
+      {"GreaterThan", " >= "}, {"StrictLessThan", " < "}, {"StrictGreaterThan", " > "}};
+  if (term.kind != Kind::Call) return term.text;
+  const auto comparison = kComparisons.find(term.text);
+  const std::string_view sign =
+      comparison != kComparisons.end() ? comparison->second : arithmeticSign(term);
+  const bool bindsTightly = !sign.empty() && !sign.starts_with(' ');
+  const std::vector<std::string> parts =
+      eachOperand(term, [&](const SymTerm& operand) { return forPeople(operand, bindsTightly); });
+  if (sign.empty()) return asCall(term.text, parts);
+  const std::string joined = replaceAll(join(parts, sign), "+ -", "- ");
+  return isBracketed ? "(" + joined + ")" : joined;
+}
+
+/// A sum of multiples: for the canonical form of each summand, its factor. The constant is under
+/// the empty name.
+using Sum = std::map<std::string, int64_t>;
+
+/// False if a factor overflows.
+bool addMultiple(Sum& sum, const Sum& other, int64_t times) {
+  return std::ranges::none_of(other, [&](const auto& summand) {
+    int64_t product = 0;
+    int64_t& factor = sum[summand.first];
+    return __builtin_mul_overflow(summand.second, times, &product) ||
+           __builtin_add_overflow(factor, product, &factor);
+  });
+}
+
+std::string formOf(const Sum& sum) {
+  std::vector<std::string> summands;
+  for (const auto& [name, factor] : sum) {
+    if (factor != 0)
+      summands.push_back(factor == 1 && !name.empty() ? name : fmt::format("{} {}", factor, name));
+  }
+  return summands.size() == 1 ? summands[0] : asCall("Add", summands);
+}
+
+/// The call as one summand, given the sums of its operands.
+Sum asSummand(const SymTerm& call, const std::vector<Sum>& operands) {
+  std::vector<std::string> forms;
+  for (const Sum& operand : operands) forms.push_back(formOf(operand));
+  if (isOneOf(call.text, {"Add", "Mul", "Max", "Min", "And", "Or", "Equality", "Unequality"}))
+    std::ranges::sort(forms);
+  // ExecuTorch writes both as `//`.
+  return {{asCall(call.calls("CleanDiv") ? "FloorDiv" : call.text, forms), 1}};
+}
+
+std::optional<Sum> productOf(const SymTerm& call, const std::vector<Sum>& operands) {
+  int64_t factor = 1;
+  std::vector<Sum> symbolic;
+  for (const Sum& operand : operands) {
+    if (operand.size() != 1) {
+      symbolic.push_back(operand);
+      continue;
+    }
+    const auto& [name, own] = *operand.begin();
+    if (__builtin_mul_overflow(factor, own, &factor)) return std::nullopt;
+    if (!name.empty()) symbolic.push_back({{name, 1}});
+  }
+  if (symbolic.empty()) return Sum{{"", factor}};
+  Sum product;
+  return addMultiple(product, symbolic.size() == 1 ? symbolic[0] : asSummand(call, symbolic),
+                     factor)
+             ? std::optional(product)
+             : std::nullopt;
+}
+
+Sum sumOf(const SymTerm& term) {
+  const std::optional<Literal> value = evaluate(term, {});
+  if (value && std::holds_alternative<int64_t>(*value)) return {{"", std::get<int64_t>(*value)}};
+  if (value || term.kind != Kind::Call) return {{value ? toString(*value) : term.text, 1}};
+  std::vector<Sum> operands;
+  for (const SymTerm& operand : term.operands) operands.push_back(sumOf(operand));
+  if (term.calls("Mul")) {
+    if (std::optional<Sum> product = productOf(term, operands)) return std::move(*product);
+  } else if (term.calls("Add")) {
+    Sum sum;
+    if (std::ranges::all_of(operands, [&](const Sum& one) { return addMultiple(sum, one, 1); }))
+      return sum;
+  }
+  return asSummand(term, operands);
+}
+
+}  // namespace
+
+SymTerm SymTerm::of(const Literal& number) {
+  const auto* real = std::get_if<double>(&number);
+  if (real == nullptr) {
+    const bool isFlag = std::holds_alternative<bool>(number);
+    return {isFlag ? Kind::Word : Kind::Integer, lowercase(toString(number))};
+  }
+  if (std::isfinite(*real)) return {Kind::Real, toString(number), {}, ", precision=53"};
+  return {Kind::Word, std::isnan(*real) ? "nan" : *real > 0 ? "oo" : "-oo"};
+}
+
+bool SymTerm::any(FunctionRef<bool(const SymTerm&)> test) const {
+  return test(*this) ||
+         std::ranges::any_of(operands, [&](const SymTerm& operand) { return operand.any(test); });
+}
+
+std::string spell(const SymTerm& term, Spelling spelling) {
+  const bool isInfix = spelling == Spelling::Infix;
+  if (term.kind == Kind::Call) {
+    const std::vector<std::string> parts =
+        eachOperand(term, [&](const SymTerm& operand) { return spell(operand, spelling); });
+    return isInfix && !arithmeticSign(term).empty() ? "(" + join(parts, arithmeticSign(term)) + ")"
+                                                    : asCall(term.text, parts);
+  }
+  if (isInfix) return term.text.starts_with('-') ? "(" + term.text + ")" : term.text;
+  switch (term.kind) {
+    case Kind::Integer: return fmt::format("Integer({})", term.text);
+    case Kind::Real: return fmt::format("Float('{}'{})", term.text, term.keywords);
+    case Kind::Symbol: return fmt::format("Symbol('{}'{})", term.text, term.keywords);
+    default: return term.text;
+  }
+}
+
+std::string toString(const SymTerm& term) { return forPeople(term, false); }
+
+SymTerm replaceSymbols(SymTerm term,
+                       FunctionRef<std::optional<SymTerm>(const std::string&)> replacementFor) {
+  if (term.kind == Kind::Symbol) return replacementFor(term.text).value_or(term);
+  for (SymTerm& operand : term.operands)
+    operand = replaceSymbols(std::move(operand), replacementFor);
+  return term;
+}
+
+std::string canonicalForm(const SymTerm& term) { return formOf(sumOf(term)); }
+
+}  // namespace pt2opt

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/program.h"
+
+/// Where symbols get their values. The size of an input gets its own from the caller. One that
+/// depends on data is *defined* by a value from which PyTorch can read it off, and a program in
+/// which nothing defines it does not load.
+namespace pt2opt {
+
+/// The symbol that can be read off a number which equals `expr`; empty if none. That is `u0` in
+/// `u0` itself, in a multiple of it, and in `u0 == 1`, which is how a bool is recorded.
+std::string_view symbolDefinedBy(const SymExpr& expr);
+
+/// Like forEachExpr(), but without the offset of a tensor, which PyTorch drops on loading.
+void forEachLoadedExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit);
+
+/// Whether PyTorch can load it. The loader works out an example value for any expression that has
+/// no data-dependent symbol and no hint, and it lacks some of the functions that export writes.
+bool isLoadable(const SymExpr& expr);
+
+/// Throws an input error that names the first symbol which nothing defines.
+void verifySymbols(const Program& program);
+
+/// Tells which calls have to stay, though unused, since they alone define a symbol in use.
+class SymbolCensus {
+ public:
+  explicit SymbolCensus(const Program& program);
+
+  bool isLastDefiner(const Node& node) const;
+  /// For a call that is about to be erased.
+  void remove(const Node& node);
+
+ private:
+  struct Count {
+    int64_t mentions = 0;
+    int64_t definitions = 0;
+  };
+  using Counts = std::map<std::string, Count, std::less<>>;
+
+  static void add(Counts& counts, const Value& value);
+  static Counts countsIn(const Node& node);
+
+  Counts counts_;
+};
+
+}  // namespace pt2opt
