@@ -149,7 +149,8 @@ class BatchNormFolder {
     // The norm's channels are dimension 1, which for an unbatched or a 3-D input are not the
     // layer's.
     const TensorType& type = *raw.tensorType();
-    const bool fits = type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 &&
+    const bool fits = analysis_.trustIn(raw) >= Trust::Rank &&
+                      type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 &&
                       type.dtype == weight->dtype && weight->geometry.isDense() &&
                       (!bias || bias->geometry.sizes.size() <= 1);
     if (!fits || normed.tensorType() == nullptr || !hasSameOrder(type, *normed.tensorType()))

@@ -6,10 +6,13 @@
 //     v = aten.view(u, [6])
 //
 // Removing a copy makes an alias, so it declines if either side is written or both are returned.
-// It declines whatever would change strides or `requires_grad`. There is no float algebra.
+// It declines whatever would change `requires_grad` or a stride, even that of a dimension of size
+// 1, and whatever is idle only at the example's sizes. There is no float algebra.
 
 #include <algorithm>
 
+#include "analysis/checks.h"
+#include "analysis/strides.h"
 #include "analysis/views.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
@@ -44,12 +47,10 @@ class Simplifier {
   /// The type of anything but a user input follows from the types of the user inputs.
   void dropTypeCheck(const Node& node) {
     if (atenName(node) != "_assert_tensor_metadata" || node.self() == nullptr) return;
-    // It may be all that keeps `run_decompositions()` from dropping a preserved value.
-    if (analysis_.hasPinnedValues()) return;
     const Value* checked = node.self();
     while (analysis_.boundTo(*checked) != nullptr) checked = analysis_.boundTo(*checked);
     const bool isInput = checked->producer() == nullptr && !checked->isStored();
-    if (!isInput && passesTypeCheck(node))
+    if (!isInput && !anchors_.get(node) && passesTypeCheck(node, analysis_))
       rewriter_.discard(node, "removed", nullptr, "it always holds");
   }
 
@@ -97,26 +98,32 @@ class Simplifier {
     }
     const std::optional<Dims> outer = permutationOf(node);
     const std::optional<Dims> inner = permutationOf(*producer);
+    const Value& result = *node.result();
+    const auto bypassToBase = [&] {
+      return (isCopy ? isSureCopy : areSureToMatch)(result, *base, analysis_) &&
+             bypass(node, *base, isCopy);
+    };
     if (outer && inner) {
+      if (analysis_.trustIn(*base) < Trust::Rank) return;
       Dims order = *outer;
       for (int64_t& dim : order) dim = (*inner)[dim];
-      if (!std::ranges::is_sorted(order) || !bypass(node, *base, isCopy))
+      const bool isUndone = std::ranges::is_sorted(order);
+      if (!isUndone || !(isCopy ? bypassToBase() : bypass(node, *base, false)))
         replace(node, "permute", *base, "dims", order);
     } else if (isReshaping(*producer, analysis_) &&
                (isReshaping(node, analysis_) || atenName(node) == "reshape")) {
-      if (!bypass(node, *base, isCopy) && (isCopy || viewsAlike(*base, middle, *node.result())))
-        reshapeFrom(node, *base);
+      if (!bypassToBase() && (isCopy || viewsAlike(*base, result))) reshapeFrom(node, *base);
     }
   }
 
-  /// Whether one view of `base` has the strides that `result` has by way of `middle`.
-  static bool viewsAlike(const Value& base, const Value& middle, const Value& result) {
-    const std::optional<Geometry> from = base.tensorType()->exampleGeometry();
-    const std::optional<Geometry> via = middle.tensorType()->exampleGeometry();
-    const std::optional<Geometry> to = result.tensorType()->exampleGeometry();
-    if (!from || !via || !to) return false;
-    const std::optional<Dims> direct = from->stridesAsView(to->sizes);
-    return direct ? *direct == to->strides : !via->stridesAsView(to->sizes);
+  /// Whether one view of `base` has the strides that `result` has by way of several. Only those of
+  /// dimensions of size 1 can differ.
+  bool viewsAlike(const Value& base, const Value& result) const {
+    const bool hasTrueSizes = analysis_.trustIn(result) >= Trust::Sizes;
+    const TensorType* sizes = hasTrueSizes ? result.tensorType() : nullptr;
+    if (hasTrueSizes && !mayHaveUnitSize(*sizes)) return true;
+    return std::min(analysis_.regularityOf(result), regularityOfView(base, sizes, analysis_)) >=
+           Regularity::Regular;
   }
 
   void reshapeFrom(Node& node, Value& base) {
@@ -125,7 +132,8 @@ class Simplifier {
         arguments.front().argument = Argument::of(base);
       });
       rewriter_.remark(node, "merged", "with the view before it");
-    } else if (const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType())) {
+    } else if (const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType());
+               sizes && analysis_.trustIn(*node.result()) >= Trust::Sizes) {
       replace(node, "view", base, "size", *sizes);
     }
   }
@@ -147,6 +155,7 @@ class Simplifier {
 
   Rewriter& rewriter_;
   Analysis& analysis_;
+  IdMap<Node, bool> anchors_ = anchoringChecks(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

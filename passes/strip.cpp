@@ -4,8 +4,10 @@
 //     aten._assert_scalar(ge, "...")
 //     y = aten.sin(x)              =>    y = aten.sin(x)
 //
-// It keeps the module stacks, which `unflatten` needs, and whatever --skip protects.
+// It keeps the module stacks, which `unflatten` needs, whatever --skip protects, and a check that
+// is the last to read a value of a preserved call signature.
 
+#include "analysis/checks.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 
@@ -18,9 +20,13 @@ void run(Rewriter& rewriter, const Options& options) {
       rewriter.noteChange();
   });
   if (!options.flag("asserts")) return;
+  const IdMap<Node, bool> anchors = anchoringChecks(rewriter.program(), rewriter.analysis());
   rewriter.forEachCall([&](const Node& node) {
-    if (rewriter.analysis().effects(node).isCheck)
+    if (anchors.get(node)) {
+      rewriter.remarkKept(node, Reason::Preserved);
+    } else if (rewriter.analysis().effects(node).isCheck) {
       rewriter.discard(node, "removed", nullptr, "a run-time check");
+    }
   });
 }
 

@@ -3,17 +3,25 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/sizes.h"
+#include "analysis/strides.h"
 #include "ir/higher_order.h"
 #include "ir/names.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
-bool isContiguous(const Value& value) {
-  if (value.tensorType() == nullptr) return true;
-  const std::optional<Geometry> geometry = value.tensorType()->exampleGeometry();
-  return geometry && geometry->isContiguous();
+/// Whether every size in a loop is the same in each of its rounds, and on every call.
+bool isStatic(const HigherOrderCall& loop, const Analysis& analysis) {
+  bool holds = std::ranges::all_of(loop.operands, [&](const Argument* operand) {
+    return operand->value() == nullptr || analysis.trustIn(*operand->value()) >= Trust::Sizes;
+  });
+  for (const Graph* body : loop.bodies) {
+    forEachGraph(*body, [&](const Graph& graph) {
+      forEachValue(graph, [&](const Value& value) { holds = holds && !isDynamic(value); });
+    });
+  }
+  return holds;
 }
 
 }  // namespace
@@ -38,8 +46,11 @@ Analysis::Analysis(const Program& program, Backend& backend, const Protection& p
   visitInputs();
   visit(program.graph());
   visitOutputs();
-  spreadWritesOverUserInputs();
-  hasWrites_ = std::ranges::any_of(facts_, &AliasFacts::isWritten);
+  spreadWritesThroughCaller();
+}
+
+void Analysis::add(const Node& node) {
+  if (effects_.get(node) == nullptr) visit(node);
 }
 
 Analysis::Group Analysis::groupOf(const Value& value) const {
@@ -64,6 +75,7 @@ void Analysis::share(const Value& a, const Value& b) {
         &AliasFacts::hasGradientOutput, &AliasFacts::isProtected}) {
     facts_[kept].*fact |= facts_[merged].*fact;
   }
+  if (facts_[kept].writer == nullptr) facts_[kept].writer = facts_[merged].writer;
 }
 
 void Analysis::visitInputs() {
@@ -71,7 +83,10 @@ void Analysis::visitInputs() {
   for (const auto& input : program_.graph().inputs()) {
     const TensorType* type = input->tensorType();
     hasPinnedValues_ |= input->isPinned();
-    notes_[*input].hasTrueStrides = true;
+    // A caller's tensor with the exported layout may have any stride where its size is 1.
+    notes_[*input].trust = type != nullptr ? Trust::Strides : Trust::Sizes;
+    if (type != nullptr)
+      notes_[*input].regularity = pt2opt::regularityOf(*type, Regularity::Unknown);
     factsToEdit(*input) = {.hasInput = true, .requiresGrad = type != nullptr && type->requiresGrad};
     notes_[*input].mayBeTracked = facts(*input).requiresGrad;
     if (!input->isStored()) continue;
@@ -79,7 +94,8 @@ void Analysis::visitInputs() {
     const Stored& stored = program_.storedFor(*input);
     const Tensor& tensor = stored.tensor;
     const std::optional<Geometry> recorded = type != nullptr ? type->geometry() : std::nullopt;
-    notes_[*input].hasTrueStrides = recorded && recorded->strides == tensor.geometry.strides;
+    if (!recorded || !addressAlike(*recorded, tensor.geometry)) notes_[*input].trust = Trust::Sizes;
+    notes_[*input].regularity = pt2opt::regularityOf(tensor.geometry);
     notes_[*input].isOpaque = stored.form == Stored::Form::Subclass;
     factsToEdit(*input).requiresGrad |= tensor.requiresGrad;
     factsToEdit(*input).isProtected = protection_.of(program_, *input) == Reason::NotFrozen;
@@ -94,12 +110,17 @@ void Analysis::visit(const Graph& graph) {
 }
 
 void Analysis::visit(const Node& node) {
-  const Effects& effects = effects_[node] =
-      effectsOf(node, backend_, node.self() != nullptr && hasTrueStrides(*node.self()));
+  Trust least = Trust::Strides;
+  node.forEachOperand([&](const Value& operand) {
+    if (operand.tensorType() != nullptr || trustIn(operand) < Trust::Sizes)
+      least = std::min(least, trustIn(operand));
+  });
+  const Effects& effects = allEffects_.emplace_back(effectsOf(node, backend_, least));
+  effects_[node] = &effects;
   for (const Effects::Alias& alias : effects.aliases) share(*alias.result, *alias.operand);
   for (const Value* written : effects.writes) {
     if (effects.isUnknown) share(*written, *effects.writes.front());
-    factsToEdit(*written).isWritten = true;
+    noteWrite(*written, node);
     factsToEdit(*written).isReshaped |= effects.reshapes;
   }
   // An unknown Python function may wrap its result, as those of vmap do.
@@ -110,28 +131,59 @@ void Analysis::visit(const Node& node) {
     isTracked |= mayBeTracked(operand);
     factsToEdit(operand).isStorageSeen |= effects.seesStorage;
   });
-  const bool isPredicted = !effects.isUnknown && predictsStrides(node);
   for (const auto& result : node.results()) {
     notes_[*result] = {.isOpaque = opaque && result->tensorType() != nullptr,
-                       .hasTrueStrides = isPredicted,
                        .mayBeTracked = isTracked};
     const bool isComplex = result->tensorType() != nullptr &&
                            numberKind(result->tensorType()->dtype) == NumberKind::Complex;
     factsToEdit(*result).isLazy |= isComplex || atenName(node) == "_neg_view";
     hasPinnedValues_ |= result->isPinned();
     // It may also have kept its result, to write to it later.
-    factsToEdit(*result).isWritten |= effects.isUnknown;
+    if (effects.isUnknown) noteWrite(*result, node);
   }
+  judgeTypes(node);
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
     visitBodies(node, *call);
     return;
   }
   for (const Graph* body : node.subgraphs()) {
     forEachNode(*body, [&](const Node& inner) {
-      inner.forEachOperand([&](const Value& operand) { factsToEdit(operand).isWritten = true; });
+      inner.forEachOperand([&](const Value& operand) { noteWrite(operand, node); });
     });
-    body->exit().forEachOperand([&](const Value& output) { factsToEdit(output).isWritten = true; });
+    body->exit().forEachOperand([&](const Value& output) { noteWrite(output, node); });
   }
+}
+
+void Analysis::noteWrite(const Value& value, const Node& writer) {
+  AliasFacts& known = factsToEdit(value);
+  hasWrites_ = known.isWritten = true;
+  if (known.writer == nullptr) known.writer = &writer;
+}
+
+void Analysis::judgeTypes(const Node& node) {
+  const Trust sizes = trustInSizes(node, *this);
+  for (const auto& result : node.results()) {
+    const TensorType* type = result->tensorType();
+    const bool isPlain = type != nullptr && !effects(node).isUnknown && !node.hasSubgraphs();
+    const StrideFacts strides = isPlain ? strideFactsOf(*result, sizes, *this) : StrideFacts();
+    notes_[*result].trust = strides.areRecorded ? Trust::Strides : sizes;
+    notes_[*result].regularity =
+        strides.areRecorded ? pt2opt::regularityOf(*type, strides.regularity) : strides.regularity;
+  }
+}
+
+/// For a `value` that is `bound` on the other side of the edge of a subgraph.
+Analysis::Notes Analysis::notesAcrossEdge(const Value& value, Value& bound) const {
+  Notes notes = notes_.get(bound);
+  notes.boundTo = &bound;
+  notes.isTarget = false;
+  const TensorType* own = value.tensorType();
+  const TensorType* other = bound.tensorType();
+  if (own != nullptr && (other == nullptr || !own->isLaidOutLike(*other))) {
+    const bool hasSameSizes = other != nullptr && own->sizes == other->sizes;
+    notes.trust = std::min(notes.trust, hasSameSizes ? Trust::Sizes : Trust::DType);
+  }
+  return notes;
 }
 
 void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
@@ -142,16 +194,20 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
     if (returned.form == Return::Form::Absent) results.push_back(nullptr);
     for (size_t i = 0; i < returned.count; ++i) results.push_back((next++)->get());
   }
+  // What a loop hands to its body, and what it returns, is recorded from one round alone.
+  const bool isLoop = call.kind != Kind::Cond && !call.isRegion();
+  const Trust passed = !isLoop || isStatic(call, *this) ? Trust::Sizes : Trust::Nothing;
+  for (const auto& result : node.results()) notes_[*result].trust = passed;
   for (const Graph* body : call.bodies) {
     for (size_t i = 0; i < call.operands.size(); ++i) {
       Value* operand = call.operands[i]->value();
       if (operand == nullptr) continue;
-      const bool isShared = i >= call.firstShared;
-      notes_[*body->inputs()[i]] = {.boundTo = isShared ? operand : nullptr,
-                                    .isOpaque = isOpaque(*operand),
-                                    .hasTrueStrides = isShared && hasTrueStrides(*operand),
-                                    .mayBeTracked = mayBeTracked(*operand)};
-      share(*body->inputs()[i], *operand);
+      const Value& input = *body->inputs()[i];
+      notes_[input] = i >= call.firstShared ? notesAcrossEdge(input, *operand)
+                                            : Notes{.isOpaque = isOpaque(*operand),
+                                                    .trust = passed,
+                                                    .mayBeTracked = mayBeTracked(*operand)};
+      share(input, *operand);
       factsToEdit(*operand).entersControlFlow |= !call.isRegion();
     }
     visit(*body);
@@ -166,10 +222,9 @@ void Analysis::visitBodies(const Node& node, const HigherOrderCall& call) {
           i >= call.carried && (call.kind == Kind::Map || call.kind == Kind::Scan);
       if (!isStacked) share(*results[i], *output);
       if (call.isRegion()) {
-        notes_[*results[i]] = {.boundTo = output,
-                               .isOpaque = isOpaque(*output),
-                               .hasTrueStrides = hasTrueStrides(*output),
-                               .mayBeTracked = mayBeTracked(*output)};
+        notes_[*results[i]] = notesAcrossEdge(*results[i], *output);
+      } else {
+        notes_[*results[i]].trust = std::min(trustIn(*results[i]), trustIn(*output));
       }
     }
   }
@@ -194,47 +249,28 @@ void Analysis::visitOutputs() {
       notes_[*entry->second].isTarget = true;
       AliasFacts& target = factsToEdit(*entry->second);
       (spec.isMutation() ? target.isWritten : target.hasGradientOutput) = true;
+      hasWrites_ |= spec.isMutation();
     }
   }
 }
 
-/// A caller may pass one tensor for two inputs.
-void Analysis::spreadWritesOverUserInputs() {
-  const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
-  if (std::ranges::none_of(inputs, [&](const Value* input) { return facts(*input).isWritten; }))
-    return;
-  for (const Value* input : inputs) factsToEdit(*input).isWritten |= input->tensorType() != nullptr;
-}
-
-bool Analysis::predictsStrides(const Node& node) const {
-  const std::string_view name = atenName(node);
-  if (isOneOf(name, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm", "native_layer_norm",
-                     "softmax", "_softmax"})) {
-    return true;
+/// A caller may pass one tensor for two inputs, or pass state that it got as a result or reads by
+/// name. So a write to any of those may be one to the others.
+void Analysis::spreadWritesThroughCaller() {
+  const auto& inputs = program_.graph().inputs();
+  const auto isWritten = [&](const auto& input) { return facts(*input).isWritten; };
+  const auto written = std::ranges::find_if(inputs, isWritten);
+  if (written == inputs.end()) return;
+  const Node* writer = writerOf(**written);
+  const bool writesUserInput = std::ranges::any_of(
+      inputs, [&](const auto& input) { return input->is(InputKind::User) && isWritten(input); });
+  for (const auto& input : inputs) {
+    AliasFacts& known = factsToEdit(*input);
+    const bool mayBeHit = input->is(InputKind::User) || (writesUserInput && known.isReturned);
+    if (!mayBeHit || known.isWritten || input->tensorType() == nullptr) continue;
+    known.isWritten = true;
+    known.writer = writer;
   }
-  const Argument* format = node.argument("memory_format");
-  const MemoryFormat* asked = format != nullptr ? format->literal<MemoryFormat>() : nullptr;
-  if (name == "clone" && asked != nullptr && *asked != MemoryFormat::Preserve) return true;
-
-  bool operandsAreTrue = true;
-  bool hasTensors = false;
-  node.forEachOperand([&](const Value& operand) {
-    hasTensors |= operand.tensorType() != nullptr;
-    operandsAreTrue &= operand.tensorType() == nullptr || hasTrueStrides(operand);
-  });
-  const OperatorSchema* schema = name.empty() ? nullptr : backend_.schema(node.op());
-  if (schema == nullptr || !operandsAreTrue) return false;
-  if (!hasTensors || !effects(node).aliases.empty() ||
-      isOneOf(name, {"clone", "to", "_to_copy", "contiguous", "reshape", "flatten"})) {
-    return true;
-  }
-  if (schema->isPointwise && !name.starts_with("log_sigmoid")) return true;
-  // Kernels and their meta twins disagree about what to do with an unusual layout, not without one.
-  bool isPlain = !name.starts_with("linalg") && !name.starts_with("_linalg") &&
-                 !contains(name, "fft") && !contains(name, "attention");
-  node.forEachOperand([&](const Value& operand) { isPlain = isPlain && isContiguous(operand); });
-  return isPlain && std::ranges::all_of(node.results(),
-                                        [](const auto& result) { return isContiguous(*result); });
 }
 
 Reason Analysis::whyNotFrozen(const Value& input) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -44,12 +45,13 @@ struct AliasFacts {
   bool isLazy = false;
   bool hasGradientOutput = false;
   bool isProtected = false;
+  const Node* writer = nullptr;
 };
 
 /// Effects and aliases of a whole program: the one place that says what is legal.
 ///
 /// It takes linear time, and describes the program as it was. It stays usable while a pass
-/// rewires uses and adds calls, which it takes for pure; not after a call is erased.
+/// rewires uses and adds calls; not after a call is erased. What it returns by reference stays put.
 class Analysis {
  public:
   /// Values are in one group if they may share a storage at any time.
@@ -57,7 +59,13 @@ class Analysis {
 
   Analysis(const Program& program, Backend& backend, const Protection& protection);
 
-  const Effects& effects(const Node& node) const { return effects_.get(node); }
+  /// Takes in a call that was made since. One that it knows already is left as it is.
+  void add(const Node& node);
+
+  const Effects& effects(const Node& node) const {
+    static const Effects kNone;
+    return effects_.get(node) != nullptr ? *effects_.get(node) : kNone;
+  }
   Group groupOf(const Value& value) const;
   const AliasFacts& facts(const Value& value) const { return facts_[groupOf(value)]; }
 
@@ -67,8 +75,10 @@ class Analysis {
   bool isTarget(const Value& input) const { return notes_.get(input).isTarget; }
   /// Whether it may be a subclass or a batched tensor, on which operators mean something else.
   bool isOpaque(const Value& value) const { return notes_.get(value).isOpaque; }
-  /// Whether its recorded strides are the real ones, which for some kernels they are not.
-  bool hasTrueStrides(const Value& value) const { return notes_.get(value).hasTrueStrides; }
+  /// How much of its recorded type is the real one. Ask before relying on any of it.
+  Trust trustIn(const Value& value) const { return notes_.get(value).trust; }
+  bool hasTrueStrides(const Value& value) const { return trustIn(value) == Trust::Strides; }
+  Regularity regularityOf(const Value& value) const { return notes_.get(value).regularity; }
   /// Whether autograd may be tracking it, if the program is called with gradients on.
   bool mayBeTracked(const Value& value) const { return notes_.get(value).mayBeTracked; }
   bool hasWrites() const { return hasWrites_; }
@@ -84,6 +94,8 @@ class Analysis {
 
   /// Why `value` cannot be replaced by the equal `other`, with which it would then share a storage.
   Reason whyNotShareable(const Value& value, const Value& other) const;
+  /// The first call that may write to an alias of it; null if none does, or only the caller.
+  const Node* writerOf(const Value& value) const { return facts(value).writer; }
   /// Records that the two now share a storage.
   void share(const Value& a, const Value& b);
 
@@ -92,7 +104,8 @@ class Analysis {
     Value* boundTo = nullptr;
     bool isTarget = false;
     bool isOpaque = false;
-    bool hasTrueStrides = false;
+    Trust trust = Trust::Nothing;
+    Regularity regularity = Regularity::Unknown;
     bool mayBeTracked = false;
   };
 
@@ -102,17 +115,20 @@ class Analysis {
   void visit(const Node& node);
   void visitBodies(const Node& node, const HigherOrderCall& call);
   void visitOutputs();
-  void spreadWritesOverUserInputs();
-  bool predictsStrides(const Node& node) const;
+  void spreadWritesThroughCaller();
+  void noteWrite(const Value& value, const Node& writer);
+  void judgeTypes(const Node& node);
+  Notes notesAcrossEdge(const Value& value, Value& bound) const;
 
   const Program& program_;
   Backend& backend_;
   const Protection& protection_;
-  IdMap<Node, Effects> effects_;
+  std::deque<Effects> allEffects_;
+  IdMap<Node, const Effects*> effects_;
   IdMap<Value, Notes> notes_;
   /// A union-find forest over value ids. It grows when it is asked about a new value.
   mutable std::vector<Group> parents_;
-  mutable std::vector<AliasFacts> facts_;
+  mutable std::deque<AliasFacts> facts_;
   bool hasPinnedValues_ = false;
   bool hasWrites_ = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/strides.h"
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
 #include "support/text.h"
@@ -50,12 +51,12 @@ bool updatesStatistics(std::string_view name) {
 class EffectFinder {
  public:
   EffectFinder(const Node& node, const OperatorSchema& schema, std::vector<const Argument*> bound,
-               bool trustsStrides)
+               Trust trust)
       : node_(node),
         schema_(schema),
         bound_(std::move(bound)),
         name_(atenName(node)),
-        trustsStrides_(trustsStrides) {}
+        trust_(trust) {}
 
   Effects find() {
     effects_.isExternal = schema_.isExternal || isOneOf(name_, {"set_", "set"});
@@ -66,6 +67,7 @@ class EffectFinder {
                            name_.starts_with("resize") ||
                            isOneOf(name_, {"_reshape_alias", "_reshape_alias_copy", "set_", "set",
                                            "is_set_to", "slice_inverse"});
+    effects_.isPointwise = schema_.isPointwise;
     findWrites();
     findAliases();
     effects_.isCheck =
@@ -140,9 +142,10 @@ class EffectFinder {
   Sharing refine(const Value& result, const Value& operand) const {
     const TensorType* to = result.tensorType();
     const TensorType* from = operand.tensorType();
-    if (to == nullptr || from == nullptr) return Sharing::Maybe;
+    if (isDropout(name_)) return Sharing::Always;
+    if (to == nullptr || from == nullptr || trust_ < Trust::DType) return Sharing::Maybe;
     if (to->dtype != from->dtype || to->device != from->device) return Sharing::Never;
-    if (isDropout(name_) || name_ == "type_as") return Sharing::Always;
+    if (name_ == "type_as") return Sharing::Always;
     if (name_ == "to") {
       if (literalArgument(node_, schema_, "copy") == Literal(true)) return Sharing::Never;
       if (isZero("copy") && literalArgument(node_, schema_, "memory_format") == Literal(None()))
@@ -150,11 +153,11 @@ class EffectFinder {
     }
     const std::optional<Geometry> before = from->geometry();
     const std::optional<Geometry> after = to->geometry();
-    if (!trustsStrides_ || !before || !after) return Sharing::Maybe;
+    if (trust_ < Trust::Strides || !before || !after) return Sharing::Maybe;
     if (isReshape(name_))
       return before->stridesAsView(after->sizes) ? Sharing::Always : Sharing::Never;
-    if (name_ == "contiguous")
-      return before->strides == after->strides ? Sharing::Always : Sharing::Never;
+    if (name_ == "contiguous" && before->numel() > 0)
+      return addressAlike(*before, *after) ? Sharing::Always : Sharing::Never;
     return Sharing::Maybe;
   }
 
@@ -162,7 +165,7 @@ class EffectFinder {
   const OperatorSchema& schema_;
   std::vector<const Argument*> bound_;
   std::string_view name_;
-  bool trustsStrides_;
+  Trust trust_;
   Effects effects_;
 };
 
@@ -195,6 +198,10 @@ bool Effects::isView() const {
 }
 
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
+  return effectsOf(node, backend, trustsStrides ? Trust::Strides : Trust::Sizes);
+}
+
+Effects effectsOf(const Node& node, Backend& backend, Trust trust) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
   const OperatorSchema* schema = backend.schema(node.op());
@@ -204,7 +211,7 @@ Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
            named.argument.as<Subgraph>() != nullptr;
   };
   if (!bound || std::ranges::any_of(node.arguments(), isOpaque)) return unknownEffects(node);
-  Effects effects = EffectFinder(node, *schema, std::move(*bound), trustsStrides).find();
+  Effects effects = EffectFinder(node, *schema, std::move(*bound), trust).find();
   // With qparams, a view computes new values. PyTorch ignores them, and makes a view.
   for (Effects::Alias& alias : effects.aliases) alias.isCertain &= !node.quantization;
   return effects;

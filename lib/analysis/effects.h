@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/trust.h"
 #include "eval/backend.h"
 #include "ir/graph.h"
 
@@ -39,10 +40,14 @@ struct Effects {
   bool seesStorage = false;
   std::vector<Value*> writes;
   std::vector<Alias> aliases;
+  /// Each element of its result comes from the elements of its operands at the same place.
+  bool isPointwise = false;
 };
 
 /// From the operator's schema and tags, and from tables of what those do not tell.
-/// `trustsStrides` says that the strides recorded for the first argument are the real ones.
+/// `trust` is the least that the recorded type of any operand has.
+Effects effectsOf(const Node& node, Backend& backend, Trust trust);
+/// The same for operands whose recorded sizes are the real ones.
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
 
 /// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.

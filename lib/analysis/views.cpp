@@ -3,40 +3,33 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/strides.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
-constexpr std::string_view kCopySuffix = "_copy";
-
-std::string_view viewName(const Node& node) {
-  const std::string_view name = atenName(node);
-  return isViewCopy(node) ? name.substr(0, name.size() - kCopySuffix.size()) : name;
-}
+bool isTensor(const Value* value) { return value != nullptr && value->tensorType() != nullptr; }
 
 const int64_t* integerAt(const Node& node, size_t index) {
   return index < node.arguments().size() ? node.arguments()[index].argument.literal<int64_t>()
                                          : nullptr;
 }
 
-bool isStatic(const Value& value) {
-  return std::ranges::none_of(value.tensorType()->sizes,
-                              [](const SymInt& size) { return size.expr != nullptr; });
+/// Whether its elements lie in memory without gaps, if the record says so.
+bool isAsDenseAsRecorded(const Value& value, const Analysis& analysis) {
+  const Node* producer = value.producer();
+  const bool isNew = producer != nullptr && !producer->hasSubgraphs() &&
+                     analysis.effects(*producer).aliases.empty();
+  return analysis.hasTrueStrides(value) || analysis.regularityOf(value) == Regularity::RowMajor ||
+         (isNew && analysis.trustIn(value) >= Trust::Sizes);
 }
 
-/// `squeeze` of a dynamic size does something else whenever that size is 1.
-bool squeezesStatically(const Node& node) {
-  if (node.self() == nullptr || isStatic(*node.self())) return node.self() != nullptr;
-  const std::vector<SymInt>& sizes = node.self()->tensorType()->sizes;
-  if (node.arguments().size() < 2) return false;
-  const Dims dims = integerAt(node, 1) != nullptr
-                        ? Dims{*integerAt(node, 1)}
-                        : node.arguments()[1].argument.integers().value_or(Dims{INT64_MAX});
-  return std::ranges::all_of(dims, [&](int64_t dim) {
-    return dim >= -std::ssize(sizes) && dim < std::ssize(sizes) &&
-           !sizes[dim < 0 ? dim + std::ssize(sizes) : dim].expr;
-  });
+bool preservesFormat(const Node& node) {
+  const Argument* format = node.argument("memory_format");
+  return format == nullptr || format->literal<None>() != nullptr ||
+         (format->literal<MemoryFormat>() != nullptr &&
+          *format->literal<MemoryFormat>() == MemoryFormat::Preserve);
 }
 
 bool isIntegerIdentity(const Node& node, const Value& subject) {
@@ -50,9 +43,15 @@ bool isIntegerIdentity(const Node& node, const Value& subject) {
 }  // namespace
 
 bool isViewCopy(const Node& node) {
-  return isOneOf(atenName(node), {"view_copy", "squeeze_copy", "unsqueeze_copy", "permute_copy",
+  return node.family().ends_with("_copy") &&
+         isOneOf(atenName(node), {"view_copy", "squeeze_copy", "unsqueeze_copy", "permute_copy",
                                   "transpose_copy", "t_copy", "expand_copy", "slice_copy",
                                   "alias_copy", "detach_copy", "lift_fresh_copy"});
+}
+
+std::string_view viewName(const Node& node) {
+  const std::string_view name = atenName(node);
+  return isViewCopy(node) ? name.substr(0, name.rfind('_')) : name;
 }
 
 std::optional<Dims> permutationOf(const Node& node) {
@@ -61,9 +60,6 @@ std::optional<Dims> permutationOf(const Node& node) {
       node.quantization) {
     return std::nullopt;
   }
-  const auto isTensor = [](const Value* value) {
-    return value != nullptr && value->tensorType() != nullptr;
-  };
   if (!isTensor(node.self()) || !isTensor(node.result())) return std::nullopt;
   const int64_t rank = std::ssize(node.self()->tensorType()->sizes);
   Dims identity(rank);
@@ -91,9 +87,26 @@ std::optional<Dims> permutationOf(const Node& node) {
 bool isReshaping(const Node& node, const Analysis& analysis) {
   const std::string_view name = viewName(node);
   if (name == "view") return node.argument("size") != nullptr;
-  if (name == "squeeze") return squeezesStatically(node);
-  return isOneOf(name, {"_unsafe_view", "unsqueeze", "unflatten"}) ||
+  return isOneOf(name, {"_unsafe_view", "view_as", "squeeze", "unsqueeze", "unflatten"}) ||
          (isOneOf(name, {"reshape", "flatten"}) && analysis.effects(node).isView());
+}
+
+bool takesAllOf(const Node& node, const Analysis& analysis) {
+  if (const std::optional<Dims> order = permutationOf(node))
+    return std::ranges::is_sorted(*order) && analysis.trustIn(*node.self()) >= Trust::Rank;
+  const Argument* step = node.argument("step");
+  return isOneOf(viewName(node), {"slice", "narrow", "expand", "expand_as", "broadcast_to"}) &&
+         (step == nullptr ||
+          (step->literal<int64_t>() != nullptr && *step->literal<int64_t>() == 1)) &&
+         isTensor(node.self()) && isTensor(node.result()) &&
+         analysis.trustIn(*node.self()) >= Trust::Sizes &&
+         node.self()->tensorType()->sizes == node.result()->tensorType()->sizes;
+}
+
+bool areSureToMatch(const Value& a, const Value& b, const Analysis& analysis) {
+  return std::min(analysis.trustIn(a), analysis.trustIn(b)) >= Trust::Sizes &&
+         (!mayHaveUnitSize(*a.tensorType()) ||
+          std::min(analysis.regularityOf(a), analysis.regularityOf(b)) >= Regularity::Regular);
 }
 
 Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis) {
@@ -112,39 +125,56 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
     return Idleness::Alias;
   if (isOneOf(name, {"to", "type_as", "contiguous"}) && effects.isView()) return Idleness::Alias;
 
-  const std::optional<Dims> order = permutationOf(node);
-  const bool keepsElements =
-      (order && std::ranges::is_sorted(*order)) || isReshaping(node, analysis) ||
-      isOneOf(name, {"alias", "detach", "lift_fresh", "reshape", "flatten", "view_as", "reshape_as",
-                     "expand", "expand_as", "broadcast_to", "slice", "narrow"});
-  if (keepsElements && !isViewCopy(node)) return Idleness::Alias;
+  const Value& result = *node.result();
+  const bool hasTrueSizes = analysis.trustIn(result) >= Trust::Sizes;
+  const bool isIdentity = isOneOf(name, {"alias", "detach", "lift_fresh"}) ||
+                          (takesAllOf(node, analysis) && (hasTrueSizes || permutationOf(node)));
+  // Unlike those, a view to the same sizes gives new strides to the dimensions of size 1.
+  const bool reshapes =
+      isReshaping(node, analysis) || isOneOf(name, {"reshape", "reshape_as", "flatten"});
+  if (!isViewCopy(node) && (isIdentity || reshapes))
+    return isIdentity || areSureToMatch(result, subject, analysis) ? Idleness::Alias
+                                                                   : Idleness::Busy;
 
   // Whatever the real strides are, a copy without a format has them too, if they are dense.
-  const Argument* format = node.argument("memory_format");
-  const bool preserves = format == nullptr || format->literal<None>() != nullptr ||
-                         (format->literal<MemoryFormat>() != nullptr &&
-                          *format->literal<MemoryFormat>() == MemoryFormat::Preserve);
-  const bool isPlainCopy =
-      isOneOf(name, {"clone", "_to_copy", "to"}) || isIntegerIdentity(node, subject);
-  if (isPlainCopy && preserves) return Idleness::Copy;
-  const bool isCopy =
-      isPlainCopy || keepsElements || name == "cat" || node.family().starts_with("dim_order_ops.");
-  return isCopy && analysis.hasTrueStrides(subject) ? Idleness::Copy : Idleness::Busy;
+  const bool isPlainCopy = isOneOf(name, {"clone", "_to_copy", "to"});
+  if (isPlainCopy && preservesFormat(node)) {
+    const bool isSure =
+        analysis.trustIn(subject) >= Trust::DType && isAsDenseAsRecorded(subject, analysis);
+    return isSure ? Idleness::Copy : Idleness::Busy;
+  }
+  const bool isCopy = isPlainCopy || isIdentity || reshapes || isIntegerIdentity(node, subject) ||
+                      name == "cat" || node.family().starts_with("dim_order_ops.");
+  return isCopy && isSureCopy(result, subject, analysis) ? Idleness::Copy : Idleness::Busy;
 }
 
-bool passesTypeCheck(const Node& check) {
-  const TensorType* type = check.self()->tensorType();
-  return type != nullptr && std::ranges::all_of(check.arguments(), [&](const NamedArgument& named) {
-           const Argument& argument = named.argument;
-           if (argument.value() == check.self() || argument.literal<None>() != nullptr) return true;
-           if (const auto* dtype = argument.literal<DType>()) return *dtype == type->dtype;
-           if (const auto* device = argument.literal<Device>())
-             return device->type == type->device.type;
-           if (const auto* layout = argument.literal<Layout>()) return *layout == type->layout;
-           const std::optional<Geometry> geometry = type->geometry();
-           return geometry && argument.integers() ==
-                                  (named.name == "size" ? geometry->sizes : geometry->strides);
-         });
+bool isSureCopy(const Value& copy, const Value& source, const Analysis& analysis) {
+  return analysis.hasTrueStrides(copy) && analysis.hasTrueStrides(source) &&
+         areSureToMatch(copy, source, analysis);
+}
+
+bool hasExactRecord(const Value& value, const Analysis& analysis) {
+  const std::optional<Geometry> recorded = value.tensorType()->geometry();
+  return recorded && analysis.hasTrueStrides(value) &&
+         std::min(regularityOf(*recorded), analysis.regularityOf(value)) >= Regularity::Regular;
+}
+
+bool passesTypeCheck(const Node& check, const Analysis& analysis) {
+  const Value& checked = *check.self();
+  const TensorType* type = checked.tensorType();
+  if (type == nullptr || analysis.trustIn(checked) < Trust::DType) return false;
+  return std::ranges::all_of(check.arguments(), [&](const NamedArgument& named) {
+    const Argument& argument = named.argument;
+    if (argument.value() == &checked || argument.literal<None>() != nullptr) return true;
+    if (const auto* dtype = argument.literal<DType>()) return *dtype == type->dtype;
+    if (const auto* device = argument.literal<Device>()) return device->type == type->device.type;
+    if (const auto* layout = argument.literal<Layout>()) return *layout == type->layout;
+    const std::optional<Geometry> geometry = type->geometry();
+    if (!geometry || analysis.trustIn(checked) < Trust::Sizes) return false;
+    return named.name == "size"
+               ? argument.integers() == geometry->sizes
+               : argument.integers() == geometry->strides && hasExactRecord(checked, analysis);
+  });
 }
 
 }  // namespace pt2opt

@@ -11,18 +11,35 @@ namespace pt2opt {
 /// Whether it is the copying twin of a view, such as `view_copy`.
 bool isViewCopy(const Node& node);
 
+/// atenName(), but for a copying twin that of its view.
+std::string_view viewName(const Node& node);
+
 /// The order in which a permuting view, or its twin, takes its argument's dimensions.
 std::optional<Dims> permutationOf(const Node& node);
 
 /// Whether it is a view, or the twin of one, that has the same elements in the same order.
 bool isReshaping(const Node& node, const Analysis& analysis);
 
+/// Whether it is a slice, an expansion or a permutation that leaves its argument as it is, provided
+/// that the recorded sizes of its result are the real ones.
+bool takesAllOf(const Node& node, const Analysis& analysis);
+
+/// Whether two tensors that are recorded alike really have the same sizes and strides, provided
+/// that they are views of the same elements.
+bool areSureToMatch(const Value& a, const Value& b, const Analysis& analysis);
+
+/// The same for a copy and its source.
+bool isSureCopy(const Value& copy, const Value& source, const Analysis& analysis);
+
+/// Whether the tensor's record is static, and real down to the strides of its unit sizes.
+bool hasExactRecord(const Value& value, const Analysis& analysis);
+
 enum class Idleness : uint8_t { Busy, Alias, Copy };
 
-/// What the call's result is of `subject`, given that both have the same dtype, sizes and strides.
+/// What the call's result is of `subject`, given that both are recorded alike.
 Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis);
 
 /// Whether an `_assert_tensor_metadata` is sure to hold.
-bool passesTypeCheck(const Node& check);
+bool passesTypeCheck(const Node& check, const Analysis& analysis);
 
 }  // namespace pt2opt

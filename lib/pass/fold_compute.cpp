@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analysis/strides.h"
 #include "eval/interpreter.h"
 #include "ir/relayout.h"
 #include "pass/fold_symbols.h"
@@ -67,7 +68,8 @@ class Computer {
       if (isNeeded_[index]) release(step, index);
     }
     if (hasRefused_) return std::nullopt;
-    for (const Node* definer : symbols_.neededDefiners()) refuse(*definer, Reason::Symbol, "");
+    for (const Node* definer : symbols_.neededDefiners(analysis_))
+      refuse(*definer, Reason::Symbol, "");
     return hasRefused_ ? std::nullopt : std::optional(symbols_.values());
   }
 
@@ -201,7 +203,8 @@ class Computer {
     const bool isSeen = analysis_.facts(value).isStorageSeen;
     const bool isWhole = tensor->geometry.offset == 0 && tensor->bytes() == tensor->storage->size();
     const bool keepsLayout = tensor->geometry.strides == original.strides || original.isDense();
-    if (!keepsLayout || (store.isCloned && (!original.isDense() || (isSeen && !isWhole))))
+    if (!keepsLayout || misleadsViews(store, original) ||
+        (store.isCloned && (!original.isDense() || (isSeen && !isWhole))))
       return refuse(value, Reason::Layout);
     if (store.becomesContiguous) *tensor = asContiguous(*tensor);
     if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
@@ -214,6 +217,24 @@ class Computer {
       twin = *tensor;
     }
     *tensor = *twin;
+  }
+
+  /// The records of views that stay follow from the recorded strides of their base. Once that is
+  /// stored, with its real strides, nothing would show that they are wrong.
+  bool misleadsViews(const FoldPlan::Store& store, const Geometry& real) const {
+    const std::optional<Geometry> recorded = store.value->tensorType()->geometry();
+    if (!recorded || addressAlike(*recorded, real)) return false;
+    const auto isView = [&](const Node* user) {
+      return user != nullptr && !analysis_.effects(*user).aliases.empty();
+    };
+    if (store.isCloned) {
+      return std::ranges::any_of(store.value->uses(), [&](const Use& use) {
+        return isView(use.user()) && analysis_.effects(*use.user()).writes.empty();
+      });
+    }
+    return std::ranges::any_of(store.readers, [&](const FoldPlan::Reader& reader) {
+      return isView(timeline_.steps()[reader.step].node);
+    });
   }
 
   /// Gives the tensor a storage that nothing writes to any more, and that is not held in memory.

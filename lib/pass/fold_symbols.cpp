@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/sizes.h"
 #include "ir/sym_term.h"
 #include "ir/symbols.h"
 
@@ -61,7 +62,7 @@ bool FoldedSymbols::canLoseSymbols(const SymExpr& expr) const {
   return isLive ? !left.parsed().root.any(isEquation) : isLoadable(left);
 }
 
-std::vector<const Node*> FoldedSymbols::neededDefiners() const {
+std::vector<const Node*> FoldedSymbols::neededDefiners(const Analysis& analysis) const {
   std::vector<const Node*> needed;
   const auto keepOwners = [&](const SymExpr& expr) {
     for (const std::string& symbol : expr.parsed().symbols) {
@@ -77,6 +78,16 @@ std::vector<const Node*> FoldedSymbols::neededDefiners() const {
         if (!canLoseSymbols(expr)) keepOwners(expr);
       });
     }
+    if (holdsAtSmallSizes(node, analysis)) continue;
+    // Its record was made for sizes of 2 or more. Without the symbol, nothing would show that.
+    const auto checkSizes = [&](const Value& value) {
+      if (value.tensorType() == nullptr) return;
+      for (const SymInt& size : value.tensorType()->sizes) {
+        if (size.expr && size.expr->evaluate(values_).value_or(2) < 2) keepOwners(*size.expr);
+      }
+    };
+    if (!node.results().empty()) node.forEachOperand(checkSizes);
+    for (const auto& result : node.results()) checkSizes(*result);
   }
   return needed;
 }

@@ -23,7 +23,7 @@ class FoldedSymbols {
   const SymbolValues& values() const { return values_; }
   /// The calls that have to stay after all, since without their symbols a type that stays would be
   /// wrong, or one that PyTorch cannot load.
-  std::vector<const Node*> neededDefiners() const;
+  std::vector<const Node*> neededDefiners(const Analysis& analysis) const;
 
  private:
   void bind(const Value& result, const SymExpr* expr, const Literal& value);

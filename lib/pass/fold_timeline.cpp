@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/operators.h"
+#include "analysis/views.h"
 #include "eval/interpreter.h"
 #include "ir/higher_order.h"
 
@@ -15,6 +16,13 @@ constexpr auto kEverySlot = [](const Argument&) { return true; };
 Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b) {
   return {a.firstStored != nullptr ? a.firstStored : b.firstStored, unite({a.sources, b.sources}),
           a.isDequantized || b.isDequantized};
+}
+
+/// Whether the call gives for a blank tensor of the recorded type what it gives for `operand`.
+bool canStandIn(const Node& node, const Value& operand, const Analysis& analysis) {
+  if (analysis.effects(node).isCheck) return passesTypeCheck(node, analysis);
+  return node.family().ends_with("_like") ? hasExactRecord(operand, analysis)
+                                          : analysis.trustIn(operand) >= Trust::DType;
 }
 
 }  // namespace
@@ -232,8 +240,7 @@ bool Timeline::isTemplate(const Node& node, const Value& origin) const {
   }
   int reads = 0;
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
-  if (reads > 1 || (node.family().ends_with("_like") && !analysis_.hasTrueStrides(origin)))
-    return false;
+  if (reads > 1 || !canStandIn(node, origin, analysis_)) return false;
   if (stateNow(origin).first == State::Known) return true;
   // A check on what varies is a real check. And to drop a use could leave a value that only a
   // preserved signature still reads, on which `run_decompositions()` fails.

@@ -83,6 +83,7 @@ Value& Rewriter::insertCall(const Node& model, std::string_view op,
   node.editArguments([&](std::vector<NamedArgument>& own) { own = std::move(arguments); });
   Value& result = node.addResult(names().valueName(atenName(node)), std::move(type));
   if (!model.ownName.empty()) node.ownName = result.name;
+  if (session_.analysis) session_.analysis->add(node);
   return result;
 }
 

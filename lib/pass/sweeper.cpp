@@ -29,7 +29,8 @@ bool Sweeper::isPure(const Node& node) {
     return std::ranges::all_of(
         body->nodes(), [&](const Node& inner) { return isDiscarded(inner) || isPure(inner); });
   };
-  const Analysis& analysis = rewriter_.analysis();
+  Analysis& analysis = rewriter_.analysis();
+  analysis.add(node);  // A pass may have put it straight into the graph.
   return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None &&
          std::ranges::all_of(node.subgraphs(), allPure);
 }

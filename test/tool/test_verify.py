@@ -94,10 +94,11 @@ def test_generated_inputs_that_the_first_program_rejects_are_skipped():
 
 
 def test_check_writes_nothing_on_a_mismatch():
-    """Recorded strides that are wrong mislead compute-aot about a template."""
+    """Recorded sizes that are wrong mislead compute-aot about a template."""
 
     def lie(document):
-        graph_of(document)["tensor_values"]["cos"]["strides"] = [{"as_int": 1}, {"as_int": 2}]
+        for name in ("cos", "ones_like"):
+            graph_of(document)["tensor_values"][name]["sizes"] = [{"as_int": 3}, {"as_int": 2}]
 
     source = edit(export(net(lambda m, x: torch.ones_like(x.cos()), w=buffer(1)), randn(2, 2)), lie)
     assert "nothing was written" in refusal(source, "--check", "--report", "report.json", status=1)

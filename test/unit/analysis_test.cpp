@@ -58,6 +58,36 @@ TEST_CASE("batch norm writes its statistics only in training") {
   }
 }
 
+TEST_CASE("state is written if a caller can hand it back to a call that writes its input") {
+  Builder b;
+  Value& x = b.input("x");
+  Value& w = b.weight("w");
+  const Value& write = b.call("aten.neg_.default", x);
+  b.output(w);
+  const Protection nothing;
+  const Analysis analysis(b.program, libTorch(), nothing);
+  CHECK(analysis.whyNotFrozen(w) == Reason::Written);
+  CHECK(analysis.writerOf(w) == write.producer());
+}
+
+TEST_CASE("an analysis takes in new calls, and what it handed out before stays put") {
+  Builder b;
+  Value& x = b.input("x");
+  const Value& first = b.call("aten.cos.default", x);
+  const Protection nothing;
+  Analysis analysis(b.program, libTorch(), nothing);
+  const AliasFacts* facts = &analysis.facts(x);
+  const Effects* effects = &analysis.effects(*first.producer());
+  for (int i = 0; i < 1000; ++i) {
+    const Value& write = b.call("aten.neg_.default", x);
+    analysis.add(*write.producer());
+    REQUIRE_FALSE(analysis.effects(*write.producer()).isPure());
+  }
+  CHECK(facts == &analysis.facts(x));
+  CHECK(facts->isWritten);
+  CHECK(effects == &analysis.effects(*first.producer()));
+}
+
 TEST_CASE("the user can protect a weight") {
   Builder b;
   const Value& w = b.weight("layer.w");

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analysis/analysis.h"
+
+namespace pt2opt {
+
+/// The run-time checks that have to stay for the sake of a preserved call signature.
+///
+/// `run_decompositions()` drops the calls that nothing needs, and then fails if such a signature
+/// names one of them. A check may be all that needs it.
+IdMap<Node, bool> anchoringChecks(const Program& program, const Analysis& analysis);
+
+}  // namespace pt2opt

@@ -1,0 +1,191 @@
+#include "analysis/sizes.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "analysis/views.h"
+#include "eval/python_math.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+/// Operators whose result sizes are one formula of their operands' sizes, with no case for small
+/// ones. Pointwise operators are such too.
+bool hasOneFormula(std::string_view name) {
+  // clang-format off
+  static const std::unordered_set<std::string_view> kNames = {
+      // Views and copies.
+      "alias", "detach", "lift_fresh", "clone", "contiguous", "to", "_to_copy", "type_as", "copy",
+      "t", "transpose", "permute", "swapaxes", "swapdims", "movedim", "mT", "numpy_T", "unsqueeze",
+      "view", "_unsafe_view", "reshape", "flatten", "unflatten", "view_as", "reshape_as", "expand",
+      "expand_as", "broadcast_to", "select", "unbind", "split_with_sizes", "view_as_real",
+      "view_as_complex", "cat", "stack", "repeat", "flip", "roll", "tril", "triu", "pad",
+      "constant_pad_nd",
+      // Constructors.
+      "arange", "scalar_tensor", "empty", "zeros", "ones", "full", "rand", "randn", "new_empty",
+      "new_zeros", "new_ones", "new_full", "empty_like", "zeros_like", "ones_like", "full_like",
+      "rand_like", "randn_like", "fill",
+      // Layers.
+      "mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "embedding", "conv1d", "conv2d",
+      "conv3d", "convolution", "adaptive_avg_pool2d", "_adaptive_avg_pool2d", "layer_norm",
+      "native_layer_norm", "rms_norm", "group_norm", "batch_norm", "softmax", "_softmax",
+      "_safe_softmax", "log_softmax", "_log_softmax", "scaled_dot_product_attention", "dropout",
+      // Pointwise, but not tagged so.
+      "gelu", "silu", "masked_fill", "where", "__and__", "__or__",
+      // Reductions and indexing.
+      "sum", "mean", "amax", "amin", "argmax", "argmin", "any", "all", "cumsum", "index",
+      "index_select", "gather", "index_put", "index_copy", "scatter", "nonzero",
+      // Numbers.
+      "sym_size", "sym_numel", "item", "_local_scalar_dense"};
+  // clang-format on
+  return kNames.contains(name);
+}
+
+/// The size of dimension `dim` of the call's first argument; null if there is none such.
+const SymInt* sizeAlong(const Node& node, int64_t dim) {
+  const TensorType* type = node.self() != nullptr ? node.self()->tensorType() : nullptr;
+  const int64_t rank = type != nullptr ? std::ssize(type->sizes) : 0;
+  return dim >= -rank && dim < rank ? &type->sizes[dim < 0 ? dim + rank : dim] : nullptr;
+}
+
+/// The dimension that the call works along, which is the first unless it says.
+int64_t dimOf(const Node& node) {
+  const Argument* given = node.argument("dim");
+  if (given == nullptr) return 0;
+  return given->literal<int64_t>() != nullptr ? *given->literal<int64_t>() : INT64_MAX;
+}
+
+bool isStaticAlong(const Node& node, int64_t dim) {
+  return sizeAlong(node, dim) != nullptr && !sizeAlong(node, dim)->expr;
+}
+
+bool squeezeHolds(const Node& node) {
+  const Argument* given = node.argument("dim");
+  if (given == nullptr) return node.self() != nullptr && !isDynamic(*node.self());
+  return std::ranges::all_of(given->integers().value_or(Dims{dimOf(node)}),
+                             [&](int64_t dim) { return isStaticAlong(node, dim); });
+}
+
+/// A slice clamps its bounds, and export takes for granted that it will not have to.
+bool sliceHolds(const Node& node) {
+  const auto isAtOrAbsent = [&](std::string_view bound, int64_t edge) {
+    const Argument* given = node.argument(bound);
+    return given == nullptr || given->literal<None>() != nullptr ||
+           (given->literal<int64_t>() != nullptr && *given->literal<int64_t>() == edge);
+  };
+  const auto valueOf = [&](std::string_view bound) {
+    return node.argument(bound) != nullptr ? node.argument(bound)->value() : nullptr;
+  };
+  const SymInt* whole = sizeAlong(node, dimOf(node));
+  if (whole == nullptr || valueOf("start") != nullptr || valueOf("step") != nullptr) return false;
+  if (valueOf("end") == nullptr)
+    return !whole->expr || (isAtOrAbsent("start", 0) && isAtOrAbsent("end", INT64_MAX));
+  // `table[:length]`, where the table is no shorter than the length even if that is 1.
+  const auto* end = std::get_if<ScalarType>(&valueOf("end")->type);
+  if (end == nullptr || !end->expr || !isAtOrAbsent("start", 0)) return false;
+  const bool isInputSize = end->expr->asSymbol() && !isDataDependent(*end->expr->asSymbol());
+  return whole->expr ? whole->expr->isSameAs(*end->expr) : isInputSize && whole->value >= 2;
+}
+
+/// sympy simplifies with the knowledge that sizes are at least 2, so that `max(size, 1)` is
+/// recorded as `size`. And a difference may be -1, which as a size means something else.
+bool arithmeticHolds(const Node& node) {
+  bool hasInputSize = false;
+  node.forEachOperand([&](const Value& operand) {
+    forEachExpr(operand.type, [&](const SymExpr& expr) {
+      hasInputSize |= !std::ranges::all_of(expr.symbols(), isDataDependent);
+    });
+  });
+  const auto isPositive = [](const NamedArgument& named) {
+    return named.argument.literal<int64_t>() != nullptr && *named.argument.literal<int64_t>() > 0;
+  };
+  const auto isPositiveOrValue = [&](const NamedArgument& named) {
+    return isPositive(named) || named.argument.value() != nullptr;
+  };
+  if (!hasInputSize) return true;
+  if (isOneOf(node.op(), {"_operator.add", "_operator.mul"}))
+    return std::ranges::all_of(node.arguments(), isPositiveOrValue);
+  return isOneOf(node.op(), {"_operator.floordiv", "_operator.mod"}) &&
+         isPositive(node.arguments().back());
+}
+
+/// What the call's own list of sizes says of its result, whatever its tensor operand is like.
+Trust trustInAskedSizes(const Node& node, const Analysis& analysis) {
+  const std::string_view name = viewName(node);
+  const Argument* asked = node.argument(name == "reshape" ? "shape" : "size");
+  if (asked == nullptr || asked->as<List>() == nullptr ||
+      !isOneOf(name, {"view", "_unsafe_view", "reshape", "expand", "new_empty", "new_zeros",
+                      "new_ones", "new_full"})) {
+    return Trust::Nothing;
+  }
+  const auto isSure = [&](const Argument& size) {
+    return size.value() != nullptr
+               ? analysis.trustIn(*size.value()) >= Trust::Sizes
+               : size.literal<int64_t>() != nullptr && *size.literal<int64_t>() >= 0;
+  };
+  return std::ranges::all_of(asked->as<List>()->items, isSure) ? Trust::Sizes : Trust::Rank;
+}
+
+/// Among floats, and among integers, a 0-dim tensor yields its dtype to one with dimensions.
+bool mixesDTypes(const Node& node) {
+  bool mixes = false;
+  std::optional<DType> inexact;
+  std::optional<DType> integer;
+  node.forEachOperand([&](const Value& operand) {
+    const TensorType* type = operand.tensorType();
+    if (type == nullptr || type->dtype == DType::Bool) return;
+    std::optional<DType>& earlier = isInexact(type->dtype) ? inexact : integer;
+    mixes |= std::exchange(earlier, type->dtype).value_or(type->dtype) != type->dtype;
+  });
+  return mixes;
+}
+
+}  // namespace
+
+bool isDynamic(const Value& value) {
+  if (const TensorType* type = value.tensorType())
+    return std::ranges::any_of(type->sizes,
+                               [](const SymInt& size) { return size.expr != nullptr; });
+  const auto* scalar = std::get_if<ScalarType>(&value.type);
+  return scalar != nullptr && scalar->expr;
+}
+
+bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
+  const Effects& effects = analysis.effects(node);
+  if (effects.isUnknown) return false;
+  if (isPythonMath(node.op())) return arithmeticHolds(node);
+  std::string_view name = viewName(node);
+  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
+  if (name == "squeeze") return squeezeHolds(node);
+  if (name == "slice") return sliceHolds(node);
+  if (isOneOf(name, {"split", "chunk"})) return isStaticAlong(node, dimOf(node));
+  // The Edge dialect has a copying twin of every view, and copies of its own.
+  const bool isTwin = name.ends_with("_copy") && hasOneFormula(name.substr(0, name.rfind('_')));
+  return effects.isPointwise || hasOneFormula(name) || isTwin ||
+         node.family().starts_with("dim_order_ops.");
+}
+
+Trust trustInSizes(const Node& node, const Analysis& analysis) {
+  Trust least = Trust::Sizes;
+  bool hasDynamic = false;
+  node.forEachOperand([&](const Value& operand) {
+    least = std::min(least, analysis.trustIn(operand));
+    hasDynamic |= isDynamic(operand);
+  });
+  if (least == Trust::Sizes && !hasDynamic) return least;
+  // A number has no dtype or rank to get wrong.
+  const bool isNumber = node.result() != nullptr && node.result()->tensorType() == nullptr;
+  if (!isNumber && (least == Trust::Nothing || (least == Trust::DType && mixesDTypes(node))))
+    return Trust::Nothing;
+  if (least == Trust::Sizes && holdsAtSmallSizes(node, analysis)) return least;
+  if (isNumber) return Trust::Rank;
+  const bool keepsRank = holdsAtSmallSizes(node, analysis) ||
+                         isOneOf(viewName(node), {"slice", "narrow", "split", "chunk", "diff"});
+  // Whether a dimension is squeezed depends on its size, so it takes sure sizes to tell the rank.
+  const bool isSure = keepsRank && !viewName(node).starts_with("squeeze");
+  return std::max(std::min(least, isSure ? Trust::Rank : Trust::DType),
+                  trustInAskedSizes(node, analysis));
+}
+
+}  // namespace pt2opt
