@@ -93,17 +93,10 @@ def export(module, *args, to="in.pt2", core=False, **options):
     return Path(to)
 
 
-def assert_same(original, rewritten, *args, more=()):
+def assert_same(original, rewritten, *args, more=(), keeps_names=True):
     """PyTorch cannot tell the two apart over repeated calls."""
-    case = Case(nn.Identity(), args, more_args=list(more))
+    case = Case(nn.Identity(), args, more_args=list(more), keeps_names=keeps_names)
     referee.check_same(referee.observe(original, case), referee.observe(rewritten, case))
-
-
-def assert_same_strides(original, rewritten, *args):
-    """Like assert_same, and even the strides of dimensions of size 1 agree."""
-    assert_same(original, rewritten, *args)
-    expected, actual = run(original, *args), run(rewritten, *args)
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0, check_stride=True, equal_nan=True)
 
 
 @torch.no_grad()

@@ -16,6 +16,8 @@ from case import Case
 from torch.export import ExportedProgram
 
 CALLS = 3
+FED_BACK = 3
+REFUSED = "the program refuses its own result as an input"
 
 
 class Failure(Exception):
@@ -81,34 +83,115 @@ def overwrite(tensor: torch.Tensor) -> None:
         tensor.copy_(torch.full(tensor.shape, 7).to(tensor.dtype))
 
 
+def storage_of(leaf: Any) -> int | None:
+    """The same number for tensors that share memory; None for what has none to share."""
+    has_memory = isinstance(leaf, torch.Tensor) and leaf.layout == torch.strided and leaf.numel()
+    return leaf.untyped_storage().data_ptr() if has_memory else None
+
+
+def state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Every name of every parameter, buffer and constant."""
+    return {
+        f"{path}.{name}".lstrip("."): value
+        for path, child in module.named_modules(remove_duplicate=False)
+        for name, value in (vars(child) | child._parameters | child._buffers).items()
+        if isinstance(value, torch.Tensor)
+    }
+
+
+def by_path(tree: Any) -> dict[str, Any]:
+    """The leaves under their paths, whatever the order of a dict's keys."""
+    leaves = pytree.tree_leaves_with_path(tree)
+    return dict(sorted(((pytree.keystr(path), leaf) for path, leaf in leaves), key=lambda p: p[0]))
+
+
+def nesting(tree: Any) -> Any:
+    if type(tree) is dict:
+        return {key: nesting(tree[key]) for key in sorted(tree, key=str)}
+    if type(tree) in (list, tuple):
+        return type(tree)(map(nesting, tree))
+    return str(pytree.tree_structure(tree))
+
+
+class Caller:
+    """Calls a program, and notes all that it can see."""
+
+    def __init__(self, program: ExportedProgram, case: Case) -> None:
+        self.module, self.case = program.module(), case
+        self.initial = {name: bits(tensor) for name, tensor in state_of(self.module).items()}
+        self.seen: list[Any] = []
+
+    def note(self, leaf: Any) -> None:
+        if isinstance(leaf, torch.Tensor):
+            self.seen += [f"strides {leaf.stride()}" if leaf.numel() else "empty", leaf.clone()]
+        else:
+            self.seen.append(repr(leaf))
+
+    def call(self, args: Any, kwargs: Any) -> list[Any]:
+        returned = self.module(*args, **kwargs)
+        results, inputs = by_path(returned), by_path((args, kwargs))
+        state = state_of(self.module)
+        changed = sorted(n for n, t in state.items() if not torch.equal(bits(t), self.initial[n]))
+        names = changed if self.case.keeps_names else len(changed)
+        self.seen += [repr(nesting(returned)), f"changed state: {names}"]
+        for leaf in [*results.values(), *inputs.values(), *(state[name] for name in changed)]:
+            self.note(leaf)
+        owners = {storage_of(tensor): "state" for tensor in state.values()}
+        owners |= {storage_of(leaf): f"input {path}" for path, leaf in inputs.items()}
+        owners[None] = "nothing"
+        for path, leaf in results.items():
+            owner = owners.setdefault(storage_of(leaf), f"result {path}")
+            self.seen.append(f"result {path} lies in {owner}")
+        self.seen.append(torch.get_rng_state())
+        return list(results.values())
+
+    def feed_back(self) -> None:
+        """Passes each of the first few results for an input of its type. The program may refuse."""
+
+        def traits(leaf: Any) -> Any:
+            return isinstance(leaf, torch.Tensor) and (leaf.dtype, leaf.shape, leaf.stride())
+
+        example = (self.case.args, self.case.kwargs)
+        for index in range(FED_BACK):
+            results = self.call(*copy.deepcopy(example))
+            inputs, structure = pytree.tree_flatten(copy.deepcopy(example))
+            if index >= len(results):
+                return
+            wanted = traits(results[index])
+            fits = [i for i, leaf in enumerate(inputs) if wanted and traits(leaf) == wanted]
+            if not fits:
+                continue
+            inputs[fits[0]] = results[index]
+            try:
+                self.call(*pytree.tree_unflatten(inputs, structure))
+            except (RuntimeError, IndexError):
+                self.seen.append(REFUSED)
+                return
+
+
 @torch.no_grad()
 def observe(path: Path, case: Case) -> list[Any]:
-    """All that a caller sees over repeated calls: results, their strides, changed inputs."""
-    module = torch.export.load(path).module()
-    seen: list[Any] = []
+    """All that a caller sees over repeated calls: results and how they nest, strides, aliases,
+    changed inputs and state, and the generator."""
+    caller = Caller(torch.export.load(path), case)
     torch.manual_seed(1)
     for example in [case.args] * CALLS + case.more_args:
-        args, kwargs = copy.deepcopy((example, case.kwargs))
-        results, structure = pytree.tree_flatten(module(*args, **kwargs))
-        tensors = [result for result in results if isinstance(result, torch.Tensor)]
-        seen.append(str(structure))
-        seen += [
-            str([s for n, s in zip(t.shape, t.stride(), strict=True) if n > 1]) for t in tensors
-        ]
-        for leaf in results + pytree.tree_leaves((args, kwargs)):
-            seen.append(leaf.clone() if isinstance(leaf, torch.Tensor) else repr(leaf))
-        for tensor in tensors:
-            overwrite(tensor)
-    return seen
+        for result in caller.call(*copy.deepcopy((example, case.kwargs))):
+            if isinstance(result, torch.Tensor):
+                overwrite(result)
+    caller.feed_back()
+    return caller.seen
 
 
 def check_same(original: list[Any], rewritten: list[Any]) -> None:
     for expected, actual in zip(original, rewritten, strict=True):
-        if isinstance(expected, torch.Tensor):
+        if expected is REFUSED:
+            return
+        if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
             torch.testing.assert_close(actual, expected, equal_nan=True)
             if not torch.equal(bits(actual), bits(expected)):
                 raise Failure("a result is close to the original's, but not bit for bit")
-        elif actual != expected:
+        elif type(actual) is not type(expected) or actual != expected:
             raise Failure(f"expected {expected}, got {actual}")
 
 
@@ -126,12 +209,19 @@ def check_graph(program: ExportedProgram, case: Case) -> None:
         raise Failure(f"{len(nodes)} constant calls left, the first is {nodes[0].name}")
 
 
-def check_consumers(source: Path, result: Path) -> None:
-    """What PyTorch could go on to do with the original, it can do with the result."""
+def check_consumers(source: Path, result: Path) -> list[str]:
+    """What PyTorch could go on to do with the original, it can do with the result. Returns what it
+    could not do with the original, so that a check which never ran does not pass for one."""
     torch.export.save(torch.export.load(result), result.with_name("saved_again.pt2"))
+    skipped = []
     for consume in (ExportedProgram.run_decompositions, torch.export.unflatten):
         try:
-            consume(torch.export.load(source))
+            consume(torch.export.load(result))
         except Exception:
-            continue
-        consume(torch.export.load(result))
+            try:
+                consume(torch.export.load(source))
+            except Exception:
+                skipped.append(consume.__name__)
+                continue
+            raise
+    return skipped

@@ -21,7 +21,9 @@ def describe(pass_name, name, build):
     flags = ("-p", pass_name + golden.options, *golden.flags)
     result = rewrite(source, *flags, "--report", "report.json", to="out.json")
     if golden.runs:
-        assert_same(original, rewrite(result, "-p", "none"), *golden.args)
+        converted = rewrite(result, "-p", "none")
+        # A constant that an edit made inline has no name to keep.
+        assert_same(original, converted, *golden.args, keeps_names=not golden.edit)
     before, after = (pt2opt("inspect", path, "--graph").stdout for path in (source, result))
     remarks = [
         " ".join(

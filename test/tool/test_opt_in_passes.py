@@ -1,4 +1,5 @@
 import pytest
+import referee
 import torch
 from helpers import assert_same, entries, export, inspect, operators, rewrite, run
 from modules import net, param
@@ -122,3 +123,13 @@ def test_a_storage_is_trimmed_to_what_is_read():
     source = export(net(lambda m, x: x * m.table[32:34], table=param(64, 16)), randn(16))
     assert inspect(rewrite(source))["stored_bytes"] == 2 * 16 * 4
     assert_same(source, "out.pt2", randn(16))
+
+
+def test_strip_keeps_the_check_that_a_preserved_signature_depends_on():
+    def forward(m, x):
+        torch.ops.aten._assert_tensor_metadata(m.inner(x), dtype=torch.float32)
+        return x * 2
+
+    module = net(forward, inner=net(lambda m, x: x.cos()))
+    source = export(module, randn(2), preserve_module_call_signature=("inner",))
+    assert referee.check_consumers(source, rewrite(source, "-p", "strip:asserts=true")) == []

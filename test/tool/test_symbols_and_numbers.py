@@ -106,7 +106,9 @@ def test_integers_past_int64_pass_through_and_run():
 def test_a_zero_point_may_be_a_fraction():
     def forward(m, x):
         ops, grid = torch.ops.quantized_decomposed, (m.scale, m.zero, -128, 127, torch.int8)
-        return x @ ops.dequantize_per_tensor.tensor(ops.quantize_per_tensor.tensor(m.w, *grid), *grid)
+        return x @ ops.dequantize_per_tensor.tensor(
+            ops.quantize_per_tensor.tensor(m.w, *grid), *grid
+        )
 
     stored = {"w": randn(8, 8), "scale": torch.tensor(0.05), "zero": torch.tensor(2.7)}
     source = export(net(forward, **{k: nn.Buffer(v) for k, v in stored.items()}), randn(4, 8))
