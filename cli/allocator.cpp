@@ -4,6 +4,7 @@
 #ifdef PT2OPT_MIMALLOC
 
 #include <mimalloc-new-delete.h>
+#include <sys/resource.h>
 
 namespace {
 
@@ -12,6 +13,17 @@ namespace {
   constexpr long kMilliseconds = 10;
   mi_option_set(mi_option_purge_delay, kMilliseconds);
 }
+
+/// By default it reserves 1 GiB of addresses, which under `ulimit -v` LibTorch may then lack.
+void reserveLittleIfLimited() {
+  constexpr long kKibibytes = 32L << 10;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+    mi_option_set(mi_option_arena_reserve, kKibibytes);
+}
+
+/// A constructor would be too late: those of the shared libraries run first, and allocate.
+[[gnu::used, gnu::section(".preinit_array")]] constexpr auto kFirstOfAll = &reserveLittleIfLimited;
 
 }  // namespace
 

@@ -51,6 +51,8 @@ void handleSignals() {
 }
 
 Exit runGuarded(int argc, char** argv) {
+  // --check reads its input twice, and a batch is read for each call.
+  File::rememberPipes();
   try {
     return dispatch(argc, argv);
   } catch (const Error& error) {

@@ -1,6 +1,7 @@
 #include "eval/backend.h"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
@@ -8,12 +9,23 @@
 #include <future>
 
 #include "ir/graph.h"
+#include "support/sizes.h"
+#include "support/text.h"
 #include "support/threads.h"
 
 namespace pt2opt {
 namespace {
 
 using Factory = Backend* (*)();
+
+std::string adviceOn(const std::string& failureToLoad) {
+  rlimit limit{};
+  const bool lacksRoom = contains(failureToLoad, "map") || contains(failureToLoad, "allocate");
+  if (!lacksRoom || getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    return "this pt2opt needs LibTorch " PT2OPT_TORCH_VERSION "; install it again";
+  return "it does not fit into " + formatSize(static_cast<int64_t>(limit.rlim_cur)) +
+         " of address space; raise `ulimit -v`";
+}
 
 Factory openModule() {
   Dl_info self{};
@@ -22,9 +34,8 @@ Factory openModule() {
   void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* factory = module != nullptr ? dlsym(module, "pt2opt_make_backend") : nullptr;
   if (factory == nullptr) {
-    throw Error(ErrorKind::Io,
-                std::string("cannot load LibTorch: ") + dlerror(),  // NOLINT(concurrency-mt-unsafe)
-                "this pt2opt needs LibTorch " PT2OPT_TORCH_VERSION "; install it again");
+    const std::string cause = dlerror();  // NOLINT(concurrency-mt-unsafe)
+    throw Error(ErrorKind::Io, "cannot load LibTorch: " + cause, adviceOn(cause));
   }
   return reinterpret_cast<Factory>(factory);
 }

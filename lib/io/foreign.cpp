@@ -17,6 +17,11 @@ std::string textAt(std::string_view start) {
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
+/// Its identifier follows the offset of its root, which is small enough to end in a zero byte.
+bool isFlatbuffer(std::string_view start, std::string_view identifier) {
+  return start.size() >= 8 && start[3] == '\0' && start.substr(4).starts_with(identifier);
+}
+
 }  // namespace
 
 std::string startOf(const File& file) {
@@ -28,8 +33,13 @@ bool startsLikeJson(std::string_view start) { return textAt(start).starts_with('
 
 Foreign identifyForeign(std::string_view start) {
   const std::string text = lowercase(textAt(start));
-  const std::string_view flatbufferId = start.substr(std::min<size_t>(4, start.size()), 4);
   if (start.empty()) return {"an empty file", "check the step that wrote it"};
+  // A flatbuffer opens with an offset, whose first byte may well be a '<'.
+  if (isFlatbuffer(start, "ET")) {
+    return {"an ExecuTorch .pte",
+            "run pt2opt earlier, on what torch.export.save or exir.save wrote"};
+  }
+  if (isFlatbuffer(start, "TFL3")) return {"a TensorFlow Lite model", kExportIt};
   if (text.starts_with("version https://git-lfs"))
     return {"a Git LFS pointer", "fetch the real file with `git lfs pull`"};
   if (text.starts_with('<'))
@@ -38,11 +48,6 @@ Foreign identifyForeign(std::string_view start) {
     return {"a safetensors file",
             "pass the program's JSON as the input, and this file as --weights"};
   }
-  if (flatbufferId.starts_with("ET")) {
-    return {"an ExecuTorch .pte",
-            "run pt2opt earlier, on what torch.export.save or exir.save wrote"};
-  }
-  if (flatbufferId == "TFL3") return {"a TensorFlow Lite model", kExportIt};
   if (start.starts_with("GGUF")) return {"a GGUF model", kExportIt};
   if (start.starts_with("\x1F\x8B")) return {"a gzip file", "unpack it first"};
   if (start.starts_with('\x80'))

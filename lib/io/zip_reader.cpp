@@ -4,6 +4,7 @@
 #include <miniz.h>
 
 #include <algorithm>
+#include <cstring>
 #include <exception>
 #include <mutex>
 #include <utility>
@@ -47,7 +48,9 @@ class Archive {
   std::string path(mz_uint index) {
     std::string path(mz_zip_reader_get_filename(&zip_, index, nullptr, 0), '\0');
     mz_zip_reader_get_filename(&zip_, index, path.data(), static_cast<mz_uint>(path.size()));
-    return replaceAll(path.c_str(), "\\", "/");
+    path.resize(std::strlen(path.c_str()));
+    // Some Windows tools separate with backslashes. Beside a slash, one is part of a name.
+    return contains(path, "/") ? path : replaceAll(path, "\\", "/");
   }
 
   mz_zip_archive_file_stat status(mz_uint index) {
@@ -129,7 +132,7 @@ class DeflatedStorage final : public Storage {
 
   int64_t size() const override { return size_; }
   Bytes read() const override { return inflated().read(); }
-  Bytes readCopy() const override { return read(); }
+  Bytes readCopy() const override { return inflated().readCopy(); }
   void stream(FunctionRef<void(std::string_view)> consume) const override {
     inflated().stream(consume);
   }
@@ -152,10 +155,18 @@ class DeflatedStorage final : public Storage {
   mutable StoragePtr inflated_;
 };
 
-bool isClutter(std::string_view path) {
+bool isNamedLikeClutter(std::string_view path) {
   const std::string_view name = path.substr(path.find_last_of('/') + 1);
   return name.empty() || contains(path, "__MACOSX/") || name.starts_with("._") ||
          isOneOf(name, {".DS_Store", "Thumbs.db", "desktop.ini"});
+}
+
+/// Users may give their extra files any name, but those hold text, and clutter does not.
+bool isExtraFile(std::string_view path, const Storage& content) {
+  constexpr int64_t kEnough = 64;
+  return (path.starts_with("extra/") || path.starts_with("extra_files/")) &&
+         (content.size() > 0 || !path.ends_with('/')) &&
+         !contains(content.peek(0, std::min(kEnough, content.size())), {"\0", 1});
 }
 
 /// Overlapping entries let a small archive stand for a huge one.
@@ -166,16 +177,24 @@ void refuseOverlaps(std::vector<std::pair<uint64_t, uint64_t>> spans) {
     throw damaged("entries of the zip archive overlap");
 }
 
-Entries withoutRoot(Entries entries) {
-  if (entries.empty()) return entries;
+/// The folder that holds them all, with its slash.
+std::string rootOf(const Entries& entries) {
+  if (entries.empty()) return "";
   const std::string& first = entries.begin()->first;
   const std::string& last = entries.rbegin()->first;
-  const std::string_view common(first.data(),
-                                std::ranges::mismatch(first, last).in1 - first.begin());
-  const size_t rootLength = common.find_last_of('/') + 1;
+  const std::string common(first.begin(), std::ranges::mismatch(first, last).in1);
+  return common.substr(0, common.find_last_of('/') + 1);
+}
+
+Entries withoutRoot(Entries entries, Entries doubtful) {
+  const std::string root = rootOf(entries);
   Entries inner;
   for (auto& [path, storage] : entries)
-    inner.emplace_hint(inner.end(), path.substr(rootLength), std::move(storage));
+    inner.emplace_hint(inner.end(), path.substr(root.size()), std::move(storage));
+  for (auto& [path, storage] : doubtful) {
+    if (path.starts_with(root) && isExtraFile(path.substr(root.size()), *storage))
+      inner.emplace(path.substr(root.size()), std::move(storage));
+  }
   return inner;
 }
 
@@ -184,9 +203,11 @@ Entries list(const FileRange& range, bool mayLackCrcs) {
   uint64_t inflationLeft = limits::kInflatedBytes + (limits::kInflationRatio * range.size);
   std::vector<std::pair<uint64_t, uint64_t>> spans;
   Entries entries;
+  Entries doubtful;
   for (mz_uint index = 0; index < archive->count(); ++index) {
     const std::string path = archive->path(index);
-    if (isClutter(path)) continue;
+    const bool mayBeClutter = isNamedLikeClutter(path);
+    if (mayBeClutter && !contains(path, "extra")) continue;
     const mz_zip_archive_file_stat status = archive->status(index);
     if (status.m_is_supported == 0) {
       throw inputError(
@@ -208,11 +229,14 @@ Entries list(const FileRange& range, bool mayLackCrcs) {
           fmt::format("entry '{}' takes the archive past the limit on inflated size", path),
           "if it is genuine, zip it again without compression (zip -0)");
     }
-    if (!entries.emplace(path, std::move(storage)).second)
+    if (mayBeClutter) {
+      doubtful.emplace(path, std::move(storage));
+    } else if (!entries.emplace(path, std::move(storage)).second) {
       throw damaged(fmt::format("entry '{}' is in the archive twice", path));
+    }
   }
   refuseOverlaps(std::move(spans));
-  return withoutRoot(std::move(entries));
+  return withoutRoot(std::move(entries), std::move(doubtful));
 }
 
 }  // namespace

@@ -7,9 +7,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <system_error>
 
 namespace pt2opt {
@@ -51,6 +54,35 @@ std::shared_ptr<File> drain(const File& pipe) {
   }
 }
 
+class DrainedPipes {
+ public:
+  std::shared_ptr<File> find(const std::string& path) {
+    const std::scoped_lock lock(mutex_);
+    struct stat status{};
+    if (copies_.empty() || stat(path.c_str(), &status) != 0 || !S_ISFIFO(status.st_mode))
+      return nullptr;
+    const auto found = copies_.find({status.st_dev, status.st_ino});
+    return found != copies_.end() ? found->second : nullptr;
+  }
+
+  std::shared_ptr<File> add(const struct stat& pipe, std::shared_ptr<File> copy) {
+    const std::scoped_lock lock(mutex_);
+    if (isOn) copies_[{pipe.st_dev, pipe.st_ino}] = copy;
+    return copy;
+  }
+
+  std::atomic<bool> isOn = false;
+
+ private:
+  std::mutex mutex_;
+  std::map<std::pair<dev_t, ino_t>, std::shared_ptr<File>> copies_;
+};
+
+DrainedPipes& drainedPipes() {
+  static DrainedPipes pipes;
+  return pipes;
+}
+
 }  // namespace
 
 Error ioError(std::string_view path, std::string_view action) {
@@ -68,12 +100,16 @@ bool isSameFile(const std::string& a, const std::string& b) {
 
 File::~File() { close(descriptor_); }
 
+void File::rememberPipes() { drainedPipes().isOn = true; }
+
 std::shared_ptr<File> File::open(const std::string& path) {
+  // Before opening it, which would wait for a writer that has long gone.
+  if (std::shared_ptr<File> copy = drainedPipes().find(path)) return copy;
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw ioError(path, "open");
   auto file = std::make_shared<File>(descriptor, path);
   const mode_t mode = statusOf(*file).st_mode;
-  if (S_ISFIFO(mode)) return drain(*file);
+  if (S_ISFIFO(mode)) return drainedPipes().add(statusOf(*file), drain(*file));
   if (!S_ISREG(mode)) {
     throw inputError(
         fmt::format("{}: is a {}, not a file", path, S_ISDIR(mode) ? "folder" : "device"));

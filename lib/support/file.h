@@ -27,6 +27,8 @@ class File {
 
   /// Opens for reading. A pipe is first drained into a scratch file.
   static std::shared_ptr<File> open(const std::string& path);
+  /// From now on, opening a pipe again gives what it gave the first time.
+  static void rememberPipes();
   /// A nameless file in `folder`, or else in TMPDIR, that is gone once it is closed.
   static std::shared_ptr<File> scratch(std::string folder = {});
 

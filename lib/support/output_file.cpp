@@ -38,6 +38,14 @@ fs::path followLinks(fs::path path) {
   return path;
 }
 
+/// Only root may give a file away, but anyone may hand it to a group that they are in.
+void takeOverRights(int descriptor, const struct stat& earlier) {
+  fchmod(descriptor, earlier.st_mode & ACCESSPERMS);
+  for (const uid_t owner : {earlier.st_uid, static_cast<uid_t>(-1)}) {
+    if (fchown(descriptor, owner, earlier.st_gid) == 0) return;
+  }
+}
+
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : target_(followLinks(path)) {
@@ -63,7 +71,7 @@ OutputFile::OutputFile(const std::string& path) : target_(followLinks(path)) {
     throw ioError(path, "write");
   }
   file_ = std::make_shared<File>(descriptor, path);
-  if (replaces) fchmod(descriptor, earlier.st_mode & ACCESSPERMS);
+  if (replaces) takeOverRights(descriptor, earlier);
 }
 
 OutputFile::~OutputFile() {

@@ -248,6 +248,24 @@ def test_unzipped_and_zipped_again(root):
     assert rewrite(source).read_bytes() == rewrite(SAMPLE, to="clean.pt2").read_bytes()
 
 
+@pytest.mark.parametrize("via", ["out.pt2", "out.json"])
+def test_extra_files_keep_their_names(via):
+    names = ["a.txt", "._a", ".DS_Store", "desktop.ini", "cfg\\b.json", "__MACOSX/c", "d/Thumbs.db"]
+    program = torch.export.load(SAMPLE)
+    torch.export.save(program, "in.pt2", extra_files={name: name for name in names})
+    found = dict.fromkeys(names, "")
+    torch.export.load(rewrite(rewrite("in.pt2", to=via), to="result.pt2"), extra_files=found)
+    assert found == {name: name for name in names}
+
+
+def test_zipped_again_with_backslashes_and_clutter_among_the_extra_files():
+    files = {**entries(SAMPLE), "extra/a.txt": b"a"}
+    expected = rewrite(pack(files), to="clean.pt2").read_bytes()
+    files |= {"extra/.DS_Store": b"\0\0\0\1Bud1", "extra/": b""}
+    source = pack({name.replace("/", "\\"): data for name, data in files.items()}, root="m\\")
+    assert rewrite(source).read_bytes() == expected
+
+
 def test_json_as_editors_and_shells_save_it():
     source = plain_pair(SAMPLE)
     expected = rewrite(source).read_bytes()

@@ -47,6 +47,7 @@ FOREIGN = {
     "torch.save checkpoint": lambda: saved(torch.save, nn.Linear(2, 2).state_dict()),
     "ONNX": lambda: b"\x08\x09\x12\x07pytorch\x1a\x042.14",
     ".pte": lambda: b"\x1c\0\0\0ET12eh00",
+    "ExecuTorch": lambda: b"<\0\0\0ET12" + bytes(200),
     "git lfs pull": lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n",
     "HTML": lambda: b"\n<!DOCTYPE html><title>404</title>",
     "safetensors file": lambda: struct.pack("<Q", 2) + b"{}",
