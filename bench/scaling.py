@@ -18,21 +18,29 @@ import synthetic
 from measure import Command, measure, medians
 
 SHAPES = {"deep": None, "chain": synthetic.chain, "fan": synthetic.fan}
+# These are hard for the folding passes. `growing` takes quadratic time to run, so they are not run.
+FOLDED_SHAPES = {
+    "rows": synthetic.rows,
+    "growing": synthetic.growing,
+    "sums": synthetic.prefix_sums,
+}
 MOST_GROWTH = 12
 
 
 def write(shape: str, times: int, workloads: Path, path: Path) -> Path:
     """A program of about 10,000 calls, `times` over."""
-    build: Callable[[synthetic.Builder, int], str] | None = SHAPES[shape]
+    build: Callable[[synthetic.Builder, int], str] | None = (SHAPES | FOLDED_SHAPES)[shape]
     if build is None:
         return synthetic.side_by_side(workloads / "deep.pt2", times, path)
     builder = synthetic.Builder()
     return builder.save(path, build(builder, 10_000 * times))
 
 
-def commands_for(tool: Path, source: Path) -> dict[str, Command]:
+def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
     rewritten, out = source.with_suffix(".pt2"), source.with_name("out.pt2")
     rewrite: Command = [tool, "rewrite", source, "-o", out]
+    if shape in FOLDED_SHAPES:
+        return {"-p default": rewrite}
     subprocess.run([tool, "rewrite", source, "-o", rewritten, "-q"], check=True)
     table = json.loads(subprocess.check_output([tool, "passes", "--json"]))
     pipelines = ["none", "default", "lift:scalars=true", *(p["name"] for p in table["passes"])]
@@ -48,8 +56,8 @@ def commands_for(tool: Path, source: Path) -> dict[str, Command]:
     }
 
 
-def growths(tool: Path, small: Path, large: Path, runs: int) -> list[float]:
-    on_small, on_large = commands_for(tool, small), commands_for(tool, large)
+def growths(tool: Path, small: Path, large: Path, shape: str, runs: int) -> list[float]:
+    on_small, on_large = commands_for(tool, small, shape), commands_for(tool, large, shape)
     os.sync()  # Or the first command shares the machine with the writing of its input.
     found = []
     for name in on_small:
@@ -68,16 +76,17 @@ def main() -> int:
     parser.add_argument("tool", type=Path)
     parser.add_argument("workloads", type=Path)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    shapes = [*SHAPES, *FOLDED_SHAPES]
+    parser.add_argument("--shapes", nargs="+", choices=shapes, default=shapes)
     options = parser.parse_args()
     tool, folder = options.tool.resolve(), options.workloads / "scaling"
     folder.mkdir(parents=True, exist_ok=True)
 
     found = []
     for shape in options.shapes:
-        print(f"\n| {shape} | 10,000 calls | 100,000 calls | Time | Memory |\n" + "|---" * 5 + "|")
+        print(f"\n| {shape} | small | ten times as large | Time | Memory |\n" + "|---" * 5 + "|")
         small, large = (write(shape, n, options.workloads, folder / f"x{n}.json") for n in (1, 10))
-        found += growths(tool, small, large, options.runs)
+        found += growths(tool, small, large, shape, options.runs)
 
     builder = synthetic.Builder(side=5000)
     source = builder.save(folder / "large.json", synthetic.layers(builder, 800))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import json
+import math
 import struct
 import zipfile
 from pathlib import Path
@@ -12,48 +14,62 @@ EXAMPLE = Path(__file__).resolve().parent.parent / "examples/tiny/model.json"
 
 
 class Builder:
-    """A program of square float32 tensors."""
+    """A program of float32 matrices, which are square unless a call says otherwise."""
 
     def __init__(self, side: int = 2) -> None:
         self.side = side
+        # The safetensors library aligns to 8 bytes, and pt2opt maps only what is aligned to 64.
+        self.misalignment = 0
         self.weights: list[str] = []
         self.nodes: list[dict[str, Any]] = []
+        self.sizes: dict[str, list[int]] = {"x": [side, side]}
 
-    def weight(self) -> str:
-        self.weights.append(f"w{len(self.weights)}")
+    def value(self, prefix: str, sizes: list[int] | None) -> str:
+        name = f"{prefix}{len(self.sizes)}"
+        self.sizes[name] = self.sizes["x"] if sizes is None else sizes
+        return name
+
+    def weight(self, sizes: list[int] | None = None) -> str:
+        self.weights.append(self.value("w", sizes))
         return self.weights[-1]
 
-    def call(self, operator: str, *operands: str | float) -> str:
-        name = f"v{len(self.nodes)}"
-        inputs = [
-            {"name": key, "arg": tensor(value) if isinstance(value, str) else {"as_float": value}}
-            for key, value in zip(("self", "other"), operands, strict=False)
-        ]
+    def add(self, operator: str, arguments: dict[str, Any], result: dict[str, Any]) -> None:
         self.nodes.append(
             {
                 "target": f"torch.ops.aten.{operator}",
-                "inputs": inputs,
-                "outputs": [tensor(name)],
-                "metadata": {"stack_trace": name},
+                "inputs": [{"name": key, "arg": value} for key, value in arguments.items()],
+                "outputs": [result],
+                "metadata": {"stack_trace": f"v{len(self.nodes)}"},
             }
         )
+
+    def call(self, operator: str, *operands: str | float, sizes: list[int] | None = None) -> str:
+        name = self.value("v", sizes)
+        arguments = {
+            key: tensor(value) if isinstance(value, str) else {"as_float": value}
+            for key, value in zip(("self", "other"), operands, strict=False)
+        }
+        self.add(operator, arguments, tensor(name))
         return name
 
     def save(self, path: Path, result: str) -> Path:
         program = json.loads(EXAMPLE.read_text())
         del program["pt2opt"]
         module = program["graph_module"]
-        meta = {
-            **module["graph"]["tensor_values"]["x"],
-            "sizes": [{"as_int": self.side}] * 2,
-            "strides": [{"as_int": self.side}, {"as_int": 1}],
+        example = module["graph"]["tensor_values"]["x"]
+        types = {
+            name: {
+                **example,
+                "sizes": [{"as_int": size} for size in sizes],
+                "strides": [{"as_int": math.prod(sizes[i + 1 :])} for i in range(len(sizes))],
+            }
+            for name, sizes in self.sizes.items()
         }
-        names = [*self.weights, "x", *(f"v{i}" for i in range(len(self.nodes)))]
         module["graph"].update(
             inputs=[tensor(name) for name in [*self.weights, "x"]],
             nodes=self.nodes,
             outputs=[tensor(result)],
-            tensor_values=dict.fromkeys(names, meta),
+            tensor_values=types,
         )
         stored = [{"parameter": {"arg": {"name": w}, "parameter_name": w}} for w in self.weights]
         module["signature"] = {
@@ -62,27 +78,28 @@ class Builder:
         }
         path.write_text(json.dumps(program))
 
-        size = 4 * self.side**2
+        counts = [math.prod(self.sizes[w]) for w in self.weights]
+        ends = [0, *itertools.accumulate(4 * count for count in counts)]
         header = json.dumps(
             {
-                w: {
-                    "dtype": "F32",
-                    "shape": [self.side] * 2,
-                    "data_offsets": [i * size, (i + 1) * size],
-                }
+                w: {"dtype": "F32", "shape": self.sizes[w], "data_offsets": ends[i : i + 2]}
                 for i, w in enumerate(self.weights)
             }
         ).encode()
-        header += b" " * (-(len(header) + 8) % 64)
+        header += b" " * ((self.misalignment - len(header) - 8) % 64)
         with path.with_suffix(".safetensors").open("wb") as file:
             file.write(struct.pack("<Q", len(header)) + header)
-            for i in range(len(self.weights)):
-                file.write(struct.pack("<f", 1 / (i + 1)) * self.side**2)
+            for i, count in enumerate(counts):
+                file.write(struct.pack("<f", 1 / (i + 1)) * count)
         return path
 
 
 def tensor(name: str) -> dict[str, Any]:
     return {"as_tensor": {"name": name}}
+
+
+def tensors(names: list[str]) -> dict[str, Any]:
+    return {"as_tensors": [{"name": name} for name in names]}
 
 
 def layers(builder: Builder, calls: int) -> str:
@@ -118,6 +135,39 @@ def fan(builder: Builder, calls: int) -> str:
     return x
 
 
+def rows(builder: Builder, calls: int) -> str:
+    """The equal rows of one weight, each added to the input."""
+    builder.misalignment = 8
+    width = [16, builder.side, builder.side]
+    weight, x = builder.weight([calls, *width]), "x"
+    parts = [builder.value("v", width) for _ in range(calls)]
+    builder.add("unbind.int", {"self": tensor(weight)}, tensors(parts))
+    for part in parts:
+        x = builder.call("add.Tensor", x, part, sizes=width)
+    return x
+
+
+def growing(builder: Builder, calls: int) -> str:
+    """A constant that gets longer with each call, until it is far over the budget."""
+    value = weight = builder.weight([builder.side, 4096])
+    for count in range(2, calls // 5):
+        longer = builder.value("v", [count * builder.side, 4096])
+        builder.add("cat.default", {"tensors": tensors([value, weight])}, tensor(longer))
+        value = longer
+    return builder.call(
+        "add.Tensor", value, builder.call("sum.default", "x", sizes=[]), sizes=builder.sizes[value]
+    )
+
+
+def prefix_sums(builder: Builder, calls: int) -> str:
+    """Each sum of the first so many weights is read by a call that varies."""
+    total, x = builder.weight(), "x"
+    for _ in range(calls // 2):
+        total = builder.call("add.Tensor", total, builder.weight())
+        x = builder.call("mul.Tensor", x, total)
+    return x
+
+
 def renamed(part: Any, names: dict[str, str]) -> Any:
     """A part of a program's JSON, with other names for its values and tensors."""
     if isinstance(part, list):
@@ -147,15 +197,15 @@ def side_by_side(archive: Path, copies: int, path: Path) -> Path:
     originals = [list(items) for items in lists]
     types = dict(graph["tensor_values"])
     own = [name for name in [*types, *state] if tensor(name) != user_input]
-    tensors = {fqn: weight.detach().clone() for fqn, weight in state.items()}
+    weights = {fqn: weight.detach().clone() for fqn, weight in state.items()}
     for copy in range(1, copies):
         names = {name: f"c{copy}_{name}" for name in own}
         for items, original in zip(lists, originals, strict=True):
             items += renamed(original, names)
         graph["tensor_values"].update(renamed(types, names))
-        tensors.update({names[fqn]: t.detach() * (1 + copy / 64) for fqn, t in state.items()})
+        weights.update({names[fqn]: t.detach() * (1 + copy / 64) for fqn, t in state.items()})
     graph["inputs"].append(user_input)
     signature["input_specs"].append(user_spec)
     path.write_text(json.dumps(program))
-    safetensors.torch.save_file(tensors, path.with_suffix(".safetensors"))
+    safetensors.torch.save_file(weights, path.with_suffix(".safetensors"))
     return path

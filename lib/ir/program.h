@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/shared_names.h"
 #include "ir/tensor.h"
 
 namespace pt2opt {
@@ -32,7 +33,7 @@ struct Stored {
   StoragePtr pickled;
   Passthrough passthrough;
   /// Set if this run made it: the FQNs of the input's tensors that it came from.
-  std::optional<std::vector<std::string>> sources;
+  SharedNames sources;
 };
 
 /// Tensors share bytes in a `.pt2` exactly when they agree in all of this.

@@ -223,9 +223,8 @@ bool haveSameElements(const Tensor& a, const Tensor& b) {
     if (haveSameElements(spanOf(a), spanOf(b))) return true;
     if (a.geometry.isDense()) return false;
   }
-  const Tensor packed = asContiguous(b);
-  const Bytes bytes = packed.storage->read();
-  std::string_view rest = bytes.view().substr(packed.geometry.offset * itemSize(b.dtype));
+  const Bytes bytes = elementsOf(asContiguous(b))->read();
+  std::string_view rest = bytes.view();
   bool same = true;
   streamElements(a, [&](std::string_view piece) {
     same = same && rest.starts_with(piece);

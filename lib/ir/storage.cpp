@@ -2,10 +2,30 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <utility>
 
 namespace pt2opt {
 namespace {
+
+/// Holds on to bytes that are asked for again and again, as by each column of a matrix in turn.
+/// Those that are read a few times are let go, so that a model never has to fit in memory.
+class FrequentReads {
+ public:
+  Bytes get(FunctionRef<Bytes()> read) {
+    constexpr int kOften = 16;
+    const std::scoped_lock lock(mutex_);
+    if (count_ == kOften) return kept_;
+    Bytes bytes = read();
+    if (++count_ == kOften) kept_ = bytes;
+    return bytes;
+  }
+
+ private:
+  std::mutex mutex_;
+  int count_ = 0;
+  Bytes kept_;
+};
 
 class MemoryStorage final : public Storage {
  public:
@@ -25,12 +45,13 @@ class LazyStorage final : public Storage {
       : size_(size), produce_(std::move(produce)) {}
 
   int64_t size() const override { return size_; }
-  Bytes read() const override { return produce_(); }
+  Bytes read() const override { return reads_.get(produce_); }
   Bytes readCopy() const override { return produce_(); }
 
  private:
   int64_t size_;
   std::function<Bytes()> produce_;
+  mutable FrequentReads reads_;
 };
 
 class FileStorage final : public Storage {
@@ -44,9 +65,11 @@ class FileStorage final : public Storage {
   int64_t size() const override { return static_cast<int64_t>(range_.size); }
   const FileRange* fileRange() const override { return &range_; }
   std::optional<uint32_t> recordedCrc() const override { return crc_; }
-  Bytes readCopy() const override { return read(); }
-
   Bytes read() const override {
+    return reads_.get([&] { return readCopy(); });
+  }
+
+  Bytes readCopy() const override {
     // Checking the mapping saves a pass, but makes all of it resident for a reader of a part.
     constexpr uint64_t kMostCheckedInPlace = uint64_t{128} << 20;
     if (!crc_ || range_.size > kMostCheckedInPlace) check();
@@ -89,6 +112,7 @@ class FileStorage final : public Storage {
   std::string label_;
   StoragePtr whole_;
   mutable std::atomic<bool> checked_ = false;
+  mutable FrequentReads reads_;
 };
 
 }  // namespace

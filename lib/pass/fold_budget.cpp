@@ -123,8 +123,10 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   }
   if (excess <= 0) return true;
 
-  const std::vector<double> credit = credits(freedByStorage);
-  const auto netCost = [&](size_t i) { return static_cast<double>(costs[i]) - credit[i]; };
+  const IdMap<Value, double> credit = credits(freedByStorage);
+  const auto netCost = [&](size_t i) {
+    return static_cast<double>(costs[i]) - credit.get(*plan_.stores[i].value);
+  };
   std::vector<size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), size_t{0});
   std::erase_if(order, [&](size_t i) { return costs[i] == 0; });
@@ -132,13 +134,21 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   auto left = static_cast<double>(excess);
   for (const size_t i : order) {
     if (i != order.front() && (left <= 0 || netCost(i) <= 0)) break;
-    refuse(plan_.stores[i], refusals, insists);
+    // What it was computed from would be the next to be tried, at the price of another round.
+    const int64_t bytes = recordedTensor(*plan_.stores[i].value).footprint();
+    const double affordable = std::max(netCost(i) - left, 0.0);
+    refuse(plan_.stores[i], refusals, [&](const Value& source) {
+      const int64_t own = recordedTensor(source).footprint();
+      const bool isAsLarge = bytes > 0 && own >= bytes;
+      if (!insists) return isAsLarge && source.hasOneUse();
+      return isAsLarge || static_cast<double>(own) - credit.get(source) > affordable;
+    });
     left -= netCost(i);
   }
   return false;
 }
 
-std::vector<double> FoldBudget::credits(
+IdMap<Value, double> FoldBudget::credits(
     const std::unordered_map<const Storage*, int64_t>& freed) const {
   const auto storageOf = [&](const Value& input) {
     return rewriter_.program().storedFor(input).tensor.storage.get();
@@ -171,20 +181,17 @@ std::vector<double> FoldBudget::credits(
     for (const auto& result : step.node->results())
       perReader[*result] = incoming / std::max(outgoing, 1);
   }
-  std::vector<double> shares;
-  for (const FoldPlan::Store& store : plan_.stores) shares.push_back(perReader.get(*store.value));
-  return shares;
+  return perReader;
 }
 
-void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals, bool insists) const {
+void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals,
+                        FunctionRef<bool(const Value&)> isNoBetter) const {
   if (store.becomesContiguous) {
     refusals.toRelayOut[*store.value] = true;
     return;
   }
-  // What it was computed from would be the next to be tried, and is no better if it is as large.
-  const int64_t bytes = recordedTensor(*store.value).footprint();
   refusals.toStore[*store.value] = Reason::Growth;
-  for (std::vector<const Value*> pending = {store.value}; !pending.empty() && bytes > 0;) {
+  for (std::vector<const Value*> pending = {store.value}; !pending.empty();) {
     const Timeline::Step& step = timeline_.steps()[timeline_.producerOf(*pending.back())];
     pending.pop_back();
     for (const Timeline::Read& read : step.reads) {
@@ -194,8 +201,7 @@ void FoldBudget::refuse(const FoldPlan::Store& store, Refusals& refusals, bool i
         continue;
       }
       const bool isView = rewriter_.analysis().facts(origin).hasInput;
-      if (isView || (!origin.hasOneUse() && !insists) || recordedTensor(origin).footprint() < bytes)
-        continue;
+      if (isView || !isNoBetter(origin)) continue;
       refusals.toStore[origin] = Reason::Growth;
       pending.push_back(&origin);
     }

@@ -11,15 +11,18 @@ class FoldBudget {
       : rewriter_(rewriter), timeline_(timeline), plan_(plan) {}
 
   /// Both say whether the plan fits. If not, they refuse the results that cost most for what they
-  /// free. With `insists`, so are all results as large that those came from.
+  /// free. With `insists`, so are all that those came from and that would not fit either.
   bool fitsAsRecorded(Refusals& refusals, bool insists) const;
   bool fitsAsComputed(Refusals& refusals, bool insists) const;
 
  private:
   bool fits(const std::vector<Tensor>& tensors, Refusals& refusals, bool insists) const;
-  /// For each store, its share of the `freed` bytes, passed down along the calls that read them.
-  std::vector<double> credits(const std::unordered_map<const Storage*, int64_t>& freed) const;
-  void refuse(const FoldPlan::Store& store, Refusals& refusals, bool insists) const;
+  /// For each value, the share of the `freed` bytes that one of its readers gets. They are passed
+  /// down along the calls that read them.
+  IdMap<Value, double> credits(const std::unordered_map<const Storage*, int64_t>& freed) const;
+  /// With the values that it is computed from, as far back as they are no better.
+  void refuse(const FoldPlan::Store& store, Refusals& refusals,
+              FunctionRef<bool(const Value&)> isNoBetter) const;
 
   Rewriter& rewriter_;
   const Timeline& timeline_;

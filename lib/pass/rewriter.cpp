@@ -56,7 +56,7 @@ Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tens
   inputName =
       inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
   Value& input = program().addStored(std::move(inputName), std::move(spec), std::move(tensor));
-  program().storedFor(input).sources = sources ? *sources : std::vector<std::string>();
+  program().storedFor(input).sources = sources ? SharedNames(sources) : SharedNames::List();
   added_.push_back(&input);
   return input;
 }
@@ -122,8 +122,8 @@ void Rewriter::remarkKept(const Node& node, Reason reason, std::string detail) {
 }
 
 Sources Rewriter::sourcesOf(const Value& input) {
-  const std::optional<std::vector<std::string>>& made = program().storedFor(input).sources;
-  return std::make_shared<std::vector<std::string>>(made.value_or(std::vector{input.spec->fqn}));
+  const SharedNames& made = program().storedFor(input).sources;
+  return made ? made.shared() : std::make_shared<SharedNames::List>(1, input.spec->fqn);
 }
 
 void Rewriter::finish() {
