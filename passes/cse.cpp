@@ -6,11 +6,13 @@
 //     y = aten.add(a, b)
 //
 // Merging makes the two results aliases, so it declines if either is written or both are returned.
-// It also declines quantization operators, of which partitioners need one per user.
+// It also declines quantization operators, of which partitioners need one per user, and the calls
+// of a decomposed linear layer whose transpose has to stay.
 
 #include <algorithm>
 #include <unordered_map>
 
+#include "analysis/linear_layers.h"
 #include "analysis/operators.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
@@ -41,7 +43,7 @@ class Merger {
   bool isMergeable(const Node& node) const {
     const Effects& effects = analysis_.effects(node);
     if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || node.hasSubgraphs() ||
-        node.quantization) {
+        node.quantization || isInLayer_.get(node)) {
       return false;
     }
     if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed."))
@@ -77,6 +79,7 @@ class Merger {
   Rewriter& rewriter_;
   Analysis& analysis_;
   std::unordered_map<std::string, Node*> firstByKey_;
+  IdMap<Node, bool> isInLayer_ = callsOfLastingLayers(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "analysis/checks.h"
+#include "analysis/linear_layers.h"
 #include "analysis/strides.h"
 #include "analysis/views.h"
 #include "pass/rewriter.h"
@@ -56,7 +57,7 @@ class Simplifier {
 
   void visit(Node& node) {
     Value* subject = subjectOf(node);
-    if (subject == nullptr || analysis_.facts(*subject).isReshaped ||
+    if (subject == nullptr || isInLayer_.get(node) || analysis_.facts(*subject).isReshaped ||
         analysis_.facts(*node.result()).isReshaped) {
       return;
     }
@@ -90,7 +91,9 @@ class Simplifier {
   void mergeWithProducer(Node& node, Value& middle) {
     const Node* producer = middle.producer();
     Value* base = producer != nullptr ? subjectOf(*producer) : nullptr;
-    if (base == nullptr || analysis_.whyUntouchable(*producer) != Reason::None) return;
+    if (base == nullptr || isInLayer_.get(*producer) ||
+        analysis_.whyUntouchable(*producer) != Reason::None)
+      return;
     const bool isCopy = isViewCopy(node);
     if (isCopy != isViewCopy(*producer) ||
         (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten))) {
@@ -156,6 +159,7 @@ class Simplifier {
   Rewriter& rewriter_;
   Analysis& analysis_;
   IdMap<Node, bool> anchors_ = anchoringChecks(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLayer_ = callsOfLastingLayers(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

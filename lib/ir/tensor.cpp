@@ -46,6 +46,10 @@ Tensor Tensor::isolated(bool keepsSurroundings) const {
   return movedTo(sliceOf(storage, first, footprint(keepsSurroundings)), first);
 }
 
+Tensor bytesIn(const StoragePtr& storage) {
+  return {DType::UInt8, Geometry::contiguous({storage->size()}), storage};
+}
+
 std::string toString(const Tensor& tensor) {
   return nameOf(tensor.dtype) + toString(tensor.geometry.sizes);
 }

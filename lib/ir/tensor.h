@@ -46,6 +46,9 @@ struct Tensor {
   Tensor isolated(bool keepsSurroundings = false) const;
 };
 
+/// All of a storage, as a tensor of bytes.
+Tensor bytesIn(const StoragePtr& storage);
+
 /// "float32[2, 3]".
 std::string toString(const Tensor& tensor);
 

@@ -4,6 +4,8 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "analysis/linear_layers.h"
+#include "analysis/written_state.h"
 #include "ir/higher_order.h"
 #include "ir/relayout.h"
 
@@ -16,6 +18,10 @@ void Sweeper::sweep() {
   for (Remark& remark : remarks_ | std::views::reverse) rewriter_.log().add(std::move(remark));
   sweepTensors();
   trimStorages();
+  if (!rewriter_.changed_) return;
+  for (const LinearLayer& layer : findLinearLayers(program_.graph())) {
+    if (!layer.isWhole()) layer.disclaim();
+  }
 }
 
 bool Sweeper::isAbandoned(const Value& value) const {
@@ -129,10 +135,18 @@ void Sweeper::erase(Node& node) {
 }
 
 void Sweeper::sweepTensors() {
+  const auto isUnused = [](const auto& input) { return input->isStored() && !input->isUsed(); };
+  if (!rewriter_.discardsAllUnused_ && std::ranges::none_of(program_.graph().inputs(), isUnused))
+    return;
+  const WrittenState written(program_, rewriter_.analysis());
+  const auto namesState = [&](const Tensor& tensor) {
+    return written.sharesStorageWith(tensor) ||
+           (rewriter_.discardsAllUnused_ && written.mayHaveSharedWith(tensor));
+  };
   const auto isFree = [&](const Value& input) {
     return input.isStored() && !input.isUsed() &&
            rewriter_.protection().of(program_, input) == Reason::None &&
-           !rewriter_.analysis().isTarget(input);
+           !rewriter_.analysis().isTarget(input) && !namesState(program_.storedFor(input).tensor);
   };
   std::unordered_set<StoragePtr> orphaned;
   for (const auto& input : program_.graph().inputs()) {
@@ -158,7 +172,8 @@ void Sweeper::sweepTensors() {
   std::unordered_set<std::string_view> taken;
   for (const auto& input : program_.graph().inputs()) taken.insert(input->spec->fqn);
   const auto isStray = [&](const auto& entry) {
-    return !taken.contains(entry.first) && entry.second.form == Stored::Form::Tensor;
+    return !taken.contains(entry.first) && entry.second.form == Stored::Form::Tensor &&
+           !namesState(entry.second.tensor);
   };
   rewriter_.changed_ |= std::erase_if(program_.state, isStray) > 0;
 }

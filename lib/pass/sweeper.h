@@ -7,7 +7,8 @@
 
 namespace pt2opt {
 
-/// The end of every pass: removes what it discarded or orphaned, then trims storages.
+/// The end of every pass: removes what it discarded or orphaned, trims storages, and withdraws
+/// metadata that has become untrue.
 class Sweeper {
  public:
   explicit Sweeper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}

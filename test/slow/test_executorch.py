@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 import run as suite
 import torch
+import torch.nn.functional as F
 from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from helpers import ROOT, entries, export, inspect, operators, pt2opt, rewrite, run
 from lowering import delegate, lower, quantized, run_pte
-from modules import net
+from modules import net, param
 from torch import nn, randn
 
 MODELS = suite.load_cases(ROOT / "test/conformance/cases_models.py")[0]
@@ -49,27 +51,64 @@ def test_portable_results_are_the_same(name):
 
 # XNNPACK's own ConvertToLinearPass fails on BERT, ViT and Llama once they are decomposed.
 @pytest.mark.parametrize(
-    ("name", "core"),
+    ("name", "core", "passes"),
     [
-        ("bert", False),
-        ("mlp", True),
-        ("resnet", True),
-        ("gpt2", False),
-        ("llama", False),
-        ("vit", False),
-        ("resnet", False),
-        ("int8", False),
-        ("int8", True),
+        *((name, False, "default") for name in ("bert", "gpt2", "llama", "vit", "resnet", "int8")),
+        *((name, True, "xnnpack") for name in ("mlp", "resnet", "int8")),
+        *((name, True, "default") for name in ("mlp", "resnet", "int8")),
     ],
 )
-def test_xnnpack_gets_no_less(name, core):
+def test_xnnpack_gets_no_less(name, core, passes):
     module, args = model(name)
     source = export(module, *args, core=core)
     expected, left_before = delegate(source, *args)
-    actual, left_after = delegate(rewrite(source, "-p", "xnnpack" if core else "default"), *args)
+    actual, left_after = delegate(rewrite(source, "-p", passes), *args)
     print(f"{name}: {len(left_before)} calls outside the delegate, then {len(left_after)}")
     assert not Counter(left_after) - Counter(left_before)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+def square_layers(forward):
+    """With square weights, a missing transpose has no shape to fail on."""
+    layers = {"a": nn.Linear(8, 8), "b": nn.Linear(8, 8, bias=False), "c": nn.Linear(8, 8)}
+    return net(forward, w=param(8, 8), **layers).eval()
+
+
+LINEARS = {
+    "one": lambda m, x: m.a(x),
+    "in a row": lambda m, x: m.c(m.b(m.a(x)).relu()),
+    "side by side": lambda m, x: m.a(x) * m.b(x) + m.c(x),
+    "twice": lambda m, x: m.a(m.a(x).sigmoid()),
+    "functional": lambda m, x: F.linear(x, m.w),
+}
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("shape", [(1, 8), (2, 8), (2, 3, 8)])
+@pytest.mark.parametrize("name", LINEARS)
+def test_decomposed_linear_layers_lower_to_the_right_numbers(name, shape, strict):
+    module, x = square_layers(LINEARS[name]), randn(shape)
+    source = export(module, x, core=True, strict=strict)
+    left_before = delegate(source, x)[1]
+    for flags in [(), ("--freeze", "buffers"), ("-p", "xnnpack")]:
+        outputs, left = delegate(rewrite(source, *flags), x)
+        torch.testing.assert_close(outputs[0], module(x))
+        assert not Counter(left) - Counter(left_before), flags
+
+
+@pytest.mark.parametrize("name", ["one", "side by side"])
+def test_an_edge_program_goes_on_to_xnnpack(name):
+    module, x = square_layers(LINEARS[name]), randn(2, 3, 8)
+    edge = exir.EdgeProgramManager(exir.load(rewrite(save_edge(module, x))))
+    lowered = edge.to_backend(XnnpackPartitioner())
+    assert "addmm" not in str(lowered.exported_program().graph)
+    torch.testing.assert_close(run_pte(lowered.to_executorch().buffer, x)[0], module(x))
+
+
+def test_a_real_pte_is_named_as_one():
+    program = exir.to_edge(torch.export.export(nn.Linear(2, 2), (randn(2),)))
+    Path("model.pte").write_bytes(program.to_executorch().buffer)
+    assert "an ExecuTorch .pte" in pt2opt("inspect", "model.pte", status=3).stderr
 
 
 def test_a_convolution_under_weight_norm_is_delegated():

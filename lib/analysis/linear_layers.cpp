@@ -1,0 +1,134 @@
+#include "analysis/linear_layers.h"
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+#include "analysis/views.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+constexpr std::string_view kModules = "nn_module_stack";
+constexpr std::string_view kLinearType = ",torch.nn.modules.linear.Linear";
+constexpr std::string_view kPlainType = ",torch.nn.modules.module.Module";
+/// Only a strict export records these, and then they count instead of the modules.
+constexpr std::string_view kFunctions = "source_fn_stack";
+
+/// What the calls of one layer have in common; empty for a call that is in none.
+std::string_view claimOf(const Node& node) {
+  const std::string_view functions = node.metadata.get(kFunctions);
+  const std::string_view stack = functions.empty() ? node.metadata.get(kModules) : functions;
+  const bool isLinear = stack.ends_with(kLinearType) || stack.ends_with(",torch._C._nn.linear") ||
+                        stack.ends_with(",torch.nn.functional.linear");
+  return isLinear ? stack : "";
+}
+
+bool isProduct(const Node& node) {
+  return isOneOf(atenName(node), {"mm", "addmm", "bmm"}) && node.arguments().size() >= 2;
+}
+
+bool isIn(const Node* node, const LinearLayer& layer) {
+  return node != nullptr && claimOf(*node) == claimOf(*layer.product);
+}
+
+/// A factor of the product, followed back through first arguments to where it enters the layer.
+struct Factor {
+  const Value* entry = nullptr;
+  int transposes = 0;
+  bool isOnlyMoved = true;
+};
+
+Factor traceFactor(const LinearLayer& layer, size_t index) {
+  const size_t first = atenName(*layer.product) == "addmm" ? 1 : 0;
+  const std::vector<NamedArgument>& arguments = layer.product->arguments();
+  Factor factor;
+  if (first + index < arguments.size()) factor.entry = arguments[first + index].argument.value();
+  while (factor.entry != nullptr && isIn(factor.entry->producer(), layer)) {
+    const Node& call = *factor.entry->producer();
+    if (permutationOf(call) == Dims{1, 0}) {
+      ++factor.transposes;
+    } else if (!isOneOf(viewName(call), {"view", "_unsafe_view", "unsqueeze", "expand", "clone"}) &&
+               !call.family().starts_with("dim_order_ops.")) {
+      factor.isOnlyMoved = false;
+    }
+    factor.entry = call.self();
+  }
+  return factor;
+}
+
+/// The one tensor that leaves the layer; null if there are more.
+const Value* exitOf(const LinearLayer& layer) {
+  std::vector<const Value*> leaving;
+  const auto leaves = [&](const Use& use) { return !isIn(use.user(), layer); };
+  for (const Node* call : layer.calls) {
+    for (const auto& result : call->results()) {
+      if (result->tensorType() != nullptr && std::ranges::any_of(result->uses(), leaves))
+        leaving.push_back(result.get());
+    }
+  }
+  return leaving.size() == 1 ? leaving.front() : nullptr;
+}
+
+bool hasRank(const Value* value) {
+  return value != nullptr && value->tensorType() != nullptr && !value->tensorType()->sizes.empty();
+}
+
+std::span<const SymInt> batchSizes(const Value& value) {
+  const std::span sizes(value.tensorType()->sizes);
+  return sizes.first(sizes.size() - 1);
+}
+
+}  // namespace
+
+bool LinearLayer::isWhole() const {
+  const Factor input = traceFactor(*this, 0);
+  const Factor weight = traceFactor(*this, 1);
+  const Value* output = exitOf(*this);
+  return input.isOnlyMoved && input.transposes == 0 && weight.isOnlyMoved &&
+         weight.transposes == 1 && hasRank(input.entry) && hasRank(output) &&
+         std::ranges::equal(batchSizes(*input.entry), batchSizes(*output));
+}
+
+const Value* LinearLayer::weight() const { return traceFactor(*this, 1).entry; }
+
+void LinearLayer::disclaim() const {
+  for (Node* call : calls) {
+    call->metadata.erase(kFunctions);
+    std::string modules(call->metadata.get(kModules));
+    if (!modules.ends_with(kLinearType)) continue;
+    modules.resize(modules.size() - kLinearType.size());
+    call->metadata.set(kModules, modules.append(kPlainType));
+  }
+}
+
+std::vector<LinearLayer> findLinearLayers(Graph& graph) {
+  std::vector<LinearLayer> layers;
+  std::unordered_map<std::string_view, size_t> places;
+  forEachNode(graph, [&](const Node& node) {
+    if (!isProduct(node) || claimOf(node).empty()) return;
+    if (places.try_emplace(claimOf(node), layers.size()).second)
+      layers.push_back({.product = &node});
+  });
+  if (layers.empty()) return layers;
+  forEachNode(graph, [&](Node& node) {
+    const auto place = places.find(claimOf(node));
+    if (place != places.end()) layers[place->second].calls.push_back(&node);
+  });
+  return layers;
+}
+
+IdMap<Node, bool> callsOfLastingLayers(Program& program, const Analysis& analysis) {
+  IdMap<Node, bool> isLasting;
+  for (const LinearLayer& layer : findLinearLayers(program.graph())) {
+    if (!layer.isWhole() || layer.weight() == nullptr ||
+        analysis.frozenInput(*layer.weight()) != nullptr) {
+      continue;
+    }
+    for (const Node* call : layer.calls) isLasting[*call] = true;
+  }
+  return isLasting;
+}
+
+}  // namespace pt2opt

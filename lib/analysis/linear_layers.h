@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/analysis.h"
+
+/// Linear layers as `run_decompositions()` leaves them.
+///
+///     v = aten.view(x, [6, 8])
+///     t = aten.permute(weight, [1, 0])
+///     m = aten.addmm(bias, v, t)
+///     y = aten.view(m, [2, 3, 4])
+///
+/// XNNPACK finds these calls by their metadata, which names `torch.nn.Linear`, and puts one
+/// `linear(x, weight, bias)` in their place without a look at what they are. So that metadata is a
+/// claim about the calls, and must not outlive a change that makes it false.
+namespace pt2opt {
+
+struct LinearLayer {
+  /// Whether `linear` of what enters these calls still gives what leaves them.
+  bool isWhole() const;
+  /// What the product's second factor is made from, outside the layer.
+  const Value* weight() const;
+  /// Rewrites the metadata to name a plain module at the same path.
+  void disclaim() const;
+
+  std::vector<Node*> calls;
+  const Node* product = nullptr;
+};
+
+/// Each set of calls that claims to be such a layer, and has a matrix product.
+std::vector<LinearLayer> findLinearLayers(Graph& graph);
+
+/// The calls of the layers whose transpose cannot be folded. XNNPACK takes those only while they
+/// are whole, so merging one of their views with a neighbour would cost more than it saves.
+IdMap<Node, bool> callsOfLastingLayers(Program& program, const Analysis& analysis);
+
+}  // namespace pt2opt
