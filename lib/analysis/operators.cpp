@@ -63,6 +63,16 @@ bool readsOnlyTypeOfSelf(const Node& node) {
   return takesTemplate(node) || atenName(node) == "_assert_tensor_metadata";
 }
 
+bool dependsOnMachine(const Node& node) {
+  const std::string_view name = atenName(node);
+  return name.starts_with("_convert_weight_to_") || name.starts_with("fbgemm_pack_") ||
+         name.starts_with("mkldnn_reorder_") || name.starts_with("_use_") ||
+         name.ends_with("_prepack") || name.ends_with("_available") ||
+         isOneOf(name, {"_dyn_quant_pack_4bit_weight", "_cslt_compress", "_cslt_sparse_mm_search",
+                        "_to_sparse_semi_structured", "_sparse_semi_structured_tile", "to_mkldnn",
+                        "_fused_sdp_choice", "cudnn_is_acceptable"});
+}
+
 bool isQuantize(const Node& node) {
   return unqualifiedName(node).starts_with("quantize") ||
          (node.quantization && !node.quantization->outputs.empty());

@@ -18,6 +18,9 @@ bool isUninitialized(const Node& node);
 /// Whether it looks at the type of its first argument, and not at the elements.
 bool readsOnlyTypeOfSelf(const Node& node);
 
+/// Whether its result suits only the machine that made it, as a packed weight does, or tells of it.
+bool dependsOnMachine(const Node& node);
+
 bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
 

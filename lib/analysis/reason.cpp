@@ -39,6 +39,10 @@ const ReasonText& describe(Reason reason) {
       {"failed", "the call raised an error", ""},
       {"mismatch", "the result differs in dtype or shape from what the exporter recorded", ""},
       {"not-constant", "the weights or statistics are computed at run time", "run default first"},
+      {"lazy", "the result is conjugated or negated by a flag, by which its user picks a kernel",
+       ""},
+      {"machine", "the result depends on the processor or the build of PyTorch that computes it",
+       ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

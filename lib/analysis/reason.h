@@ -35,9 +35,11 @@ enum class Reason : uint8_t {
   Failed,
   Mismatch,
   NotConstant,
+  Lazy,
+  Machine,
 };
 
-inline constexpr auto kLastReason = Reason::NotConstant;
+inline constexpr auto kLastReason = Reason::Machine;
 
 struct ReasonText {
   /// Stable: scripts match on it.

@@ -199,6 +199,8 @@ class Computer {
 
     const Geometry original = tensor->geometry;
     if (original.isBroadcast()) return refuse(value, Reason::Broadcast);
+    if ((tensor->isConjugate || tensor->isNegated) && showsLazyFlags(store))
+      return refuse(value, Reason::Lazy);
     *tensor = rewriter_.backend().resolved(*tensor);
     const bool isSeen = analysis_.facts(value).isStorageSeen;
     const bool isWhole = tensor->geometry.offset == 0 && tensor->bytes() == tensor->storage->size();
@@ -217,6 +219,16 @@ class Computer {
       twin = *tensor;
     }
     *tensor = *twin;
+  }
+
+  /// No format stores those flags. A pointwise call carries them out first anyway, but a matrix
+  /// product hands them to BLAS, and a view or a caller gets them as they are.
+  bool showsLazyFlags(const FoldPlan::Store& store) const {
+    const auto cannotTell = [&](const FoldPlan::Reader& reader) {
+      const Effects& effects = analysis_.effects(*timeline_.steps()[reader.step].node);
+      return effects.isPointwise && effects.aliases.empty();
+    };
+    return store.isCloned || !std::ranges::all_of(store.readers, cannotTell);
   }
 
   /// The records of views that stay follow from the recorded strides of their base. Once that is

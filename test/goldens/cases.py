@@ -161,6 +161,16 @@ def declines_operators():
 
 
 @fuse
+def declines_what_a_kernel_or_another_machine_would_notice():
+    def forward(m, x):
+        packed = torch.ops.aten._convert_weight_to_int4pack_for_cpu(m.q, 1)
+        return x.cfloat() @ m.w.mH, x * m.w.conj(), packed.sum() * x
+
+    weight = nn.Buffer(randn(4, 4, dtype=torch.complex64))
+    return Golden(net(forward, w=weight, q=nn.Buffer(torch.ones(16, 32, dtype=torch.int32))))
+
+
+@fuse
 def declines_to_store():
     def forward(m, x):
         weight = qd.dequantize_per_tensor(qd.quantize_per_tensor(m.w, *GRID), *GRID).t()
