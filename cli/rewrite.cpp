@@ -182,15 +182,7 @@ class Rewrite final : public Listener {
   }
 
   void summarize() const {
-    for (const Remark* remark :
-         terminal::isVerbose() ? report_.remarks() : std::vector<const Remark*>()) {
-      const ReasonText& reason = describe(remark->reason);
-      if (remark->reason == Reason::None) continue;
-      terminal::note(fmt::format(
-          "{} kept '{}' ({}): {}{}{}", remark->pass, remark->node, reason.code, reason.meaning,
-          remark->detail.empty() ? "" : ": " + remark->detail,
-          reason.remedy.empty() ? "" : fmt::format("; to change it: {}", reason.remedy)));
-    }
+    if (terminal::isVerbose()) std::ranges::for_each(explanations(report_), terminal::note);
     if (flags_.timing) terminal::inform(timingText(report_), true);
     terminal::inform(toText(report_));
   }

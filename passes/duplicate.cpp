@@ -96,6 +96,7 @@ void run(Rewriter& rewriter, const Options& options) {
   const int64_t mostBytes = options.size("max-bytes");
   int64_t left = options.size("max-total");
   checkPicks(rewriter, picks);
+  rewriter.advise(Reason::Growth, "a larger duplicate:max-total");
   for (const std::string& glob : idleGlobs(options.list("no-copy"), rewriter.program()))
     rewriter.listener().warn(fmt::format("duplicate: no-copy={} matches nothing", glob));
   IdMap<Value, std::vector<User>> users;

@@ -257,6 +257,8 @@ class BatchNormFolder {
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
+  rewriter.advise(Reason::SharedArgument, "");
+  rewriter.advise(Reason::NoValues, "");
   BatchNormFolder folder(rewriter);
   rewriter.forEachCall([&](Node& node) { folder.visit(node); });
 }

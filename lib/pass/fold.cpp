@@ -53,9 +53,9 @@ class Folder {
         producer, "aten.clone.default",
         {{"self", Argument::of(rewriter_.reach(producer.graph(), input))}}, type);
     rewriter_.forward(*store.value, clone);
-    rewriter_.remarkKept(*clone.producer(), rewriter_.analysis().facts(*store.value).isWritten
-                                                ? Reason::Written
-                                                : Reason::Returned);
+    const AliasFacts& facts = rewriter_.analysis().facts(*store.value);
+    explain(*clone.producer(), facts.isWritten ? timeline_.obstacleOfWrite(facts.writer)
+                                               : Timeline::Obstacle{Reason::Returned});
   }
 
   void rewire(Timeline::Index index) {
@@ -91,11 +91,26 @@ class Folder {
                         fqns.empty() ? "" : "stored as " + join(fqns, ", "));
       return;
     }
-    const Reason reason = step.isKnown() ? plan_.reasonFor(index) : step.reason;
+    const Timeline::Obstacle obstacle = step.isKnown() ? obstacleToStoring(index) : step.obstacle;
+    const Reason reason = obstacle.reason;
     // compute-aot may have a better reason for leaving a constructor.
     if (reason == Reason::None || (reason == Reason::Constructor && rewriter_.log().explains(node)))
       return;
-    rewriter_.remarkKept(node, reason, refusals.toCompute.get(node).detail);
+    explain(node, obstacle, refusals.toCompute.get(node).detail);
+  }
+
+  void explain(const Node& node, const Timeline::Obstacle& obstacle, std::string detail = {}) {
+    if (obstacle.cause != nullptr && obstacle.cause != &node)
+      detail = "because of " + obstacle.cause->op();
+    rewriter_.remarkKept(node, obstacle.reason, std::move(detail));
+  }
+
+  Timeline::Obstacle obstacleToStoring(Timeline::Index index) const {
+    const Reason reason = plan_.reasonFor(index);
+    const Node& node = *timeline_.steps()[index].node;
+    if ((reason != Reason::Written && reason != Reason::UnknownOperator) || node.results().empty())
+      return {reason};
+    return {reason, rewriter_.analysis().writerOf(*node.results().front())};
   }
 
   Rewriter& rewriter_;

@@ -34,10 +34,12 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals&
     if (!input->isStored()) continue;
     const Tensor& tensor = rewriter.program().storedFor(*input).tensor;
     Fact& fact = facts_[*input];
-    fact.reason = analysis_.whyNotFrozen(*input);
+    Reason reason = analysis_.whyNotFrozen(*input);
     const bool isUsable = policy.isMeta ? tensor.device.isMeta() : tensor.hasValues();
-    if (fact.reason == Reason::None && !isUsable && !policy.isMeta) fact.reason = Reason::NoValues;
-    fact.state = fact.reason == Reason::None && isUsable ? State::Known : State::Blocked;
+    if (reason == Reason::None && !isUsable && !policy.isMeta) reason = Reason::NoValues;
+    fact.state = reason == Reason::None && isUsable ? State::Known : State::Blocked;
+    fact.obstacle =
+        reason == Reason::Written ? obstacleOfWrite(analysis_.writerOf(*input)) : Obstacle{reason};
     fact.lineage = {input.get(), rewriter.sourcesOf(*input)};
   }
   steps_.reserve(top.nodes().size() + 1);
@@ -99,6 +101,11 @@ Timeline::Lineage Timeline::lineageOf(const Value& origin) const {
                                 : facts_.get(origin).lineage;
 }
 
+Timeline::Obstacle Timeline::obstacleOfWrite(const Node* writer) const {
+  const bool isUnknown = writer != nullptr && analysis_.effects(*writer).isUnknown;
+  return {isUnknown ? Reason::UnknownOperator : Reason::Written, writer};
+}
+
 void Timeline::addGraph(Graph& graph, const Mode& mode) {
   for (Node& node : graph.nodes()) {
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
@@ -157,9 +164,9 @@ void Timeline::addControlFlow(Node& node, const HigherOrderCall& call, Mode mode
   if (isConstant && policy_.judge(node)) {
     steps_.back().state = State::Blocked;
     const Reason refused = refusals_.toCompute.get(node).reason;
-    steps_.back().reason = refused != Reason::None ? refused : Reason::ControlFlow;
+    steps_.back().obstacle = {refused != Reason::None ? refused : Reason::ControlFlow, &node};
     for (const auto& result : node.results())
-      facts_[*result] = {State::Blocked, steps_.back().reason};
+      facts_[*result] = {State::Blocked, steps_.back().obstacle};
   }
   for (Graph* body : call.bodies) {
     addGraph(*body, mode);
@@ -191,30 +198,31 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   Step& step = addStep(node, mode, kEverySlot);
   step.isInControlFlow |= node.hasSubgraphs();
   step.state = State::Known;
-  Reason reason = Reason::None;
+  Obstacle obstacle;
   for (Read& read : step.reads) {
     read.needsOnlyType = read.slot == 0 && isTemplate(node, *read.origin);
     if (read.needsOnlyType) continue;
     const auto [state, why] = stateNow(*read.origin);
     step.state = std::min(step.state, state);
-    if (reason == Reason::None) reason = why;
+    if (obstacle.reason == Reason::None) obstacle = why;
   }
   if (step.state != State::Varying) {
     const std::optional<Reason> own = judge(node, mode);
     if (own != Reason::None) step.state = State::Blocked;
-    if (own && *own != Reason::None) reason = *own;
-    if (own) step.reason = reason;
+    if (own && *own != Reason::None) obstacle = {*own, &node};
+    if (own) step.obstacle = obstacle;
   }
 
   const Lineage lineage = step.isKnown() ? lineageOf(step) : Lineage();
   for (const auto& result : node.results())
-    facts_[*result] = {step.state, reason, step.isKnown() ? index : kNever, nullptr, lineage};
+    facts_[*result] = {step.state, obstacle, step.isKnown() ? index : kNever, nullptr, lineage};
   const Effects& effects = analysis_.effects(node);
   for (const Value* written : effects.writes) {
     Writes& writes = writes_[analysis_.groupOf(*written)];
     if (!step.isKnown()) {
-      if (writes.spoiledBy == Reason::None)
-        writes.spoiledBy = effects.isRandom ? Reason::Random : Reason::Written;
+      if (writes.spoiledBy.reason == Reason::None)
+        writes.spoiledBy =
+            effects.isRandom ? Obstacle{Reason::Random, &node} : obstacleOfWrite(&node);
     } else if (writes.known.empty() || writes.known.back() != index) {
       writes.known.push_back(index);
       writes.lineage = merged(writes.lineage, lineage);
@@ -222,14 +230,14 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   }
 }
 
-std::pair<Timeline::State, Reason> Timeline::stateNow(const Value& origin) const {
+std::pair<Timeline::State, Timeline::Obstacle> Timeline::stateNow(const Value& origin) const {
   const Fact& fact = facts_.get(origin);
   if (fact.state != State::Known || !analysis_.facts(origin).isWritten)
-    return {fact.state, fact.reason};
+    return {fact.state, fact.obstacle};
   const auto writes = writes_.find(analysis_.groupOf(origin));
-  const bool isSpoiled = writes != writes_.end() && writes->second.spoiledBy != Reason::None;
+  const bool isSpoiled = writes != writes_.end() && writes->second.spoiledBy.reason != Reason::None;
   return isSpoiled ? std::pair(State::Blocked, writes->second.spoiledBy)
-                   : std::pair(State::Known, Reason::None);
+                   : std::pair(State::Known, Obstacle());
 }
 
 bool Timeline::isTemplate(const Node& node, const Value& origin) const {

@@ -33,6 +33,13 @@ class Timeline {
   /// A value is Blocked if no user input reaches it, and yet it cannot be folded.
   enum class State : uint8_t { Varying, Blocked, Known };
 
+  /// Why a value is Blocked.
+  struct Obstacle {
+    Reason reason = Reason::None;
+    /// The call that is to blame, if one is.
+    const Node* cause = nullptr;
+  };
+
   struct Read {
     /// Its place among the slots of its node.
     size_t slot;
@@ -49,7 +56,7 @@ class Timeline {
     std::vector<Read> reads;
     State state = State::Varying;
     /// For a Blocked one that is the pass's business.
-    Reason reason = Reason::None;
+    Obstacle obstacle;
     std::optional<DType> autocast;
     /// It is control flow, or inside some.
     bool isInControlFlow = false;
@@ -82,11 +89,13 @@ class Timeline {
   }
   /// With all that known steps write into it.
   Lineage lineageOf(const Value& origin) const;
+  /// What it means for a fold that `writer` may write to a value; null stands for the caller.
+  Obstacle obstacleOfWrite(const Node* writer) const;
 
  private:
   struct Fact {
     State state = State::Varying;
-    Reason reason = Reason::None;
+    Obstacle obstacle;
     Index producer = kNever;
     Value* origin = nullptr;
     Lineage lineage;
@@ -97,7 +106,7 @@ class Timeline {
     std::vector<Index> known;
     Lineage lineage;
     /// Set from the first write on that cannot be done ahead of time.
-    Reason spoiledBy = Reason::None;
+    Obstacle spoiledBy;
   };
 
   struct Mode {
@@ -116,7 +125,7 @@ class Timeline {
   void findStoredTwins(const Program& program);
   void findTwins();
 
-  std::pair<State, Reason> stateNow(const Value& origin) const;
+  std::pair<State, Obstacle> stateNow(const Value& origin) const;
   bool isTemplate(const Node& node, const Value& origin) const;
   std::optional<Reason> judge(const Node& node, const Mode& mode) const;
   bool foldsWhole(Node& node, const Mode& mode) const;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -16,6 +17,9 @@ class Program;
 /// The FQNs of the input's tensors that something was computed from, sorted. Null for none.
 using Sources = std::shared_ptr<const std::vector<std::string>>;
 
+/// A list of this length takes in no more, which keeps long chains linear.
+inline constexpr size_t kMostSources = 1000;
+
 /// One decision about a call or a stored tensor.
 struct Remark {
   std::string pass;
@@ -28,6 +32,21 @@ struct Remark {
   Reason reason = Reason::None;
   Sources sources;
   std::string detail;
+  /// Set where the usual remedy for the reason would not work in this pass.
+  std::optional<std::string> ownRemedy = std::nullopt;
+
+  std::string_view remedy() const {
+    return ownRemedy ? std::string_view(*ownRemedy) : describe(reason).remedy;
+  }
+};
+
+/// How many parameters are gone from the state_dict, by what became of them.
+struct ParameterChanges {
+  /// An equal tensor stands in for it, so the two can no longer be given different values.
+  int64_t merged = 0;
+  /// It was folded into a tensor of another name.
+  int64_t renamed = 0;
+  int64_t dropped = 0;
 };
 
 struct Figures {
@@ -75,6 +94,7 @@ class Log {
   std::vector<ValueRange> valueRanges;
   /// Whether a pass made a change after which results may round differently.
   bool changedRounding = false;
+  ParameterChanges parameters;
 
  private:
   /// Those that were withdrawn have no action.

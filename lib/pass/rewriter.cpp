@@ -113,12 +113,17 @@ void Rewriter::remark(const Value& input, std::string_view action, Reason reason
                       std::string detail) {
   changed_ |= reason == Reason::None;
   log().add({passName_, input.name, "", std::string(action), reason, sourcesOf(input),
-             std::move(detail)});
+             std::move(detail), remedyFor(reason)});
 }
 
 void Rewriter::remarkKept(const Node& node, Reason reason, std::string detail) {
-  log().addKept(node,
-                {passName_, node.name(), node.op(), "kept", reason, nullptr, std::move(detail)});
+  log().addKept(node, {passName_, node.name(), node.op(), "kept", reason, nullptr,
+                       std::move(detail), remedyFor(reason)});
+}
+
+std::optional<std::string> Rewriter::remedyFor(Reason reason) const {
+  const auto found = remedies_.find(reason);
+  return found != remedies_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 Sources Rewriter::sourcesOf(const Value& input) {
@@ -133,7 +138,6 @@ void Rewriter::finish() {
 }
 
 Sources unite(const std::vector<Sources>& several) {
-  constexpr size_t kMostSources = 1000;
   const auto sizeOf = [](const Sources& sources) { return sources ? sources->size() : 0; };
   if (several.empty()) return nullptr;
   const Sources& largest = *std::ranges::max_element(several, {}, sizeOf);

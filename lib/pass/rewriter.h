@@ -75,6 +75,8 @@ class Rewriter {
   void remark(const Value& input, std::string_view action, Reason reason = Reason::None,
               std::string detail = {});
   void remarkKept(const Node& node, Reason reason, std::string detail = {});
+  /// Has the remarks of this pass give `remedy` for `reason`; with an empty one, none.
+  void advise(Reason reason, std::string remedy) { remedies_[reason] = std::move(remedy); }
 
   /// The input's own FQN, or if this run made it, those that it came from.
   Sources sourcesOf(const Value& input);
@@ -85,17 +87,20 @@ class Rewriter {
  private:
   friend class Sweeper;
 
+  std::optional<std::string> remedyFor(Reason reason) const;
+
   Session& session_;
   std::string passName_;
   std::optional<NameSupply> names_;
   std::map<uint32_t, Remark> discarded_;
   std::map<std::pair<const Graph*, const Value*>, Value*> reached_;
   std::vector<const Value*> added_;
+  std::map<Reason, std::string> remedies_;
   bool discardsAllUnused_ = false;
   bool changed_ = false;
 };
 
-/// All of them together, up to a limit that keeps long chains linear.
+/// All of them together, up to kMostSources.
 Sources unite(const std::vector<Sources>& several);
 
 }  // namespace pt2opt

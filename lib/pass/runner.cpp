@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "ir/verifier.h"
+#include "pass/parameters.h"
 #include "pass/rewriter.h"
 #include "support/output_file.h"
 
@@ -42,6 +43,11 @@ class Runner {
          ++turn) {
       idle = run(group.stages[turn % count], logs[first + (turn % count)]) ? 0 : idle + 1;
     }
+    if (!group.repeats || idle == count) return;
+    session_.listener.warn(
+        fmt::format("the passes did not settle in {} rounds, so the result is right but another "
+                    "run may change it again",
+                    kMostRounds));
   }
 
   bool run(const Pipeline::Stage& stage, StageLog& log) {
@@ -85,10 +91,12 @@ void Listener::deliver(std::unique_ptr<OutputFile> file) { file->commit(); }
 
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings) {
   Log log;
+  const ParameterRoll parameters(program);
   Runner runner(program, settings, log);
   runner.run(pipeline);
   if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty())
     runner.run(Pipeline(pipeline.table(), "lift"));
+  log.parameters = parameters.changesIn(program, log);
   return log;
 }
 

@@ -151,14 +151,14 @@ std::string rangeTable(const Report& report) {
 }
 
 std::string explanationOf(const Remark& remark) {
-  constexpr size_t kMostSources = 8;
+  constexpr size_t kMostShown = 8;
   std::vector<std::string> parts;
   const ReasonText& reason = describe(remark.reason);
   if (!reason.meaning.empty()) parts.emplace_back(reason.meaning);
   if (!remark.detail.empty()) parts.push_back(remark.detail);
-  if (!reason.remedy.empty()) parts.push_back(fmt::format("to change it: {}", reason.remedy));
+  if (!remark.remedy().empty()) parts.push_back(fmt::format("to change it: {}", remark.remedy()));
   if (remark.sources && !remark.sources->empty()) {
-    const size_t count = std::min(kMostSources, remark.sources->size());
+    const size_t count = std::min(kMostShown, remark.sources->size());
     const std::vector<std::string> shown(remark.sources->begin(),
                                          remark.sources->begin() + static_cast<ptrdiff_t>(count));
     parts.push_back("from " + join(shown, ", ") + (count < remark.sources->size() ? ", ..." : ""));
@@ -194,11 +194,13 @@ std::string remarkTable(const Report& report) {
 std::string toHtml(const Report& report) {
   const Figures before = report.before();
   const Figures after = report.after();
+  const std::string parameters = toText(report.parameters());
   return std::string(kHead) + "<h1>" + escaped(report.input) +
          (report.output.empty() ? "" : " &rarr; " + escaped(report.output)) +
          "</h1>\n<div class=figures>" + figure("Calls", before.calls, after.calls, withCommas) +
-         figure("Stored bytes", before.storedBytes, after.storedBytes, formatSize) +
-         "</div>\n<div class=columns><div>" +
+         figure("Stored bytes", before.storedBytes, after.storedBytes, formatSize) + "</div>\n" +
+         (parameters.empty() ? "" : "<p>" + escaped(parameters) + "</p>\n") +
+         "<div class=columns><div>" +
          chart("Calls by operator", report.censusBefore.operators, report.censusAfter.operators,
                withCommas) +
          "</div><div>" +

@@ -154,13 +154,15 @@ std::string reportJson(const Report& report) {
                          {"op", remark->op},
                          {"action", remark->action},
                          {"reason", reason.code},
-                         {"remedy", reason.remedy},
+                         {"remedy", remark->remedy()},
                          {"detail", remark->detail},
                          {"sources", remark->sources ? Json(*remark->sources) : Json::array()}});
     }
   }
+  const auto [merged, renamed, dropped] = report.parameters();
   return dump({{"before", describeFigures(report.before())},
                {"after", describeFigures(report.after())},
+               {"parameters", {{"merged", merged}, {"renamed", renamed}, {"dropped", dropped}}},
                {"passes", std::move(passes)},
                {"remarks", std::move(remarks)}});
 }

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <ranges>
+#include <set>
 
 #include "report/table.h"
 #include "support/sizes.h"
@@ -21,11 +24,49 @@ Figures total(const std::vector<Log>& logs, Figures Log::* which) {
   return sum;
 }
 
+std::string reasonCounts(const Report& report) {
+  std::map<Reason, int64_t> counts;
+  std::set<std::string> budgets;
+  for (const Remark* remark : report.remarks()) {
+    if (remark->reason != Reason::None) ++counts[remark->reason];
+    // The last word of such a remedy is the setting to raise.
+    if (remark->reason == Reason::Growth) budgets.emplace(split(remark->remedy(), ' ').back());
+  }
+  std::vector<std::string> parts;
+  for (const auto& [reason, count] : counts) {
+    const std::string hint =
+        reason == Reason::Growth ? "; see " + join({budgets.begin(), budgets.end()}, " and ") : "";
+    parts.push_back(fmt::format("{} ({}{})", describe(reason).code, withCommas(count), hint));
+  }
+  return parts.empty() ? ""
+                       : "reasons to leave calls, which -v explains: " + join(parts, ", ") + "\n";
+}
+
+/// "'a', 'b', 'c' and 9 more".
+std::string namesOf(const std::vector<const Remark*>& remarks) {
+  constexpr size_t kMostNames = 3;
+  std::vector<std::string> names;
+  for (const Remark* remark : remarks | std::views::take(kMostNames))
+    names.push_back("'" + remark->node + "'");
+  const int64_t more = std::ssize(remarks) - std::ssize(names);
+  return join(names, ", ") + (more > 0 ? fmt::format(" and {} more", withCommas(more)) : "");
+}
+
 }  // namespace
 
 Figures Report::before() const { return total(logs, &Log::before); }
 
 Figures Report::after() const { return total(logs, &Log::after); }
+
+ParameterChanges Report::parameters() const {
+  ParameterChanges sum;
+  for (const Log& log : logs) {
+    sum.merged += log.parameters.merged;
+    sum.renamed += log.parameters.renamed;
+    sum.dropped += log.parameters.dropped;
+  }
+  return sum;
+}
 
 std::vector<const Remark*> Report::remarks() const {
   std::vector<const Remark*> all;
@@ -49,19 +90,42 @@ std::string toText(const Report& report) {
   figures.add({"stored bytes", formatSize(before.storedBytes), formatSize(after.storedBytes),
                percentChange(before.storedBytes, after.storedBytes)});
 
-  std::map<Reason, int64_t> kept;
-  for (const Remark* remark : report.remarks()) {
-    if (remark->reason != Reason::None) ++kept[remark->reason];
-  }
+  const std::string parameters = toText(report.parameters());
+  return figures.toString() + (parameters.empty() ? "" : parameters + "\n") + reasonCounts(report);
+}
+
+std::string toText(const ParameterChanges& changes) {
   std::vector<std::string> parts;
-  for (const auto& [reason, count] : kept) {
-    const ReasonText& text = describe(reason);
-    parts.push_back(fmt::format("{} ({}{})", text.code, withCommas(count),
-                                reason == Reason::Growth ? "; see --max-growth" : ""));
+  for (const auto& [count, fate] : {std::pair(changes.merged, "merged"),
+                                    {changes.renamed, "renamed"},
+                                    {changes.dropped, "dropped"}}) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", withCommas(count), fate));
   }
-  return figures.toString() +
-         (parts.empty() ? ""
-                        : "reasons to leave calls, which -v explains: " + join(parts, ", ") + "\n");
+  if (parts.empty()) return "";
+  return fmt::format("parameters: {}; to train or reload them later, pass --freeze buffers",
+                     join(parts, ", "));
+}
+
+std::vector<std::string> explanations(const Report& report) {
+  using Key = std::tuple<std::string_view, Reason, std::string_view>;
+  std::map<Key, size_t> places;
+  std::vector<std::vector<const Remark*>> groups;
+  for (const Remark* remark : report.remarks()) {
+    if (remark->reason == Reason::None) continue;
+    const auto [place, isNew] =
+        places.try_emplace({remark->pass, remark->reason, remark->detail}, groups.size());
+    (isNew ? groups.emplace_back() : groups[place->second]).push_back(remark);
+  }
+  std::vector<std::string> lines;
+  for (const std::vector<const Remark*>& group : groups) {
+    const Remark& first = *group.front();
+    const ReasonText& reason = describe(first.reason);
+    std::string& line = lines.emplace_back(fmt::format(
+        "{} kept {} ({}): {}", first.pass, namesOf(group), reason.code, reason.meaning));
+    if (!first.detail.empty()) line.append(": ").append(first.detail);
+    if (!first.remedy().empty()) line.append("; to change it: ").append(first.remedy());
+  }
+  return lines;
 }
 
 std::string timingText(const Report& report) {

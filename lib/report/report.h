@@ -13,6 +13,7 @@ struct Report {
   /// Over all programs.
   Figures before() const;
   Figures after() const;
+  ParameterChanges parameters() const;
   std::vector<const Remark*> remarks() const;
 
   std::string input;
@@ -23,8 +24,12 @@ struct Report {
   Census censusAfter;
 };
 
-/// The before/after table, and why constant calls were left.
+/// The before/after table, what became of the parameters, and why constant calls were left.
 std::string toText(const Report& report);
+/// One line without its end; empty if all parameters are still there.
+std::string toText(const ParameterChanges& changes);
+/// One line for each reason that a pass had to leave things, with the names of the first few.
+std::vector<std::string> explanations(const Report& report);
 /// The time and the effect of each pass.
 std::string timingText(const Report& report);
 /// One page that needs no network.

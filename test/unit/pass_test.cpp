@@ -1,0 +1,51 @@
+#include <catch2/catch_test_macros.hpp>
+
+#include "pass/rewriter.h"
+#include "pass/runner.h"
+#include "passes/passes.h"
+#include "test/unit/builder.h"
+
+namespace pt2opt {
+namespace {
+
+struct Warnings final : Listener {
+  void warn(const std::string& message) override { all.push_back(message); }
+  std::vector<std::string> all;
+};
+
+void insertWrite(Rewriter& rewriter, const Options& /*options*/) {
+  const Node& first = rewriter.program().graph().nodes().front();
+  rewriter.analysis();
+  rewriter.insertCall(first, "aten.neg_.default", {{"self", Argument::of(*first.self())}},
+                      Builder::square());
+  rewriter.discardAllUnused();
+}
+
+void neverSettle(Rewriter& rewriter, const Options& /*options*/) { rewriter.noteChange(); }
+
+}  // namespace
+
+TEST_CASE("an inserted call that writes is not swept away as unused") {
+  Builder b;
+  b.output(b.call("aten.cos.default", b.input("x")));
+  PassTable table = builtinPasses();
+  table.passes.push_back({"insert-write", "", "", {}, insertWrite});
+  run(Pipeline(table, "insert-write"), b.program);
+  CHECK(b.program.graph().nodes().front().op() == "aten.neg_.default");
+}
+
+TEST_CASE("a pipeline that does not settle says so") {
+  Builder b;
+  b.output(b.call("aten.cos.default", b.input("x")));
+  PassTable table = builtinPasses();
+  table.passes.push_back({"restless", "", "", {}, neverSettle});
+  table.pipelines.push_back({"again", "", "dce,restless"});
+  Warnings warnings;
+  run(Pipeline(table, "default,restless"), b.program, {.listener = &warnings});
+  CHECK(warnings.all.empty());
+  run(Pipeline(table, "again"), b.program, {.listener = &warnings});
+  REQUIRE(warnings.all.size() == 1);
+  CHECK(warnings.all.front().starts_with("the passes did not settle"));
+}
+
+}  // namespace pt2opt
