@@ -23,7 +23,7 @@ set(below_aten eval ir support ATen c10 torch)
 set(below_analysis eval ir support)
 set(below_pass analysis eval ir support)
 set(below_run eval io ir support nlohmann)
-set(below_report pass analysis ir support nlohmann)
+set(below_report pass analysis io ir support nlohmann)
 set(below_passes run pass analysis eval ir support)
 set(below_cli passes report run pass analysis eval io ir support CLI spdlog)
 set(guarded support ir io eval aten analysis pass run report passes cli

@@ -74,6 +74,7 @@ struct OutputSpec {
   bool isMutation() const {
     return kind >= OutputKind::BufferMutation && kind <= OutputKind::UserInputMutation;
   }
+  bool reachesCaller() const { return !isMutation() && kind != OutputKind::Token; }
   bool targetsStored() const {
     return kind == OutputKind::BufferMutation || kind == OutputKind::ParameterMutation ||
            kind == OutputKind::ParameterGradient;

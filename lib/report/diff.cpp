@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "io/call_structure.h"
 #include "ir/printer.h"
 #include "ir/relayout.h"
 #include "report/summary.h"
@@ -42,11 +43,21 @@ std::vector<Change> compare(const Listing& a, const Listing& b,
   return changes;
 }
 
+std::string unusualStrides(const Type& type) {
+  const auto* tensor = std::get_if<TensorType>(&type);
+  const std::optional<Geometry> example =
+      tensor != nullptr ? tensor->exampleGeometry() : std::nullopt;
+  if (!example || example->isContiguous()) return "";
+  std::vector<std::string> strides;
+  for (const SymInt& stride : tensor->strides) strides.push_back(toString(stride));
+  return " strides [" + join(strides, ", ") + "]";
+}
+
 Listing listSignature(const Program& program) {
   Listing listing;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
     listing.emplace_back(fmt::format("input {}", listing.size()),
-                         input->name + ": " + toString(input->type));
+                         input->name + ": " + toString(input->type) + unusualStrides(input->type));
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Argument& output = program.graph().outputs()[i].argument;
@@ -58,6 +69,12 @@ Listing listSignature(const Program& program) {
   }
   for (const auto& [symbol, range] : program.ranges)
     listing.emplace_back("range " + symbol, toString(range, symbol));
+  for (const auto& [name, structure] : {std::pair("inputs", CallStructure::ofInputs(program)),
+                                        {"outputs", CallStructure::ofResults(program)}}) {
+    if (structure.isKnown) listing.emplace_back(name, structure.numbered);
+  }
+  if (const std::vector<std::string> guards = guardsOf(program); !guards.empty())
+    listing.emplace_back("guards", join(guards, "; "));
   return listing;
 }
 

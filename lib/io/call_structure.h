@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// How a program's flat inputs or results nest for its caller, read from PyTorch's pytree JSON.
+/// The order of a plain dict's keys does not count.
+struct CallStructure {
+  static CallStructure ofInputs(const Program& program);
+  static CallStructure ofResults(const Program& program);
+
+  /// False if the file has no tree that fits its graph. The leaves are then taken in their order.
+  bool isKnown = false;
+  /// `({"a": *, "b": [*, *]},)`.
+  std::string outline;
+  /// The same with each leaf's place in the flat order: `({"a": 2, "b": [0, 1]},)`.
+  std::string numbered;
+  /// Those places, in the order in which the outline has the leaves.
+  std::vector<size_t> order;
+  /// The dict keys that lead to each leaf, in the flat order.
+  std::vector<std::vector<std::string>> keys;
+};
+
+/// The conditions that PyTorch checks on the inputs of each call, as Python expressions.
+std::vector<std::string> guardsOf(const Program& program);
+
+}  // namespace pt2opt
