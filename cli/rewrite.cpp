@@ -158,8 +158,9 @@ class Rewrite final : public Listener {
                      tolerance);
     });
     if (comparison.isEqual()) {
-      for (const std::string& skipped : comparison.skipped)
-        terminal::warn("--check skipped " + skipped);
+      for (const Comparison::Skip& skip : comparison.skipped) {
+        if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
+      }
       terminal::inform(terminal::isVerbose() ? toText(comparison)
                                              : "check: " + verdictOf(comparison) + "\n");
       return true;

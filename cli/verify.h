@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "run/comparison.h"
+#include "run/comparison_text.h"
 
 namespace pt2opt::cli {
 

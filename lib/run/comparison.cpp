@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <deque>
+#include <map>
+#include <numeric>
 #include <unordered_map>
 
-#include "io/json_writer.h"
+#include "io/call_structure.h"
 #include "ir/relayout.h"
-#include "run/instance.h"
+#include "run/caller.h"
+#include "run/divergence.h"
+#include "run/interface.h"
 #include "run/signature.h"
 #include "support/text.h"
 
@@ -16,140 +19,197 @@ namespace pt2opt {
 namespace {
 
 constexpr int kCallsPerBatch = 2;
+constexpr const char* kSignatures = "their signatures";
 
-/// What a caller sees of one call, by name.
-using Observation = std::vector<std::pair<std::string, Datum>>;
+std::vector<size_t> inOrder(size_t count) {
+  std::vector<size_t> places(count);
+  std::iota(places.begin(), places.end(), size_t{0});
+  return places;
+}
+
+bool isUnchanged(const Datum& before, const Datum& after) {
+  return before.tensor() == nullptr || haveSameElements(*before.tensor(), after.asTensor());
+}
+
+/// What each FQN that is an input stands for.
+std::unordered_map<std::string_view, InputKind> kindsOfState(const Program& program) {
+  std::unordered_map<std::string_view, InputKind> kinds;
+  for (const auto& input : program.graph().inputs()) {
+    if (input->isStored()) kinds.emplace(input->spec->fqn, input->spec->kind);
+  }
+  return kinds;
+}
 
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
            Backend& backend)
-      : a_(a), b_(b), backend_(backend), result_{tolerance} {}
+      : a_(a), b_(b), backend_(backend), match_(a.program, b.program), result_{tolerance} {}
 
   Comparison run(const std::vector<Batch>& batches) {
-    if (!takeSameInputs()) return std::move(result_);
-    std::optional<Instance> first;
-    std::optional<Instance> second;
-    for (const Batch& batch : batches) {
-      if (!first) {
-        first.emplace(a_.program, backend_);
-        second.emplace(b_.program, backend_);
-        history_.clear();
-      }
-      if (!compareOn(batch, *first, *second)) first.reset();  // Its state may be half updated.
-      if (!result_.isEqual()) break;
+    noteFault("inputs", match_.inputFault, kSignatures);
+    noteFault("outputs", match_.resultFault, kSignatures);
+    if (!result_.isEqual()) return std::move(result_);
+    for (size_t i = 0; i < batches.size() && result_.isEqual(); ++i) {
+      const bool isLastOfItsKind =
+          i + 1 == batches.size() || batches[i + 1].isDoubtful != batches[i].isDoubtful;
+      if (suitsBoth(batches[i])) compareOn(batches[i], isLastOfItsKind);
     }
-    if (result_.calls == 0) {
-      throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0)),
+    if (result_.calls == 0 && match_.rangeFault.empty()) {
+      throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0).text),
                        "pass real inputs with --inputs");
     }
     if (!result_.isEqual()) findDivergence();
+    // These come last, so that a difference in the numbers is still found and measured.
+    noteFault("ranges", match_.rangeFault, kSignatures);
+    for (const auto& [subject, fault] : loneState_) noteFault(subject, fault, "their state");
+    if (guardsOf(a_.program) != guardsOf(b_.program))
+      result_.unchecked.emplace_back("their guards_code differs, and is Python, so it was not run");
     return std::move(result_);
   }
 
  private:
-  bool takeSameInputs() {
-    const auto alike = [](const Value* x, const Value* y) {
-      const TensorType* first = x->tensorType();
-      const TensorType* second = y->tensorType();
-      const auto fits = [](const SymInt& p, const SymInt& q) { return p.expr || q.expr || p == q; };
-      if (first == nullptr || second == nullptr) return x->type.index() == y->type.index();
-      return first->dtype == second->dtype && std::ranges::equal(first->sizes, second->sizes, fits);
+  Caller callerOfFirst(Interpreter::Hooks hooks = {}) const {
+    return {a_.program, inOrder(match_.inputPlaces.size()), inOrder(match_.resultPlaces.size()),
+            backend_, std::move(hooks)};
+  }
+
+  Caller callerOfSecond(Interpreter::Hooks hooks = {}) const {
+    return {b_.program, match_.inputPlaces, match_.resultPlaces, backend_, std::move(hooks)};
+  }
+
+  bool suitsBoth(const Batch& batch) const {
+    if (match_.rangeFault.empty()) return true;
+    std::vector<Datum> inputs = batch.load();
+    std::vector<Datum> passed(inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) passed[match_.inputPlaces[i]] = std::move(inputs[i]);
+    return accepts(b_.program, passed);
+  }
+
+  void compareOn(const Batch& batch, bool isLastOfItsKind) {
+    std::optional<Observation> last;
+    for (int number = 1; number <= kCallsPerBatch; ++number) {
+      const bool isLast = isLastOfItsKind && number == kCallsPerBatch;
+      last = compareCall({&batch, fmt::format("call {} on {}", number, batch.label)},
+                         result_.calls == 0 || isLast);
+      if (!last) return;
+    }
+    if (std::exchange(hasFedBack_, true)) return;
+    for (Call& call : callsFeedingBack(batch, batch.load(), *last)) {
+      if (!compareCall(std::move(call), false)) return;
+    }
+  }
+
+  /// What the first program did; nothing if they differ, or if it rejects the call.
+  std::optional<Observation> compareCall(Call next, bool readsAllState) {
+    if (history_.empty()) {
+      first_.emplace(callerOfFirst());
+      second_.emplace(callerOfSecond());
+    }
+    const Call& call = history_.emplace_back(std::move(next));
+    std::vector<Datum> inputs;
+    Observation expected;
+    try {
+      inputs = call.batch->load();
+      expected = within(a_.label, [&] { return first_->call(call, inputs); });
+    } catch (const Error& error) {
+      const bool isFedBack = !call.fedBack.empty();
+      if ((!call.batch->isGenerated && !isFedBack) || error.kind() != ErrorKind::Input) throw;
+      result_.skipped.push_back({fmt::format("{}: {}", isFedBack ? call.label : call.batch->label,
+                                             replaceAll(error.what(), a_.label + ": ", "")),
+                                 isFedBack || call.batch->isDoubtful});
+      history_.clear();  // Its state may be half updated, so both start afresh.
+      return std::nullopt;
+    }
+    Observation actual;
+    try {
+      actual = within(b_.label, [&] { return second_->call(call, inputs); });
+    } catch (const Error& error) {
+      // One that has run before lacks nothing that pt2opt needs, so this is a difference.
+      if (result_.calls == 0 || error.kind() != ErrorKind::Input) throw;
+      noteFault("failure", error.what(), call.label);
+      return std::nullopt;
+    }
+    ++result_.calls;
+    compareValues(call, inputs, expected, actual);
+    compareState(call.label, readsAllState);
+    compareUnseen(call.label, expected, actual);
+    return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
+  }
+
+  void compareValues(const Call& call, const std::vector<Datum>& inputs,
+                     const Observation& expected, const Observation& actual) {
+    const std::vector<Value*> names = a_.program.inputsOfKind(InputKind::User);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto fed = call.fedBack.find(i);
+      const Datum* before =
+          fed == call.fedBack.end() ? &inputs[i] : std::get_if<Datum>(&fed->second);
+      if (before != nullptr &&
+          !(isUnchanged(*before, expected.inputs[i]) && isUnchanged(*before, actual.inputs[i]))) {
+        compare("input " + names[i]->name, expected.inputs[i], actual.inputs[i], call.label);
+      }
+    }
+    for (size_t i = 0; i < expected.results.size(); ++i) {
+      compare(fmt::format("output {}", i), expected.results[i].datum, actual.results[i].datum,
+              call.label);
+    }
+  }
+
+  /// State that reaches no result can still be read from the module. To read all weights takes as
+  /// long as a call, so mostly it is only the buffers, and what was seen to change.
+  void compareState(const std::string& place, bool readsAll) {
+    const auto noteChanges = [&](const Program& program, Caller& caller) {
+      const std::unordered_map<std::string_view, InputKind> kinds = kindsOfState(program);
+      const auto kindOf = [&](const std::string& fqn) {
+        return kinds.contains(fqn) ? kinds.at(fqn) : InputKind::Constant;
+      };
+      const auto isWorthReading = [&](const std::string& fqn) {
+        return !changed_.contains(fqn) && (readsAll || kindOf(fqn) == InputKind::Buffer);
+      };
+      for (const std::string& fqn : caller.instance().changedState(isWorthReading))
+        changed_.emplace(fqn, kindOf(fqn));
     };
-    if (std::ranges::equal(a_.program.inputsOfKind(InputKind::User),
-                           b_.program.inputsOfKind(InputKind::User), alike)) {
-      return true;
-    }
-    note("inputs",
-         {.fault =
-              fmt::format("{} against {}", describeInputs(a_.program), describeInputs(b_.program))},
-         "their signatures");
-    return false;
-  }
-
-  /// False if the batch had to be skipped.
-  bool compareOn(const Batch& batch, Instance& first, Instance& second) {
-    for (int call = 1; call <= kCallsPerBatch && result_.isEqual(); ++call) {
-      history_.push_back(&batch);
-      Observation expected;
-      std::vector<Datum> inputs;
-      try {
-        inputs = batch.load();
-        expected =
-            within(a_.label, [&] { return observe(first, a_.program, inputs, history_.size()); });
-      } catch (const Error& error) {
-        if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
-        result_.skipped.push_back(
-            fmt::format("{}: {}", batch.label, replaceAll(error.what(), a_.label + ": ", "")));
-        return false;
-      }
-      const Observation actual =
-          within(b_.label, [&] { return observe(second, b_.program, inputs, history_.size()); });
-      ++result_.calls;
-      const std::string place = fmt::format("call {} on {}", call, batch.label);
-      if (expected.size() != actual.size()) {
-        note("outputs",
-             {.fault = fmt::format("{} against {}", expected.size() - inputs.size(),
-                                   actual.size() - inputs.size())},
-             place);
-        break;
-      }
-      for (size_t i = 0; i < expected.size(); ++i) {
-        const bool isInput = i < inputs.size();
-        if (isInput && isUnchanged(inputs[i], expected[i].second) &&
-            isUnchanged(inputs[i], actual[i].second)) {
-          continue;
-        }
-        note(expected[i].first,
-             compare(backend_, expected[i].second, actual[i].second, result_.tolerance), place);
-      }
-      compareBuffers(first, second, place);
-    }
-    return true;
-  }
-
-  static bool isUnchanged(const Datum& before, const Datum& after) {
-    return before.tensor() == nullptr || haveSameElements(*before.tensor(), after.asTensor());
-  }
-
-  Observation observe(Instance& instance, const Program& program, const std::vector<Datum>& inputs,
-                      size_t seed) {
-    backend_.seed(seed);
-    const Instance::Outcome outcome = instance.call(inputs);
-    Observation seen;
-    const auto see = [&](std::string name, const Datum& datum) {
-      seen.emplace_back(std::move(name), datum.tensor() != nullptr
-                                             ? Datum{snapshot(backend_, *datum.tensor())}
-                                             : datum);
-    };
-    for (const Value* input : program.inputsOfKind(InputKind::User))
-      see("input " + input->name, outcome.inputs[seen.size()]);
-    for (size_t i = 0; i < outcome.results.size(); ++i)
-      see(fmt::format("output {}", i), outcome.results[i]);
-    for (const Datum& result : outcome.results) {
-      const Tensor* tensor = result.tensor();
-      if (tensor != nullptr && tensor->hasValues() && tensor->geometry.isDense()) {
-        backend_.apply("aten.copy_.default",
-                       {result, Datum{Tensor::fromBytes(DType::UInt8, {}, "\7")}});
+    noteChanges(a_.program, *first_);
+    noteChanges(b_.program, *second_);
+    for (const auto& [fqn, kind] : changed_) {
+      const std::string subject = fmt::format("{} {}", nameOf(kind), fqn);
+      const bool isInFirst = a_.program.state.contains(fqn);
+      if (isInFirst && b_.program.state.contains(fqn)) {
+        compare(subject, {first_->instance().stateOf(fqn)}, {second_->instance().stateOf(fqn)},
+                place);
+      } else if (hasNames(kind)) {
+        loneState_[subject] =
+            fmt::format("it changes, and only {} has it", (isInFirst ? a_ : b_).label);
       }
     }
-    return seen;
   }
 
-  /// State that reaches no result can still be read from the module.
-  void compareBuffers(Instance& first, Instance& second, const std::string& place) {
-    for (const Value* buffer : a_.program.inputsOfKind(InputKind::Buffer)) {
-      const std::string& fqn = buffer->spec->fqn;
-      const auto other = b_.program.state.find(fqn);
-      if (other == b_.program.state.end()) continue;
-      const Datum x{first.stateOf(fqn)};
-      const Datum y{second.stateOf(fqn)};
-      if (isUnchanged({a_.program.storedFor(*buffer).tensor}, x) &&
-          isUnchanged({other->second.tensor}, y)) {
-        continue;
-      }
-      note("buffer " + fqn, compare(backend_, x, y, result_.tolerance), place);
+  /// An inline constant has no name for a caller, and gets a new one when it is lifted.
+  bool hasNames(InputKind kind) const {
+    return kind == InputKind::Parameter || kind == InputKind::Buffer ||
+           (a_.program.inputsOfKind(InputKind::Inline).empty() &&
+            b_.program.inputsOfKind(InputKind::Inline).empty());
+  }
+
+  /// What shows in no value of this call, but would in what the caller does next.
+  void compareUnseen(const std::string& place, const Observation& expected,
+                     const Observation& actual) {
+    for (size_t i = 0; i < expected.results.size(); ++i) {
+      const std::string& before = expected.results[i].memory;
+      const std::string& after = actual.results[i].memory;
+      if (before != after && !before.empty() && !after.empty())
+        noteFault(fmt::format("memory of output {}", i), before + " against " + after, place);
     }
+    if (!std::ranges::equal(expected.draws, actual.draws, isUnchanged))
+      noteFault("random generator", "they leave it in different states", place);
+  }
+
+  void compare(const std::string& name, const Datum& a, const Datum& b, const std::string& place) {
+    note(name, pt2opt::compare(backend_, a, b, result_.tolerance), place);
+  }
+
+  void noteFault(const std::string& name, const std::string& fault, const std::string& place) {
+    if (!fault.empty()) note(name, {.fault = fault}, place);
   }
 
   void note(const std::string& name, const Difference& difference, const std::string& place) {
@@ -159,128 +219,50 @@ class Comparer {
     if (!difference.fault.empty() && result_.isEqual()) result_.failedOn = place;
   }
 
-  /// Replays both up to the call that differed, and looks at every value of that call.
   void findDivergence() {
-    Spill spill("");
-    std::unordered_map<std::string, std::deque<Datum>> expected;
-    replay(a_.program, [&](const std::string& name, const Value&, Datum datum) {
-      if (Tensor* tensor = datum.tensor()) {
-        *tensor = snapshot(backend_, *tensor);
-        tensor->storage = spill.keep(tensor->storage);
+    first_.reset();
+    second_.reset();
+    using Watch = FunctionRef<void(const Value&, const Datum&)>;
+    const auto replay = [&](Caller (Comparer::*makeCaller)(Interpreter::Hooks) const, Watch watch) {
+      const Call* current = nullptr;
+      Caller caller = (this->*makeCaller)({[&](const Value& value, const Datum& datum) {
+        if (current == &history_.back()) watch(value, datum);
+      }});
+      try {
+        for (const Call& call : history_) caller.call(*(current = &call), call.batch->load());
+      } catch (const Error& error) {
+        // The failure is on record already, and the values before it may tell its cause.
+        if (error.kind() != ErrorKind::Input) throw;
       }
-      expected[name].push_back(std::move(datum));
-    });
-    replay(b_.program, [&](const std::string& name, const Value& value, const Datum& datum) {
-      std::deque<Datum>& namesakes = expected[name];
-      if (result_.divergence || namesakes.empty()) return;
-      const Difference difference = compare(backend_, namesakes.front(), datum, result_.tolerance);
-      namesakes.pop_front();
-      if (!difference.fault.empty()) {
-        result_.divergence = {name, value.producer()->op(), value.producer()->metadata.sourceLine(),
-                              difference};
-      }
-    });
-  }
-
-  void replay(const Program& program,
-              FunctionRef<void(const std::string&, const Value&, const Datum&)> watch) {
-    const IdMap<Value, std::string> names = uniqueNames(program);
-    size_t call = 0;
-    const auto onResult = [&](const Value& value, const Datum& datum) {
-      if (call == history_.size()) watch(names.get(value), value, datum);
     };
-    Instance instance(program, backend_, {onResult});
-    for (const Batch* batch : history_) observe(instance, program, batch->load(), ++call);
+    result_.divergence = pt2opt::findDivergence(
+        a_.program, [&](Watch watch) { replay(&Comparer::callerOfFirst, watch); }, b_.program,
+        [&](Watch watch) { replay(&Comparer::callerOfSecond, watch); }, result_.tolerance,
+        backend_);
   }
 
   const NamedProgram& a_;
   const NamedProgram& b_;
   Backend& backend_;
+  InterfaceMatch match_;
   Comparison result_;
   std::unordered_map<std::string, size_t> subjectAt_;
-  /// The batch of each call that the current instances have had.
-  std::vector<const Batch*> history_;
+  std::optional<Caller> first_;
+  std::optional<Caller> second_;
+  /// The calls that those two have made.
+  std::vector<Call> history_;
+  /// The state that either program was seen to change.
+  std::map<std::string, InputKind> changed_;
+  /// That of it which the other program lacks, with the words for it.
+  std::map<std::string, std::string> loneState_;
+  bool hasFedBack_ = false;
 };
-
-void writeDifference(JsonWriter& json, const Difference& difference) {
-  json.key("equal").boolean(difference.fault.empty());
-  json.key("max_abs_error").real(difference.mostAbsolute);
-  json.key("max_rel_error").real(difference.mostRelative);
-  json.key("difference").string(difference.fault);
-}
 
 }  // namespace
 
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, Backend& backend) {
   return Comparer(a, b, tolerance, backend).run(batches);
-}
-
-std::string verdictOf(const Comparison& comparison) {
-  const Tolerance& tolerance = comparison.tolerance;
-  const std::string strictness =
-      tolerance.isExact()
-          ? "bit for bit"
-          : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
-  return comparison.isEqual()
-             ? fmt::format("equal {} over {} of the program", strictness,
-                           counted(comparison.calls, "call"))
-             : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
-}
-
-std::string toText(const Comparison& comparison) {
-  std::string text;
-  const auto line = [&](const std::string& content) { text += printable(content) + "\n"; };
-  for (const auto& [name, difference] : comparison.subjects) {
-    std::vector<std::string> parts = {name};
-    // A difference of type has no size.
-    if (difference.fault.empty() || difference.mostAbsolute != 0) {
-      parts.push_back(fmt::format("largest error {:.3g} (relative {:.3g})", difference.mostAbsolute,
-                                  difference.mostRelative));
-    }
-    if (!difference.fault.empty()) parts.push_back(difference.fault);
-    line(join(parts, ": "));
-  }
-  for (const std::string& skipped : comparison.skipped) line("skipped " + skipped);
-  if (const auto& divergence = comparison.divergence) {
-    line(fmt::format("they part at '{}' ({}): {}", divergence->node, divergence->op,
-                     divergence->difference.fault));
-    if (!divergence->sourceLine.empty()) line("  at " + divergence->sourceLine);
-  }
-  line(verdictOf(comparison));
-  return text;
-}
-
-std::string toJson(const Comparison& comparison) {
-  JsonWriter json;
-  json.object([&] {
-    json.key("equal").boolean(comparison.isEqual());
-    json.key("rtol").real(comparison.tolerance.relative);
-    json.key("atol").real(comparison.tolerance.absolute);
-    json.key("calls").integer(comparison.calls);
-    json.key("outputs").array(comparison.subjects, [&](const Comparison::Subject& subject) {
-      json.object([&] {
-        json.key("name").string(subject.name);
-        writeDifference(json, subject.difference);
-      });
-    });
-    comparison.isEqual() ? json.key("failed_on").null()
-                         : json.key("failed_on").string(comparison.failedOn);
-    json.key("first_divergence");
-    if (const auto& divergence = comparison.divergence) {
-      json.object([&] {
-        json.key("node").string(divergence->node);
-        json.key("op").string(divergence->op);
-        json.key("source").string(divergence->sourceLine);
-        writeDifference(json, divergence->difference);
-      });
-    } else {
-      json.null();
-    }
-    json.key("skipped").array(comparison.skipped,
-                              [&](const std::string& skipped) { json.string(skipped); });
-  });
-  return json.finish() + "\n";
 }
 
 }  // namespace pt2opt

@@ -11,7 +11,7 @@ namespace pt2opt {
 
 /// How two programs behaved on the same inputs.
 struct Comparison {
-  /// A result, a user input that a call changed, or a buffer that one did.
+  /// A result, an input or state that a call changed, or anything else in which they differ.
   struct Subject {
     std::string name;
     Difference difference;
@@ -24,6 +24,14 @@ struct Comparison {
     Difference difference;
   };
 
+  /// Inputs that we made up, and that the first program failed on.
+  struct Skip {
+    /// With the cause.
+    std::string text;
+    /// Many programs do, as on an empty batch.
+    bool isUsual = false;
+  };
+
   bool isEqual() const { return failedOn.empty(); }
 
   Tolerance tolerance;
@@ -33,8 +41,9 @@ struct Comparison {
   std::string failedOn;
   /// The first value of the second program that differs from its namesake in the first.
   std::optional<Divergence> divergence;
-  /// Generated inputs on which the first program failed, each with the cause.
-  std::vector<std::string> skipped;
+  std::vector<Skip> skipped;
+  /// Where they may differ without a way for us to find out.
+  std::vector<std::string> unchecked;
 };
 
 struct NamedProgram {
@@ -42,15 +51,10 @@ struct NamedProgram {
   std::string label;
 };
 
-/// Calls both twice on each batch, with the same seed, and overwrites the results in between as a
-/// caller may. It stops at the first difference. Throws an input error if either cannot be run.
+/// Calls both twice on each batch with the same seed, and then with results passed back in, and
+/// compares all that a caller sees. It stops at the first call that differs. Throws an input error
+/// if either cannot be run.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, Backend& backend);
-
-/// One line: "equal bit for bit over 4 calls of the program".
-std::string verdictOf(const Comparison& comparison);
-std::string toText(const Comparison& comparison);
-/// As schemas/verify.schema.json describes.
-std::string toJson(const Comparison& comparison);
 
 }  // namespace pt2opt

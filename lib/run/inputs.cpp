@@ -135,6 +135,27 @@ std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues&
   return distinct;
 }
 
+/// Export takes dynamic sizes to be at least 2, but callers may pass less: each symbol alone, and
+/// then all together, at 1 and at 0.
+std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues& example) {
+  std::vector<SymbolValues> variants;
+  const auto offer = [&](const SymbolValues& variant) {
+    const bool isNew = variant != example && std::ranges::count(variants, variant) == 0;
+    if (isNew && acceptsSizes(program, variant)) variants.push_back(variant);
+    return acceptsSizes(program, variant);
+  };
+  for (const int64_t size : {1, 0}) {
+    SymbolValues together = example;
+    for (const auto& [symbol, value] : example) {
+      SymbolValues alone = example;
+      alone[symbol] = size;
+      if (offer(alone)) together[symbol] = size;
+    }
+    offer(together);
+  }
+  return variants;
+}
+
 Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
                      const std::vector<Datum>& samples) {
   std::vector<std::string> settings;
@@ -173,7 +194,10 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   if (program.sampleInputs) {
     program.sampleInputs->check();
     try {
-      samples = matchInputs(program, readSavedLeaves(*program.sampleInputs), false);
+      // They were saved in the order of the inputs, and a key may be some other input's name.
+      std::vector<SavedLeaf> leaves = readSavedLeaves(*program.sampleInputs);
+      for (SavedLeaf& leaf : leaves) leaf.keys.clear();
+      samples = matchInputs(program, leaves, false);
       batches.push_back({"the sample inputs", false, [samples] { return samples; }});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
@@ -191,6 +215,8 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   };
   if (std::ranges::any_of(samples, isReal))
     batches.push_back(generatedBatch(program, backend, example, {}));
+  for (const SymbolValues& symbols : smallSizes(program, example))
+    batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isDoubtful = true;
   return batches;
 }
 

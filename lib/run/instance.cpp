@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/relayout.h"
+
 namespace pt2opt {
 namespace {
 
@@ -25,19 +27,40 @@ void nameValues(const Graph& graph, const std::string& prefix,
 
 }  // namespace
 
-Tensor Instance::privately(Tensor tensor, Copies& copies) {
+Tensor Instance::stateOf(const std::string& fqn) {
+  const Stored& stored = program_.state.at(fqn);
+  Tensor tensor = stored.tensor;
   if (!tensor.hasValues()) return tensor;
-  StoragePtr& copy = copies[tensor.storage];
-  if (!copy) copy = memoryStorage(tensor.storage->readCopy());
+  StoragePtr& copy = state_[payloadKey(tensor, stored.inStateDict)];
+  if (!copy) copy = *stateStorages_.insert(memoryStorage(tensor.storage->readCopy())).first;
   tensor.storage = copy;
   return tensor;
 }
 
+std::vector<std::string> Instance::changedState(FunctionRef<bool(const std::string&)> wanted) {
+  std::vector<std::string> changed;
+  // Tensors may be thousands of views of one storage, which is then read once.
+  std::map<PayloadKey, bool> isIntact;
+  for (const auto& [fqn, stored] : program_.state) {
+    const Tensor& saved = stored.tensor;
+    const auto copy = state_.find(payloadKey(saved, stored.inStateDict));
+    if (copy == state_.end() || !wanted(fqn)) continue;
+    const auto [known, isNew] = isIntact.try_emplace(copy->first);
+    if (isNew) known->second = haveSameElements(bytesIn(saved.storage), bytesIn(copy->second));
+    if (!known->second && !haveSameElements(saved, stateOf(fqn))) changed.push_back(fqn);
+  }
+  return changed;
+}
+
 Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
   Outcome outcome{.inputs = userInputs};
-  Copies copies;
+  std::map<StoragePtr, StoragePtr> copies;
   for (Datum& input : outcome.inputs) {
-    if (Tensor* tensor = input.tensor()) *tensor = privately(*tensor, copies);
+    Tensor* tensor = input.tensor();
+    if (tensor == nullptr || !tensor->hasValues() || isState(*tensor)) continue;
+    StoragePtr& copy = copies[tensor->storage];
+    if (!copy) copy = memoryStorage(tensor->storage->readCopy());
+    tensor->storage = copy;
   }
   std::vector<Datum> inputs;
   std::unordered_map<std::string_view, Datum> passed;
@@ -51,17 +74,21 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
     }
   }
 
-  std::vector<Datum> outputs = interpreter_.run(program_.graph(), std::move(inputs));
+  const std::vector<Datum> outputs = interpreter_.run(program_.graph(), std::move(inputs));
+  // A value that is both a mutation and a result is returned as the tensor that it was written to.
+  IdMap<Value, std::optional<Datum>> writtenTo;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OutputSpec& spec = program_.outputSpecs[i];
-    if (!spec.isMutation()) {
-      if (spec.kind != OutputKind::Token) outcome.results.push_back(std::move(outputs[i]));
-      continue;
-    }
+    const Value* value = program_.graph().outputs()[i].argument.value();
+    if (spec.reachesCaller())
+      outcome.results.push_back(value != nullptr ? writtenTo.get(*value).value_or(outputs[i])
+                                                 : outputs[i]);
+    if (!spec.isMutation()) continue;
     const Datum target =
         spec.targetsStored() ? Datum{stateOf(spec.target)} : passed.at(spec.target);
-    if (target.asTensor().hasValues() && outputs[i].asTensor().hasValues())
-      backend_.apply("aten.copy_.default", {target, outputs[i]});
+    if (!target.asTensor().hasValues() || !outputs[i].asTensor().hasValues()) continue;
+    backend_.apply("aten.copy_.default", {target, outputs[i]});
+    if (value != nullptr) writtenTo[*value] = target;
   }
   return outcome;
 }

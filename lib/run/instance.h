@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,23 +24,23 @@ class Instance {
   Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks = {})
       : program_(program), backend_(backend), interpreter_(backend, std::move(hooks)) {}
 
+  /// An input that is a view of the state is passed as it is, and any other as a copy.
   Outcome call(const std::vector<Datum>& userInputs);
 
   /// A stored tensor as it is now.
-  Tensor stateOf(const std::string& fqn) {
-    return privately(program_.state.at(fqn).tensor, state_);
-  }
+  Tensor stateOf(const std::string& fqn);
+  /// Whether it is a view of a stored tensor.
+  bool isState(const Tensor& tensor) const { return stateStorages_.contains(tensor.storage); }
+  /// The FQNs of the stored tensors that are not as they were saved, among those `wanted`.
+  std::vector<std::string> changedState(FunctionRef<bool(const std::string&)> wanted);
 
  private:
-  using Copies = std::map<StoragePtr, StoragePtr>;
-
-  /// On a copy of its storage that is shared with its aliases. A file is mapped, not read.
-  static Tensor privately(Tensor tensor, Copies& copies);
-
   const Program& program_;
   Backend& backend_;
   Interpreter interpreter_;
-  Copies state_;
+  /// Private copies, shared as they would be after loading. A file is mapped, not read.
+  std::map<PayloadKey, StoragePtr> state_;
+  std::set<StoragePtr> stateStorages_;
 };
 
 /// A name for each value that is unique in the program: its own, or else `SUBGRAPH.NAME`.

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "ir/relayout.h"
+#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {
@@ -55,12 +56,27 @@ bool addQuickly(Statistics& statistics, Backend& backend, const Tensor& tensor) 
   return true;
 }
 
-Dims tellingStrides(const Geometry& geometry) {
-  Dims strides = geometry.strides;
-  for (size_t dim = 0; dim < strides.size(); ++dim) {
-    if (geometry.sizes[dim] == 1 || geometry.numel() == 0) strides[dim] = 0;
+/// LibTorch's guess at a tensor's memory format, by which convolutions and pools choose theirs.
+bool looksChannelsLast(const Geometry& geometry) {
+  const size_t rank = geometry.sizes.size();
+  if ((rank != 4 && rank != 5) || geometry.strides[1] == 0) return false;
+  int64_t least = 0;
+  // From the channels on, through the last dimension, out to the batch.
+  for (size_t step = 0; step < rank; ++step) {
+    const size_t dim = step == 0 ? 1 : step == rank - 1 ? 0 : rank - step;
+    if (geometry.strides[dim] < least || (dim == 0 && least == geometry.strides[1])) return false;
+    least = saturatingMultiply(geometry.strides[dim], geometry.sizes[dim]);
   }
-  return strides;
+  return true;
+}
+
+/// The stride of a dimension of size 1 addresses nothing, so it counts only by tipping that guess.
+bool areLaidOutAlike(const Geometry& a, const Geometry& b) {
+  if (a.numel() == 0) return true;
+  for (size_t dim = 0; dim < a.sizes.size(); ++dim) {
+    if (a.sizes[dim] != 1 && a.strides[dim] != b.strides[dim]) return false;
+  }
+  return looksChannelsLast(a) == looksChannelsLast(b);
 }
 
 Difference compareReals(std::span<const double> a, std::span<const double> b,
@@ -135,7 +151,7 @@ Difference compare(Backend& backend, const Datum& a, const Datum& b, const Toler
     if (!isInexact(x.dtype) && difference.mostAbsolute == 0)
       difference.include({1, 0, tolerance.isExact() ? "integers past 2^53 differ" : ""});
   }
-  if (tolerance.isExact() && tellingStrides(x.geometry) != tellingStrides(y.geometry)) {
+  if (tolerance.isExact() && !areLaidOutAlike(x.geometry, y.geometry)) {
     difference.include({.fault = fmt::format("strides {} against {}", toString(x.geometry.strides),
                                              toString(y.geometry.strides))});
   }

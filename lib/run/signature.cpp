@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <ranges>
+#include <span>
 
+#include "io/call_structure.h"
 #include "ir/relayout.h"
 #include "support/error.h"
 #include "support/sizes.h"
@@ -28,6 +30,10 @@ void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
   const std::optional<int64_t> next = at(1);
   if (offset && next && *offset >= -kHuge && *next > *offset)
     symbols.emplace(unknown[0], (value - *offset) / (*next - *offset));
+}
+
+bool isIn(int64_t size, const Range& range) {
+  return size >= range.min.value_or(size) && size <= range.max.value_or(size);
 }
 
 class Matcher {
@@ -60,12 +66,8 @@ class Matcher {
       if (integer != nullptr && scalar->expr) checkSize({0, scalar->expr}, *integer);
     }
     for (const auto& [symbol, value] : symbols_) {
-      const auto range = program_.ranges.find(symbol);
-      if (range == program_.ranges.end()) continue;
-      // PyTorch traces as if sizes were at least 2, and does not hold its callers to that.
       const int64_t size = std::get<int64_t>(value);
-      const int64_t least = range->second.min.value_or(0);
-      if ((least > 2 && size < least) || size > range->second.max.value_or(size))
+      if (program_.ranges.contains(symbol) && !isIn(size, acceptedRange(program_, symbol)))
         throw wrong(fmt::format("and {} = {} is outside its range", symbol, size));
     }
   }
@@ -91,7 +93,60 @@ Datum toInput(const SavedLeaf& leaf, const Value& input) {
   return {*tensor};
 }
 
+/// For each input, the leaf under the same dict keys; empty unless that pairs all of both.
+std::vector<const SavedLeaf*> leavesByKeys(const Program& program,
+                                           const std::vector<SavedLeaf>& leaves) {
+  const CallStructure structure = CallStructure::ofInputs(program);
+  if (!structure.isKnown || structure.keys.size() != leaves.size()) return {};
+  std::multimap<std::vector<std::string>, const SavedLeaf*> left;
+  for (const SavedLeaf& leaf : leaves) left.emplace(leaf.keys, &leaf);
+  std::vector<const SavedLeaf*> paired;
+  for (const std::vector<std::string>& keys : structure.keys) {
+    const auto first = left.lower_bound(keys);
+    if (first == left.end() || first->first != keys) return {};
+    paired.push_back(left.extract(first).mapped());
+  }
+  return paired;
+}
+
+bool isNone(const Literal* literal) {
+  return literal != nullptr && std::holds_alternative<None>(*literal);
+}
+
 }  // namespace
+
+Range acceptedRange(const Program& program, std::string_view symbol) {
+  const auto found = program.ranges.find(symbol);
+  if (found == program.ranges.end()) return {};
+  return {found->second.min > 2 ? found->second.min : std::nullopt, found->second.max};
+}
+
+bool acceptsSizes(const Program& program, const SymbolValues& symbols) {
+  bool holds = true;
+  const auto check = [&](const std::shared_ptr<const SymExpr>& expr) {
+    const std::optional<int64_t> size = expr ? expr->evaluate(symbols) : std::nullopt;
+    if (size) holds = holds && *size >= 0 && isIn(*size, acceptedRange(program, toString(*expr)));
+  };
+  for (const Value* input : program.inputsOfKind(InputKind::User)) {
+    if (const auto* scalar = std::get_if<ScalarType>(&input->type)) check(scalar->expr);
+    if (input->tensorType() == nullptr) continue;
+    for (const SymInt& size : input->tensorType()->sizes) check(size.expr);
+  }
+  return holds && std::ranges::all_of(symbols, [&](const auto& entry) {
+           return isIn(std::get<int64_t>(entry.second), acceptedRange(program, entry.first));
+         });
+}
+
+bool accepts(const Program& program, const std::vector<Datum>& data) {
+  Matcher matcher(program);
+  auto next = data.begin();
+  try {
+    for (const Value* input : program.inputsOfKind(InputKind::User)) matcher.check(*input, *next++);
+  } catch (const Error&) {
+    return false;
+  }
+  return true;
+}
 
 std::string describeInputs(const Program& program) {
   std::vector<std::string> inputs;
@@ -114,7 +169,8 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   Matcher matcher(program);
   std::vector<std::optional<Datum>> given(inputs.size());
   std::vector<const SavedLeaf*> unnamed;
-  for (const SavedLeaf& leaf : leaves) {
+  if (!needsNames) unnamed = leavesByKeys(program, leaves);
+  for (const SavedLeaf& leaf : std::span(leaves).subspan(unnamed.size())) {
     const std::string name = join(leaf.keys, "_");
     const auto input = std::ranges::find_if(
         inputs, [&](const Value* one) { return !name.empty() && one->name == lowercase(name); });
@@ -124,6 +180,14 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
       throw matcher.error(fmt::format("the program has no input '{}'", name));
     } else {
       unnamed.push_back(&leaf);
+    }
+  }
+  // A dataclass is saved with the fields that are None, which are no inputs.
+  if (unnamed.size() > inputs.size()) {
+    std::erase_if(unnamed,
+                  [](const SavedLeaf* leaf) { return isNone(std::get_if<Literal>(&leaf->value)); });
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (isNone(std::get_if<Literal>(&inputs[i]->type))) given[i] = Datum();
     }
   }
   // What export fixed to a literal may be left out.

@@ -13,10 +13,19 @@ namespace pt2opt {
 /// "x: float32[s0, 4], n: 3; 2 <= s0 <= 12".
 std::string describeInputs(const Program& program);
 
-/// Hands `leaves` to the user inputs, by name where they have one and else in order, and checks
-/// dtypes, sizes and dynamic ranges. An error shows what is expected.
+/// Hands `leaves` to the user inputs, and checks dtypes, sizes and dynamic ranges. Leaves that nest
+/// as the program's arguments do go by their keys. Others go by name where they have one, and else
+/// in order. An error shows what is expected.
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
                                bool needsNames);
+
+/// The bounds that PyTorch holds a caller to. It traces as if sizes were at least 2, but lets 0 and
+/// 1 through.
+Range acceptedRange(const Program& program, std::string_view symbol);
+/// Whether the sizes of the inputs are within those bounds when the symbols have these values.
+bool acceptsSizes(const Program& program, const SymbolValues& symbols);
+/// Whether `data` have the types of the user inputs.
+bool accepts(const Program& program, const std::vector<Datum>& data);
 
 /// The value of each input symbol in the example that the program was exported with.
 SymbolValues exampleSymbols(const Program& program);

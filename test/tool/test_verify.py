@@ -1,7 +1,19 @@
 import json
 
+import pytest
 import torch
-from helpers import SAMPLE, edit, export, graph_of, plain_pair, pt2opt, refusal, rewrite, valid
+from helpers import (
+    SAMPLE,
+    edit,
+    export,
+    graph_of,
+    plain_pair,
+    pt2opt,
+    read_json,
+    refusal,
+    rewrite,
+    valid,
+)
 from modules import buffer, net
 from torch import nn, randn
 from torch.export import Dim
@@ -11,6 +23,11 @@ def verify(a, b, *flags, status=1):
     return valid(
         json.loads(pt2opt("verify", a, b, "--json", *flags, status=status).stdout), "verify"
     )
+
+
+def faults(a, b, status=1):
+    """The names of all in which two programs differ."""
+    return [entry["name"] for entry in verify(a, b, status=status)["outputs"] if not entry["equal"]]
 
 
 def pair(build, *args, **options):
@@ -75,6 +92,116 @@ def test_mutated_inputs_strides_aliases_and_random_streams():
         differ(lambda m, x: torch.rand(2), lambda m, x: (torch.rand(1), torch.rand(2))[1])["name"]
         == "output 0"
     )
+
+
+def test_a_written_parameter_and_a_name_that_is_gone():
+    def build(i, name="w"):
+        def forward(m, x):
+            getattr(m, name).add_(1 + i)
+            return x * 2
+
+        return net(forward, **{name: nn.Parameter(torch.ones(4), requires_grad=False)})
+
+    assert faults(*pair(build, randn(4))) == ["parameter w"]
+    renamed = pair(lambda i: build(0, "vw"[i]), randn(4))
+    assert faults(*renamed) == ["parameter v", "parameter w"]
+
+
+def test_inputs_are_matched_by_key():
+    def program(order, to, forward=lambda m, x: x["a"] - x["b"].sum()):
+        inputs = {"a": randn(2), "b": randn(3)}
+        return export(net(forward), {key: inputs[key] for key in order}, to=to)
+
+    verify(program("ab", "0.pt2"), program("ba", "1.pt2"), status=0)
+    listed = export(net(lambda m, x: x[0] - x[1].sum()), [randn(2), randn(3)])
+    (fault,) = verify("0.pt2", listed)["outputs"]
+    assert fault["difference"] == '(({"a": *, "b": *},), {}) against (([*, *],), {})'
+
+
+def test_an_input_that_export_fixed_to_another_value():
+    module = net(lambda m, x, n: x * 2)
+    assert faults(*(export(module, randn(2), n, to=f"{n}.pt2") for n in (1, 2))) == ["inputs"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "status"),
+    [
+        (Dim("n", max=64), Dim("n", max=4), 1),
+        (Dim("n", max=4), Dim("n", max=64), 1),
+        (Dim("n"), Dim("n", min=3), 1),
+        (Dim("n"), None, 1),
+        (Dim("n"), 2 * Dim("half"), 1),
+        (Dim("n", min=1, max=9), Dim("m", min=2, max=9), 0),
+        (Dim("n"), Dim.AUTO, 0),
+    ],
+)
+def test_ranges(first, second, status):
+    programs = [
+        export(net(lambda m, x: x * 2), randn(4), to=f"{i}.pt2", dynamic_shapes=({0: dim},))
+        for i, dim in enumerate((first, second))
+    ]
+    assert faults(*programs, status=status) == ["ranges"] * status
+
+
+def test_sizes_one_and_zero_are_tried_where_the_range_allows():
+    def programs(dim):
+        return pair(
+            lambda i: net(lambda m, x: x.squeeze() * 2 if i else x * 2),
+            randn(4, 4),
+            dynamic_shapes=({0: dim},),
+        )
+
+    assert verify(*programs(Dim("n")))["failed_on"].endswith("=1")
+    verify(*programs(Dim("n", min=3)), status=0)
+
+
+def test_a_small_size_that_the_original_rejects_is_no_cause_for_a_warning():
+    source = export(net(lambda m, x: x[1] * 2), randn(4, 4), dynamic_shapes=({0: Dim("n")},))
+    assert len(verify(source, source, status=0)["skipped"]) == 2
+    assert "skipped" not in pt2opt("rewrite", source, "--dry-run", "--check").stderr
+
+
+def test_a_program_that_fails_only_at_some_size_differs():
+    programs = pair(
+        lambda i: net(lambda m, x: (x[i], x.sum())[1]), randn(4), dynamic_shapes=({0: Dim("n")},)
+    )
+    assert faults(*programs) == ["failure"]
+
+
+def test_a_unit_stride_counts_where_it_picks_the_memory_format():
+    programs = pair(
+        lambda i: net(
+            lambda m, x: (
+                x.cos().permute(0, 3, 1, 2).view(1, 3, 4, 4) if i else x.cos().permute(0, 3, 1, 2)
+            )
+        ),
+        randn(1, 4, 4, 3),
+    )
+    assert "strides" in verify(*programs)["outputs"][0]["difference"]
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_a_key_is_not_taken_for_the_name_of_another_input(from_file):
+    args = ({"mask": torch.ones(2)}, torch.full((2,), 2.0))
+    source = export(net(lambda m, feats, mask: feats["mask"] * 10 + mask), *args)
+    torch.save(args, "batch.pt")
+    options = ":inputs=batch.pt" if from_file else ""
+    pt2opt("rewrite", source, "--dry-run", "-p", "trace:stats=stats.json" + options)
+    assert read_json("stats.json", "trace")["nodes"]["add"]["max"] == 12
+
+
+def test_diff_sees_how_inputs_and_results_nest():
+    swapped = pair(lambda i: net(lambda m, x: {"ab"[i]: x.sin(), "ba"[i]: x.cos()}), randn(2))
+    assert '+ outputs: {"a": 1, "b": 0}' in pt2opt("diff", *swapped, status=1).stdout
+    module = net(lambda m, x: x[0] * 2)
+    nested = [export(module, kind([randn(2)]), to=f"{kind.__name__}.pt2") for kind in (list, tuple)]
+    assert "- inputs: (([0],), {})" in pt2opt("diff", *nested, status=1).stdout
+
+
+def test_guards_are_compared_as_text():
+    guarded = edit(SAMPLE, lambda document: document.update(guards_code=["False"]))
+    assert "+ guards: False" in pt2opt("diff", SAMPLE, guarded, status=1).stdout
+    assert "guards_code" in verify(SAMPLE, guarded, status=0)["unchecked"][0]
 
 
 def test_could_not_run_is_never_equal():

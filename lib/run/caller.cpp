@@ -1,0 +1,116 @@
+#include "run/caller.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "run/numbers.h"
+
+namespace pt2opt {
+namespace {
+
+bool hasMemory(const Datum& datum) {
+  return datum.tensor() != nullptr && datum.tensor()->hasValues() && datum.tensor()->bytes() > 0;
+}
+
+/// Names each storage after the first input or result that lies on it.
+class Owners {
+ public:
+  /// Says where the tensor lies, as seen from that first one.
+  std::string place(const Tensor& tensor, const std::string& name) {
+    const int64_t start = tensor.geometry.offset * itemSize(tensor.dtype);
+    const auto [entry, isNew] = firstOn_.try_emplace(tensor.storage.get(), name, start);
+    if (isNew) return "memory of its own";
+    const auto& [owner, ownersStart] = entry->second;
+    return "the memory of " + owner +
+           (start == ownersStart ? "" : fmt::format(" ({:+} bytes)", start - ownersStart));
+  }
+
+ private:
+  std::unordered_map<const Storage*, std::pair<std::string, int64_t>> firstOn_;
+};
+
+/// A program is promised inputs in the layout that it was exported with, and only those.
+bool canStandFor(const Datum& result, const Datum& input) {
+  if (!hasMemory(result) || !hasMemory(input)) return false;
+  const Geometry& a = result.tensor()->geometry;
+  const Geometry& b = input.tensor()->geometry;
+  return result.tensor()->dtype == input.tensor()->dtype && a.sizes == b.sizes &&
+         (a.strides == b.strides || (a.isContiguous() && b.isContiguous()));
+}
+
+}  // namespace
+
+Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
+  for (const auto& [input, source] : call.fedBack) {
+    const auto* own = std::get_if<Call::OwnResult>(&source);
+    inputs[input] = own != nullptr ? lastResults_[own->index] : std::get<Datum>(source);
+  }
+  std::vector<Datum> passed(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) passed[inputPlaces_[i]] = std::move(inputs[i]);
+  lastResults_.clear();
+  backend_.seed(++calls_);
+  const Instance::Outcome outcome = instance_.call(passed);
+
+  const auto copyOf = [&](const Datum& datum) {
+    return datum.tensor() != nullptr ? Datum{snapshot(backend_, *datum.tensor())} : datum;
+  };
+  Observation seen;
+  Owners owners;
+  for (const size_t place : inputPlaces_) {
+    const Datum& input = outcome.inputs[place];
+    if (hasMemory(input))
+      owners.place(*input.tensor(), fmt::format("input {}", seen.inputs.size()));
+    seen.inputs.push_back(copyOf(input));
+  }
+  for (const size_t place : resultPlaces_) {
+    const Datum& result = outcome.results.at(place);
+    const std::string name = fmt::format("output {}", seen.results.size());
+    Observation::Result& noted = seen.results.emplace_back(Observation::Result{copyOf(result)});
+    noted.isState = hasMemory(result) && instance_.isState(*result.tensor());
+    lastResults_.push_back(noted.isState ? result : Datum());
+    if (!hasMemory(result)) continue;
+    noted.memory = noted.isState ? "the program's state" : owners.place(*result.tensor(), name);
+    if (result.tensor()->isConjugate) noted.memory += ", conjugated by a flag";
+    if (result.tensor()->isNegated) noted.memory += ", negated by a flag";
+  }
+  // The generator keeps a normal number in reserve, which a uniform draw would not show.
+  for (const char* op : {"aten.randn.default", "aten.rand.default"})
+    seen.draws.push_back(backend_.apply(op, {Datum::of({2}), Datum{DType::Float64}}));
+
+  for (const Datum& result : outcome.results) {
+    if (hasMemory(result) && result.tensor()->geometry.isDense()) {
+      backend_.apply("aten.copy_.default",
+                     {result, Datum{Tensor::fromBytes(DType::UInt8, {}, "\7")}});
+    }
+  }
+  return seen;
+}
+
+std::vector<Call> callsFeedingBack(const Batch& batch, const std::vector<Datum>& inputs,
+                                   const Observation& last) {
+  constexpr size_t kMostCallsWithState = 16;
+  Call withAll{&batch, fmt::format("a call on {} with results passed back in", batch.label)};
+  std::vector<Call> calls;
+  for (size_t index = 0; index < last.results.size(); ++index) {
+    const Observation::Result& result = last.results[index];
+    bool isPlaced = false;
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      if (!canStandFor(result.datum, inputs[input])) continue;
+      // Only state can be more than its values, so only state is worth a call for each input.
+      if (!result.isState) {
+        isPlaced = isPlaced || withAll.fedBack.try_emplace(input, result.datum).second;
+      } else if (calls.size() < kMostCallsWithState) {
+        calls.push_back({&batch,
+                         fmt::format("a call on {} with output {} passed back as input {}",
+                                     batch.label, index, input),
+                         {{input, Call::OwnResult{index}}}});
+      }
+    }
+  }
+  if (!withAll.fedBack.empty()) calls.push_back(std::move(withAll));
+  return calls;
+}
+
+}  // namespace pt2opt

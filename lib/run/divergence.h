@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "run/comparison.h"
+
+namespace pt2opt {
+
+/// Makes the calls of a comparison again, and shows its argument each value of the last one.
+using Replay = FunctionRef<void(FunctionRef<void(const Value&, const Datum&)>)>;
+
+/// The first value of the second program that differs from its namesake in the first.
+std::optional<Comparison::Divergence> findDivergence(const Program& a, Replay replayA,
+                                                     const Program& b, Replay replayB,
+                                                     const Tolerance& tolerance, Backend& backend);
+
+}  // namespace pt2opt

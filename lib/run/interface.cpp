@@ -1,0 +1,81 @@
+#include "run/interface.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "io/call_structure.h"
+#include "ir/sym_term.h"
+#include "run/signature.h"
+
+namespace pt2opt {
+namespace {
+
+/// Fills in `places`, or else says how the two differ.
+std::string matchLeaves(const CallStructure& a, const CallStructure& b,
+                        std::vector<size_t>& places) {
+  const bool areKnown = a.isKnown && b.isKnown;
+  if (areKnown && a.outline != b.outline) return a.outline + " against " + b.outline;
+  if (a.order.size() != b.order.size())
+    return fmt::format("{} against {}", a.order.size(), b.order.size());
+  places.resize(a.order.size());
+  for (size_t i = 0; i < places.size(); ++i)
+    places[areKnown ? a.order[i] : i] = areKnown ? b.order[i] : i;
+  return "";
+}
+
+/// Whether some argument suits both.
+bool overlap(const Type& a, const Type& b) {
+  if (a.index() != b.index()) return false;
+  if (std::holds_alternative<Literal>(a)) return toString(a) == toString(b);
+  const auto* first = std::get_if<TensorType>(&a);
+  if (first == nullptr) return true;
+  const auto fits = [](const SymInt& p, const SymInt& q) { return p.expr || q.expr || p == q; };
+  const auto& second = std::get<TensorType>(b);
+  return first->dtype == second.dtype && std::ranges::equal(first->sizes, second.sizes, fits);
+}
+
+/// The sizes that `inputs` accept, with symbols numbered as they come, since each export names its
+/// own.
+std::vector<std::string> acceptedSizes(const Program& program, const std::vector<Value*>& inputs) {
+  std::vector<std::string> accepted;
+  std::map<std::string, size_t> numbers;
+  const auto renumber = [&](const std::string& symbol) -> std::optional<SymTerm> {
+    const auto [entry, isNew] = numbers.try_emplace(symbol, numbers.size());
+    const std::string name = fmt::format("s{}", entry->second);
+    if (isNew) accepted.push_back(toString(acceptedRange(program, symbol), name));
+    return SymTerm{SymTerm::Kind::Symbol, name};
+  };
+  const auto note = [&](const SymInt& size) {
+    std::string text = size.expr ? canonicalForm(replaceSymbols(size.expr->parsed().root, renumber))
+                                 : std::to_string(size.value);
+    accepted.push_back(std::move(text));
+  };
+  for (const Value* input : inputs) {
+    if (const TensorType* type = input->tensorType()) std::ranges::for_each(type->sizes, note);
+    if (const auto* scalar = std::get_if<ScalarType>(&input->type)) note({0, scalar->expr});
+  }
+  return accepted;
+}
+
+}  // namespace
+
+InterfaceMatch::InterfaceMatch(const Program& a, const Program& b) {
+  inputFault = matchLeaves(CallStructure::ofInputs(a), CallStructure::ofInputs(b), inputPlaces);
+  resultFault = matchLeaves(CallStructure::ofResults(a), CallStructure::ofResults(b), resultPlaces);
+  const std::vector<Value*> first = a.inputsOfKind(InputKind::User);
+  const std::vector<Value*> others = b.inputsOfKind(InputKind::User);
+  const std::string types = describeInputs(a) + " against " + describeInputs(b);
+  if (first.size() != others.size()) inputFault = types;
+  if (!inputFault.empty()) return;
+
+  std::vector<Value*> second;
+  for (const size_t place : inputPlaces) second.push_back(others[place]);
+  if (!std::ranges::equal(first, second, overlap, &Value::type, &Value::type)) {
+    inputFault = types;
+  } else if (acceptedSizes(a, first) != acceptedSizes(b, second)) {
+    rangeFault = types;
+  }
+}
+
+}  // namespace pt2opt

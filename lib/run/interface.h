@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// How two programs are called, compared without running them.
+struct InterfaceMatch {
+  InterfaceMatch(const Program& a, const Program& b);
+
+  /// Why one cannot be called in the place of the other; empty if it can.
+  std::string inputFault;
+  std::string resultFault;
+  /// How the sizes that they accept differ; empty if they do not.
+  std::string rangeFault;
+  /// For each user input of the first, its place among those of the second. Keys decide, not order.
+  std::vector<size_t> inputPlaces;
+  std::vector<size_t> resultPlaces;
+};
+
+}  // namespace pt2opt
