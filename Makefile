@@ -19,7 +19,7 @@ CXX_FILES := $(wildcard cli/* include/* lib/*/* passes/* test/unit/* test/fuzz/*
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
 .PHONY: all demo test lint format docs goldens install package clean
-.PHONY: conformance test-operators test-random test-versions test-large test-install test-ecosystem
+.PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
 .PHONY: test-sanitized fuzz bench bench-scaling
 
 all: build/build.ninja
@@ -80,9 +80,13 @@ test-operators: all
 	$(PYTHON) -m pytest test/slow/test_undeclared_effects.py
 	$(CONFORM) test/conformance/cases_operators.py $(FLAGS)
 
-SEEDS ?= 0 1999
+SEEDS ?= 0 2099
 test-random: all
 	$(PYTHON) test/random_programs.py $(SEEDS)
+
+PAIRS ?= 0 241
+test-pairs: all
+	$(PYTHON) test/differing_pairs.py $(PAIRS)
 
 $(DEPS)/torch-%/bin/python:
 	python3 scripts/create_env.py $(DEPS)/torch-$* 'pytorch=$*.*=cpu*' python=3.12

@@ -3,7 +3,10 @@
 `make test` tries a few seeds. For many: random_programs.py FIRST LAST.
 """
 
+import contextlib
 import copy
+import dataclasses
+import itertools
 import logging
 import os
 import random
@@ -16,10 +19,12 @@ from pathlib import Path
 import referee
 import torch
 import torch.nn.functional as F
+import torch.utils._pytree as pytree
 from case import Case
-from helpers import export, rewrite
+from helpers import rewrite
 from torch import nn
 
+LEAST_VALID_SHARE = 0.9
 PASSES = [
     "compute-aot",
     "fuse-const-args",
@@ -66,6 +71,21 @@ VIEWS = [
     lambda a, b: F.dropout(a, 0.5, False),
     lambda a, b: torch.einsum("ij->ji", a),
     lambda a, b: torch.broadcast_tensors(a, b)[0],
+    lambda a, b: a[:1],
+    lambda a, b: a[:2],
+    lambda a, b: a[-2:],
+    lambda a, b: a[:, None],
+    lambda a, b: a[: b.shape[0]],
+    lambda a, b: a.squeeze(0),
+    lambda a, b: a.chunk(2)[0],
+    lambda a, b: a.view(a.shape[0], -1),
+    lambda a, b: a.reshape(a.shape),
+    lambda a, b: a.reshape(-1, 4, 1, 1),
+    lambda a, b: a.reshape(-1, 2, 2, 4).permute(0, 3, 1, 2),
+    lambda a, b: a.permute(0, 2, 3, 1),
+    lambda a, b: a.flatten(1),
+    lambda a, b: a.expand(a.shape),
+    lambda a, b: a.contiguous(memory_format=torch.channels_last),
 ]
 PURE = [
     lambda a, b: a + b,
@@ -86,6 +106,13 @@ PURE = [
     lambda a, b: torch.cat([a]),
     lambda a, b: torch.where(a > 0, a, b),
     lambda a, b: a * b.flatten()[0].item(),
+    lambda a, b: a.mean(-1, keepdim=True),
+    lambda a, b: a * b.shape[0],
+    lambda a, b: a.new_ones(a.shape),
+    lambda a, b: a.clone(memory_format=torch.contiguous_format),
+    lambda a, b: F.conv2d(a, b.reshape(-1, 4, 1, 1)),
+    lambda a, b: F.conv2d(a, torch.ones(4, 4, 3, 3), padding=1),
+    lambda a, b: F.adaptive_avg_pool2d(a, 1),
     lambda a, b: torch.zeros(4, 4),
     lambda a, b: torch.zeros(4),
     lambda a, b: torch.arange(4.0),
@@ -108,7 +135,28 @@ EFFECTS = [
 ]
 
 
+# The first input at a batch size.
+INPUTS = [
+    lambda batch: torch.randn(batch, 4),
+    lambda batch: torch.randn(batch, 4),
+    lambda batch: torch.randn(batch, 1, 4),
+    lambda batch: torch.randn(batch, 4, 2, 2),
+    lambda batch: torch.randn(batch, 2, 2, 4).permute(0, 3, 1, 2),
+    lambda batch: torch.randn(batch, 4, 1, 1),
+]
+# How the caller wraps it. The key "y" is also the name of the second input.
+WRAPPINGS = [lambda x: x, lambda x: x, lambda x: {"y": x, "n": 2}, lambda x: [(x,), None]]
+NESTINGS = [
+    list,
+    tuple,
+    lambda results: {f"r{-i}": result for i, result in enumerate(results)},
+    lambda results: (results[0], {"rest": results[1:], "none": None}),
+]
+
+
 class RandomProgram(nn.Module):
+    STARTING_VALUES = 10
+
     def __init__(self):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(4, 4))
@@ -118,54 +166,103 @@ class RandomProgram(nn.Module):
         self.rows, self.row = nn.Buffer(table[:4]), nn.Buffer(table[3])
         self.hidden = nn.Buffer(torch.randn(4), persistent=False)
         self.plain = torch.randn(4, 4)
-        self.steps, self.results = [], []
+        self.steps, self.results, self.nest = [], [], list
 
     def values(self, x, y):
         stored = (self.weight, self.tied, self.cache, self.other_cache, self.rows, self.row)
-        values = [x, y, *stored, self.hidden, self.plain]
-        for call, a, b, in_region in self.steps:
-            with torch.set_grad_enabled(torch.is_grad_enabled() and not in_region):
-                values.append(call(values[a], values[b]))
-        return values
+        values = [*stored, self.hidden, self.plain, y, x]
+        # PyTorch cannot load a region that has no result, so each of them hands this on.
+        baton = self.hidden
+        for in_region, steps in itertools.groupby(self.steps, key=lambda step: step[3]):
+            with torch.no_grad() if in_region else contextlib.nullcontext():
+                for call, a, b, _ in steps:
+                    values.append(call(values[a], values[b]))
+                baton = baton.sin() if in_region else baton
+        return values, [] if baton is self.hidden else [baton + y]
 
     def forward(self, x, y):
-        values = self.values(x, y)
-        return [values[i] if bare else values[i] * x.sum() for i, bare in self.results]
+        x = next(leaf for leaf in pytree.tree_leaves(x) if isinstance(leaf, torch.Tensor))
+        values, more = self.values(x, y)
+        results = [values[i] if bare else values[i] * x.sum() for i, bare in self.results]
+        return self.nest(results + more)
+
+
+def runs(module, inputs, y):
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            for x in inputs:
+                copy.deepcopy(module).values(x.clone(), y.clone())
+    except Exception:
+        return False
+    return True
 
 
 def build(seed):
     chance = random.Random(seed)
     torch.manual_seed(seed)
-    module, args = RandomProgram(), (torch.randn(4, 4), torch.randn(4))
-    count, has_regions, in_region = 10, chance.random() < 0.3, False
+    module, y = RandomProgram(), torch.randn(4)
+    is_dynamic = chance.random() < 0.5
+    # Steps have to run at all of these, which keeps export from fixing a dynamic size.
+    batches = (3, 5, 1, 0)[: chance.randint(2, 4)] if is_dynamic else (chance.choice((4, 4, 1)),)
+    make, wrap = chance.choice(INPUTS), chance.choice(WRAPPINGS)
+    inputs = [make(batch) for batch in batches]
+    has_regions, in_region = chance.random() < 0.3, False
 
     def pick():
-        return chance.randrange(max(2, count - 3) if chance.random() < 0.6 else 0, count)
+        count = module.STARTING_VALUES + len(module.steps)
+        return chance.randrange(count - 3 if chance.random() < 0.6 else 0, count)
 
-    for _ in range(chance.randint(6, 24)):
+    for _ in range(chance.randint(8, 32)):
         in_region ^= has_regions and chance.random() < 0.25
-        call = chance.choice(chance.choices((VIEWS, PURE, EFFECTS), (4, 4, 2))[0])
+        call = chance.choice(chance.choices((VIEWS, PURE, EFFECTS), (5, 4, 1.5))[0])
         is_repeat = module.steps and chance.random() < 0.1
         module.steps.append(
             chance.choice(module.steps) if is_repeat else (call, pick(), pick(), in_region)
         )
-        try:
-            with torch.compiler.set_stance("force_eager"):
-                copy.deepcopy(module).values(*copy.deepcopy(args))
-            count += 1
-        except Exception:
+        if not runs(module, inputs, y):
             module.steps.pop()
-    module.results = [(pick(), chance.random() < 0.3) for _ in range(chance.randint(1, 5))]
-    return Case(module, args, more_args=[(-args[0], args[1])]), chance
+    module.results = [(pick(), chance.random() < 0.4) for _ in range(chance.randint(1, 5))]
+    module.nest = chance.choice(NESTINGS)
+
+    rest, kwargs = chance.choice([((y,), {}), ((), {"y": y})])
+    others = [-inputs[0], *(make(batch) for batch in (5, 1, 0) if is_dynamic)]
+    case = Case(module, (wrap(inputs[0]), *rest), kwargs, decompose=chance.random() < 0.3)
+    case.more_args = [(wrap(x), *rest) for x in others]
+    if is_dynamic:
+        case.dynamic_shapes = torch.export.ShapesCollection()
+        case.dynamic_shapes[inputs[0]] = {0: torch.export.Dim.AUTO}
+    return case, chance
+
+
+@torch.no_grad()
+def accepts(program, args, kwargs):
+    try:
+        program.module()(*copy.deepcopy(args), **copy.deepcopy(kwargs))
+    except Exception:
+        return False
+    return True
+
+
+def prepare(case, path="in.pt2"):
+    """Saves the program, and returns how it behaves on those of its inputs that it takes."""
+    program = dataclasses.replace(case, module=copy.deepcopy(case.module), decompose=False).export()
+    # Not all that can be exported can be made functional, and the rest is worth trying as it is.
+    with contextlib.suppress(Exception):
+        program = program.run_decompositions() if case.decompose else program
+    torch.export.save(program, path)
+    program = torch.export.load(path)
+    case.more_args = [args for args in case.more_args if accepts(program, args, case.kwargs)]
+    expected = referee.observe(path, case)
+    referee.check_same(expected, referee.observe(path, case))
+    return expected
 
 
 def check(seed):
     """False if PyTorch itself cannot export, load and run the program."""
     case, chance = build(seed)
+    source = Path("in.pt2")
     try:
-        source = export(case.module, *copy.deepcopy(case.args), core=chance.random() < 0.3)
-        expected = referee.observe(source, case)
-        referee.check_same(expected, referee.observe(source, case))
+        expected = prepare(case, source)
     except Exception:
         return False
     for passes in ("default", ",".join(chance.choices(PASSES, k=chance.randint(1, 5)))):
@@ -173,7 +270,7 @@ def check(seed):
             [(), (), ("--freeze", "buffers"), ("--max-growth", "0"), ("--skip", "aten.cos")]
         )
         try:
-            result = rewrite(source, "-p", passes, *flags)
+            result = rewrite(source, "-p", passes, "--check", *flags)
             referee.check_same(expected, referee.observe(result, case))
             growth = referee.stored_bytes(result) - referee.stored_bytes(source)
             if passes == "default" and "--max-growth" in flags:
@@ -189,24 +286,26 @@ def check(seed):
     return True
 
 
-def main():
+def run_seeds(check_seed):
+    """Checks the seeds that the command line names, each in a folder that is kept if it fails."""
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    seeds = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
     passed = failed = 0
-    for seed in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
+    for seed in seeds:
         folder = Path(tempfile.mkdtemp(prefix=f"pt2opt-seed-{seed}-"))
         os.chdir(folder)
         torch.compiler.reset()
         try:
-            passed += check(seed)
+            passed += check_seed(seed)
         except AssertionError as error:
             failed += 1
             print(f"FAIL  {' '.join(str(error).split())[:300]} (kept in {folder})", flush=True)
         else:
             shutil.rmtree(folder)
-    print(f"{passed} passed, {failed} failed")
-    return 1 if failed or not passed else 0
+    print(f"{passed} passed, {failed} failed, {len(seeds) - passed - failed} lost to PyTorch")
+    return 1 if failed or passed < LEAST_VALID_SHARE * len(seeds) else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_seeds(check))
