@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch import randn
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FINDS_A_DIFFERENCE = r"^pt2opt diff model.pt2 out.pt2|model.pt2 .*--exit-code"
 ON_PATH = {"PATH": f"{Path(TOOL).parent}:{os.environ['PATH']}"}
 
 
@@ -53,9 +54,9 @@ def test_the_commands_in_the_manual_run():
     assert len(commands) > 10
     for command in dict.fromkeys(commands):
         done = subprocess.run(command, shell=True, env=ON_PATH, capture_output=True, text=True)
-        assert done.returncode in (
-            (0, 1) if re.search("diff|exit-code|fail-on", command) else (0,)
-        ), command + done.stderr
+        assert done.returncode == (1 if re.search(FINDS_A_DIFFERENCE, command) else 0), (
+            command + done.stderr
+        )
 
 
 def test_the_recipes():
