@@ -118,7 +118,8 @@ class Parser {
         left.operands.push_back(std::move(right));
       } else {
         left = callOf(op->function, std::move(left), std::move(right));
-        ++depth;
+        // `a // b // c` makes the tree higher without nesting the text, and its readers recurse.
+        if (++chainLinks_ > 4 * limits::kNesting) throw Malformed();
       }
     }
   }
@@ -176,6 +177,7 @@ class Parser {
 
   std::string_view rest_;
   Spelling spelling_ = Spelling::Infix;
+  int chainLinks_ = 0;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "ir/sym_term.h"
 #include "ir/verifier.h"
 #include "test/unit/builder.h"
 
@@ -49,6 +50,15 @@ TEST_CASE("text that is no expression is passed through") {
     CHECK(expr.symbols().empty());
     CHECK(!expr.evaluate());
   }
+}
+
+TEST_CASE("an expression that would make a tree too high to walk is passed through") {
+  std::string links;
+  for (int i = 0; i < 100; ++i) links += "//1";
+  std::string text = "s0";
+  for (int i = 0; i < 100; ++i) text = "(" + text.append(links) + ")";
+  CHECK(parseExpr(text).root.kind == SymTerm::Kind::Unreadable);
+  CHECK(parseExpr("s0" + links).root.calls("FloorDiv"));
 }
 
 TEST_CASE("the verifier wants every symbol defined") {
