@@ -50,7 +50,7 @@ Analysis::Analysis(const Program& program, Backend& backend, const Protection& p
 }
 
 void Analysis::add(const Node& node) {
-  if (effects_.get(node) == nullptr) visit(node);
+  if (placeOfEffects_.get(node) == 0) visit(node);
 }
 
 Analysis::Group Analysis::groupOf(const Value& value) const {
@@ -115,8 +115,8 @@ void Analysis::visit(const Node& node) {
     if (operand.tensorType() != nullptr || trustIn(operand) < Trust::Sizes)
       least = std::min(least, trustIn(operand));
   });
-  const Effects& effects = allEffects_.emplace_back(effectsOf(node, backend_, least));
-  effects_[node] = &effects;
+  const Effects& effects = allEffects_.emplace_back(effectsGiven(node, backend_, least));
+  placeOfEffects_[node] = allEffects_.size() - 1;
   for (const Effects::Alias& alias : effects.aliases) share(*alias.result, *alias.operand);
   for (const Value* written : effects.writes) {
     if (effects.isUnknown) share(*written, *effects.writes.front());
@@ -254,8 +254,9 @@ void Analysis::visitOutputs() {
   }
 }
 
-/// A caller may pass one tensor for two inputs, or pass state that it got as a result or reads by
-/// name. So a write to any of those may be one to the others.
+/// A caller may pass one tensor for two inputs, or pass state as an input. So any write to an input
+/// or to state may hit every user input, and one to a user input may hit the state that is
+/// returned.
 void Analysis::spreadWritesThroughCaller() {
   const auto& inputs = program_.graph().inputs();
   const auto isWritten = [&](const auto& input) { return facts(*input).isWritten; };

@@ -62,10 +62,7 @@ class Analysis {
   /// Takes in a call that was made since. One that it knows already is left as it is.
   void add(const Node& node);
 
-  const Effects& effects(const Node& node) const {
-    static const Effects kNone;
-    return effects_.get(node) != nullptr ? *effects_.get(node) : kNone;
-  }
+  const Effects& effects(const Node& node) const { return allEffects_[placeOfEffects_.get(node)]; }
   Group groupOf(const Value& value) const;
   const AliasFacts& facts(const Value& value) const { return facts_[groupOf(value)]; }
 
@@ -123,8 +120,9 @@ class Analysis {
   const Program& program_;
   Backend& backend_;
   const Protection& protection_;
-  std::deque<Effects> allEffects_;
-  IdMap<Node, const Effects*> effects_;
+  /// The first is empty, and stands for any call that was not visited.
+  std::deque<Effects> allEffects_ = {Effects()};
+  IdMap<Node, size_t> placeOfEffects_;
   IdMap<Value, Notes> notes_;
   /// A union-find forest over value ids. It grows when it is asked about a new value.
   mutable std::vector<Group> parents_;

@@ -4,6 +4,9 @@
 
 namespace pt2opt {
 
+/// Whether an `_assert_tensor_metadata` is sure to hold.
+bool passesTypeCheck(const Node& check, const Analysis& analysis);
+
 /// The run-time checks that have to stay for the sake of a preserved call signature.
 ///
 /// `run_decompositions()` drops the calls that nothing needs, and then fails if such a signature

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "analysis/strides.h"
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
 #include "support/text.h"
@@ -198,10 +197,10 @@ bool Effects::isView() const {
 }
 
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
-  return effectsOf(node, backend, trustsStrides ? Trust::Strides : Trust::Sizes);
+  return effectsGiven(node, backend, trustsStrides ? Trust::Strides : Trust::Sizes);
 }
 
-Effects effectsOf(const Node& node, Backend& backend, Trust trust) {
+Effects effectsGiven(const Node& node, Backend& backend, Trust trust) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
   const OperatorSchema* schema = backend.schema(node.op());

@@ -46,8 +46,8 @@ struct Effects {
 
 /// From the operator's schema and tags, and from tables of what those do not tell.
 /// `trust` is the least that the recorded type of any operand has.
-Effects effectsOf(const Node& node, Backend& backend, Trust trust);
-/// The same for operands whose recorded sizes are the real ones.
+Effects effectsGiven(const Node& node, Backend& backend, Trust trust);
+/// The same for a caller without an Analysis, who vouches for the recorded sizes.
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
 
 /// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.

@@ -5,6 +5,7 @@
 #include "analysis/operators.h"
 #include "analysis/sizes.h"
 #include "analysis/views.h"
+#include "ir/sym_term.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -15,9 +16,24 @@ using enum Regularity;
 
 bool mayBeOne(const SymInt& size) { return size.expr || size.value == 1; }
 
+/// At the example's sizes and at others: `table[:, :n]` is contiguous only while it takes all.
 bool isRecordedContiguous(const TensorType& type) {
   const std::optional<Geometry> example = type.exampleGeometry();
-  return example && example->isContiguous();
+  if (!example || !example->isContiguous()) return false;
+  if (type.geometry()) return true;
+  SymbolValues others;
+  forEachExpr(type, [&](const SymExpr& expr) {
+    // Large, unlike each other, and divisible by much.
+    for (const std::string& symbol : expr.parsed().symbols)
+      others.try_emplace(symbol, 48 * (37 + std::ssize(others)));
+  });
+  const auto valueOf = [&](const SymInt& number) {
+    return number.expr ? number.expr->evaluate(others).value_or(-1) : number.value;
+  };
+  Geometry other;
+  std::ranges::transform(type.sizes, std::back_inserter(other.sizes), valueOf);
+  std::ranges::transform(type.strides, std::back_inserter(other.strides), valueOf);
+  return other.isValid() && other.isContiguous();
 }
 
 /// Whether `operand`, broadcast against the dense `result`, has its dimensions in the same order.
@@ -31,6 +47,17 @@ bool hasOrderOf(const Geometry& operand, const Geometry& result) {
     if (stride != 0 && stride >= std::exchange(outer, stride)) return false;
   }
   return true;
+}
+
+/// Operators that give a new row-major tensor if all their operands are row-major.
+bool makesRowMajor(std::string_view name) {
+  // clang-format off
+  return isOneOf(name, {
+      "baddbmm", "cat", "stack", "repeat", "constant_pad_nd", "sum", "mean", "cumsum", "gather",
+      "index_select", "conv1d", "conv2d", "conv3d", "convolution", "batch_norm",
+      "_native_batch_norm_legit_no_training", "max_pool2d", "max_pool2d_with_indices", "avg_pool2d",
+      "adaptive_avg_pool2d", "gelu", "silu", "where", "masked_fill"});
+  // clang-format on
 }
 
 class StrideJudge {
@@ -189,36 +216,22 @@ class StrideJudge {
         contains(name_, "fft") || contains(name_, "attention")) {
       return {};
     }
-    const bool isNew = isOneOf(name_, {"matmul",
-                                       "baddbmm",
-                                       "cat",
-                                       "stack",
-                                       "sum",
-                                       "mean",
-                                       "cumsum",
-                                       "gather",
-                                       "index_select",
-                                       "conv1d",
-                                       "conv2d",
-                                       "conv3d",
-                                       "convolution",
-                                       "batch_norm",
-                                       "_native_batch_norm_legit_no_training",
-                                       "max_pool2d",
-                                       "avg_pool2d",
-                                       "max_pool2d_with_indices",
-                                       "adaptive_avg_pool2d",
-                                       "constant_pad_nd",
-                                       "gelu",
-                                       "silu",
-                                       "where",
-                                       "masked_fill",
-                                       "repeat"});
+    const bool isNew = makesRowMajor(name_) || (name_ == "matmul" && !swapsFactors());
     const auto isContiguous = [](const auto& result) {
       return result->tensorType() == nullptr || isRecordedContiguous(*result->tensorType());
     };
     if (!std::ranges::all_of(node_.results(), isContiguous)) return {};
     return isNew ? rowMajor() : StrideFacts{hasTrueSizes_};
+  }
+
+  /// `matmul` of a matrix and a batch may compute the transposed product, and turn that back.
+  bool swapsFactors() const {
+    const auto rankOf = [](const Value* value) {
+      return value != nullptr && value->tensorType() != nullptr ? value->tensorType()->sizes.size()
+                                                                : 0;
+    };
+    return !hasTrueSizes_ ||
+           rankOf(node_.self()) < rankOf(node_.arguments().back().argument.value());
   }
 
   const Value& result_;
@@ -259,14 +272,6 @@ Regularity regularityOfView(const Value& base, const TensorType* sizes, const An
   if (!analysis.hasTrueStrides(base) || from.sizes.empty()) return Unknown;
   const bool isUnitRegular = !mayBeOne(from.sizes.back()) || analysis.regularityOf(base) == Regular;
   return isUnitRegular && from.strides.back().is(1) ? Regular : Unknown;
-}
-
-bool addressAlike(const Geometry& a, const Geometry& b) {
-  if (a.sizes != b.sizes) return false;
-  for (size_t dim = 0; dim < a.sizes.size(); ++dim) {
-    if (a.sizes[dim] != 1 && a.strides[dim] != b.strides[dim]) return false;
-  }
-  return true;
 }
 
 }  // namespace pt2opt

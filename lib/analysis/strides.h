@@ -25,7 +25,4 @@ Regularity regularityOf(const TensorType& type, Regularity known);
 /// That of `base.view(...)`. `sizes` is its type if those sizes can be trusted, or else null.
 Regularity regularityOfView(const Value& base, const TensorType* sizes, const Analysis& analysis);
 
-/// Whether both have the same sizes and strides, but for the strides of dimensions of size 1.
-bool addressAlike(const Geometry& a, const Geometry& b);
-
 }  // namespace pt2opt

@@ -159,22 +159,4 @@ bool hasExactRecord(const Value& value, const Analysis& analysis) {
          std::min(regularityOf(*recorded), analysis.regularityOf(value)) >= Regularity::Regular;
 }
 
-bool passesTypeCheck(const Node& check, const Analysis& analysis) {
-  const Value& checked = *check.self();
-  const TensorType* type = checked.tensorType();
-  if (type == nullptr || analysis.trustIn(checked) < Trust::DType) return false;
-  return std::ranges::all_of(check.arguments(), [&](const NamedArgument& named) {
-    const Argument& argument = named.argument;
-    if (argument.value() == &checked || argument.literal<None>() != nullptr) return true;
-    if (const auto* dtype = argument.literal<DType>()) return *dtype == type->dtype;
-    if (const auto* device = argument.literal<Device>()) return device->type == type->device.type;
-    if (const auto* layout = argument.literal<Layout>()) return *layout == type->layout;
-    const std::optional<Geometry> geometry = type->geometry();
-    if (!geometry || analysis.trustIn(checked) < Trust::Sizes) return false;
-    return named.name == "size"
-               ? argument.integers() == geometry->sizes
-               : argument.integers() == geometry->strides && hasExactRecord(checked, analysis);
-  });
-}
-
 }  // namespace pt2opt

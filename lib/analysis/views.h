@@ -39,7 +39,4 @@ enum class Idleness : uint8_t { Busy, Alias, Copy };
 /// What the call's result is of `subject`, given that both are recorded alike.
 Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis);
 
-/// Whether an `_assert_tensor_metadata` is sure to hold.
-bool passesTypeCheck(const Node& check, const Analysis& analysis);
-
 }  // namespace pt2opt

@@ -101,6 +101,14 @@ std::vector<size_t> Geometry::dimensionsByStride() const {
   return order;
 }
 
+bool addressAlike(const Geometry& a, const Geometry& b) {
+  if (a.sizes != b.sizes) return false;
+  for (size_t dim = 0; dim < a.sizes.size(); ++dim) {
+    if (a.sizes[dim] != 1 && a.strides[dim] != b.strides[dim]) return false;
+  }
+  return true;
+}
+
 std::string toString(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
 
 }  // namespace pt2opt

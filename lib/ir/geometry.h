@@ -35,6 +35,9 @@ struct Geometry {
   friend bool operator==(const Geometry&, const Geometry&) = default;
 };
 
+/// Whether both have the same sizes and strides, but for the strides of dimensions of size 1.
+bool addressAlike(const Geometry& a, const Geometry& b);
+
 /// "[2, 3]".
 std::string toString(const Dims& dims);
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "analysis/strides.h"
 #include "eval/interpreter.h"
 #include "ir/relayout.h"
 #include "pass/fold_symbols.h"

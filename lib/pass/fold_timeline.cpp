@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analysis/checks.h"
 #include "analysis/operators.h"
 #include "analysis/views.h"
 #include "eval/interpreter.h"

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import assert_same, export, operators, rewrite
-from modules import buffer, net
+from modules import buffer, net, param
 from torch import randn
 from torch.export import Dim
 
@@ -63,6 +63,16 @@ def test_the_stride_of_a_unit_dimension_still_picks_the_layout_of_a_convolution(
     module = net(lambda m, x: F.conv2d(UNIT_STRIDES[name](x), m.w), w=buffer(3, 3, 3, 3))
     source = export(module, randn(1, 4, 4, 3), core=core)
     assert_same(source, rewrite(source, "--check"), randn(1, 4, 4, 3))
+
+
+def test_a_matrix_times_a_batch_has_unusual_unit_strides():
+    def forward(m, x):
+        image = (m.w @ x).view(2, 1, 16).transpose(1, 2).unsqueeze(2)
+        return F.conv2d(image, m.kernel, padding=2)
+
+    x = randn(2, 5, 16)
+    source = export(net(forward, w=param(1, 5), kernel=buffer(8, 16, 3, 3)), x)
+    assert_same(source, rewrite(source, "--check"), x)
 
 
 def test_what_holds_at_every_size_is_still_simplified():
