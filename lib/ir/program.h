@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/shared_names.h"
 #include "ir/tensor.h"
 
 namespace pt2opt {
@@ -32,8 +31,9 @@ struct Stored {
   Form form = Form::Tensor;
   StoragePtr pickled;
   Passthrough passthrough;
-  /// Set if this run made it: the FQNs of the input's tensors that it came from.
-  SharedNames sources;
+  /// Set if this run made it: the FQNs of the input's tensors that it came from. Once a run has
+  /// listed a million, it lists only the first for each further tensor.
+  std::optional<std::vector<std::string>> sources;
 };
 
 /// Tensors share bytes in a `.pt2` exactly when they agree in all of this.

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "ir/program.h"
+#include "pass/rewriter.h"
 
 namespace pt2opt {
 namespace {
@@ -31,11 +31,14 @@ ParameterRoll::ParameterRoll(const Program& program) {
     wasUsed_[input->spec->fqn] |= input->isUsed();
 }
 
-ParameterChanges ParameterRoll::changesIn(const Program& program, const Log& log) const {
+ParameterChanges ParameterRoll::changesIn(const Session& session) const {
+  const Program& program = session.program;
   NameSet livingOn;
   NameSet merged;
-  for (const auto& [fqn, stored] : program.state) livingOn.add(stored.sources.shared());
-  for (const Remark* remark : log.remarks()) {
+  for (const auto& [fqn, sources] : session.sources) {
+    if (program.state.contains(fqn)) livingOn.add(sources);
+  }
+  for (const Remark* remark : session.log.remarks()) {
     if (remark->op.empty() && remark->action == "merged") merged.add(remark->sources);
   }
   ParameterChanges changes;

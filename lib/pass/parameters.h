@@ -7,13 +7,15 @@
 
 namespace pt2opt {
 
+struct Session;
+
 /// The parameters that a program had before a pipeline ran.
 class ParameterRoll {
  public:
   explicit ParameterRoll(const Program& program);
 
-  /// What became of those that `program` no longer has.
-  ParameterChanges changesIn(const Program& program, const Log& log) const;
+  /// What became of those that the session's program no longer has.
+  ParameterChanges changesIn(const Session& session) const;
 
  private:
   std::unordered_map<std::string, bool> wasUsed_;

@@ -56,7 +56,13 @@ Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tens
   inputName =
       inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
   Value& input = program().addStored(std::move(inputName), std::move(spec), std::move(tensor));
-  program().storedFor(input).sources = sources ? SharedNames(sources) : SharedNames::List();
+  session_.sources[input.spec->fqn] = sources;
+  constexpr size_t kMostCopied = 1'000'000;
+  std::vector<std::string>& own = program().storedFor(input).sources.emplace();
+  if (sources && !sources->empty())
+    own.assign(sources->begin(),
+               session_.copiedSources < kMostCopied ? sources->end() : sources->begin() + 1);
+  session_.copiedSources += own.size();
   added_.push_back(&input);
   return input;
 }
@@ -127,8 +133,10 @@ std::optional<std::string> Rewriter::remedyFor(Reason reason) const {
 }
 
 Sources Rewriter::sourcesOf(const Value& input) {
-  const SharedNames& made = program().storedFor(input).sources;
-  return made ? made.shared() : std::make_shared<SharedNames::List>(1, input.spec->fqn);
+  const std::string& fqn = input.spec->fqn;
+  const std::optional<std::vector<std::string>>& made = program().storedFor(input).sources;
+  if (made && session_.sources.contains(fqn)) return session_.sources.at(fqn);
+  return std::make_shared<std::vector<std::string>>(made.value_or(std::vector{fqn}));
 }
 
 void Rewriter::finish() {

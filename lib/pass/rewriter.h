@@ -25,6 +25,10 @@ struct Session {
   /// Both are dropped after a pass that changes the program.
   std::unique_ptr<Analysis> analysis;
   std::optional<IdMap<Value, bool>> wasUnused;
+  /// For each tensor that the run made, by FQN. Many share one list, as prefix sums do.
+  std::map<std::string, Sources, std::less<>> sources = {};
+  /// How many of those names were copied into the program.
+  size_t copiedSources = 0;
 };
 
 /// A pass's way to the program. It keeps the report, and when the pass is done it removes the

@@ -30,6 +30,8 @@ class Runner {
     for (const Pipeline::Group& group : pipeline.groups()) run(group);
   }
 
+  const Session& session() const { return session_; }
+
  private:
   /// A group that repeats ends once each of its passes in a row has found nothing to do.
   void run(const Pipeline::Group& group) {
@@ -96,7 +98,7 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
   runner.run(pipeline);
   if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty())
     runner.run(Pipeline(pipeline.table(), "lift"));
-  log.parameters = parameters.changesIn(program, log);
+  log.parameters = parameters.changesIn(runner.session());
   return log;
 }
 
