@@ -34,6 +34,8 @@ class Interpreter {
   std::vector<Datum> run(const Graph& graph, std::vector<Datum> inputs,
                          const CallOptions& options = {});
 
+  void limitIterations(int64_t most) { mostIterations_ = most; }
+
   using Lookup = FunctionRef<Datum(const Value&)>;
 
   /// Runs one call, and returns one datum per result. A view reads none of its base's bytes.

@@ -51,6 +51,8 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) passed[inputPlaces_[i]] = std::move(inputs[i]);
   lastResults_.clear();
   backend_.seed(++calls_);
+  instance_.limitIterations(call.isDoubtful() ? limits::kDoubtfulLoopIterations
+                                              : limits::kRunLoopIterations);
   const Instance::Outcome outcome = instance_.call(passed);
 
   const auto copyOf = [&](const Datum& datum) {

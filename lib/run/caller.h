@@ -17,6 +17,9 @@ struct Call {
     size_t index;
   };
 
+  /// Whether a sound program may well reject it.
+  bool isDoubtful() const { return batch->isDoubtful || !fedBack.empty(); }
+
   const Batch* batch = nullptr;
   /// For messages: "call 2 on the sample inputs".
   std::string label;
@@ -28,7 +31,7 @@ struct Call {
 struct Observation {
   struct Result {
     Datum datum;
-    /// Whose memory it is: "memory of its own", "a view of output 0".
+    /// Whose memory it is: "memory of its own", "the memory of output 0".
     std::string memory;
     bool isState = false;
   };

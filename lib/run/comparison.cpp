@@ -63,6 +63,8 @@ class Comparer {
     // These come last, so that a difference in the numbers is still found and measured.
     noteFault("ranges", match_.rangeFault, kSignatures);
     for (const auto& [subject, fault] : loneState_) noteFault(subject, fault, "their state");
+    if (!match_.knowsNesting)
+      result_.unchecked.emplace_back("a file does not say how its inputs and results nest");
     if (guardsOf(a_.program) != guardsOf(b_.program))
       result_.unchecked.emplace_back("their guards_code differs, and is Python, so it was not run");
     return std::move(result_);
@@ -117,7 +119,7 @@ class Comparer {
       if ((!call.batch->isGenerated && !isFedBack) || error.kind() != ErrorKind::Input) throw;
       result_.skipped.push_back({fmt::format("{}: {}", isFedBack ? call.label : call.batch->label,
                                              replaceAll(error.what(), a_.label + ": ", "")),
-                                 isFedBack || call.batch->isDoubtful});
+                                 call.isDoubtful()});
       history_.clear();  // Its state may be half updated, so both start afresh.
       return std::nullopt;
     }

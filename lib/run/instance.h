@@ -27,6 +27,8 @@ class Instance {
   /// An input that is a view of the state is passed as it is, and any other as a copy.
   Outcome call(const std::vector<Datum>& userInputs);
 
+  void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
+
   /// A stored tensor as it is now.
   Tensor stateOf(const std::string& fqn);
   /// Whether it is a view of a stored tensor.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "io/call_structure.h"
 #include "ir/sym_term.h"
@@ -36,20 +37,28 @@ bool overlap(const Type& a, const Type& b) {
 }
 
 /// The sizes that `inputs` accept, with symbols numbered as they come, since each export names its
-/// own.
+/// own. One that first comes as `s + 1` is renamed to stand for that sum.
 std::vector<std::string> acceptedSizes(const Program& program, const std::vector<Value*>& inputs) {
   std::vector<std::string> accepted;
-  std::map<std::string, size_t> numbers;
-  const auto renumber = [&](const std::string& symbol) -> std::optional<SymTerm> {
-    const auto [entry, isNew] = numbers.try_emplace(symbol, numbers.size());
-    const std::string name = fmt::format("s{}", entry->second);
-    if (isNew) accepted.push_back(toString(acceptedRange(program, symbol), name));
-    return SymTerm{SymTerm::Kind::Symbol, name};
+  std::map<std::string, SymTerm> renamed;
+  const auto rename = [&](const std::string& symbol, const SymExpr& size) {
+    const std::optional<int64_t> atZero = size.evaluate({{symbol, int64_t{0}}});
+    const bool isShifted = atZero && *atZero != 0 && std::abs(*atZero) < INT32_MAX &&
+                           size.evaluate({{symbol, int64_t{1000}}}) == *atZero + 1000;
+    const int64_t shift = isShifted ? *atZero : 0;
+    const SymTerm name{SymTerm::Kind::Symbol, fmt::format("s{}", renamed.size())};
+    accepted.push_back(toString(acceptedRange(program, symbol, shift), name.text));
+    renamed[symbol] = {SymTerm::Kind::Call, "Add", {name, SymTerm::of(-shift)}};
   };
   const auto note = [&](const SymInt& size) {
-    std::string text = size.expr ? canonicalForm(replaceSymbols(size.expr->parsed().root, renumber))
-                                 : std::to_string(size.value);
-    accepted.push_back(std::move(text));
+    if (!size.expr) return accepted.push_back(std::to_string(size.value));
+    for (const std::string& symbol : size.expr->parsed().symbols) {
+      if (!renamed.contains(symbol)) rename(symbol, *size.expr);
+    }
+    const auto newName = [&](const std::string& symbol) {
+      return std::optional(renamed.at(symbol));
+    };
+    accepted.push_back(canonicalForm(replaceSymbols(size.expr->parsed().root, newName)));
   };
   for (const Value* input : inputs) {
     if (const TensorType* type = input->tensorType()) std::ranges::for_each(type->sizes, note);
@@ -61,8 +70,11 @@ std::vector<std::string> acceptedSizes(const Program& program, const std::vector
 }  // namespace
 
 InterfaceMatch::InterfaceMatch(const Program& a, const Program& b) {
-  inputFault = matchLeaves(CallStructure::ofInputs(a), CallStructure::ofInputs(b), inputPlaces);
-  resultFault = matchLeaves(CallStructure::ofResults(a), CallStructure::ofResults(b), resultPlaces);
+  const std::array structures = {CallStructure::ofInputs(a), CallStructure::ofInputs(b),
+                                 CallStructure::ofResults(a), CallStructure::ofResults(b)};
+  knowsNesting = std::ranges::all_of(structures, &CallStructure::isKnown);
+  inputFault = matchLeaves(structures[0], structures[1], inputPlaces);
+  resultFault = matchLeaves(structures[2], structures[3], resultPlaces);
   const std::vector<Value*> first = a.inputsOfKind(InputKind::User);
   const std::vector<Value*> others = b.inputsOfKind(InputKind::User);
   const std::string types = describeInputs(a) + " against " + describeInputs(b);

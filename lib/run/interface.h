@@ -16,6 +16,8 @@ struct InterfaceMatch {
   std::string resultFault;
   /// How the sizes that they accept differ; empty if they do not.
   std::string rangeFault;
+  /// False if the leaves had to be matched by their order.
+  bool knowsNesting = true;
   /// For each user input of the first, its place among those of the second. Keys decide, not order.
   std::vector<size_t> inputPlaces;
   std::vector<size_t> resultPlaces;

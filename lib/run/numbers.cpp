@@ -72,11 +72,7 @@ bool looksChannelsLast(const Geometry& geometry) {
 
 /// The stride of a dimension of size 1 addresses nothing, so it counts only by tipping that guess.
 bool areLaidOutAlike(const Geometry& a, const Geometry& b) {
-  if (a.numel() == 0) return true;
-  for (size_t dim = 0; dim < a.sizes.size(); ++dim) {
-    if (a.sizes[dim] != 1 && a.strides[dim] != b.strides[dim]) return false;
-  }
-  return looksChannelsLast(a) == looksChannelsLast(b);
+  return a.numel() == 0 || (addressAlike(a, b) && looksChannelsLast(a) == looksChannelsLast(b));
 }
 
 Difference compareReals(std::span<const double> a, std::span<const double> b,
@@ -133,6 +129,8 @@ void Difference::include(const Difference& other) {
 }
 
 Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance) {
+  if (a.list() != nullptr || b.list() != nullptr)
+    throw inputError("a result is a list, which PyTorch never writes and pt2opt cannot compare");
   Difference unlike{.fault = fmt::format("{} against {}", toString(a), toString(b))};
   if (a.tensor() == nullptr || b.tensor() == nullptr) {
     const auto* first = a.literal() != nullptr ? std::get_if<double>(a.literal()) : nullptr;

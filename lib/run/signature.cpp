@@ -115,10 +115,14 @@ bool isNone(const Literal* literal) {
 
 }  // namespace
 
-Range acceptedRange(const Program& program, std::string_view symbol) {
+Range acceptedRange(const Program& program, std::string_view symbol, int64_t shift) {
   const auto found = program.ranges.find(symbol);
   if (found == program.ranges.end()) return {};
-  return {found->second.min > 2 ? found->second.min : std::nullopt, found->second.max};
+  Range range;
+  const auto& [min, max, passthrough] = found->second;
+  if (min && *min > 2 - shift && *min < kHuge) range.min = *min + shift;
+  if (max && *max > -kHuge && *max < kHuge) range.max = *max + shift;
+  return range;
 }
 
 bool acceptsSizes(const Program& program, const SymbolValues& symbols) {

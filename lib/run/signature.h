@@ -19,9 +19,9 @@ std::string describeInputs(const Program& program);
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
                                bool needsNames);
 
-/// The bounds that PyTorch holds a caller to. It traces as if sizes were at least 2, but lets 0 and
-/// 1 through.
-Range acceptedRange(const Program& program, std::string_view symbol);
+/// The bounds that PyTorch holds `symbol + shift` to. It traces as if sizes were at least 2, but
+/// lets 0 and 1 through.
+Range acceptedRange(const Program& program, std::string_view symbol, int64_t shift = 0);
 /// Whether the sizes of the inputs are within those bounds when the symbols have these values.
 bool acceptsSizes(const Program& program, const SymbolValues& symbols);
 /// Whether `data` have the types of the user inputs.

@@ -25,5 +25,7 @@ inline constexpr int64_t kFoldLoopIterations = 10'000;
 /// The interpreter gives up on a tensor larger than this, or a loop longer than this.
 inline constexpr uint64_t kRunBytes = uint64_t{16} << 30;
 inline constexpr int64_t kRunLoopIterations = 1'000'000;
+/// A loop that waits for a sum to grow never ends on an empty batch, nor perhaps on its own result.
+inline constexpr int64_t kDoubtfulLoopIterations = 1'000;
 
 }  // namespace pt2opt::limits

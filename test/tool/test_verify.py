@@ -133,6 +133,8 @@ def test_an_input_that_export_fixed_to_another_value():
         (Dim("n"), 2 * Dim("half"), 1),
         (Dim("n", min=1, max=9), Dim("m", min=2, max=9), 0),
         (Dim("n"), Dim.AUTO, 0),
+        (Dim("n", min=3, max=9) + 1, Dim("m", min=4, max=10), 0),
+        (Dim("n", min=3, max=9) + 1, Dim("m", min=3, max=9), 1),
     ],
 )
 def test_ranges(first, second, status):
@@ -196,6 +198,22 @@ def test_diff_sees_how_inputs_and_results_nest():
     module = net(lambda m, x: x[0] * 2)
     nested = [export(module, kind([randn(2)]), to=f"{kind.__name__}.pt2") for kind in (list, tuple)]
     assert "- inputs: (([0],), {})" in pt2opt("diff", *nested, status=1).stdout
+
+
+def test_a_loop_that_never_ends_on_an_empty_batch_is_cut_short():
+    def forward(m, x):
+        return torch.while_loop(lambda y: y.abs().sum() < 100, lambda y: (y * 2,), (x,))
+
+    source = export(net(forward), randn(3, 4), dynamic_shapes=({0: Dim("n")},))
+    (skipped,) = verify(source, source, status=0)["skipped"]
+    assert "limit of 1000 iterations" in skipped
+
+
+def test_a_nesting_that_does_not_fit_the_graph_is_not_passed_over_in_silence():
+    def damage(document):
+        document["graph_module"]["module_call_graph"][0]["signature"]["out_spec"] = "[1, {"
+
+    assert "nest" in verify(SAMPLE, edit(SAMPLE, damage), status=0)["unchecked"][0]
 
 
 def test_guards_are_compared_as_text():
