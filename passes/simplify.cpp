@@ -41,6 +41,16 @@ std::optional<Dims> viewSizes(const TensorType& type) {
              : std::nullopt;
 }
 
+/// Whether it is one of the views that fit a batch to a matrix product, and back.
+bool isBesideProduct(const Node& node) {
+  const auto isProduct = [](const Node* call) {
+    return call != nullptr && isOneOf(atenName(*call), {"mm", "addmm"});
+  };
+  return viewName(node) == "view" && node.self() != nullptr &&
+         (isProduct(node.self()->producer()) ||
+          std::ranges::any_of(node.result()->uses(), isProduct, &Use::user));
+}
+
 class Simplifier {
  public:
   explicit Simplifier(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
@@ -61,7 +71,9 @@ class Simplifier {
         analysis_.facts(*node.result()).isReshaped) {
       return;
     }
-    if (!removeIfIdle(node, *subject) && node.result()->isUsed()) mergeWithProducer(node, *subject);
+    if (removeIfIdle(node, *subject) || !node.result()->isUsed()) return;
+    mergeWithProducer(node, *subject);
+    if (node.result()->isUsed() && isBesideProduct(node)) inferSize(node);
   }
 
  private:
@@ -119,6 +131,24 @@ class Simplifier {
     }
   }
 
+  /// XNNPACK takes a view with a size of -1, and none with a size that is computed.
+  void inferSize(Node& node) {
+    const Argument* size = node.argument("size");
+    const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType());
+    const auto hasSureSizes = [&](const Value* value) {
+      return analysis_.trustIn(*value) >= Trust::Sizes && value->tensorType()->exampleGeometry();
+    };
+    // To drop a use could leave a value that only a preserved signature still reads.
+    if (size == nullptr || size->integers() || !sizes || analysis_.hasPinnedValues() ||
+        !hasSureSizes(node.self()) || !hasSureSizes(node.result())) {
+      return;
+    }
+    node.editArguments([&](std::vector<NamedArgument>& arguments) {
+      arguments.back().argument = Argument::of(*sizes);
+    });
+    rewriter_.remark(node, "simplified", "its dynamic size is inferred");
+  }
+
   /// Whether one view of `base` has the strides that `result` has by way of several. Only those of
   /// dimensions of size 1 can differ.
   bool viewsAlike(const Value& base, const Value& result) const {
@@ -172,14 +202,16 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass simplify() {
-  return {"simplify",
-          "Remove calls that do nothing, and merge chains of views",
-          "Removes eval-mode dropout, casts to the same dtype, views to the same shape, `alias`, "
-          "`detach`, copies that nobody can tell from their source, integer `+ 0` and `* 1`, and "
-          "metadata assertions on anything but a user input. Merges chains of `view`, `squeeze` "
-          "and `unsqueeze`, and chains of permutes.",
-          {},
-          run};
+  return {
+      "simplify",
+      "Remove calls that do nothing, and merge chains of views",
+      "Removes eval-mode dropout, casts to the same dtype, views to the same shape, `alias`, "
+      "`detach`, copies that nobody can tell from their source, integer `+ 0` and `* 1`, and "
+      "metadata assertions on anything but a user input. Merges chains of `view`, `squeeze` "
+      "and `unsqueeze`, and chains of permutes. A view beside a matrix product gets -1 for its one "
+      "dynamic size, which back ends take more readily.",
+      {},
+      run};
 }
 
 }  // namespace pt2opt::passes

@@ -96,6 +96,18 @@ def test_decomposed_linear_layers_lower_to_the_right_numbers(name, shape, strict
         assert not Counter(left) - Counter(left_before), flags
 
 
+@pytest.mark.parametrize("dim", [0, 1])
+@pytest.mark.parametrize("name", ["one", "in a row", "side by side"])
+def test_linear_layers_with_a_dynamic_size_are_delegated_whole(name, dim):
+    module, x = square_layers(LINEARS[name]), randn(2, 3, 8)
+    shapes = ({dim: torch.export.Dim("n", max=16)},)
+    result = rewrite(export(module, x, core=True, dynamic_shapes=shapes), "--check")
+    other = x.repeat_interleave(2, dim)
+    outputs, left = delegate(result, other)
+    torch.testing.assert_close(outputs[0], module(other))
+    assert left == []
+
+
 @pytest.mark.parametrize("name", ["one", "side by side"])
 def test_an_edge_program_goes_on_to_xnnpack(name):
     module, x = square_layers(LINEARS[name]), randn(2, 3, 8)
