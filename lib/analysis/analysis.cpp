@@ -7,6 +7,7 @@
 #include "analysis/strides.h"
 #include "ir/higher_order.h"
 #include "ir/names.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -136,7 +137,8 @@ void Analysis::visit(const Node& node) {
                        .mayBeTracked = isTracked};
     const bool isComplex = result->tensorType() != nullptr &&
                            numberKind(result->tensorType()->dtype) == NumberKind::Complex;
-    factsToEdit(*result).isLazy |= isComplex || atenName(node) == "_neg_view";
+    factsToEdit(*result).isLazy |=
+        isComplex || isOneOf(atenName(node), {"_neg_view", "_efficientzerotensor"});
     hasPinnedValues_ |= result->isPinned();
     // It may also have kept its result, to write to it later.
     if (effects.isUnknown) noteWrite(*result, node);

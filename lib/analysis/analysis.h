@@ -41,7 +41,7 @@ struct AliasFacts {
   bool leavesControlFlow = false;
   bool hasInput = false;
   bool requiresGrad = false;
-  /// It may be conjugated or negated by a flag, which a copy would carry out.
+  /// It may be conjugated, negated or zero by a flag, which a copy would carry out.
   bool isLazy = false;
   bool hasGradientOutput = false;
   bool isProtected = false;

@@ -17,7 +17,7 @@ class FunctionRef<Result(Args...)> {
     requires(!std::is_same_v<Callable, FunctionRef> &&
              std::is_invocable_r_v<Result, const Callable&, Args...>)
   FunctionRef(const Callable& callable)
-      : callable_(std::addressof(callable)),
+      : callable_(static_cast<const void*>(std::addressof(callable))),
         invoke_([](const void* erased, Args... args) -> Result {
           return static_cast<Result>(
               (*static_cast<const Callable*>(erased))(std::forward<Args>(args)...));

@@ -1,4 +1,4 @@
-"""A rewrite changes nothing for a kernel, another machine, a back end, or a caller's use of state."""
+"""A rewrite changes nothing for a kernel, another machine, a back end, or a reader of state."""
 
 import json
 
@@ -25,6 +25,11 @@ def test_a_lazy_conjugate_stays_lazy_where_a_kernel_can_tell(name, size):
     x, w = (randn(size, size, dtype=torch.complex64) for _ in range(2))
     source = export(net(CONJUGATES[name], w=nn.Buffer(w)), x)
     assert_same(source, rewrite(source, "--check"), x)
+
+
+def test_the_copy_of_a_tensor_that_is_zero_by_a_flag_stays():
+    source = export(net(lambda m, x: x * torch._efficientzerotensor((2,)).clone()), randn(2))
+    assert_same(source, rewrite(source), torch.full((2,), torch.inf))
 
 
 def test_a_packed_layout_is_left_to_the_machine_that_runs():

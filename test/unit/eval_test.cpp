@@ -8,7 +8,7 @@ namespace pt2opt {
 namespace {
 
 template <class A, class B>
-std::string compute(const std::string& op, A a, B b) {
+std::string compute(const std::string& op, const A& a, const B& b) {
   const auto literal = [](auto number) -> Literal {
     if constexpr (std::is_same_v<decltype(number), int>) return int64_t{number};
     return number;
