@@ -61,6 +61,21 @@ bool mayReturnView(const OperatorSchema& schema) {
          std::ranges::none_of(schema.parameters, &OperatorSchema::Parameter::isWritten);
 }
 
+/// `batch_norm` checks this, but the kernels that it decomposes to run past the end of a vector.
+void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments) {
+  const Tensor* input = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
+  if (input == nullptr || input->geometry.sizes.size() < 2) return;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string& name = schema.parameters[i].name;
+    const std::optional<Datum>& argument = arguments[i];
+    const Tensor* vector = argument ? argument->tensor() : nullptr;
+    if (vector != nullptr && isOneOf(name, {"weight", "bias", "running_mean", "running_var"}) &&
+        vector->geometry.numel() != input->geometry.sizes[1]) {
+      throw inputError(fmt::format("its {} does not have one number per channel", name));
+    }
+  }
+}
+
 }  // namespace
 
 Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
@@ -214,6 +229,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
   for (size_t i = 0; i < arguments.size(); ++i) {
     if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
   }
+  if (contains(node.family(), "batch_norm")) checkChannels(*schema, arguments);
   if (node.quantization)
     return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/relayout.h"
 #include "run/numbers.h"
 
 namespace pt2opt {
@@ -38,6 +39,17 @@ bool canStandFor(const Datum& result, const Datum& input) {
   const Geometry& b = input.tensor()->geometry;
   return result.tensor()->dtype == input.tensor()->dtype && a.sizes == b.sizes &&
          (a.strides == b.strides || (a.isContiguous() && b.isContiguous()));
+}
+
+/// With a number of its own for each result, so that the state shows which of them it is.
+void overwrite(Backend& backend, Tensor result, size_t index) {
+  Geometry& geometry = result.geometry;
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    if (geometry.strides[dim] == 0) geometry.sizes[dim] = 1;
+  }
+  const auto number = static_cast<uint8_t>(7 + (index % 100));
+  backend.apply("aten.copy_.default",
+                {Datum{result}, Datum{Tensor::fromBytes(DType::UInt8, {}, bytesOf(number))}});
 }
 
 }  // namespace
@@ -81,18 +93,16 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
   for (const char* op : {"aten.randn.default", "aten.rand.default"})
     seen.draws.push_back(backend_.apply(op, {Datum::of({2}), Datum{DType::Float64}}));
 
-  for (const Datum& result : outcome.results) {
-    if (hasMemory(result) && result.tensor()->geometry.isDense()) {
-      backend_.apply("aten.copy_.default",
-                     {result, Datum{Tensor::fromBytes(DType::UInt8, {}, "\7")}});
-    }
+  for (size_t i = 0; i < resultPlaces_.size(); ++i) {
+    const Datum& result = outcome.results[resultPlaces_[i]];
+    if (hasMemory(result)) overwrite(backend_, *result.tensor(), i);
   }
   return seen;
 }
 
-std::vector<Call> callsFeedingBack(const Batch& batch, const std::vector<Datum>& inputs,
-                                   const Observation& last) {
-  constexpr size_t kMostCallsWithState = 16;
+std::vector<Call> callsThatShareMemory(const Batch& batch, const std::vector<Datum>& inputs,
+                                       const Observation& last) {
+  constexpr size_t kMostCalls = 16;
   Call withAll{&batch, fmt::format("a call on {} with results passed back in", batch.label)};
   std::vector<Call> calls;
   for (size_t index = 0; index < last.results.size(); ++index) {
@@ -103,7 +113,7 @@ std::vector<Call> callsFeedingBack(const Batch& batch, const std::vector<Datum>&
       // Only state can be more than its values, so only state is worth a call for each input.
       if (!result.isState) {
         isPlaced = isPlaced || withAll.fedBack.try_emplace(input, result.datum).second;
-      } else if (calls.size() < kMostCallsWithState) {
+      } else if (calls.size() < kMostCalls) {
         calls.push_back({&batch,
                          fmt::format("a call on {} with output {} passed back as input {}",
                                      batch.label, index, input),
@@ -112,6 +122,18 @@ std::vector<Call> callsFeedingBack(const Batch& batch, const std::vector<Datum>&
     }
   }
   if (!withAll.fedBack.empty()) calls.push_back(std::move(withAll));
+  for (size_t written = 0; written < inputs.size(); ++written) {
+    const Datum& tensor = inputs[written];
+    if (!hasMemory(tensor) || haveSameElements(*tensor.tensor(), last.inputs[written].asTensor()))
+      continue;
+    for (size_t other = 0; other < inputs.size() && calls.size() < kMostCalls; ++other) {
+      if (other == written || !canStandFor(tensor, inputs[other])) continue;
+      calls.push_back({&batch,
+                       fmt::format("a call on {} with input {} also passed as input {}",
+                                   batch.label, written, other),
+                       {{written, tensor}, {other, tensor}}});
+    }
+  }
   return calls;
 }
 

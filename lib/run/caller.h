@@ -68,8 +68,9 @@ class Caller {
   uint64_t calls_ = 0;
 };
 
-/// Calls that pass the results of `last` for those of its `inputs` that have their types.
-std::vector<Call> callsFeedingBack(const Batch& batch, const std::vector<Datum>& inputs,
-                                   const Observation& last);
+/// Calls that pass the results of `last` for those of its `inputs` that have their types, and that
+/// pass an input which it changed for another one too.
+std::vector<Call> callsThatShareMemory(const Batch& batch, const std::vector<Datum>& inputs,
+                                       const Observation& last);
 
 }  // namespace pt2opt

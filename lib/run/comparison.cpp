@@ -13,6 +13,7 @@
 #include "run/divergence.h"
 #include "run/interface.h"
 #include "run/signature.h"
+#include "support/child_process.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -51,9 +52,13 @@ class Comparer {
     noteFault("outputs", match_.resultFault, kSignatures);
     if (!result_.isEqual()) return std::move(result_);
     for (size_t i = 0; i < batches.size() && result_.isEqual(); ++i) {
-      const bool isLastOfItsKind =
-          i + 1 == batches.size() || batches[i + 1].isDoubtful != batches[i].isDoubtful;
-      if (suitsBoth(batches[i])) compareOn(batches[i], isLastOfItsKind);
+      // To agree on an empty batch alone would prove nothing.
+      if (!suitsBoth(batches[i]) || (batches[i].isDoubtful && result_.calls == 0)) continue;
+      if (batches[i].isDoubtful) {
+        compareApart(batches[i]);
+      } else {
+        compareOn(batches[i], i + 1 == batches.size() || batches[i + 1].isDoubtful);
+      }
     }
     if (result_.calls == 0 && match_.rangeFault.empty()) {
       throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0).text),
@@ -88,16 +93,46 @@ class Comparer {
     return accepts(b_.program, passed);
   }
 
-  void compareOn(const Batch& batch, bool isLastOfItsKind) {
+  /// Some kernels trap, or write out of bounds, on sizes that no model was meant to give them. So
+  /// such a batch is tried in a child process, and here only to describe a difference.
+  void compareApart(const Batch& batch) {
+    constexpr std::string_view kDiffers = "differs";
+    const auto attempt = [&](Comparer& comparer) {
+      return inChildProcess([&] {
+        backend_.setThreads(1);
+        comparer.hasFedBack_ = true;
+        comparer.result_.skipped.clear();
+        comparer.compareOn(batch, false);
+        const Comparison& result = comparer.result_;
+        if (!result.isEqual()) return std::string(kDiffers);
+        return result.skipped.empty() ? "" : result.skipped.front().text;
+      });
+    };
+    const std::optional<std::string> answer = attempt(*this);
+    if (answer == "") {
+      result_.calls += kCallsPerBatch;
+    } else if (answer && answer != kDiffers) {
+      result_.skipped.push_back({*answer, true});
+    } else if (Comparer withItself(a_, a_, result_.tolerance, backend_);
+               attempt(withItself) != "") {
+      result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
+    } else if (answer) {
+      compareOn(batch, false);
+    } else {
+      noteFault("failure", b_.label + ": LibTorch crashes", "a call on " + batch.label);
+    }
+  }
+
+  void compareOn(const Batch& batch, bool isLastBatch) {
     std::optional<Observation> last;
     for (int number = 1; number <= kCallsPerBatch; ++number) {
-      const bool isLast = isLastOfItsKind && number == kCallsPerBatch;
+      const bool isLast = isLastBatch && number == kCallsPerBatch;
       last = compareCall({&batch, fmt::format("call {} on {}", number, batch.label)},
                          result_.calls == 0 || isLast);
       if (!last) return;
     }
     if (std::exchange(hasFedBack_, true)) return;
-    for (Call& call : callsFeedingBack(batch, batch.load(), *last)) {
+    for (Call& call : callsThatShareMemory(batch, batch.load(), *last)) {
       if (!compareCall(std::move(call), false)) return;
     }
   }

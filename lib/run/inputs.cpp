@@ -209,11 +209,8 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   if (!variesSizes) return batches;
   for (const SymbolValues& symbols : otherSizes(program, example))
     batches.push_back(generatedBatch(program, backend, symbols, samples));
-  // A sample of zeros would hide most differences.
-  const auto isReal = [](const Datum& datum) {
-    return datum.tensor() != nullptr && isInexact(datum.tensor()->dtype);
-  };
-  if (std::ranges::any_of(samples, isReal))
+  // A sample of zeros, or a mask of ones, would hide most differences.
+  if (std::ranges::any_of(samples, [](const Datum& datum) { return datum.tensor() != nullptr; }))
     batches.push_back(generatedBatch(program, backend, example, {}));
   for (const SymbolValues& symbols : smallSizes(program, example))
     batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isDoubtful = true;

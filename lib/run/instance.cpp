@@ -1,5 +1,6 @@
 #include "run/instance.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -25,7 +26,39 @@ void nameValues(const Graph& graph, const std::string& prefix,
   }
 }
 
+/// The input that each in-place reshape of the top graph is of, if it is of one.
+IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backend) {
+  IdMap<Value, const Value*> sameAs;
+  IdMap<Value, const Value*> reshapes;
+  for (const auto& input : program.graph().inputs()) sameAs[*input] = input.get();
+  for (const Node& node : program.graph().nodes()) {
+    if (!node.family().ends_with('_') || node.self() == nullptr || node.result() == nullptr)
+      continue;
+    const OperatorSchema* schema = backend.schema(node.op());
+    if (schema == nullptr || schema->parameters.empty() || !schema->parameters.front().isWritten)
+      continue;
+    const Value* input = sameAs.get(*node.self());
+    sameAs[*node.result()] = input;
+    if (schema->isInplaceView) reshapes[*node.result()] = input;
+  }
+  return reshapes;
+}
+
 }  // namespace
+
+Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks)
+    : program_(program),
+      backend_(backend),
+      interpreter_(backend, watchingReshapes(std::move(hooks))) {}
+
+Interpreter::Hooks Instance::watchingReshapes(Interpreter::Hooks hooks) {
+  hooks.onResult = [watch = std::move(hooks.onResult), inputs = reshapedInputs(program_, backend_),
+                    reshaped = reshaped_](const Value& value, const Datum& datum) {
+    if (inputs.get(value) != nullptr) (*reshaped)[inputs.get(value)] = datum.asTensor().geometry;
+    if (watch) watch(value, datum);
+  };
+  return hooks;
+}
 
 Tensor Instance::stateOf(const std::string& fqn) {
   const Stored& stored = program_.state.at(fqn);
@@ -34,6 +67,7 @@ Tensor Instance::stateOf(const std::string& fqn) {
   StoragePtr& copy = state_[payloadKey(tensor, stored.inStateDict)];
   if (!copy) copy = *stateStorages_.insert(memoryStorage(tensor.storage->readCopy())).first;
   tensor.storage = copy;
+  if (reshapedState_.contains(fqn)) tensor.geometry = reshapedState_.at(fqn);
   return tensor;
 }
 
@@ -47,7 +81,8 @@ std::vector<std::string> Instance::changedState(FunctionRef<bool(const std::stri
     if (copy == state_.end() || !wanted(fqn)) continue;
     const auto [known, isNew] = isIntact.try_emplace(copy->first);
     if (isNew) known->second = haveSameElements(bytesIn(saved.storage), bytesIn(copy->second));
-    if (!known->second && !haveSameElements(saved, stateOf(fqn))) changed.push_back(fqn);
+    const bool mayDiffer = !known->second || reshapedState_.contains(fqn);
+    if (mayDiffer && !haveSameElements(saved, stateOf(fqn))) changed.push_back(fqn);
   }
   return changed;
 }
@@ -75,6 +110,12 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
   }
 
   const std::vector<Datum> outputs = interpreter_.run(program_.graph(), std::move(inputs));
+  const std::vector<Value*> users = program_.inputsOfKind(InputKind::User);
+  for (const auto& [input, geometry] : std::exchange(*reshaped_, {})) {
+    if (input->isStored()) reshapedState_[input->spec->fqn] = geometry;
+    const auto user = std::ranges::find(users, input);
+    if (user != users.end()) outcome.inputs[user - users.begin()].tensor()->geometry = geometry;
+  }
   // A value that is both a mutation and a result is returned as the tensor that it was written to.
   IdMap<Value, std::optional<Datum>> writtenTo;
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -21,8 +21,7 @@ class Instance {
     std::vector<Datum> inputs;
   };
 
-  Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks = {})
-      : program_(program), backend_(backend), interpreter_(backend, std::move(hooks)) {}
+  Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks = {});
 
   /// An input that is a view of the state is passed as it is, and any other as a copy.
   Outcome call(const std::vector<Datum>& userInputs);
@@ -37,8 +36,15 @@ class Instance {
   std::vector<std::string> changedState(FunctionRef<bool(const std::string&)> wanted);
 
  private:
+  Interpreter::Hooks watchingReshapes(Interpreter::Hooks hooks);
+
   const Program& program_;
   Backend& backend_;
+  /// Calls such as `x.t_()` change the tensor that the caller or the module holds. These are the
+  /// inputs that they reached, each with the geometry that it was left with.
+  std::shared_ptr<std::map<const Value*, Geometry>> reshaped_ =
+      std::make_shared<std::map<const Value*, Geometry>>();
+  std::map<std::string, Geometry> reshapedState_;
   Interpreter interpreter_;
   /// Private copies, shared as they would be after loading. A file is mapped, not read.
   std::map<PayloadKey, StoragePtr> state_;

@@ -216,6 +216,63 @@ def test_a_nesting_that_does_not_fit_the_graph_is_not_passed_over_in_silence():
     assert "nest" in verify(SAMPLE, edit(SAMPLE, damage), status=0)["unchecked"][0]
 
 
+def count_both(m):
+    return m.a.add_(1), m.b.add_(1)
+
+
+SUBTLE = {
+    "integer samples that hide it": (lambda m, x, y: y.long() * 2, lambda m, x, y: y.long() * 3),
+    "one tensor for two inputs": (
+        lambda m, x, y: (x.add_(1), y * 2)[1],
+        lambda m, x, y: (y * 2, x.add_(1))[0],
+    ),
+    "which state is which result": (
+        lambda m, x, y: count_both(m),
+        lambda m, x, y: count_both(m)[::-1],
+    ),
+    "a result with gaps": (
+        lambda m, x, y: (m.a[:, ::2], m.b * 2),
+        lambda m, x, y: (m.a[:, ::2], m.a * 2),
+    ),
+    "the shape of an input": (lambda m, x, y: x.t_().sum(), lambda m, x, y: x.t().sum()),
+    "the shape of a buffer": (lambda m, x, y: (m.a.t_(), x * 2)[1], lambda m, x, y: x * 2),
+}
+
+
+@pytest.mark.parametrize("name", SUBTLE)
+def test_subtle_differences(name):
+    def build(i):
+        return net(SUBTLE[name][i], **{key: nn.Buffer(torch.zeros(2, 4)) for key in "ab"})
+
+    a, b = (
+        export(build(i), *(torch.zeros(2, 4).long() for _ in "xy"), to=f"{i}.pt2") for i in (0, 1)
+    )
+    assert faults(a, b)
+    verify(a, rewrite(a), status=0)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_batch_norm_on_the_wrong_dimension_is_not_run(training):
+    module = net(lambda m, x: m.norm(x.squeeze()), norm=nn.BatchNorm1d(4)).train(training)
+    source = export(module, randn(3, 4, 512, 1), core=True, dynamic_shapes=({0: Dim("n")},))
+    assert "one number per channel" in verify(source, rewrite(source), status=0)["skipped"][0]
+
+
+def test_a_kernel_that_traps_on_an_empty_batch_takes_nothing_with_it():
+    def build(i):
+        def forward(m, q):
+            if i:
+                torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, q, q)
+            return q * 2
+
+        return net(forward)
+
+    sound, trapping = pair(build, randn(2, 3, 4, 8), dynamic_shapes=({2: Dim("n", max=64)},))
+    assert "crashes" in verify(trapping, trapping, status=0)["skipped"][0]
+    assert rewrite(trapping, "--check").exists()
+    assert faults(sound, trapping) == ["failure"]
+
+
 def test_guards_are_compared_as_text():
     guarded = edit(SAMPLE, lambda document: document.update(guards_code=["False"]))
     assert "+ guards: False" in pt2opt("diff", SAMPLE, guarded, status=1).stdout
@@ -235,6 +292,15 @@ def test_generated_inputs_that_the_first_program_rejects_are_skipped():
 
     source = export(net(forward), torch.full((4,), 6.0))
     assert len(verify(source, source, status=0)["skipped"]) == 1
+    assert "--inputs" in pt2opt("verify", plain_pair(source), source, status=3).stderr
+
+
+def test_an_empty_batch_alone_proves_nothing():
+    def forward(m, x):
+        torch._assert_async((x > 5).all())
+        return x * 2
+
+    source = export(net(forward), torch.full((4,), 6.0), dynamic_shapes=({0: Dim("n")},))
     assert "--inputs" in pt2opt("verify", plain_pair(source), source, status=3).stderr
 
 
