@@ -53,6 +53,9 @@ class Lifter {
         !(schema->isPointwise || atenName(node) == "floor_divide")) {
       return;
     }
+    const Trust trust = rewriter_.analysis().trustIn(*node.self());
+    if (trust < Trust::DType) return;
+    const bool hasDimensions = trust >= Trust::Rank && !self->sizes.empty();
     for (size_t i = 1; i < node.arguments().size(); ++i) {
       const NamedArgument& named = node.arguments()[i];
       const auto parameter =
@@ -62,7 +65,7 @@ class Lifter {
           !toReal(*number) || std::holds_alternative<WideInteger>(*number)) {
         continue;
       }
-      if (const std::optional<Tensor> tensor = standInFor(*number, *self)) {
+      if (const std::optional<Tensor> tensor = standInFor(*number, self->dtype, hasDimensions)) {
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
         if (input == nullptr && tensor->bytes() > room_) {
           rewriter_.remarkKept(node, Reason::Growth);
@@ -94,15 +97,15 @@ class Lifter {
     });
   }
 
-  /// A 0-dim tensor that acts on `other` exactly as `number` does.
-  std::optional<Tensor> standInFor(const Literal& number, const TensorType& other) {
+  /// A 0-dim tensor that acts on a tensor of the dtype `other` exactly as `number` does.
+  std::optional<Tensor> standInFor(const Literal& number, DType other, bool hasDimensions) {
     const NumberKind kind = std::holds_alternative<double>(number) ? NumberKind::Real
                             : std::holds_alternative<bool>(number) ? NumberKind::Bool
                                                                    : NumberKind::Integer;
     // A number of a higher kind promotes to the default dtype of that kind.
-    const DType dtype = kind <= numberKind(other.dtype) ? other.dtype
-                        : kind == NumberKind::Real      ? DType::Float32
-                                                        : DType::Int64;
+    const DType dtype = kind <= numberKind(other)  ? other
+                        : kind == NumberKind::Real ? DType::Float32
+                                                   : DType::Int64;
     std::optional<Tensor> tensor = toTensor(number, dtype);
     if (dtype == DType::Float32 || dtype == DType::Float64 ||
         (tensor && holdsExactly(*tensor, number))) {
@@ -111,7 +114,7 @@ class Lifter {
     // Kernels on 16-bit floats take the number as a float32, and a 0-dim tensor does not widen
     // them.
     const bool isNarrow = dtype == DType::Float16 || dtype == DType::BFloat16;
-    return isNarrow && !other.sizes.empty() ? toTensor(number, DType::Float32) : std::nullopt;
+    return isNarrow && hasDimensions ? toTensor(number, DType::Float32) : std::nullopt;
   }
 
   std::optional<Tensor> toTensor(const Literal& number, DType dtype) {

@@ -43,6 +43,12 @@ def test_no_pass_relies_on_a_size_that_differs_at_a_small_batch(name, core):
     assert_same(source, rewrite(source, "--check"), randn(1, 4), more=[(randn(5, 4),)])
 
 
+def test_a_lifted_number_does_not_widen_what_may_lose_its_last_dimension():
+    x = randn(3).half()
+    source = export(net(lambda m, x: x.squeeze() * 0.1), x, **BATCH)
+    assert_same(source, rewrite(source, "-p", "lift:scalars=true", "--check"), x[:1])
+
+
 def test_an_empty_batch():
     source = export(net(lambda m, x: torch.ones_like(x[:1]).sum() + x.sum()), randn(3, 4), **BATCH)
     assert_same(source, rewrite(source, "--check"), randn(0, 4))
