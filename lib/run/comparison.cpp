@@ -118,6 +118,7 @@ class Comparer {
       result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
     } else if (answer) {
       compareOn(batch, false);
+      if (result_.isEqual()) noteFault("outputs", "they differ on one thread", batch.label);
     } else {
       noteFault("failure", b_.label + ": LibTorch crashes", "a call on " + batch.label);
     }

@@ -116,3 +116,25 @@ def test_a_buffer_stays_that_the_program_writes_under_no_name(to):
     module.held = [module.key_cache.detach()]
     source = rewrite(export(module, randn(4)), "-p", "none", to=to)
     assert buffers_of(rewrite(source, to="result.pt2")) == {"key_cache"}
+
+
+def test_transformers_generates_from_a_rewritten_program_with_a_static_cache():
+    import transformers
+    from transformers.integrations import executorch
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "vocab_size": 32}
+    config = transformers.LlamaConfig(num_hidden_layers=1, num_attention_heads=2, **sizes)
+    model = transformers.LlamaForCausalLM(config).eval()
+    model.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": 8},
+    )
+    torch.export.save(executorch.convert_and_export_with_cache(model), "in.pt2")
+    expected, actual = (
+        executorch.TorchExportableModuleWithStaticCache.generate(
+            torch.export.load(path), torch.tensor([[1, 2]]), max_new_tokens=4
+        )
+        for path in ("in.pt2", rewrite("in.pt2", "--check"))
+    )
+    assert torch.equal(actual, expected)
