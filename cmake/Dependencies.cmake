@@ -4,12 +4,13 @@
 if(SKBUILD)
   # pip hides the user's packages from a build by way of PYTHONPATH.
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -E ${PROJECT_SOURCE_DIR}/python/pt2opt/__init__.py
-    OUTPUT_VARIABLE users_libtorch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    COMMAND ${Python_EXECUTABLE} -E ${PROJECT_SOURCE_DIR}/python/pt2opt/pytorch.py
+    OUTPUT_VARIABLE users_libtorch OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  find_library(PT2OPT_TORCH_CPU torch_cpu PATHS ${users_libtorch} NO_DEFAULT_PATH)
 endif()
 # Not find_package(Torch): that wants CUDA's compiler for a CUDA build, and pt2opt needs only the
 # CPU libraries of any build.
-find_library(PT2OPT_TORCH_CPU torch_cpu HINTS ${users_libtorch})
+find_library(PT2OPT_TORCH_CPU torch_cpu)
 
 set(packages CLI11 fmt libdeflate miniz nlohmann_json simdjson spdlog)
 if(PT2OPT_FETCH)
@@ -50,8 +51,10 @@ endif()
 
 find_library(PT2OPT_TORCH_CPU torch_cpu REQUIRED)
 get_filename_component(PT2OPT_TORCH_LIBDIR ${PT2OPT_TORCH_CPU} DIRECTORY)
-find_library(PT2OPT_C10 c10 HINTS ${PT2OPT_TORCH_LIBDIR} REQUIRED)
-find_path(PT2OPT_TORCH_INCLUDE torch/library.h HINTS ${PT2OPT_TORCH_LIBDIR}/../include REQUIRED)
+find_library(PT2OPT_C10 c10 PATHS ${PT2OPT_TORCH_LIBDIR} NO_DEFAULT_PATH REQUIRED)
+# The headers beside the library come first, since those of another version may be around.
+find_path(PT2OPT_TORCH_INCLUDE torch/library.h PATHS ${PT2OPT_TORCH_LIBDIR}/../include NO_DEFAULT_PATH)
+find_path(PT2OPT_TORCH_INCLUDE torch/library.h REQUIRED)
 add_library(pt2opt_libtorch INTERFACE IMPORTED)
 target_include_directories(pt2opt_libtorch INTERFACE ${PT2OPT_TORCH_INCLUDE})
 target_link_libraries(pt2opt_libtorch INTERFACE ${PT2OPT_TORCH_CPU} ${PT2OPT_C10})
@@ -60,6 +63,6 @@ file(STRINGS ${PT2OPT_TORCH_INCLUDE}/torch/headeronly/version.h version_lines
   REGEX "^#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
 string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
 list(JOIN version_parts . PT2OPT_TORCH_VERSION)
-if(PT2OPT_TORCH_VERSION VERSION_LESS 2.14)
-  message(FATAL_ERROR "pt2opt needs LibTorch 2.14, and ${PT2OPT_TORCH_CPU} is ${PT2OPT_TORCH_VERSION}")
+if(PT2OPT_TORCH_VERSION VERSION_LESS 2.12)
+  message(FATAL_ERROR "pt2opt needs LibTorch 2.12 or later, and ${PT2OPT_TORCH_CPU} is ${PT2OPT_TORCH_VERSION}")
 endif()

@@ -43,6 +43,15 @@ while(pending)
   list(APPEND pending ${includes})
 endwhile()
 
+if(SKBUILD)
+  # What python/pt2opt/backend.py needs to compile the back end for another series of PyTorch.
+  string(REGEX MATCH "^[0-9]+\\.[0-9]+" series ${PT2OPT_TORCH_VERSION})
+  file(WRITE ${PROJECT_BINARY_DIR}/series ${series})
+  install(FILES ${PROJECT_BINARY_DIR}/series DESTINATION share/pt2opt/backend)
+  install(DIRECTORY lib/aten DESTINATION share/pt2opt/backend)
+  install(DIRECTORY lib/support DESTINATION share/pt2opt/backend FILES_MATCHING PATTERN *.h)
+endif()
+
 if(PT2OPT_BUNDLE)
   # A wheel uses the LibTorch of the PyTorch beside it.
   install(CODE "

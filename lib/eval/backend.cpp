@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
 #include <filesystem>
 #include <future>
 
@@ -18,11 +19,17 @@ namespace {
 
 using Factory = Backend* (*)();
 
+/// The launcher that pip installs knows which PyTorch is there, and says so in the environment.
+std::string fromLauncher(const char* variable, const std::string& otherwise) {
+  const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : otherwise;
+}
+
 std::string adviceOn(const std::string& failureToLoad) {
   rlimit limit{};
   const bool lacksRoom = contains(failureToLoad, "map") || contains(failureToLoad, "allocate");
   if (!lacksRoom || getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
-    return "this pt2opt needs LibTorch " PT2OPT_TORCH_VERSION "; install it again";
+    return "this pt2opt needs LibTorch " + std::string(libTorchVersion()) + "; install it again";
   return "it does not fit into " + formatSize(static_cast<int64_t>(limit.rlim_cur)) +
          " of address space; raise `ulimit -v`";
 }
@@ -30,7 +37,9 @@ std::string adviceOn(const std::string& failureToLoad) {
 Factory openModule() {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&openModule), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libpt2opt_aten.so");
+  const std::string path =
+      fromLauncher("PT2OPT_BACKEND",
+                   std::filesystem::path(self.dli_fname).replace_filename("libpt2opt_aten.so"));
   void* module = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   void* factory = module != nullptr ? dlsym(module, "pt2opt_make_backend") : nullptr;
   if (factory == nullptr) {
@@ -93,6 +102,9 @@ bool preloadLibTorch() {
 
 std::string_view version() { return PT2OPT_VERSION; }
 
-std::string_view libTorchVersion() { return PT2OPT_TORCH_VERSION; }
+std::string_view libTorchVersion() {
+  static const std::string version = fromLauncher("PT2OPT_LIBTORCH_VERSION", PT2OPT_TORCH_VERSION);
+  return version;
+}
 
 }  // namespace pt2opt

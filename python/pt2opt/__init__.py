@@ -1,43 +1,53 @@
-"""Starts the pt2opt executable on the LibTorch of the installed PyTorch, without importing that.
-
-Run as a script, it prints that LibTorch's folder: the build looks for it in the same way.
-"""
+"""Starts the pt2opt executable on the LibTorch of the installed PyTorch."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
-import re
 import sys
 from pathlib import Path
 
-TORCH_SERIES = "2.14"
+from pt2opt import pytorch
+from pt2opt.backend import backend_for
+
+LOAD_OPS = "--load-ops"
 
 
-def libtorch_folder() -> Path:
-    """Raises LookupError, with one line for the user, unless PyTorch is the right one."""
-    remedy = f"pip install 'torch=={TORCH_SERIES}.*'"
-    spec = importlib.util.find_spec("torch")
-    if spec is None or spec.origin is None:
-        raise LookupError(f"needs PyTorch {TORCH_SERIES}, which is not installed: {remedy}")
-    package = Path(spec.origin).parent
-    found = re.search(r"__version__ = .([^'\"]+)", (package / "version.py").read_text())
-    version = found[1] if found else "unknown"
-    if not version.startswith(f"{TORCH_SERIES}."):
-        raise LookupError(f"was built for PyTorch {TORCH_SERIES}, and this is {version}: {remedy}")
-    # conda keeps the libraries elsewhere, and links to them.
-    return (package / "lib" / "libtorch_cpu.so").resolve().parent
+def may_run_operators(arguments: list[str]) -> bool:
+    command = next((word for word in arguments if not word.startswith("-")), "help")
+    asks_for_help = bool({"-h", "--help"} & set(arguments))
+    return command not in ("help", "inspect", "diff", "passes") and not asks_for_help
+
+
+def library_path(name: str) -> str:
+    """The folder of the installed package `name`, if it is one; else `name` itself."""
+    spec = importlib.util.find_spec(name) if name.isidentifier() else None
+    if spec is None or not spec.submodule_search_locations or Path(name).is_file():
+        return name
+    return next(iter(spec.submodule_search_locations))
+
+
+def with_packages_found(arguments: list[str]) -> list[str]:
+    found = []
+    for before, word in zip(["", *arguments], arguments, strict=False):
+        flag, _, value = word.partition("=")
+        if flag == LOAD_OPS and value:
+            word = f"{LOAD_OPS}={library_path(value)}"
+        found.append(library_path(word) if before == LOAD_OPS else word)
+    return found
 
 
 def main() -> None:
+    environment = dict(os.environ)
     try:
-        folders = [str(libtorch_folder()), os.environ.get("LD_LIBRARY_PATH", "")]
-    except LookupError as error:
+        torch = pytorch.find()
+        if may_run_operators(sys.argv[1:]):
+            environment["PT2OPT_BACKEND"] = str(backend_for(torch))
+    except pytorch.SetupError as error:
         print(f"pt2opt: error: {error}", file=sys.stderr)
         sys.exit(4)
-    environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
-    os.execve(Path(__file__).parent / "bin" / "pt2opt", ["pt2opt", *sys.argv[1:]], environment)
-
-
-if __name__ == "__main__":
-    print(libtorch_folder())
+    environment["PT2OPT_LIBTORCH_VERSION"] = torch.version
+    folders = [str(torch.libraries), environment.get("LD_LIBRARY_PATH", "")]
+    environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+    arguments = ["pt2opt", *with_packages_found(sys.argv[1:])]
+    os.execve(Path(__file__).parent / "bin" / "pt2opt", arguments, environment)
