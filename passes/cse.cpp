@@ -16,6 +16,7 @@
 #include "analysis/operators.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -46,7 +47,7 @@ class Merger {
         node.quantization || isInLayer_.get(node)) {
       return false;
     }
-    if (isQuantize(node) || isDequantize(node) || node.op().starts_with("quantized_decomposed."))
+    if (isQuantize(node) || isDequantize(node) || contains(node.family(), ".choose_qparams"))
       return false;
     // A view is the same view whatever is written to its base.
     bool isStable = true;

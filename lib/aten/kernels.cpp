@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty_permuted.h>
 #include <ATen/ops/where.h>
+#include <ATen/ops/zeros_like.h>
 #include <torch/library.h>
 
 #include <numeric>
@@ -113,6 +114,22 @@ std::tuple<Tensor, Tensor> chooseForTensor(const Tensor& input, int64_t min, int
   return {scale.to(at::kDouble), zeroPoint.to(at::kLong)};
 }
 
+std::tuple<Tensor, Tensor> chooseSymmetric(const Tensor& input, int64_t min, int64_t max,
+                                           double epsilon, ScalarType dtype) {
+  const Tensor reach = input.abs().max();
+  const Tensor scale =
+      (reach / (static_cast<double>(max - min) / 2)).to(at::kFloat).clamp_min(epsilon).reshape({1});
+  return {scale.to(at::kDouble), scale.new_full({1}, dtype == at::kByte ? 128 : 0, at::kLong)};
+}
+
+std::tuple<Tensor, Tensor> chooseSymmetricForRows(const Tensor& input, ScalarType dtype) {
+  TORCH_CHECK(dtype == at::kChar, "it chooses only for int8");
+  Tensor reach = input.abs().amax(-1, true);
+  if (reach.scalar_type() == at::kHalf) reach = reach.to(at::kFloat);
+  const Tensor scale = reach.clamp_min(1e-5) / INT8_MAX;
+  return {scale, at::zeros_like(scale)};
+}
+
 std::tuple<Tensor, Tensor> chooseForRows(const Tensor& input, ScalarType /*dtype*/) {
   const Tensor low = input.amin(-1, true).clamp_max(0);
   const Tensor high = input.amax(-1, true).clamp_min(0);
@@ -187,6 +204,12 @@ TORCH_LIBRARY(pt2opt_quantized_decomposed, m) {
       "choose_qparams.tensor(Tensor input, int quant_min, int quant_max, float eps, ScalarType "
       "dtype) -> (Tensor, Tensor)",
       chooseForTensor);
+  define(
+      "choose_qparams_symmetric.tensor(Tensor input, int quant_min, int quant_max, float eps, "
+      "ScalarType dtype) -> (Tensor, Tensor)",
+      chooseSymmetric);
+  define("choose_qparams_per_token(Tensor input, ScalarType dtype) -> (Tensor, Tensor)",
+         chooseSymmetricForRows);
   define("choose_qparams_per_token_asymmetric(Tensor input, ScalarType dtype) -> (Tensor, Tensor)",
          chooseForRows);
 }

@@ -122,8 +122,8 @@ std::unique_ptr<Operator> find(const std::string& op) {
   const std::vector<std::string_view> parts = split(op, '.');
   if (parts.size() != 3) return nullptr;
   // Other namespaces of LibTorch hold collectives and the like. These exist only in Python, so
-  // kernels.cpp stands in for them.
-  const bool isOurs = isOneOf(parts[0], {"quantized_decomposed", "dim_order_ops", "prims"});
+  // our own kernels stand in for them.
+  const bool isOurs = isOneOf(parts[0], {"quantized_decomposed", "torchao", "dim_order_ops", "prims"});
   if (!isOurs && parts[0] != "aten") return nullptr;
   const std::string name =
       (isOurs ? "pt2opt_" : "") + std::string(parts[0]) + "::" + std::string(parts[1]);
