@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,6 +14,8 @@ namespace pt2opt {
 /// A value at run time. A tensor without values stands for whatever could not be computed.
 struct Datum {
   std::variant<Literal, Tensor, std::vector<Datum>> content;
+  /// Set for a tensor subclass, which has no values of its own: the tensors in it, by attribute.
+  std::shared_ptr<const std::map<std::string, Tensor, std::less<>>> innerTensors = nullptr;
 
   static Datum unknown() { return {Tensor()}; }
   static Datum of(const Dims& numbers);

@@ -82,7 +82,8 @@ std::vector<Datum> callQuantized(Backend& backend, const OperatorSchema& schema,
   for (const auto& [index, params] : annotation.outputs) {
     if (index < returned.size()) returned[index] = quantize(backend, returned[index], params);
   }
-  return goesByItem ? std::vector{Datum{std::move(returned)}} : returned;
+  if (goesByItem) return {Datum{std::move(returned)}};
+  return returned;
 }
 
 }  // namespace pt2opt

@@ -11,6 +11,7 @@
 #include "io/json_form.h"
 #include "io/safetensors.h"
 #include "io/schema.h"
+#include "io/torch_save.h"
 #include "ir/verifier.h"
 #include "support/text.h"
 
@@ -86,7 +87,12 @@ Package load(const std::string& path, const LoadOptions& options) {
   return within(path, [&] {
     Package package = read(File::open(path), options);
     package.paths.insert(package.paths.begin(), path);
-    for (const Program& program : package.programs) verify(program);
+    for (Program& program : package.programs) {
+      verify(program);
+      for (auto& [fqn, stored] : program.state) {
+        if (stored.form == Stored::Form::Subclass && stored.pickled) readSubclass(stored);
+      }
+    }
     return package;
   });
 }

@@ -159,6 +159,46 @@ std::optional<Stored> toStored(const Pickled& object) {
   return Stored{.tensor = std::move(*tensor), .isParameter = isParameter};
 }
 
+/// The attributes of a pickled subclass; none for any other object.
+std::vector<std::pair<std::string_view, const Pickled*>> attributesOf(const Pickled& object) {
+  // (how to make the tensor, its class, the arguments for that, its state)
+  const auto* call = object.callOf(kWithAttributes);
+  if (call == nullptr || call->size() != 4) return {};
+  Pickled* state = call->back();
+  std::vector<std::pair<std::string_view, const Pickled*>> attributes;
+  // A class with slots has a pair of dicts.
+  for (const Pickled* dict : state->kind == Kind::Tuple ? state->parts : std::vector{state}) {
+    for (size_t i = 0; i < dict->assigned.size(); i += 2)
+      attributes.emplace_back(dict->assigned[i]->text, dict->assigned[i + 1]);
+  }
+  return attributes;
+}
+
+InnerTensors innerTensorsOf(const Pickled& subclass) {
+  InnerTensors tensors;
+  std::vector<std::pair<std::string, const Pickled*>> pending = {{"", &subclass}};
+  size_t pathBytes = 0;
+  while (!pending.empty()) {
+    const auto [prefix, object] = std::move(pending.back());
+    pending.pop_back();
+    for (const auto& [name, value] : attributesOf(*object)) {
+      // An object may hold itself.
+      constexpr size_t kMostPathBytes = size_t{1} << 16;
+      if ((pathBytes += prefix.size() + name.size() + 1) > kMostPathBytes) return {};
+      const std::string path = prefix + std::string(name);
+      const std::optional<Stored> plain = toStored(*value);
+      if (!plain) {
+        pending.emplace_back(path + ".", value);
+      } else if (const Tensor& tensor = plain->tensor;
+                 tensor.fitsStorage() &&
+                 (!tensor.hasValues() || tensor.storage->size() % itemSize(tensor.dtype) == 0)) {
+        tensors.emplace(path, tensor);
+      }
+    }
+  }
+  return tensors;
+}
+
 Pickled* fromDims(const Dims& dims, PickleHeap& heap) {
   std::vector<Pickled*> items;
   for (const int64_t dim : dims) items.push_back(heap.integer(dim));
@@ -299,6 +339,18 @@ void writePickledState(OutputFile& file, const Program& program, bool inStateDic
     dict.assigned.push_back(fromStored(stored, heap));
   }
   save(file, dict, heap);
+}
+
+void readSubclass(Stored& stored) {
+  try {
+    PickleHeap heap;
+    const Pickled& object = load(*stored.pickled, heap);
+    if (const auto* call = object.callOf(kWithAttributes); call != nullptr && call->size() == 4)
+      stored.className = replaceAll((*call)[1]->text, " ", ".");
+    stored.innerTensors = innerTensorsOf(object);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+  }
 }
 
 std::vector<SavedLeaf> readSavedLeaves(const Storage& saved) {

@@ -18,6 +18,10 @@ void readPickledState(const Storage& saved, bool inStateDict, Program::State& st
 /// Writes the state_dict, or else the constants, as such a dict.
 void writePickledState(OutputFile& file, const Program& program, bool inStateDict);
 
+/// Fills in the class and the inner tensors of a pickled subclass. One that is pickled in a way of
+/// its own is left without them, and can still pass through.
+void readSubclass(Stored& stored);
+
 /// A tensor or number found in a `torch.save`, with the dict keys that lead to it.
 struct SavedLeaf {
   std::vector<std::string> keys;

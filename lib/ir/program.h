@@ -14,6 +14,10 @@
 
 namespace pt2opt {
 
+/// The plain tensors inside a tensor subclass, by attribute. One inside another subclass has a
+/// path, such as "inner.scale".
+using InnerTensors = std::map<std::string, Tensor, std::less<>>;
+
 /// A parameter, buffer, constant or object, under its FQN.
 struct Stored {
   enum class Form {
@@ -34,6 +38,9 @@ struct Stored {
   /// Set if this run made it: the FQNs of the input's tensors that it came from. Once a run has
   /// listed a million, it lists only the first for each further tensor.
   std::optional<std::vector<std::string>> sources;
+  /// What `pickled` shows of a subclass when it is read as data. Writers go by `pickled` alone.
+  std::string className = {};
+  InnerTensors innerTensors = {};
 };
 
 /// Tensors share bytes in a `.pt2` exactly when they agree in all of this.

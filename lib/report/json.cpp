@@ -58,6 +58,14 @@ Json describeOutputs(const Program& program) {
   });
 }
 
+Json describeInnerTensor(const InnerTensors::value_type& entry) {
+  const auto& [path, tensor] = entry;
+  return {{"name", path},
+          {"dtype", nameOf(tensor.dtype)},
+          {"shape", tensor.geometry.sizes},
+          {"bytes", tensor.bytes()}};
+}
+
 Json describeTensor(const Summary::TensorEntry& entry) {
   const Tensor& tensor = entry.stored->tensor;
   const Value* input = entry.input;
@@ -72,6 +80,8 @@ Json describeTensor(const Summary::TensorEntry& entry) {
           {"bytes", entry.stored->pickled ? entry.stored->pickled->size() : tensor.bytes()},
           {"has_values", tensor.hasValues()},
           {"pickled", entry.stored->pickled != nullptr},
+          {"class", orNull(entry.stored->className)},
+          {"inner_tensors", arrayOf(entry.stored->innerTensors, describeInnerTensor)},
           {"used", entry.isUsed},
           {"tied_to", orNull(entry.tiedTo)}};
 }

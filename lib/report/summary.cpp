@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/printer.h"
 #include "report/table.h"
@@ -25,6 +26,35 @@ std::string some(std::vector<std::string> names) {
   const size_t more = names.size() - std::min(names.size(), kMostNames);
   names.resize(names.size() - more);
   return join(names, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+/// A subclass claims the dtype that it stands for, and takes the bytes of the tensors in it.
+int64_t bytesOfElements(const Stored& stored) {
+  if (stored.innerTensors.empty()) return stored.tensor.bytes();
+  int64_t bytes = 0;
+  for (const auto& [path, tensor] : stored.innerTensors)
+    bytes = saturatingAdd(bytes, tensor.bytes());
+  return bytes;
+}
+
+std::string typeOf(const Stored& stored) {
+  if (stored.innerTensors.empty()) return toString(stored.tensor);
+  std::vector<std::string> parts;
+  for (const auto& [path, tensor] : stored.innerTensors)
+    parts.push_back(path + " " + toString(tensor));
+  return fmt::format("{}({})", stored.className.substr(stored.className.rfind('.') + 1),
+                     some(parts));
+}
+
+void addBytesByDType(Counts& counts, const Stored& stored, int64_t bytes) {
+  std::unordered_set<StoragePtr> counted;
+  int64_t rest = bytes;
+  for (const auto& [path, tensor] : stored.innerTensors) {
+    if (!tensor.hasValues() || !counted.insert(tensor.storage).second) continue;
+    counts[nameOf(tensor.dtype)] += tensor.storage->size();
+    rest -= tensor.storage->size();
+  }
+  if (rest > 0) counts[stored.pickled ? "pickled" : nameOf(stored.tensor.dtype)] += rest;
 }
 
 /// Bytes by module, at the shallowest depth at which the model branches enough to say something.
@@ -125,11 +155,11 @@ class Screen {
     std::vector<const Summary::TensorEntry*> largest;
     for (const Summary::TensorEntry& entry : summary_.tensors) largest.push_back(&entry);
     std::ranges::stable_sort(largest, std::greater(),
-                             [](const auto* entry) { return entry->stored->tensor.bytes(); });
+                             [](const auto* entry) { return bytesOfElements(*entry->stored); });
     largest.resize(std::min<size_t>(largest.size(), 3));
     section("largest", "rll", largest.size(), kMostRows, [&](size_t i) {
-      const Tensor& tensor = largest[i]->stored->tensor;
-      return std::vector{formatSize(tensor.bytes()), largest[i]->fqn, toString(tensor)};
+      const Stored& stored = *largest[i]->stored;
+      return std::vector{formatSize(bytesOfElements(stored)), largest[i]->fqn, typeOf(stored)};
     });
   }
 
@@ -162,7 +192,7 @@ Census Census::of(const Program& program) {
     const Stored& stored = program.state.at(fqn);
     const int64_t bytes = counter.add(stored);
     if (bytes == 0) continue;
-    census.bytesByDType[stored.pickled ? "pickled" : nameOf(stored.tensor.dtype)] += bytes;
+    addBytesByDType(census.bytesByDType, stored, bytes);
     census.bytesByModule[contains(fqn, ".") ? fqn.substr(0, fqn.rfind('.')) : ""] += bytes;
   }
   return census;
