@@ -7,6 +7,7 @@
 #include "analysis/strides.h"
 #include "ir/higher_order.h"
 #include "ir/names.h"
+#include "ir/subclass.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -132,6 +133,8 @@ void Analysis::visit(const Node& node) {
     isTracked |= mayBeTracked(operand);
     factsToEdit(operand).isStorageSeen |= effects.seesStorage;
   });
+  if (accessedAttribute(node) != nullptr)
+    opaque = SubclassPart::of(program_, *node.result()).tensor == nullptr;
   for (const auto& result : node.results()) {
     notes_[*result] = {.isOpaque = opaque && result->tensorType() != nullptr,
                        .mayBeTracked = isTracked};

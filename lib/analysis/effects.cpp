@@ -5,6 +5,7 @@
 
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
+#include "ir/subclass.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -203,6 +204,7 @@ Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
 Effects effectsGiven(const Node& node, Backend& backend, Trust trust) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
+  if (accessedAttribute(node) != nullptr) return {.aliases = {{node.result(), node.self(), false}}};
   const OperatorSchema* schema = backend.schema(node.op());
   auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
   const auto isOpaque = [](const NamedArgument& named) {

@@ -7,6 +7,7 @@
 #include "eval/python_math.h"
 #include "eval/qparams.h"
 #include "ir/higher_order.h"
+#include "ir/subclass.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -74,6 +75,19 @@ void checkChannels(const OperatorSchema& schema, const Backend::Arguments& argum
       throw inputError(fmt::format("its {} does not have one number per channel", name));
     }
   }
+}
+
+/// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
+Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& access) {
+  if (!subclass.innerTensors) throw inputError("its argument is no tensor subclass");
+  InnerTensors deeper;
+  for (const auto& [path, tensor] : *subclass.innerTensors) {
+    if (path == attribute && fitsAccess(tensor, access)) return {tensor};
+    if (path.starts_with(attribute + "."))
+      deeper.emplace(path.substr(attribute.size() + 1), tensor);
+  }
+  if (deeper.empty()) throw inputError("the pickle of the subclass holds no such tensor");
+  return {Tensor(), std::make_shared<InnerTensors>(std::move(deeper))};
 }
 
 }  // namespace
@@ -162,7 +176,8 @@ bool Interpreter::isUnknown(const Datum& datum) const {
 std::string Interpreter::obstacleTo(const Node& node) {
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
   if (call && call->isRegion()) return "";
-  if (!call && !isPythonMath(node.op())) {
+  const bool isAccess = accessedAttribute(node) != nullptr;
+  if (!call && !isAccess && !isPythonMath(node.op())) {
     const OperatorSchema* schema = backend_.schema(node.op());
     if (schema == nullptr)
       return fmt::format("{} is not an operator that pt2opt can run", node.op());
@@ -171,8 +186,13 @@ std::string Interpreter::obstacleTo(const Node& node) {
   }
   std::string obstacle;
   node.forEachOperand([&](const Value& operand) {
-    if (obstacle.empty() && isUnknown(values_.get(operand).value()))
-      obstacle = fmt::format("'{}' has no values", operand.name);
+    const Datum& datum = values_.get(operand).value();
+    if (!obstacle.empty() || !isUnknown(datum) || (datum.innerTensors && (call || isAccess)))
+      return;
+    obstacle = datum.innerTensors
+                   ? fmt::format("'{}' is a tensor subclass, whose operators are Python code",
+                                 operand.name)
+                   : fmt::format("'{}' has no values", operand.name);
   });
   const auto isOnMeta = [](const auto& result) {
     return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
@@ -213,6 +233,8 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
     return flatten(node, callHigherOrder(node, *call, lookup, options), true);
   }
+  if (const std::string* attribute = accessedAttribute(node))
+    return flatten(node, {takeOut(lookup(*node.self()), *attribute, node)}, false);
   if (node.callsOperator()) return flatten(node, callOperator(node, lookup, options), false);
   std::vector<Literal> operands;
   for (const NamedArgument& named : node.arguments())

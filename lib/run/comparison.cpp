@@ -9,6 +9,7 @@
 
 #include "io/call_structure.h"
 #include "ir/relayout.h"
+#include "ir/subclass.h"
 #include "run/caller.h"
 #include "run/divergence.h"
 #include "run/interface.h"
@@ -33,10 +34,13 @@ bool isUnchanged(const Datum& before, const Datum& after) {
 }
 
 /// What each FQN that is an input stands for.
-std::unordered_map<std::string_view, InputKind> kindsOfState(const Program& program) {
-  std::unordered_map<std::string_view, InputKind> kinds;
+std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) {
+  std::unordered_map<std::string, InputKind> kinds;
   for (const auto& input : program.graph().inputs()) {
-    if (input->isStored()) kinds.emplace(input->spec->fqn, input->spec->kind);
+    if (!input->isStored()) continue;
+    kinds.emplace(input->spec->fqn, input->spec->kind);
+    for (const auto& [path, tensor] : program.storedFor(*input).innerTensors)
+      kinds.emplace(innerName(input->spec->fqn, path), input->spec->kind);
   }
   return kinds;
 }
@@ -197,7 +201,7 @@ class Comparer {
   /// long as a call, so mostly it is only the buffers, and what was seen to change.
   void compareState(const std::string& place, bool readsAll) {
     const auto noteChanges = [&](const Program& program, Caller& caller) {
-      const std::unordered_map<std::string_view, InputKind> kinds = kindsOfState(program);
+      const std::unordered_map<std::string, InputKind> kinds = kindsOfState(program);
       const auto kindOf = [&](const std::string& fqn) {
         return kinds.contains(fqn) ? kinds.at(fqn) : InputKind::Constant;
       };
@@ -211,8 +215,8 @@ class Comparer {
     noteChanges(b_.program, *second_);
     for (const auto& [fqn, kind] : changed_) {
       const std::string subject = fmt::format("{} {}", nameOf(kind), fqn);
-      const bool isInFirst = a_.program.state.contains(fqn);
-      if (isInFirst && b_.program.state.contains(fqn)) {
+      const bool isInFirst = first_->instance().hasState(fqn);
+      if (isInFirst && second_->instance().hasState(fqn)) {
         compare(subject, {first_->instance().stateOf(fqn)}, {second_->instance().stateOf(fqn)},
                 place);
       } else if (hasNames(kind)) {

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "ir/relayout.h"
+#include "ir/subclass.h"
 
 namespace pt2opt {
 namespace {
@@ -49,7 +50,16 @@ IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backe
 Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks)
     : program_(program),
       backend_(backend),
-      interpreter_(backend, watchingReshapes(std::move(hooks))) {}
+      interpreter_(backend, watchingReshapes(std::move(hooks))) {
+  for (const auto& [fqn, stored] : program.state) {
+    saved_[fqn] = {&stored.tensor, stored.inStateDict};
+    for (const auto& [path, tensor] : stored.innerTensors) {
+      std::string name = innerName(fqn, path);
+      while (program.state.contains(name) || saved_.contains(name)) name += '_';
+      saved_[name] = {&tensor, stored.inStateDict};
+    }
+  }
+}
 
 Interpreter::Hooks Instance::watchingReshapes(Interpreter::Hooks hooks) {
   hooks.onResult = [watch = std::move(hooks.onResult), inputs = reshapedInputs(program_, backend_),
@@ -60,24 +70,39 @@ Interpreter::Hooks Instance::watchingReshapes(Interpreter::Hooks hooks) {
   return hooks;
 }
 
-Tensor Instance::stateOf(const std::string& fqn) {
-  const Stored& stored = program_.state.at(fqn);
-  Tensor tensor = stored.tensor;
+Tensor Instance::copyOf(const Saved& saved) {
+  Tensor tensor = *saved.tensor;
   if (!tensor.hasValues()) return tensor;
-  StoragePtr& copy = state_[payloadKey(tensor, stored.inStateDict)];
+  StoragePtr& copy = state_[payloadKey(tensor, saved.inStateDict)];
   if (!copy) copy = *stateStorages_.insert(memoryStorage(tensor.storage->readCopy())).first;
   tensor.storage = copy;
+  return tensor;
+}
+
+Tensor Instance::stateOf(const std::string& fqn) {
+  Tensor tensor = copyOf(saved_.at(fqn));
   if (reshapedState_.contains(fqn)) tensor.geometry = reshapedState_.at(fqn);
   return tensor;
+}
+
+/// For any input but the user's.
+Datum Instance::datumFor(const Value& input) {
+  if (!input.isStored() || !input.isUsed()) return Datum::unknown();
+  const Stored& stored = program_.storedFor(input);
+  if (stored.form != Stored::Form::Subclass) return {stateOf(input.spec->fqn)};
+  InnerTensors copies;
+  for (const auto& [path, tensor] : stored.innerTensors)
+    copies.emplace(path, copyOf({&tensor, stored.inStateDict}));
+  return {stored.tensor, std::make_shared<InnerTensors>(std::move(copies))};
 }
 
 std::vector<std::string> Instance::changedState(FunctionRef<bool(const std::string&)> wanted) {
   std::vector<std::string> changed;
   // Tensors may be thousands of views of one storage, which is then read once.
   std::map<PayloadKey, bool> isIntact;
-  for (const auto& [fqn, stored] : program_.state) {
-    const Tensor& saved = stored.tensor;
-    const auto copy = state_.find(payloadKey(saved, stored.inStateDict));
+  for (const auto& [fqn, entry] : saved_) {
+    const Tensor& saved = *entry.tensor;
+    const auto copy = state_.find(payloadKey(saved, entry.inStateDict));
     if (copy == state_.end() || !wanted(fqn)) continue;
     const auto [known, isNew] = isIntact.try_emplace(copy->first);
     if (isNew) known->second = haveSameElements(bytesIn(saved.storage), bytesIn(copy->second));
@@ -104,8 +129,7 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
     if (input->is(InputKind::User)) {
       inputs.push_back(passed[input->name] = *next++);
     } else {
-      inputs.push_back(input->isStored() && input->isUsed() ? Datum{stateOf(input->spec->fqn)}
-                                                            : Datum::unknown());
+      inputs.push_back(datumFor(*input));
     }
   }
 

@@ -28,6 +28,8 @@ class Instance {
 
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
 
+  /// Whether a stored tensor has this name. One inside a subclass goes by its innerName().
+  bool hasState(const std::string& fqn) const { return saved_.contains(fqn); }
   /// A stored tensor as it is now.
   Tensor stateOf(const std::string& fqn);
   /// Whether it is a view of a stored tensor.
@@ -36,6 +38,13 @@ class Instance {
   std::vector<std::string> changedState(FunctionRef<bool(const std::string&)> wanted);
 
  private:
+  struct Saved {
+    const Tensor* tensor;
+    bool inStateDict;
+  };
+
+  Tensor copyOf(const Saved& saved);
+  Datum datumFor(const Value& input);
   Interpreter::Hooks watchingReshapes(Interpreter::Hooks hooks);
 
   const Program& program_;
@@ -46,6 +55,7 @@ class Instance {
       std::make_shared<std::map<const Value*, Geometry>>();
   std::map<std::string, Geometry> reshapedState_;
   Interpreter interpreter_;
+  std::map<std::string, Saved> saved_;
   /// Private copies, shared as they would be after loading. A file is mapped, not read.
   std::map<PayloadKey, StoragePtr> state_;
   std::set<StoragePtr> stateStorages_;
