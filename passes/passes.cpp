@@ -6,7 +6,7 @@ PassTable builtinPasses() {
   using namespace passes;
   return {
       .passes = {computeAot(), fuseConstArgs(), foldMeta(), lift(), dedup(), simplify(), cse(),
-                 dce(), duplicate(), foldBatchNorm(), strip(), trace()},
+                 dce(), duplicate(), foldBatchNorm(), unwrapSubclasses(), strip(), trace()},
       .pipelines =
           {
               {"default", "Everything that keeps results bit for bit",

@@ -21,6 +21,7 @@ Pass lift();
 Pass simplify();
 Pass strip();
 Pass trace();
+Pass unwrapSubclasses();
 
 }  // namespace passes
 }  // namespace pt2opt

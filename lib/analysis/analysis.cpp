@@ -36,11 +36,16 @@ Reason Protection::of(const Program& program, const Value& input) const {
   if (skips(input)) return Reason::Skipped;
   const Stored& stored = program.storedFor(input);
   if (stored.form != Stored::Form::Tensor) return Reason::Opaque;
+  // Nobody has weights to reload into a tensor that this run made.
+  return stored.sources ? Reason::None : ofName(input);
+}
+
+Reason Protection::ofName(const Value& input) const {
+  if (skips(input)) return Reason::Skipped;
   const Freeze needed = input.is(InputKind::Parameter) ? Freeze::All
                         : input.is(InputKind::Buffer)  ? Freeze::Buffers
                                                        : Freeze::Constants;
-  // Nobody has weights to reload into a tensor that this run made.
-  return freeze <= needed || stored.sources ? Reason::None : Reason::NotFrozen;
+  return freeze <= needed ? Reason::None : Reason::NotFrozen;
 }
 
 Analysis::Analysis(const Program& program, Backend& backend, const Protection& protection)

@@ -22,6 +22,8 @@ struct Protection {
   bool skips(const Value& input) const;
   /// Why the stored tensor behind `input` has to stay as it is, whatever the program does with it.
   Reason of(const Program& program, const Value& input) const;
+  /// The same for a pass that changes only how it is stored, and so its FQN.
+  Reason ofName(const Value& input) const;
 
   Freeze freeze = Freeze::All;
   /// Globs for nodes, operators, modules and FQNs.

@@ -51,8 +51,26 @@ void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) {
 
 Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tensor,
                        const Sources& sources, std::string inputName) {
+  return add({.kind = like.kind, .fqn = names().fqn(stem), .persistent = like.persistent},
+             std::move(inputName), std::move(tensor), sources);
+}
+
+Value& Rewriter::storeAs(const InputSpec& like, const std::string& fqn, Tensor tensor,
+                         const Sources& sources) {
+  const auto isTaken = [&](const std::string& name) {
+    const auto below = program().state.lower_bound(name + ".");
+    return program().state.contains(name) ||
+           (below != program().state.end() && below->first.starts_with(name + ".")) ||
+           std::ranges::count(program().moduleCalls, name, &ModuleCall::fqn) > 0;
+  };
+  std::string name = fqn;
+  for (int number = 1; isTaken(name); ++number) name = fqn + "_" + std::to_string(number);
+  return add({.kind = like.kind, .fqn = name, .persistent = like.persistent}, {}, std::move(tensor),
+             sources);
+}
+
+Value& Rewriter::add(InputSpec spec, std::string inputName, Tensor tensor, const Sources& sources) {
   changed_ = true;
-  InputSpec spec{.kind = like.kind, .fqn = names().fqn(stem), .persistent = like.persistent};
   inputName =
       inputName.empty() ? names().inputName(spec.kind, spec.fqn) : names().valueName(inputName);
   Value& input = program().addStored(std::move(inputName), std::move(spec), std::move(tensor));
@@ -107,6 +125,11 @@ void Rewriter::discard(const Node& node, std::string_view action, Sources source
                        std::string detail) {
   discarded_[node.id()] = {passName_,    node.name(),        node.op(),        std::string(action),
                            Reason::None, std::move(sources), std::move(detail)};
+}
+
+void Rewriter::discard(const Value& input, std::string_view action, std::string detail) {
+  isDiscardedInput_[input] = true;
+  remark(input, action, Reason::None, std::move(detail));
 }
 
 void Rewriter::remark(const Node& node, std::string_view action, std::string detail) {

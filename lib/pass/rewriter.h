@@ -57,6 +57,9 @@ class Rewriter {
   /// Adds a stored tensor of the kind of `like`, with an FQN made from `stem`.
   Value& store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources,
                std::string inputName = {});
+  /// The same under a whole `fqn`, which may lie in a module. A taken one gets a number.
+  Value& storeAs(const InputSpec& like, const std::string& fqn, Tensor tensor,
+                 const Sources& sources);
   /// What stands for the stored input `input` inside `graph`.
   Value& reach(Graph& graph, Value& input);
   /// Adds a call of one result before `model`, with its metadata. The arguments are positional.
@@ -70,6 +73,8 @@ class Rewriter {
   /// Has the call removed, whatever its effects, once nothing uses it.
   void discard(const Node& node, std::string_view action, Sources sources = {},
                std::string detail = {});
+  /// Has the stored input removed, whatever it is, once nothing uses it.
+  void discard(const Value& input, std::string_view action, std::string detail = {});
   /// Has every unused pure call and tensor removed, not only those that this pass orphaned.
   void discardAllUnused() { discardsAllUnused_ = true; }
   /// For an edit made straight on the IR.
@@ -91,12 +96,14 @@ class Rewriter {
  private:
   friend class Sweeper;
 
+  Value& add(InputSpec spec, std::string inputName, Tensor tensor, const Sources& sources);
   std::optional<std::string> remedyFor(Reason reason) const;
 
   Session& session_;
   std::string passName_;
   std::optional<NameSupply> names_;
   std::map<uint32_t, Remark> discarded_;
+  IdMap<Value, bool> isDiscardedInput_;
   std::map<std::pair<const Graph*, const Value*>, Value*> reached_;
   std::vector<const Value*> added_;
   std::map<Reason, std::string> remedies_;

@@ -16,6 +16,7 @@ void Sweeper::sweep() {
     touched_.insert(program_.storedFor(*input).tensor.storage);
   sweep(program_.graph());
   for (Remark& remark : remarks_ | std::views::reverse) rewriter_.log().add(std::move(remark));
+  program_.eraseStoredIf([&](const Value& input) { return isDiscarded(input); });
   sweepTensors();
   trimStorages();
   if (!rewriter_.changed_) return;
@@ -27,6 +28,11 @@ void Sweeper::sweep() {
 bool Sweeper::isAbandoned(const Value& value) const {
   return !value.isUsed() &&
          (rewriter_.discardsAllUnused_ || !rewriter_.session_.wasUnused->get(value));
+}
+
+bool Sweeper::isDiscarded(const Value& value) const {
+  return value.producer() != nullptr ? isDiscarded(*value.producer())
+                                     : rewriter_.isDiscardedInput_.get(value);
 }
 
 /// Of a call and of all that is left in its bodies.
@@ -73,8 +79,7 @@ void Sweeper::sweepBodies(Node& node, const HigherOrderCall& call) {
     const auto isOrphan = [&](const Graph* body) { return isAbandoned(*body->inputs()[i]); };
     // A discarded call must not live on as an operand that no body ever read.
     const Value* operand = call.operands[i]->value();
-    const bool isDoomed =
-        operand != nullptr && operand->producer() != nullptr && isDiscarded(*operand->producer());
+    const bool isDoomed = operand != nullptr && isDiscarded(*operand);
     if (std::ranges::none_of(call.bodies, isUsed) &&
         (isDoomed || std::ranges::any_of(call.bodies, isOrphan))) {
       unused.push_back(i);
@@ -90,8 +95,7 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
   for (size_t i = region.results().size(); i-- > 0;) {
     Value& result = *region.results()[i];
     const Value* output = body.outputs()[i].argument.value();
-    const bool isDoomed =
-        output != nullptr && output->producer() != nullptr && isDiscarded(*output->producer());
+    const bool isDoomed = output != nullptr && isDiscarded(*output);
     if (result.isUsed() || (!isDoomed && !isAbandoned(result))) continue;
     // PyTorch cannot load a region without results.
     if (region.results().size() > 1) {

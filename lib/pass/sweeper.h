@@ -18,6 +18,7 @@ class Sweeper {
  private:
   bool isAbandoned(const Value& value) const;
   bool isDiscarded(const Node& node) const { return rewriter_.discarded_.contains(node.id()); }
+  bool isDiscarded(const Value& value) const;
   bool isPure(const Node& node);
   bool mayErase(const Node& node);
   void sweep(Graph& graph);

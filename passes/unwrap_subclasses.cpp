@@ -1,0 +1,143 @@
+// torchao saves each quantized weight as a pickled Python object, which no pass can fold and which
+// loads only where its class can be imported. This pass stores the tensors inside it instead.
+//
+//     parameter p_w = "w"                          parameter p_w_scale = "w_scale"
+//     s = export.access_...(p_w, "scale")    =>    y = aten.mul(x, p_w_scale)
+//     y = aten.mul(x, s)
+//
+// It declines a subclass that an operator takes whole, since Python code then says what that
+// means, and one whose tensors are not in its pickle under their names.
+
+#include <map>
+
+#include "ir/higher_order.h"
+#include "ir/subclass.h"
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+/// How the graph uses one stored subclass.
+struct Usage {
+  std::vector<Node*> accesses;
+  Reason obstacle = Reason::None;
+  std::string detail;
+};
+
+class Unwrapper {
+ public:
+  explicit Unwrapper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}
+
+  void run() {
+    std::vector<Value*> subclasses;
+    for (const auto& input : program_.graph().inputs()) {
+      if (input->isStored() && program_.storedFor(*input).form == Stored::Form::Subclass)
+        subclasses.push_back(input.get());
+    }
+    // The analysis has to see the program before anything is added to it.
+    if (!subclasses.empty()) rewriter_.analysis();
+    for (Value* input : subclasses) {
+      Usage usage{.obstacle = whyProtected(*input)};
+      follow(*input, usage);
+      if (usage.obstacle == Reason::None) {
+        unwrap(*input, usage.accesses);
+      } else {
+        rewriter_.remark(*input, "kept", usage.obstacle, usage.detail);
+      }
+    }
+  }
+
+ private:
+  Reason whyProtected(const Value& input) {
+    const Reason reason = rewriter_.protection().ofName(input);
+    return reason == Reason::None && rewriter_.analysis().isTarget(input) ? Reason::Written
+                                                                          : reason;
+  }
+
+  /// Visits all uses of a subclass, or of a subclass inside it.
+  void follow(const Value& subclass, Usage& usage) {
+    const auto stopAt = [&](Reason reason, std::string detail = {}) {
+      if (usage.obstacle == Reason::None) usage = {{}, reason, std::move(detail)};
+    };
+    if (subclass.isPinned()) return stopAt(Reason::Preserved);
+    for (const Use& use : subclass.uses()) {
+      Node& user = *use.user();
+      if (rewriter_.protection().skips(user)) return stopAt(Reason::Skipped);
+      if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(user);
+          call && followInto(*call, use, usage)) {
+        continue;
+      }
+      if (isExit(user)) return stopAt(Reason::Returned);
+      if (accessedAttribute(user) == nullptr)
+        return stopAt(Reason::Opaque, user.op() + " takes it whole");
+      usage.accesses.push_back(&user);
+      const SubclassPart part = SubclassPart::of(program_, *user.result());
+      if (part.tensor == nullptr && !holdsMore(part))
+        return stopAt(Reason::Opaque, "its pickle holds no such tensor as '" + part.path + "'");
+      if (part.tensor == nullptr) {
+        follow(*user.result(), usage);
+      } else if (!Rewriter::canForward(*user.result(), *part.input)) {
+        return stopAt(user.result()->isPinned() ? Reason::Preserved : Reason::Returned);
+      }
+    }
+  }
+
+  /// Returns whether the bodies of the call get the operand as it is.
+  bool followInto(const HigherOrderCall& call, const Use& operand, Usage& usage) {
+    for (size_t i = call.firstShared; i < call.operands.size(); ++i) {
+      if (call.operands[i]->as<Use>() != &operand) continue;
+      for (const Graph* body : call.bodies) follow(*body->inputs()[i], usage);
+      return true;
+    }
+    return false;
+  }
+
+  bool holdsMore(const SubclassPart& part) const {
+    if (part.input == nullptr) return false;
+    const InnerTensors& all = program_.storedFor(*part.input).innerTensors;
+    const auto next = all.lower_bound(part.path + ".");
+    return next != all.end() && next->first.starts_with(part.path + ".");
+  }
+
+  void unwrap(const Value& input, const std::vector<Node*>& accesses) {
+    // By path, so that the order of the new inputs does not hang on that of the uses.
+    std::multimap<std::string, std::pair<Node*, const Tensor*>> byPath;
+    for (Node* access : accesses) {
+      const SubclassPart part = SubclassPart::of(program_, *access->result());
+      if (part.tensor != nullptr) byPath.emplace(part.path, std::pair(access, part.tensor));
+      rewriter_.discard(*access, "unwrapped", rewriter_.sourcesOf(input));
+    }
+    std::map<std::string, Value*> plainByPath;
+    for (const auto& [path, read] : byPath) {
+      const auto& [access, tensor] = read;
+      Value*& plain = plainByPath[path];
+      if (plain == nullptr) {
+        plain = &rewriter_.storeAs(*input.spec, innerName(input.spec->fqn, path), *tensor,
+                                   rewriter_.sourcesOf(input));
+      }
+      rewriter_.analysis().share(*plain, *access->result());
+      rewriter_.forward(*access->result(), rewriter_.reach(access->graph(), *plain));
+    }
+    rewriter_.discard(input, "unwrapped", program_.storedFor(input).className);
+  }
+
+  Rewriter& rewriter_;
+  Program& program_;
+};
+
+}  // namespace
+
+Pass unwrapSubclasses() {
+  return {
+      "unwrap-subclasses",
+      "Store the tensors inside tensor subclasses as plain ones",
+      "Replaces a weight that is a tensor subclass, as those of `torchao.quantize_` are, by the "
+      "tensors that the graph takes out of it: the `scale` of `fc.weight` becomes "
+      "`fc.weight_scale`. Those that it never reads are dropped. The file then holds no "
+      "pickled class, and later passes can fold those tensors.",
+      {},
+      [](Rewriter& rewriter, const Options&) { Unwrapper(rewriter).run(); }};
+}
+
+}  // namespace pt2opt::passes
