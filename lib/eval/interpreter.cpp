@@ -6,6 +6,7 @@
 
 #include "eval/python_math.h"
 #include "eval/qparams.h"
+#include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
 #include "support/text.h"
@@ -142,7 +143,7 @@ const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
 }
 
 void Interpreter::step(const Node& node, const CallOptions& options) {
-  if (node.op() == "aten._print.default") return;
+  if (onlyPrints(node.op()) && node.results().empty()) return;
   if (const std::string obstacle = obstacleTo(node); !obstacle.empty()) {
     skip(node, obstacle);
     return;
@@ -178,11 +179,12 @@ std::string Interpreter::obstacleTo(const Node& node) {
   if (call && call->isRegion()) return "";
   const bool isAccess = accessedAttribute(node) != nullptr;
   if (!call && !isAccess && !isPythonMath(node.op())) {
-    const OperatorSchema* schema = backend_.schema(node.op());
-    if (schema == nullptr)
-      return fmt::format("{} is not an operator that pt2opt can run", node.op());
+    const std::string op = operatorCalledBy(node);
+    if (onlyPrints(op)) return "";
+    const OperatorSchema* schema = backend_.schema(op);
+    if (schema == nullptr) return fmt::format("{} is not an operator that pt2opt can run", op);
     if (schema->isExternal)
-      return fmt::format("{} reaches outside its tensors, so it is never run", node.op());
+      return fmt::format("{} reaches outside its tensors, so it is never run", op);
   }
   std::string obstacle;
   node.forEachOperand([&](const Value& operand) {
@@ -233,6 +235,8 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
     return flatten(node, callHigherOrder(node, *call, lookup, options), true);
   }
+  if (const std::optional<WrappedCall> call = WrappedCall::of(node))
+    return flatten(node, callWrapped(backend_, node, *call, lookup, options), false);
   if (const std::string* attribute = accessedAttribute(node))
     return flatten(node, {takeOut(lookup(*node.self()), *attribute, node)}, false);
   if (node.callsOperator()) return flatten(node, callOperator(node, lookup, options), false);

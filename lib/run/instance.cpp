@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "eval/wrappers.h"
 #include "ir/relayout.h"
 #include "ir/subclass.h"
 
@@ -87,6 +88,7 @@ Tensor Instance::stateOf(const std::string& fqn) {
 
 /// For any input but the user's.
 Datum Instance::datumFor(const Value& input) {
+  if (input.is(InputKind::Token)) return newToken();
   if (!input.isStored() || !input.isUsed()) return Datum::unknown();
   const Stored& stored = program_.storedFor(input);
   if (stored.form != Stored::Form::Subclass) return {stateOf(input.spec->fqn)};
