@@ -6,6 +6,7 @@
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
+#include "ir/wrapped_call.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -181,6 +182,20 @@ Effects unknownEffects(const Node& node) {
   return effects;
 }
 
+Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backend) {
+  const OperatorSchema* schema = backend.schema(call.op);
+  const bool isTame =
+      schema != nullptr && !schema->isSeeded && !schema->isExternal &&
+      std::ranges::none_of(schema->parameters, &OperatorSchema::Parameter::isWritten);
+  if (isTame && call.kind == WrappedCall::Kind::OutDType) return {};
+  // Only in the top graph can a token that nothing needs any more be taken out of the signature.
+  if (isTame && call.kind == WrappedCall::Kind::WithEffects && schema->returnAliases.empty() &&
+      node.result() != nullptr && node.graph().owner() == nullptr) {
+    return {.isCheck = true};
+  }
+  return unknownEffects(node);
+}
+
 }  // namespace
 
 const Effects::Alias* Effects::aliasOf(const Value& result) const {
@@ -205,6 +220,8 @@ Effects effectsGiven(const Node& node, Backend& backend, Trust trust) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
   if (accessedAttribute(node) != nullptr) return {.aliases = {{node.result(), node.self(), false}}};
+  if (const std::optional<WrappedCall> call = WrappedCall::of(node))
+    return wrappedEffects(node, *call, backend);
   const OperatorSchema* schema = backend.schema(node.op());
   auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
   const auto isOpaque = [](const NamedArgument& named) {

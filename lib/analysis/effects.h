@@ -32,7 +32,7 @@ struct Effects {
   bool isUnknown = false;
   bool isRandom = false;
   bool isExternal = false;
-  /// It has no results, and is there to raise an error.
+  /// It has no results but perhaps a token, and is there to raise an error.
   bool isCheck = false;
   /// Its write changes sizes or strides.
   bool reshapes = false;

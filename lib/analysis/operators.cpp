@@ -28,6 +28,8 @@ void appendKey(std::string& key, const Argument& argument,
     key += ']';
   } else if (const auto* integer = argument.literal<int64_t>()) {
     key.append("#").append(bytesOf(*integer));
+  } else if (const auto* wrapped = argument.as<OpaqueArgument>()) {
+    key.append(wrapped->body);
   } else {
     key.append(toString(std::get<Literal>(argument.content))).append(",");
   }

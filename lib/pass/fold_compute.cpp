@@ -160,7 +160,7 @@ class Computer {
       const Value& result = *node.results()[i];
       // Kernels may leave out what only their backward needs, as embedding_bag does.
       const bool isSpare = i > 0 && !result.isUsed() && !result.isPinned();
-      if (isSpare || agrees(results[i], result)) continue;
+      if (isSpare || effects.isCheck || agrees(results[i], result)) continue;
       refuse(node, Reason::Mismatch,
              fmt::format("{} for {}", toString(results[i]), toString(result.type)));
       return false;

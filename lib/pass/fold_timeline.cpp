@@ -1,6 +1,7 @@
 #include "pass/fold_timeline.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "analysis/checks.h"
@@ -8,6 +9,7 @@
 #include "analysis/views.h"
 #include "eval/interpreter.h"
 #include "ir/higher_order.h"
+#include "ir/wrapped_call.h"
 
 namespace pt2opt {
 namespace {
@@ -196,7 +198,10 @@ Timeline::Step& Timeline::addStep(Node& node, const Mode& mode,
 
 void Timeline::addCall(Node& node, const Mode& mode) {
   const Index index = steps_.size();
-  Step& step = addStep(node, mode, kEverySlot);
+  // A token only orders calls. So a check does not wait for the one it takes, and the one it gives
+  // is never stored.
+  const Value* token = tokenOf(node);
+  Step& step = addStep(node, mode, [&](const Argument& slot) { return slot.value() != token; });
   step.isInControlFlow |= node.hasSubgraphs();
   step.state = State::Known;
   Obstacle obstacle;
@@ -215,7 +220,7 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   }
 
   const Lineage lineage = step.isKnown() ? lineageOf(step) : Lineage();
-  for (const auto& result : node.results())
+  for (const auto& result : node.results() | std::views::drop(token != nullptr ? 1 : 0))
     facts_[*result] = {step.state, obstacle, step.isKnown() ? index : kNever, nullptr, lineage};
   const Effects& effects = analysis_.effects(node);
   for (const Value* written : effects.writes) {

@@ -8,6 +8,7 @@
 #include "analysis/written_state.h"
 #include "ir/higher_order.h"
 #include "ir/relayout.h"
+#include "ir/wrapped_call.h"
 
 namespace pt2opt {
 
@@ -17,6 +18,7 @@ void Sweeper::sweep() {
   sweep(program_.graph());
   for (Remark& remark : remarks_ | std::views::reverse) rewriter_.log().add(std::move(remark));
   program_.eraseStoredIf([&](const Value& input) { return isDiscarded(input); });
+  sweepTokens();
   sweepTensors();
   trimStorages();
   if (!rewriter_.changed_) return;
@@ -60,6 +62,8 @@ bool Sweeper::mayErase(const Node& node) {
 void Sweeper::sweep(Graph& graph) {
   for (auto next = graph.nodes().end(); next != graph.nodes().begin();) {
     Node& node = *std::prev(next);
+    if (Value* token = tokenOf(node); token != nullptr && isDiscarded(node))
+      node.results().front()->replaceUsesWith(*token);
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
     if (call && !mayErase(node) && !rewriter_.protection().skips(node)) sweepBodies(node, *call);
     if (mayErase(node)) {
@@ -136,6 +140,23 @@ void Sweeper::erase(Node& node) {
   symbols_.remove(node);
   node.graph().erase(node);
   rewriter_.changed_ = true;
+}
+
+/// `module()` fails on a token that goes straight from the inputs to the outputs.
+void Sweeper::sweepTokens() {
+  Graph& graph = program_.graph();
+  for (size_t i = graph.outputs().size(); rewriter_.changed_ && i-- > 0;) {
+    const Value* token = graph.outputs()[i].argument.value();
+    if (program_.outputSpecs[i].kind != OutputKind::Token || token == nullptr ||
+        !token->is(InputKind::Token) || !token->hasOneUse()) {
+      continue;
+    }
+    const auto place = static_cast<ptrdiff_t>(i);
+    program_.outputSpecs.erase(program_.outputSpecs.begin() + place);
+    graph.exit().editArguments(
+        [&](std::vector<NamedArgument>& outputs) { outputs.erase(outputs.begin() + place); });
+    graph.eraseInputsIf([&](const Value& input) { return &input == token; });
+  }
 }
 
 void Sweeper::sweepTensors() {

@@ -26,6 +26,7 @@ class Sweeper {
   void eraseRegionResults(Node& region, Graph& body);
   Value* valueThatStays(const Graph& body);
   void erase(Node& node);
+  void sweepTokens();
   void sweepTensors();
   void trimStorages();
 
