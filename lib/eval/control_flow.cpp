@@ -61,6 +61,8 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
                                              const CallOptions& options) {
   const Graph& body = *call.bodies.front();
   const Dims sizes = operands[call.carried].asTensor().geometry.sizes;
+  if (!sizes.empty() && sizes.front() == 0 && call.kind == HigherOrderCall::Kind::Scan)
+    return scanNoRows(call, std::move(operands), options);
   if (sizes.empty() || sizes.front() == 0) throw inputError("it has no rows to loop over");
   std::vector<std::vector<Datum>> rows(body.outputs().size());
   for (int64_t row = 0; row < sizes.front(); ++row) {
@@ -81,6 +83,31 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
                               : backend_.apply("aten.stack.default", {Datum{std::move(rows[i])}}));
   }
   return operands;
+}
+
+/// The body runs once, on zeros, only to tell what kind of rows it would give.
+std::vector<Datum> Interpreter::scanNoRows(const HigherOrderCall& call, std::vector<Datum> operands,
+                                           const CallOptions& options) {
+  const auto zeros = [&](const Datum& like, const Dims& sizes) {
+    return backend_.apply("aten.new_zeros.default", {like, Datum::of(sizes)});
+  };
+  std::vector<Datum> inputs = operands;
+  for (size_t i = call.carried; i < call.firstShared; ++i) {
+    const Dims& sizes = operands[i].asTensor().geometry.sizes;
+    if (sizes.empty()) throw inputError("it has no rows to loop over");
+    inputs[i] = zeros(operands[i], {sizes.begin() + 1, sizes.end()});
+  }
+  std::vector<Datum> outputs = run(*call.bodies.front(), std::move(inputs), options);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (i < call.carried) {
+      outputs[i] = operands[i];
+    } else if (const Tensor* row = outputs[i].tensor()) {
+      Dims sizes = row->geometry.sizes;
+      sizes.insert(sizes.begin(), 0);
+      outputs[i] = zeros(outputs[i], sizes);
+    }
+  }
+  return outputs;
 }
 
 void Interpreter::countIteration() {

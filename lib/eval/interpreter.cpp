@@ -6,6 +6,7 @@
 
 #include "eval/python_math.h"
 #include "eval/qparams.h"
+#include "eval/sealed_call.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
@@ -177,8 +178,9 @@ bool Interpreter::isUnknown(const Datum& datum) const {
 std::string Interpreter::obstacleTo(const Node& node) {
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
   if (call && call->isRegion()) return "";
+  const bool runsBodies = call || SealedCall::of(node);
   const bool isAccess = accessedAttribute(node) != nullptr;
-  if (!call && !isAccess && !isPythonMath(node.op())) {
+  if (!runsBodies && !isAccess && !isPythonMath(node.op())) {
     const std::string op = operatorCalledBy(node);
     if (onlyPrints(op)) return "";
     const OperatorSchema* schema = backend_.schema(op);
@@ -189,7 +191,7 @@ std::string Interpreter::obstacleTo(const Node& node) {
   std::string obstacle;
   node.forEachOperand([&](const Value& operand) {
     const Datum& datum = values_.get(operand).value();
-    if (!obstacle.empty() || !isUnknown(datum) || (datum.innerTensors && (call || isAccess)))
+    if (!obstacle.empty() || !isUnknown(datum) || (datum.innerTensors && (runsBodies || isAccess)))
       return;
     obstacle = datum.innerTensors
                    ? fmt::format("'{}' is a tensor subclass, whose operators are Python code",
@@ -234,6 +236,14 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
                                          const CallOptions& options) {
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
     return flatten(node, callHigherOrder(node, *call, lookup, options), true);
+  }
+  if (const std::optional<SealedCall> call = SealedCall::of(node)) {
+    std::vector<Datum> operands;
+    for (const Argument* operand : call->operands) operands.push_back(toDatum(*operand, lookup));
+    const auto runBody = [&](std::vector<Datum> inputs) {
+      return run(*call->body, std::move(inputs), options);
+    };
+    return flatten(node, call->run(backend_, std::move(operands), runBody), true);
   }
   if (const std::optional<WrappedCall> call = WrappedCall::of(node))
     return flatten(node, callWrapped(backend_, node, *call, lookup, options), false);

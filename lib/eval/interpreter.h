@@ -58,6 +58,8 @@ class Interpreter {
                                const CallOptions& options);
   std::vector<Datum> loopOverRows(const HigherOrderCall& call, std::vector<Datum> operands,
                                   const CallOptions& options);
+  std::vector<Datum> scanNoRows(const HigherOrderCall& call, std::vector<Datum> operands,
+                                const CallOptions& options);
   void countIteration();
   bool isTrue(const Datum& condition);
 
