@@ -174,7 +174,8 @@ void Analysis::judgeTypes(const Node& node) {
   const Trust sizes = trustInSizes(node, *this);
   for (const auto& result : node.results()) {
     const TensorType* type = result->tensorType();
-    const bool isPlain = type != nullptr && !effects(node).isUnknown && !node.hasSubgraphs();
+    const bool isPlain = type != nullptr && type->layout == Layout::Strided &&
+                         !effects(node).isUnknown && !node.hasSubgraphs();
     const StrideFacts strides = isPlain ? strideFactsOf(*result, sizes, *this) : StrideFacts();
     notes_[*result].trust = strides.areRecorded ? Trust::Strides : sizes;
     notes_[*result].regularity =

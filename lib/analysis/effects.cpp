@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/operators.h"
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
@@ -125,6 +126,14 @@ class EffectFinder {
       }
     }
     if (isOneOf(name_, {"set_", "set"})) addAliases(node_.results(), operandsAt(1), Sharing::Maybe);
+    if (!givesSparse(node_)) return;
+    // A sparse tensor may be built right on the indices and values that it is given.
+    node_.forEachOperand([&](Value& operand) {
+      for (const auto& result : node_.results()) {
+        if (operand.tensorType() != nullptr)
+          effects_.aliases.push_back({result.get(), &operand, false});
+      }
+    });
   }
 
   void addAliases(std::span<const std::unique_ptr<Value>> results,

@@ -75,6 +75,12 @@ bool dependsOnMachine(const Node& node) {
                         "_fused_sdp_choice", "cudnn_is_acceptable"});
 }
 
+bool givesSparse(const Node& node) {
+  return std::ranges::any_of(node.results(), [](const auto& result) {
+    return result->tensorType() != nullptr && result->tensorType()->layout != Layout::Strided;
+  });
+}
+
 bool isQuantize(const Node& node) {
   return unqualifiedName(node).starts_with("quantize") ||
          (node.quantization && !node.quantization->outputs.empty());

@@ -21,6 +21,9 @@ bool readsOnlyTypeOfSelf(const Node& node);
 /// Whether its result suits only the machine that made it, as a packed weight does, or tells of it.
 bool dependsOnMachine(const Node& node);
 
+/// Whether one of its results is not strided.
+bool givesSparse(const Node& node);
+
 bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
 

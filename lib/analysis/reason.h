@@ -37,9 +37,10 @@ enum class Reason : uint8_t {
   NotConstant,
   Lazy,
   Machine,
+  Sparse,
 };
 
-inline constexpr auto kLastReason = Reason::Machine;
+inline constexpr auto kLastReason = Reason::Sparse;
 
 struct ReasonText {
   /// Stable: scripts match on it.

@@ -54,6 +54,20 @@ DType toDType(ScalarType wanted) {
                    " is not a dtype that pt2opt computes with");
 }
 
+/// In the order of their numbers in PyTorch's export schema, which start at 1.
+constexpr std::array kLayouts = {c10::kSparse,    c10::kSparseCsr, c10::kSparseCsc, c10::kSparseBsr,
+                                 c10::kSparseBsc, c10::kMkldnn,    c10::kStrided};
+
+c10::Layout toTorchLayout(Layout layout) {
+  const auto index = static_cast<size_t>(layout) - 1;
+  if (index >= kLayouts.size()) throw inputError("unknown layout");
+  return kLayouts.at(index);
+}
+
+Layout toLayout(c10::Layout layout) {
+  return static_cast<Layout>(std::ranges::find(kLayouts, layout) - kLayouts.begin() + 1);
+}
+
 c10::MemoryFormat toMemoryFormat(MemoryFormat format) {
   switch (format) {
     case MemoryFormat::Contiguous: return c10::MemoryFormat::Contiguous;
@@ -88,6 +102,20 @@ class TorchStorage final : public Storage {
 
  private:
   c10::Storage storage_;
+};
+
+/// Carries a sparse tensor, whole, from one call to the next.
+class SparseStorage final : public Storage {
+ public:
+  explicit SparseStorage(at::Tensor tensor) : tensor_(std::move(tensor)) {}
+
+  const at::Tensor& get() const { return tensor_; }
+  int64_t size() const override { return 0; }
+  bool isInMemory() const override { return true; }
+  Bytes read() const override { throw inputError("a sparse tensor has no bytes to read"); }
+
+ private:
+  at::Tensor tensor_;
 };
 
 c10::Storage borrow(const Storage& storage, c10::DeviceType device) {
@@ -140,11 +168,7 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
                      [](DType dtype) { return c10::IValue(toScalarType(dtype)); },
                      [](MemoryFormat format) { return c10::IValue(toMemoryFormat(format)); },
                      [&](const Device&) { return c10::IValue(c10::Device(device_)); },
-                     [](Layout layout) {
-                       if (layout != Layout::Strided)
-                         throw inputError("pt2opt computes only with strided tensors");
-                       return c10::IValue(c10::kStrided);
-                     },
+                     [](Layout layout) { return c10::IValue(toTorchLayout(layout)); },
                      [](const auto& plain) { return c10::IValue(plain); },
                  },
                  literal);
@@ -169,6 +193,8 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
 
 at::Tensor Boxer::box(const Tensor& tensor) {
   if (!tensor.hasValues()) throw inputError("an argument has no values");
+  if (tensor.layout != Layout::Strided)
+    return dynamic_cast<const SparseStorage&>(*tensor.storage).get();
   c10::Storage& storage = boxed_[tensor.storage.get()];
   if (!storage) {
     storage = borrow(*tensor.storage, device_);
@@ -205,9 +231,15 @@ Datum Boxer::unbox(const c10::IValue& value) {
 }
 
 Tensor Boxer::unbox(const at::Tensor& tensor) {
-  if (tensor.layout() != c10::kStrided || !tensor.has_storage() || tensor.is_nested() ||
-      tensor._is_zerotensor()) {
+  const bool isSparse = tensor.layout() != c10::kStrided;
+  if (tensor.is_nested() || tensor._is_zerotensor() || (!isSparse && !tensor.has_storage()))
     throw inputError("it returns a tensor that is not strided");
+  if (isSparse) {
+    sawNewStorage_ = true;
+    return {.dtype = toDType(tensor.scalar_type()),
+            .geometry = {tensor.sizes().vec(), Dims(tensor.dim())},
+            .storage = std::make_shared<SparseStorage>(tensor),
+            .layout = toLayout(tensor.layout())};
   }
   StoragePtr& storage = unboxed_[tensor.storage().unsafeGetStorageImpl()];
   if (!storage) {

@@ -123,7 +123,8 @@ std::unique_ptr<Operator> find(const std::string& op) {
   if (parts.size() != 3) return nullptr;
   // Other namespaces of LibTorch hold collectives and the like. These exist only in Python, so
   // our own kernels stand in for them.
-  const bool isOurs = isOneOf(parts[0], {"quantized_decomposed", "torchao", "dim_order_ops", "prims"});
+  const bool isOurs =
+      isOneOf(parts[0], {"quantized_decomposed", "torchao", "dim_order_ops", "prims"});
   if (!isOurs && parts[0] != "aten") return nullptr;
   const std::string name =
       (isOurs ? "pt2opt_" : "") + std::string(parts[0]) + "::" + std::string(parts[1]);
@@ -165,6 +166,8 @@ class TorchBackend final : public Backend {
   TorchBackend() {
     c10::SetCPUAllocator(&allocator_, 1);
     at::init_num_threads();
+    // Sparse kernels take their indices unchecked, and ours may come from generated inputs.
+    at::globalContext().setCheckSparseTensorInvariants(true);
   }
 
   const OperatorSchema* schema(const std::string& op) override {

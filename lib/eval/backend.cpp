@@ -73,10 +73,10 @@ Datum Backend::apply(const std::string& op, const Arguments& arguments) {
 }
 
 Tensor Backend::resolved(const Tensor& tensor) {
-  if (!tensor.isConjugate && !tensor.isNegated) return tensor;
+  if (tensor.layout == Layout::Strided && !tensor.isConjugate && !tensor.isNegated) return tensor;
+  const Datum dense = apply("aten.to_dense.default", {Datum{tensor}});
   Tensor plain =
-      apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {Datum{tensor}})})
-          .asTensor();
+      apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {dense})}).asTensor();
   plain.device = tensor.device;
   return plain;
 }

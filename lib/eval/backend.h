@@ -80,7 +80,7 @@ class Backend {
 
   /// The first result of `op`, for computations of our own.
   Datum apply(const std::string& op, const Arguments& arguments);
-  /// With its lazy conjugation or negation carried out.
+  /// With bytes that hold its elements: dense, and any lazy conjugation or negation carried out.
   Tensor resolved(const Tensor& tensor);
   /// A cast that keeps the strides, and copies only if it has to.
   Datum cast(const Datum& tensor, DType dtype);

@@ -23,6 +23,9 @@ struct Tensor {
   /// LibTorch's lazy flags. No format holds them, so a stored tensor never has them set.
   bool isConjugate = false;
   bool isNegated = false;
+  /// Only a value of a run can be sparse. Its storage then has no bytes to read, and only the back
+  /// end that made it can look inside.
+  Layout layout = Layout::Strided;
 
   /// Reads as zeros, and costs no memory until it is read.
   static Tensor blank(DType dtype, Geometry geometry);

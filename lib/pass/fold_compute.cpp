@@ -29,7 +29,8 @@ bool agrees(const Datum& datum, const Value& value) {
   const auto fits = [](const SymInt& recorded, int64_t size) {
     return recorded.expr || recorded.is(size);
   };
-  return tensor != nullptr && (tensor->dtype == type->dtype || value.producer()->quantization) &&
+  return tensor != nullptr && tensor->layout == Layout::Strided &&
+         (tensor->dtype == type->dtype || value.producer()->quantization) &&
          std::ranges::equal(type->sizes, tensor->geometry.sizes, fits);
 }
 

@@ -272,6 +272,7 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
   if (effects.isRandom) return Reason::Random;
   if (effects.isExternal) return Reason::Effect;
   if (dependsOnMachine(node)) return Reason::Machine;
+  if (givesSparse(node)) return Reason::Sparse;
   if (mode.enablesGrad) return Reason::GradEnabled;
   if (mode.hasForeignAutocast) return Reason::Autocast;
   if (!policy_.isMeta && std::ranges::any_of(node.results(), isOnMeta)) return Reason::NoValues;

@@ -12,7 +12,9 @@ namespace pt2opt {
 namespace {
 
 bool hasMemory(const Datum& datum) {
-  return datum.tensor() != nullptr && datum.tensor()->hasValues() && datum.tensor()->bytes() > 0;
+  const Tensor* tensor = datum.tensor();
+  return tensor != nullptr && tensor->hasValues() && tensor->bytes() > 0 &&
+         tensor->layout == Layout::Strided;
 }
 
 /// Names each storage after the first input or result that lies on it.
@@ -84,6 +86,9 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
     Observation::Result& noted = seen.results.emplace_back(Observation::Result{copyOf(result)});
     noted.isState = hasMemory(result) && instance_.isState(*result.tensor());
     lastResults_.push_back(noted.isState ? result : Datum());
+    if (const Tensor* tensor = result.tensor();
+        tensor != nullptr && tensor->layout != Layout::Strided)
+      noted.memory = "a sparse tensor in " + toString(Literal(tensor->layout));
     if (!hasMemory(result)) continue;
     noted.memory = noted.isState ? "the program's state" : owners.place(*result.tensor(), name);
     if (result.tensor()->isConjugate) noted.memory += ", conjugated by a flag";

@@ -46,6 +46,13 @@ IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backe
   return reshapes;
 }
 
+/// No file of inputs holds a sparse tensor, so one comes as its dense equal.
+Datum asDeclared(const Datum& datum, const Value& input, Backend& backend) {
+  const TensorType* type = input.tensorType();
+  if (type == nullptr || type->layout == Layout::Strided) return datum;
+  return backend.apply("aten.to_sparse.default", {datum, Datum{type->layout}});
+}
+
 }  // namespace
 
 Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks)
@@ -64,9 +71,11 @@ Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks 
 
 Interpreter::Hooks Instance::watchingReshapes(Interpreter::Hooks hooks) {
   hooks.onResult = [watch = std::move(hooks.onResult), inputs = reshapedInputs(program_, backend_),
-                    reshaped = reshaped_](const Value& value, const Datum& datum) {
+                    reshaped = reshaped_,
+                    &backend = backend_](const Value& value, const Datum& datum) {
     if (inputs.get(value) != nullptr) (*reshaped)[inputs.get(value)] = datum.asTensor().geometry;
-    if (watch) watch(value, datum);
+    const bool isSparse = datum.tensor() != nullptr && datum.tensor()->layout != Layout::Strided;
+    if (watch) watch(value, isSparse ? Datum{backend.resolved(*datum.tensor())} : datum);
   };
   return hooks;
 }
@@ -129,7 +138,7 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
   auto next = outcome.inputs.begin();
   for (const auto& input : program_.graph().inputs()) {
     if (input->is(InputKind::User)) {
-      inputs.push_back(passed[input->name] = *next++);
+      inputs.push_back(passed[input->name] = asDeclared(*next++, *input, backend_));
     } else {
       inputs.push_back(datumFor(*input));
     }
