@@ -39,13 +39,6 @@ constexpr auto kDTypes = std::to_array<std::pair<DType, ScalarType>>({
     {DType::Float8E8M0FNU, ScalarType::Float8_e8m0fnu},
 });
 
-ScalarType toScalarType(DType wanted) {
-  for (const auto& [dtype, scalarType] : kDTypes) {
-    if (dtype == wanted) return scalarType;
-  }
-  throw inputError(nameOf(wanted) + " is not a dtype that pt2opt computes with");
-}
-
 DType toDType(ScalarType wanted) {
   for (const auto& [dtype, scalarType] : kDTypes) {
     if (scalarType == wanted) return dtype;
@@ -135,6 +128,13 @@ Error mismatch(const Datum& datum, const c10::Type& type) {
 }
 
 }  // namespace
+
+ScalarType toScalarType(DType wanted) {
+  for (const auto& [dtype, scalarType] : kDTypes) {
+    if (dtype == wanted) return scalarType;
+  }
+  throw inputError(nameOf(wanted) + " is not a dtype that pt2opt computes with");
+}
 
 c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type,
                        std::optional<int32_t> listLength) {

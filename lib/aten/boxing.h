@@ -10,6 +10,8 @@
 
 namespace pt2opt::aten {
 
+c10::ScalarType toScalarType(DType wanted);
+
 /// Converts the arguments and results of one call, and keeps track of which share a storage.
 class Boxer {
  public:

@@ -5,6 +5,7 @@
 #include <ATen/autocast_mode.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/DefaultDtype.h>
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
@@ -51,6 +52,7 @@ class CallScope {
   CallScope(BoundedAllocator& allocator, const CallOptions& options) : allocator_(allocator) {
     allocator.mostBytes = options.mostBytes;
     allocator.zeroes = options.zeroesMemory;
+    c10::set_default_dtype(c10::scalarTypeToTypeMeta(toScalarType(options.defaultDType)));
     if (!options.autocast) return;
     at::autocast::set_autocast_dtype(
         at::kCPU, options.autocast == DType::Float16 ? at::kHalf : at::kBFloat16);
@@ -61,6 +63,7 @@ class CallScope {
   CallScope& operator=(const CallScope&) = delete;
   ~CallScope() {
     at::autocast::set_autocast_enabled(at::kCPU, false);
+    c10::set_default_dtype(c10::scalarTypeToTypeMeta(at::kFloat));
     allocator_.mostBytes = SIZE_MAX;
     allocator_.zeroes = false;
   }

@@ -47,6 +47,8 @@ struct CallOptions {
   uint64_t mostBytes = limits::kRunBytes;
   /// New memory is zeroed, so that no result depends on what was there before.
   bool zeroesMemory = false;
+  /// As `torch.set_default_dtype` sets it.
+  DType defaultDType = DType::Float32;
 };
 
 /// What a call throws when it would pass CallOptions::mostBytes.

@@ -79,6 +79,27 @@ void checkChannels(const OperatorSchema& schema, const Backend::Arguments& argum
   }
 }
 
+/// A file does not say which default dtype it was exported under. That shows in the record of a
+/// call which makes floats out of none, such as `ones(3)` or `ids / 2`, and only such a call
+/// depends on it.
+DType defaultDTypeFor(const Node& node) {
+  const TensorType* type = node.results().empty() ? nullptr : node.results().front()->tensorType();
+  const DType recorded = type == nullptr                    ? DType::Float32
+                         : type->dtype == DType::Complex128 ? DType::Float64
+                                                            : type->dtype;
+  bool dependsOnIt =
+      recorded == DType::Float64 || recorded == DType::Float16 || recorded == DType::BFloat16;
+  if (!dependsOnIt) return DType::Float32;
+  node.forEachOperand([&](const Value& operand) {
+    dependsOnIt &= operand.tensorType() == nullptr || !isInexact(operand.tensorType()->dtype);
+  });
+  const auto namesDType = [](const NamedArgument& named) {
+    return named.argument.literal<DType>() != nullptr;
+  };
+  return dependsOnIt && std::ranges::none_of(node.arguments(), namesDType) ? recorded
+                                                                           : DType::Float32;
+}
+
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
 Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& access) {
   if (!subclass.innerTensors) throw inputError("its argument is no tensor subclass");
@@ -143,13 +164,14 @@ const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
   return lastUses;
 }
 
-void Interpreter::step(const Node& node, const CallOptions& options) {
+void Interpreter::step(const Node& node, CallOptions options) {
   if (onlyPrints(node.op()) && node.results().empty()) return;
   if (const std::string obstacle = obstacleTo(node); !obstacle.empty()) {
     skip(node, obstacle);
     return;
   }
   const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
+  options.defaultDType = defaultDTypeFor(node);
   std::vector<Datum> results;
   try {
     results = evaluate(node, lookup, options);

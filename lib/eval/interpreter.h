@@ -45,7 +45,7 @@ class Interpreter {
   using LastUses = std::vector<std::vector<const Value*>>;
 
   const LastUses& lastUsesIn(const Graph& graph);
-  void step(const Node& node, const CallOptions& options);
+  void step(const Node& node, CallOptions options);
   /// Why the call cannot be run; empty if it can.
   std::string obstacleTo(const Node& node);
   void skip(const Node& node, const std::string& obstacle);
