@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/operators.h"
 #include "cli/pipeline_file.h"
 #include "cli/snapshot.h"
 #include "cli/terminal.h"
@@ -81,7 +82,8 @@ class Rewrite final : public Listener {
 
   Exit run() {
     setThreadLimit(flags_.threads);
-    const bool isLoading = (flags_.check || !pipeline_.groups().empty()) && preloadLibTorch();
+    const bool mayCompute = flags_.check || !pipeline_.groups().empty();
+    const bool isLoading = mayCompute && preloadLibTorch();
     package_ = &flags_.source.load().front();
     openOutputs();
     if (flags_.upgrade) within(input(), [&] { upgrade(*package_); });
@@ -89,6 +91,7 @@ class Rewrite final : public Listener {
     Package* original = flags_.check ? &flags_.source.load(false).front() : nullptr;
     if (destination_ && isLoading)
       destination_->copyAhead(*package_, [] { return preloadLibTorch(); });
+    if (mayCompute) prepareOperators({programs.begin(), programs.end()});
 
     bool changed = false;
     for (Program* program : programs) {

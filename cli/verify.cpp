@@ -1,5 +1,6 @@
 #include "cli/verify.h"
 
+#include "cli/operators.h"
 #include "cli/terminal.h"
 #include "support/threads.h"
 
@@ -21,6 +22,7 @@ Exit verify(const VerifyFlags& flags) {
   setThreadLimit(flags.threads);
   preloadLibTorch();
   const auto [a, b] = flags.source.loadPair();
+  prepareOperators({a, b});
   const Comparison comparison =
       compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]}, flags.comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));

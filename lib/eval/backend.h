@@ -88,13 +88,14 @@ class Backend {
   Datum cast(const Datum& tensor, DType dtype);
 };
 
-/// The LibTorch back end. The first call loads it, from beside this library.
+/// The LibTorch back end. The first call loads it, from beside this library or from the file that
+/// PT2OPT_BACKEND names.
 Backend& libTorch();
 /// Starts to load it on another thread, and says whether that is still under way.
 bool preloadLibTorch();
 
 std::string_view version();
-/// The version of LibTorch that pt2opt was built for.
+/// The version of the LibTorch that libTorch() loads. Asking does not load it.
 std::string_view libTorchVersion();
 
 }  // namespace pt2opt

@@ -166,10 +166,9 @@ const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
 
 void Interpreter::step(const Node& node, CallOptions options) {
   if (onlyPrints(node.op()) && node.results().empty()) return;
-  if (const std::string obstacle = obstacleTo(node); !obstacle.empty()) {
-    skip(node, obstacle);
-    return;
-  }
+  std::optional<Error> obstacle = lackOfKernel(node);
+  if (!obstacle) obstacle = lackOfValues(node);
+  if (obstacle) return skip(node, *obstacle);
   const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
   options.defaultDType = defaultDTypeFor(node);
   std::vector<Datum> results;
@@ -197,45 +196,53 @@ bool Interpreter::isUnknown(const Datum& datum) const {
   return tensor != nullptr && (!tensor->hasValues() || spoiled_.contains(tensor->storage));
 }
 
-std::string Interpreter::obstacleTo(const Node& node) {
-  const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
-  if (call && call->isRegion()) return "";
-  const bool runsBodies = call || SealedCall::of(node);
-  const bool isAccess = accessedAttribute(node) != nullptr;
-  if (!runsBodies && !isAccess && !isPythonMath(node.op())) {
-    const std::string op = operatorCalledBy(node);
-    if (onlyPrints(op)) return "";
-    const OperatorSchema* schema = backend_.schema(op);
-    if (schema == nullptr) return fmt::format("{} is not an operator that pt2opt can run", op);
-    if (schema->isExternal)
-      return fmt::format("{} reaches outside its tensors, so it is never run", op);
+std::optional<Error> Interpreter::lackOfKernel(const Node& node) {
+  if (HigherOrderCall::of(node) || SealedCall::of(node) || isPythonMath(node.op()) ||
+      accessedAttribute(node) != nullptr) {
+    return std::nullopt;
   }
-  std::string obstacle;
+  const std::string op = operatorCalledBy(node);
+  const OperatorSchema* schema = backend_.schema(op);
+  if (onlyPrints(op) || (schema != nullptr && !schema->isExternal)) return std::nullopt;
+  if (schema != nullptr) return inputError(op + " reaches outside its tensors, so it is never run");
+  if (op.starts_with("aten.") && !seriesGap_.empty())
+    return inputError(op + " is missing: " + seriesGap_,
+                      "install pt2opt with pip beside that PyTorch");
+  return inputError(op + " is not an operator that pt2opt can run");
+}
+
+std::optional<Error> Interpreter::lackOfValues(const Node& node) const {
+  const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
+  if (call && call->isRegion()) return std::nullopt;
+  std::optional<Error> lack;
   node.forEachOperand([&](const Value& operand) {
     const Datum& datum = values_.get(operand).value();
-    if (!obstacle.empty() || !isUnknown(datum) || (datum.innerTensors && (runsBodies || isAccess)))
-      return;
-    obstacle = datum.innerTensors
-                   ? fmt::format("'{}' is a tensor subclass, whose operators are Python code",
-                                 operand.name)
-                   : fmt::format("'{}' has no values", operand.name);
+    if (lack || !isUnknown(datum)) return;
+    if (!datum.innerTensors) {
+      lack = inputError(fmt::format("'{}' has no values", operand.name));
+    } else if (!node.hasSubgraphs() && accessedAttribute(node) == nullptr) {
+      lack = inputError(
+          fmt::format("'{}' is a tensor subclass, whose operators are Python code", operand.name),
+          "run_decompositions() before saving leaves only the tensors in it");
+    }
   });
   const auto isOnMeta = [](const auto& result) {
     return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
   };
-  return obstacle.empty() && std::ranges::any_of(node.results(), isOnMeta)
-             ? "its result is on the meta device"
-             : obstacle;
+  if (!lack && std::ranges::any_of(node.results(), isOnMeta))
+    lack = inputError("its result is on the meta device");
+  return lack;
 }
 
-void Interpreter::skip(const Node& node, const std::string& obstacle) {
+void Interpreter::skip(const Node& node, const Error& obstacle) {
   if (!hooks_.onUnknown) {
     const std::string source = node.metadata.sourceLine();
     throw NodeFailure(ErrorKind::Input,
-                      fmt::format("cannot run node '{}': {}", node.name(), obstacle),
-                      source.empty() ? "" : "at " + source);
+                      fmt::format("cannot run node '{}': {}{}", node.name(), obstacle.what(),
+                                  source.empty() ? "" : ", at " + source),
+                      obstacle.hint());
   }
-  hooks_.onUnknown(node, obstacle);
+  hooks_.onUnknown(node, obstacle.what());
   // An unknown operator without results can only be there for what it writes.
   const OperatorSchema* schema = backend_.schema(node.op());
   for (const NamedArgument& named : node.arguments()) {
@@ -282,7 +289,10 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
                                              const CallOptions& options) {
   const OperatorSchema* schema = backend_.schema(node.op());
   const auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
-  if (!bound) throw inputError("it has an argument that this LibTorch's operator does not take");
+  if (!bound) {
+    throw inputError("it has an argument that this LibTorch's operator does not take" +
+                     (seriesGap_.empty() ? "" : ": " + seriesGap_));
+  }
   Backend::Arguments arguments(bound->size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);

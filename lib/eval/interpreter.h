@@ -17,6 +17,8 @@ struct HigherOrderCall;
 /// Runs graphs on a back end. It must not outlive an edit of the program.
 class Interpreter {
  public:
+  using Lookup = FunctionRef<Datum(const Value&)>;
+
   struct Hooks {
     /// Sees each result as it is produced, before any later call can write to it.
     std::function<void(const Value&, const Datum&)> onResult;
@@ -36,7 +38,8 @@ class Interpreter {
 
   void limitIterations(int64_t most) { mostIterations_ = most; }
 
-  using Lookup = FunctionRef<Datum(const Value&)>;
+  /// What may explain an operator or argument that LibTorch lacks; see seriesGap().
+  void blameMissingOperatorsOn(std::string gap) { seriesGap_ = std::move(gap); }
 
   /// Runs one call, and returns one datum per result. A view reads none of its base's bytes.
   std::vector<Datum> evaluate(const Node& node, Lookup lookup, const CallOptions& options);
@@ -46,9 +49,11 @@ class Interpreter {
 
   const LastUses& lastUsesIn(const Graph& graph);
   void step(const Node& node, CallOptions options);
-  /// Why the call cannot be run; empty if it can.
-  std::string obstacleTo(const Node& node);
-  void skip(const Node& node, const std::string& obstacle);
+  /// Why there is no way to compute the call, whatever its operands; nothing if there is one.
+  std::optional<Error> lackOfKernel(const Node& node);
+  /// Why its operands or results are nothing to compute with; nothing if they are.
+  std::optional<Error> lackOfValues(const Node& node) const;
+  void skip(const Node& node, const Error& obstacle);
   bool isUnknown(const Datum& datum) const;
 
   std::vector<Datum> callOperator(const Node& node, Lookup lookup, const CallOptions& options);
@@ -67,6 +72,7 @@ class Interpreter {
   Hooks hooks_;
   int64_t mostIterations_;
   int64_t iterations_ = 0;
+  std::string seriesGap_;
   IdMap<Value, std::optional<Datum>> values_;
   std::unordered_map<const Graph*, LastUses> lastUses_;
   /// Storages that a call which could not be run may have written.

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "eval/series.h"
 #include "io/call_structure.h"
 #include "ir/relayout.h"
 #include "ir/subclass.h"
@@ -52,6 +53,8 @@ class Comparer {
       : a_(a), b_(b), backend_(backend), match_(a.program, b.program), result_{tolerance} {}
 
   Comparison run(const std::vector<Batch>& batches) {
+    result_.ranOnOtherSeries =
+        !seriesGap(a_.program.origin).empty() || !seriesGap(b_.program.origin).empty();
     noteFault("inputs", match_.inputFault, kSignatures);
     noteFault("outputs", match_.resultFault, kSignatures);
     if (!result_.isEqual()) return std::move(result_);

@@ -44,6 +44,8 @@ struct Comparison {
   std::vector<Skip> skipped;
   /// Where they may differ without a way for us to find out.
   std::vector<std::string> unchecked;
+  /// A program was exported by another series of PyTorch than that of the LibTorch which ran it.
+  bool ranOnOtherSeries = false;
 };
 
 struct NamedProgram {

@@ -23,10 +23,13 @@ std::string verdictOf(const Comparison& comparison) {
       tolerance.isExact()
           ? "bit for bit"
           : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
-  return comparison.isEqual()
-             ? fmt::format("equal {} over {} of the program", strictness,
-                           counted(comparison.calls, "call"))
-             : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
+  std::string verdict =
+      comparison.isEqual()
+          ? fmt::format("equal {} over {} of the program", strictness,
+                        counted(comparison.calls, "call"))
+          : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
+  if (comparison.ranOnOtherSeries) verdict += fmt::format(", on LibTorch {}", libTorchVersion());
+  return verdict;
 }
 
 std::string toText(const Comparison& comparison) {
@@ -60,6 +63,7 @@ std::string toJson(const Comparison& comparison) {
     json.key("rtol").real(comparison.tolerance.relative);
     json.key("atol").real(comparison.tolerance.absolute);
     json.key("calls").integer(comparison.calls);
+    json.key("libtorch_version").string(libTorchVersion());
     json.key("outputs").array(comparison.subjects, [&](const Comparison::Subject& subject) {
       json.object([&] {
         json.key("name").string(subject.name);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "eval/series.h"
 #include "eval/wrappers.h"
 #include "ir/relayout.h"
 #include "ir/subclass.h"
@@ -59,6 +60,7 @@ Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks 
     : program_(program),
       backend_(backend),
       interpreter_(backend, watchingReshapes(std::move(hooks))) {
+  interpreter_.blameMissingOperatorsOn(seriesGap(program.origin));
   for (const auto& [fqn, stored] : program.state) {
     saved_[fqn] = {&stored.tensor, stored.inStateDict};
     for (const auto& [path, tensor] : stored.innerTensors) {
