@@ -41,6 +41,14 @@ void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::str
       ->type_name("NAME");
 }
 
+void addOperators(CLI::App& command, OperatorFlags& flags) {
+  addRepeatable(command, "--load-ops", flags.libraries, "LIB",
+                "Load a shared library of operators; if pip installed pt2opt, also a package such "
+                "as torchvision");
+  addRepeatable(command, "--pure-op", flags.pure, "GLOB",
+                "Vouch that such an operator only computes its results from its arguments");
+}
+
 std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags) {
   const CLI::Range notNegative(0.0, std::numeric_limits<double>::max(), "");
   return {addRepeatable(command, "--inputs", flags.inputs, "F",
@@ -86,6 +94,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
       ->capture_default_str();
   addRepeatable(command, "--skip", flags.skip, "GLOB",
                 "Protect calls by name, operator or module, and tensors by FQN");
+  addOperators(command, flags.operators);
   command.add_flag("--upgrade", flags.upgrade, "Write today's layout, not that of the input");
   CLI::Option* check = command.add_flag(
       "--check", flags.check, "Run both programs first, and write nothing if they differ");
@@ -135,6 +144,7 @@ void define(CLI::App& command, InspectFlags& flags) {
 void define(CLI::App& command, VerifyFlags& flags) {
   addSource(command, flags.source, {"A", "B"});
   addComparison(command, flags.comparison);
+  addOperators(command, flags.operators);
   command.add_flag("--json", flags.json, "Print the result as JSON");
   addThreads(command, flags.threads);
   command.footer(

@@ -26,6 +26,12 @@ struct SourceFlags {
   std::string program;
 };
 
+/// What the user knows of operators that pt2opt does not.
+struct OperatorFlags {
+  std::vector<std::string> libraries;
+  std::vector<std::string> pure;
+};
+
 /// How `verify` and `--check` compare.
 struct CheckFlags {
   std::vector<std::string> inputs;
@@ -44,6 +50,7 @@ struct RewriteFlags {
   std::vector<std::string> skip;
   std::vector<std::string> reports;
   std::vector<std::string> printAfter;
+  OperatorFlags operators;
   CheckFlags comparison;
   int threads = 0;
   bool check = false;
@@ -65,6 +72,7 @@ struct InspectFlags {
 
 struct VerifyFlags {
   SourceFlags source;
+  OperatorFlags operators;
   CheckFlags comparison;
   int threads = 0;
   bool json = false;

@@ -1,10 +1,14 @@
 #include "cli/operators.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <set>
 
 #include "cli/terminal.h"
-#include "eval/backend.h"
+#include "eval/operator_library.h"
 #include "eval/series.h"
+#include "ir/names.h"
 #include "ir/wrapped_call.h"
 #include "support/text.h"
 
@@ -33,8 +37,24 @@ void warnOfOtherSeries(const std::vector<const Program*>& programs) {
   }
 }
 
+void warnOfIdleGlobs(const std::string& flag, const std::vector<std::string>& globs,
+                     const std::vector<const Program*>& programs) {
+  for (const std::string& glob : globs) {
+    const auto matches = [&](const std::string& op) { return matchesOperator({glob}, op); };
+    if (std::ranges::none_of(operatorsIn(programs), matches))
+      terminal::warn(fmt::format("{} {} matches no operator of the program", flag, glob));
+  }
+}
+
 }  // namespace
 
-void prepareOperators(const std::vector<const Program*>& programs) { warnOfOtherSeries(programs); }
+void prepareOperators(const OperatorFlags& flags, const std::vector<const Program*>& programs) {
+  for (const std::string& library : flags.libraries) {
+    if (loadOperators(libTorch(), library) == 0)
+      terminal::warn("--load-ops " + library + " adds no operator");
+  }
+  warnOfIdleGlobs("--pure-op", flags.pure, programs);
+  warnOfOtherSeries(programs);
+}
 
 }  // namespace pt2opt::cli

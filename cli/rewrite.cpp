@@ -73,7 +73,7 @@ class Rewrite final : public Listener {
     settings_.protection = {flags.freeze == "all"       ? Freeze::All
                             : flags.freeze == "buffers" ? Freeze::Buffers
                                                         : Freeze::Constants,
-                            flags.skip};
+                            flags.skip, flags.operators.pure};
     if (!flags.maxGrowth.empty())
       settings_.maxGrowth = within("--max-growth", [&] { return parseSize(flags.maxGrowth); });
     settings_.liftsAtEnd = !flags.output.empty() && Destination::isArchive(flags.output);
@@ -91,7 +91,7 @@ class Rewrite final : public Listener {
     Package* original = flags_.check ? &flags_.source.load(false).front() : nullptr;
     if (destination_ && isLoading)
       destination_->copyAhead(*package_, [] { return preloadLibTorch(); });
-    if (mayCompute) prepareOperators({programs.begin(), programs.end()});
+    if (mayCompute) prepareOperators(flags_.operators, {programs.begin(), programs.end()});
 
     bool changed = false;
     for (Program* program : programs) {

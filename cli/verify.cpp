@@ -22,7 +22,7 @@ Exit verify(const VerifyFlags& flags) {
   setThreadLimit(flags.threads);
   preloadLibTorch();
   const auto [a, b] = flags.source.loadPair();
-  prepareOperators({a, b});
+  prepareOperators(flags.operators, {a, b});
   const Comparison comparison =
       compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]}, flags.comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));

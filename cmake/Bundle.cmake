@@ -18,6 +18,11 @@ if(needed MATCHES libmkl)
   list(FILTER picked_later INCLUDE REGEX "libmkl_(core|def|mc3|avx|vml_|intel_lp64|intel_thread|gnu_thread)")
   list(APPEND needed ${picked_later})
 endif()
+# pt2opt does without it, but a library of operators is linked against it.
+if(torch_module)
+  file(GLOB umbrella ${torch_libdir}/libtorch.so)
+  list(APPEND needed ${umbrella})
+endif()
 file(INSTALL ${needed} DESTINATION ${destination} TYPE SHARED_LIBRARY FOLLOW_SYMLINK_CHAIN)
 
 # Now nothing has to be looked for where it was at build time.

@@ -123,7 +123,9 @@ class Tracer {
     const std::string message =
         fmt::format("{} not traced, since {}: {}{}", counted(count, "call"), firstObstacle_,
                     join(untraced_, ", "), count > kMostShown ? ", ..." : "");
-    if (values_ || statistics_) throw inputError(message, "leave them out with exclude= or only=");
+    if (values_ || statistics_)
+      throw inputError(
+          message, "leave them out with exclude= or only=, or load their operator with --load-ops");
     rewriter_.listener().warn("trace: " + message);
   }
 

@@ -122,7 +122,8 @@ void Analysis::visit(const Node& node) {
     if (operand.tensorType() != nullptr || trustIn(operand) < Trust::Sizes)
       least = std::min(least, trustIn(operand));
   });
-  const Effects& effects = allEffects_.emplace_back(effectsGiven(node, backend_, least));
+  const Effects& effects =
+      allEffects_.emplace_back(effectsGiven(node, backend_, least, protection_.pureOperators));
   placeOfEffects_[node] = allEffects_.size() - 1;
   for (const Effects::Alias& alias : effects.aliases) share(*alias.result, *alias.operand);
   for (const Value* written : effects.writes) {

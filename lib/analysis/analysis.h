@@ -28,6 +28,8 @@ struct Protection {
   Freeze freeze = Freeze::All;
   /// Globs for nodes, operators, modules and FQNs.
   std::vector<std::string> skip;
+  /// Globs for the unknown operators that need no protection: the user vouches that they are pure.
+  std::vector<std::string> pureOperators = {};
 };
 
 /// What is true of any value in a group of values that may share a storage.

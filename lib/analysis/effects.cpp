@@ -6,6 +6,7 @@
 #include "analysis/operators.h"
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
+#include "ir/names.h"
 #include "ir/subclass.h"
 #include "ir/wrapped_call.h"
 #include "support/text.h"
@@ -191,10 +192,18 @@ Effects unknownEffects(const Node& node) {
   return effects;
 }
 
-Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backend) {
+Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backend,
+                       bool isVouchedFor) {
   const OperatorSchema* schema = backend.schema(call.op);
+  const bool writesToCopies = call.kind == WrappedCall::Kind::AutoFunctionalized ||
+                              call.kind == WrappedCall::Kind::AutoFunctionalizedV2;
+  if (writesToCopies && isVouchedFor) {
+    return {.isRandom = schema != nullptr && schema->isSeeded,
+            .seesStorage = true,
+            .lacksKernel = schema == nullptr};
+  }
   const bool isTame =
-      schema != nullptr && !schema->isSeeded && !schema->isExternal &&
+      schema != nullptr && !schema->isLoaded && !schema->isSeeded && !schema->isExternal &&
       std::ranges::none_of(schema->parameters, &OperatorSchema::Parameter::isWritten);
   if (isTame && call.kind == WrappedCall::Kind::OutDType) return {};
   // Only in the top graph can a token that nothing needs any more be taken out of the signature.
@@ -225,22 +234,31 @@ Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
   return effectsGiven(node, backend, trustsStrides ? Trust::Strides : Trust::Sizes);
 }
 
-Effects effectsGiven(const Node& node, Backend& backend, Trust trust) {
+Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
+                     const std::vector<std::string>& vouchedFor) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
   if (accessedAttribute(node) != nullptr) return {.aliases = {{node.result(), node.self(), false}}};
   if (const std::optional<WrappedCall> call = WrappedCall::of(node))
-    return wrappedEffects(node, *call, backend);
-  const OperatorSchema* schema = backend.schema(node.op());
-  auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
+    return wrappedEffects(node, *call, backend, matchesOperator(vouchedFor, call->op));
   const auto isOpaque = [](const NamedArgument& named) {
     return named.argument.as<OpaqueArgument>() != nullptr ||
            named.argument.as<Subgraph>() != nullptr;
   };
-  if (!bound || std::ranges::any_of(node.arguments(), isOpaque)) return unknownEffects(node);
+  const OperatorSchema* schema = backend.schema(node.op());
+  const bool isForeign = schema == nullptr || schema->isLoaded;
+  if (std::ranges::any_of(node.arguments(), isOpaque) ||
+      (isForeign && !matchesOperator(vouchedFor, node)))
+    return unknownEffects(node);
+  // A call without results can only be there for what it does, whatever a wide glob says.
+  if (schema == nullptr)
+    return node.results().empty() ? unknownEffects(node) : Effects{.lacksKernel = true};
+  auto bound = schema->bind(node);
+  if (!bound) return unknownEffects(node);
   Effects effects = EffectFinder(node, *schema, std::move(*bound), trust).find();
+  if (isForeign && effects.isCheck) return unknownEffects(node);
   // With qparams, a view computes new values. PyTorch ignores them, and makes a view.
-  for (Effects::Alias& alias : effects.aliases) alias.isCertain &= !node.quantization;
+  for (Effects::Alias& alias : effects.aliases) alias.isCertain &= !node.quantization && !isForeign;
   return effects;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -42,11 +43,15 @@ struct Effects {
   std::vector<Alias> aliases;
   /// Each element of its result comes from the elements of its operands at the same place.
   bool isPointwise = false;
+  /// The user vouches for its effects, but there is nothing to compute it with.
+  bool lacksKernel = false;
 };
 
 /// From the operator's schema and tags, and from tables of what those do not tell.
-/// `trust` is the least that the recorded type of any operand has.
-Effects effectsGiven(const Node& node, Backend& backend, Trust trust);
+/// `trust` is the least that the recorded type of any operand has. An operator that pt2opt does not
+/// bring itself is unknown, unless one of the globs `vouchedFor` matches it.
+Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
+                     const std::vector<std::string>& vouchedFor = {});
 /// The same for a caller without an Analysis, who vouches for the recorded sizes.
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
 

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <unordered_set>
 
 #include "aten/boxing.h"
 #include "eval/backend.h"
@@ -97,7 +98,7 @@ bool mayShare(const c10::AliasInfo* result, const c10::AliasInfo* parameter) {
       result->beforeSets(), [&](c10::Symbol set) { return parameter->beforeSets().contains(set); });
 }
 
-std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle, std::string_view name) {
+std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
   auto op = std::make_unique<Operator>(handle);
   const std::vector<c10::Argument>& parameters = handle.schema().arguments();
   for (const c10::Argument& parameter : parameters) {
@@ -117,23 +118,36 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle, std::strin
   op->isSeeded = handle.hasTag(at::Tag::nondeterministic_seeded);
   op->isPointwise = handle.hasTag(at::Tag::pointwise);
   op->isInplaceView = handle.hasTag(at::Tag::inplace_view);
-  op->isExternal = isExternal(name);
   return op;
 }
 
-std::unique_ptr<Operator> find(const std::string& op) {
+using OperatorNames = std::unordered_set<c10::OperatorName>;
+
+OperatorNames registeredOperators() {
+  const std::vector<c10::OperatorName> names = c10::Dispatcher::singleton().getAllOpNames();
+  return {names.begin(), names.end()};
+}
+
+/// LibTorch's other namespaces hold collectives and the like, which no file gets to run.
+std::unique_ptr<Operator> find(const std::string& op, const OperatorNames& loaded) {
   const std::vector<std::string_view> parts = split(op, '.');
   if (parts.size() != 3) return nullptr;
-  // Other namespaces of LibTorch hold collectives and the like. These exist only in Python, so
-  // our own kernels stand in for them.
-  const bool isOurs =
-      isOneOf(parts[0], {"quantized_decomposed", "torchao", "dim_order_ops", "prims"});
-  if (!isOurs && parts[0] != "aten") return nullptr;
-  const std::string name =
-      (isOurs ? "pt2opt_" : "") + std::string(parts[0]) + "::" + std::string(parts[1]);
-  const auto handle = c10::Dispatcher::singleton().findSchema(
-      {name, std::string(parts[2] == "default" ? "" : parts[2])});
-  return handle ? describe(*handle, parts[1]) : nullptr;
+  const c10::OperatorName name(std::string(parts[0]) + "::" + std::string(parts[1]),
+                               std::string(parts[2] == "default" ? "" : parts[2]));
+  c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+  // Our own kernels stand in for operators that exist only in Python.
+  if (const auto own = dispatcher.findSchema({"pt2opt_" + name.name, name.overload_name}))
+    return describe(*own);
+  const bool isLoaded = loaded.contains(name);
+  const auto handle = isLoaded || parts[0] == "aten" ? dispatcher.findSchema(name) : std::nullopt;
+  // A library may declare an operator, and leave its kernel to Python or to a GPU.
+  if (!handle || (isLoaded && !handle->hasComputedKernelForDispatchKey(c10::DispatchKey::CPU)))
+    return nullptr;
+  std::unique_ptr<Operator> found = describe(*handle);
+  found->isLoaded = isLoaded;
+  found->isPointwise &= !isLoaded;
+  found->isExternal = !isLoaded && isExternal(parts[1]);
+  return found;
 }
 
 std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& arguments, Boxer& boxer) {
@@ -175,7 +189,7 @@ class TorchBackend final : public Backend {
 
   const OperatorSchema* schema(const std::string& op) override {
     const auto [entry, isNew] = operators_.try_emplace(op);
-    if (isNew) entry->second = find(op);
+    if (isNew) entry->second = find(op, loaded_);
     return entry->second.get();
   }
 
@@ -205,7 +219,18 @@ class TorchBackend final : public Backend {
   }
   void setThreads(int count) override { at::set_num_threads(count); }
 
+  size_t admitOperators(FunctionRef<void()> load) override {
+    const OperatorNames before = registeredOperators();
+    load();
+    OperatorNames added = registeredOperators();
+    std::erase_if(added, [&](const c10::OperatorName& name) { return before.contains(name); });
+    loaded_.insert(added.begin(), added.end());
+    std::erase_if(operators_, [](const auto& entry) { return entry.second == nullptr; });
+    return added.size();
+  }
+
  private:
+  OperatorNames loaded_;
   BoundedAllocator allocator_;
   Silence silence_;
   std::unordered_map<std::string, std::unique_ptr<Operator>> operators_;

@@ -7,6 +7,7 @@
 
 #include "eval/datum.h"
 #include "support/error.h"
+#include "support/functional.h"
 #include "support/limits.h"
 
 namespace pt2opt {
@@ -38,6 +39,8 @@ struct OperatorSchema {
   bool isInplaceView = false;
   /// It reaches outside its tensors: files, the terminal, global settings. It is never run.
   bool isExternal = false;
+  /// It comes from a user's library. It can be run, but nothing says that its schema is all true.
+  bool isLoaded = false;
 };
 
 struct CallOptions {
@@ -79,6 +82,8 @@ class Backend {
                                                      const Arguments& arguments) = 0;
   virtual void seed(uint64_t seed) = 0;
   virtual void setThreads(int count) = 0;
+  /// Makes the operators that `load` registers available, and returns how many they are.
+  virtual size_t admitOperators(FunctionRef<void()> /*load*/) { return 0; }
 
   /// The first result of `op`, for computations of our own.
   Datum apply(const std::string& op, const Arguments& arguments);

@@ -60,7 +60,9 @@ std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
 }
 
 bool mayReturnView(const OperatorSchema& schema) {
-  return !schema.returnAliases.empty() && !schema.returnAliases.front().empty() &&
+  // A loaded kernel may read the bytes that a meta tensor does not have.
+  return !schema.isLoaded && !schema.returnAliases.empty() &&
+         !schema.returnAliases.front().empty() &&
          std::ranges::none_of(schema.parameters, &OperatorSchema::Parameter::isWritten);
 }
 
@@ -297,7 +299,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
   for (size_t i = 0; i < arguments.size(); ++i) {
     if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
   }
-  if (contains(node.family(), "batch_norm")) checkChannels(*schema, arguments);
+  if (contains(node.family(), "batch_norm") && !schema->isLoaded) checkChannels(*schema, arguments);
   if (node.quantization)
     return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
 

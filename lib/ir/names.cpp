@@ -60,12 +60,18 @@ std::string NameSupply::Scope::take(std::string_view wanted) {
   return name;
 }
 
-bool matchesOperator(const std::vector<std::string>& globs, const Node& node) {
+bool matchesOperator(const std::vector<std::string>& globs, const std::string& op) {
+  const std::string family = op.substr(0, op.find('.', op.find('.') + 1));
   return std::ranges::any_of(globs, [&](const std::string& spelt) {
     const std::string glob = replaceAll(spelt, "::", ".");
-    return matchesGlob(glob, node.op()) || matchesGlob(glob, std::string(node.family())) ||
-           matchesGlob(glob, node.target());
+    return matchesGlob(glob, op) || matchesGlob(glob, family) ||
+           matchesGlob(glob, "torch.ops." + op);
   });
+}
+
+bool matchesOperator(const std::vector<std::string>& globs, const Node& node) {
+  return matchesAny(globs, node.target()) ||
+         (node.callsOperator() && matchesOperator(globs, node.op()));
 }
 
 bool matchesNode(const std::vector<std::string>& globs, const Node& node) {

@@ -37,6 +37,8 @@ class NameSupply {
 /// Whether a glob matches the call's operator, with or without its overload, or its target. It may
 /// be spelt `aten::add`, as in PyTorch's errors.
 bool matchesOperator(const std::vector<std::string>& globs, const Node& node);
+/// The same for an operator such as "aten.add.Tensor".
+bool matchesOperator(const std::vector<std::string>& globs, const std::string& op);
 
 /// Whether a glob matches the call's operator, its name, a result's name or an enclosing module.
 bool matchesNode(const std::vector<std::string>& globs, const Node& node);

@@ -269,6 +269,7 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
     return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
   };
   if (const Reason reason = analysis_.whyUntouchable(node); reason != Reason::None) return reason;
+  if (effects.lacksKernel) return Reason::UnknownOperator;
   if (effects.isRandom) return Reason::Random;
   if (effects.isExternal) return Reason::Effect;
   if (dependsOnMachine(node)) return Reason::Machine;
