@@ -49,16 +49,21 @@ void addOperators(CLI::App& command, OperatorFlags& flags) {
                 "Vouch that such an operator only computes its results from its arguments");
 }
 
-std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags) {
+std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
+                                        OperatorFlags& operators) {
   const CLI::Range notNegative(0.0, std::numeric_limits<double>::max(), "");
-  return {addRepeatable(command, "--inputs", flags.inputs, "F",
-                        "A safetensors or torch.save file of inputs, or a folder of them"),
-          command.add_option("--rtol", flags.rtol, "Relative tolerance")
-              ->type_name("X")
-              ->check(notNegative.description("")),
-          command.add_option("--atol", flags.atol, "Absolute tolerance")
-              ->type_name("X")
-              ->check(notNegative.description(""))};
+  return {
+      addRepeatable(command, "--inputs", flags.inputs, "F",
+                    "A safetensors or torch.save file of inputs, or a folder of them"),
+      addRepeatable(
+          command, "--stub-op", operators.stubbed, "GLOB",
+          "Where such an operator cannot be run, compare its arguments and make up its results"),
+      command.add_option("--rtol", flags.rtol, "Relative tolerance")
+          ->type_name("X")
+          ->check(notNegative.description("")),
+      command.add_option("--atol", flags.atol, "Absolute tolerance")
+          ->type_name("X")
+          ->check(notNegative.description(""))};
 }
 
 void addThreads(CLI::App& command, int& threads) {
@@ -98,7 +103,8 @@ void define(CLI::App& command, RewriteFlags& flags) {
   command.add_flag("--upgrade", flags.upgrade, "Write today's layout, not that of the input");
   CLI::Option* check = command.add_flag(
       "--check", flags.check, "Run both programs first, and write nothing if they differ");
-  for (CLI::Option* option : addComparison(command, flags.comparison)) option->needs(check);
+  for (CLI::Option* option : addComparison(command, flags.comparison, flags.operators))
+    option->needs(check);
   command.add_flag("--dry-run", flags.dryRun, "Write no program");
   command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the program comes out changed");
   addRepeatable(command, "--report", flags.reports, "F",
@@ -143,7 +149,7 @@ void define(CLI::App& command, InspectFlags& flags) {
 
 void define(CLI::App& command, VerifyFlags& flags) {
   addSource(command, flags.source, {"A", "B"});
-  addComparison(command, flags.comparison);
+  addComparison(command, flags.comparison, flags.operators);
   addOperators(command, flags.operators);
   command.add_flag("--json", flags.json, "Print the result as JSON");
   addThreads(command, flags.threads);

@@ -30,6 +30,7 @@ struct SourceFlags {
 struct OperatorFlags {
   std::vector<std::string> libraries;
   std::vector<std::string> pure;
+  std::vector<std::string> stubbed;
 };
 
 /// How `verify` and `--check` compare.

@@ -54,6 +54,7 @@ void prepareOperators(const OperatorFlags& flags, const std::vector<const Progra
       terminal::warn("--load-ops " + library + " adds no operator");
   }
   warnOfIdleGlobs("--pure-op", flags.pure, programs);
+  warnOfIdleGlobs("--stub-op", flags.stubbed, programs);
   warnOfOtherSeries(programs);
 }
 

@@ -158,7 +158,7 @@ class Rewrite final : public Listener {
         report_.logs.back().changedRounding ? roundingTolerance(original) : Tolerance();
     const Comparison comparison = within("--check", [&] {
       return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison,
-                     tolerance);
+                     flags_.operators, tolerance);
     });
     if (comparison.isEqual()) {
       for (const Comparison::Skip& skip : comparison.skipped) {

@@ -8,6 +8,6 @@ namespace pt2opt::cli {
 /// Compares on the inputs that the flags name, or else on those that `a` suggests. The flags'
 /// tolerance, if any, takes the place of `fallback`.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags,
-                   Tolerance fallback = {});
+                   const OperatorFlags& operators, Tolerance fallback = {});
 
 }  // namespace pt2opt::cli

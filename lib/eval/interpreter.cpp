@@ -10,6 +10,8 @@
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
+#include "ir/symbols.h"
+#include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -102,6 +104,27 @@ DType defaultDTypeFor(const Node& node) {
                                                                            : DType::Float32;
 }
 
+void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
+  const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, int64_t number) {
+    if (!expr) return;
+    // In a loop, a size that depends on data is another in each round.
+    if (const auto symbol = expr->asSymbol(); symbol && isDataDependent(*symbol))
+      symbols.erase(std::string(*symbol));
+    solve(*expr, number, symbols);
+  };
+  const auto* scalar = std::get_if<ScalarType>(&type);
+  const auto* integer = std::get_if<int64_t>(datum.literal());
+  if (scalar != nullptr && integer != nullptr && *integer > -kHuge && *integer < kHuge)
+    bind(scalar->expr, *integer);
+  const auto* recorded = std::get_if<TensorType>(&type);
+  const Tensor* tensor = datum.tensor();
+  if (recorded == nullptr || tensor == nullptr ||
+      recorded->sizes.size() != tensor->geometry.sizes.size())
+    return;
+  for (size_t dim = 0; dim < recorded->sizes.size(); ++dim)
+    bind(recorded->sizes[dim].expr, tensor->geometry.sizes[dim]);
+}
+
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
 Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& access) {
   if (!subclass.innerTensors) throw inputError("its argument is no tensor subclass");
@@ -130,8 +153,11 @@ Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
 
 std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> inputs,
                                     const CallOptions& options) {
-  if (graph.owner() == nullptr) iterations_ = 0;
-  for (size_t i = 0; i < inputs.size(); ++i) values_[*graph.inputs()[i]] = std::move(inputs[i]);
+  if (graph.owner() == nullptr) {
+    iterations_ = 0;
+    symbols_.clear();
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) define(*graph.inputs()[i], std::move(inputs[i]));
   auto dying = lastUsesIn(graph).begin();
   for (const Node& node : graph.nodes()) {
     step(node, options);
@@ -166,16 +192,23 @@ const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
   return lastUses;
 }
 
+void Interpreter::define(const Value& value, Datum datum) {
+  if (hooks_.standIn != nullptr) bindSymbols(value.type, datum, symbols_);
+  values_[value] = std::move(datum);
+}
+
 void Interpreter::step(const Node& node, CallOptions options) {
   if (onlyPrints(node.op()) && node.results().empty()) return;
   std::optional<Error> obstacle = lackOfKernel(node);
-  if (!obstacle) obstacle = lackOfValues(node);
+  const bool isStubbed = obstacle && hooks_.standIn != nullptr && hooks_.standIn->covers(node);
+  if (!obstacle || isStubbed) obstacle = lackOfValues(node);
   if (obstacle) return skip(node, *obstacle);
   const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
   options.defaultDType = defaultDTypeFor(node);
   std::vector<Datum> results;
   try {
-    results = evaluate(node, lookup, options);
+    results = isStubbed ? hooks_.standIn->resultsOf(node, lookup, symbols_)
+                        : evaluate(node, lookup, options);
   } catch (const NodeFailure&) {
     throw;
   } catch (const Error& error) {
@@ -189,7 +222,7 @@ void Interpreter::step(const Node& node, CallOptions options) {
   for (size_t i = 0; i < results.size(); ++i) {
     const Value& result = *node.results()[i];
     if (hooks_.onResult && !isUnknown(results[i])) hooks_.onResult(result, results[i]);
-    values_[result] = std::move(results[i]);
+    define(result, std::move(results[i]));
   }
 }
 
@@ -208,9 +241,17 @@ std::optional<Error> Interpreter::lackOfKernel(const Node& node) {
   if (onlyPrints(op) || (schema != nullptr && !schema->isExternal)) return std::nullopt;
   if (schema != nullptr) return inputError(op + " reaches outside its tensors, so it is never run");
   if (op.starts_with("aten.") && !seriesGap_.empty())
-    return inputError(op + " is missing: " + seriesGap_,
-                      "install pt2opt with pip beside that PyTorch");
-  return inputError(op + " is not an operator that pt2opt can run");
+    return inputError(
+        op + " is missing: " + seriesGap_,
+        "install pt2opt with pip beside that PyTorch, or check the rest with --stub-op " + op);
+  return inputError(
+      op + " is not an operator that pt2opt can run",
+      node.hasSubgraphs()
+          ? ""
+          : fmt::format(
+                "--load-ops LIB loads its CPU kernel, which --pure-op GLOB also lets passes use; "
+                "--stub-op {} checks the rest without it",
+                op));
 }
 
 std::optional<Error> Interpreter::lackOfValues(const Node& node) const {

@@ -19,16 +19,30 @@ class Interpreter {
  public:
   using Lookup = FunctionRef<Datum(const Value&)>;
 
+  /// Gives results for calls that have no kernel.
+  class StandIn {
+   public:
+    StandIn() = default;
+    StandIn(const StandIn&) = delete;
+    StandIn& operator=(const StandIn&) = delete;
+    virtual ~StandIn() = default;
+
+    virtual bool covers(const Node& node) const = 0;
+    /// One datum per result. `symbols` are the sizes that the run has met so far.
+    virtual std::vector<Datum> resultsOf(const Node& node, Lookup lookup,
+                                         const SymbolValues& symbols) = 0;
+  };
+
   struct Hooks {
     /// Sees each result as it is produced, before any later call can write to it.
     std::function<void(const Value&, const Datum&)> onResult;
     /// If set, a call that cannot be run is reported here with the cause, and the run goes on
     /// with unknown results. Without it, that is an input error.
     std::function<void(const Node&, const std::string&)> onUnknown;
+    StandIn* standIn = nullptr;
   };
 
-  explicit Interpreter(Backend& backend, Hooks hooks = {},
-                       int64_t mostIterations = limits::kRunLoopIterations)
+  Interpreter(Backend& backend, Hooks hooks, int64_t mostIterations = limits::kRunLoopIterations)
       : backend_(backend), hooks_(std::move(hooks)), mostIterations_(mostIterations) {}
 
   /// One datum per input in, one per output out. Values are freed at their last use. A failure
@@ -48,6 +62,7 @@ class Interpreter {
   using LastUses = std::vector<std::vector<const Value*>>;
 
   const LastUses& lastUsesIn(const Graph& graph);
+  void define(const Value& value, Datum datum);
   void step(const Node& node, CallOptions options);
   /// Why there is no way to compute the call, whatever its operands; nothing if there is one.
   std::optional<Error> lackOfKernel(const Node& node);
@@ -73,6 +88,8 @@ class Interpreter {
   int64_t mostIterations_;
   int64_t iterations_ = 0;
   std::string seriesGap_;
+  /// Kept only for a stand-in.
+  SymbolValues symbols_;
   IdMap<Value, std::optional<Datum>> values_;
   std::unordered_map<const Graph*, LastUses> lastUses_;
   /// Storages that a call which could not be run may have written.

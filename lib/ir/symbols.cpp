@@ -7,6 +7,7 @@
 
 #include "ir/sym_term.h"
 #include "support/error.h"
+#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {
@@ -59,6 +60,21 @@ class SymbolVerifier {
 };
 
 }  // namespace
+
+void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
+  std::vector<std::string_view> unknown = expr.symbols();
+  std::erase_if(unknown, [&](std::string_view symbol) { return symbols.contains(symbol); });
+  if (unknown.size() != 1) return;
+  const auto at = [&](int64_t guess) {
+    SymbolValues trial = symbols;
+    trial.emplace(unknown[0], guess);
+    return expr.evaluate(trial);
+  };
+  const std::optional<int64_t> offset = at(0);
+  const std::optional<int64_t> next = at(1);
+  if (offset && next && *offset >= -kHuge && *next > *offset)
+    symbols.emplace(unknown[0], (value - *offset) / (*next - *offset));
+}
 
 std::string_view symbolDefinedBy(const SymExpr& expr) {
   const SymTerm& root = expr.parsed().root;

@@ -13,6 +13,10 @@ namespace pt2opt {
 /// `u0` itself, in a multiple of it, and in `u0 == 1`, which is how a bool is recorded.
 std::string_view symbolDefinedBy(const SymExpr& expr);
 
+/// Binds the one symbol that `expr` still lacks so that it equals `value`. Derived sizes are
+/// linear.
+void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols);
+
 /// Like forEachExpr(), but without the offset of a tensor, which PyTorch drops on loading.
 void forEachLoadedExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit);
 

@@ -15,6 +15,7 @@
 #include "run/divergence.h"
 #include "run/interface.h"
 #include "run/signature.h"
+#include "run/stubs.h"
 #include "support/child_process.h"
 #include "support/text.h"
 
@@ -49,8 +50,14 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
-           Backend& backend)
-      : a_(a), b_(b), backend_(backend), match_(a.program, b.program), result_{tolerance} {}
+           const StubChoice& stubChoice, Backend& backend)
+      : a_(a),
+        b_(b),
+        stubChoice_(stubChoice),
+        backend_(backend),
+        match_(a.program, b.program),
+        result_{tolerance},
+        stubs_(a.program, b.program, stubChoice, tolerance, backend) {}
 
   Comparison run(const std::vector<Batch>& batches) {
     result_.ranOnOtherSeries =
@@ -67,10 +74,11 @@ class Comparer {
         compareOn(batches[i], i + 1 == batches.size() || batches[i + 1].isDoubtful);
       }
     }
-    if (result_.calls == 0 && match_.rangeFault.empty()) {
+    if (result_.calls == 0 && match_.rangeFault.empty() && result_.isEqual()) {
       throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0).text),
                        "pass real inputs with --inputs");
     }
+    result_.stubbed.assign(stubs_.operators().begin(), stubs_.operators().end());
     if (!result_.isEqual()) findDivergence();
     // These come last, so that a difference in the numbers is still found and measured.
     noteFault("ranges", match_.rangeFault, kSignatures);
@@ -83,12 +91,14 @@ class Comparer {
   }
 
  private:
-  Caller callerOfFirst(Interpreter::Hooks hooks = {}) const {
+  Caller callerOfFirst(Interpreter::Hooks hooks = {}) {
+    hooks.standIn = stubs_.forFirst();
     return {a_.program, inOrder(match_.inputPlaces.size()), inOrder(match_.resultPlaces.size()),
             backend_, std::move(hooks)};
   }
 
-  Caller callerOfSecond(Interpreter::Hooks hooks = {}) const {
+  Caller callerOfSecond(Interpreter::Hooks hooks = {}) {
+    hooks.standIn = stubs_.forSecond();
     return {b_.program, match_.inputPlaces, match_.resultPlaces, backend_, std::move(hooks)};
   }
 
@@ -120,7 +130,7 @@ class Comparer {
       result_.calls += kCallsPerBatch;
     } else if (answer && answer != kDiffers) {
       result_.skipped.push_back({*answer, true});
-    } else if (Comparer withItself(a_, a_, result_.tolerance, backend_);
+    } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_);
                attempt(withItself) != "") {
       result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
     } else if (answer) {
@@ -148,6 +158,7 @@ class Comparer {
   /// What the first program did; nothing if they differ, or if it rejects the call.
   std::optional<Observation> compareCall(Call next, bool readsAllState) {
     if (history_.empty()) {
+      stubs_.restart();
       first_.emplace(callerOfFirst());
       second_.emplace(callerOfSecond());
     }
@@ -170,16 +181,23 @@ class Comparer {
     try {
       actual = within(b_.label, [&] { return second_->call(call, inputs); });
     } catch (const Error& error) {
+      compareStubbedCalls(call.label, false);
       // One that has run before lacks nothing that pt2opt needs, so this is a difference.
-      if (result_.calls == 0 || error.kind() != ErrorKind::Input) throw;
+      if ((result_.calls == 0 && result_.isEqual()) || error.kind() != ErrorKind::Input) throw;
       noteFault("failure", error.what(), call.label);
       return std::nullopt;
     }
     ++result_.calls;
+    compareStubbedCalls(call.label, true);
     compareValues(call, inputs, expected, actual);
     compareState(call.label, readsAllState);
     compareUnseen(call.label, expected, actual);
     return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
+  }
+
+  void compareStubbedCalls(const std::string& place, bool hasEnded) {
+    for (const auto& [name, difference] : stubs_.takeFindings(hasEnded))
+      note(name, difference, place);
   }
 
   void compareValues(const Call& call, const std::vector<Datum>& inputs,
@@ -267,8 +285,9 @@ class Comparer {
   void findDivergence() {
     first_.reset();
     second_.reset();
+    stubs_.restart();
     using Watch = FunctionRef<void(const Value&, const Datum&)>;
-    const auto replay = [&](Caller (Comparer::*makeCaller)(Interpreter::Hooks) const, Watch watch) {
+    const auto replay = [&](Caller (Comparer::*makeCaller)(Interpreter::Hooks), Watch watch) {
       const Call* current = nullptr;
       Caller caller = (this->*makeCaller)({[&](const Value& value, const Datum& datum) {
         if (current == &history_.back()) watch(value, datum);
@@ -288,9 +307,11 @@ class Comparer {
 
   const NamedProgram& a_;
   const NamedProgram& b_;
+  const StubChoice& stubChoice_;
   Backend& backend_;
   InterfaceMatch match_;
   Comparison result_;
+  Stubs stubs_;
   std::unordered_map<std::string, size_t> subjectAt_;
   std::optional<Caller> first_;
   std::optional<Caller> second_;
@@ -306,8 +327,8 @@ class Comparer {
 }  // namespace
 
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
-                   const Tolerance& tolerance, Backend& backend) {
-  return Comparer(a, b, tolerance, backend).run(batches);
+                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend) {
+  return Comparer(a, b, tolerance, stubs, backend).run(batches);
 }
 
 }  // namespace pt2opt

@@ -44,6 +44,8 @@ struct Comparison {
   std::vector<Skip> skipped;
   /// Where they may differ without a way for us to find out.
   std::vector<std::string> unchecked;
+  /// The operators that were stubbed, and so not run.
+  std::vector<std::string> stubbed;
   /// A program was exported by another series of PyTorch than that of the LibTorch which ran it.
   bool ranOnOtherSeries = false;
 };
@@ -53,10 +55,16 @@ struct NamedProgram {
   std::string label;
 };
 
+/// Globs for the operators to stub where they cannot be run, and for those of them that are pure.
+struct StubChoice {
+  std::vector<std::string> stubbed;
+  std::vector<std::string> pure;
+};
+
 /// Calls both twice on each batch with the same seed, and then with results passed back in, and
 /// compares all that a caller sees. It stops at the first call that differs. Throws an input error
 /// if either cannot be run.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
-                   const Tolerance& tolerance, Backend& backend);
+                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend);
 
 }  // namespace pt2opt

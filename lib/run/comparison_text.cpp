@@ -29,7 +29,8 @@ std::string verdictOf(const Comparison& comparison) {
                         counted(comparison.calls, "call"))
           : fmt::format("not equal {}: they differ in {}", strictness, comparison.failedOn);
   if (comparison.ranOnOtherSeries) verdict += fmt::format(", on LibTorch {}", libTorchVersion());
-  return verdict;
+  if (!comparison.stubbed.empty()) verdict += ", without running " + join(comparison.stubbed, ", ");
+  return printable(verdict);
 }
 
 std::string toText(const Comparison& comparison) {
@@ -85,6 +86,7 @@ std::string toJson(const Comparison& comparison) {
     }
     json.key("skipped").array(comparison.skipped,
                               [&](const Comparison::Skip& skip) { json.string(skip.text); });
+    json.key("stubbed").array(comparison.stubbed, [&](const std::string& op) { json.string(op); });
     json.key("unchecked").array(comparison.unchecked, [&](const std::string& text) {
       json.string(text);
     });

@@ -8,29 +8,13 @@
 
 #include "io/call_structure.h"
 #include "ir/relayout.h"
+#include "ir/symbols.h"
 #include "support/error.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
-
-/// Binds the one symbol that `expr` still lacks so that it equals `value`. Derived sizes are
-/// linear.
-void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
-  std::vector<std::string_view> unknown = expr.symbols();
-  std::erase_if(unknown, [&](std::string_view symbol) { return symbols.contains(symbol); });
-  if (unknown.size() != 1) return;
-  const auto at = [&](int64_t guess) {
-    SymbolValues trial = symbols;
-    trial.emplace(unknown[0], guess);
-    return expr.evaluate(trial);
-  };
-  const std::optional<int64_t> offset = at(0);
-  const std::optional<int64_t> next = at(1);
-  if (offset && next && *offset >= -kHuge && *next > *offset)
-    symbols.emplace(unknown[0], (value - *offset) / (*next - *offset));
-}
 
 bool isIn(int64_t size, const Range& range) {
   return size >= range.min.value_or(size) && size <= range.max.value_or(size);
