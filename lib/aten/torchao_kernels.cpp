@@ -63,11 +63,13 @@ std::pair<Scalar, Scalar> boundsOf(ScalarType dtype) {
 }
 
 /// The range that a call asks for, which by default is all of the dtype's.
-std::pair<Scalar, Scalar> rangeOf(ScalarType dtype, const MaybeScalar& min, const MaybeScalar& max) {
+std::pair<Scalar, Scalar> rangeOf(ScalarType dtype, const MaybeScalar& min,
+                                  const MaybeScalar& max) {
   const auto [least, most] = boundsOf(dtype);
   std::pair range(min.value_or(least), max.value_or(most));
-  TORCH_CHECK(range.first.toDouble() >= least.toDouble() && range.second.toDouble() <= most.toDouble(),
-              "the range does not fit into ", dtype);
+  TORCH_CHECK(
+      range.first.toDouble() >= least.toDouble() && range.second.toDouble() <= most.toDouble(),
+      "the range does not fit into ", dtype);
   return range;
 }
 
@@ -136,7 +138,8 @@ std::tuple<Tensor, Tensor> choose(const Tensor& input, std::string_view mapping,
       const Tensor forHigh = high / max.toDouble();
       scale = at::where(forLow > forHigh, forLow, forHigh);
     }
-    zeroPoint = at::full_like(scale, static_cast<int64_t>((min.toDouble() + max.toDouble() + 1) / 2));
+    zeroPoint =
+        at::full_like(scale, static_cast<int64_t>((min.toDouble() + max.toDouble() + 1) / 2));
     scale = scale.clamp_min(leastScale);
   }
   if (keepsDimensions) {
