@@ -11,6 +11,7 @@ import referee
 import safetensors.torch
 import torch
 import torch.ao.quantization.fx._decomposed  # registers quantized_decomposed
+import torch.utils._pytree as pytree
 from case import Case
 from modules import net
 from torch import nn
@@ -102,6 +103,30 @@ def assert_same(original, rewritten, *args, more=(), keeps_names=True):
 @torch.no_grad()
 def run(path, *args):
     return torch.export.load(path).module()(*args)
+
+
+def assert_runs_as_in_pytorch(path, *args, flags=()):
+    """On `args`, its sample inputs, pt2opt computes the bits that PyTorch does."""
+    pt2opt("rewrite", path, "--dry-run", "-p", "trace:out=values.safetensors", *flags)
+    traced = safetensors.torch.load_file("values.safetensors")
+    names = [out["name"] for out in inspect(path)["outputs"] if out["kind"] == "user_output"]
+    torch.manual_seed(0)
+    for name, expected in zip(names, pytree.tree_leaves(run(path, *args)), strict=True):
+        dense = torch.atleast_1d(expected.to_dense())
+        assert (traced[name].dtype, traced[name].shape) == (dense.dtype, dense.shape), name
+        assert torch.equal(referee.bits(traced[name]), referee.bits(dense)), name
+
+
+def verify(a, b, *flags, status=1):
+    return valid(
+        json.loads(pt2opt("verify", a, b, "--json", *flags, status=status).stdout), "verify"
+    )
+
+
+def faults(a, b, *flags, status=1):
+    """The names of all in which two programs differ."""
+    outputs = verify(a, b, *flags, status=status)["outputs"]
+    return [entry["name"] for entry in outputs if not entry["equal"]]
 
 
 def entries(path):

@@ -14,6 +14,7 @@ import torch
 import torch.utils._pytree as pytree
 from case import Case
 from torch.export import ExportedProgram
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 CALLS = 3
 FED_BACK = 3
@@ -90,12 +91,12 @@ def storage_of(leaf: Any) -> int | None:
 
 
 def state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Every name of every parameter, buffer and constant."""
+    """Every name of every parameter, buffer and constant that has bytes of its own."""
     return {
         f"{path}.{name}".lstrip("."): value
         for path, child in module.named_modules(remove_duplicate=False)
         for name, value in (vars(child) | child._parameters | child._buffers).items()
-        if isinstance(value, torch.Tensor)
+        if isinstance(value, torch.Tensor) and not is_traceable_wrapper_subclass(value)
     }
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from helpers import graph_of, make_inline, node_of
 from modules import buffer, net, param
 from torch import nn, randn
+from torch.testing._internal.two_tensor import TwoTensor
 
 qd = torch.ops.quantized_decomposed
 GRID = (0.05, 0, -128, 127, torch.int8)
@@ -158,6 +159,17 @@ def declines_operators():
         return x + F.dropout(m.w) + cube(m.b.exp()) + m.w.sin() + torch.ones(4)
 
     return Golden(net(forward, w=param(4), b=buffer(4)), flags=("--skip", "aten.sin"))
+
+
+@fuse
+def declines_sparse_results():
+    return Golden(net(lambda m, x: m.w.exp().to_sparse() @ x, w=buffer(4, 4)))
+
+
+@fuse
+def a_check_that_takes_a_token():
+    module = net(lambda m, x: x @ torch.linalg.inv(m.w), w=buffer(4, 4))
+    return Golden(module, export={"core": True})
 
 
 @fuse
@@ -478,3 +490,28 @@ def checks_go_on_request():
         return x.half()
 
     return Golden(net(forward), options=":asserts=true")
+
+
+def pair():
+    return TwoTensor(randn(4), randn(4))
+
+
+@golden("unwrap-subclasses")
+def nested_unused_and_inside_a_region():
+    def forward(m, x):
+        with torch.no_grad():
+            y = x * m.w.a
+        return y + m.w.a + m.nested.b.a
+
+    nested = nn.Buffer(TwoTensor(pair(), pair()))
+    return Golden(net(forward, w=nn.Parameter(pair()), nested=nested, idle=nn.Buffer(pair())))
+
+
+@golden("unwrap-subclasses")
+def declines_whole_uses_results_and_protected_weights():
+    def forward(m, x):
+        return x * m.whole.a + m.whole.exp().b + m.kept.a + m.w.a, m.returned.a
+
+    buffers = {name: nn.Buffer(pair()) for name in ("whole", "kept", "returned")}
+    flags = ("--skip", "kept", "--freeze", "buffers")
+    return Golden(net(forward, w=nn.Parameter(pair()), **buffers), flags=flags)

@@ -1,33 +1,21 @@
-import json
-
 import pytest
 import torch
 from helpers import (
     SAMPLE,
     edit,
     export,
+    faults,
     graph_of,
     plain_pair,
     pt2opt,
     read_json,
     refusal,
     rewrite,
-    valid,
+    verify,
 )
 from modules import buffer, net
 from torch import nn, randn
 from torch.export import Dim
-
-
-def verify(a, b, *flags, status=1):
-    return valid(
-        json.loads(pt2opt("verify", a, b, "--json", *flags, status=status).stdout), "verify"
-    )
-
-
-def faults(a, b, status=1):
-    """The names of all in which two programs differ."""
-    return [entry["name"] for entry in verify(a, b, status=status)["outputs"] if not entry["equal"]]
 
 
 def pair(build, *args, **options):
