@@ -9,6 +9,13 @@ if(PT2OPT_TESTS)
   add_dependencies(unit_tests pt2opt_aten)
   add_test(NAME unit COMMAND unit_tests)
 
+  add_library(demo_operators MODULE operators/library.cpp)
+  target_link_libraries(demo_operators PRIVATE pt2opt_libtorch)
+  target_compile_options(demo_operators PRIVATE -O0)
+  add_library(misfit_operators MODULE operators/misfit.cpp)
+  set_target_properties(demo_operators misfit_operators PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
   add_executable(own_pass ../examples/cmake/own_pass.cpp)
   target_link_libraries(own_pass PRIVATE pt2opt::lib)
 endif()
