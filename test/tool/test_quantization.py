@@ -58,6 +58,11 @@ def use_every_kernel(m, x):
         qd.dequantize_per_token(by_token, scales[:, None], zeros[:, None], *INT8, torch.float32),
         qd.dequantize_per_channel_group(by_group, *group, *INT8, 256, torch.float32),
         *qd.choose_qparams.tensor(x, -128, 127, 1e-5, torch.int8),
+        *qd.choose_qparams_symmetric.tensor(x, -127, 127, 1e-5, torch.int8),
+        *qd.choose_qparams_symmetric.tensor(x.half(), 0, 255, 1e-5, torch.uint8),
+        *qd.choose_qparams_symmetric.tensor(x.bfloat16() * 0, -8, 7, 1e-5, torch.int8),
+        *qd.choose_qparams_per_token(x, torch.int8),
+        *qd.choose_qparams_per_token(x.half(), torch.int8),
         *qd.choose_qparams_per_token_asymmetric(x, torch.int8),
     )
 
@@ -75,6 +80,21 @@ def test_kernels_match_pytorch_bit_for_bit():
     for output, expected in zip(inspect(source)["outputs"], module(x), strict=True):
         torch.testing.assert_close(traced[output["name"]], expected, rtol=0, atol=0)
     assert traced["quantize_per_tensor"][0, -1] == 117 + 3
+
+
+def test_torchao_operators_give_what_torchao_gave():
+    """The fixture is made by test/slow/test_torchao.py, which tries many more calls."""
+    source = FIXTURES / "torchao/affine.pt2"
+    expected = load_file(FIXTURES / "torchao/affine.safetensors")
+    result = rewrite(source, "--check", "-p", "default,trace:out=values.safetensors")
+    traced = load_file("values.safetensors")
+    for index, output in enumerate(inspect(result)["outputs"]):
+        torch.testing.assert_close(traced[output["name"]], expected[str(index)], rtol=0, atol=0)
+    # Partitioners want one chain of these for each user, and the weight as integers.
+    counts = [inspect(path)["operators"] for path in (source, result)]
+    assert [c["torchao.choose_qparams_affine.default"] for c in counts] == [3, 2]
+    assert [c["torchao.quantize_affine.default"] for c in counts] == [3, 2]
+    assert [c["torchao.dequantize_affine.default"] for c in counts] == [3, 3]
 
 
 def grid(scale, zp=0, **more):
