@@ -15,7 +15,7 @@ export PYTHONPATH := $(CURDIR)/test:$(CURDIR)/test/conformance
 CONFIGURE := $(BIN)/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(BIN)/ninja -DCMAKE_PREFIX_PATH=$(ENV) \
 	-DCMAKE_CXX_COMPILER_LAUNCHER=$(BIN)/ccache -DPT2OPT_TESTS=ON
 BUILD := $(BIN)/cmake --build build -j $(JOBS) --target
-CXX_FILES := $(wildcard cli/* include/* lib/*/* passes/* test/unit/* test/fuzz/*.cpp test/fuzz/*.h examples/*/*.cpp)
+CXX_FILES := $(wildcard cli/* include/* lib/*/* passes/* test/unit/* test/operators/* test/fuzz/*.cpp test/fuzz/*.h examples/*/*.cpp)
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
 .PHONY: all demo test lint format docs goldens install package clean
@@ -77,7 +77,7 @@ conformance: all
 	$(CONFORM) test/conformance/cases_rules.py test/conformance/cases_models.py --consumers $(FLAGS)
 
 test-operators: all
-	$(PYTHON) -m pytest test/slow/test_undeclared_effects.py
+	$(PYTHON) -m pytest test/slow/test_undeclared_effects.py test/slow/test_higher_order_sweep.py
 	$(CONFORM) test/conformance/cases_operators.py $(FLAGS)
 
 SEEDS ?= 0 2099
@@ -89,9 +89,16 @@ test-pairs: all
 	$(PYTHON) test/differing_pairs.py $(PAIRS)
 
 $(DEPS)/torch-%/bin/python:
-	python3 scripts/create_env.py $(DEPS)/torch-$* 'pytorch=$*.*=cpu*' python=3.12
+	python3 scripts/create_env.py $(DEPS)/torch-$* 'pytorch=$*.*=cpu*' 'python<3.13'
 
-test-versions: all $(foreach version,2.5 2.7 2.8 2.9 2.13,$(DEPS)/torch-$(version)/bin/python)
+# conda-forge lacks these.
+$(DEPS)/torch-2.11/bin/python $(DEPS)/torch-2.15/bin/python $(DEPS)/torch-2.16/bin/python: \
+$(DEPS)/torch-%/bin/python: | $(ENV)/.ready
+	$(PYTHON) -m venv $(DEPS)/torch-$*
+	$@ -m pip install --quiet --no-compile 'torch==$*.*' numpy || { rm -r $(DEPS)/torch-$*; false; }
+
+SERIES := 2.5 2.6 2.7 2.8 2.9 2.10 2.11 2.12 2.13 2.15 2.16
+test-versions: all $(SERIES:%=$(DEPS)/torch-%/bin/python)
 	$(PYTHON) -m pytest test/slow/test_versions.py
 
 test-large: all
@@ -107,7 +114,8 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 	touch $@
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready
-	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py $(FLAGS)
+	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
+		test/slow/test_torchao.py $(FLAGS)
 
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1

@@ -1,5 +1,6 @@
 """Every way of installing, each used from a folder of its own. It builds what is committed."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ BARE = {"PATH": "/usr/bin:/bin"}
 # The builds below use the system's compiler, without optimisation to save time.
 BUILDING = {
     **{name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+    "PIP_CACHE_DIR": os.environ.get("PIP_CACHE_DIR", str(Path.home() / ".cache/pip")),
     "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count()),
     "CMAKE_BUILD_TYPE": "None",
     "SKBUILD_CMAKE_BUILD_TYPE": "None",
@@ -48,7 +50,8 @@ def builds_the_cmake_example(*options):
 
 
 @pytest.fixture(autouse=True)
-def _frees_the_disk(tmp_path):
+def _leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setitem(BUILDING, "XDG_CACHE_HOME", str(tmp_path / "cache"))
     yield
     shutil.rmtree(tmp_path)
 
@@ -68,25 +71,71 @@ def test_the_cpack_archive_carries_its_libraries():
     does_the_main_job(next(Path().glob("pt2opt-*/bin/pt2opt")))
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_pip_uses_the_installed_pytorch(origin):
+def pip(*arguments):
+    call("venv/bin/pip", "install", "--quiet", "--no-compile", *arguments)
+
+
+def output_of(*command):
+    return subprocess.check_output(command, env=BUILDING, text=True)
+
+
+def test_a_wheel_uses_the_pytorch_that_is_there_or_brings_one():
     call(sys.executable, "-m", "venv", "--system-site-packages", "venv")
-    source = f"git+file://{ROOT}"
-    if origin == "wheel":
-        call("git", "clone", "--quiet", ROOT, "clone")
-        call("venv/bin/pip", "wheel", "--no-deps", "-w", "wheels", "./clone")
-        source = next(Path("wheels").glob("*.whl"))
-    call("venv/bin/pip", "install", source)
+    call("git", "clone", "--quiet", ROOT, "clone")
+    call("venv/bin/pip", "wheel", "--no-deps", "-w", "wheels", "./clone")
+    wheel = next(Path("wheels").glob("*.whl"))
+    pip(wheel)
     does_the_main_job("venv/bin/pt2opt", may_use=(str(BIN.parent),))
 
     Path("other/torch").mkdir(parents=True)
     Path("other/torch/__init__.py").touch()
-    Path("other/torch/version.py").write_text("__version__ = '2.9.1'")
-    done = subprocess.run(
-        ["venv/bin/pt2opt", "passes"], env={"PYTHONPATH": "other"}, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stderr.count("\n")) == (4, 1)
-    assert "this is 2.9.1" in done.stderr
+    for version, cause in [("2.9.1", "this is 2.9.1"), ("3.0.0", "cannot compile its back end")]:
+        Path("other/torch/version.py").write_text(f"__version__ = '{version}'")
+        env = {**BARE, "PYTHONPATH": "other", "XDG_CACHE_HOME": BUILDING["XDG_CACHE_HOME"]}
+        command = ["venv/bin/pt2opt", "verify", SAMPLE, SAMPLE]
+        done = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert (done.returncode, done.stderr.count("\n")) == (4, 1)
+        assert cause in done.stderr and "pip install" in done.stderr
+
+    call(sys.executable, "-m", "venv", "--clear", "venv")
+    pip(wheel)
+    checks_with_the_installed_pytorch()
+
+
+def checks_with_the_installed_pytorch():
+    version = output_of("venv/bin/python", "-c", "import torch; print(torch.__version__)").strip()
+    verdict = json.loads(output_of("venv/bin/pt2opt", "verify", SAMPLE, rewrite(SAMPLE), "--json"))
+    assert (verdict["equal"], verdict["libtorch_version"]) == (True, version)
+
+
+@pytest.mark.parametrize("series", ["2.12", "2.16"])
+def test_pip_beside_the_oldest_and_the_newest_pytorch(series):
+    call(sys.executable, "-m", "venv", "venv")
+    pip(f"torch=={series}.*", "torchvision", "transformers==5.9.*", "jsonschema")
+    before = set(output_of("venv/bin/pip", "freeze").splitlines())
+    pip(f"git+file://{ROOT}")
+    changed = before ^ set(output_of("venv/bin/pip", "freeze").splitlines())
+    assert [line.split()[0] for line in changed] == ["pt2opt"]
+
+    conformance = ROOT / "test/conformance"
+    judging = {**BUILDING, "PYTHONPATH": f"{ROOT / 'test'}:{conformance}", "CXX": "false"}
+    python = ("venv/bin/python", "-B", "-W", "ignore")
+    cases = [conformance / "cases_rules.py", conformance / "cases_models.py"]
+    options = ["--tool", "venv/bin/pt2opt", "--cache", "exports"]
+    call(*python, conformance / "run.py", *cases, *options, env=judging)
+
+    detector = ROOT / "test/slow/detector.py"
+    call(*python, detector, "detector.pt2", env=judging)
+    for flags in (["--load-ops", "torchvision"], ["--stub-op", "torchvision.*"]):
+        for vouching in ([], ["--pure-op", "torchvision.*"]):
+            command = ["rewrite", "detector.pt2", "-o", "out.pt2", "--check", *flags, *vouching]
+            call("venv/bin/pt2opt", *command)
+            assert "arange" not in operators("out.pt2")
+            call(*python, detector, "detector.pt2", "out.pt2", env=judging)
+
+    if series == "2.12":
+        pip("torch==2.15.*")
+        checks_with_the_installed_pytorch()
 
 
 def test_fetch_content():

@@ -32,7 +32,7 @@ torch.export.save(torch.export.export(Net(), (torch.randn(2, 8),)), "own.pt2")
 """
 
 
-@pytest.mark.parametrize("version", ["2.5", "2.7", "2.8", "2.9", "2.13"])
+@pytest.mark.parametrize("version", [f"2.{minor}" for minor in range(5, 17) if minor != 14])
 def test_the_writer_loads_the_result(version):
     python = ROOT / f".deps/torch-{version}/bin/python"
     with open("export_own.py", "w") as script:
@@ -41,10 +41,11 @@ def test_the_writer_loads_the_result(version):
             EXPORT.replace("with torch.no_grad()", "if True") if version == "2.5" else EXPORT
         )
     subprocess.run([python, "export_own.py"], check=True)
-    for source in (FIXTURES / f"versions/torch-{version}.pt2", "own.pt2"):
+    for source in (*FIXTURES.glob(f"versions/torch-{version}.pt2"), "own.pt2"):
         results = [
             rewrite(source, "-p", p, to=f"{i}.pt2")
             for i, p in enumerate(("default", "none", "duplicate,lift:scalars=true,strip"))
         ]
         assert inspect(results[0])["calls"] < inspect(source)["calls"]
+        rewrite(source, "--check")
         subprocess.run([python, "-c", COMPARE, source, *results], check=True)
