@@ -1,4 +1,4 @@
-"""Exports a small two-stage detector: detector.py OUT. With a second file, has PyTorch compare them."""
+"""`detector.py A` exports a small detector. `detector.py A B` has PyTorch compare the two."""
 
 import sys
 

@@ -12,7 +12,7 @@ from helpers import ROOT, assert_runs_as_in_pytorch, export, inspect, refusal
 from modules import net
 
 sys.modules.setdefault("expecttest", types.SimpleNamespace(TestCase=unittest.TestCase))
-from torch.testing._internal.hop_db import hop_db
+from torch.testing._internal.hop_db import hop_db  # noqa: E402
 
 TABLE = (ROOT / "docs/operators.md").read_text().partition("## Higher-order operators")[2]
 RUN, NOT_RUN = (set(re.findall(r"`(\w+)`", part)) for part in TABLE.split("| Not run"))
@@ -26,8 +26,9 @@ def test_sample(entry, strict, core):
         sample = next(iter(entry.sample_inputs("cpu", torch.float32)))
         args = (*(sample.input if type(sample.input) is tuple else [sample.input]), *sample.args)
         source = export(net(lambda m, *args: entry.op(*args)), *args, strict=strict, core=core)
+        torch.export.load(source).module()
     except Exception:
-        pytest.skip("PyTorch cannot save it")
+        pytest.skip("PyTorch cannot save and load it")
     called = [op.split(".") for op in inspect(source)["operators"]]
     names = {name for namespace, name, *_ in called if namespace == "higher_order"}
     assert names <= RUN | NOT_RUN
