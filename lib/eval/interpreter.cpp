@@ -6,12 +6,11 @@
 
 #include "eval/python_math.h"
 #include "eval/qparams.h"
+#include "eval/records.h"
 #include "eval/sealed_call.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
-#include "ir/symbols.h"
-#include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -81,48 +80,6 @@ void checkChannels(const OperatorSchema& schema, const Backend::Arguments& argum
       throw inputError(fmt::format("its {} does not have one number per channel", name));
     }
   }
-}
-
-/// A file does not say which default dtype it was exported under. That shows in the record of a
-/// call which makes floats out of none, such as `ones(3)` or `ids / 2`, and only such a call
-/// depends on it.
-DType defaultDTypeFor(const Node& node) {
-  const TensorType* type = node.results().empty() ? nullptr : node.results().front()->tensorType();
-  const DType recorded = type == nullptr                    ? DType::Float32
-                         : type->dtype == DType::Complex128 ? DType::Float64
-                                                            : type->dtype;
-  bool dependsOnIt =
-      recorded == DType::Float64 || recorded == DType::Float16 || recorded == DType::BFloat16;
-  if (!dependsOnIt) return DType::Float32;
-  node.forEachOperand([&](const Value& operand) {
-    dependsOnIt &= operand.tensorType() == nullptr || !isInexact(operand.tensorType()->dtype);
-  });
-  const auto namesDType = [](const NamedArgument& named) {
-    return named.argument.literal<DType>() != nullptr;
-  };
-  return dependsOnIt && std::ranges::none_of(node.arguments(), namesDType) ? recorded
-                                                                           : DType::Float32;
-}
-
-void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
-  const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, int64_t number) {
-    if (!expr) return;
-    // In a loop, a size that depends on data is another in each round.
-    if (const auto symbol = expr->asSymbol(); symbol && isDataDependent(*symbol))
-      symbols.erase(std::string(*symbol));
-    solve(*expr, number, symbols);
-  };
-  const auto* scalar = std::get_if<ScalarType>(&type);
-  const auto* integer = std::get_if<int64_t>(datum.literal());
-  if (scalar != nullptr && integer != nullptr && *integer > -kHuge && *integer < kHuge)
-    bind(scalar->expr, *integer);
-  const auto* recorded = std::get_if<TensorType>(&type);
-  const Tensor* tensor = datum.tensor();
-  if (recorded == nullptr || tensor == nullptr ||
-      recorded->sizes.size() != tensor->geometry.sizes.size())
-    return;
-  for (size_t dim = 0; dim < recorded->sizes.size(); ++dim)
-    bind(recorded->sizes[dim].expr, tensor->geometry.sizes[dim]);
 }
 
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
@@ -224,57 +181,6 @@ void Interpreter::step(const Node& node, CallOptions options) {
     if (hooks_.onResult && !isUnknown(results[i])) hooks_.onResult(result, results[i]);
     define(result, std::move(results[i]));
   }
-}
-
-bool Interpreter::isUnknown(const Datum& datum) const {
-  const Tensor* tensor = datum.tensor();
-  return tensor != nullptr && (!tensor->hasValues() || spoiled_.contains(tensor->storage));
-}
-
-std::optional<Error> Interpreter::lackOfKernel(const Node& node) {
-  if (HigherOrderCall::of(node) || SealedCall::of(node) || isPythonMath(node.op()) ||
-      accessedAttribute(node) != nullptr) {
-    return std::nullopt;
-  }
-  const std::string op = operatorCalledBy(node);
-  const OperatorSchema* schema = backend_.schema(op);
-  if (onlyPrints(op) || (schema != nullptr && !schema->isExternal)) return std::nullopt;
-  if (schema != nullptr) return inputError(op + " reaches outside its tensors, so it is never run");
-  if (op.starts_with("aten.") && !seriesGap_.empty())
-    return inputError(
-        op + " is missing: " + seriesGap_,
-        "install pt2opt with pip beside that PyTorch, or check the rest with --stub-op " + op);
-  return inputError(
-      op + " is not an operator that pt2opt can run",
-      node.hasSubgraphs()
-          ? ""
-          : fmt::format(
-                "--load-ops LIB loads its CPU kernel, which --pure-op GLOB also lets passes use; "
-                "--stub-op {} checks the rest without it",
-                op));
-}
-
-std::optional<Error> Interpreter::lackOfValues(const Node& node) const {
-  const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
-  if (call && call->isRegion()) return std::nullopt;
-  std::optional<Error> lack;
-  node.forEachOperand([&](const Value& operand) {
-    const Datum& datum = values_.get(operand).value();
-    if (lack || !isUnknown(datum)) return;
-    if (!datum.innerTensors) {
-      lack = inputError(fmt::format("'{}' has no values", operand.name));
-    } else if (!node.hasSubgraphs() && accessedAttribute(node) == nullptr) {
-      lack = inputError(
-          fmt::format("'{}' is a tensor subclass, whose operators are Python code", operand.name),
-          "run_decompositions() before saving leaves only the tensors in it");
-    }
-  });
-  const auto isOnMeta = [](const auto& result) {
-    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
-  };
-  if (!lack && std::ranges::any_of(node.results(), isOnMeta))
-    lack = inputError("its result is on the meta device");
-  return lack;
 }
 
 void Interpreter::skip(const Node& node, const Error& obstacle) {

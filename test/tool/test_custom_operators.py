@@ -99,6 +99,13 @@ def test_an_operator_that_writes_to_overlapping_views(core, flags):
     assert_same(source, rewrite(source, "--check", *STUB, *flags if core else ()), X)
 
 
+def test_the_older_way_to_wrap_an_operator_that_writes():
+    with torch._export.config.patch(enable_auto_functionalized_v2_for_export=False):
+        source = program(lambda m, x: demo.accumulate(x, m.w, [x.exp()], 3.0) + m.w, core=True)
+    assert "auto_functionalized" in operators(source)
+    assert_runs_as_in_pytorch(source, X, flags=LOAD)
+
+
 def test_a_wide_glob_does_not_vouch_for_a_call_without_results():
     source = program(lambda m, x: (double_(y := m.w.exp()), x + y)[1])
     assert_same(source, rewrite(source, "--pure-op", "*", "--stub-op", "*", "--check"), X)
