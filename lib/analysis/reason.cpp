@@ -45,6 +45,7 @@ const ReasonText& describe(Reason reason) {
       {"machine", "the result depends on the processor or the build of PyTorch that computes it",
        ""},
       {"sparse", "the result is a sparse tensor, which no file can hold", ""},
+      {"default-dtype", "the result depends on the default dtype of whoever loads the program", ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

@@ -38,9 +38,10 @@ enum class Reason : uint8_t {
   Lazy,
   Machine,
   Sparse,
+  DefaultDType,
 };
 
-inline constexpr auto kLastReason = Reason::Sparse;
+inline constexpr auto kLastReason = Reason::DefaultDType;
 
 struct ReasonText {
   /// Stable: scripts match on it.

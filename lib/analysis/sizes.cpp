@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/views.h"
+#include "eval/default_dtype.h"
 #include "eval/python_math.h"
 #include "support/text.h"
 
@@ -167,6 +168,8 @@ bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
 }
 
 Trust trustInSizes(const Node& node, const Analysis& analysis) {
+  // Loaded where the default is float32 again, it gives another dtype than was recorded.
+  if (shownDefaultDType(node).value_or(DType::Float32) != DType::Float32) return Trust::Nothing;
   Trust least = Trust::Sizes;
   bool hasDynamic = false;
   node.forEachOperand([&](const Value& operand) {

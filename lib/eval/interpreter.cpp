@@ -4,13 +4,15 @@
 
 #include <algorithm>
 
+#include "eval/default_dtype.h"
 #include "eval/python_math.h"
 #include "eval/qparams.h"
-#include "eval/records.h"
 #include "eval/sealed_call.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
+#include "ir/symbols.h"
+#include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -80,6 +82,28 @@ void checkChannels(const OperatorSchema& schema, const Backend::Arguments& argum
       throw inputError(fmt::format("its {} does not have one number per channel", name));
     }
   }
+}
+
+/// Adds the values that the symbols in `type` have, given that `datum` is of that type.
+void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
+  const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, int64_t number) {
+    if (!expr) return;
+    // In a loop, a size that depends on data is another in each round.
+    if (const auto symbol = expr->asSymbol(); symbol && isDataDependent(*symbol))
+      symbols.erase(std::string(*symbol));
+    solve(*expr, number, symbols);
+  };
+  const auto* scalar = std::get_if<ScalarType>(&type);
+  const auto* integer = std::get_if<int64_t>(datum.literal());
+  if (scalar != nullptr && integer != nullptr && *integer > -kHuge && *integer < kHuge)
+    bind(scalar->expr, *integer);
+  const auto* recorded = std::get_if<TensorType>(&type);
+  const Tensor* tensor = datum.tensor();
+  if (recorded == nullptr || tensor == nullptr ||
+      recorded->sizes.size() != tensor->geometry.sizes.size())
+    return;
+  for (size_t dim = 0; dim < recorded->sizes.size(); ++dim)
+    bind(recorded->sizes[dim].expr, tensor->geometry.sizes[dim]);
 }
 
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
@@ -161,7 +185,7 @@ void Interpreter::step(const Node& node, CallOptions options) {
   if (!obstacle || isStubbed) obstacle = lackOfValues(node);
   if (obstacle) return skip(node, *obstacle);
   const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
-  options.defaultDType = defaultDTypeFor(node);
+  options.defaultDType = shownDefaultDType(node).value_or(options.defaultDType);
   std::vector<Datum> results;
   try {
     results = isStubbed ? hooks_.standIn->resultsOf(node, lookup, symbols_)

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
+#include "eval/default_dtype.h"
 #include "eval/interpreter.h"
 #include "ir/relayout.h"
 #include "pass/fold_symbols.h"
@@ -155,6 +157,10 @@ class Computer {
       if (programStorages_.contains(lookup(*written).asTensor().storage.get()))
         throw inputError("it would write to a stored tensor");
     }
+    if (dependsOnDefaultDType(node, lookup)) {
+      refuse(node, Reason::DefaultDType, "");
+      return false;
+    }
     std::vector<Datum> results =
         interpreter_.evaluate(node, lookup, {step.autocast, mostBytes_, true});
     for (size_t i = 0; i < results.size(); ++i) {
@@ -168,6 +174,19 @@ class Computer {
     }
     for (size_t i = 0; i < results.size(); ++i) values_[*node.results()[i]] = std::move(results[i]);
     return true;
+  }
+
+  bool dependsOnDefaultDType(const Node& node, Interpreter::Lookup lookup) {
+    if (shownDefaultDType(node).value_or(DType::Float32) != DType::Float32) return true;
+    if (!comparesInDefaultDType(node)) return false;
+    if (!analysis_.effects(node).writes.empty()) return true;
+    const auto under = [&](DType dtype) {
+      const CallOptions options{.mostBytes = mostBytes_, .defaultDType = dtype};
+      return interpreter_.evaluate(node, lookup, options).at(0).asTensor();
+    };
+    const Tensor usual = under(DType::Float32);
+    return std::ranges::any_of(std::array{DType::Float64, DType::Float16, DType::BFloat16},
+                               [&](DType other) { return !haveSameElements(usual, under(other)); });
   }
 
   /// Refuses from the recorded sizes what would take too much memory, or too long on a broadcast.

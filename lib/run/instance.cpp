@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "eval/default_dtype.h"
 #include "eval/series.h"
 #include "eval/wrappers.h"
 #include "ir/relayout.h"
@@ -59,6 +60,7 @@ Datum asDeclared(const Datum& datum, const Value& input, Backend& backend) {
 Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks)
     : program_(program),
       backend_(backend),
+      defaultDType_(exportersDefaultDType(program.graph())),
       interpreter_(backend, watchingReshapes(std::move(hooks))) {
   interpreter_.blameMissingOperatorsOn(seriesGap(program.origin));
   for (const auto& [fqn, stored] : program.state) {
@@ -146,7 +148,8 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
     }
   }
 
-  const std::vector<Datum> outputs = interpreter_.run(program_.graph(), std::move(inputs));
+  const std::vector<Datum> outputs =
+      interpreter_.run(program_.graph(), std::move(inputs), {.defaultDType = defaultDType_});
   const std::vector<Value*> users = program_.inputsOfKind(InputKind::User);
   for (const auto& [input, geometry] : std::exchange(*reshaped_, {})) {
     if (input->isStored()) reshapedState_[input->spec->fqn] = geometry;

@@ -49,6 +49,7 @@ class Instance {
 
   const Program& program_;
   Backend& backend_;
+  DType defaultDType_;
   /// Calls such as `x.t_()` change the tensor that the caller or the module holds. These are the
   /// inputs that they reached, each with the geometry that it was left with.
   std::shared_ptr<std::map<const Value*, Geometry>> reshaped_ =

@@ -167,6 +167,14 @@ def declines_sparse_results():
 
 
 @fuse
+def declines_a_comparison_that_bfloat16_would_round():
+    def forward(m, x):
+        return x * (m.ids < 1001.5), x * (m.ids < 0.5)
+
+    return Golden(net(forward, ids=nn.Buffer(torch.arange(1000, 1004))))
+
+
+@fuse
 def a_check_that_takes_a_token():
     module = net(lambda m, x: x @ torch.linalg.inv(m.w), w=buffer(4, 4))
     return Golden(module, export={"core": True})

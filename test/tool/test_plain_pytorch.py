@@ -1,5 +1,7 @@
 """The corners of plain PyTorch that take more to run than a call of a kernel."""
 
+import contextlib
+
 import pytest
 import referee
 import torch
@@ -164,15 +166,30 @@ def test_a_write_to_a_sparse_tensor_reaches_the_values_that_it_is_built_on():
     runs_and_rewrites(export(net(forward, w=buffer(2), at=nn.Buffer(torch.tensor([[0, 3]]))), x), x)
 
 
+@contextlib.contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @both_forms
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
 def test_another_default_dtype(core, dtype):
     def forward(m, x, ids):
-        return x @ torch.eye(3) + ids / 3 + torch.arange(0, 0.3, 0.1)[:3], ids.sin(), torch.rand(2)
+        floats = x @ torch.eye(3) + ids / 3 + torch.arange(0, 0.3, 0.1)[:3]
+        compared = [(ids + big > big + 0.5, m.ids + big > big + 0.5) for big in (1000, 2**24)]
+        return floats, ids.sin(), torch.rand(2), compared
 
-    torch.set_default_dtype(dtype)
-    try:
+    with default_dtype(dtype):
         args = randn(1, 3), torch.arange(3)
-        runs_and_rewrites(export(net(forward), *args, core=core), *args)
-    finally:
-        torch.set_default_dtype(torch.float32)
+        runs_and_rewrites(export(net(forward, ids=nn.Buffer(args[1])), *args, core=core), *args)
+
+
+def test_a_program_from_another_default_dtype_may_be_loaded_under_float32():
+    args = randn(3).double(), torch.arange(3)
+    with default_dtype(torch.float64):
+        source = export(net(lambda m, x, ids: (ids / 3).type_as(x).neg() * torch.ones(3)[0]), *args)
+    assert_same(source, rewrite(source, "--check"), *args)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+/// Some calls go by `torch.set_default_dtype`, and no file says what that was set to. Whoever loads
+/// the program may have set it as its exporter did, or left it at float32.
+namespace pt2opt {
+
+/// For a call that makes floats out of none, such as `ones(3)` or `ids / 2`: the default dtype that
+/// its recorded result shows. Nothing for any other call.
+std::optional<DType> shownDefaultDType(const Node& node);
+
+/// The first that a call of the graph shows; float32 if none does.
+DType exportersDefaultDType(const Graph& graph);
+
+/// Whether it compares integers with a Python float. Both are rounded to the default dtype first,
+/// and no record shows that.
+bool comparesInDefaultDType(const Node& node);
+
+}  // namespace pt2opt
