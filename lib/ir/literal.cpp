@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include <cstdlib>
 
 #include "support/functional.h"
@@ -24,6 +26,14 @@ std::string nameOf(MemoryFormat format) {
   return fmt::format("memory_format{}", static_cast<int>(format));
 }
 
+std::string nameOf(Layout layout) {
+  constexpr std::array kNames = {"sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr",
+                                 "sparse_bsc", "_mkldnn",    "strided"};
+  const auto index = static_cast<size_t>(layout) - 1;
+  return index < kNames.size() ? kNames.at(index)
+                               : fmt::format("layout{}", static_cast<int>(layout));
+}
+
 }  // namespace
 
 std::string toString(const Literal& literal) {
@@ -39,10 +49,7 @@ std::string toString(const Literal& literal) {
           [](const Text& text) { return fmt::format("{:?}", text); },
           [](DType dtype) { return nameOf(dtype); },
           [](MemoryFormat format) { return nameOf(format); },
-          [](Layout layout) -> Text {
-            return layout == Layout::Strided ? "strided"
-                                             : fmt::format("layout{}", static_cast<int>(layout));
-          },
+          [](Layout layout) { return nameOf(layout); },
           [](const Device& device) {
             return device.index ? fmt::format("{}:{}", device.type, *device.index) : device.type;
           },

@@ -88,7 +88,7 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
     lastResults_.push_back(noted.isState ? result : Datum());
     if (const Tensor* tensor = result.tensor();
         tensor != nullptr && tensor->layout != Layout::Strided)
-      noted.memory = "a sparse tensor in " + toString(Literal(tensor->layout));
+      noted.memory = fmt::format("a {} tensor", toString(Literal(tensor->layout)));
     if (!hasMemory(result)) continue;
     noted.memory = noted.isState ? "the program's state" : owners.place(*result.tensor(), name);
     if (result.tensor()->isConjugate) noted.memory += ", conjugated by a flag";

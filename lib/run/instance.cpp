@@ -142,7 +142,8 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
   auto next = outcome.inputs.begin();
   for (const auto& input : program_.graph().inputs()) {
     if (input->is(InputKind::User)) {
-      inputs.push_back(passed[input->name] = asDeclared(*next++, *input, backend_));
+      *next = asDeclared(*next, *input, backend_);
+      inputs.push_back(passed[input->name] = *next++);
     } else {
       inputs.push_back(datumFor(*input));
     }

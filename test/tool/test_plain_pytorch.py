@@ -154,6 +154,9 @@ def test_sparse_inputs_and_results_are_compared():
     assert faults(double, program(lambda m, x: x * 3, "triple.pt2")) == ["output 0"]
     dense = program(lambda m, x: (x * 2).to_dense(), "dense.pt2")
     assert faults(double, dense) == ["memory of output 0"]
+    doubling = program(lambda m, x: (x.mul_(2), torch.ones(1))[1], "doubling.pt2")
+    tripling = program(lambda m, x: (x.mul_(3), torch.ones(1))[1], "tripling.pt2")
+    assert faults(doubling, tripling) == ["input x"]
 
 
 def test_a_write_to_a_sparse_tensor_reaches_the_values_that_it_is_built_on():
