@@ -91,6 +91,17 @@ bool isDequantize(const Node& node) {
          (node.quantization && !node.quantization->inputs.empty());
 }
 
+bool widensBytes(const Node& node) {
+  if (!isOneOf(unqualifiedName(node), {"to", "_to_copy", "type_as", "_to_dim_order_copy"}) ||
+      node.self() == nullptr || node.result() == nullptr) {
+    return false;
+  }
+  const TensorType* from = node.self()->tensorType();
+  const TensorType* to = node.result()->tensorType();
+  return from != nullptr && to != nullptr && from->dtype != DType::Bool &&
+         itemSize(from->dtype) == 1 && isInexact(to->dtype) && itemSize(to->dtype) > 1;
+}
+
 bool ignoresStrides(const Node& node) {
   return isOneOf(atenName(node), {"mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "mv",
                                   "addmv", "embedding", "index_select"});

@@ -26,6 +26,8 @@ bool givesSparse(const Node& node);
 
 bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
+/// Whether it casts one-byte numbers to wider floats, as torchao's weight-only flows dequantize.
+bool widensBytes(const Node& node);
 
 /// Whether its result's layout and validity do not depend on the strides of its arguments.
 bool ignoresStrides(const Node& node);

@@ -21,6 +21,12 @@ Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b)
           a.isDequantized || b.isDequantized};
 }
 
+/// A buffer of bytes does not count, as it is more likely a mask.
+bool isQuantizedWeight(const Value* input) {
+  return input != nullptr && input->is(InputKind::Parameter) && input->tensorType() != nullptr &&
+         itemSize(input->tensorType()->dtype) == 1;
+}
+
 /// Whether the call gives for a blank tensor of the recorded type what it gives for `operand`.
 bool canStandIn(const Node& node, const Value& operand, const Analysis& analysis) {
   if (analysis.effects(node).isCheck) return passesTypeCheck(node, analysis);
@@ -311,6 +317,7 @@ Timeline::Lineage Timeline::lineageOf(const Step& step) const {
     lineage.isDequantized |= own.isDequantized;
     sources.push_back(std::move(own.sources));
   }
+  lineage.isDequantized |= isQuantizedWeight(lineage.firstStored) && widensBytes(*step.node);
   lineage.isDequantized &= !isQuantize(*step.node);
   lineage.sources = unite(sources);
   return lineage;

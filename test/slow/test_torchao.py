@@ -91,6 +91,7 @@ def test_each_flow_runs_and_unwraps(flow, core):
     result = rewrite(source, "-p", "unwrap-subclasses,default", "--check")
     assert_same(source, result, x)
     assert not any(tensor["pickled"] for tensor in inspect(result)["tensors"])
+    assert inspect(result)["stored_bytes"] <= inspect(source)["stored_bytes"]
     assert referee.check_consumers(source, result) == []
 
 

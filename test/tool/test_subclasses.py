@@ -68,6 +68,7 @@ def test_unwrapped_weights_are_plain_and_fold():
     assert referee.check_consumers(source, plain) == []
     result = rewrite(source, "-p", "unwrap-subclasses,default", "--check")
     assert not {"t", "select"} & operators(result)
+    assert inspect(result)["bytes_by_dtype"]["float32"] == 64 * 4, "the weight has to stay int8"
     assert_same(source, result, X)
 
 
