@@ -30,6 +30,7 @@ class Unwrapper {
   explicit Unwrapper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}
 
   void run() {
+    rewriter_.advise(Reason::Opaque, "");
     std::vector<Value*> subclasses;
     for (const auto& input : program_.graph().inputs()) {
       if (input->isStored() && program_.storedFor(*input).form == Stored::Form::Subclass)
@@ -113,7 +114,7 @@ class Unwrapper {
       const auto& [access, tensor] = read;
       Value*& plain = plainByPath[path];
       if (plain == nullptr) {
-        plain = &rewriter_.storeAs(*input.spec, innerName(input.spec->fqn, path), *tensor,
+        plain = &rewriter_.storeAs(*input.spec, innerName(program_, input.spec->fqn, path), *tensor,
                                    rewriter_.sourcesOf(input));
       }
       rewriter_.analysis().share(*plain, *access->result());
@@ -129,15 +130,15 @@ class Unwrapper {
 }  // namespace
 
 Pass unwrapSubclasses() {
-  return {
-      "unwrap-subclasses",
-      "Store the tensors inside tensor subclasses as plain ones",
-      "Replaces a weight that is a tensor subclass, as those of `torchao.quantize_` are, by the "
-      "tensors that the graph takes out of it: the `scale` of `fc.weight` becomes "
-      "`fc.weight_scale`. Those that it never reads are dropped. The file then holds no "
-      "pickled class, and later passes can fold those tensors.",
-      {},
-      [](Rewriter& rewriter, const Options&) { Unwrapper(rewriter).run(); }};
+  return {"unwrap-subclasses",
+          "Store the tensors inside tensor subclasses as plain ones",
+          "Replaces a weight that is a tensor subclass, as those of `torchao.quantize_` are, by "
+          "the tensors that the graph takes out of it: the `scale` of `fc.weight` becomes "
+          "`fc.weight_scale`. Those that it never reads are dropped. The file then holds no pickle "
+          "of it, and later passes can fold those tensors. A subclass stays if an operator takes "
+          "it whole, or if the program returns it or one of its tensors.",
+          {},
+          [](Rewriter& rewriter, const Options&) { Unwrapper(rewriter).run(); }};
 }
 
 }  // namespace pt2opt::passes

@@ -108,7 +108,8 @@ void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
 
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
 Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& access) {
-  if (!subclass.innerTensors) throw inputError("its argument is no tensor subclass");
+  if (!subclass.innerTensors)
+    throw inputError("only a stored tensor subclass can be looked into, not one that is passed in");
   InnerTensors deeper;
   for (const auto& [path, tensor] : *subclass.innerTensors) {
     if (path == attribute && fitsAccess(tensor, access)) return {tensor};

@@ -36,8 +36,17 @@ bool fitsAccess(const Tensor& tensor, const Node& access) {
          std::ranges::equal(type->sizes, tensor.geometry.sizes, &SymInt::is);
 }
 
-std::string innerName(std::string_view fqn, std::string_view path) {
-  return std::string(fqn) + "_" + replaceAll(path, ".", "_");
+std::string innerName(const Program& program, std::string_view fqn, std::string_view path) {
+  const auto isTaken = [&](const std::string& name) {
+    const auto below = program.state.lower_bound(name + ".");
+    return program.state.contains(name) ||
+           (below != program.state.end() && below->first.starts_with(name + ".")) ||
+           std::ranges::count(program.moduleCalls, name, &ModuleCall::fqn) > 0;
+  };
+  const std::string stem = std::string(fqn) + "_" + replaceAll(path, ".", "_");
+  std::string name = stem;
+  for (int number = 1; isTaken(name); ++number) name = stem + "_" + std::to_string(number);
+  return name;
 }
 
 SubclassPart SubclassPart::of(const Program& program, const Value& value) {

@@ -17,8 +17,8 @@ const std::string* accessedAttribute(const Node& node);
 bool fitsAccess(const Tensor& tensor, const Node& access);
 
 /// The FQN that an inner tensor goes by on its own: "fc.weight_scale" for the "scale" of
-/// "fc.weight".
-std::string innerName(std::string_view fqn, std::string_view path);
+/// "fc.weight", with a number after it if the program has that name already.
+std::string innerName(const Program& program, std::string_view fqn, std::string_view path);
 
 /// Where a value comes from, if that is a stored subclass.
 struct SubclassPart {

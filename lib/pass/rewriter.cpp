@@ -57,15 +57,7 @@ Value& Rewriter::store(const InputSpec& like, std::string_view stem, Tensor tens
 
 Value& Rewriter::storeAs(const InputSpec& like, const std::string& fqn, Tensor tensor,
                          const Sources& sources) {
-  const auto isTaken = [&](const std::string& name) {
-    const auto below = program().state.lower_bound(name + ".");
-    return program().state.contains(name) ||
-           (below != program().state.end() && below->first.starts_with(name + ".")) ||
-           std::ranges::count(program().moduleCalls, name, &ModuleCall::fqn) > 0;
-  };
-  std::string name = fqn;
-  for (int number = 1; isTaken(name); ++number) name = fqn + "_" + std::to_string(number);
-  return add({.kind = like.kind, .fqn = name, .persistent = like.persistent}, {}, std::move(tensor),
+  return add({.kind = like.kind, .fqn = fqn, .persistent = like.persistent}, {}, std::move(tensor),
              sources);
 }
 

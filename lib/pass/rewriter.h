@@ -57,7 +57,7 @@ class Rewriter {
   /// Adds a stored tensor of the kind of `like`, with an FQN made from `stem`.
   Value& store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources,
                std::string inputName = {});
-  /// The same under a whole `fqn`, which may lie in a module. A taken one gets a number.
+  /// The same under a whole `fqn`, which may lie in a module, and has to be free.
   Value& storeAs(const InputSpec& like, const std::string& fqn, Tensor tensor,
                  const Sources& sources);
   /// What stands for the stored input `input` inside `graph`.

@@ -42,7 +42,7 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
     if (!input->isStored()) continue;
     kinds.emplace(input->spec->fqn, input->spec->kind);
     for (const auto& [path, tensor] : program.storedFor(*input).innerTensors)
-      kinds.emplace(innerName(input->spec->fqn, path), input->spec->kind);
+      kinds.emplace(innerName(program, input->spec->fqn, path), input->spec->kind);
   }
   return kinds;
 }

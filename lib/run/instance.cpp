@@ -66,8 +66,8 @@ Instance::Instance(const Program& program, Backend& backend, Interpreter::Hooks 
   for (const auto& [fqn, stored] : program.state) {
     saved_[fqn] = {&stored.tensor, stored.inStateDict};
     for (const auto& [path, tensor] : stored.innerTensors) {
-      std::string name = innerName(fqn, path);
-      while (program.state.contains(name) || saved_.contains(name)) name += '_';
+      std::string name = innerName(program, fqn, path);
+      while (saved_.contains(name)) name += "_1";  // Two subclasses may come to one name.
       saved_[name] = {&tensor, stored.inStateDict};
     }
   }

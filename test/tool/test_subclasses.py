@@ -74,10 +74,10 @@ def test_unwrapped_weights_are_plain_and_fold():
 
 def test_a_taken_name_gets_a_number():
     two = nn.Buffer(TwoTensor(randn(64), randn(64)))
-    source = export(net(lambda m, x: x * m.w.a + m.w_a, w=two, w_a=buffer(64)), X)
+    source = export(net(lambda m, x: x * m.w.a.add_(1) + m.w_a, w=two, w_a=buffer(64)), X)
     result = rewrite(source, "-p", "unwrap-subclasses", "--check")
     assert set(torch.export.load(result).state_dict) == {"w_a", "w_a_1"}
-    assert_same(source, result, X)
+    assert_same(source, result, X, keeps_names=False)
 
 
 def test_a_write_to_an_inner_tensor_is_state():
