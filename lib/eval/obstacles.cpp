@@ -33,7 +33,7 @@ std::optional<Error> Interpreter::lackOfKernel(const Node& node) {
         "install pt2opt with pip beside that PyTorch, or check the rest with --stub-op " + op);
   return inputError(
       op + " is not an operator that pt2opt can run",
-      node.hasSubgraphs()
+      node.hasSubgraphs() || !node.callsOperator()
           ? ""
           : fmt::format(
                 "--load-ops LIB loads its CPU kernel, which --pure-op GLOB also lets passes use; "

@@ -11,7 +11,8 @@ namespace pt2opt {
 namespace {
 
 /// Operators such as `nms` pick some rows of an argument, and return their indexes. So a size that
-/// depends on data is at most the fewest rows that an argument has, and so is any integer.
+/// depends on data is at most the fewest rows that an argument has, and integers in a result of
+/// such a size are below it.
 class Inventor {
  public:
   Inventor(const Program& program, SymbolValues symbols, int64_t rows, uint64_t seed,
@@ -25,16 +26,21 @@ class Inventor {
   Datum make(const Value& result) {
     if (const auto* scalar = std::get_if<ScalarType>(&result.type)) {
       if (!scalar->expr) return {scalar->value};
-      if (scalar->kind == ScalarType::Kind::Float) return {draw(DType::Float64)};
-      if (scalar->kind == ScalarType::Kind::Bool) return {draw(DType::Bool) != 0};
+      if (scalar->kind == ScalarType::Kind::Float) return {normal_(random_)};
+      if (scalar->kind == ScalarType::Kind::Bool) return {random_() % 2 != 0};
       return {valueOf({0, scalar->expr})};
     }
     const TensorType* type = result.tensorType();
     if (type == nullptr || type->layout != Layout::Strided)
       throw inputError("a stub can give only numbers and dense tensors");
     Dims sizes;
-    for (const SymInt& size : type->sizes) sizes.push_back(valueOf(size));
-    return {inRecordedLayout(makeTensor(type->dtype, sizes), *type)};
+    bool picksRows = false;
+    for (const SymInt& size : type->sizes) {
+      sizes.push_back(valueOf(size));
+      picksRows |= size.expr && std::ranges::any_of(size.expr->symbols(), isDataDependent);
+    }
+    const uint64_t choices = picksRows && rows_ < 2 ? 1 : 2;
+    return {inRecordedLayout(makeTensor(type->dtype, sizes, choices), *type)};
   }
 
  private:
@@ -49,18 +55,15 @@ class Inventor {
     return size.expr->evaluate(symbols_).value_or(rows_);
   }
 
-  double draw(DType dtype) {
-    if (isInexact(dtype)) return normal_(random_);
-    return rows_ < 2 && dtype != DType::Bool ? 0 : static_cast<double>(random_() % 2);
-  }
-
-  Tensor makeTensor(DType dtype, const Dims& sizes) {
+  /// An integer is one of the first `choices` numbers.
+  Tensor makeTensor(DType dtype, const Dims& sizes, uint64_t choices) {
     Tensor doubles{DType::Float64, Geometry::contiguous(sizes)};
     if (!doubles.geometry.isValid() || std::cmp_greater(doubles.bytes(), limits::kRunBytes))
       throw inputError("a stub cannot give a result of the sizes " + toString(sizes));
     const Bytes bytes = Bytes::zeros(doubles.bytes());
-    std::generate_n(reinterpret_cast<double*>(bytes.data()), doubles.geometry.numel(),
-                    [&] { return draw(dtype); });
+    std::generate_n(reinterpret_cast<double*>(bytes.data()), doubles.geometry.numel(), [&] {
+      return isInexact(dtype) ? normal_(random_) : static_cast<double>(random_() % choices);
+    });
     doubles.storage = memoryStorage(bytes);
     return backend_.cast({doubles}, dtype).asTensor();
   }

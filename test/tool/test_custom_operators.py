@@ -46,6 +46,14 @@ def double_(x: torch.Tensor) -> None:
     x.mul_(2)
 
 
+@torch.library.custom_op("python::ranks", mutates_args=[])
+def ranks(x: torch.Tensor) -> torch.Tensor:
+    return x.argsort()
+
+
+ranks.register_fake(lambda x: torch.empty_like(x, dtype=torch.long))
+
+
 def program(forward, to="in.pt2", **options):
     torch.manual_seed(0)
     return export(net(forward, w=buffer(4)), X, to=to, **options)
@@ -141,6 +149,14 @@ def test_results_whose_size_depends_on_data(flags):
 def test_stubs_hide_no_difference_before_or_after_them(other, fault, pure):
     first = program(lambda m, x: x[demo.above(x, 0.5)] * demo.cube(m.w).sum(), to="first.pt2")
     assert faults(first, program(other), *STUB, *pure)[0].startswith(fault)
+
+
+def test_stubs_work_at_batch_1():
+    first = program(lambda m, x: ranks(x[None]) * 2, to="first.pt2")
+    second = program(lambda m, x: ranks(x[None]) * 3)
+    assert faults(first, second, "--stub-op", "python.*") == ["output 0"]
+    source = program(lambda m, x: x[:1][demo.above(x[:1], 0.0)])
+    assert verify(source, source, *STUB, status=0)["skipped"] == []
 
 
 def test_only_the_calls_of_a_pure_stub_may_be_merged():
