@@ -20,9 +20,9 @@ def may_run_operators(arguments: list[str]) -> bool:
 
 
 def library_path(name: str) -> str:
-    """The folder of the installed package `name`, if it is one; else `name` itself."""
+    """The folder of the installed package `name`, unless a file or folder here has that name."""
     spec = importlib.util.find_spec(name) if name.isidentifier() else None
-    if spec is None or not spec.submodule_search_locations or Path(name).is_file():
+    if spec is None or not spec.submodule_search_locations or Path(name).exists():
         return name
     return next(iter(spec.submodule_search_locations))
 

@@ -14,6 +14,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from pt2opt.pytorch import PyTorch, SetupError
@@ -59,8 +60,6 @@ def cache_folder(torch: PyTorch) -> Path:
 
 
 def build(torch: PyTorch, folder: Path, log: int) -> None:
-    if sys.stderr.isatty():
-        print(f"pt2opt: compiling its back end for PyTorch {torch.version}, once", file=sys.stderr)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         command = [
             *shlex.split(os.environ.get("CXX") or "c++"),
@@ -70,5 +69,12 @@ def build(torch: PyTorch, folder: Path, log: int) -> None:
             *[f"-L{LIBRARIES}", f"-L{torch.libraries}", "-lpt2opt", "-ltorch_cpu", "-lc10"],
             *["-o", f"{scratch}/{NAME}"],
         ]
-        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+        # It explains a wait, and so is not shown if the compiler fails at once.
+        text = f"pt2opt: compiling its back end for PyTorch {torch.version}, once"
+        notice = threading.Timer(3, print, [text], {"file": sys.stderr})
+        notice.start()
+        try:
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+        finally:
+            notice.cancel()
         Path(scratch, NAME).rename(folder / NAME)
