@@ -90,13 +90,24 @@ def storage_of(leaf: Any) -> int | None:
     return leaf.untyped_storage().data_ptr() if has_memory else None
 
 
-def state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Every name of every parameter, buffer and constant that has bytes of its own."""
+def plain_tensors(name: str, value: Any) -> dict[str, torch.Tensor]:
+    """A tensor, or those inside it if it is a subclass."""
+    if not is_traceable_wrapper_subclass(value):
+        return {name: value} if isinstance(value, torch.Tensor) else {}
     return {
-        f"{path}.{name}".lstrip("."): value
+        path: tensor
+        for inner in value.__tensor_flatten__()[0]
+        for path, tensor in plain_tensors(f"{name}.{inner}", getattr(value, inner)).items()
+    }
+
+
+def state_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Every name of every parameter, buffer and constant."""
+    return {
+        fqn: tensor
         for path, child in module.named_modules(remove_duplicate=False)
         for name, value in (vars(child) | child._parameters | child._buffers).items()
-        if isinstance(value, torch.Tensor) and not is_traceable_wrapper_subclass(value)
+        for fqn, tensor in plain_tensors(f"{path}.{name}".lstrip("."), value).items()
     }
 
 
