@@ -70,9 +70,8 @@ std::optional<SealedCall> SealedCall::of(const Node& node) {
   if (!node.hasSubgraphs()) return std::nullopt;
   const bool isScan = node.op() == "higher_order.associative_scan";
   const bool isNamed = node.op() == "higher_order.invoke_subgraph";
-  const bool isPlain =
-      isOneOf(node.op(), {"higher_order.hints_wrapper", "higher_order.strict_mode",
-                          "higher_order.invoke_quant", "higher_order.invoke_quant_packed"});
+  const bool isPlain = isOneOf(node.op(), {"higher_order.hints_wrapper", "higher_order.strict_mode",
+                                           "higher_order.invoke_quant_packed"});
   const auto* body = node.arguments().front().argument.as<Subgraph>();
   if ((!isScan && !isNamed && !isPlain) || body == nullptr || node.arguments().size() < 2)
     return std::nullopt;

@@ -58,7 +58,9 @@ std::vector<Datum> Stubs::Side::resultsOf(const Node& node, Interpreter::Lookup 
                                     : nullptr;
   if (model != nullptr) return copiesOf(model->results);
   call.results = makeUpResults(program_, node, lookup, symbols, stubs_.seed_++, stubs_.backend_);
-  return copiesOf(isFirst ? stubs_.calls_.emplace_back(std::move(call)).results : call.results);
+  if (!isFirst) return call.results;
+  stubs_.calls_.push_back(std::move(call));
+  return copiesOf(stubs_.calls_.back().results);
 }
 
 void Stubs::addArgument(Call& call, const std::string& name, const Argument& argument,
