@@ -31,7 +31,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 
 # Everything but the command line and LibTorch.
 file(GLOB core_sources CONFIGURE_DEPENDS lib/*/*.cpp passes/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/lib/aten/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/lib/(aten|no_python)/[^/]*$")
 add_library(pt2opt_lib SHARED ${core_sources})
 add_library(pt2opt::lib ALIAS pt2opt_lib)
 set_target_properties(pt2opt_lib PROPERTIES
@@ -55,11 +55,15 @@ add_library(pt2opt_aten MODULE ${aten_sources})
 set_target_properties(pt2opt_aten PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(pt2opt_aten PRIVATE pt2opt_lib pt2opt_libtorch)
 
+# The loader knows a library by this name inside it, so an extension takes it for the real one.
+add_library(pt2opt_no_python MODULE lib/no_python/no_python.cpp)
+target_link_options(pt2opt_no_python PRIVATE LINKER:-soname,libtorch_python.so)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(pt2opt ${cli_sources})
 add_executable(pt2opt::pt2opt ALIAS pt2opt)
 target_link_libraries(pt2opt PRIVATE pt2opt_lib CLI11::CLI11 spdlog::spdlog fmt::fmt)
-add_dependencies(pt2opt pt2opt_aten)
+add_dependencies(pt2opt pt2opt_aten pt2opt_no_python)
 if(TARGET mimalloc)
   target_link_libraries(pt2opt PRIVATE mimalloc)
   set_source_files_properties(cli/allocator.cpp PROPERTIES COMPILE_DEFINITIONS PT2OPT_MIMALLOC)

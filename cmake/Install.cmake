@@ -15,7 +15,7 @@ endif()
 
 install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)
-install(TARGETS pt2opt_aten LIBRARY DESTINATION ${private_dir})
+install(TARGETS pt2opt_aten pt2opt_no_python LIBRARY DESTINATION ${private_dir})
 install(DIRECTORY schemas DESTINATION share/pt2opt)
 
 include(CMakePackageConfigHelpers)

@@ -12,6 +12,9 @@ if(PT2OPT_TESTS)
   add_library(demo_operators MODULE operators/library.cpp)
   target_link_libraries(demo_operators PRIVATE pt2opt_libtorch)
   target_compile_options(demo_operators PRIVATE -O0)
+  # It needs libtorch_python.so by name, as any extension does that PyTorch's helpers build.
+  target_link_options(demo_operators PRIVATE LINKER:--no-as-needed $<TARGET_FILE:pt2opt_no_python>)
+  add_dependencies(demo_operators pt2opt_no_python)
   add_library(misfit_operators MODULE operators/misfit.cpp)
   set_target_properties(demo_operators misfit_operators PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

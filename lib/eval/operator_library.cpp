@@ -19,8 +19,9 @@ std::string open(const fs::path& library) {
   return replaceAll(dlerror(), library.string() + ": ", "");  // NOLINT(concurrency-mt-unsafe)
 }
 
-/// Libraries count on `import torch` to have loaded libtorch.so, which pt2opt itself does without.
-void loadAllOfLibTorch() {
+/// Libraries count on `import torch` to have loaded two more than pt2opt itself needs.
+void loadWhatImportTorchWould() {
+  dlopen("libpt2opt_no_python.so", RTLD_NOW | RTLD_GLOBAL);
   void* cpu = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
   std::string folder(PATH_MAX, '\0');
   if (cpu != nullptr && dlinfo(cpu, RTLD_DI_ORIGIN, folder.data()) == 0)
@@ -41,7 +42,8 @@ std::vector<fs::path> librariesIn(const fs::path& package) {
 
 Error misfit(const fs::path& library, const std::string& cause) {
   const bool needsPython = contains(cause, "symbol: Py") || contains(cause, "symbol: _Py") ||
-                           contains(cause, "python.so") || contains(cause, "libpython");
+                           contains(cause, "pybind11") || contains(cause, "THP") ||
+                           contains(cause, "libpython");
   return inputError(fmt::format("{}: cannot be loaded beside LibTorch {}: {}", library.string(),
                                 libTorchVersion(), cause),
                     needsPython
@@ -65,7 +67,7 @@ size_t loadOperators(Backend& backend, const std::string& path) {
     throw inputError(path + ": holds no shared library",
                      "an operator that is written in Python cannot be loaded; use --stub-op");
   }
-  loadAllOfLibTorch();
+  loadWhatImportTorchWould();
   std::vector<std::string> failures;
   const size_t added = backend.admitOperators([&] {
     for (const fs::path& library : libraries) {

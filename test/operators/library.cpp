@@ -28,6 +28,10 @@ Tensor above(const Tensor& scores, double threshold) {
 
 }  // namespace
 
+// The empty module by which an extension can be imported.
+extern "C" void* PyModule_Create2(void* definition, int version);
+extern "C" void* PyInit_demo() { return PyModule_Create2(nullptr, 0); }
+
 // NOLINTBEGIN(cert-err58-cpp, bugprone-throwing-static-initialization)
 TORCH_LIBRARY(demo, m) {
   m.def("cube(Tensor x) -> Tensor");
