@@ -10,7 +10,6 @@
 #include "io/foreign.h"
 #include "io/json_form.h"
 #include "io/safetensors.h"
-#include "io/schema.h"
 #include "io/torch_save.h"
 #include "ir/verifier.h"
 #include "support/text.h"
@@ -111,13 +110,15 @@ void upgrade(Package& package) {
               "cannot upgrade: today's layout pickles the custom object '{}' in another way", fqn),
           "load and save the program with PyTorch");
     }
-    if (!program.origin.hasOldSchema()) continue;
-    forEachNode(program.graph(), [](const Node& node) {
-      if (!node.hasSubgraphs()) return;
-      throw inputError(fmt::format("cannot upgrade: schema {} gives {} other results than today's",
-                                   schema::kOldestMajor, node.op()),
-                       "export the model again");
+    const Origin& origin = program.origin;
+    forEachNode(program.graph(), [&](const Node& node) {
+      if (!node.hasSubgraphs() || !origin.predatesPyTorch27()) return;
+      throw inputError(
+          fmt::format("cannot upgrade: schema {}.{} gives {} other results than today's",
+                      origin.schemaMajor, origin.schemaMinor, node.op()),
+          "export the model again");
     });
+    if (!origin.hasOldSchema()) continue;
     program.origin.schemaMajor = Origin::kMajor;
     program.origin.schemaMinor = 1;
   }

@@ -127,6 +127,11 @@ struct Origin {
   bool isEdge() const { return dialect == "EDGE"; }
   /// That of PyTorch 2.5 or of ExecuTorch.
   bool hasOldSchema() const { return schemaMajor < kMajor; }
+  /// That, or the schema of PyTorch 2.6. Its loader rejects the kind of an argument, and it spells
+  /// the results of a subgraph as later ones cannot read.
+  bool predatesPyTorch27() const {
+    return hasOldSchema() || (schemaMajor == kMajor && schemaMinor < 7);
+  }
 };
 
 /// An exported program: a graph, what its inputs and outputs stand for, and its tensors.

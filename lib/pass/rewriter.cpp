@@ -94,7 +94,7 @@ Value& Rewriter::insertCall(const Node& model, std::string_view op,
   if (model.quantization) node.metadata.erase("custom");
   // Older schemas know neither the kinds of arguments nor the names of nodes.
   for (NamedArgument& named : arguments) {
-    if (!program().origin.hasOldSchema()) named.passed = NamedArgument::Passed::Positionally;
+    if (!program().origin.predatesPyTorch27()) named.passed = NamedArgument::Passed::Positionally;
   }
   node.editArguments([&](std::vector<NamedArgument>& own) { own = std::move(arguments); });
   Value& result = node.addResult(names().valueName(atenName(node)), std::move(type));

@@ -36,10 +36,9 @@ torch.export.save(torch.export.export(Net(), (torch.randn(2, 8),)), "own.pt2")
 def test_the_writer_loads_the_result(version):
     python = ROOT / f".deps/torch-{version}/bin/python"
     with open("export_own.py", "w") as script:
-        # 2.5 cannot load a no_grad region, even one that it saved itself.
-        script.write(
-            EXPORT.replace("with torch.no_grad()", "if True") if version == "2.5" else EXPORT
-        )
+        # These cannot load a no_grad region, even one that they saved themselves.
+        is_old = version in ("2.5", "2.6")
+        script.write(EXPORT.replace("with torch.no_grad()", "if True") if is_old else EXPORT)
     subprocess.run([python, "export_own.py"], check=True)
     for source in (*FIXTURES.glob(f"versions/torch-{version}.pt2"), "own.pt2"):
         results = [

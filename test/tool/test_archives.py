@@ -63,6 +63,16 @@ def test_older_versions_keep_their_layout_or_upgrade(version, layout):
     assert through_json.read_bytes() == Path("out.pt2").read_bytes()
 
 
+def test_a_file_of_pytorch_2_6_gets_nothing_that_it_cannot_load():
+    source = FIXTURES / "versions/torch-2.6.pt2"
+    result = rewrite(source, "--check")
+    assert (
+        "aten.clone.default" in inspect(result)["operators"].keys() - inspect(source)["operators"]
+    )
+    assert b'"kind"' not in entries(result)["serialized_exported_program.json"]
+    assert "schema 8.2 gives higher_order.cond" in refusal(source, "--upgrade")
+
+
 def test_a_newer_minor_schema_passes_through_and_a_newer_major_is_refused():
     def extend(document):
         document["schema_version"]["minor"] = 99
