@@ -31,6 +31,8 @@ def test_sample(entry, strict, core):
         pytest.skip("PyTorch cannot save and load it")
     called = [op.split(".") for op in inspect(source)["operators"]]
     names = {name for namespace, name, *_ in called if namespace == "higher_order"}
+    if not names:
+        pytest.skip("export leaves no higher-order operator of it")
     assert names <= RUN | NOT_RUN
     if names & NOT_RUN or entry.name == "auto_functionalize":  # Its sample wraps Python.
         assert "not an operator that pt2opt can run" in refusal(source, "--check")
