@@ -91,7 +91,8 @@ def test_each_flow_runs_and_unwraps(flow, core):
     result = rewrite(source, "-p", "unwrap-subclasses,default", "--check")
     assert_same(source, result, x)
     assert not any(tensor["pickled"] for tensor in inspect(result)["tensors"])
-    assert inspect(result)["stored_bytes"] <= inspect(source)["stored_bytes"]
+    # Row sums of the weights may be folded, but the weights themselves stay 8-bit.
+    assert all(t["bytes"] <= 64 * 32 for t in inspect(result)["tensors"])
     assert referee.check_consumers(source, result) == []
 
 
