@@ -30,7 +30,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<BOOL:${PT2OPT_WERROR}>:-Werror>)
 
 # Everything but the command line and LibTorch.
-file(GLOB core_sources CONFIGURE_DEPENDS lib/*/*.cpp passes/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.cpp passes/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/lib/(aten|no_python)/[^/]*$")
 add_library(pt2opt_lib SHARED ${core_sources})
 add_library(pt2opt::lib ALIAS pt2opt_lib)

@@ -15,7 +15,7 @@ export PYTHONPATH := $(CURDIR)/test:$(CURDIR)/test/conformance
 CONFIGURE := $(BIN)/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(BIN)/ninja -DCMAKE_PREFIX_PATH=$(ENV) \
 	-DCMAKE_CXX_COMPILER_LAUNCHER=$(BIN)/ccache -DPT2OPT_TESTS=ON
 BUILD := $(BIN)/cmake --build build -j $(JOBS) --target
-CXX_FILES := $(wildcard cli/* include/* lib/*/* passes/* test/unit/* test/operators/* test/fuzz/*.cpp test/fuzz/*.h examples/*/*.cpp)
+CXX_FILES := $(shell find cli examples include lib passes test -name '*.cpp' -o -name '*.h')
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
 .PHONY: all demo test lint format docs goldens install package clean

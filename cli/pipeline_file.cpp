@@ -1,6 +1,6 @@
 #include "cli/pipeline_file.h"
 
-#include "io/json_reader.h"
+#include "io/encoding/json_reader.h"
 #include "support/text.h"
 
 namespace pt2opt::cli {

@@ -7,7 +7,7 @@
 #include "cli/snapshot.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
-#include "io/json_reader.h"
+#include "io/encoding/json_reader.h"
 #include "ir/names.h"
 #include "ir/printer.h"
 #include "pass/runner.h"

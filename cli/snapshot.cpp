@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "io/program_json.h"
+#include "io/schema/program_json.h"
 #include "ir/relayout.h"
 
 namespace pt2opt::cli {

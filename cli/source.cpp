@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "io/foreign.h"
+#include "io/encoding/foreign.h"
 
 namespace pt2opt::cli {
 namespace {

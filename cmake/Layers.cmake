@@ -2,7 +2,7 @@
 # run with -P, it is the check.
 
 if(NOT CMAKE_SCRIPT_MODE_FILE)
-  file(GLOB layered CONFIGURE_DEPENDS lib/*/* passes/* cli/*)
+  file(GLOB_RECURSE layered CONFIGURE_DEPENDS lib/* passes/* cli/*)
   add_custom_command(OUTPUT layers.checked
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_LIST_FILE}
     COMMAND ${CMAKE_COMMAND} -E touch layers.checked
@@ -15,27 +15,34 @@ endif()
 cmake_minimum_required(VERSION 3.24)
 
 # What each folder may include, besides itself.
-set(below_support "")
+set(below_support simdutf.h)
 set(below_ir support)
-set(below_io ir support miniz.h simdjson.h)
+set(below_io/encoding ir support miniz.h simdjson.h)
+set(below_io/schema io/encoding ir support)
 set(below_eval ir support)
 set(below_aten eval ir support ATen c10 torch)
-set(below_analysis eval ir support)
-set(below_pass analysis eval ir support)
-set(below_run eval io ir support nlohmann)
-set(below_report pass analysis io ir support nlohmann)
-set(below_passes run pass analysis eval ir support)
-set(below_cli passes report run pass analysis eval io ir support CLI spdlog)
-set(guarded support ir io eval aten analysis pass run report passes cli
-  ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h)
+set(below_infer eval ir support)
+set(below_text infer eval io/schema io/encoding ir support)
+set(below_io text eval io/schema io/encoding ir support)
+set(below_analysis infer eval ir support)
+set(below_pass analysis infer eval io/schema ir support)
+set(below_fold pass analysis eval ir support)
+set(below_run eval io io/schema io/encoding ir support nlohmann)
+set(below_report pass analysis io io/schema io/encoding ir support nlohmann)
+set(below_passes fold run pass analysis eval ir support)
+set(below_cli passes report run pass analysis eval io io/schema io/encoding ir support CLI spdlog)
+set(guarded support ir io/encoding io/schema eval aten infer text io analysis pass fold run report
+  passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
 
-file(GLOB files ${ROOT}/lib/*/* ${ROOT}/passes/* ${ROOT}/cli/*)
+set(layer_of_path "^(io/encoding|io/schema|[^/]*).*")
+file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/lib/* ${ROOT}/passes/* ${ROOT}/cli/*)
 foreach(file ${files})
-  cmake_path(GET file PARENT_PATH folder)
-  cmake_path(GET folder FILENAME layer)
-  file(STRINGS ${file} includes REGEX "^#include ")
+  string(REGEX REPLACE "^lib/" "" path ${file})
+  string(REGEX REPLACE ${layer_of_path} "\\1" layer ${path})
+  file(STRINGS ${ROOT}/${file} includes REGEX "^#include ")
   foreach(line ${includes})
-    string(REGEX REPLACE "^#include [<\"]([^/>\"]*).*" "\\1" included "${line}")
+    string(REGEX REPLACE "^#include [<\"]([^>\"]*).*" "\\1" path "${line}")
+    string(REGEX REPLACE ${layer_of_path} "\\1" included ${path})
     if(included IN_LIST guarded AND NOT included STREQUAL layer AND NOT included IN_LIST below_${layer})
       message(SEND_ERROR "${file}: ${layer} may not include ${included}")
     endif()

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/encoding/zip.h"
 #include "io/package.h"
-#include "io/zip.h"
 
 namespace pt2opt {
 

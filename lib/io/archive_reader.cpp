@@ -4,9 +4,9 @@
 #include <set>
 
 #include "io/archive.h"
-#include "io/program_json.h"
+#include "io/schema/program_json.h"
+#include "io/schema/type_json.h"
 #include "io/torch_save.h"
-#include "io/type_json.h"
 
 namespace pt2opt {
 namespace {

@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "io/json_form.h"
-#include "io/program_json.h"
-#include "io/type_json.h"
+#include "io/schema/program_json.h"
+#include "io/schema/type_json.h"
 #include "io/weight_finder.h"
 #include "support/encoding.h"
 #include "support/text.h"

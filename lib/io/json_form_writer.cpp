@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "io/encoding/safetensors.h"
 #include "io/json_form.h"
-#include "io/program_json.h"
-#include "io/safetensors.h"
-#include "io/type_json.h"
+#include "io/schema/program_json.h"
+#include "io/schema/type_json.h"
 #include "support/encoding.h"
 
 namespace pt2opt {

@@ -72,8 +72,9 @@ class Destination {
   std::vector<std::string> paths() const;
   /// Throws a usage error if saving could leave the package's own files half replaced.
   void checkAgainst(const Package& package) const;
-  /// Spends a wait on copying large tensors, in case the package still has them when it is written.
-  /// The bytes that come out are the same either way. Its layout must not change afterwards.
+  /// Starts to copy large tensors to the output for as long as `hasTime` says, such as while
+  /// LibTorch loads. What a pass then changes is written again, so the output is the same either
+  /// way. The package's layout must not change afterwards.
   void copyAhead(const Package& package, FunctionRef<bool()> hasTime);
   void write(const Package& package);
   void commit();

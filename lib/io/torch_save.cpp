@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "io/pickle.h"
-#include "io/zip.h"
+#include "io/encoding/pickle.h"
+#include "io/encoding/zip.h"
 #include "support/limits.h"
 #include "support/sizes.h"
 #include "support/text.h"

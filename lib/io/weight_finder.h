@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "io/encoding/safetensors.h"
 #include "io/package.h"
-#include "io/safetensors.h"
 
 namespace pt2opt {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "io/call_structure.h"
+#include "io/schema/call_structure.h"
 #include "ir/printer.h"
 #include "ir/relayout.h"
 #include "report/summary.h"

@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "eval/series.h"
-#include "io/call_structure.h"
+#include "io/schema/call_structure.h"
 #include "ir/relayout.h"
 #include "ir/subclass.h"
 #include "run/caller.h"

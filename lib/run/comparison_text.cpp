@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "io/json_writer.h"
+#include "io/encoding/json_writer.h"
 #include "support/text.h"
 
 namespace pt2opt {

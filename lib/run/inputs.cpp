@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "io/foreign.h"
-#include "io/safetensors.h"
+#include "io/encoding/foreign.h"
+#include "io/encoding/safetensors.h"
 #include "run/signature.h"
 #include "support/text.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "io/call_structure.h"
+#include "io/schema/call_structure.h"
 #include "ir/sym_term.h"
 #include "run/signature.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "io/json_writer.h"
-#include "io/safetensors.h"
+#include "io/encoding/json_writer.h"
+#include "io/encoding/safetensors.h"
 #include "ir/relayout.h"
 #include "run/instance.h"
 

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <span>
 
-#include "io/call_structure.h"
+#include "io/schema/call_structure.h"
 #include "ir/relayout.h"
 #include "ir/symbols.h"
 #include "support/error.h"

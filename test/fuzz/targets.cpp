@@ -4,8 +4,8 @@
 
 #include "cli/pipeline_file.h"
 #include "io/archive.h"
-#include "io/program_json.h"
-#include "io/safetensors.h"
+#include "io/encoding/safetensors.h"
+#include "io/schema/program_json.h"
 #include "io/torch_save.h"
 #include "ir/printer.h"
 #include "ir/relayout.h"

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "io/archive.h"
-#include "io/json_reader.h"
-#include "io/safetensors.h"
+#include "io/encoding/json_reader.h"
+#include "io/encoding/safetensors.h"
 #include "io/torch_save.h"
 #include "ir/relayout.h"
 #include "test/fuzz/targets.h"

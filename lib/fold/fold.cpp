@@ -1,0 +1,152 @@
+#include "fold/fold.h"
+
+#include <algorithm>
+
+#include "fold/budget.h"
+#include "fold/compute.h"
+#include "fold/symbols.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+/// Carries out a plan whose stores are computed.
+class Folder {
+ public:
+  Folder(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline,
+         const FoldPlan& plan)
+      : rewriter_(rewriter), policy_(policy), timeline_(timeline), plan_(plan) {}
+
+  void apply(const Refusals& refusals) {
+    for (const auto& [result, operand] : plan_.forwardings()) rewriter_.forward(*result, *operand);
+    for (const FoldPlan::Store& store : plan_.stores) place(store);
+    for (Timeline::Index index = 0; index < timeline_.steps().size(); ++index) {
+      rewire(index);
+      report(index, refusals);
+    }
+  }
+
+ private:
+  void place(const FoldPlan::Store& store) {
+    if (const Literal* number = store.datum.literal()) {
+      for (const FoldPlan::Reader& reader : store.readers)
+        replacements_[reader.step].emplace(reader.slot, Argument{*number});
+      return;
+    }
+    const Node& producer = *store.value->producer();
+    Value& input =
+        rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
+                        store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
+    storedAs_[producer].push_back(&input);
+    rewriter_.log().changedRounding |= store.becomesContiguous;
+    // So that a storage which `as_strided` can see is not trimmed.
+    if (!store.isCloned) rewriter_.analysis().share(*store.value, input);
+    for (const FoldPlan::Reader& reader : store.readers) {
+      Graph& graph = timeline_.steps()[reader.step].node->graph();
+      replacements_[reader.step].emplace(reader.slot, Argument::of(rewriter_.reach(graph, input)));
+    }
+    if (!store.isCloned) return;
+    TensorType type = *input.tensorType();
+    type.offset = {};
+    type.requiresGrad = false;
+    Value& clone = rewriter_.insertCall(
+        producer, "aten.clone.default",
+        {{"self", Argument::of(rewriter_.reach(producer.graph(), input))}}, type);
+    rewriter_.forward(*store.value, clone);
+    const AliasFacts& facts = rewriter_.analysis().facts(*store.value);
+    explain(*clone.producer(), facts.isWritten ? timeline_.obstacleOfWrite(facts.writer)
+                                               : Timeline::Obstacle{Reason::Returned});
+  }
+
+  void rewire(Timeline::Index index) {
+    const auto replacements = replacements_.extract(index);
+    if (!replacements) return;
+    size_t place = 0;
+    timeline_.steps()[index].node->forEachSlot([&](Argument& slot) {
+      const auto found = replacements.mapped().find(place++);
+      if (found == replacements.mapped().end()) return;
+      if (Value* value = found->second.value()) {
+        slot.as<Use>()->set(*value);
+      } else {
+        slot = found->second;
+      }
+    });
+    rewriter_.noteChange();
+  }
+
+  void report(Timeline::Index index, const Refusals& refusals) {
+    const Timeline::Step& step = timeline_.steps()[index];
+    const Node& node = *step.node;
+    if (!plan_.stays(index)) {
+      std::vector<std::string> fqns;
+      std::vector<Sources> sources;
+      for (const Value* input : storedAs_.get(node)) {
+        fqns.push_back(input->spec->fqn);
+        sources.push_back(rewriter_.sourcesOf(*input));
+      }
+      for (const Timeline::Read& read : step.reads) {
+        if (fqns.empty()) sources.push_back(timeline_.lineageOf(*read.origin).sources);
+      }
+      rewriter_.discard(node, "folded", unite(sources),
+                        fqns.empty() ? "" : "stored as " + join(fqns, ", "));
+      return;
+    }
+    const Timeline::Obstacle obstacle = step.isKnown() ? obstacleToStoring(index) : step.obstacle;
+    const Reason reason = obstacle.reason;
+    // compute-aot may have a better reason for leaving a constructor.
+    if (reason == Reason::None || (reason == Reason::Constructor && rewriter_.log().explains(node)))
+      return;
+    explain(node, obstacle, refusals.toCompute.get(node).detail);
+  }
+
+  void explain(const Node& node, const Timeline::Obstacle& obstacle, std::string detail = {}) {
+    if (obstacle.cause != nullptr && obstacle.cause != &node)
+      detail = "because of " + obstacle.cause->op();
+    rewriter_.remarkKept(node, obstacle.reason, std::move(detail));
+  }
+
+  Timeline::Obstacle obstacleToStoring(Timeline::Index index) const {
+    const Reason reason = plan_.reasonFor(index);
+    const Node& node = *timeline_.steps()[index].node;
+    if ((reason != Reason::Written && reason != Reason::UnknownOperator) || node.results().empty())
+      return {reason};
+    return {reason, rewriter_.analysis().writerOf(*node.results().front())};
+  }
+
+  Rewriter& rewriter_;
+  const FoldPolicy& policy_;
+  const Timeline& timeline_;
+  const FoldPlan& plan_;
+  std::unordered_map<Timeline::Index, std::unordered_map<size_t, Argument>> replacements_;
+  IdMap<Node, std::vector<const Value*>> storedAs_;
+};
+
+}  // namespace
+
+void fold(Rewriter& rewriter, const FoldPolicy& policy) {
+  bool hasBusiness = false;
+  forEachNode(rewriter.program().graph(), [&](const Node& node) {
+    hasBusiness = hasBusiness || policy.judge(node).has_value();
+  });
+  if (!hasBusiness) return;
+
+  // Every round that fails refuses something more, so this ends.
+  constexpr int kPatientRounds = 8;
+  Refusals refusals;
+  for (int round = 0;; ++round) {
+    const Timeline timeline(rewriter, policy, refusals);
+    FoldPlan plan(timeline, rewriter.analysis(), policy, refusals);
+    const FoldBudget budget(rewriter, timeline, plan);
+    const bool isFree = policy.isMeta || plan.stores.empty();
+    if (!isFree && !budget.fitsAsRecorded(refusals, round >= kPatientRounds)) continue;
+    const std::optional<SymbolValues> symbols =
+        computeStores(rewriter, policy, timeline, plan, refusals);
+    if (!symbols || (!isFree && !budget.fitsAsComputed(refusals, round >= kPatientRounds)))
+      continue;
+    Folder(rewriter, policy, timeline, plan).apply(refusals);
+    substituteSymbols(rewriter.program(), *symbols);
+    return;
+  }
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "io/encoding/zip.h"
+
+namespace pt2opt {
+
+/// What a file that we cannot read really is, and what its owner can do.
+struct Foreign {
+  std::string what;
+  std::string wayOut;
+};
+
+/// Enough of a file to tell its kind.
+std::string startOf(const File& file);
+bool startsLikeJson(std::string_view start);
+
+Foreign identifyForeign(std::string_view start);
+Foreign identifyForeignZip(const Entries& entries);
+
+}  // namespace pt2opt

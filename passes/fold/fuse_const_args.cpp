@@ -1,0 +1,79 @@
+// What is computed from weights alone is the same on every call. This pass computes it once, and
+// stores only the end of each chain.
+//
+//     t = aten.t(p_w)                    parameter p = "m_fused_const"
+//     m = aten.mul(t, 2)           =>    y = aten.mm(x, p)
+//     y = aten.mm(x, m)
+//
+// It declines weights that are written or returned, random and unknown operators, broadcasts,
+// dequantized floats, and results past the growth budget. Each gets a remark.
+
+#include <algorithm>
+
+#include "analysis/views.h"
+#include "fold/fold.h"
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+bool isSoleUser(const Node& node, const Analysis& analysis) {
+  bool isSole = true;
+  node.forEachOperand([&](const Value& operand) {
+    // Export puts a check before every cast, which is no user to speak of.
+    const auto isOther = [&](const Use& use) {
+      return use.user() != &node &&
+             (use.user() == nullptr || !analysis.effects(*use.user()).isCheck);
+    };
+    isSole = isSole && std::ranges::none_of(operand.uses(), isOther);
+  });
+  return isSole || analysis.effects(node).isCheck;
+}
+
+/// `run_decompositions()` makes `addmm(bias, x, permute(weight))` of a linear layer.
+bool transposesForLinear(const Node& node) {
+  const auto isProduct = [](const Use& use) {
+    return use.user() != nullptr &&
+           isOneOf(atenName(*use.user()), {"mm", "addmm", "expand", "expand_copy"});
+  };
+  return permutationOf(node) == Dims{1, 0} && std::ranges::any_of(node.result()->uses(), isProduct);
+}
+
+void run(Rewriter& rewriter, const Options& options) {
+  const bool singleUser = options.flag("single-user");
+  const bool keepsLinear = options.flag("keep-linear");
+  const auto judge = [&](const Node& node) -> std::optional<Reason> {
+    if (keepsLinear && transposesForLinear(node)) return Reason::Linear;
+    return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
+                                                                : Reason::None;
+  };
+  fold(rewriter, {.judge = judge,
+                  .nameFor = [](const Node& node) { return node.name() + "_fused_const"; },
+                  .storesConstructors = false,
+                  .prefersContiguous = options.text("layout") == "contiguous"});
+}
+
+}  // namespace
+
+Pass fuseConstArgs() {
+  return {"fuse-const-args",
+          "Fold calls whose arguments are all constant",
+          "Evaluates calls on parameters, buffers, constants and the results of such calls, and "
+          "stores the end of each chain as `{node}_fused_const`, of the kind of the first stored "
+          "tensor that it came from. It covers lists and keywords, several results, `item()` and "
+          "data-dependent shapes, in-place writes to local constants, assertions (checked, then "
+          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes.",
+          {{"single-user", OptionSpec::Type::Flag, "", "false",
+            "Fold a call only if it is each argument's sole user"},
+           {"keep-linear", OptionSpec::Type::Flag, "", "false",
+            "Leave the transposes of decomposed linear layers, for back ends that put those layers "
+            "together again"},
+           {"layout", OptionSpec::Type::Text, "keep|contiguous", "keep",
+            "`contiguous` really transposes the folded operands of matrix products and look-ups, "
+            "within the budget; sums may then round differently"}},
+          run};
+}
+
+}  // namespace pt2opt::passes
