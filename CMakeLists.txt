@@ -45,7 +45,7 @@ target_include_directories(pt2opt_lib PUBLIC
   INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(pt2opt_lib PRIVATE
   fmt::fmt ${PT2OPT_LIBDEFLATE} miniz::miniz nlohmann_json::nlohmann_json simdjson::simdjson
-  Threads::Threads ${CMAKE_DL_LIBS})
+  simdutf::simdutf Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(lib/eval/backend.cpp PROPERTIES COMPILE_DEFINITIONS
   "PT2OPT_VERSION=\"${PROJECT_VERSION}\";PT2OPT_TORCH_VERSION=\"${PT2OPT_TORCH_VERSION}\"")
 

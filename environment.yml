@@ -16,6 +16,7 @@ dependencies:
   - miniz=3.1
   - nlohmann_json=3.12
   - simdjson=4.6
+  - simdutf=8.2
   - spdlog=1.17
   # Testing and linting
   - python=3.13

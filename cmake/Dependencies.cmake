@@ -12,7 +12,7 @@ endif()
 # CPU libraries of any build.
 find_library(PT2OPT_TORCH_CPU torch_cpu)
 
-set(packages CLI11 fmt libdeflate miniz nlohmann_json simdjson spdlog)
+set(packages CLI11 fmt libdeflate miniz nlohmann_json simdjson simdutf spdlog)
 if(PT2OPT_FETCH)
   set(fetched ${PROJECT_BINARY_DIR}/deps)
   set(lacks_any OFF)
