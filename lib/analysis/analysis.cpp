@@ -8,7 +8,7 @@
 #include "ir/higher_order.h"
 #include "ir/names.h"
 #include "ir/subclass.h"
-#include "support/text.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -146,8 +146,7 @@ void Analysis::visit(const Node& node) {
                        .mayBeTracked = isTracked};
     const bool isComplex = result->tensorType() != nullptr &&
                            numberKind(result->tensorType()->dtype) == NumberKind::Complex;
-    factsToEdit(*result).isLazy |=
-        isComplex || isOneOf(atenName(node), {"_neg_view", "_efficientzerotensor"});
+    factsToEdit(*result).isLazy |= isComplex || has(node, Trait::GivesLazy);
     hasPinnedValues_ |= result->isPinned();
     // It may also have kept its result, to write to it later.
     if (effects.isUnknown) noteWrite(*result, node);

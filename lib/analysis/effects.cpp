@@ -8,48 +8,13 @@
 #include "ir/higher_order.h"
 #include "ir/names.h"
 #include "ir/subclass.h"
+#include "ir/traits.h"
 #include "ir/wrapped_call.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
 enum class Sharing : uint8_t { Never, Maybe, Always };
-
-bool isDropout(std::string_view name) {
-  return isOneOf(name, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"});
-}
-
-/// Composite operators that can return an argument's storage, and do not say so.
-Sharing undeclaredSharing(std::string_view name) {
-  if (isOneOf(name,
-              {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk",
-               "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_tensors", "data", "lift"})) {
-    return Sharing::Always;
-  }
-  const bool may =
-      isDropout(name) || name.starts_with("_cast_") ||
-      isOneOf(name, {"type_as", "einsum", "meshgrid", "sum_to_size", "cartesian_prod",
-                     "conj_physical", "to_dense", "diff", "dequantize", "histogramdd", "_to_cpu",
-                     "_reshape_from_tensor", "flatten_dense_tensors", "unflatten_dense_tensors"});
-  return may ? Sharing::Maybe : Sharing::Never;
-}
-
-bool isReshape(std::string_view name) {
-  return isOneOf(name, {"reshape", "reshape_as", "flatten"});
-}
-
-/// Operators that declare an alias, and copy when they have to.
-bool mayCopy(std::string_view name) {
-  return isReshape(name) || name.starts_with("_autocast_") ||
-         isOneOf(name, {"ravel", "contiguous", "to", "resolve_conj", "resolve_neg", "pin_memory",
-                        "coalesce"});
-}
-
-bool updatesStatistics(std::string_view name) {
-  return (contains(name, "batch_norm") || name == "instance_norm") && !contains(name, "backward") &&
-         !name.ends_with("_functional") && !contains(name, "_no_");
-}
 
 class EffectFinder {
  public:
@@ -62,14 +27,11 @@ class EffectFinder {
         trust_(trust) {}
 
   Effects find() {
-    effects_.isExternal = schema_.isExternal || isOneOf(name_, {"set_", "set"});
+    effects_.isExternal = schema_.isExternal || has(node_, Trait::SetsStorage);
     effects_.isRandom = schema_.isSeeded && !isSwitchedOff();
     effects_.reshapes =
-        (schema_.isInplaceView && name_ != "detach_") || name_.starts_with("_resize_output");
-    effects_.seesStorage = contains(name_, "as_strided") || contains(name_, "storage_offset") ||
-                           name_.starts_with("resize") ||
-                           isOneOf(name_, {"_reshape_alias", "_reshape_alias_copy", "set_", "set",
-                                           "is_set_to", "slice_inverse"});
+        (schema_.isInplaceView && name_ != "detach_") || has(node_, Trait::ResizesUndeclared);
+    effects_.seesStorage = has(node_, Trait::SeesStorage);
     effects_.isPointwise = schema_.isPointwise;
     findWrites();
     findAliases();
@@ -87,8 +49,7 @@ class EffectFinder {
 
   /// Dropout, RNNs, attention and rrelu are tagged as random, but only some calls of them are.
   bool isSwitchedOff() const {
-    const bool skipsZeroRate =
-        contains(name_, "dropout") && !name_.starts_with("native_") && !name_.starts_with('_');
+    const bool skipsZeroRate = has(node_, Trait::Dropout, Trait::DropoutInPlace);
     return isZero("train") || isZero("training") || isZero("dropout_p") || isZero("dropout") ||
            (skipsZeroRate && isZero("p"));
   }
@@ -99,7 +60,7 @@ class EffectFinder {
   }
 
   void findWrites() {
-    const bool isNorm = updatesStatistics(name_);
+    const bool isNorm = has(node_, Trait::UpdatesStatistics);
     for (size_t i = 0; i < bound_.size(); ++i) {
       const OperatorSchema::Parameter& parameter = schema_.parameters[i];
       const bool isStatistic = isNorm && parameter.name.starts_with("running_");
@@ -109,24 +70,29 @@ class EffectFinder {
     }
   }
 
+  Sharing undeclaredSharing() const {
+    if (has(node_, Trait::Dropout)) return effects_.isRandom ? Sharing::Never : Sharing::Always;
+    if (has(node_, Trait::AliasesUndeclared)) return Sharing::Always;
+    return has(node_, Trait::MayAliasUndeclared) ? Sharing::Maybe : Sharing::Never;
+  }
+
   void findAliases() {
-    const Sharing undeclared =
-        effects_.isRandom && isDropout(name_) ? Sharing::Never : undeclaredSharing(name_);
+    const Sharing undeclared = undeclaredSharing();
     auto first = node_.results().begin();
     for (size_t i = 0; i < node_.returns().size(); ++i) {
       const std::span results(first, node_.returns()[i].count);
       first += std::ssize(results);
       if (undeclared != Sharing::Never) {
-        addAliases(results, operandsAt(isOneOf(name_, {"einsum", "histogramdd"}) ? 1 : 0),
+        addAliases(results, operandsAt(has(node_, Trait::AliasesSecondArgument) ? 1 : 0),
                    undeclared);
       }
       if (i >= schema_.returnAliases.size()) continue;
       for (const size_t parameter : schema_.returnAliases[i]) {
         addAliases(results, operandsAt(parameter),
-                   mayCopy(name_) ? Sharing::Maybe : Sharing::Always);
+                   has(node_, Trait::MayCopy) ? Sharing::Maybe : Sharing::Always);
       }
     }
-    if (isOneOf(name_, {"set_", "set"})) addAliases(node_.results(), operandsAt(1), Sharing::Maybe);
+    if (has(node_, Trait::SetsStorage)) addAliases(node_.results(), operandsAt(1), Sharing::Maybe);
     if (!givesSparse(node_)) return;
     // A sparse tensor may be built right on the indices and values that it is given.
     node_.forEachOperand([&](Value& operand) {
@@ -149,11 +115,10 @@ class EffectFinder {
     }
   }
 
-  /// Settles from the recorded types whether a call that may copy does.
+  /// Decides from the recorded types whether a call that may copy does.
   Sharing refine(const Value& result, const Value& operand) const {
     const TensorType* to = result.tensorType();
     const TensorType* from = operand.tensorType();
-    if (isDropout(name_)) return Sharing::Always;
     if (to == nullptr || from == nullptr || trust_ < Trust::DType) return Sharing::Maybe;
     if (to->dtype != from->dtype || to->device != from->device) return Sharing::Never;
     if (name_ == "type_as") return Sharing::Always;
@@ -165,7 +130,7 @@ class EffectFinder {
     const std::optional<Geometry> before = from->geometry();
     const std::optional<Geometry> after = to->geometry();
     if (trust_ < Trust::Strides || !before || !after) return Sharing::Maybe;
-    if (isReshape(name_))
+    if (has(node_, Trait::Reshapes))
       return before->stridesAsView(after->sizes) ? Sharing::Always : Sharing::Never;
     if (name_ == "contiguous" && before->numel() > 0)
       return addressAlike(*before, *after) ? Sharing::Always : Sharing::Never;

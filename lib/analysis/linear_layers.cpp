@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "analysis/views.h"
-#include "support/text.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -26,7 +26,7 @@ std::string_view claimOf(const Node& node) {
 }
 
 bool isProduct(const Node& node) {
-  return isOneOf(atenName(node), {"mm", "addmm", "bmm"}) && node.arguments().size() >= 2;
+  return has(node, Trait::MatrixProduct) || atenName(node) == "bmm";
 }
 
 bool isIn(const Node* node, const LinearLayer& layer) {
@@ -40,17 +40,14 @@ struct Factor {
   bool isOnlyMoved = true;
 };
 
-Factor traceFactor(const LinearLayer& layer, size_t index) {
-  const size_t first = atenName(*layer.product) == "addmm" ? 1 : 0;
-  const std::vector<NamedArgument>& arguments = layer.product->arguments();
-  Factor factor;
-  if (first + index < arguments.size()) factor.entry = arguments[first + index].argument.value();
+Factor traceFactor(const LinearLayer& layer, std::string_view parameter) {
+  const Argument* given = layer.product->argument(parameter);
+  Factor factor{.entry = given != nullptr ? given->value() : nullptr};
   while (factor.entry != nullptr && isIn(factor.entry->producer(), layer)) {
     const Node& call = *factor.entry->producer();
     if (permutationOf(call) == Dims{1, 0}) {
       ++factor.transposes;
-    } else if (!isOneOf(viewName(call), {"view", "_unsafe_view", "unsqueeze", "expand", "clone"}) &&
-               !call.family().starts_with("dim_order_ops.")) {
+    } else if (!has(call, Trait::FitsBatch)) {
       factor.isOnlyMoved = false;
     }
     factor.entry = call.self();
@@ -83,15 +80,15 @@ std::span<const SymInt> batchSizes(const Value& value) {
 }  // namespace
 
 bool LinearLayer::isWhole() const {
-  const Factor input = traceFactor(*this, 0);
-  const Factor weight = traceFactor(*this, 1);
+  const Factor input = traceFactor(*this, atenName(*product) == "addmm" ? "mat1" : "self");
+  const Factor weight = traceFactor(*this, "mat2");
   const Value* output = exitOf(*this);
   return input.isOnlyMoved && input.transposes == 0 && weight.isOnlyMoved &&
          weight.transposes == 1 && hasRank(input.entry) && hasRank(output) &&
          std::ranges::equal(batchSizes(*input.entry), batchSizes(*output));
 }
 
-const Value* LinearLayer::weight() const { return traceFactor(*this, 1).entry; }
+const Value* LinearLayer::weight() const { return traceFactor(*this, "mat2").entry; }
 
 void LinearLayer::disclaim() const {
   for (Node* call : calls) {

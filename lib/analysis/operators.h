@@ -2,7 +2,7 @@
 
 #include "ir/graph.h"
 
-/// Kinds of operator that more than one pass asks about.
+/// Kinds of call that more than one pass asks about, where the operator alone does not tell.
 namespace pt2opt {
 
 /// Equal for two calls of a known operator with the same literals and equally numbered operands.
@@ -15,12 +15,6 @@ bool isConstructor(const Node& node);
 /// Whether it is a constructor that leaves its elements, if it has any, as it finds them.
 bool isUninitialized(const Node& node);
 
-/// Whether it looks at the type of its first argument, and not at the elements.
-bool readsOnlyTypeOfSelf(const Node& node);
-
-/// Whether its result suits only the machine that made it, as a packed weight does, or tells of it.
-bool dependsOnMachine(const Node& node);
-
 /// Whether one of its results is not strided.
 bool givesSparse(const Node& node);
 
@@ -28,8 +22,5 @@ bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
 /// Whether it casts one-byte numbers to wider floats, as torchao's weight-only flows dequantize.
 bool widensBytes(const Node& node);
-
-/// Whether its result's layout and validity do not depend on the strides of its arguments.
-bool ignoresStrides(const Node& node);
 
 }  // namespace pt2opt

@@ -1,47 +1,15 @@
 #include "analysis/sizes.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "analysis/views.h"
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
+#include "ir/traits.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
-
-/// Operators whose result sizes are one formula of their operands' sizes, with no case for small
-/// ones. Pointwise operators are such too.
-bool hasOneFormula(std::string_view name) {
-  // clang-format off
-  static const std::unordered_set<std::string_view> kNames = {
-      // Views and copies.
-      "alias", "detach", "lift_fresh", "clone", "contiguous", "to", "_to_copy", "type_as", "copy",
-      "t", "transpose", "permute", "swapaxes", "swapdims", "movedim", "mT", "numpy_T", "unsqueeze",
-      "view", "_unsafe_view", "reshape", "flatten", "unflatten", "view_as", "reshape_as", "expand",
-      "expand_as", "broadcast_to", "select", "unbind", "split_with_sizes", "view_as_real",
-      "view_as_complex", "cat", "stack", "repeat", "flip", "roll", "tril", "triu", "pad",
-      "constant_pad_nd",
-      // Constructors.
-      "arange", "scalar_tensor", "empty", "zeros", "ones", "full", "rand", "randn", "new_empty",
-      "new_zeros", "new_ones", "new_full", "empty_like", "zeros_like", "ones_like", "full_like",
-      "rand_like", "randn_like", "fill",
-      // Layers.
-      "mm", "addmm", "bmm", "baddbmm", "matmul", "linear", "embedding", "conv1d", "conv2d",
-      "conv3d", "convolution", "adaptive_avg_pool2d", "_adaptive_avg_pool2d", "layer_norm",
-      "native_layer_norm", "rms_norm", "group_norm", "batch_norm", "softmax", "_softmax",
-      "_safe_softmax", "log_softmax", "_log_softmax", "scaled_dot_product_attention", "dropout",
-      // Pointwise, but not tagged so.
-      "gelu", "silu", "masked_fill", "where", "__and__", "__or__",
-      // Reductions and indexing.
-      "sum", "mean", "amax", "amin", "argmax", "argmin", "any", "all", "cumsum", "index",
-      "index_select", "gather", "index_put", "index_copy", "scatter", "nonzero",
-      // Numbers.
-      "sym_size", "sym_numel", "item", "_local_scalar_dense"};
-  // clang-format on
-  return kNames.contains(name);
-}
 
 /// The size of dimension `dim` of the call's first argument; null if there is none such.
 const SymInt* sizeAlong(const Node& node, int64_t dim) {
@@ -113,13 +81,9 @@ bool arithmeticHolds(const Node& node) {
 
 /// What the call's own list of sizes says of its result, whatever its tensor operand is like.
 Trust trustInAskedSizes(const Node& node, const Analysis& analysis) {
-  const std::string_view name = viewName(node);
-  const Argument* asked = node.argument(name == "reshape" ? "shape" : "size");
-  if (asked == nullptr || asked->as<List>() == nullptr ||
-      !isOneOf(name, {"view", "_unsafe_view", "reshape", "expand", "new_empty", "new_zeros",
-                      "new_ones", "new_full"})) {
+  const Argument* asked = node.argument(has(node, Trait::Reshapes) ? "shape" : "size");
+  if (asked == nullptr || asked->as<List>() == nullptr || !has(node, Trait::TakesSizes))
     return Trust::Nothing;
-  }
   const auto isSure = [&](const Argument& size) {
     return size.value() != nullptr
                ? analysis.trustIn(*size.value()) >= Trust::Sizes
@@ -160,11 +124,8 @@ bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
   if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
   if (name == "squeeze") return squeezeHolds(node);
   if (name == "slice") return sliceHolds(node);
-  if (isOneOf(name, {"split", "chunk"})) return isStaticAlong(node, dimOf(node));
-  // The Edge dialect has a copying twin of every view, and copies of its own.
-  const bool isTwin = name.ends_with("_copy") && hasOneFormula(name.substr(0, name.rfind('_')));
-  return effects.isPointwise || hasOneFormula(name) || isTwin ||
-         node.family().starts_with("dim_order_ops.");
+  if (has(node, Trait::Splits)) return isStaticAlong(node, dimOf(node));
+  return effects.isPointwise || has(node, Trait::OneFormula);
 }
 
 Trust trustInSizes(const Node& node, const Analysis& analysis) {
@@ -183,8 +144,7 @@ Trust trustInSizes(const Node& node, const Analysis& analysis) {
     return Trust::Nothing;
   if (least == Trust::Sizes && holdsAtSmallSizes(node, analysis)) return least;
   if (isNumber) return Trust::Rank;
-  const bool keepsRank = holdsAtSmallSizes(node, analysis) ||
-                         isOneOf(viewName(node), {"slice", "narrow", "split", "chunk", "diff"});
+  const bool keepsRank = holdsAtSmallSizes(node, analysis) || has(node, Trait::KeepsRank);
   // Whether a dimension is squeezed depends on its size, so it takes sure sizes to tell the rank.
   const bool isSure = keepsRank && !viewName(node).starts_with("squeeze");
   return std::max(std::min(least, isSure ? Trust::Rank : Trust::DType),

@@ -6,8 +6,8 @@
 #include "analysis/sizes.h"
 #include "analysis/views.h"
 #include "ir/sym_term.h"
+#include "ir/traits.h"
 #include "support/sizes.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -49,17 +49,6 @@ bool hasOrderOf(const Geometry& operand, const Geometry& result) {
   return true;
 }
 
-/// Operators that give a new row-major tensor if all their operands are row-major.
-bool makesRowMajor(std::string_view name) {
-  // clang-format off
-  return isOneOf(name, {
-      "baddbmm", "cat", "stack", "repeat", "constant_pad_nd", "sum", "mean", "cumsum", "gather",
-      "index_select", "conv1d", "conv2d", "conv3d", "convolution", "batch_norm",
-      "_native_batch_norm_legit_no_training", "max_pool2d", "max_pool2d_with_indices", "avg_pool2d",
-      "adaptive_avg_pool2d", "gelu", "silu", "where", "masked_fill"});
-  // clang-format on
-}
-
 class StrideJudge {
  public:
   StrideJudge(const Value& result, Trust sizes, const Analysis& analysis)
@@ -73,21 +62,19 @@ class StrideJudge {
   StrideFacts judge() const {
     const Effects& effects = analysis_.effects(node_);
     const Effects::Alias* alias = effects.aliasOf(result_);
-    if (isViewCopy(node_) || isAlwaysRowMajor()) return rowMajor();
+    if (has(node_, Trait::ViewCopy, Trait::AlwaysRowMajor)) return rowMajor();
     if (alias != nullptr && alias->isCertain) {
       const bool isWrite = !effects.writes.empty() && !effects.reshapes;
       return isWrite ? sameAs(*alias->operand) : view(*alias->operand);
     }
     if (node_.self() != nullptr && node_.self()->tensorType() != nullptr) {
-      if (isOneOf(name_, {"reshape", "reshape_as", "flatten"})) return reshape(*node_.self());
-      if (isOneOf(name_, {"clone", "contiguous", "to", "_to_copy", "type_as"}) ||
-          name_.ends_with("_like")) {
+      if (has(node_, Trait::Reshapes)) return reshape(*node_.self());
+      if (has(node_, Trait::Copies, Trait::Converts, Trait::LaysOutLikeSelf))
         return copy(*node_.self());
-      }
     }
     if (alias != nullptr) return {};
     if (isConstructor(node_)) return constructor();
-    return effects.isPointwise && !name_.starts_with("log_sigmoid") ? pointwise() : other();
+    return effects.isPointwise && !has(node_, Trait::IrregularPointwise) ? pointwise() : other();
   }
 
  private:
@@ -124,21 +111,15 @@ class StrideJudge {
                                    : MemoryFormat::Preserve;
   }
 
-  bool isAlwaysRowMajor() const {
-    return isOneOf(name_, {"mm", "addmm", "bmm", "linear", "embedding", "layer_norm",
-                           "native_layer_norm", "softmax", "_softmax"});
-  }
-
   StrideFacts view(const Value& base) const {
-    if (isOneOf(name_,
-                {"alias", "detach", "detach_", "lift_fresh", "to", "type_as", "contiguous"}) ||
-        name_.ends_with("dropout") || (hasTrueSizes_ && takesAllOf(node_, analysis_))) {
+    if (has(node_, Trait::Identity, Trait::Converts, Trait::Dropout) || name_ == "detach_" ||
+        (hasTrueSizes_ && takesAllOf(node_, analysis_))) {
       return sameAs(base);
     }
-    if (isOneOf(name_, {"reshape", "reshape_as", "flatten"})) return reshape(base);
+    if (has(node_, Trait::Reshapes)) return reshape(base);
     // Export works out where the elements of a view lie just as the kernel does.
     const bool isRecorded = hasTrueSizes_ && analysis_.hasTrueStrides(base);
-    if (isOneOf(name_, {"squeeze", "unsqueeze"})) return {isRecorded, analysis_.regularityOf(base)};
+    if (has(node_, Trait::ChangesUnitDimensions)) return {isRecorded, analysis_.regularityOf(base)};
     if (!isReshaping(node_, analysis_)) return {isRecorded};
     const Regularity regularity =
         regularityOfView(base, hasTrueSizes_ ? &type_ : nullptr, analysis_);
@@ -182,7 +163,7 @@ class StrideJudge {
 
   StrideFacts constructor() const {
     const bool choosesLayout = askedFormat() != MemoryFormat::Preserve || atenName(node_).empty() ||
-                               contains(name_, "strided") || contains(name_, "permuted");
+                               has(node_, Trait::TakesStrides);
     return choosesLayout ? StrideFacts{hasTrueSizes_ && !atenName(node_).empty()} : rowMajor();
   }
 
@@ -212,11 +193,8 @@ class StrideJudge {
 
   /// Kernels and export disagree about what to do with an unusual layout, not without one.
   StrideFacts other() const {
-    if (atenName(node_).empty() || !takesRowMajor() || contains(name_, "linalg") ||
-        contains(name_, "fft") || contains(name_, "attention")) {
-      return {};
-    }
-    const bool isNew = makesRowMajor(name_) || (name_ == "matmul" && !swapsFactors());
+    if (atenName(node_).empty() || !takesRowMajor() || has(node_, Trait::OwnLayout)) return {};
+    const bool isNew = has(node_, Trait::KeepsRowMajor) || (name_ == "matmul" && !swapsFactors());
     const auto isContiguous = [](const auto& result) {
       return result->tensorType() == nullptr || isRecordedContiguous(*result->tensorType());
     };
@@ -226,12 +204,13 @@ class StrideJudge {
 
   /// `matmul` of a matrix and a batch may compute the transposed product, and turn that back.
   bool swapsFactors() const {
-    const auto rankOf = [](const Value* value) {
+    const auto rankOf = [&](std::string_view parameter) {
+      const Argument* given = node_.argument(parameter);
+      const Value* value = given != nullptr ? given->value() : nullptr;
       return value != nullptr && value->tensorType() != nullptr ? value->tensorType()->sizes.size()
                                                                 : 0;
     };
-    return !hasTrueSizes_ ||
-           rankOf(node_.self()) < rankOf(node_.arguments().back().argument.value());
+    return !hasTrueSizes_ || rankOf("self") < rankOf("other");
   }
 
   const Value& result_;

@@ -4,16 +4,16 @@
 #include <numeric>
 
 #include "analysis/strides.h"
-#include "support/text.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
 
 bool isTensor(const Value* value) { return value != nullptr && value->tensorType() != nullptr; }
 
-const int64_t* integerAt(const Node& node, size_t index) {
-  return index < node.arguments().size() ? node.arguments()[index].argument.literal<int64_t>()
-                                         : nullptr;
+const int64_t* integerNamed(const Node& node, std::string_view parameter) {
+  const Argument* given = node.argument(parameter);
+  return given != nullptr ? given->literal<int64_t>() : nullptr;
 }
 
 /// Whether its elements lie in memory without gaps, if the record says so.
@@ -34,46 +34,38 @@ bool preservesFormat(const Node& node) {
 
 bool isIntegerIdentity(const Node& node, const Value& subject) {
   const std::string_view name = atenName(node);
-  const int64_t* number = integerAt(node, 1);
+  const int64_t* number = integerNamed(node, "other");
   if (number == nullptr || numberKind(subject.tensorType()->dtype) != NumberKind::Integer)
     return false;
-  return (isOneOf(name, {"add", "sub"}) && *number == 0) || (name == "mul" && *number == 1);
+  return ((name == "add" || name == "sub") && *number == 0) || (name == "mul" && *number == 1);
 }
 
 }  // namespace
 
-bool isViewCopy(const Node& node) {
-  return node.family().ends_with("_copy") &&
-         isOneOf(atenName(node), {"view_copy", "squeeze_copy", "unsqueeze_copy", "permute_copy",
-                                  "transpose_copy", "t_copy", "expand_copy", "slice_copy",
-                                  "alias_copy", "detach_copy", "lift_fresh_copy"});
-}
-
 std::string_view viewName(const Node& node) {
   const std::string_view name = atenName(node);
-  return isViewCopy(node) ? name.substr(0, name.rfind('_')) : name;
+  return has(node, Trait::ViewCopy) ? name.substr(0, name.rfind('_')) : name;
 }
 
 std::optional<Dims> permutationOf(const Node& node) {
   const std::string_view name = viewName(node);
-  if (!isOneOf(name, {"permute", "transpose", "swapaxes", "swapdims", "t", "numpy_T", "mT"}) ||
-      node.quantization) {
-    return std::nullopt;
-  }
+  if (!has(node, Trait::Permutes) || node.quantization) return std::nullopt;
   if (!isTensor(node.self()) || !isTensor(node.result())) return std::nullopt;
   const int64_t rank = std::ssize(node.self()->tensorType()->sizes);
   Dims identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
   const auto wrapped = [&](int64_t dim) { return dim < 0 ? dim + rank : dim; };
+  const int64_t* first = integerNamed(node, name == "swapaxes" ? "axis0" : "dim0");
+  const int64_t* second = integerNamed(node, name == "swapaxes" ? "axis1" : "dim1");
   Dims order = identity;
   if (name == "t" || name == "numpy_T") {
     std::ranges::reverse(order);
-  } else if (name == "permute") {
-    order = node.arguments().back().argument.integers().value_or(Dims{rank});
+  } else if (const Argument* dims = node.argument("dims")) {
+    order = dims->integers().value_or(Dims{rank});
     std::ranges::transform(order, order.begin(), wrapped);
-  } else if (name == "mT" || (integerAt(node, 1) != nullptr && integerAt(node, 2) != nullptr)) {
-    const int64_t a = wrapped(name == "mT" ? -2 : *integerAt(node, 1));
-    const int64_t b = wrapped(name == "mT" ? -1 : *integerAt(node, 2));
+  } else if (name == "mT" || (first != nullptr && second != nullptr)) {
+    const int64_t a = wrapped(name == "mT" ? -2 : *first);
+    const int64_t b = wrapped(name == "mT" ? -1 : *second);
     if (std::min(a, b) < 0 || std::max(a, b) >= rank) return std::nullopt;
     std::swap(order[a], order[b]);
   } else {
@@ -85,17 +77,16 @@ std::optional<Dims> permutationOf(const Node& node) {
 }
 
 bool isReshaping(const Node& node, const Analysis& analysis) {
-  const std::string_view name = viewName(node);
-  if (name == "view") return node.argument("size") != nullptr;
-  return isOneOf(name, {"_unsafe_view", "view_as", "squeeze", "unsqueeze", "unflatten"}) ||
-         (isOneOf(name, {"reshape", "flatten"}) && analysis.effects(node).isView());
+  // `view` has an overload that changes the dtype instead.
+  if (has(node, Trait::Regroups)) return node.argument("dtype") == nullptr;
+  return has(node, Trait::Reshapes) && analysis.effects(node).isView();
 }
 
 bool takesAllOf(const Node& node, const Analysis& analysis) {
   if (const std::optional<Dims> order = permutationOf(node))
     return std::ranges::is_sorted(*order) && analysis.trustIn(*node.self()) >= Trust::Rank;
   const Argument* step = node.argument("step");
-  return isOneOf(viewName(node), {"slice", "narrow", "expand", "expand_as", "broadcast_to"}) &&
+  return has(node, Trait::MayTakeAll) &&
          (step == nullptr ||
           (step->literal<int64_t>() != nullptr && *step->literal<int64_t>() == 1)) &&
          isTensor(node.self()) && isTensor(node.result()) &&
@@ -121,30 +112,29 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
     if (facts.requiresGrad || wouldShow) return Idleness::Busy;
     if (name == "detach_") return Idleness::Alias;
   }
-  if (name.ends_with("dropout_") || (name.ends_with("dropout") && effects.isView()))
+  if (has(node, Trait::DropoutInPlace) ||
+      (has(node, Trait::Dropout, Trait::Converts) && effects.isView()))
     return Idleness::Alias;
-  if (isOneOf(name, {"to", "type_as", "contiguous"}) && effects.isView()) return Idleness::Alias;
 
   const Value& result = *node.result();
   const bool hasTrueSizes = analysis.trustIn(result) >= Trust::Sizes;
-  const bool isIdentity = isOneOf(name, {"alias", "detach", "lift_fresh"}) ||
+  const bool isIdentity = has(node, Trait::Identity) ||
                           (takesAllOf(node, analysis) && (hasTrueSizes || permutationOf(node)));
   // Unlike those, a view to the same sizes gives new strides to the dimensions of size 1.
-  const bool reshapes =
-      isReshaping(node, analysis) || isOneOf(name, {"reshape", "reshape_as", "flatten"});
-  if (!isViewCopy(node) && (isIdentity || reshapes))
+  const bool reshapes = isReshaping(node, analysis) || has(node, Trait::Reshapes);
+  if (!has(node, Trait::ViewCopy) && (isIdentity || reshapes))
     return isIdentity || areSureToMatch(result, subject, analysis) ? Idleness::Alias
                                                                    : Idleness::Busy;
 
   // Whatever the real strides are, a copy without a format has them too, if they are dense.
-  const bool isPlainCopy = isOneOf(name, {"clone", "_to_copy", "to"});
+  const bool isPlainCopy = has(node, Trait::Copies);
   if (isPlainCopy && preservesFormat(node)) {
     const bool isSure =
         analysis.trustIn(subject) >= Trust::DType && isAsDenseAsRecorded(subject, analysis);
     return isSure ? Idleness::Copy : Idleness::Busy;
   }
   const bool isCopy = isPlainCopy || isIdentity || reshapes || isIntegerIdentity(node, subject) ||
-                      name == "cat" || node.family().starts_with("dim_order_ops.");
+                      name == "cat" || has(node, Trait::CopiesInDimOrder);
   return isCopy && isSureCopy(result, subject, analysis) ? Idleness::Copy : Idleness::Busy;
 }
 

@@ -8,16 +8,13 @@
 /// What calls that only move or relabel elements do with them.
 namespace pt2opt {
 
-/// Whether it is the copying twin of a view, such as `view_copy`.
-bool isViewCopy(const Node& node);
-
-/// atenName(), but for a copying twin that of its view.
+/// atenName(), but for the copying form of a view that of the view.
 std::string_view viewName(const Node& node);
 
-/// The order in which a permuting view, or its twin, takes its argument's dimensions.
+/// The order in which a permuting view, or its copying form, takes its argument's dimensions.
 std::optional<Dims> permutationOf(const Node& node);
 
-/// Whether it is a view, or the twin of one, that has the same elements in the same order.
+/// Whether it is a view, or the copying form of one, that has the same elements in the same order.
 bool isReshaping(const Node& node, const Analysis& analysis);
 
 /// Whether it is a slice, an expansion or a permutation that leaves its argument as it is, provided

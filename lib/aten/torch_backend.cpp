@@ -79,6 +79,9 @@ class Silence final : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
 
+/// Our own kernels stand in, under this prefix, for operators that exist only in Python.
+constexpr std::string_view kOwnPrefix = "pt2opt_";
+
 struct Operator : OperatorSchema {
   explicit Operator(c10::OperatorHandle found) : handle(std::move(found)) {}
   c10::OperatorHandle handle;
@@ -98,6 +101,42 @@ bool mayShare(const c10::AliasInfo* result, const c10::AliasInfo* parameter) {
       result->beforeSets(), [&](c10::Symbol set) { return parameter->beforeSets().contains(set); });
 }
 
+OperatorSchema::Kind::Item itemOf(const c10::Type& type) {
+  using enum OperatorSchema::Kind::Item;
+  using c10::TypeKind;
+  switch (type.kind()) {
+    case TypeKind::TensorType: return Tensor;
+    case TypeKind::IntType:
+    case TypeKind::SymIntType: return Int;
+    case TypeKind::FloatType:
+    case TypeKind::SymFloatType: return Float;
+    case TypeKind::BoolType:
+    case TypeKind::SymBoolType: return Bool;
+    case TypeKind::NumberType: return Scalar;
+    case TypeKind::StringType: return String;
+    case TypeKind::ScalarTypeType: return DType;
+    case TypeKind::LayoutType: return Layout;
+    case TypeKind::MemoryFormatType: return MemoryFormat;
+    case TypeKind::DeviceObjType: return Device;
+    default: return Other;
+  }
+}
+
+OperatorSchema::Kind kindOf(const c10::Argument& argument) {
+  const c10::Type* type = argument.real_type().get();
+  const auto unwrap = [&](c10::TypeKind wrapper) {
+    const bool isWrapped = type->kind() == wrapper;
+    if (isWrapped) type = type->containedTypes().front().get();
+    return isWrapped;
+  };
+  OperatorSchema::Kind kind{.repeatsItem = argument.N().has_value()};
+  kind.isOptional = unwrap(c10::TypeKind::OptionalType);
+  kind.isList = unwrap(c10::TypeKind::ListType);
+  kind.hasOptionalItems = unwrap(c10::TypeKind::OptionalType);
+  kind.item = itemOf(*type);
+  return kind;
+}
+
 std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
   auto op = std::make_unique<Operator>(handle);
   const std::vector<c10::Argument>& parameters = handle.schema().arguments();
@@ -107,14 +146,17 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
     op->parameters.push_back(
         {parameter.name(), parameter.type()->kind() == c10::TypeKind::TensorType,
          parameter.alias_info() != nullptr && parameter.alias_info()->isWrite(),
-         isSimple ? std::optional(Boxer(c10::kCPU).unbox(*fallback).asLiteral()) : std::nullopt});
+         isSimple ? std::optional(Boxer(c10::kCPU).unbox(*fallback).asLiteral()) : std::nullopt,
+         kindOf(parameter), fallback.has_value(), parameter.kwarg_only()});
   }
   for (const c10::Argument& result : handle.schema().returns()) {
+    op->returns.push_back(kindOf(result));
     std::vector<size_t>& aliases = op->returnAliases.emplace_back();
     for (size_t i = 0; i < parameters.size(); ++i) {
       if (mayShare(result.alias_info(), parameters[i].alias_info())) aliases.push_back(i);
     }
   }
+  op->signature = replaceAll(c10::toString(handle.schema()), kOwnPrefix, "");
   op->isSeeded = handle.hasTag(at::Tag::nondeterministic_seeded);
   op->isPointwise = handle.hasTag(at::Tag::pointwise);
   op->isInplaceView = handle.hasTag(at::Tag::inplace_view);
@@ -135,8 +177,8 @@ std::unique_ptr<Operator> find(const std::string& op, const OperatorNames& loade
   const c10::OperatorName name(std::string(parts[0]) + "::" + std::string(parts[1]),
                                std::string(parts[2] == "default" ? "" : parts[2]));
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  // Our own kernels stand in for operators that exist only in Python.
-  if (const auto own = dispatcher.findSchema({"pt2opt_" + name.name, name.overload_name}))
+  if (const auto own =
+          dispatcher.findSchema({std::string(kOwnPrefix) + name.name, name.overload_name}))
     return describe(*own);
   const bool isLoaded = loaded.contains(name);
   const auto handle = isLoaded || parts[0] == "aten" ? dispatcher.findSchema(name) : std::nullopt;
@@ -171,11 +213,23 @@ std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& argume
     return results;
   } catch (const Error&) {
     throw;
+  } catch (const c10::NotImplementedError& error) {
+    throw NoKernel(std::string(split(error.msg(), '\n').front()));
   } catch (const c10::Error& error) {
     throw inputError(std::string(split(error.msg(), '\n').front()));
   } catch (const std::exception& error) {
     throw inputError(std::string(split(error.what(), '\n').front()));
   }
+}
+
+/// A constructor that is given no device would really make its tensor, on the CPU.
+Backend::Arguments onMetaDevice(const OperatorSchema& schema, Backend::Arguments arguments) {
+  arguments.resize(schema.parameters.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (schema.parameters[i].kind.item == OperatorSchema::Kind::Item::Device)
+      arguments[i] = Datum{Device{"meta"}};
+  }
+  return arguments;
 }
 
 class TorchBackend final : public Backend {
@@ -203,15 +257,27 @@ class TorchBackend final : public Backend {
 
   std::optional<std::vector<Datum>> callView(const OperatorSchema& schema,
                                              const Arguments& arguments) override {
-    const CallScope scope(allocator_, {});
-    const c10::WarningUtils::WarningHandlerGuard quiet(&silence_);
     Boxer boxer(c10::kMeta);
-    try {
-      std::vector<Datum> views = dispatch(static_cast<const Operator&>(schema), arguments, boxer);
-      return boxer.sawNewStorage() ? std::nullopt : std::optional(std::move(views));
-    } catch (const Error&) {
-      return std::nullopt;  // It needs the values, or the real call will say what is wrong.
+    std::optional<std::vector<Datum>> views = tryOnMeta(schema, arguments, boxer);
+    return boxer.sawNewStorage() ? std::nullopt : views;
+  }
+
+  std::optional<std::vector<Datum>> callMeta(const OperatorSchema& schema,
+                                             const Arguments& arguments) override {
+    Boxer boxer(c10::kMeta);
+    return tryOnMeta(schema, onMetaDevice(schema, arguments), boxer);
+  }
+
+  std::vector<std::string> operatorNames() override {
+    std::vector<std::string> names;
+    for (const c10::OperatorName& name : registeredOperators()) {
+      const bool isOwn = name.name.starts_with(kOwnPrefix);
+      if (!isOwn && !name.name.starts_with("aten::") && !loaded_.contains(name)) continue;
+      names.push_back(replaceAll(name.name.substr(isOwn ? kOwnPrefix.size() : 0), "::", ".") + "." +
+                      (name.overload_name.empty() ? "default" : name.overload_name));
     }
+    std::ranges::sort(names);
+    return names;
   }
 
   void seed(uint64_t seed) override {
@@ -230,6 +296,17 @@ class TorchBackend final : public Backend {
   }
 
  private:
+  std::optional<std::vector<Datum>> tryOnMeta(const OperatorSchema& schema,
+                                              const Arguments& arguments, Boxer& boxer) {
+    const CallScope scope(allocator_, {});
+    const c10::WarningUtils::WarningHandlerGuard quiet(&silence_);
+    try {
+      return dispatch(static_cast<const Operator&>(schema), arguments, boxer);
+    } catch (const Error&) {
+      return std::nullopt;  // It needs the values, or the real call will say what is wrong.
+    }
+  }
+
   OperatorNames loaded_;
   BoundedAllocator allocator_;
   Silence silence_;

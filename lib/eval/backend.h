@@ -17,6 +17,30 @@ class Node;
 
 /// What an operator declares about itself.
 struct OperatorSchema {
+  /// The type of a parameter or of a return value.
+  struct Kind {
+    enum class Item : uint8_t {
+      Other,
+      Tensor,
+      Int,
+      Float,
+      Bool,
+      Scalar,
+      String,
+      DType,
+      Layout,
+      MemoryFormat,
+      Device
+    };
+
+    Item item = Item::Other;
+    bool isOptional = false;
+    bool isList = false;
+    bool hasOptionalItems = false;
+    /// It is a list of a fixed length, for which one item may stand.
+    bool repeatsItem = false;
+  };
+
   struct Parameter {
     std::string name;
     /// It takes one tensor, where a Python number may stand in.
@@ -24,6 +48,9 @@ struct OperatorSchema {
     bool isWritten = false;
     /// Its default, if that is a single number, flag or None.
     std::optional<Literal> fallback;
+    Kind kind = {};
+    bool hasDefault = false;
+    bool isKeywordOnly = false;
   };
 
   /// The node's arguments in the order of the parameters; null where the default applies.
@@ -41,6 +68,9 @@ struct OperatorSchema {
   bool isExternal = false;
   /// It comes from a user's library. It can be run, but nothing says that its schema is all true.
   bool isLoaded = false;
+  std::vector<Kind> returns = {};
+  /// As PyTorch prints it: "aten::t(Tensor(a) self) -> Tensor(a)".
+  std::string signature = {};
 };
 
 struct CallOptions {
@@ -58,6 +88,12 @@ struct CallOptions {
 class TooLarge : public Error {
  public:
   explicit TooLarge(const std::string& cause) : Error(ErrorKind::Input, cause) {}
+};
+
+/// What a call throws when the CPU has no kernel for it, whatever is in its arguments.
+class NoKernel : public Error {
+ public:
+  explicit NoKernel(const std::string& cause) : Error(ErrorKind::Input, cause) {}
 };
 
 /// Knows and runs operators, always on the CPU and without gradients.
@@ -84,6 +120,14 @@ class Backend {
   virtual void setThreads(int count) = 0;
   /// Makes the operators that `load` registers available, and returns how many they are.
   virtual size_t admitOperators(FunctionRef<void()> /*load*/) { return 0; }
+  /// The same as call() with a meta kernel, which reads no bytes and gives tensors whose bytes must
+  /// not be read. Nothing if there is no such kernel, or if it refuses the arguments.
+  virtual std::optional<std::vector<Datum>> callMeta(const OperatorSchema& /*schema*/,
+                                                     const Arguments& /*arguments*/) {
+    return std::nullopt;
+  }
+  /// The names that schema() knows.
+  virtual std::vector<std::string> operatorNames() { return {}; }
 
   /// The first result of `op`, for computations of our own.
   Datum apply(const std::string& op, const Arguments& arguments);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/text.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -31,7 +31,7 @@ std::optional<DType> shownDefaultDType(const Node& node) {
   };
   if (type == nullptr || !isInexact(type->dtype) || takesFloatTensor(node) ||
       std::ranges::any_of(node.arguments(), namesDType) || !node.op().starts_with("aten.") ||
-      node.family() == "aten.float_power" || node.op().starts_with("aten._cast_")) {
+      has(node, Trait::FixedDType)) {
     return std::nullopt;
   }
   switch (type->dtype) {
@@ -53,13 +53,8 @@ DType exportersDefaultDType(const Graph& graph) {
 }
 
 bool comparesInDefaultDType(const Node& node) {
-  std::string_view name = node.family();
-  if (name.ends_with('_')) name.remove_suffix(1);
-  return isOneOf(name,
-                 {"aten.eq", "aten.ne", "aten.lt", "aten.le", "aten.gt", "aten.ge",
-                  "aten.not_equal", "aten.less", "aten.less_equal", "aten.greater",
-                  "aten.greater_equal", "aten.isin", "aten.searchsorted", "aten.bucketize"}) &&
-         std::ranges::any_of(node.arguments(), isPythonFloat) && !takesFloatTensor(node);
+  return has(node, Trait::Compares) && std::ranges::any_of(node.arguments(), isPythonFloat) &&
+         !takesFloatTensor(node);
 }
 
 }  // namespace pt2opt

@@ -12,6 +12,7 @@
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
 #include "ir/symbols.h"
+#include "ir/traits.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -271,7 +272,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
   for (size_t i = 0; i < arguments.size(); ++i) {
     if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
   }
-  if (contains(node.family(), "batch_norm") && !schema->isLoaded) checkChannels(*schema, arguments);
+  if (has(node, Trait::PerChannelVectors)) checkChannels(*schema, arguments);
   if (node.quantization)
     return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
 
@@ -281,7 +282,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
     if (auto views = backend_.callView(*schema, arguments)) return std::move(*views);
   }
   CallOptions own = options;
-  own.zeroesMemory |= contains(node.family(), "empty");
+  own.zeroesMemory |= has(node, Trait::LeavesUninitialized);
   return backend_.call(*schema, arguments, own);
 }
 

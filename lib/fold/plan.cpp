@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/operators.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -219,7 +220,7 @@ void FoldPlan::collectStores() {
     return timeline_.steps()[reader.step].isInControlFlow;
   };
   const auto cannotTell = [&](const Reader& reader) {
-    return ignoresStrides(*timeline_.steps()[reader.step].node);
+    return has(*timeline_.steps()[reader.step].node, Trait::IgnoresStrides);
   };
   for (auto& [moment, store] : byMoment) {
     const TensorType* type = store.value->tensorType();

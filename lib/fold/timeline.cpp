@@ -9,6 +9,7 @@
 #include "analysis/views.h"
 #include "eval/interpreter.h"
 #include "ir/higher_order.h"
+#include "ir/traits.h"
 #include "ir/wrapped_call.h"
 
 namespace pt2opt {
@@ -30,8 +31,8 @@ bool isQuantizedWeight(const Value* input) {
 /// Whether the call gives for a blank tensor of the recorded type what it gives for `operand`.
 bool canStandIn(const Node& node, const Value& operand, const Analysis& analysis) {
   if (analysis.effects(node).isCheck) return passesTypeCheck(node, analysis);
-  return node.family().ends_with("_like") ? hasExactRecord(operand, analysis)
-                                          : analysis.trustIn(operand) >= Trust::DType;
+  return has(node, Trait::LaysOutLikeSelf) ? hasExactRecord(operand, analysis)
+                                           : analysis.trustIn(operand) >= Trust::DType;
 }
 
 }  // namespace
@@ -254,8 +255,8 @@ std::pair<Timeline::State, Timeline::Obstacle> Timeline::stateNow(const Value& o
 
 bool Timeline::isTemplate(const Node& node, const Value& origin) const {
   const TensorType* type = origin.tensorType();
-  if (node.self() == nullptr || !readsOnlyTypeOfSelf(node) || type == nullptr ||
-      type->layout != Layout::Strided || !type->geometry()) {
+  if (node.self() == nullptr || !has(node, Trait::TakesTemplate, Trait::ChecksType) ||
+      type == nullptr || type->layout != Layout::Strided || !type->geometry()) {
     return false;
   }
   int reads = 0;
@@ -278,7 +279,7 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
   if (effects.lacksKernel) return Reason::UnknownOperator;
   if (effects.isRandom) return Reason::Random;
   if (effects.isExternal) return Reason::Effect;
-  if (dependsOnMachine(node)) return Reason::Machine;
+  if (has(node, Trait::DependsOnMachine)) return Reason::Machine;
   if (givesSparse(node)) return Reason::Sparse;
   if (mode.enablesGrad) return Reason::GradEnabled;
   if (mode.hasForeignAutocast) return Reason::Autocast;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/traits.h"
+
 namespace pt2opt {
 namespace {
 
@@ -24,6 +26,7 @@ void Node::setTarget(std::string target) {
   const bool isOperator = prefix != kOperatorPrefixes.end();
   op_ = target_.substr(isOperator ? prefix->size() : 0);
   familyLength_ = isOperator ? op_.find('.', op_.find('.') + 1) : op_.size();
+  traitBits_ = isOperator ? traitBitsOf(family()) : 0;
 }
 
 const Argument* Node::argument(std::string_view name) const {

@@ -51,6 +51,8 @@ class Node {
   std::string_view family() const { return std::string_view(op_).substr(0, familyLength_); }
   /// Whether it calls a registered operator, rather than some Python function.
   bool callsOperator() const { return op_.size() != target_.size(); }
+  /// What the library's table of traits says of its operator.
+  uint64_t traitBits() const { return traitBits_; }
   void setTarget(std::string target);
 
   const std::vector<NamedArgument>& arguments() const { return arguments_; }
@@ -73,6 +75,8 @@ class Node {
   void addReturn(Return::Form form, std::vector<std::unique_ptr<Value>> values);
   Value& addResult(std::string name, Type type);
   void eraseResult(size_t index);
+  /// Groups the same results in another way.
+  void regroupResults(std::vector<Return> returns) { returns_ = std::move(returns); }
 
   /// Empty in files from before PyTorch named nodes.
   std::string ownName;
@@ -92,6 +96,7 @@ class Node {
   std::string target_;
   std::string op_;
   size_t familyLength_ = 0;
+  uint64_t traitBits_ = 0;
   bool hasSubgraphs_ = false;
   std::vector<NamedArgument> arguments_;
   std::vector<std::unique_ptr<Value>> results_;

@@ -14,9 +14,9 @@
 
 #include "analysis/linear_layers.h"
 #include "analysis/operators.h"
+#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -47,8 +47,7 @@ class Merger {
         node.quantization || isInLayer_.get(node)) {
       return false;
     }
-    if (isQuantize(node) || isDequantize(node) || contains(node.family(), ".choose_qparams"))
-      return false;
+    if (isQuantize(node) || isDequantize(node) || has(node, Trait::ChoosesQParams)) return false;
     // A view is the same view whatever is written to its base.
     bool isStable = true;
     node.forEachOperand([&](const Value& operand) {

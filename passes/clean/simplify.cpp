@@ -15,9 +15,9 @@
 #include "analysis/linear_layers.h"
 #include "analysis/strides.h"
 #include "analysis/views.h"
+#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -44,7 +44,7 @@ std::optional<Dims> viewSizes(const TensorType& type) {
 /// Whether it is one of the views that fit a batch to a matrix product, and back.
 bool isBesideProduct(const Node& node) {
   const auto isProduct = [](const Node* call) {
-    return call != nullptr && isOneOf(atenName(*call), {"mm", "addmm"});
+    return call != nullptr && has(*call, Trait::MatrixProduct);
   };
   return viewName(node) == "view" && node.self() != nullptr &&
          (isProduct(node.self()->producer()) ||
@@ -57,7 +57,7 @@ class Simplifier {
 
   /// The type of anything but a user input follows from the types of the user inputs.
   void dropTypeCheck(const Node& node) {
-    if (atenName(node) != "_assert_tensor_metadata" || node.self() == nullptr) return;
+    if (!has(node, Trait::ChecksType) || node.self() == nullptr) return;
     const Value* checked = node.self();
     while (analysis_.boundTo(*checked) != nullptr) checked = analysis_.boundTo(*checked);
     const bool isInput = checked->producer() == nullptr && !checked->isStored();
@@ -106,8 +106,8 @@ class Simplifier {
     if (base == nullptr || isInLayer_.get(*producer) ||
         analysis_.whyUntouchable(*producer) != Reason::None)
       return;
-    const bool isCopy = isViewCopy(node);
-    if (isCopy != isViewCopy(*producer) ||
+    const bool isCopy = has(node, Trait::ViewCopy);
+    if (isCopy != has(*producer, Trait::ViewCopy) ||
         (isCopy && (analysis_.facts(*base).isWritten || analysis_.facts(middle).isWritten))) {
       return;
     }
@@ -160,7 +160,7 @@ class Simplifier {
   }
 
   void reshapeFrom(Node& node, Value& base) {
-    if (isOneOf(atenName(node), {"view", "view_copy", "_unsafe_view", "reshape"})) {
+    if (has(node, Trait::TakesSizes)) {
       node.editArguments([&](std::vector<NamedArgument>& arguments) {
         arguments.front().argument = Argument::of(base);
       });
@@ -177,7 +177,8 @@ class Simplifier {
     if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) {
       return;
     }
-    const std::string op = "aten." + name + (isViewCopy(node) ? "_copy" : "") + ".default";
+    const std::string op =
+        "aten." + name + (has(node, Trait::ViewCopy) ? "_copy" : "") + ".default";
     Value& merged = rewriter_.insertCall(
         node, op, {{"self", Argument::of(base)}, {parameter, Argument::of(numbers)}},
         node.result()->type);

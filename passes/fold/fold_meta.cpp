@@ -9,8 +9,8 @@
 
 #include <algorithm>
 
-#include "analysis/operators.h"
 #include "fold/fold.h"
+#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 
@@ -26,7 +26,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
     if (node.results().empty()) {
       const bool checksMeta =
-          readsOnlyTypeOfSelf(node) && node.self() != nullptr && isStaticMeta(*node.self());
+          has(node, Trait::ChecksType) && node.self() != nullptr && isStaticMeta(*node.self());
       return checksMeta ? std::optional(Reason::None) : std::nullopt;
     }
     if (!std::ranges::all_of(node.results(),

@@ -12,9 +12,9 @@
 
 #include "analysis/views.h"
 #include "fold/fold.h"
+#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -36,7 +36,7 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
 bool transposesForLinear(const Node& node) {
   const auto isProduct = [](const Use& use) {
     return use.user() != nullptr &&
-           isOneOf(atenName(*use.user()), {"mm", "addmm", "expand", "expand_copy"});
+           (has(*use.user(), Trait::MatrixProduct) || viewName(*use.user()) == "expand");
   };
   return permutationOf(node) == Dims{1, 0} && std::ranges::any_of(node.result()->uses(), isProduct);
 }

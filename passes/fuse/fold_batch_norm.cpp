@@ -12,9 +12,9 @@
 #include <unordered_set>
 
 #include "analysis/views.h"
+#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -49,10 +49,8 @@ class BatchNormFolder {
   }
 
   void visit(Node& norm) {
-    if (!isOneOf(atenName(norm), {"batch_norm", "native_batch_norm", "_native_batch_norm_legit",
-                                  "_native_batch_norm_legit_no_training", "_batch_norm_no_update",
-                                  "cudnn_batch_norm"}) ||
-        norm.self() == nullptr || norm.results().empty() || norm.quantization) {
+    if (!has(norm, Trait::BatchNorm) || norm.self() == nullptr || norm.results().empty() ||
+        norm.quantization) {
       return;
     }
     const std::optional<Layer> layer = layerOf(*norm.self());
@@ -78,14 +76,11 @@ class BatchNormFolder {
     if (name == "mm" || (name == "addmm" && isOne("alpha") && isOne("beta")))
       return Layer{node, "mat2", name == "mm" ? "" : "self", true};
     if (name == "linear") return Layer{node};
-    if (!isOneOf(name, {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
-                        "conv_transpose3d", "convolution"})) {
-      return std::nullopt;
-    }
+    if (!has(*node, Trait::Convolution)) return std::nullopt;
     const double groups = toReal(literalOf(*node, "groups").value_or(None())).value_or(0);
     if (groups < 1 || groups > INT32_MAX) return std::nullopt;
     return Layer{.node = node,
-                 .isTransposed = name.starts_with("conv_transpose") ||
+                 .isTransposed = has(*node, Trait::TransposedConvolution) ||
                                  literalOf(*node, "transposed") == Literal(true),
                  .groups = static_cast<int64_t>(groups)};
   }

@@ -1,7 +1,10 @@
 #include "analysis/analysis.h"
 
+#include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 
+#include "ir/names.h"
+#include "ir/traits.h"
 #include "test/unit/builder.h"
 
 namespace pt2opt {
@@ -109,6 +112,24 @@ TEST_CASE("two results may share a storage unless both are returned") {
   CHECK(analysis.whyNotShareable(third, second) == Reason::None);
   analysis.share(third, first);
   CHECK(analysis.whyNotShareable(third, second) == Reason::Returned);
+}
+
+TEST_CASE("every entry of the table of traits names an operator") {
+  const std::vector<std::string> known = libTorch().operatorNames();
+  for (const std::string& entry : operatorsWithTraits()) {
+    const auto matches = [&](const std::string& op) { return matchesOperator({entry}, op); };
+    INFO(entry);
+    // Those of `prims` exist only in Python.
+    CHECK((entry.starts_with("prims.") || std::ranges::any_of(known, matches)));
+  }
+}
+
+TEST_CASE("in-place and copying forms share only some traits") {
+  CHECK((traitBitsOf("aten.permute_copy") & bitOf(Trait::Permutes)) != 0);
+  CHECK((traitBitsOf("aten.t_") & bitOf(Trait::OneFormula)) != 0);
+  CHECK((traitBitsOf("aten.t_") & bitOf(Trait::Permutes)) == 0);
+  CHECK(traitBitsOf("mine.empty_attention") == 0);
+  CHECK(traitBitsOf("torchao.dequantize_affine") == bitOf(Trait::Dequantizes));
 }
 
 }  // namespace pt2opt

@@ -1,0 +1,177 @@
+#include "ir/traits.h"
+
+#include <array>
+#include <map>
+
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+using enum Trait;
+
+struct Row {
+  Trait trait;
+  /// Without overloads, and in `aten` unless they have a namespace. A `*` at the end stands for any
+  /// ending, and `*.` for any namespace.
+  std::string_view operators;
+};
+
+constexpr auto kTable = std::to_array<Row>({
+    {AliasesUndeclared,
+     "_unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk atleast_1d atleast_2d "
+     "atleast_3d broadcast_tensors data lift"},
+    {MayAliasUndeclared,
+     "type_as einsum meshgrid sum_to_size cartesian_prod conj_physical to_dense diff dequantize "
+     "histogramdd _to_cpu _reshape_from_tensor flatten_dense_tensors unflatten_dense_tensors "
+     "_cast_*"},
+    {AliasesSecondArgument, "einsum histogramdd"},
+    {MayCopy,
+     "reshape reshape_as flatten ravel contiguous to resolve_conj resolve_neg pin_memory "
+     "coalesce _autocast_*"},
+    {SetsStorage, "set set_"},
+    {SeesStorage,
+     "as_strided* storage_offset sym_storage_offset _nested_tensor_storage_offsets resize* "
+     "_reshape_alias _reshape_alias_copy set set_ is_set_to slice_inverse"},
+    {ResizesUndeclared, "_resize_output _resize_output_"},
+    {UpdatesStatistics,
+     "batch_norm native_batch_norm _native_batch_norm_legit _batch_norm_impl_index "
+     "_batch_norm_with_update batch_norm_update_stats batch_norm_gather_stats "
+     "batch_norm_gather_stats_with_counts cudnn_batch_norm miopen_batch_norm instance_norm"},
+    {GivesLazy, "_neg_view _efficientzerotensor"},
+    {DependsOnMachine,
+     "_convert_weight_to_* fbgemm_pack_* mkldnn_reorder_* _use_* _wrapped_linear_prepack "
+     "_nnpack_available is_vulkan_available _dyn_quant_pack_4bit_weight _cslt_compress "
+     "_cslt_sparse_mm_search _to_sparse_semi_structured _sparse_semi_structured_tile to_mkldnn "
+     "_fused_sdp_choice cudnn_is_acceptable"},
+    {Identity, "alias detach lift_fresh"},
+    {Permutes, "permute transpose swapaxes swapdims t numpy_T mT"},
+    {Regroups, "view _unsafe_view view_as squeeze unsqueeze unflatten"},
+    {Reshapes, "reshape reshape_as flatten"},
+    {ChangesUnitDimensions, "squeeze unsqueeze"},
+    {MayTakeAll, "slice narrow expand expand_as broadcast_to"},
+    {Splits, "split chunk"},
+    {KeepsRank, "slice narrow split chunk diff"},
+    {TakesSizes, "view _unsafe_view reshape expand new_empty new_zeros new_ones new_full"},
+    {FitsBatch, "view _unsafe_view unsqueeze expand clone dim_order_ops.*"},
+    {ViewCopy,
+     "view_copy squeeze_copy unsqueeze_copy permute_copy transpose_copy t_copy expand_copy "
+     "slice_copy alias_copy detach_copy lift_fresh_copy"},
+    {Converts, "to type_as contiguous"},
+    {Copies, "clone _to_copy to"},
+    {CopiesInDimOrder, "dim_order_ops.*"},
+    {Casts, "to _to_copy type_as dim_order_ops._to_dim_order_copy"},
+    {TakesTemplate,
+     "zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty "
+     "new_empty_strided"},
+    {LaysOutLikeSelf,
+     "zeros_like ones_like full_like empty_like rand_like randn_like randint_like"},
+    {TakesStrides, "empty_strided empty_permuted new_empty_strided"},
+    {LeavesUninitialized,
+     "empty empty_* new_empty new_empty_strided _empty_* dim_order_ops._empty_dim_order "
+     "prims.empty*"},
+    {OneFormula,
+     "alias detach lift_fresh clone contiguous to _to_copy type_as copy t transpose permute "
+     "swapaxes swapdims movedim mT numpy_T unsqueeze view _unsafe_view reshape flatten unflatten"
+     " view_as reshape_as expand expand_as broadcast_to select unbind split_with_sizes "
+     "view_as_real view_as_complex cat stack repeat flip roll tril triu pad constant_pad_nd "
+     "dim_order_ops.* arange scalar_tensor empty zeros ones full rand randn new_empty new_zeros "
+     "new_ones new_full empty_like zeros_like ones_like full_like rand_like randn_like fill mm "
+     "addmm bmm baddbmm matmul linear embedding conv1d conv2d conv3d convolution "
+     "adaptive_avg_pool2d _adaptive_avg_pool2d layer_norm native_layer_norm rms_norm group_norm "
+     "batch_norm softmax _softmax _safe_softmax log_softmax _log_softmax "
+     "scaled_dot_product_attention dropout gelu silu masked_fill where __and__ __or__ sum mean "
+     "amax amin argmax argmin any all cumsum index index_select gather index_put index_copy "
+     "scatter nonzero sym_size sym_numel item _local_scalar_dense"},
+    {AlwaysRowMajor, "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax"},
+    {KeepsRowMajor,
+     "baddbmm cat stack repeat constant_pad_nd sum mean cumsum gather index_select conv1d conv2d"
+     " conv3d convolution batch_norm _native_batch_norm_legit_no_training max_pool2d "
+     "max_pool2d_with_indices avg_pool2d adaptive_avg_pool2d gelu silu where masked_fill"},
+    {OwnLayout,
+     "linalg_* _linalg_* fft_* _fft_* scaled_dot_product_attention _scaled_dot_product_* "
+     "_flash_attention_* _efficient_attention_* _cudnn_attention_* _native_multi_head_attention "
+     "_triton_*"},
+    {IrregularPointwise, "log_sigmoid*"},
+    {IgnoresStrides, "mm addmm bmm baddbmm matmul linear mv addmv embedding index_select"},
+    {FixedDType, "float_power _cast_*"},
+    {MatrixProduct, "mm addmm"},
+    {Convolution,
+     "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution"},
+    {TransposedConvolution, "conv_transpose1d conv_transpose2d conv_transpose3d"},
+    {BatchNorm,
+     "batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training"
+     " _batch_norm_no_update cudnn_batch_norm"},
+    {PerChannelVectors,
+     "batch_norm* _batch_norm_* native_batch_norm* _native_batch_norm_* quantized_batch_norm"},
+    {Dropout, "dropout feature_dropout alpha_dropout feature_alpha_dropout"},
+    {DropoutInPlace, "dropout_ feature_dropout_ alpha_dropout_ feature_alpha_dropout_"},
+    {Compares,
+     "eq ne lt le gt ge not_equal less less_equal greater greater_equal isin searchsorted "
+     "bucketize"},
+    {Quantizes, "*.quantize*"},
+    {Dequantizes, "*.dequantize*"},
+    {ChoosesQParams, "*.choose_qparams*"},
+    {ChecksType, "_assert_tensor_metadata"},
+});
+static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(ChecksType) + 1);
+
+constexpr uint64_t kViewTraits = (bitOf(FitsBatch) * 2) - bitOf(Identity);
+
+/// The table the other way round.
+class Index {
+ public:
+  Index() {
+    for (const Row& row : kTable) {
+      for (const std::string_view word : split(row.operators, ' ')) {
+        const std::string name = (contains(word, ".") ? "" : "aten.") + std::string(word);
+        (name.ends_with('*') ? patterns_ : names_)[name] |= bitOf(row.trait);
+      }
+    }
+  }
+
+  uint64_t bitsOf(std::string_view family) const {
+    const auto named = names_.find(family);
+    uint64_t bits = named != names_.end() ? named->second : 0;
+    const std::string_view fromDot = family.substr(std::min(family.find('.'), family.size()));
+    for (const auto& [pattern, more] : patterns_) {
+      const std::string_view start(pattern.data(), pattern.size() - 1);
+      if (start.starts_with('*') ? fromDot.starts_with(start.substr(1)) : family.starts_with(start))
+        bits |= more;
+    }
+    return bits;
+  }
+
+  std::vector<std::string> entries() const {
+    std::vector<std::string> all;
+    for (const auto* part : {&names_, &patterns_}) {
+      for (const auto& [name, bits] : *part) all.push_back(name);
+    }
+    return all;
+  }
+
+ private:
+  std::map<std::string, uint64_t, std::less<>> names_;
+  std::map<std::string, uint64_t, std::less<>> patterns_;
+};
+
+const Index& index() {
+  static const Index kIndex;
+  return kIndex;
+}
+
+}  // namespace
+
+uint64_t traitBitsOf(std::string_view family) {
+  const uint64_t own = index().bitsOf(family);
+  const std::string_view stem = family.substr(0, family.rfind('_'));
+  if (family.ends_with('_') && !family.ends_with("__"))
+    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares)));
+  if (!family.ends_with("_copy")) return own;
+  const uint64_t shared = bitOf(OneFormula) | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);
+  return own | (index().bitsOf(stem) & shared);
+}
+
+std::vector<std::string> operatorsWithTraits() { return index().entries(); }
+
+}  // namespace pt2opt

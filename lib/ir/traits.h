@@ -1,0 +1,135 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "ir/graph.h"
+
+/// What operators are like, where their schemas and tags do not tell. traits.cpp has the one table
+/// that says which operators have which trait.
+namespace pt2opt {
+
+enum class Trait : uint8_t {
+  // What they do to memory, beyond what their schemas say.
+
+  /// It returns its argument's storage, and does not say so.
+  AliasesUndeclared,
+  /// The same, for some arguments.
+  MayAliasUndeclared,
+  /// Such an alias is of its second argument, not its first.
+  AliasesSecondArgument,
+  /// It declares an alias, and copies when it has to.
+  MayCopy,
+  /// It gives a tensor the storage of another.
+  SetsStorage,
+  /// It can see its argument's offset, or the storage around it.
+  SeesStorage,
+  /// It changes its argument's sizes, and lacks the tag for that.
+  ResizesUndeclared,
+  /// It writes its running statistics while it trains.
+  UpdatesStatistics,
+  /// Its result is negated or zero by a flag.
+  GivesLazy,
+  /// Its result suits only the machine that made it, as a packed weight does, or tells of it.
+  DependsOnMachine,
+
+  // Views. The copying form of a view, such as `view_copy`, has these of the view's traits.
+
+  /// It returns its argument as it is.
+  Identity,
+  /// It reorders dimensions.
+  Permutes,
+  /// It has the same elements in the same order, and never copies.
+  Regroups,
+  /// The same, but it copies where the strides allow no view.
+  Reshapes,
+  /// It only adds or drops dimensions of size 1.
+  ChangesUnitDimensions,
+  /// It slices or expands, which with some arguments changes nothing.
+  MayTakeAll,
+  /// It cuts a dimension into as many parts as that has room for.
+  Splits,
+  /// Its result has its argument's rank, whatever the sizes are.
+  KeepsRank,
+  /// It is given the sizes of its result.
+  TakesSizes,
+  /// A decomposed linear layer uses it to fit a batch to its matrix product.
+  FitsBatch,
+
+  // Copies and constructors.
+
+  /// It is the copying form of a view, as the Edge dialect has them.
+  ViewCopy,
+  /// It returns its argument if that is already as it is asked to be.
+  Converts,
+  /// It copies, and takes a memory format for the copy.
+  Copies,
+  /// The Edge dialect's copies, which take an order of dimensions instead.
+  CopiesInDimOrder,
+  /// It can change the dtype.
+  Casts,
+  /// It is a constructor that looks at the type of its first argument alone.
+  TakesTemplate,
+  /// Its result is laid out as a copy of its first argument would be.
+  LaysOutLikeSelf,
+  /// It is a constructor that is told how to lay its result out.
+  TakesStrides,
+  /// Its result holds whatever was in that memory.
+  LeavesUninitialized,
+
+  // Sizes, strides and dtypes of results.
+
+  /// Its sizes are one formula of its operands' sizes, with no case for 0 or 1. Its in-place and
+  /// copying forms share this, and pointwise operators need no entry.
+  OneFormula,
+  /// Its result is row-major, whatever its operands are.
+  AlwaysRowMajor,
+  /// Its result is new and row-major if all its operands are row-major.
+  KeepsRowMajor,
+  /// Its kernel lays results out in a way that export and meta kernels may not foresee.
+  OwnLayout,
+  /// It is tagged as pointwise, but does not lay its result out so.
+  IrregularPointwise,
+  /// Its result's layout and validity do not depend on the strides of its arguments.
+  IgnoresStrides,
+  /// It makes floats out of integers without asking for the default dtype.
+  FixedDType,
+
+  // What they compute.
+
+  /// A plain product of two matrices.
+  MatrixProduct,
+  Convolution,
+  TransposedConvolution,
+  /// A batch norm that has an inference mode.
+  BatchNorm,
+  /// Its weight, bias and statistics need one number per channel, and its kernel may not check.
+  PerChannelVectors,
+  /// Outside training, or at a rate of 0, it returns its argument.
+  Dropout,
+  DropoutInPlace,
+  /// It compares its operands. Its in-place form shares this.
+  Compares,
+  Quantizes,
+  Dequantizes,
+  ChoosesQParams,
+  /// It raises an error unless its argument has the type that it is given.
+  ChecksType,
+};
+
+constexpr uint64_t bitOf(Trait trait) { return uint64_t{1} << static_cast<unsigned>(trait); }
+
+/// Whether the call's operator has any of these traits.
+template <class... Traits>
+bool has(const Node& node, Traits... traits) {
+  return (node.traitBits() & (bitOf(traits) | ...)) != 0;
+}
+
+/// The bits of all traits of an operator such as "aten.add".
+uint64_t traitBitsOf(std::string_view family);
+
+/// The names and patterns of the table, with their namespaces.
+std::vector<std::string> operatorsWithTraits();
+
+}  // namespace pt2opt
