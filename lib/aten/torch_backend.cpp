@@ -157,6 +157,7 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
     }
   }
   op->signature = replaceAll(c10::toString(handle.schema()), kOwnPrefix, "");
+  op->sizesDependOnData = handle.hasTag(at::Tag::dynamic_output_shape);
   op->isSeeded = handle.hasTag(at::Tag::nondeterministic_seeded);
   op->isPointwise = handle.hasTag(at::Tag::pointwise);
   op->isInplaceView = handle.hasTag(at::Tag::inplace_view);

@@ -68,6 +68,8 @@ struct OperatorSchema {
   bool isExternal = false;
   /// It comes from a user's library. It can be run, but nothing says that its schema is all true.
   bool isLoaded = false;
+  /// It is tagged so. Operators that only call such a one are not.
+  bool sizesDependOnData = false;
   std::vector<Kind> returns = {};
   /// As PyTorch prints it: "aten::t(Tensor(a) self) -> Tensor(a)".
   std::string signature = {};

@@ -24,6 +24,13 @@ CallOptions optionsInside(const Node& region, CallOptions outside) {
   return outside;
 }
 
+bool castsForAnotherDevice(const Node& region) {
+  if (region.op() != "higher_order.wrap_with_autocast") return false;
+  const auto* device = region.arguments().at(0).argument.literal<std::string>();
+  const auto* enabled = region.arguments().at(2).argument.literal<bool>();
+  return (device == nullptr || *device != "cpu") && (enabled == nullptr || *enabled);
+}
+
 std::vector<Datum> Interpreter::callHigherOrder(const Node& node, const HigherOrderCall& call,
                                                 Lookup lookup, CallOptions options) {
   std::vector<Datum> operands;

@@ -70,21 +70,6 @@ bool mayReturnView(const OperatorSchema& schema) {
          std::ranges::none_of(schema.parameters, &OperatorSchema::Parameter::isWritten);
 }
 
-/// `batch_norm` checks this, but the kernels that it decomposes to run past the end of a vector.
-void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments) {
-  const Tensor* input = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
-  if (input == nullptr || input->geometry.sizes.size() < 2) return;
-  for (size_t i = 1; i < arguments.size(); ++i) {
-    const std::string& name = schema.parameters[i].name;
-    const std::optional<Datum>& argument = arguments[i];
-    const Tensor* vector = argument ? argument->tensor() : nullptr;
-    if (vector != nullptr && isOneOf(name, {"weight", "bias", "running_mean", "running_var"}) &&
-        vector->geometry.numel() != input->geometry.sizes[1]) {
-      throw inputError(fmt::format("its {} does not have one number per channel", name));
-    }
-  }
-}
-
 /// Adds the values that the symbols in `type` have, given that `datum` is of that type.
 void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
   const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, int64_t number) {
@@ -122,6 +107,20 @@ Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& a
 }
 
 }  // namespace
+
+void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments) {
+  const Tensor* input = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
+  if (input == nullptr || input->geometry.sizes.size() < 2) return;
+  for (size_t i = 1; i < arguments.size(); ++i) {
+    const std::string& name = schema.parameters[i].name;
+    const std::optional<Datum>& argument = arguments[i];
+    const Tensor* vector = argument ? argument->tensor() : nullptr;
+    if (vector != nullptr && isOneOf(name, {"weight", "bias", "running_mean", "running_var"}) &&
+        vector->geometry.numel() != input->geometry.sizes[1]) {
+      throw inputError(fmt::format("its {} does not have one number per channel", name));
+    }
+  }
+}
 
 Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
   if (const Value* value = argument.value()) return lookup(*value);

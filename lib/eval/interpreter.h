@@ -99,6 +99,13 @@ class Interpreter {
 /// The options that hold inside the body of `region`, if its settings are literals.
 CallOptions optionsInside(const Node& region, CallOptions outside);
 
+/// Whether `region` may turn autocast on for another device than the CPU.
+bool castsForAnotherDevice(const Node& region);
+
+/// Throws an input error unless the vectors of a batch norm have one number per channel.
+/// `batch_norm` checks this, but the kernels that it decomposes to run past the end of a vector.
+void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments);
+
 /// An argument with data in the place of its values.
 Datum toDatum(const Argument& argument, Interpreter::Lookup lookup);
 

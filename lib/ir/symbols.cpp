@@ -76,6 +76,25 @@ void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
     symbols.emplace(unknown[0], (value - *offset) / (*next - *offset));
 }
 
+SymbolValues exampleSymbols(const Program& program) {
+  SymbolValues symbols;
+  for (const Value* input : program.inputsOfKind(InputKind::User)) {
+    forEachExpr(input->type, [&](const SymExpr& expr) {
+      if (const auto* hint = std::get_if<int64_t>(&expr.hint))
+        solve(expr, std::clamp<int64_t>(*hint, 0, kHuge), symbols);
+    });
+  }
+  return symbols;
+}
+
+Range rangeBetween(std::optional<int64_t> min, std::optional<int64_t> max, const Origin& origin) {
+  Range range{min, max};
+  if (origin.hasOldSchema()) return range;
+  if (!max) range.passthrough = R"("max_val":null)";
+  if (!min) range.passthrough += max ? R"("min_val":null)" : R"(,"min_val":null)";
+  return range;
+}
+
 std::string_view symbolDefinedBy(const SymExpr& expr) {
   const SymTerm& root = expr.parsed().root;
   if (isDataSymbol(root)) return root.text;

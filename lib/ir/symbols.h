@@ -17,6 +17,12 @@ std::string_view symbolDefinedBy(const SymExpr& expr);
 /// linear.
 void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols);
 
+/// The value of each input symbol in the example that the program was exported with.
+SymbolValues exampleSymbols(const Program& program);
+
+/// A range as a program of this origin writes it.
+Range rangeBetween(std::optional<int64_t> min, std::optional<int64_t> max, const Origin& origin);
+
 /// Like forEachExpr(), but without the offset of a tensor, which PyTorch drops on loading.
 void forEachLoadedExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit);
 

@@ -112,6 +112,9 @@ constexpr auto kTable = std::to_array<Row>({
     {Quantizes, "*.quantize*"},
     {Dequantizes, "*.dequantize*"},
     {ChoosesQParams, "*.choose_qparams*"},
+    {TakesNumbers,
+     "add add_ sub sub_ subtract subtract_ mul mul_ multiply multiply_ div div_ divide divide_ "
+     "true_divide true_divide_ floor_divide floor_divide_ to _to_copy copy copy_ _conj prims.*"},
     {ChecksType, "_assert_tensor_metadata"},
 });
 static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(ChecksType) + 1);

@@ -114,6 +114,8 @@ enum class Trait : uint8_t {
   Quantizes,
   Dequantizes,
   ChoosesQParams,
+  /// PyTorch lets a Python number stand for its `Tensor` arguments.
+  TakesNumbers,
   /// It raises an error unless its argument has the type that it is given.
   ChecksType,
 };

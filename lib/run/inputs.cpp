@@ -7,6 +7,7 @@
 
 #include "io/encoding/foreign.h"
 #include "io/encoding/safetensors.h"
+#include "ir/symbols.h"
 #include "run/signature.h"
 #include "support/text.h"
 

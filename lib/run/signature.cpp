@@ -197,17 +197,6 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   return matched;
 }
 
-SymbolValues exampleSymbols(const Program& program) {
-  SymbolValues symbols;
-  for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    forEachExpr(input->type, [&](const SymExpr& expr) {
-      if (const auto* hint = std::get_if<int64_t>(&expr.hint))
-        solve(expr, std::clamp<int64_t>(*hint, 0, kHuge), symbols);
-    });
-  }
-  return symbols;
-}
-
 Tensor inRecordedLayout(const Tensor& tensor, const TensorType& type) {
   const std::optional<Geometry> example = type.exampleGeometry();
   if (!example || example->isContiguous() || !example->isDense() ||

@@ -27,9 +27,6 @@ bool acceptsSizes(const Program& program, const SymbolValues& symbols);
 /// Whether `data` have the types of the user inputs.
 bool accepts(const Program& program, const std::vector<Datum>& data);
 
-/// The value of each input symbol in the example that the program was exported with.
-SymbolValues exampleSymbols(const Program& program);
-
 /// `tensor` with its dimensions in memory in the order that the exporter recorded.
 Tensor inRecordedLayout(const Tensor& tensor, const TensorType& type);
 

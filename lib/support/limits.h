@@ -22,6 +22,9 @@ inline constexpr uint64_t kFoldBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kFoldRatio = 4;
 inline constexpr int64_t kFoldLoopIterations = 10'000;
 
+/// To learn a type from an operator without a meta kernel, it may allocate this much at once.
+inline constexpr uint64_t kProbeBytes = uint64_t{1} << 30;
+
 /// The interpreter gives up on a tensor larger than this, or a loop longer than this.
 inline constexpr uint64_t kRunBytes = uint64_t{16} << 30;
 inline constexpr int64_t kRunLoopIterations = 1'000'000;
