@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "eval/backend.h"
+#include "ir/graph.h"
+
+/// Checks a call against its operator's schema, by the rules that PyTorch applies when it runs it.
+namespace pt2opt {
+
+struct ArgumentFault {
+  /// The argument that is to blame; nothing if it is the call as a whole.
+  std::optional<size_t> index;
+  std::string cause;
+  std::string hint;
+};
+
+/// The first way in which the call does not fit the schema; nothing if it fits.
+std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& schema);
+
+/// Gives each positional argument without a name that of its parameter, and each empty list the
+/// kind of its parameter.
+void bindArguments(Node& call, const OperatorSchema& schema);
+
+/// What a file calls a list that has these items.
+List::Of kindOfList(const List& list);
+
+/// Whether a file can hold the list as what it is called.
+bool fitsItsKind(const List& list);
+
+/// For a call whose operator is unknown or does not fit: "did you mean 'aten.add.Tensor'?". Empty
+/// if no other operator comes to mind.
+std::string suggestOperator(const Node& call, Backend& backend);
+
+}  // namespace pt2opt

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "infer/derive.h"
+
+namespace pt2opt {
+
+/// For a call of Python's arithmetic on numbers, such as `_operator.floordiv`.
+Derivation deriveArithmetic(const Node& call);
+
+}  // namespace pt2opt

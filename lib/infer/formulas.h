@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/type.h"
+
+namespace pt2opt {
+
+/// Names a size that was observed at several samples with the expressions that are in scope.
+///
+/// It tries the shapes that sizes come in, the simplest first: a constant, a multiple of one
+/// expression, a clamped one, a quotient that rounds down, and a sum of two or three.
+class FormulaFinder {
+ public:
+  /// `scope` has the preferred expressions first. Their products are tried too.
+  FormulaFinder(const std::vector<SymInt>& scope, const std::vector<SymbolValues>& samples);
+
+  /// The formulas of the simplest shape that give `observed`, which has one number per sample.
+  /// There are several if the samples leave open where a quotient steps.
+  std::vector<SymInt> find(const Dims& observed) const;
+
+ private:
+  struct Term {
+    SymInt expr;
+    /// One per sample.
+    Dims values;
+  };
+
+  void add(const SymInt& expr);
+  bool gives(const SymInt& formula, const Dims& observed) const;
+  std::vector<SymInt> multiples(const Dims& observed) const;
+  std::vector<SymInt> clamps(const Dims& observed) const;
+  std::vector<SymInt> quotients(const Dims& observed) const;
+  std::vector<SymInt> sums(const Dims& observed) const;
+  std::optional<SymInt> solveSum(const std::vector<const Term*>& terms, const Dims& observed) const;
+
+  const std::vector<SymbolValues>& samples_;
+  std::vector<Term> terms_;
+};
+
+}  // namespace pt2opt

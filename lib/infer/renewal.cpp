@@ -1,0 +1,76 @@
+#include "infer/renewal.h"
+
+#include <fmt/format.h>
+
+#include "infer/subgraphs.h"
+
+namespace pt2opt {
+namespace {
+
+bool isSame(const Type& a, const Type& b) {
+  const auto* first = std::get_if<TensorType>(&a);
+  const auto* second = std::get_if<TensorType>(&b);
+  if (first == nullptr || second == nullptr) return toString(a) == toString(b);
+  return first->isLaidOutLike(*second) && first->offset == second->offset;
+}
+
+}  // namespace
+
+TypeDeriver& Renewal::deriver() {
+  return deriver_ ? *deriver_ : deriver_.emplace(program_, backend());
+}
+
+void Renewal::renew(Graph& graph) {
+  for (Node& node : graph.nodes()) {
+    const bool isEdited = prepare(node);
+    bool isStale = isEdited || readsChanged(node);
+    const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
+    for (Graph* body : node.subgraphs()) {
+      watching(body->inputs(), [&] {
+        for (size_t i = 0; i < body->inputs().size(); ++i) {
+          Value& input = *body->inputs()[i];
+          if (isStale || isChanged_.get(input))
+            retype(input, call ? typeInsideBodies(*call, i) : std::nullopt);
+        }
+      });
+      renew(*body);
+    }
+    for (Graph* body : node.subgraphs())
+      isStale |= prepare(body->exit()) || readsChanged(body->exit());
+    if (isStale) watching(node.results(), [&] { retype(node); });
+    // What an edited call gave before is not on record.
+    for (const auto& result : node.results()) isChanged_[*result] |= isEdited;
+  }
+  if (graph.owner() == nullptr) prepare(graph.exit());
+}
+
+bool Renewal::readsChanged(const Node& call) const {
+  bool reads = false;
+  call.forEachOperand([&](const Value& operand) { reads |= isChanged_.get(operand); });
+  return reads;
+}
+
+void Renewal::watching(const std::vector<std::unique_ptr<Value>>& values,
+                       FunctionRef<void()> work) {
+  std::vector<Type> before;
+  for (const auto& value : values) before.push_back(value->type);
+  work();
+  for (size_t i = 0; i < before.size(); ++i)
+    isChanged_[*values[i]] |= !isSame(before[i], values[i]->type);
+}
+
+void Renewal::retype(Node& call) {
+  Derivation derivation = deriver().derive(call);
+  if (derivation.verdict == Verdict::Known && derivation.types.size() != call.results().size())
+    derivation = Derivation::unknown("it would have another number of results");
+  if (derivation.verdict != Verdict::Known)
+    throw inputError(fmt::format("cannot derive the types of '{}' ({}): {}", call.name(), call.op(),
+                                 derivation.cause));
+  applyDerivation(derivation, call, program_, [] { return std::string(); });
+}
+
+void Renewal::retype(Value& input, const std::optional<Type>& passed) {
+  if (passed) input.type = *passed;
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+
+#include "infer/derive.h"
+
+namespace pt2opt {
+
+/// The one walk that derives types anew downstream of edits. It stops wherever a call turns out to
+/// give what it gave before.
+class Renewal {
+ public:
+  /// The back end is asked for only if there is something to derive.
+  Renewal(Program& program, std::function<Backend&()> backend)
+      : program_(program), backend_(std::move(backend)) {}
+  Renewal(const Renewal&) = delete;
+  Renewal& operator=(const Renewal&) = delete;
+  virtual ~Renewal() = default;
+
+  /// Says that the value's type may not be what its users were typed for.
+  void markChanged(const Value& value) { isChanged_[value] = true; }
+  /// Throws an input error that names the first call whose types cannot be renewed.
+  void run() { renew(program_.graph()); }
+
+ protected:
+  /// Sees each call and each exit once the types of its operands are final. Says whether it has
+  /// itself been edited.
+  virtual bool prepare(Node& /*call*/) { return false; }
+  /// Gives a call that has been edited, or whose operands have changed, its new types.
+  virtual void retype(Node& call);
+  /// Gives an input of a body the type of its operand, if that is known.
+  virtual void retype(Value& input, const std::optional<Type>& passed);
+
+  Backend& backend() { return backend_(); }
+  TypeDeriver& deriver();
+
+ private:
+  void renew(Graph& graph);
+  bool readsChanged(const Node& call) const;
+  /// Runs `work`, and marks those of `values` that have other types afterwards.
+  void watching(const std::vector<std::unique_ptr<Value>>& values, FunctionRef<void()> work);
+
+  Program& program_;
+  std::function<Backend&()> backend_;
+  std::optional<TypeDeriver> deriver_;
+  IdMap<Value, bool> isChanged_;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,95 @@
+#include "infer/samples.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/sym_term.h"
+
+namespace pt2opt {
+namespace {
+
+/// Small multiples of it stay far from overflowing.
+constexpr int64_t kLargestSample = int64_t{1} << 40;
+
+Literal valueFor(const SampleSpace::Symbol& symbol, int64_t value) {
+  return symbol.name.starts_with('z') ? Literal(static_cast<double>(value)) : Literal(value);
+}
+
+}  // namespace
+
+void SampleSpace::add(const Type& type) {
+  forEachExpr(type, [&](const SymExpr& expr) {
+    for (const std::string& name : expr.parsed().symbols) {
+      if (std::ranges::find(symbols_, name, &Symbol::name) != symbols_.end()) continue;
+      const auto recorded = program_.ranges.find(name);
+      const Range range = recorded != program_.ranges.end() ? recorded->second : Range();
+      const int64_t max =
+          std::clamp<int64_t>(range.max.value_or(kLargestSample), 0, kLargestSample);
+      const int64_t min = std::min(std::max<int64_t>(range.min.value_or(0), 2), max);
+      const auto known = examples_.find(name);
+      const int64_t example = known != examples_.end() ? std::get<int64_t>(known->second) : min + 2;
+      symbols_.push_back({name, min, max, std::clamp(example, min, max),
+                          isDataDependent(name) && range.min.value_or(-1) < 0});
+    }
+  });
+}
+
+SymbolValues SampleSpace::example() const {
+  SymbolValues values;
+  for (const Symbol& symbol : symbols_) values[symbol.name] = valueFor(symbol, symbol.example);
+  return values;
+}
+
+SymbolValues SampleSpace::with(const Symbol& symbol, int64_t value) const {
+  SymbolValues values = example();
+  values[symbol.name] = valueFor(symbol, value);
+  return values;
+}
+
+std::vector<SymbolValues> SampleSpace::near() const {
+  std::vector<SymbolValues> samples = {example()};
+  const auto add = [&](SymbolValues sample) {
+    if (std::ranges::find(samples, sample) == samples.end()) samples.push_back(std::move(sample));
+  };
+  for (const Symbol& symbol : symbols_) {
+    const int64_t at = symbol.example;
+    for (const int64_t value : {at + 1, at + 2, at - 1, at / 2, 2 * at, 3 * at, symbol.min})
+      add(with(symbol, std::clamp(value, symbol.min, symbol.max)));
+    if (symbol.mayBeNegative) add(with(symbol, -2));
+  }
+  // The first two keep equal symbols equal, and the others pull them apart.
+  for (int64_t round = 0; round < 5 && symbols_.size() > 1; ++round) {
+    SymbolValues sample;
+    for (const Symbol& symbol : symbols_) {
+      const int64_t at = symbol.example;
+      const int64_t step = round + std::ssize(sample);
+      const int64_t value = round == 0      ? at + 1
+                            : round == 1    ? 2 * at
+                            : step % 2 == 0 ? at + step
+                                            : at - 1 - (step % 3);
+      sample[symbol.name] = valueFor(symbol, std::clamp(value, symbol.min, symbol.max));
+    }
+    add(std::move(sample));
+  }
+  return samples;
+}
+
+std::vector<SymbolValues> SampleSpace::beyond(int64_t largest) const {
+  std::vector<SymbolValues> samples;
+  for (const Symbol& symbol : symbols_) {
+    const int64_t step = std::max<int64_t>(symbol.example, 1);
+    const int64_t multiple = ((2 * std::min(largest, kLargestSample) / step) + 4) * step;
+    samples.push_back(with(symbol, std::min(multiple, symbol.max)));
+  }
+  return samples;
+}
+
+bool SampleSpace::isCoveredBy(const std::vector<SymbolValues>& samples) const {
+  return std::ranges::all_of(symbols_, [&](const Symbol& symbol) {
+    std::set<std::optional<double>> values;
+    for (const SymbolValues& sample : samples) values.insert(toReal(sample.at(symbol.name)));
+    return std::ssize(values) >= std::min<int64_t>(3, symbol.max - symbol.min + 1);
+  });
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// The values that some symbols may take, and a few well-chosen sets of them.
+///
+/// Like export, it takes a size to be at least 2.
+class SampleSpace {
+ public:
+  struct Symbol {
+    std::string name;
+    int64_t min = 0;
+    int64_t max = 0;
+    int64_t example = 0;
+    /// It depends on data, and nothing says that it is a size.
+    bool mayBeNegative = false;
+  };
+
+  /// `examples` are the values of the program's input sizes at export.
+  SampleSpace(const Program& program, const SymbolValues& examples)
+      : program_(program), examples_(examples) {}
+
+  /// Takes in the symbols of `type`.
+  void add(const Type& type);
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+
+  SymbolValues example() const;
+  /// The example with one symbol changed.
+  SymbolValues with(const Symbol& symbol, int64_t value) const;
+  /// Neighbours and multiples of the example: of each symbol alone, and of all together. Neighbours
+  /// show rounding, and multiples keep sizes divisible.
+  std::vector<SymbolValues> near() const;
+  /// Each symbol past `largest` if its range allows, which shows where a size is clamped.
+  std::vector<SymbolValues> beyond(int64_t largest) const;
+  /// Whether each symbol takes enough values in `samples` for them to pin a formula down.
+  bool isCoveredBy(const std::vector<SymbolValues>& samples) const;
+
+ private:
+  const Program& program_;
+  const SymbolValues& examples_;
+  std::vector<Symbol> symbols_;
+};
+
+}  // namespace pt2opt

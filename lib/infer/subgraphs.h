@@ -1,0 +1,15 @@
+#pragma once
+
+#include "infer/derive.h"
+#include "ir/higher_order.h"
+
+/// How types cross the edges of subgraphs.
+namespace pt2opt {
+
+/// What the bodies get for the operand at `index`; nothing if the call cannot pass it.
+std::optional<Type> typeInsideBodies(const HigherOrderCall& call, size_t index);
+
+/// The call's results, from what its bodies return.
+Derivation deriveFromBodies(const Node& node, const HigherOrderCall& call, TypeDeriver& deriver);
+
+}  // namespace pt2opt
