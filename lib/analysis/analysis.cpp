@@ -5,6 +5,7 @@
 
 #include "analysis/sizes.h"
 #include "analysis/strides.h"
+#include "infer/derive.h"
 #include "ir/higher_order.h"
 #include "ir/names.h"
 #include "ir/subclass.h"
@@ -49,7 +50,10 @@ Reason Protection::ofName(const Value& input) const {
 }
 
 Analysis::Analysis(const Program& program, Backend& backend, const Protection& protection)
-    : program_(program), backend_(backend), protection_(protection) {
+    : program_(program),
+      backend_(backend),
+      protection_(protection),
+      deriver_(std::make_shared<TypeDeriver>(program, backend)) {
   visitInputs();
   visit(program.graph());
   visitOutputs();

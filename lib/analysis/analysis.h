@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 namespace pt2opt {
 
 struct HigherOrderCall;
+class TypeDeriver;
 
 /// Which stored tensors may be taken for constants. Each choice includes those after it.
 enum class Freeze : uint8_t { All, Buffers, Constants };
@@ -97,6 +99,8 @@ class Analysis {
   Reason whyNotShareable(const Value& value, const Value& other) const;
   /// The first call that may write to an alias of it; null if none does, or only the caller.
   const Node* writerOf(const Value& value) const { return facts(value).writer; }
+  /// What derives types for this program. It remembers its answers.
+  TypeDeriver& deriver() const { return *deriver_; }
   /// Records that the two now share a storage.
   void share(const Value& a, const Value& b);
 
@@ -124,6 +128,7 @@ class Analysis {
   const Program& program_;
   Backend& backend_;
   const Protection& protection_;
+  std::shared_ptr<TypeDeriver> deriver_;
   /// The first is empty, and stands for any call that was not visited.
   std::deque<Effects> allEffects_ = {Effects()};
   IdMap<Node, size_t> placeOfEffects_;

@@ -5,6 +5,7 @@
 #include "analysis/views.h"
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
+#include "infer/derive.h"
 #include "ir/traits.h"
 #include "support/text.h"
 
@@ -55,6 +56,15 @@ bool sliceHolds(const Node& node) {
   if (end == nullptr || !end->expr || !isAtOrAbsent("start", 0)) return false;
   const bool isInputSize = end->expr->asSymbol() && !isDataDependent(*end->expr->asSymbol());
   return whole->expr ? whole->expr->isSameAs(*end->expr) : isInputSize && whole->value >= 2;
+}
+
+/// The common cases, which need no kernel to be run.
+bool holdsByRule(const Node& node, const Effects& effects) {
+  const std::string_view name = viewName(node);
+  if (name == "squeeze" || name == "squeeze_") return squeezeHolds(node);
+  if (name == "slice") return sliceHolds(node);
+  if (has(node, Trait::Splits)) return isStaticAlong(node, dimOf(node));
+  return effects.isPointwise || has(node, Trait::OneFormula);
 }
 
 /// sympy simplifies with the knowledge that sizes are at least 2, so that `max(size, 1)` is
@@ -120,12 +130,7 @@ bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
   const Effects& effects = analysis.effects(node);
   if (effects.isUnknown) return false;
   if (isPythonMath(node.op())) return arithmeticHolds(node);
-  std::string_view name = viewName(node);
-  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
-  if (name == "squeeze") return squeezeHolds(node);
-  if (name == "slice") return sliceHolds(node);
-  if (has(node, Trait::Splits)) return isStaticAlong(node, dimOf(node));
-  return effects.isPointwise || has(node, Trait::OneFormula);
+  return holdsByRule(node, effects) || analysis.deriver().holdsAtSmallSizes(node);
 }
 
 Trust trustInSizes(const Node& node, const Analysis& analysis) {
@@ -144,7 +149,10 @@ Trust trustInSizes(const Node& node, const Analysis& analysis) {
     return Trust::Nothing;
   if (least == Trust::Sizes && holdsAtSmallSizes(node, analysis)) return least;
   if (isNumber) return Trust::Rank;
-  const bool keepsRank = holdsAtSmallSizes(node, analysis) || has(node, Trait::KeepsRank);
+  // A probe starts from the recorded sizes of the operands, so only a rule can speak here.
+  const Effects& effects = analysis.effects(node);
+  const bool keepsRank =
+      (!effects.isUnknown && holdsByRule(node, effects)) || has(node, Trait::KeepsRank);
   // Whether a dimension is squeezed depends on its size, so it takes sure sizes to tell the rank.
   const bool isSure = keepsRank && !viewName(node).starts_with("squeeze");
   return std::max(std::min(least, isSure ? Trust::Rank : Trust::DType),

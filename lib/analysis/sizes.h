@@ -2,8 +2,8 @@
 
 #include "analysis/analysis.h"
 
-/// The rules for trust in dtypes, ranks and sizes. An operator that they do not name gets none for
-/// dynamic operands, so a gap here costs an optimisation and never a result.
+/// The rules for trust in dtypes, ranks and sizes. An operator that they do not name is probed at
+/// small sizes, and gets no trust if that tells nothing. So a gap here never costs a result.
 namespace pt2opt {
 
 /// Whether the record of the call's results is right at dynamic sizes 0 and 1 too, provided that
