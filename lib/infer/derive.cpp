@@ -82,7 +82,7 @@ Device deviceOf(const Node& call) {
 
 /// Fills in the strides and the offset of a result whose sizes are known.
 bool explainLayout(Survey& survey, size_t index, TensorType& type) {
-  const Observation::Result& example = survey.example().results[index];
+  const Sighting::Result& example = survey.example().results[index];
   const Geometry geometry = example.datum.asTensor().geometry;
   const std::vector<SymInt> dense = denseStrides(type.sizes, geometry.dimensionsByStride());
   if (!std::ranges::all_of(example.varyingSizes, &Dims::empty)) {
@@ -106,7 +106,7 @@ using NameSize = FunctionRef<SymInt(size_t dim, const Dims& varying)>;
 
 std::optional<Type> explainTensor(Survey& survey, size_t index, const Device& device,
                                   NameSize nameSize) {
-  const Observation::Result example = survey.example().results[index];
+  const Sighting::Result example = survey.example().results[index];
   const Tensor& tensor = example.datum.asTensor();
   TensorType type{.dtype = tensor.dtype, .device = device, .layout = tensor.layout};
   for (size_t dim = 0; dim < tensor.geometry.sizes.size(); ++dim) {
@@ -134,8 +134,7 @@ std::optional<Type> explainNumber(Survey& survey, size_t index) {
   return ScalarType{scalarKindOf(example), number->expr, number->expr ? Literal() : example};
 }
 
-bool matchesRecord(const Observation::Result& seen, const Type& recorded,
-                   const SymbolValues& sample) {
+bool matchesRecord(const Sighting::Result& seen, const Type& recorded, const SymbolValues& sample) {
   const auto* type = std::get_if<TensorType>(&recorded);
   const Tensor* tensor = seen.datum.tensor();
   const auto isSame = [&](const SymInt& size, int64_t real) {
@@ -169,7 +168,7 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
   if (space.symbols().size() > kMostSymbols)
     return Derivation::unknown("it has too many dynamic sizes");
   Survey survey(call, schema, space, options, backend_);
-  const Observation example = survey.example();
+  const Sighting example = survey.example();
   Derivation derivation{example.verdict, example.cause, example.returns};
   std::map<Dims, SymInt> sizesFromData;
   for (size_t i = 0; i < example.results.size(); ++i) {
@@ -183,7 +182,7 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
       derivation.newSizes.emplace_back(*size.expr->asSymbol());
       return size;
     };
-    const Observation::Result& seen = example.results[i];
+    const Sighting::Result& seen = example.results[i];
     const std::optional<Type> type = seen.isRead ? numberFromData(seen.datum.asLiteral(), recorded)
                                      : seen.datum.tensor() != nullptr
                                          ? explainTensor(survey, i, deviceOf(call), nameSize)
@@ -211,23 +210,38 @@ std::optional<Type> TypeDeriver::numberFromData(const Literal& example, const Ty
   return ScalarType{kind, expr};
 }
 
+bool TypeDeriver::areEqual(const ScalarType& x, const ScalarType& y) {
+  if (x.expr && y.expr && x.expr->isSameAs(*y.expr)) return true;
+  if (!x.expr && !y.expr) return x.value == y.value;
+  SampleSpace space(program_, examples());
+  space.add(x);
+  space.add(y);
+  if (space.symbols().size() > kMostSymbols) return false;
+  std::vector<SymbolValues> samples = space.near();
+  std::ranges::move(space.beyond(INT16_MAX), std::back_inserter(samples));
+  return std::ranges::all_of(samples, [&](const SymbolValues& sample) {
+    const auto valueOf = [&](const ScalarType& one) {
+      return one.expr ? evaluate(one.expr->parsed().root, sample) : one.value;
+    };
+    return valueOf(x) && valueOf(x) == valueOf(y);
+  });
+}
+
+bool TypeDeriver::areEqual(const SymInt& x, const SymInt& y) {
+  return x == y || areEqual(ScalarType{.expr = x.expr, .value = x.value},
+                            ScalarType{.expr = y.expr, .value = y.value});
+}
+
+bool TypeDeriver::agreeInStrides(const TensorType& a, const TensorType& b) {
+  if (a.strides.size() != b.strides.size()) return false;
+  if (std::ranges::any_of(a.sizes, [](const SymInt& size) { return size.is(0); })) return true;
+  for (size_t dim = 0; dim < std::min(a.sizes.size(), a.strides.size()); ++dim) {
+    if (!a.sizes[dim].is(1) && !areEqual(a.strides[dim], b.strides[dim])) return false;
+  }
+  return true;
+}
+
 bool TypeDeriver::agree(const Type& a, const Type& b) {
-  const auto areEqual = [&](const ScalarType& x, const ScalarType& y) {
-    if (x.expr && y.expr && x.expr->isSameAs(*y.expr)) return true;
-    if (!x.expr && !y.expr) return x.value == y.value;
-    SampleSpace space(program_, examples());
-    space.add(x);
-    space.add(y);
-    if (space.symbols().size() > kMostSymbols) return false;
-    std::vector<SymbolValues> samples = space.near();
-    std::ranges::move(space.beyond(INT16_MAX), std::back_inserter(samples));
-    return std::ranges::all_of(samples, [&](const SymbolValues& sample) {
-      const auto valueOf = [&](const ScalarType& one) {
-        return one.expr ? evaluate(one.expr->parsed().root, sample) : one.value;
-      };
-      return valueOf(x) && valueOf(x) == valueOf(y);
-    });
-  };
   if (a.index() != b.index()) return false;
   if (const auto* scalar = std::get_if<ScalarType>(&a))
     return scalar->kind == std::get<ScalarType>(b).kind &&
@@ -237,9 +251,8 @@ bool TypeDeriver::agree(const Type& a, const Type& b) {
   if (first == nullptr) return toString(a) == toString(b);
   return first->dtype == second->dtype && first->device.type == second->device.type &&
          first->layout == second->layout &&
-         std::ranges::equal(first->sizes, second->sizes, [&](const SymInt& x, const SymInt& y) {
-           return areEqual({.expr = x.expr, .value = x.value}, {.expr = y.expr, .value = y.value});
-         });
+         std::ranges::equal(first->sizes, second->sizes,
+                            [&](const SymInt& x, const SymInt& y) { return areEqual(x, y); });
 }
 
 bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
@@ -281,12 +294,12 @@ bool TypeDeriver::probesLikeItsRecord(const Node& call, const OperatorSchema& sc
                       [&](const SymExpr& expr) { isSmallElsewhere |= expr.evaluate(twos) < 2; });
   });
   return !isSmallElsewhere && std::ranges::all_of(samples, [&](const SymbolValues& sample) {
-    const Observation seen = probe(call, schema, sample, options, backend_);
+    const Sighting seen = probe(call, schema, sample, options, backend_);
     // Where the operator refuses small sizes, nothing gets to see its result.
     if (seen.verdict == Verdict::Refused) return &sample != samples.data();
     return seen.verdict == Verdict::Known && !seen.dependsOnData() &&
            std::ranges::equal(seen.results, call.results(),
-                              [&](const Observation::Result& one, const auto& result) {
+                              [&](const Sighting::Result& one, const auto& result) {
                                 return matchesRecord(one, result->type, sample);
                               });
   });

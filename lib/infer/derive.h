@@ -40,6 +40,8 @@ class TypeDeriver {
   /// Whether both have the same dtype and kind of device, and sizes that are equal throughout
   /// their ranges. Strides do not count.
   bool agree(const Type& a, const Type& b);
+  /// For two types that agree: whether each element lies at the same place in both.
+  bool agreeInStrides(const TensorType& a, const TensorType& b);
 
   /// Whether the operator really gives the recorded dtypes and sizes where a dynamic size is 0
   /// or 1. False if that cannot be found out cheaply.
@@ -50,6 +52,8 @@ class TypeDeriver {
                             const ProbeOptions& options);
   bool probesLikeItsRecord(const Node& call, const OperatorSchema& schema,
                            const ProbeOptions& options);
+  bool areEqual(const ScalarType& x, const ScalarType& y);
+  bool areEqual(const SymInt& x, const SymInt& y);
   std::optional<Type> numberFromData(const Literal& example, const Type& recorded);
   SampleSpace spaceOfOperands(const Node& call);
   const SymbolValues& examples();

@@ -26,7 +26,7 @@ double mixedElement(uint64_t index) {
   return 1 + (std::popcount(index + 1) % 2) - (std::popcount(index) % 2);
 }
 
-Observation failure(Verdict verdict, std::string cause) {
+Sighting failure(Verdict verdict, std::string cause) {
   return {.verdict = verdict, .cause = std::move(cause)};
 }
 
@@ -85,8 +85,8 @@ void fill(Tensor& tensor, Filling filling, Backend& backend) {
   tensor.storage = memoryStorage(bytes);
 }
 
-Observation observe(const std::vector<Datum>& returned) {
-  Observation seen;
+Sighting observe(const std::vector<Datum>& returned) {
+  Sighting seen;
   const auto add = [&](Datum datum) {
     Tensor* tensor = datum.tensor();
     if (tensor != nullptr) tensor->storage = nullptr;
@@ -108,11 +108,11 @@ Observation observe(const std::vector<Datum>& returned) {
 }
 
 /// `later`, with a note of all in which it differs from `earlier`.
-Observation compared(const Observation& earlier, Observation later) {
+Sighting compared(const Sighting& earlier, Sighting later) {
   if (earlier.results.size() != later.results.size())
     return failure(Verdict::Unknown, "the number of its results depends on data");
   for (size_t i = 0; i < later.results.size(); ++i) {
-    Observation::Result& result = later.results[i];
+    Sighting::Result& result = later.results[i];
     const Tensor* before = earlier.results[i].datum.tensor();
     result.isRead = before == nullptr;
     if (result.isRead) continue;
@@ -127,15 +127,15 @@ Observation compared(const Observation& earlier, Observation later) {
   return later;
 }
 
-Observation runOnFillings(const OperatorSchema& schema, const Backend::Arguments& blanks,
-                          const ProbeOptions& options, Backend& backend) {
-  std::optional<Observation> first;
+Sighting runOnFillings(const OperatorSchema& schema, const Backend::Arguments& blanks,
+                       const ProbeOptions& options, Backend& backend) {
+  std::optional<Sighting> first;
   std::string refusal;
   for (const Filling filling : {Filling::Zeros, Filling::Mixed, Filling::Ones, Filling::Twos}) {
     Backend::Arguments arguments = blanks;
     forEachTensor(arguments, [&](Tensor& tensor) { fill(tensor, filling, backend); });
     try {
-      Observation seen =
+      Sighting seen =
           observe(backend.call(schema, arguments, {options.autocast, options.mostBytes}));
       if (options.effort == Effort::OneFilling) return seen;
       if (!first) {
@@ -158,8 +158,8 @@ Observation runOnFillings(const OperatorSchema& schema, const Backend::Arguments
                : failure(Verdict::Refused, refusal);
 }
 
-Observation run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-                ProbeOptions options, Backend& backend) {
+Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+             ProbeOptions options, Backend& backend) {
   const auto bound = schema.bind(call);
   if (!bound || schema.isExternal) throw NoKernel("pt2opt cannot run it");
   Backend::Arguments blanks(bound->size());
@@ -180,7 +180,7 @@ Observation run(const Node& call, const OperatorSchema& schema, const SymbolValu
         options.effort == Effort::MetaOnly)
       return observe(*returned);
     options.effort = Effort::OneFilling;
-    const Observation real = runOnFillings(schema, blanks, options, backend);
+    const Sighting real = runOnFillings(schema, blanks, options, backend);
     return real.verdict == Verdict::Known ? real : observe(*returned);
   }
   if (options.effort == Effort::MetaOnly) throw NoKernel("it has no meta kernel");
@@ -200,14 +200,14 @@ Observation run(const Node& call, const OperatorSchema& schema, const SymbolValu
 
 }  // namespace
 
-bool Observation::dependsOnData() const {
+bool Sighting::dependsOnData() const {
   return std::ranges::any_of(results, [](const Result& result) {
     return result.isRead || !std::ranges::all_of(result.varyingSizes, &Dims::empty);
   });
 }
 
-Observation probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-                  const ProbeOptions& options, Backend& backend) {
+Sighting probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+               const ProbeOptions& options, Backend& backend) {
   try {
     return run(call, schema, symbols, options, backend);
   } catch (const Error& error) {

@@ -21,7 +21,7 @@ enum class Verdict : uint8_t {
   Refused,
 };
 
-struct Observation {
+struct Sighting {
   struct Result {
     /// A tensor without values, or a number.
     Datum datum;
@@ -54,7 +54,7 @@ struct ProbeOptions {
 };
 
 /// `symbols` has a value for every symbol in the types of the call's operands.
-Observation probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-                  const ProbeOptions& options, Backend& backend);
+Sighting probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+               const ProbeOptions& options, Backend& backend);
 
 }  // namespace pt2opt

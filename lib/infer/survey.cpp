@@ -42,7 +42,7 @@ int64_t largestBoundIn(const Node& call) {
   return largest;
 }
 
-bool haveSameForm(const Observation::Result& a, const Observation::Result& b) {
+bool haveSameForm(const Sighting::Result& a, const Sighting::Result& b) {
   const Tensor* first = a.datum.tensor();
   const Tensor* second = b.datum.tensor();
   if (first == nullptr || second == nullptr)
@@ -80,7 +80,7 @@ void Survey::take(const SymbolValues& sample, const ProbeOptions& options) {
   if (std::ranges::find(tried_, sample) != tried_.end()) return;
   tried_.push_back(sample);
   if (example().verdict != Verdict::Known || !assumesWhatExportDoes(sample)) return;
-  Observation seen = probe(call_, schema_, sample, options, backend_);
+  Sighting seen = probe(call_, schema_, sample, options, backend_);
   if (seen.verdict != Verdict::Known) return;
   if (!std::ranges::equal(seen.results, example().results, haveSameForm)) {
     seen_.front() = {Verdict::Unknown,

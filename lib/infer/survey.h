@@ -16,7 +16,7 @@ class Survey {
          ProbeOptions options, Backend& backend);
 
   /// What the example gave. It is Unknown if the other samples do not bear it out.
-  const Observation& example() const { return seen_.front(); }
+  const Sighting& example() const { return seen_.front(); }
 
   /// The formula for the number that `read` takes from a result; nothing if none is found. `guess`
   /// is tried first.
@@ -38,7 +38,7 @@ class Survey {
   std::vector<SymbolValues> tried_;
   /// Those that the operator took, with what it gave.
   std::vector<SymbolValues> samples_;
-  std::vector<Observation> seen_;
+  std::vector<Sighting> seen_;
 };
 
 }  // namespace pt2opt
