@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// How a program is called, as one thing to edit.
+///
+/// A file describes its inputs in five places: the graph, the pytree that says how arguments nest,
+/// the ranges of symbols, the guards and the sample inputs. PyTorch loads a file in which these
+/// disagree, and fails later. Each edit here keeps them in step.
+class CallSignature {
+ public:
+  explicit CallSignature(Program& program) : program_(program) {}
+
+  /// Adds a last user input. Both of these end with inputsChanged().
+  Value& addInput(std::string name, Type type);
+  /// The user input must be unused.
+  void eraseInput(const Value& input);
+  /// To be called after user inputs were added, removed or given other types. If their number has
+  /// changed, they are all passed by position from then on. The guards and the sample inputs
+  /// describe the old inputs, so they are dropped.
+  void inputsChanged();
+
+  /// Makes these what the caller gets. Tokens and mutations stay.
+  void setResults(const std::vector<Value*>& results);
+  /// If the number of results has changed, they become one tuple, or a lone value.
+  void resultsChanged();
+
+  /// `size` is a symbol or an expression such as "2*s0". A bound that is left out is open.
+  void setRange(const std::string& size, std::optional<int64_t> min, std::optional<int64_t> max);
+  void eraseRange(const std::string& size) { program_.ranges.erase(size); }
+
+  /// Python expressions that PyTorch checks on the inputs of each call.
+  std::vector<std::string> guards() const;
+  void setGuards(const std::vector<std::string>& guards);
+
+  /// A `torch.save` of `(args, kwargs)`; null for none.
+  void setSampleInputs(StoragePtr saved) { program_.sampleInputs = std::move(saved); }
+
+  /// The pytree of `count` positional arguments, and that of `count` results.
+  static std::string positionalTree(size_t count);
+  static std::string resultTree(size_t count);
+
+ private:
+  ModuleCall& root();
+
+  Program& program_;
+};
+
+}  // namespace pt2opt
