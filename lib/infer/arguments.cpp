@@ -128,6 +128,45 @@ List::Of kindOfEmptyList(const Kind& kind) {
   }
 }
 
+/// Whether a file can hold the list as what it is called.
+bool fitsItsKind(const List& list) {
+  using enum List::Of;
+  const auto fitsKind = [&](const Argument& item) {
+    const Item given = itemOf(item);
+    const bool isValue = item.value() != nullptr;
+    const auto isListOf = [&](List::Of wanted) {
+      return item.as<List>() != nullptr && item.as<List>()->of == wanted;
+    };
+    switch (list.of) {
+      // Control flow lists numbers among its tensors.
+      case Tensors: return isValue;
+      case OptionalTensors: return isValue || isNone(item);
+      case Ints: return !isValue && given == Item::Int;
+      case SymInts: return given == Item::Int;
+      case Floats: return !isValue && (given == Item::Float || given == Item::Int);
+      case SymFloats: return given == Item::Float;
+      case Bools: return !isValue && given == Item::Bool;
+      case SymBools: return given == Item::Bool;
+      case Strings: return !isValue && given == Item::String;
+      case TensorLists: return isListOf(Tensors);
+      case IntLists: return isListOf(Ints);
+      case FloatLists: return isListOf(Floats);
+      case NamedArguments: return true;
+    }
+    return false;
+  };
+  return list.keys.size() == (list.of == NamedArguments ? list.items.size() : 0) &&
+         std::ranges::all_of(list.items, fitsKind);
+}
+
+bool classify(Argument& argument) {
+  auto* list = argument.as<List>();
+  if (list == nullptr) return true;
+  if (!std::ranges::all_of(list->items, classify)) return false;
+  if (!fitsItsKind(*list)) list->of = kindOfList(*list);
+  return fitsItsKind(*list);
+}
+
 }  // namespace
 
 std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& schema) {
@@ -163,7 +202,10 @@ List::Of kindOfList(const List& list) {
   };
   const bool isSymbolic = any([](const Argument& item) { return item.value() != nullptr; });
   if (any(isNone)) return OptionalTensors;
-  if (holds(Item::Tensor)) return Tensors;
+  const auto isObject = [](const Argument& item) {
+    return item.value() != nullptr && itemOf(item) == Item::Other;
+  };
+  if (holds(Item::Tensor) || any(isObject)) return Tensors;
   if (holds(Item::String)) return Strings;
   if (holds(Item::Float)) return isSymbolic ? SymFloats : Floats;
   if (holds(Item::Bool)) return isSymbolic ? SymBools : Bools;
@@ -173,34 +215,27 @@ List::Of kindOfList(const List& list) {
   return isSymbolic ? SymInts : Ints;
 }
 
-bool fitsItsKind(const List& list) {
-  using enum List::Of;
-  const auto fitsKind = [&](const Argument& item) {
-    const Item given = itemOf(item);
-    const bool isValue = item.value() != nullptr;
-    const auto isListOf = [&](List::Of wanted) {
-      return item.as<List>() != nullptr && item.as<List>()->of == wanted;
-    };
-    switch (list.of) {
-      // Control flow lists numbers among its tensors.
-      case Tensors: return isValue;
-      case OptionalTensors: return isValue || isNone(item);
-      case Ints: return !isValue && given == Item::Int;
-      case SymInts: return given == Item::Int;
-      case Floats: return !isValue && (given == Item::Float || given == Item::Int);
-      case SymFloats: return given == Item::Float;
-      case Bools: return !isValue && given == Item::Bool;
-      case SymBools: return given == Item::Bool;
-      case Strings: return !isValue && given == Item::String;
-      case TensorLists: return isListOf(Tensors);
-      case IntLists: return isListOf(Ints);
-      case FloatLists: return isListOf(Floats);
-      case NamedArguments: return true;
+std::optional<ArgumentFault> classifyLists(Node& call) {
+  std::optional<ArgumentFault> fault;
+  call.editArguments([&](std::vector<NamedArgument>& arguments) {
+    for (size_t i = 0; i < arguments.size() && !fault; ++i) {
+      if (classify(arguments[i].argument)) continue;
+      fault = {i, "a program cannot hold the list " + toString(arguments[i].argument),
+               "give all of its items one type"};
     }
-    return false;
-  };
-  return list.keys.size() == (list.of == NamedArguments ? list.items.size() : 0) &&
-         std::ranges::all_of(list.items, fitsKind);
+  });
+  return fault;
+}
+
+std::optional<ArgumentFault> faultInDialect(const Node& call, const OperatorSchema& schema,
+                                            const Origin& origin) {
+  if (!isOneOf(origin.dialect, {"ATEN", "EDGE"}) ||
+      std::ranges::none_of(schema.parameters, &Parameter::isWritten))
+    return std::nullopt;
+  return ArgumentFault{std::nullopt,
+                       fmt::format("{} writes to an argument, which no call of an {} program may",
+                                   call.op(), origin.dialect),
+                       "use the form of the operator that returns a new tensor"};
 }
 
 std::string suggestOperator(const Node& call, Backend& backend) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "eval/backend.h"
-#include "ir/graph.h"
+#include "ir/program.h"
 
 /// Checks a call against its operator's schema, by the rules that PyTorch applies when it runs it.
 namespace pt2opt {
@@ -26,8 +26,13 @@ void bindArguments(Node& call, const OperatorSchema& schema);
 /// What a file calls a list that has these items.
 List::Of kindOfList(const List& list);
 
-/// Whether a file can hold the list as what it is called.
-bool fitsItsKind(const List& list);
+/// Calls each of the call's lists by a kind that fits its items. A fault if a file has no such
+/// kind.
+std::optional<ArgumentFault> classifyLists(Node& call);
+
+/// Only a program in training form may call an operator that declares a write.
+std::optional<ArgumentFault> faultInDialect(const Node& call, const OperatorSchema& schema,
+                                            const Origin& origin);
 
 /// For a call whose operator is unknown or does not fit: "did you mean 'aten.add.Tensor'?". Empty
 /// if no other operator comes to mind.

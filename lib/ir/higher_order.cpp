@@ -18,15 +18,20 @@ struct Signature {
   size_t settings;
   size_t bodies;
   size_t lists;
+  std::string_view usage;
 };
 
 constexpr auto kSignatures = std::to_array<Signature>({
-    {"higher_order.cond", Kind::Cond, 1, 2, 1},
-    {"higher_order.while_loop", Kind::WhileLoop, 0, 2, 2},
-    {"higher_order.map_impl", Kind::Map, 0, 1, 2},
-    {"higher_order.scan", Kind::Scan, 0, 1, 3},
-    {"higher_order.wrap_with_set_grad_enabled", Kind::GradMode, 1, 1, 0},
-    {"higher_order.wrap_with_autocast", Kind::Autocast, 4, 1, 0},
+    {"higher_order.cond", Kind::Cond, 1, 2, 1,
+     "cond(condition, true_graph, false_graph, [operands])"},
+    {"higher_order.while_loop", Kind::WhileLoop, 0, 2, 2,
+     "while_loop(condition_graph, body_graph, [carried], [others])"},
+    {"higher_order.map_impl", Kind::Map, 0, 1, 2, "map_impl(body_graph, [mapped], [others])"},
+    {"higher_order.scan", Kind::Scan, 0, 1, 3, "scan(body_graph, [carried], [scanned], [others])"},
+    {"higher_order.wrap_with_set_grad_enabled", Kind::GradMode, 1, 1, 0,
+     "wrap_with_set_grad_enabled(enabled, body_graph, operands...)"},
+    {"higher_order.wrap_with_autocast", Kind::Autocast, 4, 1, 0,
+     "wrap_with_autocast(device, dtype, enabled, cache, body_graph, operands...)"},
 });
 
 /// Whether the bodies return what the operator needs for the call's results.
@@ -99,6 +104,11 @@ std::optional<HigherOrderCall> HigherOrderCall::of(const Node& node) {
   const bool fits = std::ranges::all_of(call.bodies, takesOperands) &&
                     std::ranges::all_of(call.operands, isPlain) && returnsFit(call, node);
   return fits ? std::optional(std::move(call)) : std::nullopt;
+}
+
+std::string_view usageOfHigherOrder(std::string_view op) {
+  const auto* signature = std::ranges::find(kSignatures, op, &Signature::op);
+  return signature != kSignatures.end() ? signature->usage : "";
 }
 
 Value& passInto(Graph& graph, Value& outer) {
