@@ -154,12 +154,17 @@ class Rewrite final : public Listener {
   }
 
   bool check(const Program& original, const Program& rewritten) const {
+    const Exactness exactness = report_.logs.back().exactness;
     const Tolerance tolerance =
-        report_.logs.back().changedRounding ? roundingTolerance(original) : Tolerance();
+        exactness == Exactness::Exact ? Tolerance() : roundingTolerance(original);
     const Comparison comparison = within("--check", [&] {
       return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison,
                      flags_.operators, tolerance);
     });
+    const bool isOwnTest = flags_.comparison.rtol || flags_.comparison.atol;
+    const std::string test =
+        fmt::format("check: by the {} test\n", isOwnTest ? "given" : nameOf(exactness));
+    terminal::inform(test, !comparison.isEqual());
     if (comparison.isEqual()) {
       for (const Comparison::Skip& skip : comparison.skipped) {
         if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);

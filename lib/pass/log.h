@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/reason.h"
+#include "pass/pass.h"
 
 namespace pt2opt {
 
@@ -92,9 +93,12 @@ class Log {
   Figures after;
   std::vector<StageLog> stages;
   std::vector<ValueRange> valueRanges;
-  /// Whether a pass made a change after which results may round differently.
+  /// Whether a pass made a change after which results may round differently. An exact pass sets
+  /// this itself if one of its options has it round.
   bool changedRounding = false;
   ParameterChanges parameters;
+  /// That of the loosest pass that changed something.
+  Exactness exactness = Exactness::Exact;
 
  private:
   /// Those that were withdrawn have no action.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "support/error.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -37,6 +38,10 @@ void PassTable::refuse(std::string_view name) const {
   throw usageError(fmt::format("there is no pass '{}'", name),
                    name.ends_with(".json") ? "a pipeline in a file goes after --pipeline-file"
                                            : suggest(canonicalName(name), names));
+}
+
+std::string_view nameOf(Exactness exactness) {
+  return std::array{"exact", "rounding", "lossy"}.at(static_cast<size_t>(exactness));
 }
 
 std::string canonicalName(std::string_view name) { return replaceAll(lowercase(name), "_", "-"); }

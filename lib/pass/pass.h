@@ -39,6 +39,19 @@ class Options {
   std::map<std::string, std::vector<std::string>, std::less<>> values;
 };
 
+/// What a pass keeps of a program's results, from the strictest promise to the loosest.
+enum class Exactness : uint8_t {
+  /// Every bit.
+  Exact,
+  /// The mathematics, though floats may round differently.
+  Rounding,
+  /// It trades precision for size or speed.
+  Lossy,
+};
+
+/// "exact", "rounding" or "lossy".
+std::string_view nameOf(Exactness exactness);
+
 /// All that the command line, the help and the manual know of a pass.
 struct Pass {
   std::string name;
@@ -48,6 +61,9 @@ struct Pass {
   std::string description;
   std::vector<OptionSpec> options;
   std::function<void(Rewriter&, const Options&)> run;
+  Exactness exactness = Exactness::Exact;
+  /// It leaves no inline constants. The runner calls such a pass for RunSettings::liftsAtEnd.
+  bool liftsInlineConstants = false;
 };
 
 /// A name for a list of passes, which is repeated until it changes nothing more.

@@ -8,11 +8,6 @@
 namespace pt2opt {
 namespace {
 
-bool isOutput(const Value& value) {
-  return std::ranges::any_of(
-      value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
-}
-
 void visitCalls(Graph& graph, const Analysis& analysis, FunctionRef<void(Node&)> visit) {
   for (Node& node : graph.nodes()) {
     if (analysis.whyUntouchable(node) == Reason::None) visit(node);
@@ -85,34 +80,6 @@ Value& Rewriter::reach(Graph& graph, Value& input) {
   return *inside;
 }
 
-Value& Rewriter::insertCall(const Node& model, std::string_view op,
-                            std::vector<NamedArgument> arguments, Type type) {
-  changed_ = true;
-  Node& node = model.graph().insertBefore(model);
-  node.setTarget(program().targetFor(op));
-  node.metadata = model.metadata;
-  if (model.quantization) node.metadata.erase("custom");
-  // Older schemas know neither the kinds of arguments nor the names of nodes.
-  for (NamedArgument& named : arguments) {
-    if (!program().origin.predatesPyTorch27()) named.passed = NamedArgument::Passed::Positionally;
-  }
-  node.editArguments([&](std::vector<NamedArgument>& own) { own = std::move(arguments); });
-  Value& result = node.addResult(names().valueName(atenName(node)), std::move(type));
-  if (!model.ownName.empty()) node.ownName = result.name;
-  if (session_.analysis) session_.analysis->add(node);
-  return result;
-}
-
-bool Rewriter::canForward(const Value& value, const Value& other) {
-  return !value.isPinned() &&
-         (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
-}
-
-void Rewriter::forward(Value& value, Value& other) {
-  changed_ |= value.isUsed();
-  value.replaceUsesWith(other);
-}
-
 void Rewriter::discard(const Node& node, std::string_view action, Sources sources,
                        std::string detail) {
   discarded_[node.id()] = {passName_,    node.name(),        node.op(),        std::string(action),
@@ -155,8 +122,11 @@ Sources Rewriter::sourcesOf(const Value& input) {
 }
 
 void Rewriter::finish() {
-  if (!changed_ && discarded_.empty() && !discardsAllUnused_) return;
+  const bool hasCreated = program().graph().ids().nodes != firstCreated_;
+  if (!changed_ && !hasCreated && discarded_.empty() && !discardsAllUnused_) return;
+  if (!retyped_.empty()) renewTypes();
   Sweeper(*this).sweep();
+  if (hasCreated || !didFit_.empty()) verifyCalls();
   if (!added_.empty()) program().sortInputs();
 }
 

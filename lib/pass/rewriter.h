@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/analysis.h"
+#include "io/schema/call_signature.h"
 #include "ir/names.h"
 #include "pass/log.h"
 #include "pass/runner.h"
@@ -31,10 +32,32 @@ struct Session {
   size_t copiedSources = 0;
 };
 
-/// A pass's way to the program. It keeps the report, and when the pass is done it removes the
-/// calls and tensors that were discarded or orphaned. Until then, nothing is erased.
+/// A pass's way to the program. It checks each edit and keeps the report.
+///
+/// A pass builds what it wants with create() and store(), and puts it in the place of a call with
+/// replace(). No call is erased until the pass is done: then the sweeper removes whatever was
+/// replaced, discarded or orphaned, and whatever was created and never used.
 class Rewriter {
  public:
+  /// A call to create.
+  struct Call {
+    /// Such as "aten.add.Tensor". The overload "default" may be left out.
+    std::string op;
+    std::vector<Argument> arguments;
+    std::vector<std::pair<std::string, Argument>> keywords = {};
+    /// The types that its results get if they cannot be derived, where the pass knows them.
+    std::vector<Type> fallback = {};
+  };
+
+  /// What the report says of a replacement, and what it costs.
+  struct Replacement {
+    std::string action;
+    std::string detail = {};
+    Sources sources = {};
+    /// The stored bytes that it adds, less those that it frees.
+    int64_t growth = 0;
+  };
+
   Rewriter(Session& session, std::string passName);
 
   Program& program() { return session_.program; }
@@ -46,8 +69,13 @@ class Rewriter {
   Analysis& analysis();
   NameSupply& names();
 
-  /// How many more bytes the program could store when the pass began.
-  int64_t room() const { return session_.mostStoredBytes - session_.log.after.storedBytes; }
+  /// How many more bytes the program may store.
+  int64_t room() const {
+    return session_.mostStoredBytes - session_.log.after.storedBytes - charged_;
+  }
+  bool affords(int64_t growth) const { return growth <= 0 || growth <= room(); }
+  /// Takes `growth` out of the room, for tensors that are stored without a replace().
+  void charge(int64_t growth) { charged_ += growth; }
   /// Takes `bytes` that the pass adds out of the budget's reckoning.
   void exempt(int64_t bytes) { session_.mostStoredBytes += bytes; }
 
@@ -62,7 +90,41 @@ class Rewriter {
                  const Sources& sources);
   /// What stands for the stored input `input` inside `graph`.
   Value& reach(Graph& graph, Value& input);
-  /// Adds a call of one result before `model`, with its metadata. The arguments are positional.
+  /// Adds a call before `model`, with its metadata. Its arguments are checked against the schema,
+  /// its types are derived and the analysis learns its effects. Throws if the call is wrong, or if
+  /// it has neither derived nor fallback types.
+  Node& create(const Node& model, Call call);
+
+  /// Has the users of the call's results read `values` instead, and has the call removed. The pass
+  /// vouches that they are equal. If a user or the caller could tell the difference all the same,
+  /// or if the budget does not allow it, nothing changes and the answer says why. A result that is
+  /// unused needs no value, and may get null.
+  Reason replace(Node& call, const std::vector<Value*>& values, Replacement replacement);
+  /// The same with the results of `other`.
+  Reason replace(Node& call, const Node& other, Replacement replacement);
+  /// The same for two stored inputs with equal tensors.
+  Reason replace(Value& input, Value& other, Replacement replacement);
+  /// What replace() would answer, for a pass that has work to do first.
+  Reason whyNotReplaceable(const Node& call, const std::vector<Value*>& values, int64_t growth = 0);
+
+  /// Passes `argument` for the parameter `name`. The call's results must keep their types.
+  void setArgument(Node& call, std::string_view name, Argument argument);
+  /// Asks `substitute` about each operand of a call or of an exit, in order, and puts what it gives
+  /// in the operand's place. A stored input is passed into the call's graph on the way.
+  void rewire(Node& user, FunctionRef<std::optional<Argument>(const Value&)> substitute);
+  void eraseMetadata(Node& call, std::string_view key) { changed_ |= call.metadata.erase(key); }
+
+  /// Gives an input another type. The types downstream of it are derived anew when the pass ends.
+  void retype(Value& input, Type type);
+  /// The analysis does not follow what is done through this, so a pass does that last.
+  CallSignature signature() {
+    changed_ = true;
+    return CallSignature(program());
+  }
+
+  // The steps of create() and replace() one by one, for passes that judge legality themselves.
+
+  /// Adds a call of one result and of the given type, with positional arguments.
   Value& insertCall(const Node& model, std::string_view op, std::vector<NamedArgument> arguments,
                     Type type);
   /// Whether the uses of `value` can be given to `other` as far as names go: PyTorch wants each
@@ -98,6 +160,12 @@ class Rewriter {
 
   Value& add(InputSpec spec, std::string inputName, Tensor tensor, const Sources& sources);
   std::optional<std::string> remedyFor(Reason reason) const;
+  Node& insert(const Node& model, std::string target, std::vector<NamedArgument> arguments);
+  Reason whyNotReplaceable(const Value& result, const Value& value);
+  bool isCreated(const Node& node) const { return node.id() >= firstCreated_; }
+  void noteEdit(const Node& call);
+  void renewTypes();
+  void verifyCalls();
 
   Session& session_;
   std::string passName_;
@@ -107,6 +175,11 @@ class Rewriter {
   std::map<std::pair<const Graph*, const Value*>, Value*> reached_;
   std::vector<const Value*> added_;
   std::map<Reason, std::string> remedies_;
+  uint32_t firstCreated_ = program().graph().ids().nodes;
+  /// For each call that was edited, whether it fitted its schema before.
+  std::map<uint32_t, bool> didFit_;
+  std::vector<const Value*> retyped_;
+  int64_t charged_ = 0;
   bool discardsAllUnused_ = false;
   bool changed_ = false;
 };

@@ -72,6 +72,7 @@ class Runner {
     if (rewriter.changed()) {
       session_.analysis.reset();
       session_.wasUnused.reset();
+      noteExactness(pass);
     }
 
     ++log.runs;
@@ -81,6 +82,13 @@ class Runner {
     log.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     session_.listener.afterPass(pass, session_.program, rewriter.changed());
     return rewriter.changed();
+  }
+
+  void noteExactness(const Pass& pass) {
+    Log& log = session_.log;
+    log.changedRounding |= pass.exactness != Exactness::Exact;
+    log.exactness = std::max({log.exactness, pass.exactness,
+                              log.changedRounding ? Exactness::Rounding : Exactness::Exact});
   }
 
   Listener nobody_;
@@ -96,8 +104,11 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
   const ParameterRoll parameters(program);
   Runner runner(program, settings, log);
   runner.run(pipeline);
-  if (settings.liftsAtEnd && !program.inputsOfKind(InputKind::Inline).empty())
-    runner.run(Pipeline(pipeline.table(), "lift"));
+  for (const Pass& pass : pipeline.table().passes) {
+    if (pass.liftsInlineConstants && settings.liftsAtEnd &&
+        !program.inputsOfKind(InputKind::Inline).empty())
+      runner.run(Pipeline(pipeline.table(), pass.name));
+  }
   log.parameters = parameters.changesIn(runner.session());
   return log;
 }

@@ -135,11 +135,14 @@ void Sweeper::erase(Node& node) {
     rewriter_.log().forget(gone);
     remarks_.push_back(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
   };
-  report(node);
-  for (const Graph* body : node.subgraphs()) forEachNode(*body, report);
+  // A call that the pass made and then had no use for was never part of the program.
+  if (!rewriter_.isCreated(node) || isDiscarded(node)) {
+    report(node);
+    for (const Graph* body : node.subgraphs()) forEachNode(*body, report);
+    rewriter_.changed_ = true;
+  }
   symbols_.remove(node);
   node.graph().erase(node);
-  rewriter_.changed_ = true;
 }
 
 /// `module()` fails on a token that goes straight from the inputs to the outputs.

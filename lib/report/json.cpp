@@ -189,6 +189,7 @@ std::string passesJson(const PassTable& table) {
     return {{"name", pass.name},
             {"summary", pass.summary},
             {"description", pass.description},
+            {"exactness", nameOf(pass.exactness)},
             {"options", arrayOf(pass.options, describeOption)}};
   };
   const auto describePipeline = [](const NamedPipeline& pipeline) -> Json {

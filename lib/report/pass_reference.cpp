@@ -48,7 +48,8 @@ std::string passList(const PassTable& table) {
 std::string passHelp(const PassTable& table) {
   std::string text;
   for (const Pass& pass : table.passes) {
-    text += fmt::format("{}: {}\n\n{}", pass.name, pass.summary, wrapped(pass.description));
+    text += fmt::format("{}: {}\n\n{}\nexactness: {}\n", pass.name, pass.summary,
+                        wrapped(pass.description), nameOf(pass.exactness));
     for (const OptionSpec& option : pass.options) {
       text += fmt::format("\n  {}{}\n{}", usageOf(option),
                           option.fallback.empty() ? "" : "  (default: " + option.fallback + ")",
@@ -75,8 +76,9 @@ std::string passManual(const PassTable& table) {
                         replaceAll(pipeline.passes, ",", ", "));
   }
   for (const Pass& pass : table.passes) {
-    text +=
-        fmt::format("\n## {}\n\n{}", pass.name, wrapped(pass.summary + ". " + pass.description));
+    text += fmt::format("\n## {}\n\n{}", pass.name,
+                        wrapped(fmt::format("{}. {} Exactness: `{}`.", pass.summary,
+                                            pass.description, nameOf(pass.exactness))));
     if (!pass.options.empty()) text += "\n| Option | Default | |\n|---|---|---|\n";
     for (const OptionSpec& option : pass.options) {
       text += fmt::format("| `{}` | {} | {} |\n", replaceAll(usageOf(option), "|", "\\|"),

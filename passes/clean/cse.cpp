@@ -1,14 +1,3 @@
-// Each layer of a model derives the same mask, or unsqueezes the same table. This pass keeps the
-// first of several equal calls.
-//
-//     a = aten.cos(x)                    a = aten.cos(x)
-//     b = aten.cos(x)              =>    y = aten.add(a, a)
-//     y = aten.add(a, b)
-//
-// Merging makes the two results aliases, so it declines if either is written or both are returned.
-// It also declines quantization operators, of which partitioners need one per user, and the calls
-// of a decomposed linear layer whose transpose has to stay.
-
 #include <algorithm>
 #include <unordered_map>
 
@@ -29,15 +18,9 @@ class Merger {
     if (!isMergeable(node)) return;
     Node*& first = firstByKey_.try_emplace(keyOf(node), &node).first->second;
     if (first == &node) return;
-    if (!canMerge(node, *first)) {
+    if (!canMerge(node, *first) ||
+        rewriter_.replace(node, *first, {"merged", "with " + first->name()}) != Reason::None)
       first = &node;
-      return;
-    }
-    for (size_t i = 0; i < node.results().size(); ++i) {
-      analysis_.share(*node.results()[i], *first->results()[i]);
-      rewriter_.forward(*node.results()[i], *first->results()[i]);
-    }
-    rewriter_.discard(node, "merged", nullptr, "with " + first->name());
   }
 
  private:
@@ -71,7 +54,6 @@ class Merger {
         node.results(), first.results(), [&](const auto& result, const auto& earlier) {
           // Two `item()` calls have symbols of their own, which later shapes mention.
           return toString(result->type) == toString(earlier->type) &&
-                 Rewriter::canForward(*result, *earlier) &&
                  (isView || analysis_.whyNotShareable(*result, *earlier) == Reason::None);
         });
   }
@@ -90,12 +72,15 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass cse() {
-  return {"cse",
-          "Merge equal calls",
-          "Merges pure calls and checks that have the same operator and arguments, unless a result "
-          "is written or both are returned. Quantize and dequantize calls are never merged.",
-          {},
-          run};
+  return {
+      "cse",
+      "Merge equal calls",
+      "Each layer of a model derives the same mask, or unsqueezes the same table. This keeps the "
+      "first of several pure calls or checks with the same operator and arguments, unless a result "
+      "is written or both are returned. It leaves quantization operators, of which partitioners "
+      "need one per user, and the calls of a decomposed linear layer whose transpose has to stay.",
+      {},
+      run};
 }
 
 }  // namespace pt2opt::passes

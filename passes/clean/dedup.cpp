@@ -1,11 +1,3 @@
-// Every layer has its own copy of the same mask or rotary table. This pass keeps one.
-//
-//     buffer b_a, b_b (equal bytes)      buffer b_a
-//     y = aten.add(b_a, b_b)       =>    y = aten.add(b_a, b_a)
-//
-// It declines tensors that are written or returned (two zeroed caches are equal, and must not
-// merge), two that both enter control flow, and tensors without values.
-
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -55,7 +47,6 @@ std::vector<Inputs> refine(const std::vector<Inputs>& groups, const Program& pro
 }
 
 void merge(Rewriter& rewriter, const Inputs& equals) {
-  Analysis& analysis = rewriter.analysis();
   const auto tensorOf = [&](const Value* input) -> const Tensor& {
     return rewriter.program().storedFor(*input).tensor;
   };
@@ -65,10 +56,7 @@ void merge(Rewriter& rewriter, const Inputs& equals) {
   for (Value* input : equals) {
     if (input == first || input->is(InputKind::Inline) != first->is(InputKind::Inline)) continue;
     if (!haveSameElements(tensorOf(input), tensorOf(first))) continue;
-    if (analysis.whyNotShareable(*input, *first) != Reason::None) continue;
-    analysis.share(*input, *first);
-    rewriter.remark(*input, "merged", Reason::None, "with " + first->spec->fqn);
-    rewriter.forward(*input, *first);
+    rewriter.replace(*input, *first, {"merged", "with " + first->spec->fqn});
   }
 }
 
@@ -100,12 +88,14 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass dedup() {
-  return {"dedup",
-          "Merge equal stored tensors",
-          "Merges stored tensors of equal dtype, shape, strides and bytes, unless one is written "
-          "or returned.",
-          {},
-          run};
+  return {
+      "dedup",
+      "Merge equal stored tensors",
+      "Merges stored tensors of equal dtype, shape, strides and bytes, such as the mask or rotary "
+      "table of which every layer has a copy. It leaves those that are written (two zeroed caches "
+      "are equal, and must not merge) or returned, and two that both enter control flow.",
+      {},
+      run};
 }
 
 }  // namespace pt2opt::passes

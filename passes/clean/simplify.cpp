@@ -1,14 +1,3 @@
-// Export records every `dropout`, `to` and `view` that the model's code passed through, whether or
-// not it did anything. This pass removes those that do not, and shortens chains of views.
-//
-//     d = aten.dropout(x, 0.1, False)
-//     u = aten.unsqueeze(d, 0)     =>    v = aten.view(x, [6])
-//     v = aten.view(u, [6])
-//
-// Removing a copy makes an alias, so it declines if either side is written or both are returned.
-// It declines whatever would change `requires_grad` or a stride, even that of a dimension of size
-// 1, and whatever is idle only at the example's sizes. There is no float algebra.
-
 #include <algorithm>
 
 #include "analysis/checks.h"
@@ -84,20 +73,16 @@ class Simplifier {
 
   /// Has the users of the call's result read `source`, if they cannot tell.
   bool bypass(Node& node, Value& source, bool isCopy) {
-    Value& result = *node.result();
+    const Value& result = *node.result();
     const TensorType& type = *source.tensorType();
-    if (!type.isLaidOutLike(*result.tensorType()) || !Rewriter::canForward(result, source))
-      return false;
+    if (!type.isLaidOutLike(*result.tensorType())) return false;
     // A copy is aligned and has no `requires_grad`, and kernels are picked by both.
     if (isCopy && (!type.offset.is(0) || analysis_.facts(source).requiresGrad ||
                    analysis_.facts(source).isLazy ||
                    analysis_.whyNotShareable(result, source) != Reason::None)) {
       return false;
     }
-    analysis_.share(result, source);
-    rewriter_.forward(result, source);
-    rewriter_.discard(node, "removed", nullptr, "it does nothing");
-    return true;
+    return rewriter_.replace(node, {&source}, {"removed", "it does nothing"}) == Reason::None;
   }
 
   void mergeWithProducer(Node& node, Value& middle) {
@@ -124,7 +109,7 @@ class Simplifier {
       for (int64_t& dim : order) dim = (*inner)[dim];
       const bool isUndone = std::ranges::is_sorted(order);
       if (!isUndone || !(isCopy ? bypassToBase() : bypass(node, *base, false)))
-        replace(node, "permute", *base, "dims", order);
+        replaceByOne(node, "permute", *base, order);
     } else if (isReshaping(*producer, analysis_) &&
                (isReshaping(node, analysis_) || atenName(node) == "reshape")) {
       if (!bypassToBase() && (isCopy || viewsAlike(*base, result))) reshapeFrom(node, *base);
@@ -143,9 +128,7 @@ class Simplifier {
         !hasSureSizes(node.self()) || !hasSureSizes(node.result())) {
       return;
     }
-    node.editArguments([&](std::vector<NamedArgument>& arguments) {
-      arguments.back().argument = Argument::of(*sizes);
-    });
+    rewriter_.setArgument(node, "size", Argument::of(*sizes));
     rewriter_.remark(node, "simplified", "its dynamic size is inferred");
   }
 
@@ -161,30 +144,22 @@ class Simplifier {
 
   void reshapeFrom(Node& node, Value& base) {
     if (has(node, Trait::TakesSizes)) {
-      node.editArguments([&](std::vector<NamedArgument>& arguments) {
-        arguments.front().argument = Argument::of(base);
-      });
+      rewriter_.setArgument(node, "self", Argument::of(base));
       rewriter_.remark(node, "merged", "with the view before it");
     } else if (const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType());
                sizes && analysis_.trustIn(*node.result()) >= Trust::Sizes) {
-      replace(node, "view", base, "size", *sizes);
+      replaceByOne(node, "view", base, *sizes);
     }
   }
 
   /// Another operator is worth it only if the call in between then goes.
-  void replace(Node& node, const std::string& name, Value& base, const std::string& parameter,
-               const Dims& numbers) {
-    if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) {
-      return;
-    }
-    const std::string op =
-        "aten." + name + (has(node, Trait::ViewCopy) ? "_copy" : "") + ".default";
-    Value& merged = rewriter_.insertCall(
-        node, op, {{"self", Argument::of(base)}, {parameter, Argument::of(numbers)}},
-        node.result()->type);
-    analysis_.share(merged, *node.result());
-    rewriter_.forward(*node.result(), merged);
-    rewriter_.discard(node, "merged", nullptr, "with the view before it, as " + merged.name);
+  void replaceByOne(Node& node, const std::string& name, Value& base, const Dims& numbers) {
+    if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) return;
+    const Node& merged =
+        rewriter_.create(node, {.op = "aten." + name + (has(node, Trait::ViewCopy) ? "_copy" : ""),
+                                .arguments = {Argument::of(base), Argument::of(numbers)},
+                                .fallback = {node.result()->type}});
+    rewriter_.replace(node, merged, {"merged", "with the view before it, as " + merged.name()});
   }
 
   Rewriter& rewriter_;
@@ -210,7 +185,9 @@ Pass simplify() {
       "`detach`, copies that nobody can tell from their source, integer `+ 0` and `* 1`, and "
       "metadata assertions on anything but a user input. Merges chains of `view`, `squeeze` "
       "and `unsqueeze`, and chains of permutes. A view beside a matrix product gets -1 for its one "
-      "dynamic size, which back ends take more readily.",
+      "dynamic size, which back ends take more readily. It leaves whatever would change "
+      "`requires_grad` or a stride, even that of a dimension of size 1, and whatever is idle only "
+      "at the example's sizes. It does no algebra on floats.",
       {},
       run};
 }

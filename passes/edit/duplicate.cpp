@@ -1,10 +1,3 @@
-// A partitioner cannot hand one tensor to two back ends. This pass gives each user its own.
-//
-//     a = aten.mul(x, p_s)               a = aten.mul(x, p_s)
-//     b = aten.add(a, p_s)         =>    b = aten.add(a, p_s_copy_0)
-//
-// It declines a tensor that is written or returned, since its copies would drift apart.
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -84,9 +77,8 @@ void copyFor(Rewriter& rewriter, const Value& input, const User& user, size_t nu
   Value& copy =
       rewriter.store(*input.spec, name, std::move(tensor), rewriter.sourcesOf(input), name);
   rewriter.analysis().share(input, copy);
-  Value& reached = rewriter.reach(user.node->graph(), copy);
-  user.node->forEachSlot([&](Argument& slot) {
-    if (slot.value() == user.operand) slot.as<Use>()->set(reached);
+  rewriter.rewire(*user.node, [&](const Value& operand) {
+    return &operand == user.operand ? std::optional(Argument::of(copy)) : std::nullopt;
   });
   rewriter.remark(copy, "copied", Reason::None, "for " + user.node->name());
 }
@@ -142,8 +134,10 @@ Pass duplicate() {
   using enum OptionSpec::Type;
   return {"duplicate",
           "Give each user of a shared tensor its own copy",
-          "The first user of a parameter, buffer or constant keeps it, and the others get "
+          "A partitioner cannot hand one tensor to two back ends. The first user of a parameter, "
+          "buffer or constant keeps it, and the others get "
           "`{input}_copy_0`, `_copy_1`, ... of the same kind, each with its own FQN and storage. "
+          "A tensor that is written or returned stays shared, since its copies would drift apart. "
           "Copies do not count against `--max-growth`. dedup would undo this, so run it after "
           "`default`.",
           {{"node", List, "GLOB", "",

@@ -1,12 +1,3 @@
-// Stack traces are a third of a small file, and they hold the paths of the exporter's machine.
-// This pass removes them, and on request the run-time checks too.
-//
-//     aten._assert_scalar(ge, "...")
-//     y = aten.sin(x)              =>    y = aten.sin(x)
-//
-// It keeps the module stacks, which `unflatten` needs, whatever --skip protects, and a check that
-// is the last to read a value of a preserved call signature.
-
 #include "analysis/checks.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
@@ -16,8 +7,7 @@ namespace {
 
 void run(Rewriter& rewriter, const Options& options) {
   forEachNode(rewriter.program().graph(), [&](Node& node) {
-    if (!rewriter.protection().skips(node) && node.metadata.erase("stack_trace"))
-      rewriter.noteChange();
+    if (!rewriter.protection().skips(node)) rewriter.eraseMetadata(node, "stack_trace");
   });
   if (!options.flag("asserts")) return;
   const IdMap<Node, bool> anchors = anchoringChecks(rewriter.program(), rewriter.analysis());
@@ -35,7 +25,8 @@ void run(Rewriter& rewriter, const Options& options) {
 Pass strip() {
   return {"strip",
           "Remove stack traces, and with them the exporter's file paths",
-          "Removes each call's `stack_trace`. Errors then show no source line.",
+          "Removes each call's `stack_trace`, which can be a third of a small file. Errors then "
+          "show no source line. Module stacks stay, since `unflatten` needs them.",
           {{"asserts", OptionSpec::Type::Flag, "", "false",
             "Also remove the graph's run-time checks, so that it no longer rejects the inputs that "
             "they did"}},

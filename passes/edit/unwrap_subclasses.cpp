@@ -1,15 +1,6 @@
-// torchao saves each quantized weight as a pickled Python object, which no pass can fold and which
-// loads only where its class can be imported. This pass stores the tensors inside it instead.
-//
-//     parameter p_w = "w"                          parameter p_w_scale = "w_scale"
-//     s = export.access_...(p_w, "scale")    =>    y = aten.mul(x, p_w_scale)
-//     y = aten.mul(x, s)
-//
-// It declines a subclass that an operator takes whole, since Python code then says what that
-// means, and one whose tensors are not in its pickle under their names.
-
 #include <map>
 
+#include <fmt/format.h>
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
 #include "pass/rewriter.h"
@@ -24,6 +15,12 @@ struct Usage {
   Reason obstacle = Reason::None;
   std::string detail;
 };
+
+bool hasRecordedStrides(const Tensor& tensor, const Value& value) {
+  const std::optional<Geometry> recorded =
+      value.tensorType() != nullptr ? value.tensorType()->geometry() : std::nullopt;
+  return recorded && addressAlike(*recorded, tensor.geometry);
+}
 
 class Unwrapper {
  public:
@@ -78,6 +75,8 @@ class Unwrapper {
         return stopAt(Reason::Opaque, "its pickle holds no such tensor as '" + part.path + "'");
       if (part.tensor == nullptr) {
         follow(*user.result(), usage);
+      } else if (!hasRecordedStrides(*part.tensor, *user.result())) {
+        return stopAt(Reason::Layout);
       } else if (!Rewriter::canForward(*user.result(), *part.input)) {
         return stopAt(user.result()->isPinned() ? Reason::Preserved : Reason::Returned);
       }
@@ -106,8 +105,11 @@ class Unwrapper {
     std::multimap<std::string, std::pair<Node*, const Tensor*>> byPath;
     for (Node* access : accesses) {
       const SubclassPart part = SubclassPart::of(program_, *access->result());
-      if (part.tensor != nullptr) byPath.emplace(part.path, std::pair(access, part.tensor));
-      rewriter_.discard(*access, "unwrapped", rewriter_.sourcesOf(input));
+      if (part.tensor != nullptr) {
+        byPath.emplace(part.path, std::pair(access, part.tensor));
+      } else {
+        rewriter_.discard(*access, "unwrapped", rewriter_.sourcesOf(input));
+      }
     }
     std::map<std::string, Value*> plainByPath;
     for (const auto& [path, read] : byPath) {
@@ -117,8 +119,15 @@ class Unwrapper {
         plain = &rewriter_.storeAs(*input.spec, innerName(program_, input.spec->fqn, path), *tensor,
                                    rewriter_.sourcesOf(input));
       }
+      // It is the very tensor that the access gives, so no alias is made or lost.
       rewriter_.analysis().share(*plain, *access->result());
-      rewriter_.forward(*access->result(), rewriter_.reach(access->graph(), *plain));
+      const Reason reason = rewriter_.replace(
+          *access, {plain}, {.action = "unwrapped", .sources = rewriter_.sourcesOf(input)});
+      if (reason != Reason::None) {
+        throw inputError(fmt::format("cannot unwrap the '{}' of '{}': {}", path, input.spec->fqn,
+                                     describe(reason).meaning),
+                         "leave it as it is with --skip");
+      }
     }
     rewriter_.discard(input, "unwrapped", program_.storedFor(input).className);
   }
@@ -135,7 +144,8 @@ Pass unwrapSubclasses() {
           "Replaces a weight that is a tensor subclass, as those of `torchao.quantize_` are, by "
           "the tensors that the graph takes out of it: the `scale` of `fc.weight` becomes "
           "`fc.weight_scale`. Those that it never reads are dropped. The file then holds no pickle "
-          "of it, and later passes can fold those tensors. A subclass stays if an operator takes "
+          "of it, so it loads without the class, and later passes can fold those tensors. A "
+          "subclass stays if an operator takes "
           "it whole, or if the program returns it or one of its tensors.",
           {},
           [](Rewriter& rewriter, const Options&) { Unwrapper(rewriter).run(); }};

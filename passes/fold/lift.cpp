@@ -1,11 +1,3 @@
-// A `.pt2` holds tensors only as inputs, and some back ends take only tensors. This pass turns
-// inline constants, and on request Python numbers, into tensor-constant inputs.
-//
-//     inline c                           constant c__lifted_tensor_constant0
-//     y = aten.add(x, c)           =>    y = aten.add(x, c__lifted_tensor_constant0)
-//
-// It declines a number where a 0-dim tensor would promote or round differently.
-
 #include <algorithm>
 #include <map>
 
@@ -33,7 +25,7 @@ class Lifter {
         lifted =
             &add(rewriter_.program().storedFor(*constant).tensor, rewriter_.sourcesOf(*constant));
       }
-      rewriter_.remark(*constant, "lifted", Reason::None, "as " + lifted->spec->fqn);
+      rewriter_.discard(*constant, "lifted", "as " + lifted->spec->fqn);
       rewriter_.analysis().share(*constant, *lifted);
       replacements_[*constant] = lifted;
     }
@@ -42,8 +34,6 @@ class Lifter {
       for (Node& node : graph.nodes()) rewire(node);
       rewire(graph.exit());
     });
-    rewriter_.program().eraseStoredIf(
-        [&](const Value& input) { return replacements_.get(input) != nullptr; });
   }
 
   void liftNumbers(Node& node) {
@@ -67,19 +57,17 @@ class Lifter {
       }
       if (const std::optional<Tensor> tensor = standInFor(*number, self->dtype, hasDimensions)) {
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
-        if (input == nullptr && tensor->bytes() > room_) {
+        if (input == nullptr && !rewriter_.affords(tensor->bytes())) {
           rewriter_.remarkKept(node, Reason::Growth);
           continue;
         }
         if (input == nullptr) {
           input = &add(*tensor, nullptr);
-          room_ -= tensor->bytes();
+          rewriter_.charge(tensor->bytes());
         }
         rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
-        Value& lifted = rewriter_.reach(node.graph(), *input);
-        node.editArguments([&](std::vector<NamedArgument>& arguments) {
-          arguments[i].argument = Argument::of(lifted);
-        });
+        rewriter_.setArgument(node, named.name,
+                              Argument::of(rewriter_.reach(node.graph(), *input)));
       }
     }
   }
@@ -91,9 +79,9 @@ class Lifter {
   }
 
   void rewire(Node& node) {
-    node.forEachSlot([&](Argument& slot) {
-      if (Value* lifted = replacements_.get(*slot.value()))
-        slot.as<Use>()->set(rewriter_.reach(node.graph(), *lifted));
+    rewriter_.rewire(node, [&](const Value& operand) {
+      Value* lifted = replacements_.get(operand);
+      return lifted != nullptr ? std::optional(Argument::of(*lifted)) : std::nullopt;
     });
   }
 
@@ -136,7 +124,6 @@ class Lifter {
 
   Rewriter& rewriter_;
   size_t next_;
-  int64_t room_ = rewriter_.room();
   IdMap<Value, Value*> replacements_;
   std::map<std::pair<DType, std::string>, Value*> liftedNumbers_;
 };
@@ -152,13 +139,16 @@ void run(Rewriter& rewriter, const Options& options) {
 Pass lift() {
   return {"lift",
           "Turn inline constants into tensor-constant inputs",
-          "Gives each inline constant (FX's tensor `get_attr`) one input "
+          "A `.pt2` holds tensors only as inputs. This gives each inline constant (FX's tensor "
+          "`get_attr`) one input "
           "`_lifted_tensor_constant{N}`, placed before the first user input and passed into the "
           "subgraphs that read it. Writing a `.pt2` lifts any that are left.",
           {{"scalars", OptionSpec::Type::Flag, "", "false",
             "Also lift Python numbers passed for `Tensor` arguments (`x * 2`), wherever the "
             "result's dtype and values stay the same"}},
-          run};
+          run,
+          Exactness::Exact,
+          /*liftsInlineConstants=*/true};
 }
 
 }  // namespace pt2opt::passes

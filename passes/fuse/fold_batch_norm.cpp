@@ -1,12 +1,3 @@
-// In eval mode a batch norm is a scale and a shift per channel, which the convolution or linear
-// layer before it can do for free.
-//
-//     c = aten.conv2d(x, p_w)
-//     y = aten.batch_norm(c, ...)  =>    c = aten.conv2d(x, p_c_bn_weight, p_c_bn_bias)
-//
-// It changes rounding. It declines a norm in training mode, a result that has another user,
-// weights or statistics that are not frozen, and a shared weight whose copy passes the budget.
-
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -18,14 +9,6 @@
 
 namespace pt2opt::passes {
 namespace {
-
-/// Whether both lie in memory alike, but for the strides of dimensions of size 1.
-bool hasSameOrder(TensorType a, const TensorType& b) {
-  for (size_t dim = 0; dim < std::min(a.strides.size(), b.strides.size()); ++dim) {
-    if (a.sizes[dim].is(1)) a.strides[dim] = b.strides[dim];
-  }
-  return a.isLaidOutLike(b);
-}
 
 /// A call that has a weight and may have a bias.
 struct Layer {
@@ -40,10 +23,7 @@ struct Layer {
 class BatchNormFolder {
  public:
   explicit BatchNormFolder(Rewriter& rewriter)
-      : rewriter_(rewriter),
-        analysis_(rewriter.analysis()),
-        backend_(rewriter.backend()),
-        room_(rewriter.room()) {
+      : rewriter_(rewriter), analysis_(rewriter.analysis()), backend_(rewriter.backend()) {
     for (const auto& [fqn, stored] : rewriter.program().state)
       ++sharers_[stored.tensor.storage.get()];
   }
@@ -114,8 +94,7 @@ class BatchNormFolder {
   }
 
   Reason fold(Node& norm, const Layer& layer) {
-    const Value& raw = *norm.self();
-    Value& normed = *norm.results().front();
+    Value& raw = *norm.self();
     if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true))
       return Reason::Written;
     const auto isUsed = [](const auto& result) { return result->isUsed(); };
@@ -148,12 +127,15 @@ class BatchNormFolder {
                       type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 &&
                       type.dtype == weight->dtype && weight->geometry.isDense() &&
                       (!bias || bias->geometry.sizes.size() <= 1);
-    if (!fits || normed.tensorType() == nullptr || !hasSameOrder(type, *normed.tensorType()))
-      return Reason::Layout;
+    if (!fits) return Reason::Layout;
     const int64_t growth =
         weight->bytes() + (mean->geometry.numel() * itemSize(weight->dtype)) - freed_;
-    if (growth > std::max<int64_t>(room_, 0)) return Reason::Growth;
-    room_ -= growth;
+    // Asked before the work, since the layer is edited in place. The other results are unused.
+    std::vector<Value*> results(norm.results().size());
+    results.front() = &raw;
+    if (const Reason reason = rewriter_.whyNotReplaceable(norm, results, growth);
+        reason != Reason::None)
+      return reason == Reason::Mismatch ? Reason::Layout : reason;
 
     const auto wide = [&](const std::optional<Tensor>& tensor, double absent) {
       return tensor ? backend_.cast({*tensor}, DType::Float64) : Datum{absent};
@@ -165,11 +147,11 @@ class BatchNormFolder {
         call("mul.Tensor", {call("sub.Tensor", {wide(bias, 0), wide(mean, 0)}), scale});
     Value& newWeight = store(layer, "_bn_weight", scaled(layer, *weight, scale), *weight);
     Value& newBias = store(layer, "_bn_bias", call("add.Tensor", {shift, wide(beta, 0)}), *weight);
-    rewriter_.forward(normed, withWeights(layer, newWeight, newBias));
-    rewriter_.discard(norm, "folded", sources(), "into " + layer.node->name());
-    rewriter_.log().changedRounding = true;
-    folded_.insert(&norm);
-    return Reason::None;
+    results.front() = &withWeights(layer, newWeight, newBias);
+    const Reason refusal = rewriter_.replace(
+        norm, results, {"folded", "into " + layer.node->name(), sources(), growth});
+    if (refusal == Reason::None) folded_.insert(&norm);
+    return refusal;
   }
 
   Datum call(const std::string& op, const Backend::Arguments& arguments) {
@@ -217,30 +199,22 @@ class BatchNormFolder {
   Value& withWeights(const Layer& layer, Value& weight, Value& bias) {
     Node& node = *layer.node;
     if (layer.biasName.empty()) {
-      return rewriter_.insertCall(node, "aten.addmm.default",
-                                  {{"self", Argument::of(bias)},
-                                   {"mat1", node.arguments().front().argument},
-                                   {"mat2", Argument::of(weight)}},
-                                  node.result()->type);
+      const Node& withBias = rewriter_.create(
+          node, {.op = "aten.addmm",
+                 .arguments = {Argument::of(bias), node.arguments().front().argument,
+                               Argument::of(weight)},
+                 .fallback = {node.result()->type}});
+      return *withBias.result();
     }
-    node.editArguments([&](std::vector<NamedArgument>& arguments) {
-      const auto named = [&](const std::string& name) {
-        return std::ranges::find(arguments, name, &NamedArgument::name);
-      };
-      if (named(layer.biasName) == arguments.end()) {
-        arguments.insert(named(layer.weightName) + 1,
-                         {layer.biasName, {}, named(layer.weightName)->passed});
-      }
-      named(layer.weightName)->argument = Argument::of(weight);
-      named(layer.biasName)->argument = Argument::of(bias);
-    });
+    rewriter_.setArgument(node, layer.weightName, Argument::of(weight));
+    rewriter_.setArgument(node, layer.biasName, Argument::of(bias));
     return *node.result();
   }
 
   Rewriter& rewriter_;
   Analysis& analysis_;
   Backend& backend_;
-  int64_t room_;
+
   std::unordered_map<const Storage*, int> sharers_;
   std::unordered_set<const Node*> folded_;
 
@@ -263,11 +237,15 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 Pass foldBatchNorm() {
   return {"fold-batch-norm",
           "Merge eval-mode batch norms into the layer before them (changes rounding)",
-          "Scales the weight and shifts the bias of a 1-D to 3-D, grouped, transposed or bias-free "
+          "In eval mode a batch norm is a scale and a shift per channel, which the layer before it "
+          "can do for free. This scales the weight and shifts the bias of a 1-D to 3-D, grouped, "
+          "transposed or bias-free "
           "convolution, or of a linear layer, computing in float64. The new tensors are "
-          "`{node}_bn_weight` and `{node}_bn_bias`.",
+          "`{node}_bn_weight` and `{node}_bn_bias`. A norm stays if the layer's result has another "
+          "user, or if its weights or statistics are not constant.",
           {},
-          run};
+          run,
+          Exactness::Rounding};
 }
 
 }  // namespace pt2opt::passes

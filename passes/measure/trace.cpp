@@ -1,12 +1,3 @@
-// Where does the model first turn NaN, and which values will not fit in half precision? This pass
-// runs the program as it stands, looks at every result, and changes nothing.
-//
-//     trace: 12 values over 1 batch
-//       first to produce NaN or infinity: 1
-//         log (aten.log.default): 3 NaN, 0 infinite, at model.py:9
-//
-// It cannot compute meta tensors, custom operators, or what comes after them, and lists those.
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -193,7 +184,8 @@ Pass trace() {
   return {
       "trace",
       "Run the program, and record statistics or values of every result",
-      "Runs the program as it stands and leaves it unchanged. It prints the calls that first "
+      "Shows where a model first turns NaN, and which values will not fit in half precision. It "
+      "runs the program as it stands and leaves it unchanged. It prints the calls that first "
       "produce NaN or infinity, and the floats above `threshold`. `min`, `max`, `mean` and "
       "`abs_max` are over the finite elements, and of magnitudes for complex ones. Values that "
       "cannot be computed are listed as not traced, which is an error only with `out` or `stats`.",

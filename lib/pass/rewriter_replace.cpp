@@ -1,0 +1,112 @@
+// How the rewriter puts one value in the place of another, and when it declines to.
+
+#include <algorithm>
+
+#include "infer/derive.h"
+#include "pass/rewriter.h"
+
+namespace pt2opt {
+namespace {
+
+bool isOutput(const Value& value) {
+  return std::ranges::any_of(
+      value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
+}
+
+Reason whyNeeded(const Effects& effects) {
+  return !effects.writes.empty() ? Reason::Written
+         : effects.isRandom      ? Reason::Random
+         : effects.isExternal    ? Reason::Effect
+                                 : Reason::None;
+}
+
+}  // namespace
+
+Reason Rewriter::replace(Node& call, const std::vector<Value*>& values, Replacement replacement) {
+  const Reason reason = whyNotReplaceable(call, values, replacement.growth);
+  if (reason != Reason::None) return reason;
+  charge(replacement.growth);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] == nullptr) continue;
+    Value& result = *call.results()[i];
+    analysis().share(result, *values[i]);
+    forward(result, values[i]->isStored() ? reach(call.graph(), *values[i]) : *values[i]);
+  }
+  discard(call, replacement.action, std::move(replacement.sources), std::move(replacement.detail));
+  return Reason::None;
+}
+
+Reason Rewriter::replace(Node& call, const Node& other, Replacement replacement) {
+  std::vector<Value*> values;
+  for (const auto& result : other.results()) values.push_back(result.get());
+  return replace(call, values, std::move(replacement));
+}
+
+Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
+  for (const Reason reason : {analysis().whyNotFrozen(input), analysis().whyNotFrozen(other),
+                              analysis().whyNotShareable(input, other)}) {
+    if (reason != Reason::None) return reason;
+  }
+  analysis().share(input, other);
+  remark(input, replacement.action, Reason::None, std::move(replacement.detail));
+  forward(input, other);
+  return Reason::None;
+}
+
+Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
+                                   int64_t growth) {
+  // What a call on a subclass means is for the pass to know.
+  if (const Reason reason = analysis().whyUntouchable(call);
+      reason != Reason::None && reason != Reason::Opaque)
+    return reason;
+  Reason reason = Reason::None;
+  const auto ask = [&](const Node& one) {
+    if (reason == Reason::None) reason = whyNeeded(analysis().effects(one));
+  };
+  ask(call);
+  for (const Graph* body : call.subgraphs()) forEachNode(*body, ask);
+  if (values.size() != call.results().size()) return Reason::Mismatch;
+  for (size_t i = 0; i < values.size() && reason == Reason::None; ++i) {
+    const Value& result = *call.results()[i];
+    reason = values[i] != nullptr ? whyNotReplaceable(result, *values[i])
+             : result.isUsed()    ? Reason::Mismatch
+                                  : Reason::None;
+  }
+  return reason == Reason::None && !affords(growth) ? Reason::Growth : reason;
+}
+
+Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value) {
+  Analysis& known = analysis();
+  if (!canForward(result, value)) return Reason::Returned;
+  if (!known.deriver().agree(result.type, value.type)) return Reason::Mismatch;
+  if (result.tensorType() == nullptr) return Reason::None;
+  if (!known.deriver().agreeInStrides(*result.tensorType(), *value.tensorType()))
+    return Reason::Layout;
+  if (known.groupOf(result) == known.groupOf(value)) return Reason::None;
+
+  // A view that becomes a copy no longer shows its base's writes, nor its base to the caller.
+  const auto isView = [&](const Value& one) {
+    return known.effects(*one.producer()).aliasOf(one) != nullptr;
+  };
+  if (isView(result) && known.facts(result).isReturned) return Reason::Returned;
+  // One new tensor for another: nobody else holds it, so it may be written or returned.
+  const auto isLeaving = [&](const Use& use) {
+    return use.user() == result.producer() ||
+           (use.user() != nullptr && discarded_.contains(use.user()->id()));
+  };
+  const bool isPrivate = value.producer() != nullptr && !value.producer()->hasSubgraphs() &&
+                         !isView(value) && std::ranges::all_of(value.uses(), isLeaving);
+  return isPrivate && !isView(result) ? Reason::None : known.whyNotShareable(result, value);
+}
+
+bool Rewriter::canForward(const Value& value, const Value& other) {
+  return !value.isPinned() &&
+         (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
+}
+
+void Rewriter::forward(Value& value, Value& other) {
+  changed_ |= value.isUsed();
+  value.replaceUsesWith(other);
+}
+
+}  // namespace pt2opt
