@@ -9,10 +9,11 @@
 namespace pt2opt {
 namespace {
 
-/// Symbolic sizes count as nothing until they have been computed.
+/// A stand-in of the size that the value will take. It has no storage if its sizes are symbolic,
+/// and so not yet known, or if it is on the meta device.
 Tensor recordedTensor(const Value& value) {
   const TensorType* type = value.tensorType();
-  if (type == nullptr) return {};
+  if (type == nullptr || type->device.isMeta()) return {};
   const auto isSymbolic = [](const SymInt& size) { return size.expr != nullptr; };
   const bool overflows = !type->geometry() && std::ranges::none_of(type->sizes, isSymbolic) &&
                          std::ranges::none_of(type->strides, isSymbolic);
@@ -29,7 +30,8 @@ InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
   return {.kind = first->spec->kind, .persistent = first->spec->persistent};
 }
 
-bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
+bool FoldBudget::fitsAsRecorded(Refusals& refusals) const {
+  if (plan_.stores.empty()) return true;
   // A view is predicted to have the storage of its base, and anything else one of its own.
   IdMap<Value, StoragePtr> storages;
   const auto storageOf = [&](const Value& value) {
@@ -42,7 +44,7 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
       const Effects::Alias* alias = rewriter_.analysis().effects(*step.node).aliasOf(*result);
       StoragePtr storage = alias != nullptr && alias->isCertain
                                ? storageOf(timeline_.originOf(*alias->operand))
-                               : storageOf(timeline_.twinOf(*result));
+                               : storageOf(timeline_.leaderOf(*result));
       storages[*result] = storage ? std::move(storage) : recordedTensor(*result).storage;
     }
   }
@@ -56,17 +58,18 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals, bool insists) const {
       tensor.storage = storageOf(*store.value);
     }
   }
-  return fits(tensors, refusals, insists);
+  return fits(tensors, refusals);
 }
 
-bool FoldBudget::fitsAsComputed(Refusals& refusals, bool insists) const {
+bool FoldBudget::fitsAsComputed(Refusals& refusals) const {
+  if (plan_.stores.empty()) return true;
   std::vector<Tensor> tensors;
   for (const FoldPlan::Store& store : plan_.stores)
     tensors.push_back(store.datum.tensor() != nullptr ? *store.datum.tensor() : Tensor());
-  return fits(tensors, refusals, insists);
+  return fits(tensors, refusals);
 }
 
-bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bool insists) const {
+bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) const {
   const Program& program = rewriter_.program();
   const Analysis& analysis = rewriter_.analysis();
 
@@ -134,13 +137,13 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals, bo
   auto left = static_cast<double>(excess);
   for (const size_t i : order) {
     if (i != order.front() && (left <= 0 || netCost(i) <= 0)) break;
-    // What it was computed from would be the next to be tried, at the price of another round.
+    // The next plan would store its operands instead. Those that are no smaller are refused now.
     const int64_t bytes = recordedTensor(*plan_.stores[i].value).footprint();
     const double affordable = std::max(netCost(i) - left, 0.0);
     refuse(plan_.stores[i], refusals, [&](const Value& source) {
       const int64_t own = recordedTensor(source).footprint();
       const bool isAsLarge = bytes > 0 && own >= bytes;
-      if (!insists) return isAsLarge && source.hasOneUse();
+      if (!isImpatient_) return isAsLarge && source.hasOneUse();
       return isAsLarge || static_cast<double>(own) - credit.get(source) > affordable;
     });
     left -= netCost(i);
@@ -157,7 +160,7 @@ IdMap<Value, double> FoldBudget::credits(
   IdMap<Value, int> readers;
   const auto forEachFoldedRead = [&](const Timeline::Step& step, const auto& visit) {
     for (const Timeline::Read& read : step.reads) {
-      if (step.isKnown() && !read.needsOnlyType) visit(*read.origin);
+      if (step.isKnown() && !read.isShapeOnly) visit(*read.origin);
     }
   };
   for (const Timeline::Step& step : timeline_.steps()) {

@@ -7,26 +7,30 @@ namespace pt2opt {
 /// Holds a plan to the growth budget. What it adds is set against the storages that it frees.
 class FoldBudget {
  public:
-  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan)
-      : rewriter_(rewriter), timeline_(timeline), plan_(plan) {}
+  /// When a value is refused, the next plan stores its operands instead, which may not fit either.
+  /// Finding that out costs a round for each call of a chain. A budget that `isImpatient` refuses
+  /// all such operands at once, at the risk of refusing one that would have fitted.
+  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan, bool isImpatient)
+      : rewriter_(rewriter), timeline_(timeline), plan_(plan), isImpatient_(isImpatient) {}
 
-  /// Both say whether the plan fits. If not, they refuse the results that cost most for what they
-  /// free. With `insists`, so are all that those came from and that would not fit either.
-  bool fitsAsRecorded(Refusals& refusals, bool insists) const;
-  bool fitsAsComputed(Refusals& refusals, bool insists) const;
+  /// Both say whether the plan fits: by the recorded types of its stores, or by their computed
+  /// tensors. If it does not, they refuse the stores that cost most for what they free.
+  bool fitsAsRecorded(Refusals& refusals) const;
+  bool fitsAsComputed(Refusals& refusals) const;
 
  private:
-  bool fits(const std::vector<Tensor>& tensors, Refusals& refusals, bool insists) const;
-  /// For each value, the share of the `freed` bytes that one of its readers gets. They are passed
-  /// down along the calls that read them.
+  bool fits(const std::vector<Tensor>& tensors, Refusals& refusals) const;
+  /// Shares the `freed` bytes of each storage out among the calls that read it, and theirs among
+  /// the readers of their results. So each store is credited with the weights that it replaces.
   IdMap<Value, double> credits(const std::unordered_map<const Storage*, int64_t>& freed) const;
-  /// With the values that it is computed from, as far back as they are no better.
+  /// Refuses the store, and goes on to its operands for as long as storing those `isNoBetter`.
   void refuse(const FoldPlan::Store& store, Refusals& refusals,
               FunctionRef<bool(const Value&)> isNoBetter) const;
 
   Rewriter& rewriter_;
   const Timeline& timeline_;
   const FoldPlan& plan_;
+  bool isImpatient_;
 };
 
 /// The kind that the tensor for `store` will have.

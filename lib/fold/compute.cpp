@@ -1,59 +1,37 @@
 #include "fold/compute.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <unordered_set>
 
-#include "eval/default_dtype.h"
-#include "eval/interpreter.h"
 #include "fold/symbols.h"
 #include "ir/relayout.h"
-#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {
 
 using Index = Timeline::Index;
 
-bool agrees(const Datum& datum, const Value& value) {
-  const TensorType* type = value.tensorType();
-  if (type == nullptr) {
-    const auto* scalar = std::get_if<ScalarType>(&value.type);
-    const Literal* literal = datum.literal();
-    if (scalar == nullptr || literal == nullptr) return false;
-    return scalar->kind == ScalarType::Kind::Int     ? isInteger(*literal)
-           : scalar->kind == ScalarType::Kind::Float ? std::holds_alternative<double>(*literal)
-                                                     : std::holds_alternative<bool>(*literal);
-  }
-  const Tensor* tensor = datum.tensor();
-  const auto fits = [](const SymInt& recorded, int64_t size) {
-    return recorded.expr || recorded.is(size);
-  };
-  return tensor != nullptr && tensor->layout == Layout::Strided &&
-         (tensor->dtype == type->dtype || value.producer()->quantization) &&
-         std::ranges::equal(type->sizes, tensor->geometry.sizes, fits);
+Datum withoutElements(Datum datum) {
+  if (Tensor* tensor = datum.tensor()) tensor->storage = nullptr;
+  return datum;
 }
 
+/// Runs the needed steps in order, and lets go of each value after its last use.
 class Computer {
  public:
-  Computer(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline, FoldPlan& plan,
-           Refusals& refusals)
+  Computer(Rewriter& rewriter, Evaluator& evaluator, const Timeline& timeline, FoldPlan& plan,
+           Refusals& refusals, Computed& computed)
       : rewriter_(rewriter),
         analysis_(rewriter.analysis()),
-        policy_(policy),
+        evaluator_(evaluator),
         timeline_(timeline),
         plan_(plan),
         refusals_(refusals),
-        interpreter_(rewriter.backend(), {}, limits::kFoldLoopIterations),
+        computed_(computed),
         isNeeded_(timeline.steps().size()) {
-    for (const auto& [fqn, stored] : rewriter.program().state) {
-      if (!stored.tensor.hasValues()) continue;
+    for (const auto& [fqn, stored] : rewriter.program().state)
       programStorages_.insert(stored.tensor.storage.get());
-      mostBytes_ =
-          std::max<uint64_t>(mostBytes_, limits::kFoldRatio * stored.tensor.storage->size());
-    }
   }
 
   std::optional<SymbolValues> run() {
@@ -63,10 +41,12 @@ class Computer {
       const Timeline::Step& step = timeline_.steps()[index];
       if (isNeeded_[index]) compute(step);
       for (const auto& result : step.node->results()) {
-        const std::optional<Datum>& datum = values_.get(*result);
+        const std::optional<Datum>& datum = computed_.outlines.get(*result);
         symbols_.note(index, *result, datum ? &*datum : nullptr);
       }
-      for (; store != plan_.stores.end() && store->after == index; ++store) capture(*store);
+      for (; store != plan_.stores.end() && store->after == index; ++store) {
+        if (!computed_.stores.contains(keyOf(*store))) capture(*store);
+      }
       if (isNeeded_[index]) release(step, index);
     }
     if (hasRefused_) return std::nullopt;
@@ -76,6 +56,18 @@ class Computer {
   }
 
  private:
+  /// All that the stored form of a value depends on. Steps are named by their calls, since another
+  /// timeline may number them differently.
+  std::vector<size_t> keyOf(const FoldPlan::Store& store) const {
+    const auto idOf = [&](Index step) { return timeline_.steps()[step].node->id(); };
+    std::vector<size_t> key = {store.value->id(), idOf(store.after), store.isCloned,
+                               store.needsOwnStorage, store.becomesContiguous};
+    for (const FoldPlan::Reader& reader : store.readers) key.push_back(idOf(reader.step));
+    return key;
+  }
+
+  /// Finds the steps to run: those that lead to a store that no earlier round has computed, and the
+  /// checks that the plan drops.
   void markNeeded() {
     std::unordered_set<Analysis::Group> neededGroups;
     const auto need = [&](const Value& value, Index until) {
@@ -84,7 +76,14 @@ class Computer {
       lastUse_[value] = std::max(lastUse_[value], until);
       if (!timeline_.writersOf(value).empty()) neededGroups.insert(analysis_.groupOf(value));
     };
-    for (const FoldPlan::Store& store : plan_.stores) need(*store.value, store.after);
+    for (FoldPlan::Store& store : plan_.stores) {
+      const auto earlier = computed_.stores.find(keyOf(store));
+      if (earlier != computed_.stores.end()) {
+        store.datum = earlier->second;
+      } else {
+        need(*store.value, store.after);
+      }
+    }
     for (Index index = timeline_.steps().size(); index-- > 0;) {
       const Timeline::Step& step = timeline_.steps()[index];
       if (!step.isKnown()) continue;
@@ -92,156 +91,102 @@ class Computer {
       const auto isWanted = [&](const Value* written) {
         return neededGroups.contains(analysis_.groupOf(*written));
       };
-      const bool mayCheck = effects.isCheck || step.node->hasSubgraphs();
+      const bool mayCheck =
+          (effects.isCheck || step.node->hasSubgraphs()) && !computed_.hasRun.get(*step.node);
       if ((mayCheck && !plan_.stays(index)) || std::ranges::any_of(effects.writes, isWanted))
         isNeeded_[index] = true;
       for (const Timeline::Read& read : step.reads) {
-        if (isNeeded_[index] && !read.needsOnlyType && !policy_.isMeta) need(*read.origin, index);
+        if (isNeeded_[index] && !read.isShapeOnly) need(*read.origin, index);
       }
     }
   }
 
   void compute(const Timeline::Step& step) {
-    const Node& node = *step.node;
-    if (policy_.isMeta && !node.results().empty()) {
-      for (const auto& result : node.results()) {
-        Tensor tensor = result->tensorType()->blank().value();
-        tensor.storage = nullptr;
-        tensor.geometry.offset = 0;
-        values_[*result] = {std::move(tensor)};
-      }
-      return;
-    }
-    const auto isMissing = [&](const Timeline::Read& read) {
-      return !read.needsOnlyType && !read.origin->isStored() && !values_.get(*read.origin);
+    // An operand is lacking if a step before this one was refused in this round.
+    const auto isLacking = [&](const Timeline::Read& read) {
+      return (!read.isShapeOnly && !read.origin->isStored() && !values_.get(*read.origin)) ||
+             unwritten_.contains(analysis_.groupOf(*read.origin));
     };
-    const auto isSpoiled = [&](const Timeline::Read& read) {
-      return spoiled_.contains(analysis_.groupOf(*read.origin));
-    };
-    try {
-      if (std::ranges::none_of(step.reads, isMissing) &&
-          std::ranges::none_of(step.reads, isSpoiled) && evaluate(step)) {
-        return;
-      }
-    } catch (const TooLarge& error) {
-      refuse(node, Reason::TooLarge, error.what());
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Input) throw;
-      // A damaged file is an error, not a reason to leave a call alone.
-      for (const Timeline::Read& read : step.reads) {
-        if (!read.needsOnlyType && read.origin->tensorType() != nullptr)
-          operand(*read.origin).asTensor().storage->check();
-      }
-      refuse(node, Reason::Failed, error.what());
-    }
-    for (const Value* written : analysis_.effects(node).writes)
-      spoiled_.insert(analysis_.groupOf(*written));
-  }
-
-  Datum operand(const Value& origin) const {
-    return origin.isStored() ? Datum{rewriter_.program().storedFor(origin).tensor}
-                             : values_.get(origin).value();
+    if (std::ranges::none_of(step.reads, isLacking) && evaluate(step)) return;
+    for (const Value* written : analysis_.effects(*step.node).writes)
+      unwritten_.insert(analysis_.groupOf(*written));
   }
 
   bool evaluate(const Timeline::Step& step) {
-    const Node& node = *step.node;
-    const Effects& effects = analysis_.effects(node);
-    const bool hasTemplate = !step.reads.empty() && step.reads.front().needsOnlyType;
-    const auto lookup = [&](const Value& value) {
+    const Node& call = *step.node;
+    const auto lookup = [&](const Value& value) -> Datum {
       const Value& origin = timeline_.originOf(value);
-      return hasTemplate && &value == node.self() ? Datum{origin.tensorType()->blank().value()}
-                                                  : operand(origin);
+      if (step.hasShapeOnlySelf() && &value == call.self())
+        return {origin.tensorType()->blank().value()};
+      return origin.isStored() ? Datum{rewriter_.program().storedFor(origin).tensor}
+                               : values_.get(origin).value();
     };
-    checkSizes(step);
-    for (const Value* written : effects.writes) {
-      if (programStorages_.contains(lookup(*written).asTensor().storage.get()))
-        throw inputError("it would write to a stored tensor");
+    Evaluator::Request request{call, lookup, {}, step.autocast};
+    for (const Timeline::Read& read : step.reads) {
+      if (!read.isShapeOnly) request.reads.push_back(read.origin);
     }
-    if (dependsOnDefaultDType(node, lookup)) {
-      refuse(node, Reason::DefaultDType, "");
+    Evaluator::Outcome outcome = evaluator_.evaluate(request);
+    if (outcome.refusal != Reason::None) {
+      refuse(call, outcome.refusal, std::move(outcome.detail));
       return false;
     }
-    std::vector<Datum> results =
-        interpreter_.evaluate(node, lookup, {step.autocast, mostBytes_, true});
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Value& result = *node.results()[i];
-      // Kernels may leave out what only their backward needs, as embedding_bag does.
-      const bool isSpare = i > 0 && !result.isUsed() && !result.isPinned();
-      if (isSpare || effects.isCheck || agrees(results[i], result)) continue;
-      refuse(node, Reason::Mismatch,
-             fmt::format("{} for {}", toString(results[i]), toString(result.type)));
-      return false;
+    computed_.hasRun[call] = true;
+    for (size_t i = 0; i < outcome.results.size(); ++i) {
+      const Value& result = *call.results()[i];
+      bool hasSymbols = false;
+      forEachExpr(result.type, [&](const SymExpr&) { hasSymbols = true; });
+      if (hasSymbols) computed_.outlines[result] = withoutElements(outcome.results[i]);
+      values_[result] = std::move(outcome.results[i]);
     }
-    for (size_t i = 0; i < results.size(); ++i) values_[*node.results()[i]] = std::move(results[i]);
     return true;
   }
 
-  bool dependsOnDefaultDType(const Node& node, Interpreter::Lookup lookup) {
-    if (shownDefaultDType(node).value_or(DType::Float32) != DType::Float32) return true;
-    if (!comparesInDefaultDType(node)) return false;
-    if (!analysis_.effects(node).writes.empty()) return true;
-    const auto under = [&](DType dtype) {
-      const CallOptions options{.mostBytes = mostBytes_, .defaultDType = dtype};
-      return interpreter_.evaluate(node, lookup, options).at(0).asTensor();
-    };
-    const Tensor usual = under(DType::Float32);
-    return std::ranges::any_of(std::array{DType::Float64, DType::Float16, DType::BFloat16},
-                               [&](DType other) { return !haveSameElements(usual, under(other)); });
-  }
-
-  /// Refuses from the recorded sizes what would take too much memory, or too long on a broadcast.
-  void checkSizes(const Timeline::Step& step) const {
-    const Effects& effects = analysis_.effects(*step.node);
-    if (effects.isView()) return;
-    const auto check = [&](const Tensor& tensor) {
-      if (std::cmp_less_equal(tensor.bytes(), mostBytes_)) return;
-      throw TooLarge(fmt::format("{} is {}, and the limit is {}", toString(tensor),
-                                 formatSize(tensor.bytes()),
-                                 formatSize(static_cast<int64_t>(mostBytes_))));
-    };
-    for (const Timeline::Read& read : step.reads) {
-      if (!read.needsOnlyType && read.origin->tensorType() != nullptr)
-        check(operand(*read.origin).asTensor());
-    }
-    for (const auto& result : step.node->results()) {
-      if (const TensorType* type = result->tensorType()) check(type->blank().value_or(Tensor()));
-    }
-  }
-
+  /// Takes the value as it is at this moment.
   void capture(FoldPlan::Store& store) {
     const Value& value = *store.value;
-    if (!values_.get(value) || spoiled_.contains(analysis_.groupOf(value))) return;
+    if (!values_.get(value) || unwritten_.contains(analysis_.groupOf(value))) return;
     store.datum = values_.get(value).value();
     if (lastUse_.get(value) == store.after) dying_.push_back(&value);
     Tensor* tensor = store.datum.tensor();
-    if (tensor == nullptr || !tensor->hasValues()) return;
-
-    const Geometry original = tensor->geometry;
-    if (original.isBroadcast()) return refuse(value, Reason::Broadcast);
-    if ((tensor->isConjugate || tensor->isNegated) && showsLazyFlags(store))
-      return refuse(value, Reason::Lazy);
-    *tensor = rewriter_.backend().resolved(*tensor);
-    const bool isSeen = analysis_.facts(value).isStorageSeen;
-    const bool isWhole = tensor->geometry.offset == 0 && tensor->bytes() == tensor->storage->size();
-    const bool keepsLayout = tensor->geometry.strides == original.strides || original.isDense();
-    if (!keepsLayout || misleadsViews(store, original) ||
-        (store.isCloned && (!original.isDense() || (isSeen && !isWhole))))
-      return refuse(value, Reason::Layout);
-    if (store.becomesContiguous) *tensor = asContiguous(*tensor);
-    if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
-        store.after != timeline_.producerOf(value)) {
-      return settle(store, *tensor, isSeen);
-    }
-    std::optional<Tensor>& twin = settled_[timeline_.twinOf(value)];
-    if (!twin || twin->geometry != tensor->geometry) {
-      settle(store, *tensor, isSeen);
-      twin = *tensor;
-    }
-    *tensor = *twin;
+    const Reason reason =
+        tensor != nullptr && tensor->hasValues() ? prepareForFile(store, *tensor) : Reason::None;
+    if (reason != Reason::None) return refuse(value, reason);
+    computed_.stores[keyOf(store)] = store.datum;
   }
 
-  /// No format stores those flags. A pointwise call carries them out first anyway, but a matrix
-  /// product hands them to BLAS, and a view or a caller gets them as they are.
+  /// Turns `tensor` into what the file will hold, or says why its readers could tell.
+  Reason prepareForFile(const FoldPlan::Store& store, Tensor& tensor) {
+    const Value& value = *store.value;
+    const Geometry original = tensor.geometry;
+    if (original.isBroadcast()) return Reason::Broadcast;
+    if ((tensor.isConjugate || tensor.isNegated) && showsLazyFlags(store)) return Reason::Lazy;
+    tensor = rewriter_.backend().resolved(tensor);
+    const bool isSeen = analysis_.facts(value).isStorageSeen;
+    const bool isWhole = tensor.geometry.offset == 0 && tensor.bytes() == tensor.storage->size();
+    const bool keepsLayout = tensor.geometry.strides == original.strides || original.isDense();
+    if (!keepsLayout || misleadsViews(store, original) ||
+        (store.isCloned && (!original.isDense() || (isSeen && !isWhole))))
+      return Reason::Layout;
+
+    if (store.becomesContiguous) tensor = asContiguous(tensor);
+    if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
+        store.after != timeline_.producerOf(value)) {
+      giveLastingStorage(store, tensor, isSeen);
+      return Reason::None;
+    }
+    // Values with one leader are equal, so they share the bytes of the first that is stored.
+    std::optional<Tensor>& shared = computed_.byLeader[timeline_.leaderOf(value)];
+    if (!shared || shared->geometry != tensor.geometry) {
+      giveLastingStorage(store, tensor, isSeen);
+      shared = tensor;
+    }
+    tensor = *shared;
+    return Reason::None;
+  }
+
+  /// No file can mark a tensor as lazily conjugated or negated. A pointwise call carries them out
+  /// first anyway, but a matrix product hands them to BLAS, and a view or a caller gets them as
+  /// they are.
   bool showsLazyFlags(const FoldPlan::Store& store) const {
     const auto cannotTell = [&](const FoldPlan::Reader& reader) {
       const Effects& effects = analysis_.effects(*timeline_.steps()[reader.step].node);
@@ -250,8 +195,9 @@ class Computer {
     return store.isCloned || !std::ranges::all_of(store.readers, cannotTell);
   }
 
-  /// The records of views that stay follow from the recorded strides of their base. Once that is
-  /// stored, with its real strides, nothing would show that they are wrong.
+  /// Export may have recorded other strides for this value than it really has, and then those of
+  /// its views are wrong too. The analysis distrusts them as long as it can see the call that made
+  /// the value. It would trust the views of a stored tensor, so the value must not become one.
   bool misleadsViews(const FoldPlan::Store& store, const Geometry& real) const {
     const std::optional<Geometry> recorded = store.value->tensorType()->geometry();
     if (!recorded || addressAlike(*recorded, real)) return false;
@@ -269,7 +215,7 @@ class Computer {
   }
 
   /// Gives the tensor a storage that nothing writes to any more, and that is not held in memory.
-  void settle(const FoldPlan::Store& store, Tensor& tensor, bool isSeen) {
+  void giveLastingStorage(const FoldPlan::Store& store, Tensor& tensor, bool isSeen) {
     const bool isOurs = !programStorages_.contains(tensor.storage.get());
     if (isOurs && !store.becomesContiguous) tensor.requiresGrad = false;
     const std::vector<Index>& writers = timeline_.writersOf(*store.value);
@@ -297,6 +243,7 @@ class Computer {
 
   void refuse(const Node& node, Reason reason, std::string detail) {
     refusals_.toCompute[node] = {reason, std::move(detail)};
+    ++refusals_.refusedCalls;
     hasRefused_ = true;
   }
 
@@ -307,21 +254,20 @@ class Computer {
 
   Rewriter& rewriter_;
   const Analysis& analysis_;
-  const FoldPolicy& policy_;
+  Evaluator& evaluator_;
   const Timeline& timeline_;
   FoldPlan& plan_;
   Refusals& refusals_;
-  Interpreter interpreter_;
-  uint64_t mostBytes_ = limits::kFoldBytes;
+  Computed& computed_;
   bool hasRefused_ = false;
 
   std::vector<bool> isNeeded_;
   IdMap<Value, Index> lastUse_;
   IdMap<Value, std::optional<Datum>> values_;
-  IdMap<Value, std::optional<Tensor>> settled_;
+
   std::vector<const Value*> dying_;
-  /// Groups that a step which failed should have written.
-  std::unordered_set<Analysis::Group> spoiled_;
+  /// Groups of aliases that lack a write, since the step that makes it was refused.
+  std::unordered_set<Analysis::Group> unwritten_;
   std::unordered_set<const Storage*> programStorages_;
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;
   FoldedSymbols symbols_{timeline_, plan_};
@@ -329,10 +275,10 @@ class Computer {
 
 }  // namespace
 
-std::optional<SymbolValues> computeStores(Rewriter& rewriter, const FoldPolicy& policy,
+std::optional<SymbolValues> computeStores(Rewriter& rewriter, Evaluator& evaluator,
                                           const Timeline& timeline, FoldPlan& plan,
-                                          Refusals& refusals) {
-  return Computer(rewriter, policy, timeline, plan, refusals).run();
+                                          Refusals& refusals, Computed& computed) {
+  return Computer(rewriter, evaluator, timeline, plan, refusals, computed).run();
 }
 
 }  // namespace pt2opt

@@ -10,7 +10,15 @@
 namespace pt2opt {
 namespace {
 
-/// Carries out a plan whose stores are computed.
+Type typeOfCopy(const Value& original) {
+  TensorType type = *original.tensorType();
+  type.offset = {};
+  type.requiresGrad = false;
+  return type;
+}
+
+/// Carries out a plan whose stores are computed. The plan has judged all of its edits together, so
+/// they do not go through replace() one by one.
 class Folder {
  public:
   Folder(Rewriter& rewriter, const FoldPolicy& policy, const Timeline& timeline,
@@ -46,12 +54,13 @@ class Folder {
       replacements_[reader.step].emplace(reader.slot, Argument::of(rewriter_.reach(graph, input)));
     }
     if (!store.isCloned) return;
-    TensorType type = *input.tensorType();
-    type.offset = {};
-    type.requiresGrad = false;
-    Value& clone = rewriter_.insertCall(
-        producer, "aten.clone.default",
-        {{"self", Argument::of(rewriter_.reach(producer.graph(), input))}}, type);
+    Value& clone =
+        *rewriter_
+             .create(producer,
+                     {.op = "aten.clone",
+                      .arguments = {Argument::of(rewriter_.reach(producer.graph(), input))},
+                      .fallback = {typeOfCopy(input)}})
+             .result();
     rewriter_.forward(*store.value, clone);
     const AliasFacts& facts = rewriter_.analysis().facts(*store.value);
     explain(*clone.producer(), facts.isWritten ? timeline_.obstacleOfWrite(facts.writer)
@@ -62,16 +71,10 @@ class Folder {
     const auto replacements = replacements_.extract(index);
     if (!replacements) return;
     size_t place = 0;
-    timeline_.steps()[index].node->forEachSlot([&](Argument& slot) {
+    rewriter_.rewire(*timeline_.steps()[index].node, [&](const Value& /*operand*/) {
       const auto found = replacements.mapped().find(place++);
-      if (found == replacements.mapped().end()) return;
-      if (Value* value = found->second.value()) {
-        slot.as<Use>()->set(*value);
-      } else {
-        slot = found->second;
-      }
+      return found != replacements.mapped().end() ? std::optional(found->second) : std::nullopt;
     });
-    rewriter_.noteChange();
   }
 
   void report(Timeline::Index index, const Refusals& refusals) {
@@ -130,20 +133,23 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
   });
   if (!hasBusiness) return;
 
-  // Every round that fails refuses something more, so this ends.
+  // The budget refuses as little as it can for this many rounds, and then hurries.
   constexpr int kPatientRounds = 8;
   Refusals refusals;
+  Computed computed;
+  std::optional<Timeline> timeline;
+  size_t refusedCalls = 0;
   for (int round = 0;; ++round) {
-    const Timeline timeline(rewriter, policy, refusals);
-    FoldPlan plan(timeline, rewriter.analysis(), policy, refusals);
-    const FoldBudget budget(rewriter, timeline, plan);
-    const bool isFree = policy.isMeta || plan.stores.empty();
-    if (!isFree && !budget.fitsAsRecorded(refusals, round >= kPatientRounds)) continue;
+    const std::unique_ptr<Evaluator> evaluator = policy.makeEvaluator(rewriter);
+    if (std::exchange(refusedCalls, refusals.refusedCalls) != refusals.refusedCalls || !timeline)
+      timeline.emplace(rewriter, policy, *evaluator, refusals);
+    FoldPlan plan(*timeline, rewriter.analysis(), policy, refusals);
+    const FoldBudget budget(rewriter, *timeline, plan, round >= kPatientRounds);
+    if (!budget.fitsAsRecorded(refusals)) continue;
     const std::optional<SymbolValues> symbols =
-        computeStores(rewriter, policy, timeline, plan, refusals);
-    if (!symbols || (!isFree && !budget.fitsAsComputed(refusals, round >= kPatientRounds)))
-      continue;
-    Folder(rewriter, policy, timeline, plan).apply(refusals);
+        computeStores(rewriter, *evaluator, *timeline, plan, refusals, computed);
+    if (!symbols || !budget.fitsAsComputed(refusals)) continue;
+    Folder(rewriter, policy, *timeline, plan).apply(refusals);
     substituteSymbols(rewriter.program(), *symbols);
     return;
   }

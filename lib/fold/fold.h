@@ -5,18 +5,33 @@
 #include <string>
 
 #include "analysis/reason.h"
+#include "fold/evaluator.h"
 #include "ir/graph.h"
 
-/// The folding engine. It works in four steps, each a file of its own, and starts over with what
-/// it has learned whenever a later step refuses something:
+/// The folding engine: it computes now what would be the same on every call, and stores it.
 ///
-///     fold_timeline   which calls could be computed now
-///     fold_plan       which of them stay, and which values are stored for them
-///     fold_budget     whether that fits, judged before computing and again after
-///     fold_compute    the stored values themselves
+///     t = aten.t(p_w)                 parameter p = "m_fused_const"
+///     m = aten.mul(t, 2)        =>    y = aten.mm(x, p)
+///     y = aten.mm(x, m)
+///
+/// It has four phases, each in a file of its own. docs/architecture.md follows a program with
+/// writes through them, and its glossary explains their words.
+///
+/// 1. The *timeline* goes forwards and finds the calls that are known ahead of time: `t` and `m`.
+/// 2. The *plan* goes backwards from the calls that stay, `y`, and finds the values that have to be
+///    stored for them: `m`.
+/// 3. The *budget* weighs those against the tensors that they free, `p_w`. It does so from their
+///    recorded types first, so that nothing too large is computed, and again afterwards.
+/// 4. *Computing* runs the known calls that those values need, on the policy's evaluator.
+///
+/// Three things always hold:
+///
+/// - The program is not touched until a plan has passed all four phases.
+/// - When a phase refuses a call or a value, the plan is made again without it. Refusals only
+///   accumulate, so this ends. Values that were computed are kept, and so is the timeline unless a
+///   call was refused.
+/// - Nothing that stays can write to a stored tensor or hand it to the caller. It gets a clone.
 namespace pt2opt {
-
-class Rewriter;
 
 /// What tells the folding passes apart.
 struct FoldPolicy {
@@ -26,8 +41,7 @@ struct FoldPolicy {
   std::function<std::string(const Node&)> nameFor;
   /// The kind of every new tensor. Without it, that of the first stored tensor that it came from.
   std::optional<InputKind> kind;
-  /// It works on the meta device, from recorded types alone.
-  bool isMeta = false;
+  std::unique_ptr<Evaluator> (*makeEvaluator)(Rewriter&) = kernelEvaluator;
   /// It stores the result of a constructor even if nothing was folded into it.
   bool storesConstructors = true;
   /// It lays results out contiguously where their users cannot tell.

@@ -29,15 +29,15 @@ FoldPlan::FoldPlan(const Timeline& timeline, const Analysis& analysis, const Fol
   for (Index step = 0; step < timeline.steps().size(); ++step) {
     if (!timeline.steps()[step].isKnown()) keep(step, Reason::None);
   }
-  settle();
-  while (keepPlainBases()) settle();
+  propagate();
+  while (keepPlainBases()) propagate();
   collectStores();
 }
 
-void FoldPlan::settle() {
-  while (!stepsToVisit_.empty() || !valuesToServe_.empty()) {
+void FoldPlan::propagate() {
+  while (!stepsToVisit_.empty() || !valuesToProvide_.empty()) {
     for (const Index step : std::exchange(stepsToVisit_, {})) visitKept(step);
-    for (Value* value : std::exchange(valuesToServe_, {})) serve(*value);
+    for (Value* value : std::exchange(valuesToProvide_, {})) provide(*value);
   }
 }
 
@@ -64,82 +64,85 @@ void FoldPlan::visitKept(Index index) {
     demand(value);
     if (isNumber) continue;
     const bool isWritten = !timeline_.writersOf(value).empty();
-    if (isWritten && !effects.isView()) touch(value, index);
-    if (isExit(node)) makeLive(value, Reason::Returned);
+    if (isWritten && !effects.isView()) noteReader(value, index);
+    if (isExit(node)) markEscaping(value, Reason::Returned);
     // A snapshot would not show later writes through an alias that this step makes.
-    if (isWritten && (isControlFlow || !effects.aliases.empty())) makeLive(value, Reason::Written);
+    if (isWritten && (isControlFlow || !effects.aliases.empty()))
+      markEscaping(value, Reason::Written);
   }
   for (const Value* written : effects.writes)
-    makeLive(*written, effects.isUnknown ? Reason::UnknownOperator : Reason::Written);
+    markEscaping(*written, effects.isUnknown ? Reason::UnknownOperator : Reason::Written);
 }
 
 void FoldPlan::demand(Value& value) {
   if (std::exchange(isDemanded_[value], true) || timeline_.producerOf(value) == Timeline::kNever)
     return;
   groupOf(value).demanded.push_back(&value);
-  valuesToServe_.push_back(&value);
+  valuesToProvide_.push_back(&value);
 }
 
-void FoldPlan::serve(Value& value) {
+void FoldPlan::provide(Value& value) {
   const Index producer = timeline_.producerOf(value);
-  const Reason liveBecause = groupOf(value).liveBecause;
-  const bool isLive = liveBecause != Reason::None;
-  if (isLive && !isBase(value)) {
+  const Reason escapesBecause = groupOf(value).escapesBecause;
+  const bool escapes = escapesBecause != Reason::None;
+  if (escapes && !isBase(value)) {
     const Effects& effects = analysis_.effects(*value.producer());
     if (effects.writes.empty()) {
-      keep(producer, liveBecause);
+      keep(producer, escapesBecause);
     } else {
       demand(timeline_.originOf(*effects.aliasOf(value)->operand));
     }
     return;
   }
-  const Reason reason = whyNotStorable(value, isLive);
+  const Reason reason = whyNotStorable(value, escapes);
   if (reason == Reason::None) return;
-  if (!isLive && !timeline_.writersOf(value).empty()) {
-    makeLive(value, reason);
+  if (!escapes && !timeline_.writersOf(value).empty()) {
+    markEscaping(value, reason);
     return;
   }
   keep(producer, reason);
-  touch(value, producer);
+  noteReader(value, producer);
 }
 
-void FoldPlan::touch(const Value& value, Index step) {
+void FoldPlan::noteReader(const Value& value, Index step) {
   Group& group = groupOf(value);
-  group.firstTouch = std::min(group.firstTouch, step);
-  if (group.liveBecause == Reason::None) return;
+  group.firstReader = std::min(group.firstReader, step);
+  if (group.escapesBecause == Reason::None) return;
   const std::vector<Index>& writers = timeline_.writersOf(value);
   for (; group.writersKept < writers.size(); ++group.writersKept) {
     const Index writer = writers[writers.size() - 1 - group.writersKept];
-    if (writer < group.firstTouch) break;
-    keep(writer, group.liveBecause);
+    if (writer < group.firstReader) break;
+    keep(writer, group.escapesBecause);
   }
 }
 
-void FoldPlan::makeLive(const Value& value, Reason reason) {
+void FoldPlan::markEscaping(const Value& value, Reason reason) {
   Group& group = groupOf(value);
-  if (group.liveBecause != Reason::None) return;
-  group.liveBecause = reason;
-  valuesToServe_.insert(valuesToServe_.end(), group.demanded.begin(), group.demanded.end());
+  if (group.escapesBecause != Reason::None) return;
+  group.escapesBecause = reason;
+  valuesToProvide_.insert(valuesToProvide_.end(), group.demanded.begin(), group.demanded.end());
   for (const Index writer : timeline_.writersOf(value)) {
     if (!isForwardable(writer)) keep(writer, reason);
   }
-  touch(value, group.firstTouch);
+  noteReader(value, group.firstReader);
 }
 
-/// A live base that no write was folded into may be as good as its replacement: a clone of a
-/// stored tensor, or a constructor that is not ours to store. This shows only once all is settled.
+/// An escaping base becomes a clone of a stored tensor. If no write is folded into it, that may
+/// gain nothing: it is such a clone already, or a constructor that this pass does not store. It
+/// then stays as it is. Which writes fold is known only after propagate(). Says whether it kept
+/// any.
 bool FoldPlan::keepPlainBases() {
   for (auto& [id, group] : groups_) {
-    if (group.liveBecause == Reason::None) continue;
+    if (group.escapesBecause == Reason::None) continue;
     for (const Value* value : group.demanded) {
       const Index producer = timeline_.producerOf(*value);
-      if (!isBase(*value) || stays_[producer] || lastChange(*value, group.firstTouch) != producer)
+      if (!isBase(*value) || stays_[producer] || lastChange(*value, group.firstReader) != producer)
         continue;
       const Node& node = *value->producer();
       const std::vector<Timeline::Read>& reads = timeline_.steps()[producer].reads;
       if (atenName(node) == "clone" && !node.quantization && reads.size() == 1 &&
           reads.front().origin->isStored()) {
-        keep(producer, group.liveBecause);
+        keep(producer, group.escapesBecause);
       } else if (isUninitialized(node)) {
         keep(producer, Reason::Uninitialized);
       } else if (isConstructor(node) && !policy_.storesConstructors) {
@@ -173,8 +176,9 @@ Reason FoldPlan::whyNotStorable(const Value& value, bool isCloned) const {
       timeline_.lineageOf(value).isDequantized) {
     return Reason::Dequantize;
   }
+  // Neither a clone nor a saved meta tensor keeps the gaps between its elements.
   if (const std::optional<Geometry> geometry = type->geometry();
-      geometry && !geometry->isDense() && (isCloned || policy_.isMeta)) {
+      geometry && !geometry->isDense() && (isCloned || type->device.isMeta())) {
     return Reason::Layout;
   }
   if (!timeline_.writersOf(value).empty()) return Reason::None;
@@ -202,7 +206,7 @@ void FoldPlan::collectStores() {
     const Timeline::Step& step = timeline_.steps()[index];
     for (const Timeline::Read& read : step.reads) {
       if (timeline_.producerOf(*read.origin) == Timeline::kNever ||
-          groupOf(*read.origin).liveBecause != Reason::None) {
+          groupOf(*read.origin).escapesBecause != Reason::None) {
         continue;
       }
       if (Store* store = storeFor(*read.origin, index))
@@ -211,8 +215,8 @@ void FoldPlan::collectStores() {
   }
   for (auto& [id, group] : groups_) {
     for (Value* value : group.demanded) {
-      if (group.liveBecause == Reason::None || !isBase(*value)) continue;
-      if (Store* store = storeFor(*value, group.firstTouch)) store->isCloned = true;
+      if (group.escapesBecause == Reason::None || !isBase(*value)) continue;
+      if (Store* store = storeFor(*value, group.firstReader)) store->isCloned = true;
     }
   }
 
@@ -237,7 +241,7 @@ std::vector<std::pair<Value*, Value*>> FoldPlan::forwardings() const {
   std::vector<std::pair<Value*, Value*>> pairs;
   for (const auto& [id, group] : groups_) {
     for (Value* value : group.demanded) {
-      if (group.liveBecause == Reason::None || isBase(*value) ||
+      if (group.escapesBecause == Reason::None || isBase(*value) ||
           stays_[timeline_.producerOf(*value)]) {
         continue;
       }

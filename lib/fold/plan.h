@@ -14,9 +14,9 @@ namespace pt2opt {
 ///
 /// - Usually nothing that stays can write to the group or hand it out. Each reader then gets a
 ///   snapshot of the value as it was at that moment.
-/// - Otherwise the group is *live*, and needs memory of its own on every call. Its base is stored
-///   with the writes that come before the first step that stays, and is read through a clone.
-///   Its views, and all later writes, stay.
+/// - Otherwise the group *escapes*, and needs memory of its own on every call. Its base, the value
+///   that the others are views of, is stored as it is when the first step that stays reads it, and
+///   is read through a clone. Its views, and all later writes, stay.
 class FoldPlan {
  public:
   using Index = Timeline::Index;
@@ -33,7 +33,7 @@ class FoldPlan {
     /// It is the value as it is after this step.
     Index after;
     std::vector<Reader> readers;
-    /// It is the base of a live group, and has no readers of its own.
+    /// It is the base of an escaping group. A clone reads it, so `readers` is empty.
     bool isCloned = false;
     /// It enters control flow, where no two operands may share a storage.
     bool needsOwnStorage = false;
@@ -50,30 +50,35 @@ class FoldPlan {
   Reason reasonFor(Index step) const { return reasons_[step]; }
   /// Whether a step that stays reads this origin.
   bool isRead(const Value& origin) const { return isDemanded_.get(origin); }
-  /// The results of writes that were folded into a live base, each with the operand it aliases.
+  /// An in-place call returns its operand. Where such a call was folded into an escaping base, the
+  /// users of its result have to read that operand. These are the pairs of result and operand.
   std::vector<std::pair<Value*, Value*>> forwardings() const;
 
   std::vector<Store> stores;
 
  private:
   struct Group {
+    /// Its known values that a step which stays reads.
     std::vector<Value*> demanded;
-    /// Reason::None unless it is live.
-    Reason liveBecause = Reason::None;
+    /// Reason::None unless it escapes.
+    Reason escapesBecause = Reason::None;
     /// The first step that stays and sees its elements.
-    Index firstTouch = Timeline::kNever;
-    /// How many of its known writers, from the last on, are made to stay.
+    Index firstReader = Timeline::kNever;
+    /// How many of its known writers, counted from the last, have been made to stay.
     size_t writersKept = 0;
   };
 
   Group& groupOf(const Value& value) { return groups_[analysis_.groupOf(value)]; }
-  void settle();
+  /// Works through both lists below until nothing more has to stay.
+  void propagate();
   void keep(Index step, Reason reason);
   void visitKept(Index index);
   void demand(Value& value);
-  void serve(Value& value);
-  void touch(const Value& value, Index step);
-  void makeLive(const Value& value, Reason reason);
+  /// Decides whether a demanded value is stored, or its producer stays.
+  void provide(Value& value);
+  /// If the group escapes, every write after its first reader has to stay.
+  void noteReader(const Value& value, Index step);
+  void markEscaping(const Value& value, Reason reason);
   bool keepPlainBases();
 
   bool isBase(const Value& value) const;
@@ -90,7 +95,7 @@ class FoldPlan {
   std::vector<bool> stays_;
   std::vector<Reason> reasons_;
   std::vector<Index> stepsToVisit_;
-  std::vector<Value*> valuesToServe_;
+  std::vector<Value*> valuesToProvide_;
   IdMap<Value, bool> isDemanded_;
   std::map<Analysis::Group, Group> groups_;
 };

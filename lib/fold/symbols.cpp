@@ -79,7 +79,8 @@ std::vector<const Node*> FoldedSymbols::neededDefiners(const Analysis& analysis)
       });
     }
     if (holdsAtSmallSizes(node, analysis)) continue;
-    // Its record was made for sizes of 2 or more. Without the symbol, nothing would show that.
+    // Export typed this call for sizes of 2 or more. If a size turns out smaller, its symbol has to
+    // stay: with a plain number there, the analysis would trust a type that may be wrong.
     const auto checkSizes = [&](const Value& value) {
       if (value.tensorType() == nullptr) return;
       for (const SymInt& size : value.tensorType()->sizes) {

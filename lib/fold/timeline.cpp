@@ -37,17 +37,18 @@ bool canStandIn(const Node& node, const Value& operand, const Analysis& analysis
 
 }  // namespace
 
-Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals& refusals)
-    : analysis_(rewriter.analysis()), policy_(policy), refusals_(refusals) {
+Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Evaluator& evaluator,
+                   const Refusals& refusals)
+    : analysis_(rewriter.analysis()), policy_(policy), evaluator_(evaluator), refusals_(refusals) {
   Graph& top = rewriter.program().graph();
   for (const auto& input : top.inputs()) {
     if (!input->isStored()) continue;
     const Tensor& tensor = rewriter.program().storedFor(*input).tensor;
     Fact& fact = facts_[*input];
     Reason reason = analysis_.whyNotFrozen(*input);
-    const bool isUsable = policy.isMeta ? tensor.device.isMeta() : tensor.hasValues();
-    if (reason == Reason::None && !isUsable && !policy.isMeta) reason = Reason::NoValues;
-    fact.state = reason == Reason::None && isUsable ? State::Known : State::Blocked;
+    const std::optional<Reason> unusable = evaluator.judge(tensor);
+    if (reason == Reason::None) reason = unusable.value_or(Reason::None);
+    fact.state = reason == Reason::None && unusable == Reason::None ? State::Known : State::Blocked;
     fact.obstacle =
         reason == Reason::Written ? obstacleOfWrite(analysis_.writerOf(*input)) : Obstacle{reason};
     fact.lineage = {input.get(), rewriter.sourcesOf(*input)};
@@ -55,12 +56,12 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals&
   steps_.reserve(top.nodes().size() + 1);
   addGraph(top, {});
   addStep(top.exit(), {}, kEverySlot);
-  findStoredTwins(rewriter.program());
-  findTwins();
+  findLeadersOfInputs(rewriter.program());
+  findLeadersOfResults();
 }
 
-/// An earlier fold leaves its twins as equal views of one storage.
-void Timeline::findStoredTwins(const Program& program) {
+/// Where an earlier fold stored values with one leader, they are now equal views of one storage.
+void Timeline::findLeadersOfInputs(const Program& program) {
   std::unordered_map<const Storage*, const Value*> firstOn;
   const auto traits = [&](const Value& input) {
     const Tensor& tensor = program.storedFor(input).tensor;
@@ -71,11 +72,11 @@ void Timeline::findStoredTwins(const Program& program) {
     const Storage* storage = program.storedFor(*input).tensor.storage.get();
     if (storage == nullptr) continue;
     const auto [first, isNew] = firstOn.try_emplace(storage, input.get());
-    if (!isNew && traits(*input) == traits(*first->second)) twins_[*input] = first->second;
+    if (!isNew && traits(*input) == traits(*first->second)) leaders_[*input] = first->second;
   }
 }
 
-void Timeline::findTwins() {
+void Timeline::findLeadersOfResults() {
   std::unordered_map<std::string, const Value*> firstByCall;
   for (const Step& step : steps_) {
     const Node& node = *step.node;
@@ -86,16 +87,18 @@ void Timeline::findTwins() {
     }
     const auto isWritten = [&](const Read& read) { return !writersOf(*read.origin).empty(); };
     if (!writersOf(*node.result()).empty() || std::ranges::any_of(step.reads, isWritten)) continue;
-    // The result's type says all that a template does.
-    const bool hasTemplate = !step.reads.empty() && step.reads.front().needsOnlyType;
+    // All that matters of a shape-only operand shows in the type of the result.
+    const bool hasShapeOnlySelf = step.hasShapeOnlySelf();
     std::string call = callKey(node, [&](const Value& operand) {
-      return hasTemplate && &operand == node.self() ? UINT32_MAX : twinOf(originOf(operand)).id();
+      return hasShapeOnlySelf && &operand == node.self() ? UINT32_MAX
+                                                         : leaderOf(originOf(operand)).id();
     });
-    if (hasTemplate) {
+    if (hasShapeOnlySelf) {
       call +=
           toString(node.result()->type) + toString(type->geometry().value_or(Geometry()).strides);
     }
-    twins_[*node.result()] = firstByCall.try_emplace(std::move(call), node.result()).first->second;
+    leaders_[*node.result()] =
+        firstByCall.try_emplace(std::move(call), node.result()).first->second;
   }
 }
 
@@ -145,7 +148,8 @@ void Timeline::addRegion(Node& node, const HigherOrderCall& call, Mode mode) {
   Graph& body = *call.bodies.front();
   for (const auto& input : body.inputs()) bind(*input);
   addGraph(body, mode);
-  // What is named outside has to be produced inside, so there the exit counts as a reader.
+  // A result that a preserved signature names has to stay a result of the region. So the body has
+  // to go on returning it, and its exit counts as a reader.
   std::unordered_set<const Value*> pinned;
   for (const auto& result : node.results()) {
     if (result->isPinned()) {
@@ -213,8 +217,8 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   step.state = State::Known;
   Obstacle obstacle;
   for (Read& read : step.reads) {
-    read.needsOnlyType = read.slot == 0 && isTemplate(node, *read.origin);
-    if (read.needsOnlyType) continue;
+    read.isShapeOnly = read.slot == 0 && isShapeOnly(node, *read.origin);
+    if (read.isShapeOnly) continue;
     const auto [state, why] = stateNow(*read.origin);
     step.state = std::min(step.state, state);
     if (obstacle.reason == Reason::None) obstacle = why;
@@ -233,8 +237,8 @@ void Timeline::addCall(Node& node, const Mode& mode) {
   for (const Value* written : effects.writes) {
     Writes& writes = writes_[analysis_.groupOf(*written)];
     if (!step.isKnown()) {
-      if (writes.spoiledBy.reason == Reason::None)
-        writes.spoiledBy =
+      if (writes.unknownBecause.reason == Reason::None)
+        writes.unknownBecause =
             effects.isRandom ? Obstacle{Reason::Random, &node} : obstacleOfWrite(&node);
     } else if (writes.known.empty() || writes.known.back() != index) {
       writes.known.push_back(index);
@@ -248,12 +252,13 @@ std::pair<Timeline::State, Timeline::Obstacle> Timeline::stateNow(const Value& o
   if (fact.state != State::Known || !analysis_.facts(origin).isWritten)
     return {fact.state, fact.obstacle};
   const auto writes = writes_.find(analysis_.groupOf(origin));
-  const bool isSpoiled = writes != writes_.end() && writes->second.spoiledBy.reason != Reason::None;
-  return isSpoiled ? std::pair(State::Blocked, writes->second.spoiledBy)
+  const bool isUnknown =
+      writes != writes_.end() && writes->second.unknownBecause.reason != Reason::None;
+  return isUnknown ? std::pair(State::Blocked, writes->second.unknownBecause)
                    : std::pair(State::Known, Obstacle());
 }
 
-bool Timeline::isTemplate(const Node& node, const Value& origin) const {
+bool Timeline::isShapeOnly(const Node& node, const Value& origin) const {
   const TensorType* type = origin.tensorType();
   if (node.self() == nullptr || !has(node, Trait::TakesTemplate, Trait::ChecksType) ||
       type == nullptr || type->layout != Layout::Strided || !type->geometry()) {
@@ -263,8 +268,8 @@ bool Timeline::isTemplate(const Node& node, const Value& origin) const {
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
   if (reads > 1 || !canStandIn(node, origin, analysis_)) return false;
   if (stateNow(origin).first == State::Known) return true;
-  // A check on what varies is a real check. And to drop a use could leave a value that only a
-  // preserved signature still reads, on which `run_decompositions()` fails.
+  // The operand varies. A check on it tests the caller's input, so it has to stay. And without this
+  // use, only a preserved signature might still read it, on which `run_decompositions()` fails.
   return !analysis_.effects(node).isCheck && !analysis_.hasPinnedValues();
 }
 
@@ -272,9 +277,6 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
   const std::optional<Reason> declined = policy_.judge(node);
   if (!declined) return std::nullopt;
   const Effects& effects = analysis_.effects(node);
-  const auto isOnMeta = [](const auto& result) {
-    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
-  };
   if (const Reason reason = analysis_.whyUntouchable(node); reason != Reason::None) return reason;
   if (effects.lacksKernel) return Reason::UnknownOperator;
   if (effects.isRandom) return Reason::Random;
@@ -283,7 +285,7 @@ std::optional<Reason> Timeline::judge(const Node& node, const Mode& mode) const 
   if (givesSparse(node)) return Reason::Sparse;
   if (mode.enablesGrad) return Reason::GradEnabled;
   if (mode.hasForeignAutocast) return Reason::Autocast;
-  if (!policy_.isMeta && std::ranges::any_of(node.results(), isOnMeta)) return Reason::NoValues;
+  if (const Reason reason = evaluator_.judge(node); reason != Reason::None) return reason;
   return *declined != Reason::None ? *declined : refusals_.toCompute.get(node).reason;
 }
 
@@ -312,7 +314,7 @@ Timeline::Lineage Timeline::lineageOf(const Step& step) const {
   Lineage lineage{.isDequantized = isDequantize(*step.node)};
   std::vector<Sources> sources;
   for (const Read& read : step.reads) {
-    if (read.needsOnlyType) continue;
+    if (read.isShapeOnly) continue;
     Lineage own = lineageOf(*read.origin);
     if (lineage.firstStored == nullptr) lineage.firstStored = own.firstStored;
     lineage.isDequantized |= own.isDequantized;

@@ -18,19 +18,24 @@ struct Refusals {
 
   IdMap<Node, Refusal> toCompute;
   IdMap<Value, Reason> toStore;
+  /// Values that may be stored, but not as a contiguous copy.
   IdMap<Value, bool> toRelayOut;
+  /// Grows with `toCompute`, which is all that a timeline depends on.
+  size_t refusedCalls = 0;
 };
 
 /// The program as one sequence of steps, with what is known ahead of time at each.
 ///
-/// Regions are transparent: their calls stand in their place, and a value that crosses their edge
-/// is known by its origin. So are the shared operands of control flow, unless they are written.
+/// The calls inside a `no_grad` or autocast region stand in the place of the region. A value has
+/// one name outside a subgraph and another inside, and its *origin* is the one that defines it.
+/// Origins also reach into the bodies of control flow, for the operands that nothing writes.
 class Timeline {
  public:
   using Index = size_t;
   static constexpr Index kNever = SIZE_MAX;
 
-  /// A value is Blocked if no user input reaches it, and yet it cannot be folded.
+  /// A value is Varying if it depends on a user input, and Known if it can be computed now. It is
+  /// Blocked if it is neither, as a random number is.
   enum class State : uint8_t { Varying, Blocked, Known };
 
   /// Why a value is Blocked.
@@ -44,18 +49,19 @@ class Timeline {
     /// Its place among the slots of its node.
     size_t slot;
     Value* origin;
-    /// A stand-in of the recorded type will do.
-    bool needsOnlyType = false;
+    /// The call looks at its type alone, as `zeros_like` does, so it need not be known.
+    bool isShapeOnly = false;
   };
 
   struct Step {
     bool isKnown() const { return state == State::Known; }
+    bool hasShapeOnlySelf() const { return !reads.empty() && reads.front().isShapeOnly; }
 
     /// A call, or the exit of a graph.
     Node* node;
     std::vector<Read> reads;
     State state = State::Varying;
-    /// For a Blocked one that is the pass's business.
+    /// Why it is Blocked. Empty if the policy has no interest in the call.
     Obstacle obstacle;
     std::optional<DType> autocast;
     /// It is control flow, or inside some.
@@ -69,7 +75,8 @@ class Timeline {
     bool isDequantized = false;
   };
 
-  Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Refusals& refusals);
+  Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Evaluator& evaluator,
+           const Refusals& refusals);
 
   const std::vector<Step>& steps() const { return steps_; }
   template <class MaybeConstValue>
@@ -81,13 +88,13 @@ class Timeline {
   Index producerOf(const Value& origin) const { return facts_.get(origin).producer; }
   /// The known steps that write to an alias of it, in order.
   const std::vector<Index>& writersOf(const Value& value) const;
-  /// The first unwritten result of an equal call on equal operands, or else the value itself. Every
-  /// layer of a model makes the same mask, and storing each would use up the budget before dedup
-  /// ran.
-  const Value& twinOf(const Value& origin) const {
-    return twins_.get(origin) != nullptr ? *twins_.get(origin) : origin;
+  /// The first value that is sure to equal this one: the result of the same call on the same
+  /// operands, where nothing is written. Every layer of a model makes the same mask. With one
+  /// leader they are stored and paid for once, where a copy each would use up the budget.
+  const Value& leaderOf(const Value& origin) const {
+    return leaders_.get(origin) != nullptr ? *leaders_.get(origin) : origin;
   }
-  /// With all that known steps write into it.
+  /// It includes the lineage of whatever known steps write into the value.
   Lineage lineageOf(const Value& origin) const;
   /// What it means for a fold that `writer` may write to a value; null stands for the caller.
   Obstacle obstacleOfWrite(const Node* writer) const;
@@ -105,8 +112,8 @@ class Timeline {
   struct Writes {
     std::vector<Index> known;
     Lineage lineage;
-    /// Set from the first write on that cannot be done ahead of time.
-    Obstacle spoiledBy;
+    /// Set by the first write that cannot be done ahead of time. From then on the group is Blocked.
+    Obstacle unknownBecause;
   };
 
   struct Mode {
@@ -122,21 +129,23 @@ class Timeline {
   void addCall(Node& node, const Mode& mode);
   Step& addStep(Node& node, const Mode& mode, FunctionRef<bool(const Argument&)> isRead);
   void bind(const Value& value);
-  void findStoredTwins(const Program& program);
-  void findTwins();
+  void findLeadersOfInputs(const Program& program);
+  void findLeadersOfResults();
 
   std::pair<State, Obstacle> stateNow(const Value& origin) const;
-  bool isTemplate(const Node& node, const Value& origin) const;
+  bool isShapeOnly(const Node& node, const Value& origin) const;
   std::optional<Reason> judge(const Node& node, const Mode& mode) const;
   bool foldsWhole(Node& node, const Mode& mode) const;
   Lineage lineageOf(const Step& step) const;
 
   const Analysis& analysis_;
   const FoldPolicy& policy_;
+  /// Only the constructor may use it, as each round has an evaluator of its own.
+  const Evaluator& evaluator_;
   const Refusals& refusals_;
   std::vector<Step> steps_;
   IdMap<Value, Fact> facts_;
-  IdMap<Value, const Value*> twins_;
+  IdMap<Value, const Value*> leaders_;
   std::unordered_map<Analysis::Group, Writes> writes_;
 };
 

@@ -1,12 +1,3 @@
-// Masks and position tables are built anew on every call, by operators that many back ends lack.
-// This pass builds them once.
-//
-//     a = aten.arange(4)                 buffer b = "a_pre_computed"
-//     y = aten.add(x, a)           =>    y = aten.add(x, b)
-//
-// It declines random and uninitialised constructors, symbolic sizes, the meta device, and results
-// past the growth budget. A result that is written or returned is read through a clone.
-
 #include "analysis/operators.h"
 #include "fold/fold.h"
 #include "pass/rewriter.h"
@@ -32,9 +23,12 @@ void run(Rewriter& rewriter, const Options& options) {
 Pass computeAot() {
   return {"compute-aot",
           "Compute constructors with static arguments ahead of time",
-          "Evaluates `full`, `arange`, `eye`, `linspace`, `scalar_tensor`, `zeros`, `ones` and "
+          "Masks and position tables are built anew on every call, by operators that many back "
+          "ends lack. This evaluates `full`, `arange`, `eye`, `linspace`, `scalar_tensor`, "
+          "`zeros`, `ones` and "
           "their kin, and `*_like` and `new_*` of a tensor with a static shape. Each result "
-          "becomes the persistent buffer `{node}_pre_computed`.",
+          "becomes the persistent buffer `{node}_pre_computed`. One that is written or returned is "
+          "read through a clone. Random and uninitialised constructors stay.",
           {{"op", OptionSpec::Type::List, "GLOB", "", "Only these operators, such as `aten.full`"}},
           run};
 }

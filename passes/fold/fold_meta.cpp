@@ -1,12 +1,3 @@
-// A model exported on the meta device has shapes and no values. This pass folds its weight-only
-// calls all the same, so that its graph looks as the real model's will.
-//
-//     t = aten.t(p_w)                    inline _frozen_param0: float32[4, 3]@meta
-//     y = aten.mm(x, t)            =>    y = aten.mm(x, _frozen_param0)
-//
-// It takes the types that the exporter recorded, since some meta kernels exist only in Python. It
-// declines random calls, writes, symbolic sizes, and any call with an argument that has values.
-
 #include <algorithm>
 
 #include "fold/fold.h"
@@ -37,7 +28,10 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
   };
   int count = 0;
   const auto nameFor = [&](const Node&) { return "_frozen_param" + std::to_string(count++); };
-  fold(rewriter, {.judge = judge, .nameFor = nameFor, .kind = InputKind::Inline, .isMeta = true});
+  fold(rewriter, {.judge = judge,
+                  .nameFor = nameFor,
+                  .kind = InputKind::Inline,
+                  .makeEvaluator = metaEvaluator});
 }
 
 }  // namespace
@@ -45,9 +39,11 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 Pass foldMeta() {
   return {"fold-meta",
           "Fold calls on tensors of the meta device, by shape alone",
-          "Folds calls on meta weights, meta constructors and their results into inline constants "
+          "A model exported on the meta device has shapes and no values. So that its graph looks "
+          "as the real model's will, this folds calls on meta weights, meta constructors and their "
+          "results into inline constants "
           "`_frozen_param{i}`, which have no values either. It never mixes in a tensor that has "
-          "values, and needs no memory for weights.",
+          "values, and needs no memory for weights. Random calls, writes and symbolic sizes stay.",
           {},
           run};
 }

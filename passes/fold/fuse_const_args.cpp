@@ -1,13 +1,3 @@
-// What is computed from weights alone is the same on every call. This pass computes it once, and
-// stores only the end of each chain.
-//
-//     t = aten.t(p_w)                    parameter p = "m_fused_const"
-//     m = aten.mul(t, 2)           =>    y = aten.mm(x, p)
-//     y = aten.mm(x, m)
-//
-// It declines weights that are written or returned, random and unknown operators, broadcasts,
-// dequantized floats, and results past the growth budget. Each gets a remark.
-
 #include <algorithm>
 
 #include "analysis/views.h"
@@ -64,7 +54,9 @@ Pass fuseConstArgs() {
           "stores the end of each chain as `{node}_fused_const`, of the kind of the first stored "
           "tensor that it came from. It covers lists and keywords, several results, `item()` and "
           "data-dependent shapes, in-place writes to local constants, assertions (checked, then "
-          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes.",
+          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes. It "
+          "leaves weights that are written or returned, random and unknown operators, broadcasts "
+          "and dequantized floats.",
           {{"single-user", OptionSpec::Type::Flag, "", "false",
             "Fold a call only if it is each argument's sole user"},
            {"keep-linear", OptionSpec::Type::Flag, "", "false",
@@ -72,7 +64,7 @@ Pass fuseConstArgs() {
             "together again"},
            {"layout", OptionSpec::Type::Text, "keep|contiguous", "keep",
             "`contiguous` really transposes the folded operands of matrix products and look-ups, "
-            "within the budget; sums may then round differently"}},
+            "within the budget; sums may then round differently, which makes the run `rounding`"}},
           run};
 }
 
