@@ -21,6 +21,11 @@ if(PT2OPT_TESTS)
 
   add_executable(own_pass ../examples/cmake/own_pass.cpp)
   target_link_libraries(own_pass PRIVATE pt2opt::lib)
+
+  # A program as it was written for a release, which sees only the headers that get installed.
+  add_executable(released_pass fixtures/released/own_pass.cpp fixtures/released/headers.cpp)
+  target_include_directories(released_pass PRIVATE ${PROJECT_BINARY_DIR}/installed-headers)
+  target_link_libraries(released_pass PRIVATE $<LINK_ONLY:pt2opt::lib>)
 endif()
 
 if(PT2OPT_FUZZERS)

@@ -1,4 +1,4 @@
-// own_pass IN OUT: the default pipeline, and then a pass for a back end that has `matmul` but no
+// own_pass IN OUT: the default pipeline, and then a pass for a back end that has `addmm` but no
 // `mm`.
 
 #include <pt2opt.h>
@@ -9,14 +9,14 @@ namespace {
 
 using namespace pt2opt;
 
-void mmToMatmul(Rewriter& rewriter, const Options& /*options*/) {
+void mmToAddmm(Rewriter& rewriter, const Options& /*options*/) {
   rewriter.forEachCall([&](Node& node) {
     if (node.op() != "aten.mm.default") return;
-    Value& product = rewriter.insertCall(
-        node, "aten.matmul.default",
-        {{"self", *node.argument("self")}, {"other", *node.argument("mat2")}}, node.result()->type);
-    rewriter.forward(*node.result(), product);
-    rewriter.discard(node, "replaced");
+    const Argument& left = *node.argument("self");
+    const Node& zero = rewriter.create(node, {"aten.new_zeros", {left, Argument::of(Dims())}});
+    const std::vector operands = {Argument::of(*zero.result()), left, *node.argument("mat2")};
+    const Node& product = rewriter.create(node, {"aten.addmm", operands, {{"beta", {0}}}});
+    rewriter.replace(node, product, {"replaced"});
   });
 }
 
@@ -27,9 +27,9 @@ int main(int argc, char** argv) {
   try {
     PassTable table = builtinPasses();
     table.passes.push_back(
-        {.name = "mm-to-matmul", .summary = "Replace mm by matmul", .run = mmToMatmul});
+        {.name = "mm-to-addmm", .summary = "Replace mm by addmm", .run = mmToAddmm});
     Package package = load(argv[1]);
-    for (Program& program : package.programs) run(Pipeline(table, "default,mm-to-matmul"), program);
+    for (Program& program : package.programs) run(Pipeline(table, "default,mm-to-addmm"), program);
     save(package, argv[2]);
   } catch (const Error& error) {
     std::cerr << error.what() << '\n';

@@ -46,7 +46,7 @@ def builds_the_cmake_example(*options):
     call(BIN / "cmake", "--build", "example")
     assert operators("example/model.pt2") == {"mm", "add"}
     call("example/own_pass", "example/model.pt2", "own.pt2", env=BARE)
-    assert operators("own.pt2") == {"matmul", "add"}
+    assert operators("own.pt2") == {"new_zeros", "addmm", "add"}
 
 
 @pytest.fixture(autouse=True)

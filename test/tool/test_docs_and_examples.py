@@ -69,4 +69,12 @@ def test_the_recipes():
     assert subprocess.run([*gate, "aten.t", "aten.mm"], env=ON_PATH).returncode == 1
 
     subprocess.run([ROOT / "build/bin/own_pass", "examples/tiny/model.json", "own.pt2"], check=True)
+    assert operators("own.pt2") == {"new_zeros", "addmm", "add"}
+    pt2opt("verify", "examples/tiny/model.json", "own.pt2")
+
+
+def test_a_program_written_for_a_release_builds_and_runs_unchanged():
+    model = ROOT / "examples/tiny/model.json"
+    subprocess.run([ROOT / "build/bin/released_pass", model, "own.pt2"], check=True)
     assert operators("own.pt2") == {"matmul", "add"}
+    pt2opt("verify", model, "own.pt2")
