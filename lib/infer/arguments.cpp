@@ -159,14 +159,6 @@ bool fitsItsKind(const List& list) {
          std::ranges::all_of(list.items, fitsKind);
 }
 
-bool classify(Argument& argument) {
-  auto* list = argument.as<List>();
-  if (list == nullptr) return true;
-  if (!std::ranges::all_of(list->items, classify)) return false;
-  if (!fitsItsKind(*list)) list->of = kindOfList(*list);
-  return fitsItsKind(*list);
-}
-
 }  // namespace
 
 std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& schema) {
@@ -186,6 +178,11 @@ void bindArguments(Node& call, const OperatorSchema& schema) {
         list->of = kindOfEmptyList(parameter->kind);
     }
   });
+}
+
+std::optional<Passed> usuallyPassed(bool byKeyword, const Origin& origin) {
+  if (origin.predatesPyTorch27()) return std::nullopt;
+  return byKeyword ? Passed::ByKeyword : Passed::Positionally;
 }
 
 List::Of kindOfList(const List& list) {
@@ -213,6 +210,14 @@ List::Of kindOfList(const List& list) {
   if (holdsListOf(Floats)) return FloatLists;
   if (holdsListOf(Ints)) return IntLists;
   return isSymbolic ? SymInts : Ints;
+}
+
+bool classify(Argument& argument) {
+  auto* list = argument.as<List>();
+  if (list == nullptr) return true;
+  if (!std::ranges::all_of(list->items, classify)) return false;
+  if (!fitsItsKind(*list)) list->of = kindOfList(*list);
+  return fitsItsKind(*list);
 }
 
 std::optional<ArgumentFault> classifyLists(Node& call) {

@@ -23,11 +23,15 @@ std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& sch
 /// kind of its parameter.
 void bindArguments(Node& call, const OperatorSchema& schema);
 
+/// How a program of this origin says that an argument is passed. Older schemas do not say.
+std::optional<NamedArgument::Passed> usuallyPassed(bool byKeyword, const Origin& origin);
+
 /// What a file calls a list that has these items.
 List::Of kindOfList(const List& list);
 
-/// Calls each of the call's lists by a kind that fits its items. A fault if a file has no such
-/// kind.
+/// Calls each list in `argument` by a kind that fits its items. False if a file has no such kind.
+bool classify(Argument& argument);
+/// The same for all arguments of a call.
 std::optional<ArgumentFault> classifyLists(Node& call);
 
 /// Only a program in training form may call an operator that declares a write.

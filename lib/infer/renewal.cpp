@@ -22,8 +22,7 @@ TypeDeriver& Renewal::deriver() {
 
 void Renewal::renew(Graph& graph) {
   for (Node& node : graph.nodes()) {
-    const bool isEdited = prepare(node);
-    bool isStale = isEdited || readsChanged(node);
+    bool isStale = prepare(node) || readsChanged(node);
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
     for (Graph* body : node.subgraphs()) {
       watching(body->inputs(), [&] {
@@ -38,8 +37,6 @@ void Renewal::renew(Graph& graph) {
     for (Graph* body : node.subgraphs())
       isStale |= prepare(body->exit()) || readsChanged(body->exit());
     if (isStale) watching(node.results(), [&] { retype(node); });
-    // What an edited call gave before is not on record.
-    for (const auto& result : node.results()) isChanged_[*result] |= isEdited;
   }
   if (graph.owner() == nullptr) prepare(graph.exit());
 }

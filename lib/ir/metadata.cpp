@@ -14,9 +14,11 @@ std::string_view Metadata::get(std::string_view key) const {
 }
 
 void Metadata::set(std::string_view key, std::string_view text) {
-  erase(key);
-  entries_.emplace(std::ranges::lower_bound(entries_, key, std::less<>(), &Entry::first), key,
-                   text);
+  const auto place = std::ranges::lower_bound(entries_, key, std::less<>(), &Entry::first);
+  if (place != entries_.end() && place->first == key)
+    place->second = text;
+  else
+    entries_.emplace(place, key, text);
 }
 
 bool Metadata::erase(std::string_view key) {

@@ -60,6 +60,10 @@ std::string NameSupply::Scope::take(std::string_view wanted) {
   return name;
 }
 
+std::string_view stemOf(const Node& call) {
+  return call.family().substr(call.family().rfind('.') + 1);
+}
+
 bool matchesOperator(const std::vector<std::string>& globs, const std::string& op) {
   const std::string family = op.substr(0, op.find('.', op.find('.') + 1));
   return std::ranges::any_of(globs, [&](const std::string& spelt) {

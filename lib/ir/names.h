@@ -34,6 +34,9 @@ class NameSupply {
   Scope attributes_;
 };
 
+/// The word that export names a call by: "add" for "aten.add.Tensor".
+std::string_view stemOf(const Node& call);
+
 /// Whether a glob matches the call's operator, with or without its overload, or its target. It may
 /// be spelt `aten::add`, as in PyTorch's errors.
 bool matchesOperator(const std::vector<std::string>& globs, const Node& node);

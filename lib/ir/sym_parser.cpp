@@ -57,6 +57,11 @@ SymTerm callOf(std::string_view function, SymTerm first, SymTerm second) {
 }
 
 SymTerm negated(SymTerm term) {
+  // As in sympy, `-2*a` has the factor -2.
+  if (term.calls("Mul") && term.operands.front().kind == Kind::Integer) {
+    term.operands.front() = negated(std::move(term.operands.front()));
+    return term;
+  }
   if (term.kind != Kind::Integer && term.kind != Kind::Real)
     return callOf("Mul", SymTerm::of(int64_t{-1}), std::move(term));
   term.text = term.text.starts_with('-') ? term.text.substr(1) : "-" + term.text;

@@ -14,11 +14,6 @@ namespace {
 
 using Passed = NamedArgument::Passed;
 
-/// Older schemas do not say how an argument is passed.
-std::optional<Passed> passedAs(Passed way, const Program& program) {
-  return program.origin.predatesPyTorch27() ? std::nullopt : std::optional(way);
-}
-
 /// A wrong call is the pass's fault, not its input's.
 Error wrongCall(const ArgumentFault& fault) {
   return {ErrorKind::Internal, "it makes a wrong call: " + fault.cause, fault.hint};
@@ -34,11 +29,6 @@ std::optional<ArgumentFault> bindAndCheck(Node& call, const Program& program, Ba
   bindArguments(call, *schema);
   const std::optional<ArgumentFault> fault = faultIn(call, *schema);
   return fault ? fault : faultInDialect(call, *schema, program.origin);
-}
-
-/// The word that export names a call by: "add" for "aten.add.Tensor".
-std::string_view stemOf(const Node& call) {
-  return call.family().substr(call.family().rfind('.') + 1);
 }
 
 }  // namespace
@@ -60,9 +50,9 @@ Node& Rewriter::create(const Node& model, Call call) {
   TypeDeriver& deriver = analysis().deriver();
   std::vector<NamedArgument> arguments;
   for (Argument& argument : call.arguments)
-    arguments.push_back({"", std::move(argument), passedAs(Passed::Positionally, program())});
+    arguments.push_back({"", std::move(argument), usuallyPassed(false, program().origin)});
   for (auto& [name, argument] : call.keywords)
-    arguments.push_back({name, std::move(argument), passedAs(Passed::ByKeyword, program())});
+    arguments.push_back({name, std::move(argument), usuallyPassed(true, program().origin)});
   const bool lacksOverload = std::ranges::count(call.op, '.') == 1;
   Node& node = insert(model,
                       isPythonMath(call.op)
@@ -123,9 +113,8 @@ void Rewriter::setArgument(Node& call, std::string_view name, Argument argument)
     const bool isNext = schema != nullptr && place < schema->parameters.size() &&
                         schema->parameters[place].name == name &&
                         !schema->parameters[place].isKeywordOnly;
-    arguments.insert(isNext ? next : arguments.end(),
-                     {std::string(name), std::move(argument),
-                      passedAs(isNext ? Passed::Positionally : Passed::ByKeyword, program())});
+    arguments.insert(isNext ? next : arguments.end(), {std::string(name), std::move(argument),
+                                                       usuallyPassed(!isNext, program().origin)});
   });
   if (const std::optional<ArgumentFault> fault = classifyLists(call)) throw wrongCall(*fault);
 }

@@ -21,9 +21,10 @@ class Error : public std::runtime_error {
 
   /// The same error, with `place` (a file, a node, a pass) in front of its cause.
   Error within(std::string_view place) const {
-    const std::string prefix = std::string(place) + ": ";
-    return std::string_view(what()).starts_with(prefix) ? *this
-                                                        : Error(kind_, prefix + what(), hint_);
+    const std::string prefix = std::string(place) + ":";
+    return std::string_view(what()).starts_with(prefix)
+               ? *this
+               : Error(kind_, prefix + " " + what(), hint_);
   }
 
  private:

@@ -7,6 +7,15 @@
 namespace pt2opt::limits {
 
 inline constexpr uint64_t kJsonBytes = uint64_t{1} << 30;
+inline constexpr uint64_t kTextBytes = uint64_t{1} << 30;
+/// One symbolic size in the text form.
+inline constexpr size_t kExpressionBytes = 65'536;
+/// Of lists, and of graphs. JSON takes seven levels for each graph.
+inline constexpr int kTextNesting = 32;
+/// What a text says once and many of its lines repeat: the name of a parameter, the assumptions
+/// about a symbol, and the module stack that a new line inherits.
+inline constexpr size_t kLabelBytes = 256;
+inline constexpr size_t kInheritedBytes = 8192;
 inline constexpr int kNesting = 256;
 inline constexpr size_t kTensorRank = 64;
 inline constexpr uint64_t kSafetensorsHeaderBytes = 100'000'000;

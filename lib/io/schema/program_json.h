@@ -19,6 +19,9 @@ Program readProgramJson(
     JsonDocument& document,
     const std::vector<std::pair<std::string, std::string>>& inlineConstants = {});
 
+/// Writes a graph of `program` as an object.
+void writeGraphJson(JsonWriter& json, const Graph& graph, const Program& program);
+
 /// Writes the members of `models/model.json` into an open object.
 void writeProgramMembers(JsonWriter& json, const Program& program);
 

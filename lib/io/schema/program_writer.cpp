@@ -37,6 +37,20 @@ class ProgramWriter {
     json_.raw(program_.passthrough.program);
   }
 
+  void writeGraph(const Graph& graph) {
+    json_.object(
+        [&] {
+          json_.key("inputs").array(realInputs(graph),
+                                    [&](const Value* input) { writeValue(*input); });
+          json_.key("outputs").array(graph.outputs(), [&](const NamedArgument& output) {
+            writeArgument(output.argument);
+          });
+          json_.key("nodes").array(graph.nodes(), [&](const Node& node) { writeNode(node); });
+          writeTypeTables(graph);
+        },
+        graph.passthrough);
+  }
+
  private:
   void writeModule() {
     const Graph& graph = program_.graph();
@@ -57,20 +71,6 @@ class ProgramWriter {
     json_.key("module_call_graph").array(program_.moduleCalls, [&](const ModuleCall& call) {
       writeModuleCall(call);
     });
-  }
-
-  void writeGraph(const Graph& graph) {
-    json_.object(
-        [&] {
-          json_.key("inputs").array(realInputs(graph),
-                                    [&](const Value* input) { writeValue(*input); });
-          json_.key("outputs").array(graph.outputs(), [&](const NamedArgument& output) {
-            writeArgument(output.argument);
-          });
-          json_.key("nodes").array(graph.nodes(), [&](const Node& node) { writeNode(node); });
-          writeTypeTables(graph);
-        },
-        graph.passthrough);
   }
 
   void writeTypeTables(const Graph& graph) {
@@ -285,6 +285,10 @@ class ProgramWriter {
 };
 
 }  // namespace
+
+void writeGraphJson(JsonWriter& json, const Graph& graph, const Program& program) {
+  ProgramWriter(json, program).writeGraph(graph);
+}
 
 void writeProgramMembers(JsonWriter& json, const Program& program) {
   ProgramWriter(json, program).write();
