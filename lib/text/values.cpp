@@ -1,0 +1,156 @@
+#include "text/values.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <utility>
+
+#include "ir/relayout.h"
+#include "support/text.h"
+#include "text/text.h"
+#include "text/words.h"
+
+namespace pt2opt::text {
+namespace {
+
+constexpr int64_t kMostPrinted = 4096;
+
+/// Calls `visit` with a zero of the C++ type for `dtype`, and says whether there is one.
+template <class Visit>
+bool withElementType(DType dtype, const Visit& visit) {
+  switch (dtype) {
+    case DType::Float32: visit(float{}); return true;
+    case DType::Float64: visit(double{}); return true;
+    case DType::Int8: visit(int8_t{}); return true;
+    case DType::Int16: visit(int16_t{}); return true;
+    case DType::Int32: visit(int32_t{}); return true;
+    case DType::Int64: visit(int64_t{}); return true;
+    case DType::Bool:
+    case DType::UInt8: visit(uint8_t{}); return true;
+    case DType::UInt16: visit(uint16_t{}); return true;
+    case DType::UInt32: visit(uint32_t{}); return true;
+    default: return false;
+  }
+}
+
+/// Nothing if an element would not read back with the same bits.
+std::optional<std::vector<std::string>> spellElements(const Tensor& tensor) {
+  std::string bytes;
+  streamElements(tensor, [&](std::string_view piece) { bytes += piece; });
+  std::vector<std::string> spelt;
+  bool isExact = true;
+  const bool hasType = withElementType(tensor.dtype, [&]<class Element>(Element) {
+    for (size_t at = 0; at < bytes.size(); at += sizeof(Element)) {
+      const auto element = loadNumber<Element>(&bytes[at]);
+      spelt.push_back(fmt::format("{}", element));
+      if (spelt.back() == "-0") spelt.back() = "-0.0";
+      if constexpr (std::is_floating_point_v<Element>)
+        isExact &=
+            bytesOf(static_cast<Element>(parseReal(spelt.back()).value_or(0))) == bytesOf(element);
+      else
+        isExact &= tensor.dtype != DType::Bool || element <= 1;
+    }
+  });
+  return hasType && isExact ? std::optional(std::move(spelt)) : std::nullopt;
+}
+
+/// The dtype that elements are read as, before any cast.
+DType readAs(DType dtype) {
+  if (withElementType(dtype, [](auto) {})) return dtype;
+  return numberKind(dtype) == NumberKind::Complex ? DType::Complex128
+         : isInexact(dtype)                       ? DType::Float64
+                                                  : DType::Int64;
+}
+
+/// False if `dtype` cannot hold it.
+bool appendElement(std::string& bytes, const Literal& literal, DType dtype) {
+  const std::optional<double> real = toReal(literal);
+  if (dtype == DType::Complex128) {
+    const auto* number = std::get_if<Complex>(&literal);
+    bytes += bytesOf(number != nullptr ? *number : Complex{real.value_or(0)});
+    return number != nullptr || real;
+  }
+  const auto* flag = std::get_if<bool>(&literal);
+  const Literal number = flag != nullptr ? Literal(int64_t{*flag}) : literal;
+  const auto* integer = std::get_if<int64_t>(&number);
+  bool fits = false;
+  withElementType(dtype, [&]<class Element>(Element element) {
+    if constexpr (std::is_floating_point_v<Element>) {
+      element = static_cast<Element>(real.value_or(0));
+      fits = real && std::isinf(element) == std::isinf(*real);
+    } else {
+      fits = integer != nullptr && std::in_range<Element>(*integer) &&
+             (dtype != DType::Bool || *integer <= 1);
+      if (fits) element = static_cast<Element>(*integer);
+    }
+    bytes += bytesOf(element);
+  });
+  return fits;
+}
+
+/// Visits each element of a list, however it nests.
+void forEachElement(Cursor& cursor, FunctionRef<void(Place, const Literal&)> visit) {
+  cursor.expect("[");
+  for (size_t depth = 1; depth > 0;) {
+    cursor.skipEmptyLines();
+    const Place place = cursor.place();
+    if (cursor.take("[")) {
+      ++depth;
+      continue;
+    }
+    if (cursor.take("]")) {
+      if (--depth == 0) return;
+    } else if (const std::optional<Literal> element = takeLiteral(cursor)) {
+      visit(place, *element);
+    } else {
+      throw cursor.expected("a number or ']'");
+    }
+    cursor.skipEmptyLines();
+    if (!cursor.take(",") && cursor.peek() != ']') throw cursor.expected("',' or ']'");
+  }
+}
+
+}  // namespace
+
+bool fitsInline(const Tensor& tensor) {
+  return tensor.hasValues() && !tensor.device.isMeta() && tensor.geometry.numel() <= kMostPrinted &&
+         tensor.geometry.isDense() && tensor.geometry.offset == 0 &&
+         tensor.bytes() == tensor.storage->size() && spellElements(tensor);
+}
+
+std::string spellValues(const Tensor& tensor) {
+  return "[" + join(spellElements(tensor).value_or(std::vector<std::string>()), ", ") + "]";
+}
+
+Tensor takeValues(Cursor& cursor, const Type& type, const std::function<Backend&()>& backend) {
+  const Place start = cursor.place();
+  const auto* wanted = std::get_if<TensorType>(&type);
+  const std::optional<Geometry> geometry = wanted != nullptr ? wanted->geometry() : std::nullopt;
+  if (!geometry || !geometry->isDense() || geometry->offset != 0 || !isKnown(wanted->dtype) ||
+      wanted->device.isMeta() || wanted->layout != Layout::Strided) {
+    throw cursor.error(start,
+                       "only a plain tensor with fixed sizes and no gaps can have values here",
+                       "put them in a safetensors file beside the text");
+  }
+  const DType read = readAs(wanted->dtype);
+  std::string bytes;
+  int64_t count = 0;
+  forEachElement(cursor, [&](Place place, const Literal& element) {
+    ++count;
+    const bool wrapsAround = wanted->dtype == DType::UInt64 && toReal(element) < 0;
+    if (appendElement(bytes, element, read) && !wrapsAround) return;
+    throw cursor.error(place, fmt::format("{} cannot hold this value", nameOf(wanted->dtype)));
+  });
+  if (count != geometry->numel()) {
+    throw cursor.error(start, fmt::format("{} has {}, not {}", toString(type),
+                                          counted(geometry->numel(), "element"), count));
+  }
+  Tensor tensor = Tensor::fromBytes(read, geometry->sizes, bytes);
+  if (read != wanted->dtype) tensor = backend().cast({tensor}, wanted->dtype).asTensor();
+  tensor = withStrides(tensor, geometry->strides);
+  tensor.device = wanted->device;
+  tensor.requiresGrad = wanted->requiresGrad;
+  return tensor;
+}
+
+}  // namespace pt2opt::text
