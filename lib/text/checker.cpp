@@ -1,0 +1,279 @@
+#include "text/checker.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "eval/python_math.h"
+#include "infer/arguments.h"
+#include "infer/renewal.h"
+#include "ir/higher_order.h"
+#include "ir/names.h"
+#include "ir/symbols.h"
+#include "support/text.h"
+#include "text/completion.h"
+
+namespace pt2opt::text {
+namespace {
+
+using Line = SourceMap::Line;
+
+/// The parser had to guess the kind of a list whose values had no types yet.
+void inferKind(Argument& argument) {
+  auto* list = argument.as<List>();
+  if (list == nullptr || list->items.empty()) return;
+  std::ranges::for_each(list->items, inferKind);
+  list->of = kindOfList(*list);
+}
+
+/// Whether PyTorch takes it for the size of an input, as it does `s0`.
+bool isSizeSymbol(std::string_view symbol) {
+  return symbol.starts_with('s') && parseInteger(symbol.substr(1));
+}
+
+class Checker : public Renewal {
+ public:
+  Checker(Parsed& parsed, const SourceMap& source, const Cursor& cursor,
+          const std::function<Backend&()>& backend)
+      : Renewal(parsed.program, backend),
+        parsed_(parsed),
+        program_(parsed.program),
+        source_(source),
+        cursor_(cursor) {}
+
+  void check() {
+    if (parsed_.hasNewInputs) checkInputs();
+    run();
+    checkOutputs();
+    if (hasRetyped_) completeCalls(program_, source_);
+    forEachGraph(program_.graph(), &dropShadowedSpares);
+    if (trusted_ == 0) return;
+    parsed_.warnings.push_back(
+        firstTrusted_ +
+        (trusted_ > 1 ? fmt::format("; so are those of {}", counted(trusted_ - 1, "more call"))
+                      : ""));
+  }
+
+ private:
+  const Line& lineOf(const Node& call) const { return source_.lines.get(call); }
+  std::optional<Place> typePlaceOf(const Value& value) const {
+    return source_.declarations.get(value).type;
+  }
+
+  Error error(const Node& call, const ArgumentFault& fault) const {
+    const Line& line = lineOf(call);
+    return cursor_.error(fault.index ? line.arguments.at(*fault.index) : line.op, fault.cause,
+                         fault.hint);
+  }
+
+  void checkInputs() const {
+    for (const Value* input : program_.inputsOfKind(InputKind::User)) {
+      forEachExpr(input->type, [&](const SymExpr& expr) {
+        for (const std::string_view symbol : expr.symbols()) {
+          if (isSizeSymbol(symbol) || (isDataDependent(symbol) && program_.ranges.contains(symbol)))
+            continue;
+          throw cursor_.error(typePlaceOf(*input).value_or(0),
+                              fmt::format("PyTorch cannot have a size called '{}'", symbol),
+                              "call dynamic sizes s0, s1, and so on");
+        }
+      });
+    }
+  }
+
+  void checkOutputs() const {
+    const Node& exit = program_.graph().exit();
+    std::array<std::vector<std::string>, 2> targets;
+    for (const auto& input : program_.graph().inputs()) {
+      if (input->is(InputKind::User)) targets[0].push_back(input->name);
+      if (input->isStored()) targets[1].push_back(input->spec->fqn);
+    }
+    for (std::vector<std::string>& names : targets) std::ranges::sort(names);
+    for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
+      const OutputSpec& spec = program_.outputSpecs[i];
+      if (!spec.isMutation()) continue;
+      const std::vector<std::string>& names = targets.at(spec.targetsStored() ? 1 : 0);
+      if (!std::ranges::binary_search(names, spec.target))
+        throw error(exit, {i, fmt::format("there is no '{}' to write to", spec.target),
+                           suggest(spec.target, names)});
+      if (i > 0 && program_.outputSpecs[i - 1].reachesCaller())
+        throw error(exit, {i, "a mutation follows a result", "list the mutations first"});
+    }
+  }
+
+  /// A type that a note has on record for a name must not overrule a line that now defines it.
+  static void dropShadowedSpares(Graph& graph) {
+    if (graph.spareTypes.empty()) return;
+    std::unordered_set<std::string_view> defined;
+    forEachValue(graph, [&](const Value& value) { defined.insert(value.name); });
+    std::erase_if(graph.spareTypes,
+                  [&](const auto& spare) { return defined.contains(spare.first); });
+  }
+
+  bool prepare(Node& call) override {
+    const Line& line = lineOf(call);
+    const bool isNew = !isExit(call) && (!line.isIntact || line.isStale);
+    bool readsUntyped = false;
+    call.forEachOperand([&](const Value& operand) { readsUntyped |= !typePlaceOf(operand); });
+    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+      for (NamedArgument& named : arguments) {
+        if (isNew || readsUntyped) inferKind(named.argument);
+      }
+    });
+    if (const std::optional<ArgumentFault> fault = classifyLists(call)) throw error(call, *fault);
+    return isNew;
+  }
+
+  void retype(Value& input, const std::optional<Type>& passed) override {
+    const Node& owner = *input.graph().owner();
+    const std::optional<Place> written = typePlaceOf(input);
+    if (!written && (!passed || std::holds_alternative<Literal>(*passed))) {
+      checkHigherOrder(owner);
+      throw cursor_.error(source_.declarations.get(input).start,
+                          fmt::format("cannot derive the type of '{}'", input.name),
+                          "write it after the name");
+    }
+    if (!passed || std::holds_alternative<Literal>(*passed)) return;
+    if (written && (lineOf(owner).isUnchecked || std::holds_alternative<Literal>(input.type)))
+      return;
+    if (!lineOf(owner).isIntact) checkAgreement(input, *passed);
+    input.type = *passed;
+  }
+
+  void retype(Node& call) override {
+    hasRetyped_ = true;
+    const Line& line = lineOf(call);
+    const OperatorSchema* schema = backend().schema(call.op());
+    if (schema != nullptr) bindArguments(call, *schema);
+    if (line.isUnchecked) return requireTypes(call, "the line says `unchecked`");
+    checkArguments(call, schema);
+    const Derivation derivation = deriver().derive(call);
+    if (derivation.verdict == Verdict::Refused) {
+      throw cursor_.error(
+          line.op, fmt::format("{} refuses these arguments: {}", call.op(), derivation.cause),
+          describeOperands(call));
+    }
+    derivation.verdict == Verdict::Known ? adopt(derivation, call) : trust(call, derivation.cause);
+  }
+
+  void checkHigherOrder(const Node& call) const {
+    const std::string_view usage = usageOfHigherOrder(call.op());
+    if (usage.empty() || HigherOrderCall::of(call)) return;
+    throw error(
+        call,
+        {{},
+         fmt::format("the arguments, graphs and results of {} do not fit together", call.op()),
+         fmt::format("it is {}; each graph takes all operands and returns all results", usage)});
+  }
+
+  void checkArguments(const Node& call, const OperatorSchema* schema) {
+    checkHigherOrder(call);
+    if (schema == nullptr) {
+      if (lineOf(call).isDeclared || isPythonMath(call.op()) || HigherOrderCall::of(call)) return;
+      const std::string hint = suggestOperator(call, backend());
+      throw error(call, {{},
+                         "there is no operator " + call.op(),
+                         hint.empty() ? "declare one of your own in an `operator` line" : hint});
+    }
+    std::optional<ArgumentFault> fault = faultIn(call, *schema);
+    if (const std::string other = fault && fault->index ? suggestOperator(call, backend()) : "";
+        !other.empty())
+      fault->hint = other;
+    if (!fault) fault = faultInDialect(call, *schema, program_.origin);
+    if (fault) throw error(call, *fault);
+  }
+
+  static std::string describeOperands(const Node& call) {
+    constexpr size_t kMostListed = 8;
+    std::vector<std::string> operands;
+    call.forEachOperand([&](const Value& operand) {
+      if (operands.size() < kMostListed)
+        operands.push_back(operand.name + " is " + toString(operand.type));
+    });
+    return join(operands, ", ");
+  }
+
+  void checkAgreement(const Value& value, const Type& derived) {
+    const std::optional<Place> written = typePlaceOf(value);
+    if (!written || deriver().agree(value.type, derived)) return;
+    throw cursor_.error(
+        *written,
+        fmt::format("'{}' is {}, not {}", value.name, toString(derived), toString(value.type)),
+        "correct the type, or leave it out");
+  }
+
+  void adopt(Derivation derivation, Node& call) {
+    const Line& line = lineOf(call);
+    if (!call.results().empty() && call.results().size() != derivation.types.size()) {
+      throw cursor_.error(
+          line.start,
+          fmt::format("{} gives {} here, and the line names {}", call.op(),
+                      counted(derivation.types.size(), "result"), call.results().size()));
+    }
+    for (size_t i = 0; i < call.results().size(); ++i) {
+      const Value& result = *call.results()[i];
+      if (!line.isIntact) checkAgreement(result, derivation.types[i]);
+      if (auto* type = std::get_if<TensorType>(&derivation.types[i]);
+          type != nullptr && result.tensorType() != nullptr)
+        type->requiresGrad = result.tensorType()->requiresGrad && isInexact(type->dtype);
+    }
+    applyDerivation(derivation, call, program_, [&] {
+      if (!names_) names_.emplace(program_);
+      return names_->valueName(stemOf(call));
+    });
+    giveRanges(call);
+  }
+
+  void trust(const Node& call, const std::string& cause) {
+    requireTypes(call, cause);
+    if (call.results().empty() || trusted_++ > 0) return;
+    firstTrusted_ = fmt::format("{}: the types of '{}' are taken as written, since {}",
+                                cursor_.describe(lineOf(call).start), call.name(), cause);
+  }
+
+  void requireTypes(const Node& call, const std::string& cause) {
+    const OperatorSchema* schema = backend().schema(call.op());
+    const bool lacksResults =
+        call.returns().empty() && schema != nullptr && !schema->returns.empty();
+    if (lacksResults || !std::ranges::all_of(call.results(), [&](const auto& result) {
+          return typePlaceOf(*result).has_value();
+        })) {
+      throw cursor_.error(lineOf(call).start,
+                          fmt::format("cannot derive what {} gives: {}", call.op(), cause),
+                          "write the type of each result, as in `y: float32[2, 3] = ...`");
+    }
+    giveRanges(call);
+  }
+
+  /// PyTorch needs a range for a size that depends on data.
+  void giveRanges(const Node& call) {
+    for (const auto& result : call.results()) {
+      if (result->tensorType() == nullptr) continue;
+      for (const SymInt& size : result->tensorType()->sizes) {
+        const std::string_view symbol = size.expr ? symbolDefinedBy(*size.expr) : "";
+        if (!symbol.empty())
+          program_.ranges.try_emplace(std::string(symbol),
+                                      rangeBetween(0, std::nullopt, program_.origin));
+      }
+    }
+  }
+
+  Parsed& parsed_;
+  Program& program_;
+  const SourceMap& source_;
+  const Cursor& cursor_;
+  std::optional<NameSupply> names_;
+  bool hasRetyped_ = false;
+  /// The calls whose types could not be derived, and the warning about the first.
+  size_t trusted_ = 0;
+  std::string firstTrusted_;
+};
+
+}  // namespace
+
+void check(Parsed& parsed, const SourceMap& source, const Cursor& cursor,
+           const std::function<Backend&()>& backend) {
+  Checker(parsed, source, cursor, backend).check();
+}
+
+}  // namespace pt2opt::text
