@@ -8,9 +8,10 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "eval/backend.h"
-#include "io/json_form.h"
+#include "io/manifest.h"
 #include "passes/passes.h"
 #include "support/text.h"
+#include "text/text.h"
 
 namespace pt2opt::cli {
 namespace {
@@ -29,12 +30,13 @@ CLI::Option* addRepeatable(CLI::App& command, const std::string& name,
 void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::string>& names) {
   flags.paths.resize(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    command.add_option(names[i], flags.paths[i], "A .pt2 archive or a JSON program")
+    command.add_option(names[i], flags.paths[i], "A .pt2 archive, a JSON program or an .ir text")
         ->required()
         ->type_name("");
   }
-  addRepeatable(command, "--weights", flags.weights, "F",
-                "The safetensors file or index of a JSON input; by default the one beside it");
+  addRepeatable(
+      command, "--weights", flags.weights, "F",
+      "The safetensors file or index of a JSON or text input; by default the one beside it");
   addRepeatable(command, "--tie", flags.ties, "A=B",
                 "Two FQNs are one tensor, and the weights may hold either");
   command.add_option("--program", flags.program, "One of several programs in an archive")
@@ -76,11 +78,11 @@ void addThreads(CLI::App& command, int& threads) {
 
 void define(CLI::App& command, RewriteFlags& flags) {
   addSource(command, flags.source, {"IN"});
-  command.add_option("-o,--output", flags.output, "The .pt2 or .json file to write")
+  command.add_option("-o,--output", flags.output, "The .pt2, .json or .ir file to write")
       ->type_name("OUT");
   command
       .add_option("--weights-out", flags.weightsOut,
-                  "The safetensors file of a JSON output; by default the one beside it")
+                  "The safetensors file of a JSON or text output; by default the one beside it")
       ->type_name("F");
   CLI::Option* pipeline =
       addRepeatable(command, "-p,--passes", flags.passes, "PIPELINE",
@@ -220,8 +222,9 @@ Exit dispatch(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.set_version_flag(
       "--version",
-      fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {})", version(),
-                  libTorchVersion(), Origin::kMajor, Origin::kMinor, kJsonFormVersion));
+      fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {}, text form {})",
+                  version(), libTorchVersion(), Origin::kMajor, Origin::kMinor, kJsonFormVersion,
+                  text::kVersion));
   app.footer(
       "Examples:\n  pt2opt rewrite model.pt2 -o out.pt2\n  pt2opt inspect out.pt2\n  pt2opt verify "
       "model.pt2 out.pt2\n\n"

@@ -22,7 +22,7 @@ std::string describe(const Package& package, const Program& program, const Inspe
   }
   Summary summary(program);
   summary.path = package.paths.front();
-  summary.layout = package.isJson ? "json" : nameOf(package.layout);
+  summary.layout = package.isJson ? "json" : package.isText ? "text" : nameOf(package.layout);
   for (const Program& one : package.programs) summary.programs.push_back(one.name);
   for (const auto& [path, content] : package.files) summary.otherFiles.push_back(path);
   return flags.json ? inspectJson(summary) : toText(summary);

@@ -41,7 +41,7 @@ std::vector<Package>& SourceFlags::load(bool showsWarnings) const {
     if (showsWarnings) std::ranges::for_each(packages.back().warnings, terminal::warn);
   }
   if (weights.size() > jsonCount)
-    throw usageError("--weights is given more often than there are JSON inputs");
+    throw usageError("--weights is given more often than there are JSON inputs and texts");
   return packages;
 }
 

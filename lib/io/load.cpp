@@ -5,8 +5,11 @@
 #include "io/encoding/safetensors.h"
 #include "io/json_form.h"
 #include "io/package.h"
+#include "io/text_form.h"
 #include "io/torch_save.h"
 #include "ir/verifier.h"
+#include "support/text.h"
+#include "text/text.h"
 
 namespace pt2opt {
 namespace {
@@ -18,12 +21,18 @@ Error refuse(const Foreign& foreign) {
 Package read(const std::shared_ptr<const File>& file, const LoadOptions& options) {
   const std::string start = startOf(*file);
   if (!startsLikeSafetensors(start) && startsLikeJson(start)) return readJsonForm(*file, options);
-  if (!start.starts_with("PK")) throw refuse(identifyForeign(start));
+  if (!start.starts_with("PK")) {
+    const Foreign foreign = identifyForeign(start);
+    const bool isCalledText = lowercase(file->path()).ends_with(".ir");
+    if (text::startsLikeText(start) || (isCalledText && !foreign.isKnown))
+      return readTextForm(*file, options);
+    throw refuse(foreign);
+  }
   Entries entries = readZip({file, 0, file->size()});
   if (!isProgramArchive(entries)) throw refuse(identifyForeignZip(entries));
   if (!options.weights.empty() || !options.ties.empty()) {
     throw usageError("is an archive, which holds its own weights",
-                     "--weights and --tie are for JSON programs");
+                     "--weights and --tie are for JSON programs and texts");
   }
   return readArchive(std::move(entries));
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "io/json_form.h"
+#include "io/manifest.h"
 #include "io/schema/program_json.h"
 #include "io/schema/type_json.h"
 #include "io/weight_finder.h"
@@ -17,6 +17,7 @@ namespace {
 /// A stored tensor, and where its bytes are.
 struct Wanted {
   Stored stored;
+  /// Whether they are to be found in the weights file.
   bool hasValues = true;
   /// If set, the tensor is a view of the storage of this FQN or key.
   std::string storage;
@@ -44,27 +45,38 @@ std::string weightsBeside(const std::string& path) {
   return single;
 }
 
-class JsonFormReader {
- public:
-  JsonFormReader(const File& file, const LoadOptions& options)
-      : path_(file.path()), options_(options), document_(JsonDocument::text(file)) {}
+void checkVersion(JsonValue& json) {
+  const int64_t version = json.integer();
+  if (version == kJsonFormVersion) return;
+  throw json.error(fmt::format("is {}, and this pt2opt reads {}", version, kJsonFormVersion),
+                   "use a newer pt2opt");
+}
 
-  Package read() {
-    forEachExtensionMember([&](std::string_view key, JsonValue& member) {
-      if (key == "version") checkVersion(member);
-      if (key == "inline_constants") readInlineConstants(member);
-    });
-    Program& program = package_.programs.emplace_back(readProgramJson(document_, inlineConstants_));
+void forEachMember(JsonDocument& document, FunctionRef<void(std::string_view, JsonValue&)> visit) {
+  document.readMember(kExtensionKey, [&](JsonValue& json) { json.members(visit); });
+}
+
+class ManifestReader {
+ public:
+  ManifestReader(const std::string& path, const LoadOptions& options, Package& package)
+      : path_(path), options_(options), package_(package) {}
+
+  void read(JsonDocument& document, const text::InlineTensors& given) {
+    Program& program = package_.programs.front();
     if (program.origin.hasOldSchema()) package_.layout = Package::Layout::FlatZip;
     for (const auto& input : program.graph().inputs()) {
       const std::optional<Stored> implied = input->isStored() ? impliedBy(*input) : std::nullopt;
       if (implied)
         wanted_.try_emplace(input->spec->fqn, Wanted{*implied, !implied->tensor.device.isMeta()});
     }
-    forEachExtensionMember([&](std::string_view key, JsonValue& member) {
-      readExtensionMember(key, member, program);
+    forEachMember(document, [&](std::string_view key, JsonValue& member) {
+      readMember(key, member, program);
     });
     for (const auto& input : program.graph().inputs()) {
+      if (const auto tensor = given.find(input->spec->fqn); tensor != given.end()) {
+        wanted_[tensor->first] = {impliedBy(*input).value_or(Stored()), false};
+        wanted_[tensor->first].stored.tensor = tensor->second;
+      }
       if (!input->isStored() || wanted_.contains(input->spec->fqn)) continue;
       throw inputError(
           fmt::format("{} '{}' has no static entry in tensor_values, so safetensors cannot hold it",
@@ -72,37 +84,13 @@ class JsonFormReader {
     }
     attachWeights();
     for (auto& [fqn, wanted] : wanted_) program.state.emplace(fqn, std::move(wanted.stored));
-    return std::move(package_);
   }
 
  private:
-  void forEachExtensionMember(FunctionRef<void(std::string_view, JsonValue&)> visit) {
-    hasExtension_ = hasExtension_ && document_.readMember(kExtensionKey, [&](JsonValue& json) {
-      json.members(visit);
-    });
-  }
-
-  static void checkVersion(JsonValue& json) {
-    const int64_t version = json.integer();
-    if (version == kJsonFormVersion) return;
-    throw json.error(fmt::format("is {}, and this pt2opt reads {}", version, kJsonFormVersion),
-                     "use a newer pt2opt");
-  }
-
-  void readInlineConstants(JsonValue& json) {
-    json.members([&](std::string_view name, JsonValue& constant) {
-      std::string fqn(name);
-      constant.members([&](std::string_view key, JsonValue& member) {
-        if (key == "tensor") fqn = member.string();
-      });
-      constant.require(!fqn.empty(), "tensor");
-      inlineConstants_.emplace_back(name, fqn);
-    });
-    std::ranges::sort(inlineConstants_);
-  }
-
-  void readExtensionMember(std::string_view key, JsonValue& member, Program& program) {
-    if (key == "weights_id")
+  void readMember(std::string_view key, JsonValue& member, Program& program) {
+    if (key == "version")
+      checkVersion(member);
+    else if (key == "weights_id")
       weightsId_ = member.string();
     else if (key == "name")
       program.name = member.string();
@@ -122,7 +110,7 @@ class JsonFormReader {
       member.members([&](std::string_view fqn, JsonValue& entry) {
         readTensor(entry, wanted_[std::string(fqn)], program.origin);
       });
-    else if (key != "version" && key != "inline_constants")
+    else if (key != "inline_constants")
       throw member.error("is not a key that pt2opt knows");
   }
 
@@ -167,7 +155,9 @@ class JsonFormReader {
     if (weightsId_.empty() || (id != file.metadata.end() && id->second == weightsId_)) return;
     throw inputError(
         fmt::format("was not written together with {}: their ids differ", file.paths.front()),
-        "write both again; to pair them on purpose, delete pt2opt.weights_id from the JSON");
+        std::string("write both again; to pair them on purpose, delete ") +
+            (package_.isText ? "weights_id from the `package` line"
+                             : "pt2opt.weights_id from the JSON"));
   }
 
   void attachWeights() {
@@ -175,11 +165,15 @@ class JsonFormReader {
     for (const auto& [fqn, wanted] : wanted_) {
       if (wanted.hasValues) keys.insert(fqn);
     }
+    if (keys.empty() && package_.isText && options_.weights.empty()) return;
     const std::string path = options_.weights.empty() ? weightsBeside(path_) : options_.weights;
     if (std::error_code ignored; options_.weights.empty() && !fs::exists(path, ignored)) {
       if (keys.empty()) return;
       throw Error(ErrorKind::Io, fmt::format("its weights are missing: there is no {}", path),
-                  "name the file with --weights");
+                  package_.isText
+                      ? fmt::format("name the file with --weights, or give '{}' its `values`",
+                                    *keys.begin())
+                      : "name the file with --weights");
     }
     Safetensors file = readSafetensors(path);
     checkId(file);
@@ -207,12 +201,9 @@ class JsonFormReader {
 
   std::string path_;
   const LoadOptions& options_;
-  JsonDocument document_;
-  bool hasExtension_ = true;
-  std::vector<std::pair<std::string, std::string>> inlineConstants_;
+  Package& package_;
   std::string weightsId_;
   std::map<std::string, Wanted> wanted_;
-  Package package_{.isJson = true};
 };
 
 }  // namespace
@@ -228,8 +219,27 @@ std::optional<Stored> impliedBy(const Value& input) {
       .isParameter = input.is(InputKind::Parameter)};
 }
 
-Package readJsonForm(const File& file, const LoadOptions& options) {
-  return JsonFormReader(file, options).read();
+std::vector<std::pair<std::string, std::string>> readInlineConstants(JsonDocument& document) {
+  std::vector<std::pair<std::string, std::string>> constants;
+  forEachMember(document, [&](std::string_view key, JsonValue& json) {
+    if (key == "version") checkVersion(json);
+    if (key != "inline_constants") return;
+    json.members([&](std::string_view name, JsonValue& constant) {
+      std::string fqn(name);
+      constant.members([&](std::string_view inner, JsonValue& member) {
+        if (inner == "tensor") fqn = member.string();
+      });
+      constant.require(!fqn.empty(), "tensor");
+      constants.emplace_back(name, fqn);
+    });
+  });
+  std::ranges::sort(constants);
+  return constants;
+}
+
+void readManifest(JsonDocument& document, const std::string& path, const LoadOptions& options,
+                  const text::InlineTensors& given, Package& package) {
+  ManifestReader(path, options, package).read(document, given);
 }
 
 }  // namespace pt2opt

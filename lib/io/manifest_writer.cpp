@@ -2,8 +2,7 @@
 #include <unordered_map>
 
 #include "io/encoding/safetensors.h"
-#include "io/json_form.h"
-#include "io/schema/program_json.h"
+#include "io/manifest.h"
 #include "io/schema/type_json.h"
 #include "support/encoding.h"
 
@@ -20,22 +19,22 @@ Tensor flatView(const StoragePtr& storage, DType dtype) {
   return {dtype, Geometry::contiguous({storage->size() / itemSize(dtype)}), storage};
 }
 
-class JsonFormWriter {
+class ManifestWriter {
  public:
-  JsonFormWriter(OutputFile& json, const Package& package)
-      : json_(&json), package_(package), program_(package.programs.front()) {}
+  ManifestWriter(const Package& package, const text::InlineTensors* inlined)
+      : package_(package), program_(package.programs.front()), inlined_(inlined) {}
 
-  void write(OutputFile& weights) {
-    const std::string id = writeWeights(weights);
-    json_.object([&] {
-      writeProgramMembers(json_, program_);
-      json_.key(kExtensionKey).object([&] { writeExtension(id); });
-    });
-    json_.finish();
+  Manifest write(OutputFile& weights) {
+    listEntries();
+    const std::string id = entries_.empty() && inlined_ != nullptr
+                               ? ""
+                               : writeSafetensors(weights, std::move(entries_), std::move(ties_));
+    json_.object([&] { writeMembers(id); });
+    return {json_.finish(), id};
   }
 
  private:
-  std::string writeWeights(OutputFile& file) {
+  void listEntries() {
     const std::vector<std::string> order = program_.stateOrder();
     std::map<std::pair<const Storage*, DType>, std::vector<const std::string*>> sharers;
     for (const std::string& fqn : order) {
@@ -43,6 +42,7 @@ class JsonFormWriter {
       sharers[{tensor.storage.get(), tensor.dtype}].push_back(&fqn);
     }
     for (const std::string& fqn : order) {
+      if (inlined_ != nullptr && inlined_->contains(fqn)) continue;
       const Stored& stored = program_.state.at(fqn);
       const std::vector<const std::string*>& group =
           sharers[{stored.tensor.storage.get(), stored.tensor.dtype}];
@@ -54,7 +54,6 @@ class JsonFormWriter {
         addStorage(group);
       }
     }
-    return writeSafetensors(file, std::move(entries_), std::move(ties_));
   }
 
   /// Stores one storage once: as a tensor that covers it, or else as it is.
@@ -78,9 +77,9 @@ class JsonFormWriter {
     }
   }
 
-  void writeExtension(const std::string& weightsId) {
+  void writeMembers(const std::string& weightsId) {
     json_.key("version").integer(kJsonFormVersion);
-    json_.key("weights_id").string(weightsId);
+    if (!weightsId.empty()) json_.key("weights_id").string(weightsId);
     json_.key("name").string(program_.name);
     json_.key("layout").string(nameOf(package_.layout));
     json_.key("inline_constants").object([&] {
@@ -106,19 +105,9 @@ class JsonFormWriter {
     }
     for (const std::string& fqn : program_.stateOrder()) {
       const Stored& stored = program_.state.at(fqn);
-      if (isPlain(fqn, stored, implied[fqn])) continue;
+      if (isImplied(stored, implied[fqn]) && !viewOf_.contains(fqn)) continue;
       json_.key(fqn).object([&] { writeTensor(fqn, stored); });
     }
-  }
-
-  bool isPlain(const std::string& fqn, const Stored& stored,
-               const std::optional<Stored>& implied) const {
-    const auto traits = [](const Stored& one) {
-      return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough,
-                      one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
-    };
-    return implied && traits(stored) == traits(*implied) && !viewOf_.contains(fqn) &&
-           stored.tensor.hasValues() != stored.tensor.device.isMeta();
   }
 
   void writeTensor(const std::string& fqn, const Stored& stored) {
@@ -147,6 +136,7 @@ class JsonFormWriter {
   JsonWriter json_;
   const Package& package_;
   const Program& program_;
+  const text::InlineTensors* inlined_;
   std::vector<SafetensorsEntry> entries_;
   TextMap ties_;
   TextMap viewOf_;
@@ -154,12 +144,18 @@ class JsonFormWriter {
 
 }  // namespace
 
-void writeJsonForm(OutputFile& json, OutputFile& weights, const Package& package) {
-  if (package.programs.size() != 1) {
-    throw usageError(json.path() + ": a JSON file holds one program, and the input has several",
-                     "choose one with --program");
-  }
-  JsonFormWriter(json, package).write(weights);
+bool isImplied(const Stored& stored, const std::optional<Stored>& implied) {
+  const auto traits = [](const Stored& one) {
+    return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough,
+                    one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
+  };
+  return implied && traits(stored) == traits(*implied) &&
+         stored.tensor.hasValues() != stored.tensor.device.isMeta();
+}
+
+Manifest writeWeights(OutputFile& weights, const Package& package,
+                      const text::InlineTensors* inlined) {
+  return ManifestWriter(package, inlined).write(weights);
 }
 
 }  // namespace pt2opt

@@ -11,6 +11,7 @@
 namespace pt2opt {
 
 class ArchiveWriter;
+class Backend;
 class OutputFile;
 
 /// All that is in a file: its programs, and whatever else has to pass through.
@@ -37,20 +38,24 @@ struct Package {
   /// The files that it was read from, the one that was named first.
   std::vector<std::string> paths;
   std::vector<std::string> warnings;
+  /// It was read from the text form.
+  bool isText = false;
 };
 
 /// "archive", "pickled-archive" or "flat-zip".
 std::string_view nameOf(Package::Layout layout);
 
 struct LoadOptions {
-  /// The safetensors file or index of a JSON program; by default the one beside it.
+  /// The safetensors file or index of a JSON or text program; by default the one beside it.
   std::string weights;
   /// Pairs of FQNs that are one tensor, of which the weights file may hold either.
   std::vector<std::pair<std::string, std::string>> ties;
+  /// Checks the lines of a text that were written by hand. By default LibTorch, on first need.
+  Backend* backend = nullptr;
 };
 
-/// Reads a `.pt2` or a JSON program, whichever the content is, and verifies it. Tensors stay in
-/// their files, which must not change while the package lives.
+/// Reads a `.pt2`, a JSON program or a text, whichever the content is, and verifies it. Tensors
+/// stay in their files, which must not change while the package lives.
 Package load(const std::string& path, const LoadOptions& options = {});
 
 /// Changes the package to today's layout and schema, or throws if PyTorch could not load that.
@@ -80,9 +85,12 @@ class Destination {
   void commit();
 
  private:
+  void writeBesideWeights(const Package& package);
+
   std::unique_ptr<OutputFile> main_;
   std::unique_ptr<OutputFile> weights_;
   std::unique_ptr<ArchiveWriter> archive_;
+  bool areWeightsImplied_ = false;
 };
 
 /// Writes and commits.

@@ -8,6 +8,7 @@
 #include "io/encoding/safetensors.h"
 #include "io/json_form.h"
 #include "io/package.h"
+#include "io/text_form.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -29,7 +30,45 @@ bool isForeignCheckpoint(const std::string& path) {
   }
 }
 
-/// The file beside a JSON output. Nobody named it, so it must not be someone's checkpoint.
+bool namesText(const std::string& path) { return lowercase(path).ends_with(".ir"); }
+
+/// Empty if pt2opt did not write the file.
+std::string idOfWeights(const std::string& path) {
+  try {
+    const TextMap metadata = readSafetensors(File::open(path)).metadata;
+    const auto id = metadata.find(kWeightsIdKey);
+    return id != metadata.end() ? id->second : "";
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+void checkNoInputIsReplaced(const OutputFile* main, const OutputFile* weights,
+                            const Package& package) {
+  for (const OutputFile* output : {main, weights}) {
+    if (output == nullptr || !overwrites(*output, package)) continue;
+    throw usageError(
+        fmt::format("{}: is also an input, and a {} and its weights cannot be replaced in one step",
+                    output->path(), package.isText ? "text" : "JSON"),
+        "write to other names, then move both");
+  }
+}
+
+/// A JSON and a text of one name have the same file beside them.
+void checkNoTwinNeeds(const std::string& weights, const std::string& main) {
+  const std::string twin = fs::path(main).replace_extension(namesText(main) ? ".json" : ".ir");
+  if (std::error_code ignored; !fs::is_regular_file(twin, ignored) || !fs::exists(weights, ignored))
+    return;
+  const std::shared_ptr<const File> file = File::open(twin);
+  if (const std::string id = idOfWeights(weights);
+      id.empty() || !contains(file->load(0, file->size()).view(), id))
+    return;
+  throw usageError(
+      fmt::format("{}: holds the weights of {}, and those of {} differ", weights, twin, main),
+      "choose another name, or say where they go with --weights-out");
+}
+
+/// The file beside a JSON or a text. Nobody named it, so it must not be someone's checkpoint.
 std::string impliedWeights(const std::string& json) {
   std::string path = fs::path(json).replace_extension(".safetensors");
   if (std::error_code ignored; !fs::exists(json, ignored) && isForeignCheckpoint(path)) {
@@ -46,9 +85,10 @@ std::string impliedWeights(const std::string& json) {
 Destination::Destination(const std::string& path, std::string weightsPath) {
   if (isArchive(path) && !weightsPath.empty()) {
     throw usageError(path + ": an archive holds its own weights",
-                     "--weights-out is for a .json output");
+                     "--weights-out is for a .json or .ir output");
   }
-  if (!isArchive(path) && weightsPath.empty()) weightsPath = impliedWeights(path);
+  areWeightsImplied_ = !isArchive(path) && weightsPath.empty();
+  if (areWeightsImplied_) weightsPath = impliedWeights(path);
   if (!weightsPath.empty() && isSameFile(path, weightsPath))
     throw usageError(path + ": cannot hold both the program and its weights");
   main_ = std::make_unique<OutputFile>(path);
@@ -59,8 +99,10 @@ Destination::~Destination() = default;
 
 bool Destination::isArchive(const std::string& path) {
   const std::string name = lowercase(path);
-  if (name.ends_with(".pt2") || name.ends_with(".json")) return name.ends_with(".pt2");
-  throw usageError(path + ": its extension does not say what to write", "end it in .pt2 or .json");
+  if (name.ends_with(".pt2") || name.ends_with(".json") || namesText(name))
+    return name.ends_with(".pt2");
+  throw usageError(path + ": its extension does not say what to write",
+                   "end it in .pt2, .json or .ir");
 }
 
 const std::string& Destination::folder() const { return (weights_ ? weights_ : main_)->folder(); }
@@ -71,13 +113,9 @@ std::vector<std::string> Destination::paths() const {
 
 void Destination::checkAgainst(const Package& package) const {
   if (!weights_ && package.paths.size() <= 1) return;
-  for (const OutputFile* output : {main_.get(), weights_.get()}) {
-    if (output == nullptr || !overwrites(*output, package)) continue;
-    throw usageError(
-        output->path() +
-            ": is also an input, and a JSON and its weights cannot be replaced in one step",
-        "write to other names, then move both");
-  }
+  // A text may need no weights, or the very ones that are there. Only writing it tells.
+  if (weights_ && (package.isText || namesText(main_->path()))) return;
+  checkNoInputIsReplaced(main_.get(), weights_.get(), package);
 }
 
 void Destination::copyAhead(const Package& package, FunctionRef<bool()> hasTime) {
@@ -89,8 +127,7 @@ void Destination::copyAhead(const Package& package, FunctionRef<bool()> hasTime)
 void Destination::write(const Package& package) {
   checkAgainst(package);
   if (weights_) {
-    writeJsonForm(*main_, *weights_, package);
-    weights_->flush();
+    writeBesideWeights(package);
   } else {
     if (!archive_) archive_ = std::make_unique<ArchiveWriter>(*main_, package.layout);
     archive_->write(package);
@@ -98,8 +135,25 @@ void Destination::write(const Package& package) {
   overwrites(*main_, package) ? main_->sync() : main_->flush();
 }
 
+void Destination::writeBesideWeights(const Package& package) {
+  const bool isText = namesText(main_->path());
+  if (package.programs.size() != 1) {
+    throw usageError(fmt::format("{}: a {} file holds one program, and the input has several",
+                                 main_->path(), isText ? "text" : "JSON"),
+                     "choose one with --program");
+  }
+  const std::string id = (isText ? writeTextForm : writeJsonForm)(*main_, *weights_, package);
+  if (id.empty()) return weights_.reset();
+  if (id != idOfWeights(weights_->path())) {
+    checkNoInputIsReplaced(main_.get(), weights_.get(), package);
+    if (areWeightsImplied_) checkNoTwinNeeds(weights_->path(), main_->path());
+  }
+  overwrites(*weights_, package) ? weights_->sync() : weights_->flush();
+}
+
 void Destination::commit() {
-  // The JSON goes first: it names its weights by id, so the moment in between cannot go unnoticed.
+  // The program goes first: it names its weights by id, so the moment in between cannot go
+  // unnoticed.
   main_->commit();
   if (weights_) weights_->commit();
 }

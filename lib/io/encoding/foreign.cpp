@@ -58,7 +58,7 @@ Foreign identifyForeign(std::string_view start) {
     return {"an ONNX model",
             "export the PyTorch model with torch.export, or use an ONNX tool such as onnxslim"};
   }
-  return {"of an unknown kind", "check that the path leads to the right file"};
+  return {"of an unknown kind", "check that the path leads to the right file", false};
 }
 
 Foreign identifyForeignZip(const Entries& entries) {

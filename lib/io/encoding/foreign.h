@@ -11,6 +11,7 @@ namespace pt2opt {
 struct Foreign {
   std::string what;
   std::string wayOut;
+  bool isKnown = true;
 };
 
 /// Enough of a file to tell its kind.
