@@ -12,6 +12,7 @@ namespace pt2opt::text {
 namespace {
 
 constexpr std::string_view kModuleStack = "nn_module_stack";
+constexpr const char* kReturnsOne = R"("is_hop_single_tensor_return":)";
 constexpr std::string_view kRootModule = "L__self__,,torch.nn.modules.module.Module";
 
 bool hasOneReturn(const Node& call) {
@@ -28,7 +29,7 @@ void joinModuleOf(const Node* neighbour, Node& call) {
 
 /// PyTorch has to be told whether the one result of a subgraph comes in a tuple.
 void sayHowItReturns(Node& call, const Origin& origin) {
-  const std::string key = R"("is_hop_single_tensor_return":)";
+  const std::string key = kReturnsOne;
   const bool isSingle = contains(call.passthrough, key + "true");
   const bool needsToSay = call.op().starts_with("higher_order.") && hasOneReturn(call);
   call.passthrough = origin.predatesPyTorch27() ? ""
@@ -37,18 +38,46 @@ void sayHowItReturns(Node& call, const Origin& origin) {
                                                                      : "false");
 }
 
-/// A call is named as its result if it has just one, and otherwise unlike any value.
-void nameCalls(Graph& graph, const SourceMap& source, NameSupply& supply) {
-  std::unordered_set<std::string> taken;
-  forEachValue(graph, [&](const Value& value) { taken.insert(value.name); });
-  for (Node& call : graph.nodes()) {
-    const bool isIntact = source.lines.get(call).isIntact;
-    if (hasOneReturn(call) && !isIntact) call.ownName = call.result()->name;
-    if (hasOneReturn(call) || (isIntact && call.ownName.empty())) continue;
-    if (!isIntact || !taken.insert(call.ownName).second)
-      call.ownName = supply.valueName(stemOf(call));
+/// In PyTorch's graph a subgraph is a node too, and so is a call that gives a tuple. Each needs a
+/// name that nothing else there has: of two subgraphs with one name, only the last would ever run.
+class Namer {
+ public:
+  Namer(const Graph& graph, NameSupply& supply) : supply_(supply) {
+    forEachValue(graph, [&](const Value& value) { taken_.insert(value.name); });
   }
-}
+
+  void nameSubgraphs(Node& call) {
+    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+      for (NamedArgument& named : arguments) {
+        auto* subgraph = named.argument.as<Subgraph>();
+        if (subgraph == nullptr) continue;
+        const bool isAttribute =
+            isOneOf(subgraph->name,
+                    {"graph", "code", "forward", "train", "eval", "training", "meta", "apply", "to",
+                     "type", "float", "double", "half", "cpu", "cuda", "compile"});
+        subgraph->name = claim(subgraph->name + (isAttribute ? "_graph" : ""));
+      }
+    });
+  }
+
+  void nameCall(Node& call, bool isIntact) {
+    const bool givesTuple =
+        !hasOneReturn(call) || contains(call.passthrough, kReturnsOne + std::string("false"));
+    if (isIntact && (call.ownName.empty() || !givesTuple)) return;
+    call.ownName = !givesTuple ? call.result()->name
+                               : claim(isIntact ? call.ownName : supply_.valueName(stemOf(call)));
+  }
+
+ private:
+  std::string claim(const std::string& wanted) {
+    std::string name = wanted;
+    while (!taken_.insert(name).second) name = supply_.valueName(wanted);
+    return name;
+  }
+
+  NameSupply& supply_;
+  std::unordered_set<std::string> taken_;
+};
 
 }  // namespace
 
@@ -59,15 +88,18 @@ void completeCalls(Program& program, const SourceMap& source) {
   forEachNode(program.graph(), [&](const Node& call) { namesCalls |= !call.ownName.empty(); });
   NameSupply supply(program);
   forEachGraph(program.graph(), [&](Graph& graph) {
+    Namer namer(graph, supply);
     const Node* neighbour = graph.owner();
     for (Node& call : graph.nodes()) {
-      if (!source.lines.get(call).isIntact) {
+      const bool isIntact = source.lines.get(call).isIntact;
+      if (!isIntact) {
         joinModuleOf(neighbour, call);
         sayHowItReturns(call, program.origin);
       }
+      namer.nameSubgraphs(call);
+      if (namesCalls) namer.nameCall(call, isIntact);
       neighbour = &call;
     }
-    if (namesCalls) nameCalls(graph, source, supply);
   });
   for (const LinearLayer& layer : findLinearLayers(program.graph())) {
     if (!layer.isWhole()) layer.disclaim();

@@ -124,14 +124,14 @@ class Parser {
     const bool isFixed =
         std::holds_alternative<Literal>(value.type) && source_.declarations.get(value).type;
     if (isFixed && value.name.empty()) return;
-    const Value* other = lookUp(scope, value.name);
+    const auto [entry, isNew] = scope.values.emplace(value.name, &value);
+    const Value* other = entry->second;
     const Place start = source_.declarations.get(value).start;
-    if (other != nullptr) {
+    if (!isNew) {
       throw cursor_.error(
           start, fmt::format("'{}' is defined twice", value.name),
           "the first is at " + cursor_.describe(source_.declarations.get(*other).start));
     }
-    scope.values.emplace(value.name, &value);
   }
 
   Value* lookUp(const Scope& scope, const std::string& name) const {
