@@ -261,8 +261,8 @@ bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
   if (schema == nullptr || schema->isLoaded || !options || call.quantization ||
       call.results().empty())
     return false;
-  // Every analysis asks this, so it has to stay cheap.
-  options->mostBytes = uint64_t{4} << 20;
+  // Every analysis asks this, so it has to be cheap. And some CPU kernels crash on empty tensors.
+  options->effort = ProbeOptions::Effort::MetaOnly;
   std::string key = keyOf(call, *options);
   for (const auto& result : call.results()) appendKey(key, result->type);
   const auto [entry, isNew] = holds_.try_emplace(std::move(key));
@@ -295,8 +295,6 @@ bool TypeDeriver::probesLikeItsRecord(const Node& call, const OperatorSchema& sc
   });
   return !isSmallElsewhere && std::ranges::all_of(samples, [&](const SymbolValues& sample) {
     const Sighting seen = probe(call, schema, sample, options, backend_);
-    // Where the operator refuses small sizes, nothing gets to see its result.
-    if (seen.verdict == Verdict::Refused) return &sample != samples.data();
     return seen.verdict == Verdict::Known && !seen.dependsOnData() &&
            std::ranges::equal(seen.results, call.results(),
                               [&](const Sighting::Result& one, const auto& result) {

@@ -44,7 +44,7 @@ class TypeDeriver {
   bool agreeInStrides(const TensorType& a, const TensorType& b);
 
   /// Whether the operator really gives the recorded dtypes and sizes where a dynamic size is 0
-  /// or 1. False if that cannot be found out cheaply.
+  /// or 1. False if no meta kernel tells.
   bool holdsAtSmallSizes(const Node& call);
 
  private:
