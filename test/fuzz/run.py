@@ -1,4 +1,4 @@
-"""Runs all libFuzzer targets at once, seeded from the fixtures: run.py BUILD_FOLDER SECONDS."""
+"""Runs libFuzzer targets at once, seeded from the fixtures: run.py BUILD SECONDS [TARGET...]."""
 
 import io
 import os
@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TARGETS = ("archive", "program", "safetensors", "pickle", "pipeline")
+TARGETS = ("archive", "program", "safetensors", "pickle", "pipeline", "text")
 
 
 def seeds():
@@ -34,6 +34,8 @@ def seeds():
     yield "program", (ROOT / "examples/tiny/model.json").read_bytes()
     yield "safetensors", (ROOT / "examples/tiny/model.safetensors").read_bytes()
     yield "safetensors", (ROOT / "test/fixtures/json-form-1/model.safetensors").read_bytes()
+    for path in [*ROOT.glob("test/passes/**/*.ir"), *ROOT.glob("test/fixtures/**/*.ir")]:
+        yield "text", re.sub(rb"#>.*\n", b"", path.read_bytes())
     yield "pipeline", (ROOT / "examples/tiny/pipeline.json").read_bytes()
     yield "pipeline", b"default,duplicate:node=a:max-bytes=1.5MiB,trace:threshold=1e3,lift:scalars"
 
@@ -44,12 +46,14 @@ def main():
         (build / "corpus" / target).mkdir(parents=True, exist_ok=True)
         (build / "corpus" / target / f"seed-{number}").write_bytes(content)
     runs = {}
-    for target in TARGETS:
+    for target in sys.argv[3:] or TARGETS:
         flags = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={build}/{target}-"]
         with open(build / f"{target}.log", "w") as log:
             command = [build / "bin/fuzz", *flags, build / "corpus" / target]
+            # The text target loads LibTorch, which frees nothing that it registers.
+            options = {"ASAN_OPTIONS": "detect_leaks=0"} if target == "text" else {}
             runs[target] = subprocess.Popen(
-                command, env={**os.environ, "FUZZ_TARGET": target}, stderr=log
+                command, env={**os.environ, **options, "FUZZ_TARGET": target}, stderr=log
             )
     for target, run in runs.items():
         run.wait()

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "cli/pipeline_file.h"
+#include "eval/backend.h"
 #include "io/archive.h"
 #include "io/encoding/safetensors.h"
 #include "io/schema/program_json.h"
@@ -13,6 +14,8 @@
 #include "passes/passes.h"
 #include "report/dot.h"
 #include "report/summary.h"
+#include "support/encoding.h"
+#include "text/text.h"
 
 namespace pt2opt {
 namespace {
@@ -39,9 +42,8 @@ void fuzzArchive(std::string_view bytes) {
   ArchiveWriter(output, package.layout).write(package);
 }
 
-void fuzzProgram(std::string_view bytes) {
-  JsonDocument document{std::string(bytes)};
-  Program program = readProgramJson(document);
+/// Gives it blank tensors, and then does with it what commands do.
+void use(Program& program) {
   for (const auto& input : program.graph().inputs()) {
     const TensorType* type = input->tensorType();
     if (input->isStored() && type != nullptr)
@@ -51,6 +53,58 @@ void fuzzProgram(std::string_view bytes) {
   print(program, {.sourceLines = true});
   toDot(program);
   jsonOf(program);
+}
+
+void fuzzProgram(std::string_view bytes) {
+  JsonDocument document{std::string(bytes)};
+  Program program = readProgramJson(document);
+  use(program);
+}
+
+/// LibTorch's schemas with a kernel that gives its first argument, so that the time goes to our
+/// code.
+class EchoBackend final : public Backend {
+ public:
+  const OperatorSchema* schema(const std::string& op) override { return libTorch().schema(op); }
+  std::vector<std::string> operatorNames() override {
+    return {"aten.add.Tensor", "aten.t.default"};
+  }
+  void seed(uint64_t /*seed*/) override {}
+  void setThreads(int /*count*/) override {}
+
+  std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments,
+                          const CallOptions& /*options*/) override {
+    if (std::optional<std::vector<Datum>> results = callMeta(schema, arguments)) return *results;
+    throw inputError("it has no tensor");
+  }
+
+  std::optional<std::vector<Datum>> callMeta(const OperatorSchema& schema,
+                                             const Arguments& arguments) override {
+    const Datum first = arguments.empty() ? Datum() : arguments[0].value_or(Datum());
+    if (first.tensor() == nullptr) return std::nullopt;
+    return std::vector<Datum>(schema.returns.size(), first);
+  }
+
+  std::optional<std::vector<Datum>> callView(const OperatorSchema& /*schema*/,
+                                             const Arguments& /*arguments*/) override {
+    return std::nullopt;
+  }
+};
+
+void fuzzText(std::string_view bytes) {
+  static EchoBackend backend;
+  const auto parse = [](std::string_view content) {
+    return text::parse(content, "fuzz", []() -> Backend& { return backend; });
+  };
+  text::Parsed parsed = parse(toUtf8(std::string(bytes)));
+  use(parsed.program);
+  std::erase_if(parsed.tensors, [](const auto& entry) { return !text::fitsInline(entry.second); });
+  const std::string printed = text::print(parsed.program, parsed.tensors, "");
+  try {
+    parse(printed);
+  } catch (const Error& error) {
+    throw internalError(std::string("what was printed does not read back: ") + error.what());
+  }
 }
 
 void fuzzSafetensors(std::string_view bytes) {
@@ -90,11 +144,8 @@ void fuzzPipeline(std::string_view bytes) {
 
 bool fuzz(std::string_view target, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> kTargets = {
-      {"archive", fuzzArchive},
-      {"program", fuzzProgram},
-      {"safetensors", fuzzSafetensors},
-      {"pickle", fuzzPickle},
-      {"pipeline", fuzzPipeline}};
+      {"archive", fuzzArchive}, {"program", fuzzProgram},   {"safetensors", fuzzSafetensors},
+      {"pickle", fuzzPickle},   {"pipeline", fuzzPipeline}, {"text", fuzzText}};
   try {
     kTargets.at(target)(bytes);
     return true;

@@ -1,0 +1,49 @@
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+
+#include <algorithm>
+
+#include "ir/traits.h"
+#include "support/text.h"
+#include "test/unit/texts.h"
+
+namespace pt2opt {
+
+TEST_CASE("types are derived from those of the operands") {
+  const auto [call, expected] = GENERATE(table<std::string, std::string>({
+      {"aten.add.Tensor(half, 1.5)", "float16[1, 4]"},
+      {"aten.add.Tensor(ids, 1.5)", "float32[s0]"},
+      {"aten.mul.Tensor(x, half)", "float32[s0, 4]"},
+      {"aten.sum.dim_IntList(x, [0], True)", "float32[1, 4]"},
+      {"aten.squeeze(half)", "float16[4]"},
+      {"aten.view(x, [-1])", "float32[4*s0]"},
+      {"aten.cat([x, x, half])", "float32[2*s0 + 1, 4]"},
+      {"aten.outer(ids, ids)", "int64[s0, s0]"},
+      {"aten.flatten.using_ints(image)", "float32[3*s0*s1]"},
+      {"aten.avg_pool2d(image, [2, 2])", "float32[1, 3, s0//2, s1//2]"},
+      {"aten.slice.Tensor(x, 0, 0, 100)", "float32[Min(100, s0), 4]"},
+      {"aten.nonzero(x)", "int64[u0, 2]"},
+      {"aten.sym_size.int(image, 3)", "int(s1)"},
+      {"aten.ones([2], dtype=bool, device=cuda:0)", "bool[2]@cuda:0"},
+  }));
+  const Program program = programOf(R"(
+    input x: float32[s0, 4]
+    input half: float16[1, 4]
+    input ids: int64[s0]
+    input image: float32[1, 3, s0, s1]
+    y = )" + call + "\nreturn y");
+  CHECK(toString(program.graph().nodes().back().result()->type) == expected);
+}
+
+TEST_CASE("each operator in the table of traits exists") {
+  const std::vector<std::string> known = libTorch().operatorNames();
+  for (const std::string& pattern : operatorsWithTraits()) {
+    if (!pattern.starts_with("aten.")) continue;
+    INFO(pattern);
+    CHECK(std::ranges::any_of(known, [&](const std::string& op) {
+      return matchesGlob(pattern, op.substr(0, op.rfind('.')));
+    }));
+  }
+}
+
+}  // namespace pt2opt
