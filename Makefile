@@ -61,8 +61,9 @@ format: $(ENV)/.ready
 docs: all
 	$(TOOL) passes --markdown > docs/passes.md
 
-goldens: all
-	UPDATE_GOLDENS=1 $(PYTHON) -m pytest test/tool/test_goldens.py
+goldens: build/build.ninja
+	$(BUILD) pass_tests
+	build/bin/pass_tests test/passes --update
 
 install: all
 	$(BIN)/cmake --install build --prefix $(abspath $(PREFIX))
@@ -79,6 +80,8 @@ conformance: all
 test-operators: all
 	$(PYTHON) -m pytest test/slow/test_undeclared_effects.py test/slow/test_higher_order_sweep.py
 	$(CONFORM) test/conformance/cases_operators.py $(FLAGS)
+	$(PYTHON) test/conformance/derived_types.py --tool $(TOOL) --cache build/exports --least 0.98 \
+		test/conformance/cases_operators.py
 
 SEEDS ?= 0 2099
 test-random: all
@@ -132,7 +135,7 @@ test-sanitized: build-sanitized/build.ninja
 SECONDS ?= 600
 fuzz: build-sanitized/build.ninja
 	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target fuzz
-	$(PYTHON) test/fuzz/run.py build-sanitized $(SECONDS)
+	$(PYTHON) test/fuzz/run.py build-sanitized $(SECONDS) $(TARGETS)
 
 WORKLOADS ?= build/workloads
 bench: all
