@@ -4,13 +4,14 @@ from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
+import derived_types
 import pytest
 import referee
 import run as suite
 import safetensors.torch
 import torch
 import torch.utils._pytree as pytree
-from helpers import ROOT, TOOL, inspect, pt2opt
+from helpers import ROOT, TOOL, inspect, pt2opt, rewrite
 
 FILES = [ROOT / f"test/conformance/cases_{kind}.py" for kind in ("rules", "models")]
 CASES = {name: (file, build) for file in FILES for name, build in suite.load_cases(file)[0].items()}
@@ -62,6 +63,13 @@ def check_interpreter(source, program, case):
         assert torch.equal(referee.bits(traced[name]), referee.bits(expected)), name
 
 
+def check_text_form(options, source):
+    """Through the text and back, the archive has the very JSON and tensors that it had."""
+    back = rewrite(rewrite(source, "-p", "none", to="whole.ir"), "-p", "none", to="back.pt2")
+    assert referee.program_json(back) == referee.program_json(source)
+    suite.check_no_difference(options, source, back)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(name):
     file, build = CASES[name]
@@ -70,9 +78,12 @@ def test_case(name):
     # Going on to decompose a model takes longer than all the rest, so that is left to two of them.
     consumers = "rules" in file.name or name in ("bert_dynamic", "resnet_core")
     options = Namespace(
-        tool=TOOL, passes=None, via_json=name.endswith("_core"), consumers=consumers
+        tool=TOOL, passes=None, via="json" if name.endswith("_core") else None, consumers=consumers
     )
     suite.judge(options, source, case, original, Path())
+    check_text_form(options, source)
+    if "models" in file.name:
+        derived_types.check(TOOL, source, Path())
     program = torch.export.load(source)
     check_inspect(source, program)
     if name != "unknown_operator":
