@@ -127,8 +127,9 @@ Sighting compared(const Sighting& earlier, Sighting later) {
   return later;
 }
 
-Sighting runOnFillings(const OperatorSchema& schema, const Backend::Arguments& blanks,
-                       const ProbeOptions& options, Backend& backend) {
+Sighting runOnFillings(const Node& call, const OperatorSchema& schema,
+                       const Backend::Arguments& blanks, const ProbeOptions& options,
+                       Backend& backend) {
   std::optional<Sighting> first;
   std::string refusal;
   for (const Filling filling : {Filling::Zeros, Filling::Mixed, Filling::Ones, Filling::Twos}) {
@@ -154,8 +155,10 @@ Sighting runOnFillings(const OperatorSchema& schema, const Backend::Arguments& b
       if (refusal.empty()) refusal = error.what();
     }
   }
-  return first ? failure(Verdict::Unknown, "its sizes may depend on data")
-               : failure(Verdict::Refused, refusal);
+  if (!first) return failure(Verdict::Refused, refusal);
+  // Zeros are the only valid indices into a dimension of size 1, so there is nothing to compare.
+  const bool followsSizes = has(call, Trait::OneFormula) && !schema.sizesDependOnData;
+  return followsSizes ? *first : failure(Verdict::Unknown, "its sizes may depend on data");
 }
 
 Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
@@ -180,7 +183,7 @@ Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues&
         options.effort == Effort::MetaOnly)
       return observe(*returned);
     options.effort = Effort::OneFilling;
-    const Sighting real = runOnFillings(schema, blanks, options, backend);
+    const Sighting real = runOnFillings(call, schema, blanks, options, backend);
     return real.verdict == Verdict::Known ? real : observe(*returned);
   }
   if (options.effort == Effort::MetaOnly) throw NoKernel("it has no meta kernel");
@@ -195,7 +198,7 @@ Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues&
       return failure(Verdict::Refused, error.what());
     }
   }
-  return runOnFillings(schema, blanks, options, backend);
+  return runOnFillings(call, schema, blanks, options, backend);
 }
 
 }  // namespace

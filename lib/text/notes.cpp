@@ -73,8 +73,7 @@ void describeArguments(JsonValue& json, std::vector<NamedArgument>& arguments) {
 
 uint32_t fingerprintOf(std::string_view piece, uint32_t before) {
   std::string dense(piece);
-  std::erase_if(dense,
-                [](char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; });
+  std::erase_if(dense, [](char letter) { return letter == ' ' || letter == '\t'; });
   return crc32Of(dense, before);
 }
 

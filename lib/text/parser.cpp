@@ -386,7 +386,7 @@ class Parser {
     while (nextStatement()) {
       const Place start = cursor_.place();
       if (!cursor_.takeWord("module"))
-        throw cursor_.error(start, "this follows the graph's `return`");
+        throw cursor_.expected("no more lines", "the graph ends at its first `return`");
       const std::string fqn = cursor_.takeString();
       skipTo(std::find_if(next, calls.end(), [&](const ModuleCall& call) {
         return call.hasSignature && call.fqn == fqn;
@@ -437,7 +437,8 @@ bool startsLikeText(std::string_view start) {
 
 Parsed parse(std::string_view content, const std::string& path,
              const std::function<Backend&()>& backend) {
-  return Parser(content, path, backend).parse();
+  const std::string lines = replaceAll(replaceAll(content, "\r\n", "\n"), "\r", "\n");
+  return Parser(lines, path, backend).parse();
 }
 
 }  // namespace pt2opt::text
