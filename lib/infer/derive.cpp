@@ -218,12 +218,13 @@ bool TypeDeriver::areEqual(const ScalarType& x, const ScalarType& y) {
   space.add(y);
   if (space.symbols().size() > kMostSymbols) return false;
   std::vector<SymbolValues> samples = space.near();
-  std::ranges::move(space.beyond(INT16_MAX), std::back_inserter(samples));
+  std::ranges::move(space.far(), std::back_inserter(samples));
   return std::ranges::all_of(samples, [&](const SymbolValues& sample) {
     const auto valueOf = [&](const ScalarType& one) {
       return one.expr ? evaluate(one.expr->parsed().root, sample) : one.value;
     };
-    return valueOf(x) && valueOf(x) == valueOf(y);
+    // Far from the example, both may overflow.
+    return valueOf(x) == valueOf(y) && (valueOf(x) || &sample != samples.data());
   });
 }
 

@@ -11,9 +11,8 @@ namespace {
 
 constexpr size_t kMostTerms = 24;
 constexpr int64_t kLargestFactor = 4;
-constexpr int64_t kLargestDivisor = 128;
 /// Below this, a number times a factor or a divisor cannot overflow.
-constexpr int64_t kLargestValue = int64_t{1} << 54;
+constexpr int64_t kLargestValue = int64_t{1} << 51;
 
 bool isConstant(const Dims& values) {
   return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
@@ -125,13 +124,15 @@ std::vector<SymInt> FormulaFinder::quotients(const Dims& observed) const {
         // Each sample confines the shift to as many values as the divisor has.
         int64_t least = INT64_MIN;
         int64_t most = INT64_MAX;
-        for (size_t i = 0; i < values.size(); ++i) {
+        for (size_t i = 0; i < values.size() && least <= most; ++i) {
           const int64_t exact = (observed[i] * divisor) - (values[i] * factor);
           least = std::max(least, exact);
           most = std::min(most, exact + divisor - 1);
         }
         if (least > most || std::gcd(factor, divisor) != 1) continue;
-        for (const int64_t shift : {std::midpoint(least, most), least, most})
+        found.push_back(affine(expr, factor, std::midpoint(least, most), divisor));
+        if (least == most) continue;
+        for (const int64_t shift : {least, most})
           found.push_back(affine(expr, factor, shift, divisor));
       }
     }

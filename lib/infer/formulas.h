@@ -6,6 +6,8 @@
 
 namespace pt2opt {
 
+inline constexpr int64_t kLargestDivisor = 1024;
+
 /// Names a size that was observed at several samples with the expressions that are in scope.
 ///
 /// It tries the shapes that sizes come in, the simplest first: a constant, a multiple of one

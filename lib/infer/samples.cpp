@@ -1,7 +1,7 @@
 #include "infer/samples.h"
 
 #include <algorithm>
-#include <set>
+#include <bit>
 
 #include "ir/sym_term.h"
 
@@ -74,6 +74,20 @@ std::vector<SymbolValues> SampleSpace::near() const {
   return samples;
 }
 
+std::vector<SymbolValues> SampleSpace::combinations(const std::vector<const Symbol*>& tied) const {
+  std::vector<SymbolValues> samples;
+  for (unsigned choice = 0; choice < (1U << tied.size()); ++choice) {
+    if (std::popcount(choice) < 2) continue;
+    SymbolValues& sample = samples.emplace_back(example());
+    for (size_t i = 0; i < tied.size(); ++i) {
+      const Symbol& symbol = *tied[i];
+      if (((choice >> i) & 1) != 0)
+        sample[symbol.name] = valueFor(symbol, std::min(2 * symbol.example, symbol.max));
+    }
+  }
+  return samples;
+}
+
 std::vector<SymbolValues> SampleSpace::beyond(int64_t largest) const {
   std::vector<SymbolValues> samples;
   for (const Symbol& symbol : symbols_) {
@@ -84,12 +98,19 @@ std::vector<SymbolValues> SampleSpace::beyond(int64_t largest) const {
   return samples;
 }
 
-bool SampleSpace::isCoveredBy(const std::vector<SymbolValues>& samples) const {
-  return std::ranges::all_of(symbols_, [&](const Symbol& symbol) {
-    std::set<std::optional<double>> values;
-    for (const SymbolValues& sample : samples) values.insert(toReal(sample.at(symbol.name)));
-    return std::ssize(values) >= std::min<int64_t>(3, symbol.max - symbol.min + 1);
-  });
+std::vector<SymbolValues> SampleSpace::far() const {
+  std::vector<SymbolValues> samples;
+  for (const int64_t times : {4, 13, 48, 157, 600, 4099, 50'000, 1'048'583}) {
+    SymbolValues together;
+    for (const Symbol& symbol : symbols_) {
+      const int64_t multiple = std::max<int64_t>(symbol.example, 1) * times;
+      for (const int64_t value : {multiple, multiple + (times / 3)})
+        samples.push_back(with(symbol, std::min(value, symbol.max)));
+      together[symbol.name] = valueFor(symbol, std::min(multiple, symbol.max));
+    }
+    samples.push_back(std::move(together));
+  }
+  return samples;
 }
 
 }  // namespace pt2opt

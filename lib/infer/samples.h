@@ -35,10 +35,12 @@ class SampleSpace {
   /// Neighbours and multiples of the example: of each symbol alone, and of all together. Neighbours
   /// show rounding, and multiples keep sizes divisible.
   std::vector<SymbolValues> near() const;
+  /// Each choice of two or more of `tied` doubled together.
+  std::vector<SymbolValues> combinations(const std::vector<const Symbol*>& tied) const;
   /// Each symbol past `largest` if its range allows, which shows where a size is clamped.
   std::vector<SymbolValues> beyond(int64_t largest) const;
-  /// Whether each symbol takes enough values in `samples` for them to pin a formula down.
-  bool isCoveredBy(const std::vector<SymbolValues>& samples) const;
+  /// Ever further from the example, up to a million times it. Close by, `s0 // 160` is a constant.
+  std::vector<SymbolValues> far() const;
 
  private:
   const Program& program_;

@@ -1,5 +1,7 @@
 #include "infer/subgraphs.h"
 
+#include <algorithm>
+
 #include "ir/sym_algebra.h"
 
 namespace pt2opt {
@@ -21,6 +23,14 @@ const TensorType* loopedOver(const HigherOrderCall& call, size_t index) {
   return type != nullptr && !type->sizes.empty() && !type->strides.empty() ? type : nullptr;
 }
 
+bool isTruthValue(const Argument& argument) {
+  const Type type = typeOf(argument);
+  const auto* tensor = std::get_if<TensorType>(&type);
+  const auto isOne = [](const SymInt& size) { return size.is(1); };
+  return tensor != nullptr ? std::ranges::all_of(tensor->sizes, isOne)
+                           : std::holds_alternative<ScalarType>(type);
+}
+
 }  // namespace
 
 std::optional<Type> typeInsideBodies(const HigherOrderCall& call, size_t index) {
@@ -40,6 +50,10 @@ Derivation deriveFromBodies(const Node& node, const HigherOrderCall& call, TypeD
   Derivation derivation{.returns = node.returns()};
   if (node.results().empty()) return derivation;
   const Graph& body = *call.bodies.back();
+  if ((call.kind == Kind::Cond && !isTruthValue(node.arguments().front().argument)) ||
+      (call.kind == Kind::WhileLoop &&
+       !isTruthValue(call.bodies.front()->outputs().front().argument)))
+    return {Verdict::Refused, "its condition is not a single truth value"};
   for (size_t i = 0; i < body.outputs().size(); ++i) {
     const Argument& output = body.outputs()[i].argument;
     if (output.literal<None>() != nullptr) continue;

@@ -1,8 +1,9 @@
 #include "infer/survey.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
-#include "infer/formulas.h"
 #include "ir/sym_algebra.h"
 #include "ir/traits.h"
 
@@ -28,8 +29,9 @@ std::vector<SymInt> scopeOf(const Node& call) {
   return scope;
 }
 
-/// The largest number at which the call might clamp a size. Larger ones stand for "no bound".
-int64_t largestBoundIn(const Node& call) {
+/// The largest number among the arguments, which may be a step or a bound. Still larger ones stand
+/// for "no bound".
+int64_t largestArgumentOf(const Node& call) {
   int64_t largest = 0;
   const auto note = [&](int64_t number) {
     if (number > INT32_MIN && number < INT32_MAX) largest = std::max(largest, std::abs(number));
@@ -38,8 +40,17 @@ int64_t largestBoundIn(const Node& call) {
     if (const auto* number = named.argument.literal<int64_t>()) note(*number);
     std::ranges::for_each(named.argument.integers().value_or(Dims()), note);
   }
-  for (const SymInt& number : scopeOf(call)) note(number.value);
   return largest;
+}
+
+std::set<double> valuesOf(const SymExpr& expr, const std::vector<SymbolValues>& samples) {
+  std::set<double> values;
+  for (const SymbolValues& sample : samples) {
+    const std::optional<double> value =
+        toReal(evaluate(expr.parsed().root, sample).value_or(None()));
+    if (value && !std::isnan(*value)) values.insert(*value);
+  }
+  return values;
 }
 
 bool haveSameForm(const Sighting::Result& a, const Sighting::Result& b) {
@@ -67,13 +78,66 @@ Survey::Survey(const Node& call, const OperatorSchema& schema, const SampleSpace
   scope_ = scopeOf(call);
   if (!example().dependsOnData()) options_.effort = Effort::OneFilling;
   for (const SymbolValues& sample : space.near()) take(sample, options_);
-  // These may be too large for a real kernel, and a meta kernel must not speak for its strides.
-  options.effort = Effort::MetaOnly;
-  for (const SymbolValues& sample : space.beyond(largestBoundIn(call))) {
-    if (!has(call, Trait::OwnLayout)) take(sample, options);
+  // Otherwise two pairs of sizes that each have to be equal would look like four that do.
+  for (const SymbolValues& sample : space.combinations(tiedSymbols())) take(sample, options_);
+  int64_t largest = largestArgumentOf(call);
+  for (const SymInt& number : scope_)
+    largest = std::max(largest, std::min<int64_t>(number.value, INT32_MAX));
+  for (const SymbolValues& sample : space.far()) takeDistant(sample);
+  for (const SymbolValues& sample : space.beyond(largest)) takeDistant(sample);
+  if (example().verdict == Verdict::Known && !hasSeenEnough())
+    seen_.front() = {Verdict::Unknown, "it can be tried at too few of the dynamic sizes"};
+}
+
+/// Those that the operator has not let change alone.
+std::vector<const SampleSpace::Symbol*> Survey::tiedSymbols() const {
+  std::vector<const SampleSpace::Symbol*> tied;
+  for (const SampleSpace::Symbol& symbol : space_.symbols()) {
+    const auto changesItAlone = [&](SymbolValues sample) {
+      const Literal& usual = samples_.front().at(symbol.name);
+      return std::exchange(sample.at(symbol.name), usual) != usual && sample == samples_.front();
+    };
+    if (std::ranges::none_of(samples_, changesItAlone)) tied.push_back(&symbol);
   }
-  if (example().verdict == Verdict::Known && !space.isCoveredBy(samples_))
-    seen_.front() = {Verdict::Unknown, "it works for too few of the dynamic sizes"};
+  return tied;
+}
+
+/// A real kernel gets only the samples that are cheap.
+void Survey::takeDistant(const SymbolValues& sample) {
+  constexpr double kLargestRun = 1024;
+  ProbeOptions options = options_;
+  options.mostBytes = uint64_t{32} << 20;
+  const auto isCheap = [&](const auto& symbol) {
+    return symbol.second == samples_.front().at(symbol.first) ||
+           toReal(symbol.second) <= kLargestRun;
+  };
+  if (!std::ranges::all_of(sample, isCheap)) {
+    // A meta kernel must not speak for the strides of such an operator.
+    if (has(call_, Trait::OwnLayout)) return tried_.push_back(sample);
+    options.effort = Effort::MetaOnly;
+  }
+  take(sample, options);
+}
+
+/// Each size has to have varied as far as it can, up to three values. And it has to have gone well
+/// past any argument that may be a step, below which a quotient looks like a constant.
+bool Survey::hasSeenEnough() const {
+  const bool mayStep = !has(call_, Trait::OneFormula) || has(call_, Trait::Convolution);
+  const double reach = mayStep ? 3 * static_cast<double>(largestArgumentOf(call_)) : 0;
+  bool isEnough = true;
+  const auto judge = [&](const std::shared_ptr<const SymExpr>& expr) {
+    const std::set<double> possible = expr ? valuesOf(*expr, tried_) : std::set<double>();
+    if (possible.empty()) return;
+    const std::set<double> seen = valuesOf(*expr, samples_);
+    isEnough &= seen.size() >= std::min<size_t>(3, possible.size()) &&
+                *seen.rbegin() >= std::min(reach, *possible.rbegin());
+  };
+  call_.forEachOperand([&](const Value& operand) {
+    if (const auto* scalar = std::get_if<ScalarType>(&operand.type)) judge(scalar->expr);
+    if (operand.tensorType() == nullptr) return;
+    for (const SymInt& size : operand.tensorType()->sizes) judge(size.expr);
+  });
+  return isEnough;
 }
 
 void Survey::take(const SymbolValues& sample, const ProbeOptions& options) {
@@ -87,6 +151,7 @@ void Survey::take(const SymbolValues& sample, const ProbeOptions& options) {
                      "the number or rank of its results changes with the dynamic sizes"};
     return;
   }
+  finder_.reset();
   samples_.push_back(sample);
   seen_.push_back(std::move(seen));
 }
@@ -115,26 +180,33 @@ std::optional<SymInt> Survey::explain(size_t result, FunctionRef<int64_t(const D
       isGuessed = isGuessed && evaluate(*guess, samples_[i]) == observed.back();
     }
     if (isGuessed) return guess;
-    const std::vector<SymInt> formulas = FormulaFinder(scope_, samples_).find(observed);
+    if (!finder_) finder_.emplace(scope_, samples_);
+    const std::vector<SymInt> formulas = finder_->find(observed);
     if (formulas.empty()) break;
-    const std::optional<SymbolValues> sample = tieBreaker(formulas);
+    std::optional<SymbolValues> sample = tieBreaker(formulas, true);
+    if (!sample) sample = tieBreaker(formulas, false);
     if (!sample) return formulas.front();
     take(*sample, options_);
   }
   return std::nullopt;
 }
 
-std::optional<SymbolValues> Survey::tieBreaker(const std::vector<SymInt>& formulas) const {
+std::optional<SymbolValues> Survey::tieBreaker(const std::vector<SymInt>& formulas,
+                                               bool isAtStep) const {
   if (formulas.size() == 1) return std::nullopt;
-  constexpr int64_t kReach = 256;
-  for (int64_t distance = 1; distance <= kReach; ++distance) {
+  for (int64_t distance = 1; distance <= 2 * kLargestDivisor; ++distance) {
     for (const SampleSpace::Symbol& symbol : space_.symbols()) {
       for (const int64_t value : {symbol.example + distance, symbol.example - distance}) {
         if (value < symbol.min || value > symbol.max) continue;
         const SymbolValues sample = space_.with(symbol, value);
+        const std::optional<int64_t> first = evaluate(formulas.front(), sample);
         const auto differs = [&](const SymInt& formula) {
-          return evaluate(formula, sample) != evaluate(formulas.front(), sample);
+          return evaluate(formula, sample) != first;
         };
+        const auto stepsTo = [&](int64_t other) {
+          return evaluate(formulas.front(), space_.with(symbol, other)) != first;
+        };
+        if (isAtStep && !stepsTo(value - 1) && !stepsTo(value + 1)) continue;
         if (std::ranges::any_of(formulas, differs) &&
             std::ranges::find(tried_, sample) == tried_.end())
           return sample;

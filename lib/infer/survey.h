@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "infer/formulas.h"
 #include "infer/probe.h"
 #include "infer/samples.h"
 
@@ -25,9 +26,13 @@ class Survey {
 
  private:
   void take(const SymbolValues& sample, const ProbeOptions& options);
+  void takeDistant(const SymbolValues& sample);
+  std::vector<const SampleSpace::Symbol*> tiedSymbols() const;
+  bool hasSeenEnough() const;
   bool assumesWhatExportDoes(const SymbolValues& sample) const;
-  /// A sample that was not tried yet, and at which the formulas differ.
-  std::optional<SymbolValues> tieBreaker(const std::vector<SymInt>& formulas) const;
+  /// A sample that was not tried yet, and at which the formulas differ. One that `isAtStep` of the
+  /// first formula rules out about half of the quotients.
+  std::optional<SymbolValues> tieBreaker(const std::vector<SymInt>& formulas, bool isAtStep) const;
 
   const Node& call_;
   const OperatorSchema& schema_;
@@ -39,6 +44,8 @@ class Survey {
   /// Those that the operator took, with what it gave.
   std::vector<SymbolValues> samples_;
   std::vector<Sighting> seen_;
+  /// For the samples so far.
+  std::optional<FormulaFinder> finder_;
 };
 
 }  // namespace pt2opt

@@ -1,17 +1,9 @@
 #include "ir/program.h"
 
-#include <algorithm>
 #include <array>
 #include <unordered_set>
 
 namespace pt2opt {
-namespace {
-
-int rankOf(const Value& input) {
-  return static_cast<int>(input.is(InputKind::Object) ? InputKind::Constant : input.spec->kind);
-}
-
-}  // namespace
 
 PayloadKey payloadKey(const Tensor& tensor, bool inStateDict) {
   return {tensor.storage.get(), inStateDict, tensor.dtype, tensor.device};
@@ -49,11 +41,10 @@ void Program::eraseStoredIf(FunctionRef<bool(const Value&)> doomed) {
   for (const std::string& fqn : abandoned) state.erase(fqn);
 }
 
-void Program::sortInputs() { graph_->sortInputsBy(&rankOf); }
-
-bool Program::hasSortedInputs() const {
-  return std::ranges::is_sorted(graph_->inputs(), {},
-                                [](const auto& input) { return rankOf(*input); });
+void Program::sortInputs() {
+  graph_->sortInputsBy([](const Value& input) {
+    return static_cast<int>(input.is(InputKind::Object) ? InputKind::Constant : input.spec->kind);
+  });
 }
 
 std::vector<Value*> Program::inputsOfKind(InputKind kind) const {

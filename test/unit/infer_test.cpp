@@ -25,6 +25,12 @@ TEST_CASE("types are derived from those of the operands") {
       {"aten.index_select(half, 0, ids)", "float16[s0, 4]"},
       {"aten.embedding(half, ids)", "float16[s0, 4]"},
       {"aten.index.Tensor(half, [ids])", "float16[s0, 4]"},
+      {"aten.slice.Tensor(ids, 0, 0, 3)", "int64[Min(3, s0)]"},
+      {"aten.slice.Tensor(ids, 0, 40)", "int64[Max(0, s0 - 40)]"},
+      {"aten.slice.Tensor(ids, 0, 0, None, 16)", "int64[(s0 + 15)//16]"},
+      {"aten.unfold(ids, 0, 2, 1000)", "int64[(s0 + 998)//1000, 2]"},
+      {"aten.avg_pool2d(image, [1, 2], [1, 160])", "float32[1, 3, s0, (s1 + 158)//160]"},
+      {"aten.ones([few])", "float32[s0//4096]"},
       {"aten.nonzero(x)", "int64[u0, 2]"},
       {"aten.sym_size.int(image, 3)", "int(s1)"},
       {"aten.ones([2], dtype=bool, device=cuda:0)", "bool[2]@cuda:0"},
@@ -34,8 +40,33 @@ TEST_CASE("types are derived from those of the operands") {
     input half: float16[1, 4]
     input ids: int64[s0]
     input image: float32[1, 3, s0, s1]
+    n = aten.sym_size.int(ids, 0)
+    few = _operator.floordiv(n, 4096)
     y = )" + call + "\nreturn y");
   CHECK(toString(program.graph().nodes().back().result()->type) == expected);
+}
+
+TEST_CASE("sizes that are equal in the example stay apart") {
+  const Program program = programOf(R"(
+    symbol s0 = 5
+    symbol s1 = 5
+    symbol s2 = 5
+    symbol s3 = 5
+    input a: float32[s0, s1]
+    input b: float32[s2, s3]
+    y = aten.add.Tensor(a, b)
+    return y)");
+  CHECK(toString(program.graph().nodes().back().result()->type) == "float32[s0, s1]");
+}
+
+TEST_CASE("a size that only looks simple near the example is not derived") {
+  const std::string call = GENERATE(
+      "aten.upsample_nearest1d.vec(x, None, [1.01])", "aten.upsample_nearest1d.vec(x, None, [0.7])",
+      "aten.unfold(x, 2, 2, 5000)", "aten.conv1d(x, kernel, None, [5000])");
+  const std::string content =
+      "input x: float32[1, 1, s0]\ninput kernel: float32[1, 1, 1]\ny = " + call + "\nreturn y";
+  INFO(call);
+  CHECK(contains(errorOf([&] { parseText(content); }), "cannot derive"));
 }
 
 TEST_CASE("each operator in the table of traits exists") {
