@@ -154,7 +154,6 @@ class Program {
   void eraseStoredIf(FunctionRef<bool(const Value&)> doomed);
   /// Puts the inputs in PyTorch's order: tokens, parameters, buffers, constants, the user's.
   void sortInputs();
-  bool hasSortedInputs() const;
 
   std::vector<Value*> inputsOfKind(InputKind kind) const;
   /// The FQNs of the state: those of the inputs in their order, then any others.

@@ -64,22 +64,28 @@ Appendix::Appendix(Cursor& cursor, Program& program, Sizes& sizes) {
   program = programFrom("");
   // These are read in the terms that the `program` line sets, which comes after them.
   std::vector<Place> waiting;
-  for (cursor.moveTo(0); cursor.skipEmptyLines(); cursor.takeRestOfLine()) {
-    if (!startsAt(cursor)) continue;
+  uint32_t allLines = 0;
+  std::optional<uint32_t> asWritten;
+  for (cursor.moveTo(0); cursor.skipEmptyLines();) {
     if (cursor.take("!")) {
       takeNote(cursor);
     } else if (cursor.takeWord("pt2opt")) {
       takeVersion(cursor);
     } else if (cursor.takeWord("program")) {
-      takeProgram(cursor, program);
+      asWritten = takeProgram(cursor, program);
     } else if (cursor.takeWord("package")) {
       manifest = takeJson(cursor);
     } else {
-      waiting.push_back(cursor.place());
-      continue;
+      const std::string_view keyword = cursor.peekKeyword();
+      if (startsAt(cursor)) waiting.push_back(cursor.place());
+      const std::string_view line = cursor.takeRestOfLine();
+      if (keyword != "operator") allLines = fingerprintOf(line, allLines);
+      if (keyword == "symbol")
+        symbolLines = fingerprintOf(line.substr(0, line.find('#')), symbolLines);
     }
     cursor.expectLineEnd();
   }
+  isEdited = asWritten != allLines;
   for (const Place place : waiting) {
     cursor.moveTo(place);
     const std::string_view keyword = cursor.takeWord();
@@ -88,6 +94,7 @@ Appendix::Appendix(Cursor& cursor, Program& program, Sizes& sizes) {
     if (keyword == "operator") takeOperator(cursor, program);
     cursor.expectLineEnd();
   }
+  if (isEdited) sizes.checkExamples(cursor);
 }
 
 void Appendix::takeNote(Cursor& cursor) {
@@ -97,15 +104,15 @@ void Appendix::takeNote(Cursor& cursor) {
   notes.try_emplace(tag, Note{start, operands, takeJson(cursor)});
 }
 
-void Appendix::takeProgram(Cursor& cursor, Program& program) {
+uint32_t Appendix::takeProgram(Cursor& cursor, Program& program) {
   if (userInputs)
     throw cursor.error(cursor.place(), "a text holds one program, and this is the second");
-  cursor.expect("!");
+  const uint32_t allLines = takeFingerprint(cursor);
   userInputs = takeFingerprint(cursor);
-  keepsInputOrder = cursor.takeWord("unsorted");
   const Place start = cursor.place();
   const std::string_view note = takeJson(cursor);
   program = cursor.blaming(start, [&] { return programFrom(note); });
+  return allLines;
 }
 
 void Appendix::takeOperator(Cursor& cursor, const Program& program) {

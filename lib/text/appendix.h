@@ -32,14 +32,18 @@ class Appendix {
   std::unordered_map<std::string_view, Note> notes;
   /// By target.
   std::unordered_map<std::string, ParameterNames> operators;
-  /// Their fingerprint, from the `program` line.
+  /// The fingerprint of the `symbol` lines.
+  uint32_t symbolLines = 0;
+  /// From the `program` line: that fingerprint, continued over the `input` lines.
   std::optional<uint32_t> userInputs;
-  bool keepsInputOrder = false;
+  /// The lines above the notes do not have the fingerprint that the `program` line gives.
+  bool isEdited = true;
   std::string_view manifest;
 
  private:
   void takeNote(Cursor& cursor);
-  void takeProgram(Cursor& cursor, Program& program);
+  /// Returns the fingerprint of all lines.
+  uint32_t takeProgram(Cursor& cursor, Program& program);
   void takeOperator(Cursor& cursor, const Program& program);
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "eval/python_math.h"
 #include "infer/arguments.h"
@@ -13,6 +12,7 @@
 #include "ir/symbols.h"
 #include "support/text.h"
 #include "text/completion.h"
+#include "text/interface.h"
 
 namespace pt2opt::text {
 namespace {
@@ -27,11 +27,6 @@ void inferKind(Argument& argument) {
   list->of = kindOfList(*list);
 }
 
-/// Whether PyTorch takes it for the size of an input, as it does `s0`.
-bool isSizeSymbol(std::string_view symbol) {
-  return symbol.starts_with('s') && parseInteger(symbol.substr(1));
-}
-
 class Checker : public Renewal {
  public:
   Checker(Parsed& parsed, const SourceMap& source, const Cursor& cursor,
@@ -43,11 +38,20 @@ class Checker : public Renewal {
         cursor_(cursor) {}
 
   void check() {
-    if (parsed_.hasNewInputs) checkInputs();
+    if (source_.isEdited) {
+      program_.sortInputs();
+      checkInputs(program_, source_, cursor_);
+    }
     run();
-    checkOutputs();
-    if (hasRetyped_) completeCalls(program_, source_);
-    forEachGraph(program_.graph(), &dropShadowedSpares);
+    if (source_.isEdited) {
+      checkOutputs(program_, source_, cursor_);
+      completeCalls(program_, source_);
+      for (const std::string& fqn : dropUntrueSignatures(program_)) {
+        parsed_.warnings.push_back(fmt::format(
+            "{}: the call signature of '{}' no longer fits its calls, so it is not preserved",
+            cursor_.path(), fqn));
+      }
+    }
     if (trusted_ == 0) return;
     parsed_.warnings.push_back(
         firstTrusted_ +
@@ -67,49 +71,6 @@ class Checker : public Renewal {
                          fault.hint);
   }
 
-  void checkInputs() const {
-    for (const Value* input : program_.inputsOfKind(InputKind::User)) {
-      forEachExpr(input->type, [&](const SymExpr& expr) {
-        for (const std::string_view symbol : expr.symbols()) {
-          if (isSizeSymbol(symbol) || (isDataDependent(symbol) && program_.ranges.contains(symbol)))
-            continue;
-          throw cursor_.error(typePlaceOf(*input).value_or(0),
-                              fmt::format("PyTorch cannot have a size called '{}'", symbol),
-                              "call dynamic sizes s0, s1, and so on");
-        }
-      });
-    }
-  }
-
-  void checkOutputs() const {
-    const Node& exit = program_.graph().exit();
-    std::array<std::vector<std::string>, 2> targets;
-    for (const auto& input : program_.graph().inputs()) {
-      if (input->is(InputKind::User)) targets[0].push_back(input->name);
-      if (input->isStored()) targets[1].push_back(input->spec->fqn);
-    }
-    for (std::vector<std::string>& names : targets) std::ranges::sort(names);
-    for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
-      const OutputSpec& spec = program_.outputSpecs[i];
-      if (!spec.isMutation()) continue;
-      const std::vector<std::string>& names = targets.at(spec.targetsStored() ? 1 : 0);
-      if (!std::ranges::binary_search(names, spec.target))
-        throw error(exit, {i, fmt::format("there is no '{}' to write to", spec.target),
-                           suggest(spec.target, names)});
-      if (i > 0 && program_.outputSpecs[i - 1].reachesCaller())
-        throw error(exit, {i, "a mutation follows a result", "list the mutations first"});
-    }
-  }
-
-  /// A type that a note has on record for a name must not overrule a line that now defines it.
-  static void dropShadowedSpares(Graph& graph) {
-    if (graph.spareTypes.empty()) return;
-    std::unordered_set<std::string_view> defined;
-    forEachValue(graph, [&](const Value& value) { defined.insert(value.name); });
-    std::erase_if(graph.spareTypes,
-                  [&](const auto& spare) { return defined.contains(spare.first); });
-  }
-
   bool prepare(Node& call) override {
     const Line& line = lineOf(call);
     const bool isNew = !isExit(call) && (!line.isIntact || line.isStale);
@@ -121,7 +82,27 @@ class Checker : public Renewal {
       }
     });
     if (const std::optional<ArgumentFault> fault = classifyLists(call)) throw error(call, *fault);
+    if (!isNew) noteReshaping(call);
     return isNew;
+  }
+
+  void noteReshaping(const Node& call) {
+    const TensorType* before = call.self() != nullptr ? call.self()->tensorType() : nullptr;
+    const TensorType* after = call.result() != nullptr ? call.result()->tensorType() : nullptr;
+    if (call.family().ends_with('_') && !call.family().ends_with("__") && before != nullptr &&
+        after != nullptr && before->sizes != after->sizes)
+      reshapedBy_[*call.self()] = &call;
+  }
+
+  /// A value has one type, so after `t_` only the result of that call stands for the tensor.
+  void checkNoneIsReshaped(const Node& call) const {
+    call.forEachOperand([&](const Value& operand) {
+      const Node* other = reshapedBy_.get(operand);
+      if (other == nullptr || other == &call) return;
+      throw error(call, {{},
+                         fmt::format("{} has given '{}' another shape", other->op(), operand.name),
+                         fmt::format("read '{}' instead", other->result()->name)});
+    });
   }
 
   void retype(Value& input, const std::optional<Type>& passed) override {
@@ -141,11 +122,11 @@ class Checker : public Renewal {
   }
 
   void retype(Node& call) override {
-    hasRetyped_ = true;
     const Line& line = lineOf(call);
     const OperatorSchema* schema = backend().schema(call.op());
     if (schema != nullptr) bindArguments(call, *schema);
     if (line.isUnchecked) return requireTypes(call, "the line says `unchecked`");
+    checkNoneIsReshaped(call);
     checkArguments(call, schema);
     const Derivation derivation = deriver().derive(call);
     if (derivation.verdict == Verdict::Refused) {
@@ -154,6 +135,7 @@ class Checker : public Renewal {
           describeOperands(call));
     }
     derivation.verdict == Verdict::Known ? adopt(derivation, call) : trust(call, derivation.cause);
+    noteReshaping(call);
   }
 
   void checkHigherOrder(const Node& call) const {
@@ -186,11 +168,17 @@ class Checker : public Renewal {
   static std::string describeOperands(const Node& call) {
     constexpr size_t kMostListed = 8;
     std::vector<std::string> operands;
+    std::string example;
     call.forEachOperand([&](const Value& operand) {
+      forEachExpr(operand.type, [&](const SymExpr& expr) {
+        if (example.empty() && expr.asSymbol() && toReal(expr.hint))
+          example = fmt::format("; it was tried with `symbol {} = {}`", toString(expr),
+                                toString(expr.hint));
+      });
       if (operands.size() < kMostListed)
         operands.push_back(operand.name + " is " + toString(operand.type));
     });
-    return join(operands, ", ");
+    return join(operands, ", ") + example;
   }
 
   void checkAgreement(const Value& value, const Type& derived) {
@@ -245,16 +233,15 @@ class Checker : public Renewal {
     giveRanges(call);
   }
 
-  /// PyTorch needs a range for a size that depends on data.
+  /// PyTorch needs a range for each number that depends on data.
   void giveRanges(const Node& call) {
     for (const auto& result : call.results()) {
-      if (result->tensorType() == nullptr) continue;
-      for (const SymInt& size : result->tensorType()->sizes) {
-        const std::string_view symbol = size.expr ? symbolDefinedBy(*size.expr) : "";
-        if (!symbol.empty())
+      const auto least = result->tensorType() != nullptr ? std::optional<int64_t>(0) : std::nullopt;
+      forEachLoadedExpr(result->type, [&](const SymExpr& expr) {
+        if (const std::string_view symbol = symbolDefinedBy(expr); !symbol.empty())
           program_.ranges.try_emplace(std::string(symbol),
-                                      rangeBetween(0, std::nullopt, program_.origin));
-      }
+                                      rangeBetween(least, std::nullopt, program_.origin));
+      });
     }
   }
 
@@ -263,7 +250,8 @@ class Checker : public Renewal {
   const SourceMap& source_;
   const Cursor& cursor_;
   std::optional<NameSupply> names_;
-  bool hasRetyped_ = false;
+  /// The in-place call that gave a value another shape.
+  IdMap<Value, const Node*> reshapedBy_;
   /// The calls whose types could not be derived, and the warning about the first.
   size_t trusted_ = 0;
   std::string firstTrusted_;

@@ -4,9 +4,11 @@
 #include <unordered_set>
 
 #include "analysis/linear_layers.h"
+#include "ir/higher_order.h"
 #include "ir/names.h"
 #include "support/limits.h"
 #include "support/text.h"
+#include "text/interface.h"
 
 namespace pt2opt::text {
 namespace {
@@ -27,15 +29,38 @@ void joinModuleOf(const Node* neighbour, Node& call) {
                     stack.empty() || stack.size() > limits::kInheritedBytes ? kRootModule : stack);
 }
 
-/// PyTorch has to be told whether the one result of a subgraph comes in a tuple.
+/// PyTorch has to be told whether the one result of a subgraph comes in a tuple. That of a loop's
+/// condition must not.
 void sayHowItReturns(Node& call, const Origin& origin) {
-  const std::string key = kReturnsOne;
-  const bool isSingle = contains(call.passthrough, key + "true");
+  const std::string single = R"("is_single_tensor_return":true)";
+  const std::string tuple = R"("is_single_tensor_return":false)";
+  bool isSingle = contains(call.passthrough, kReturnsOne + std::string("true"));
+  if (const std::optional<HigherOrderCall> known = HigherOrderCall::of(call)) {
+    std::vector<Return> flat;
+    for (const Return& returned : call.returns()) {
+      const bool isList = returned.form == Return::Form::List;
+      flat.insert(flat.end(), isList ? returned.count : 1, isList ? Return() : returned);
+    }
+    call.regroupResults(std::move(flat));
+    isSingle = hasOneReturn(call) && contains(known->bodies.back()->passthrough, single);
+    for (Graph* body : known->bodies) {
+      const bool isCondition =
+          known->kind == HigherOrderCall::Kind::WhileLoop && body == known->bodies.front();
+      body->passthrough = isSingle || isCondition ? replaceAll(body->passthrough, tuple, single)
+                                                  : replaceAll(body->passthrough, single, tuple);
+    }
+  }
   const bool needsToSay = call.op().starts_with("higher_order.") && hasOneReturn(call);
-  call.passthrough = origin.predatesPyTorch27() ? ""
-                                                : key + (!needsToSay ? "null"
-                                                         : isSingle  ? "true"
-                                                                     : "false");
+  const char* answer = !needsToSay ? "null" : isSingle ? "true" : "false";
+  call.passthrough = origin.predatesPyTorch27() ? "" : kReturnsOne + std::string(answer);
+}
+
+/// A type that a note has on record for a name must not overrule a line that now defines it.
+void dropShadowedSpares(Graph& graph) {
+  if (graph.spareTypes.empty()) return;
+  std::unordered_set<std::string_view> defined;
+  forEachValue(graph, [&](const Value& value) { defined.insert(value.name); });
+  std::erase_if(graph.spareTypes, [&](const auto& spare) { return defined.contains(spare.first); });
 }
 
 /// In PyTorch's graph a subgraph is a node too, and so is a call that gives a tuple. Each needs a
@@ -43,7 +68,10 @@ void sayHowItReturns(Node& call, const Origin& origin) {
 class Namer {
  public:
   Namer(const Graph& graph, NameSupply& supply) : supply_(supply) {
-    forEachValue(graph, [&](const Value& value) { taken_.insert(value.name); });
+    forEachValue(graph, [&](const Value& value) {
+      taken_.insert(value.name);
+      if (value.isStored()) taken_.emplace(split(value.spec->fqn, '.').front());
+    });
   }
 
   void nameSubgraphs(Node& call) {
@@ -51,11 +79,8 @@ class Namer {
       for (NamedArgument& named : arguments) {
         auto* subgraph = named.argument.as<Subgraph>();
         if (subgraph == nullptr) continue;
-        const bool isAttribute =
-            isOneOf(subgraph->name,
-                    {"graph", "code", "forward", "train", "eval", "training", "meta", "apply", "to",
-                     "type", "float", "double", "half", "cpu", "cuda", "compile"});
-        subgraph->name = claim(subgraph->name + (isAttribute ? "_graph" : ""));
+        subgraph->name =
+            claim(subgraph->name + (isModuleAttribute(subgraph->name) ? "_graph" : ""));
       }
     });
   }
@@ -88,6 +113,7 @@ void completeCalls(Program& program, const SourceMap& source) {
   forEachNode(program.graph(), [&](const Node& call) { namesCalls |= !call.ownName.empty(); });
   NameSupply supply(program);
   forEachGraph(program.graph(), [&](Graph& graph) {
+    dropShadowedSpares(graph);
     Namer namer(graph, supply);
     const Node* neighbour = graph.owner();
     for (Node& call : graph.nodes()) {

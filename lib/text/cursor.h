@@ -54,6 +54,7 @@ class Cursor {
   /// Items with commas between them, and then `close`.
   void takeList(std::string_view close, FunctionRef<void()> takeItem);
 
+  const std::string& path() const { return path_; }
   /// "path:line:column".
   std::string describe(Place place) const;
   Error error(Place place, const std::string& cause, std::string hint = {}) const;

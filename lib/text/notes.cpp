@@ -17,6 +17,9 @@ using Passed = NamedArgument::Passed;
 
 constexpr const char* kUsualGraph = R"("is_single_tensor_return":false)";
 
+/// Whether the note on a graph is a whole graph without calls, rather than a few of its members.
+bool hasTables(const Passthrough& note) { return contains(note, R"("nodes":)"); }
+
 void copyAllButCalls(const Graph& from, Graph& to) {
   to.spareTypes = from.spareTypes;
   to.hasFloatTable = from.hasFloatTable;
@@ -73,8 +76,13 @@ void describeArguments(JsonValue& json, std::vector<NamedArgument>& arguments) {
 
 uint32_t fingerprintOf(std::string_view piece, uint32_t before) {
   std::string dense(piece);
-  std::erase_if(dense, [](char letter) { return letter == ' ' || letter == '\t'; });
+  std::erase_if(dense,
+                [](char letter) { return letter == ' ' || letter == '\t' || letter == '\n'; });
   return crc32Of(dense, before);
+}
+
+uint32_t fingerprintWith(uint32_t before, uint32_t other) {
+  return crc32Of(bytesOf(other), before);
 }
 
 uint32_t fingerprintOfOperands(const Node& call,
@@ -138,9 +146,9 @@ void applyNote(std::string_view note, Node& call, bool isIntact) {
 }
 
 Passthrough noteOn(const Graph& graph, const Program& program) {
-  if (graph.spareTypes.empty() && graph.passthrough == kUsualGraph &&
+  if (graph.spareTypes.empty() && !graph.passthrough.empty() && !hasTables(graph.passthrough) &&
       graph.hasFloatTable != program.origin.predatesPyTorch27())
-    return "";
+    return graph.passthrough == kUsualGraph ? "" : graph.passthrough;
   Ids ids;
   Graph rest(ids);
   copyAllButCalls(graph, rest);
@@ -151,9 +159,9 @@ Passthrough noteOn(const Graph& graph, const Program& program) {
 }
 
 void applyNote(const Passthrough& note, Graph& graph, const Program& program) {
-  graph.passthrough = kUsualGraph;
+  graph.passthrough = note.empty() ? kUsualGraph : note;
   graph.hasFloatTable = !program.origin.predatesPyTorch27();
-  if (note.empty()) return;
+  if (!hasTables(note)) return;
   Ids ids;
   Graph rest(ids);
   const GraphReader::Globals none;

@@ -15,8 +15,9 @@
 /// operators, and without the time that it takes to load LibTorch.
 namespace pt2opt::text {
 
-/// It ignores blanks.
+/// It ignores blanks and line ends.
 uint32_t fingerprintOf(std::string_view piece, uint32_t before = 0);
+uint32_t fingerprintWith(uint32_t before, uint32_t other);
 /// Of the declarations of all that the call reads, and that its subgraphs take and return.
 uint32_t fingerprintOfOperands(const Node& call, FunctionRef<uint32_t(const Value&)> declarationOf);
 

@@ -38,23 +38,23 @@ class Printer {
       : program_(program), tensors_(tensors), sizes_(program) {}
 
   std::string print(std::string_view manifest) {
-    line(0, fmt::format("pt2opt {}", kVersion));
-    text_ += sizes_.spellSymbols();
+    text_ = sizes_.spellSymbols();
+    userInputs_ = fingerprintOf(text_);
     for (const auto& [size, range] : program_.ranges) {
       if (isUsual(range, program_.origin)) line(0, "range " + toString(range, spellPath(size)));
     }
     for (const auto& input : program_.graph().inputs()) printInput(*input);
     printBody(program_.graph(), 0);
     printModules();
+    const uint32_t allLines = fingerprintOf(text_);
 
     line(0, fmt::format("\n{}", kAboveNotes));
     for (const auto& [op, names] : operators_)
       line(0, fmt::format("operator {}({})", op, listed(names, spellLabel)));
     text_ += notes_;
-    line(0, fmt::format("program !{:08x}{} {}", userInputs_,
-                        program_.hasSortedInputs() ? "" : " unsorted", noteOn(program_)));
+    line(0, fmt::format("program {:08x} {:08x} {}", allLines, userInputs_, noteOn(program_)));
     if (!manifest.empty()) line(0, fmt::format("package {}", manifest));
-    return std::move(text_);
+    return fmt::format("pt2opt {}\n", kVersion) + text_;
   }
 
  private:
@@ -73,7 +73,8 @@ class Printer {
   void printInput(const Value& input) {
     const InputSpec& spec = *input.spec;
     const std::string declaration = declare(input);
-    if (input.is(InputKind::User)) userInputs_ = fingerprintOf(declaration, userInputs_);
+    if (input.is(InputKind::User))
+      userInputs_ = fingerprintWith(userInputs_, declarations_.get(input));
     std::string content = fmt::format("{} {}", nameOf(spec.kind), declaration);
     if (spec.isStored()) content += " = " + quoteJson(spec.fqn);
     if (!spec.persistent) content += " (not persistent)";

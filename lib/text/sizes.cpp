@@ -67,13 +67,28 @@ std::string Sizes::spellSymbols() {
 void Sizes::takeSymbol(Cursor& cursor) {
   const Place start = cursor.place();
   const std::string name = takeLabel(cursor);
-  Symbol declared{None(), symbolNamed(name).keywords};
+  Symbol declared{None(), symbolNamed(name).keywords, start};
   if (cursor.take("=")) declared.example = takeExample(cursor);
   if (cursor.takeWord("assumes")) declared.assumptions = cursor.takeString();
   if (declared.assumptions.size() > limits::kLabelBytes)
     throw cursor.error(start, "the assumptions are longer than the limit");
   if (!symbols_.emplace(name, std::move(declared)).second)
     throw cursor.error(start, fmt::format("the symbol {} is declared twice", name));
+}
+
+void Sizes::checkExamples(const Cursor& cursor) const {
+  for (const auto& [name, range] : program_.ranges) {
+    const auto known = symbols_.find(name);
+    const auto* example =
+        known != symbols_.end() ? std::get_if<int64_t>(&known->second.example) : nullptr;
+    if (example == nullptr ||
+        (*example >= range.min.value_or(0) && *example <= range.max.value_or(INT64_MAX)))
+      continue;
+    throw cursor.error(
+        known->second.place,
+        fmt::format("the example {} lies outside {}", *example, toString(range, name)),
+        "choose one inside the range");
+  }
 }
 
 std::string Sizes::spell(const SymExpr& expr) {

@@ -22,6 +22,8 @@ class Sizes {
   std::string spellSymbols();
   /// What follows the word `symbol`.
   void takeSymbol(Cursor& cursor);
+  /// PyTorch does not load a program whose example lies outside its range.
+  void checkExamples(const Cursor& cursor) const;
 
   std::string spell(const SymExpr& expr);
   std::shared_ptr<const SymExpr> take(Cursor& cursor);
@@ -31,6 +33,7 @@ class Sizes {
     Literal example;
     /// As `srepr` has them after the name.
     std::string assumptions;
+    Place place = 0;
   };
 
   /// Null if it is no expression.

@@ -31,6 +31,8 @@ struct SourceMap {
     uint32_t fingerprint = 0;
   };
 
+  /// Some line is new, changed, moved or gone.
+  bool isEdited = false;
   /// For each call, and for each `return`.
   IdMap<Node, Line> lines;
   IdMap<Value, Declaration> declarations;

@@ -88,23 +88,32 @@ bool appendElement(std::string& bytes, const Literal& literal, DType dtype) {
   return fits;
 }
 
-/// Visits each element of a list, however it nests.
-void forEachElement(Cursor& cursor, FunctionRef<void(Place, const Literal&)> visit) {
+/// Visits each element of a list that is flat, or nests as `sizes` say.
+void forEachElement(Cursor& cursor, const Dims& sizes,
+                    FunctionRef<void(Place, const Literal&)> visit) {
   cursor.expect("[");
-  for (size_t depth = 1; depth > 0;) {
+  // How many items each open list has so far.
+  for (Dims counts = {0};;) {
     cursor.skipEmptyLines();
     const Place place = cursor.place();
     if (cursor.take("[")) {
-      ++depth;
+      if (counts.size() >= sizes.size())
+        throw cursor.error(place, "the lists nest deeper than the tensor's rank");
+      counts.push_back(0);
       continue;
     }
     if (cursor.take("]")) {
-      if (--depth == 0) return;
+      if (counts.size() == 1) return;
+      if (const int64_t wanted = sizes[counts.size() - 1]; counts.back() != wanted)
+        throw cursor.error(
+            place, fmt::format("this list has {}, not {}", counted(counts.back(), "item"), wanted));
+      counts.pop_back();
     } else if (const std::optional<Literal> element = takeLiteral(cursor)) {
       visit(place, *element);
     } else {
       throw cursor.expected("a number or ']'");
     }
+    ++counts.back();
     cursor.skipEmptyLines();
     if (!cursor.take(",") && cursor.peek() != ']') throw cursor.expected("',' or ']'");
   }
@@ -135,7 +144,7 @@ Tensor takeValues(Cursor& cursor, const Type& type, const std::function<Backend&
   const DType read = readAs(wanted->dtype);
   std::string bytes;
   int64_t count = 0;
-  forEachElement(cursor, [&](Place place, const Literal& element) {
+  forEachElement(cursor, geometry->sizes, [&](Place place, const Literal& element) {
     ++count;
     const bool wrapsAround = wanted->dtype == DType::UInt64 && toReal(element) < 0;
     if (appendElement(bytes, element, read) && !wrapsAround) return;

@@ -26,11 +26,12 @@ bool isDottedWords(std::string_view text) {
 
 /// PyTorch turns a graph into Python source, where these cannot name a variable.
 bool isTakenByPython(std::string_view word) {
-  return isOneOf(word, {"and",      "as",       "assert", "async", "await",  "break",  "class",
-                        "continue", "def",      "del",    "elif",  "else",   "except", "finally",
-                        "for",      "from",     "global", "if",    "import", "in",     "is",
-                        "lambda",   "nonlocal", "not",    "or",    "pass",   "raise",  "return",
-                        "try",      "while",    "with",   "yield", "self",   "torch"});
+  return isOneOf(
+      word, {"and",    "as",    "assert", "async",    "await",  "break",   "class",    "continue",
+             "def",    "del",   "elif",   "else",     "except", "finally", "for",      "from",
+             "global", "if",    "import", "in",       "is",     "lambda",  "nonlocal", "not",
+             "or",     "pass",  "raise",  "return",   "try",    "while",   "with",     "yield",
+             "self",   "torch", "pytree", "fx_pytree"});
 }
 
 bool isPlainName(std::string_view word) {

@@ -111,6 +111,40 @@ def test_control_flow_and_sizes_that_depend_on_data():
     assert_pytorch_takes(typed(text), function, (x,), (-x,))
 
 
+def test_a_loop_and_a_number_that_is_read():
+    text = """
+        input i: int64[]
+        input x: float32[]
+        [j] = higher_order.while_loop(@below, @next, [i], [])
+          graph below(i)
+            less = aten.lt.Scalar(i, 3)
+            return less
+          graph next(i)
+            more = aten.add.Tensor(i, 1)
+            return more
+        n = aten.item(x)
+        y = aten.mul.Tensor(j, n)
+        return y
+    """
+    assert_pytorch_takes(typed(text), lambda i, x: 3 * x, (torch.tensor(0), torch.tensor(2.0)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "function", "is_preserved"),
+    [
+        (r"aten.cos\(", "aten.sin(", lambda x: x.sin().exp(), True),
+        (r"(cos: .*)\(x\)", r"q = aten.neg(x)\n\1(q)", lambda x: (-x).cos().exp(), False),
+        (r"aten.exp\(cos\)", "aten.exp(x)", torch.exp, False),
+    ],
+)
+def test_a_preserved_signature_lasts_while_it_is_true(old, new, function, is_preserved):
+    module = net(lambda m, x: m.inner(x).exp(), inner=net(lambda m, x: x.cos()))
+    source = export(module, randn(2), preserve_module_call_signature=("inner",))
+    text = edited(convert(source, "model.ir"), old, new)
+    assert ("not preserved" not in pt2opt("inspect", text).stderr) == is_preserved
+    assert_pytorch_takes(text, function, (randn(2),))
+
+
 def test_a_changed_line_and_a_new_one_in_an_exported_model():
     module = nn.Sequential(nn.Linear(4, 3), nn.ReLU(), nn.Linear(3, 2))
     text = convert(export(module, randn(2, 4)), "model.ir")

@@ -25,7 +25,7 @@ text::Parsed parseWithoutLibTorch(const std::string& content) {
 
 constexpr const char* kEverything = R"(
 symbol s0 = 4
-symbol s1 = 6 assumes ", integer=True"
+symbol s1 = 2 assumes ", integer=True"
 range 2 <= s0 <= 12
 range "2*s0" <= 24
 operator lib.f(a, %"b c")
@@ -44,7 +44,8 @@ lib.f(channels_last, strided, float8_e5m2, cpu, None, False, json("as_new", {"na
 r: int8[] = higher_order.wrap_with_set_grad_enabled(False, @body)
   graph body()
     return i
-return t (token), b (buffer_mutation b), r, None, 3 (user_output with {"new":2})
+m = aten.clone(b)
+return t (token), m (buffer_mutation b), r, None, 3 (user_output with {"new":2})
 )";
 
 }  // namespace
@@ -102,12 +103,29 @@ TEST_CASE("a mistake points at its line and column, with a way out") {
       {"operator lib.f(a)\ny = lib.f(x)", "3:1: cannot derive what lib.f.default gives"},
       {"y = higher_order.cond(True, [x])",
        "2:5: the arguments, graphs and results of higher_order.cond"},
-      {"return x (buffer_mutation b)", "2:8: there is no 'b' to write to"},
+      {"return x (buffer_mutation b)", "2:8: there is no 'b' for a buffer_mutation to write to"},
+      {"return [x]", "2:8: a graph returns values, numbers and None, not [x]"},
+      {"y = aten.t(x)\nreturn y (user_input_mutation x)",
+       "3:8: 'x' is float32[3, 2], so float32[2, 3] cannot"},
+      {"symbol s0 = 3\nrange 10 <= s0\ninput y: float32[s0]",
+       "2:8: the example 3 lies outside 10 <= s0"},
+      {"input y: float32[s0//0]", "2:10: the size s0//0 has no value"},
+      {"buffer y: int8[] = \"a\"\nbuffer z: int8[] = \"a.b\"",
+       "2:8: 'a' is a tensor, and also the module of 'a.b'"},
+      {"buffer y: int8[] = \"a.training\"", "2:8: a module cannot have a tensor called"},
+      {"buffer y: int8[2, 3] values [[1, 2], [3, 4], [5, 6]]",
+       "2:35: this list has 2 items, not 3"},
+      {"z = aten.t_(x)\ny = aten.neg(x)",
+       "3:5: aten.t_.default has given 'x' another shape | read 'z'"},
+      {"y = higher_order.cond(x, @a, @a, [])\ngraph a()\nreturn 1", "2:30: no graph 'a' follows"},
       {"pt2opt 2", "2:8: the text has version 2, and this pt2opt reads 1"},
       {"y = aten.t(" + std::string(100, '['), "2:45: lists nest deeper than the limit"},
   }));
   const std::string content =
-      "input x: float32[3, 2]\n" + line + (line.starts_with("return") ? "" : "\nreturn y");
+      "input x: float32[3, 2]\n" + line +
+      (contains(line, "return x") || contains(line, "return y") || contains(line, "return [")
+           ? ""
+           : "\nreturn y");
   CHECK_THAT(errorOf([&] { parseText(content); }), StartsWith("t.ir:" + expected));
 }
 
