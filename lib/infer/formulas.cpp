@@ -11,8 +11,6 @@ namespace {
 
 constexpr size_t kMostTerms = 24;
 constexpr int64_t kLargestFactor = 4;
-/// Below this, a number times a factor or a divisor cannot overflow.
-constexpr int64_t kLargestValue = int64_t{1} << 51;
 
 bool isConstant(const Dims& values) {
   return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();

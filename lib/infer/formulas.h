@@ -7,6 +7,8 @@
 namespace pt2opt {
 
 inline constexpr int64_t kLargestDivisor = 1024;
+/// Below this, a number times a factor or a divisor cannot overflow.
+inline constexpr int64_t kLargestValue = int64_t{1} << 51;
 
 /// Names a size that was observed at several samples with the expressions that are in scope.
 ///

@@ -53,6 +53,12 @@ std::set<double> valuesOf(const SymExpr& expr, const std::vector<SymbolValues>& 
   return values;
 }
 
+bool isTooLargeToFit(const Sighting::Result& result) {
+  const Tensor* tensor = result.datum.tensor();
+  return tensor != nullptr &&
+         std::max(tensor->geometry.numel(), tensor->geometry.span()) >= kLargestValue;
+}
+
 bool haveSameForm(const Sighting::Result& a, const Sighting::Result& b) {
   const Tensor* first = a.datum.tensor();
   const Tensor* second = b.datum.tensor();
@@ -145,7 +151,7 @@ void Survey::take(const SymbolValues& sample, const ProbeOptions& options) {
   tried_.push_back(sample);
   if (example().verdict != Verdict::Known || !assumesWhatExportDoes(sample)) return;
   Sighting seen = probe(call_, schema_, sample, options, backend_);
-  if (seen.verdict != Verdict::Known) return;
+  if (seen.verdict != Verdict::Known || std::ranges::any_of(seen.results, isTooLargeToFit)) return;
   if (!std::ranges::equal(seen.results, example().results, haveSameForm)) {
     seen_.front() = {Verdict::Unknown,
                      "the number or rank of its results changes with the dynamic sizes"};

@@ -66,8 +66,9 @@ void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
   std::erase_if(unknown, [&](std::string_view symbol) { return symbols.contains(symbol); });
   if (unknown.size() != 1) return;
   const auto at = [&](int64_t guess) {
-    SymbolValues trial = symbols;
-    trial.emplace(unknown[0], guess);
+    SymbolValues trial;
+    for (const std::string& symbol : expr.parsed().symbols)
+      trial[symbol] = symbol == unknown[0] ? guess : symbols.at(symbol);
     return expr.evaluate(trial);
   };
   const std::optional<int64_t> offset = at(0);

@@ -30,6 +30,7 @@ TEST_CASE("types are derived from those of the operands") {
       {"aten.slice.Tensor(ids, 0, 0, None, 16)", "int64[(s0 + 15)//16]"},
       {"aten.unfold(ids, 0, 2, 1000)", "int64[(s0 + 998)//1000, 2]"},
       {"aten.avg_pool2d(image, [1, 2], [1, 160])", "float32[1, 3, s0, (s1 + 158)//160]"},
+      {"aten.ravel(cube)", "bool[s0*s1*s2]"},
       {"aten.ones([few])", "float32[s0//4096]"},
       {"aten.nonzero(x)", "int64[u0, 2]"},
       {"aten.sym_size.int(image, 3)", "int(s1)"},
@@ -38,6 +39,7 @@ TEST_CASE("types are derived from those of the operands") {
   const Program program = programOf(R"(
     input x: float32[s0, 4]
     input half: float16[1, 4]
+    input cube: bool[s0, s1, s2]
     input ids: int64[s0]
     input image: float32[1, 3, s0, s1]
     n = aten.sym_size.int(ids, 0)
