@@ -61,7 +61,7 @@ void fuzzProgram(std::string_view bytes) {
   use(program);
 }
 
-/// LibTorch's schemas with a kernel that gives its first argument, so that the time goes to our
+/// LibTorch's schemas with a kernel that casts its first argument, so that the time goes to our
 /// code.
 class EchoBackend final : public Backend {
  public:
@@ -80,8 +80,12 @@ class EchoBackend final : public Backend {
 
   std::optional<std::vector<Datum>> callMeta(const OperatorSchema& schema,
                                              const Arguments& arguments) override {
-    const Datum first = arguments.empty() ? Datum() : arguments[0].value_or(Datum());
+    Datum first = arguments.empty() ? Datum() : arguments[0].value_or(Datum());
     if (first.tensor() == nullptr) return std::nullopt;
+    for (const std::optional<Datum>& argument : arguments) {
+      if (const auto* dtype = argument ? std::get_if<DType>(argument->literal()) : nullptr)
+        first = {Tensor::blank(*dtype, first.asTensor().geometry)};
+    }
     return std::vector<Datum>(schema.returns.size(), first);
   }
 
