@@ -34,7 +34,7 @@ bool isTruthValue(const Argument& argument) {
 }  // namespace
 
 std::optional<Type> typeInsideBodies(const HigherOrderCall& call, size_t index) {
-  const Type type = typeOf(*call.operands[index]);
+  Type type = typeOf(*call.operands[index]);
   if (index >= call.firstShared) return type;
   // A number that a loop carries is another in each round.
   if (index < call.carried)

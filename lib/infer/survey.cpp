@@ -204,7 +204,7 @@ std::optional<SymbolValues> Survey::tieBreaker(const std::vector<SymInt>& formul
     for (const SampleSpace::Symbol& symbol : space_.symbols()) {
       for (const int64_t value : {symbol.example + distance, symbol.example - distance}) {
         if (value < symbol.min || value > symbol.max) continue;
-        const SymbolValues sample = space_.with(symbol, value);
+        SymbolValues sample = space_.with(symbol, value);
         const std::optional<int64_t> first = evaluate(formulas.front(), sample);
         const auto differs = [&](const SymInt& formula) {
           return evaluate(formula, sample) != first;
