@@ -1,4 +1,4 @@
-"""Holds the tables in lib/analysis/effects.cpp against what PyTorch's operator samples do."""
+"""Holds the table in lib/ir/traits.cpp against what PyTorch's operator samples do."""
 
 import itertools
 import re
@@ -30,8 +30,13 @@ def returns_an_argument(info):
     return False
 
 
+def operators_with(*traits):
+    rows = dict(re.findall(r'{(\w+),\s+("[^}]+)}', (ROOT / "lib/ir/traits.cpp").read_text()))
+    return {name for trait in traits for name in rows[trait].replace('"', " ").split()}
+
+
 def test_every_undeclared_alias_is_in_the_table():
-    listed = set(re.findall(r'"(\w+)"', (ROOT / "lib/analysis/effects.cpp").read_text()))
+    listed = operators_with("AliasesUndeclared", "MayAliasUndeclared", "Dropout")
     found = set()
     for info in cases_operators.op_db:
         name = (info.aten_name or info.name).replace("nn.functional.", "").replace(".", "_")
