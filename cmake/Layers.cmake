@@ -34,15 +34,15 @@ set(below_cli passes report run pass analysis eval io text io/schema io/encoding
 set(guarded support ir io/encoding io/schema eval aten infer text io analysis pass fold run report
   passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
 
-set(layer_of_path "^(io/encoding|io/schema|[^/]*).*")
+set(layer_of_path "^(io/encoding|io/schema|[^/]+)")
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/lib/* ${ROOT}/passes/* ${ROOT}/cli/*)
 foreach(file ${files})
   string(REGEX REPLACE "^lib/" "" path ${file})
-  string(REGEX REPLACE ${layer_of_path} "\\1" layer ${path})
+  string(REGEX MATCH ${layer_of_path} layer ${path})
   file(STRINGS ${ROOT}/${file} includes REGEX "^#include ")
   foreach(line ${includes})
     string(REGEX REPLACE "^#include [<\"]([^>\"]*).*" "\\1" path "${line}")
-    string(REGEX REPLACE ${layer_of_path} "\\1" included ${path})
+    string(REGEX MATCH ${layer_of_path} included ${path})
     if(included IN_LIST guarded AND NOT included STREQUAL layer AND NOT included IN_LIST below_${layer})
       message(SEND_ERROR "${file}: ${layer} may not include ${included}")
     endif()
