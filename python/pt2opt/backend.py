@@ -53,7 +53,7 @@ def backend_for(torch: PyTorch) -> Path:
 def cache_folder(torch: PyTorch) -> Path:
     """Named after all that goes into the back end, so that none is ever stale."""
     digest = hashlib.sha256()
-    for path in sorted([*SOURCES.rglob("*.*"), *HEADERS.rglob("*.h")]):
+    for path in sorted(filter(Path.is_file, [*SOURCES.rglob("*"), *HEADERS.rglob("*")])):
         digest.update(path.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "pt2opt" / f"torch-{torch.version}-{digest.hexdigest()[:16]}"
