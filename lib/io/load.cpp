@@ -8,7 +8,6 @@
 #include "io/text_form.h"
 #include "io/torch_save.h"
 #include "ir/verifier.h"
-#include "support/text.h"
 #include "text/text.h"
 
 namespace pt2opt {
@@ -23,8 +22,7 @@ Package read(const std::shared_ptr<const File>& file, const LoadOptions& options
   if (!startsLikeSafetensors(start) && startsLikeJson(start)) return readJsonForm(*file, options);
   if (!start.starts_with("PK")) {
     const Foreign foreign = identifyForeign(start);
-    const bool isCalledText = lowercase(file->path()).ends_with(".ir");
-    if (text::startsLikeText(start) || (isCalledText && !foreign.isKnown))
+    if (text::startsLikeText(start) || (namesText(file->path()) && !foreign.isKnown))
       return readTextForm(*file, options);
     throw refuse(foreign);
   }

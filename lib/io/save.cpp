@@ -30,8 +30,6 @@ bool isForeignCheckpoint(const std::string& path) {
   }
 }
 
-bool namesText(const std::string& path) { return lowercase(path).ends_with(".ir"); }
-
 /// Empty if pt2opt did not write the file.
 std::string idOfWeights(const std::string& path) {
   try {

@@ -8,6 +8,7 @@
 #include "support/encoding.h"
 #include "support/output_file.h"
 #include "support/sizes.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -41,6 +42,8 @@ void renewSignature(Package& package, const std::string& path, bool hasNewInputs
 }
 
 }  // namespace
+
+bool namesText(const std::string& path) { return lowercase(path).ends_with(".ir"); }
 
 Package readTextForm(const File& file, const LoadOptions& options) {
   if (file.size() > limits::kTextBytes)

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <unordered_set>
 
 #include "ir/sym_term.h"
@@ -66,12 +65,6 @@ SymTerm negated(SymTerm term) {
     return callOf("Mul", SymTerm::of(int64_t{-1}), std::move(term));
   term.text = term.text.starts_with('-') ? term.text.substr(1) : "-" + term.text;
   return term;
-}
-
-bool isDigit(char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; }
-
-bool isInName(char letter) {
-  return letter == '_' || std::isalnum(static_cast<unsigned char>(letter)) != 0;
 }
 
 class Parser {
@@ -140,7 +133,7 @@ class Parser {
       return inner;
     }
     if (!rest_.empty() && isDigit(rest_.front())) return number();
-    std::string name = takeWhile(&isInName);
+    std::string name = takeWhile(&isInWord);
     if (name.empty()) throw Malformed();
     if (take("(")) return call(name, depth);
     if (isOneOf(name, {"True", "False"})) name = lowercase(name);

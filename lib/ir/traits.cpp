@@ -165,10 +165,14 @@ const Index& index() {
 
 }  // namespace
 
+bool namesInPlaceForm(std::string_view family) {
+  return family.ends_with('_') && !family.ends_with("__");
+}
+
 uint64_t traitBitsOf(std::string_view family) {
   const uint64_t own = index().bitsOf(family);
   const std::string_view stem = family.substr(0, family.rfind('_'));
-  if (family.ends_with('_') && !family.ends_with("__"))
+  if (namesInPlaceForm(family))
     return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares)));
   if (!family.ends_with("_copy")) return own;
   const uint64_t shared = bitOf(OneFormula) | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);

@@ -128,6 +128,9 @@ bool has(const Node& node, Traits... traits) {
   return (node.traitBits() & (bitOf(traits) | ...)) != 0;
 }
 
+/// Whether an operator is named as the in-place form of another: "aten.add_", not "aten.__and__".
+bool namesInPlaceForm(std::string_view family);
+
 /// The bits of all traits of an operator such as "aten.add".
 uint64_t traitBitsOf(std::string_view family);
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
 #include <array>
+
 #include "support/error.h"
 #include "support/sizes.h"
 #include "support/text.h"

@@ -79,6 +79,13 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+bool isDigit(char letter) { return letter >= '0' && letter <= '9'; }
+
+bool isInWord(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') || isDigit(letter) ||
+         letter == '_';
+}
+
 std::string lowercase(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {

@@ -16,6 +16,10 @@ char32_t takeCodePoint(std::string_view& text);
 /// `text` as one line that a terminal shows rather than obeys: controls become `\n` or `\x1b`.
 std::string printable(std::string_view text);
 
+/// Both are of ASCII alone. A word has letters, digits and underscores.
+bool isDigit(char letter);
+bool isInWord(char letter);
+
 std::string lowercase(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);

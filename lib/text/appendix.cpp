@@ -41,7 +41,7 @@ void takeRange(Cursor& cursor, Program& program) {
   const Place start = cursor.place();
   std::optional<int64_t> min;
   std::optional<int64_t> max;
-  if (const char first = cursor.peek(); first == '-' || (first >= '0' && first <= '9')) {
+  if (const char first = cursor.peek(); first == '-' || isDigit(first)) {
     min = takeInteger(cursor);
     cursor.expect("<=");
   }

@@ -10,6 +10,7 @@
 #include "ir/higher_order.h"
 #include "ir/names.h"
 #include "ir/symbols.h"
+#include "ir/traits.h"
 #include "support/text.h"
 #include "text/completion.h"
 #include "text/interface.h"
@@ -89,8 +90,8 @@ class Checker : public Renewal {
   void noteReshaping(const Node& call) {
     const TensorType* before = call.self() != nullptr ? call.self()->tensorType() : nullptr;
     const TensorType* after = call.result() != nullptr ? call.result()->tensorType() : nullptr;
-    if (call.family().ends_with('_') && !call.family().ends_with("__") && before != nullptr &&
-        after != nullptr && before->sizes != after->sizes)
+    if (namesInPlaceForm(call.family()) && before != nullptr && after != nullptr &&
+        before->sizes != after->sizes)
       reshapedBy_[*call.self()] = &call;
   }
 

@@ -9,11 +9,6 @@
 
 namespace pt2opt::text {
 
-bool isInWord(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || letter == '_';
-}
-
 Place Cursor::place() {
   at_ = std::min(text_.find_first_not_of(" \t\r", at_), text_.size());
   return at_;

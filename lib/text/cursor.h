@@ -11,8 +11,6 @@ namespace pt2opt::text {
 /// An offset into the text. It becomes a line and a column only when a message needs them.
 using Place = size_t;
 
-bool isInWord(char letter);
-
 /// Reads a text a token at a time. It skips blanks, and stays on its line until it is told to leave
 /// it. A comment counts as the end of its line.
 class Cursor {

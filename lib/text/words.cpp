@@ -16,8 +16,6 @@ namespace {
 /// PyTorch numbers its dtypes, layouts and memory formats below this.
 constexpr int kCodes = 64;
 
-bool isDigit(char letter) { return letter >= '0' && letter <= '9'; }
-
 bool isDottedWords(std::string_view text) {
   return std::ranges::all_of(split(text, '.'), [](std::string_view word) {
     return !word.empty() && std::ranges::all_of(word, isInWord);

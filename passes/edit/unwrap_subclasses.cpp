@@ -1,6 +1,7 @@
+#include <fmt/format.h>
+
 #include <map>
 
-#include <fmt/format.h>
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
 #include "pass/rewriter.h"
