@@ -22,15 +22,4 @@ void writePickledState(OutputFile& file, const Program& program, bool inStateDic
 /// its own is left without them, and can still pass through.
 void readSubclass(Stored& stored);
 
-/// A tensor or number found in a `torch.save`, with the dict keys that lead to it.
-struct SavedLeaf {
-  std::vector<std::string> keys;
-  std::variant<Literal, Tensor> value;
-  /// The file holds a dict, and this is one of its own values.
-  bool isTopLevelMember = false;
-};
-
-/// The leaves of any nest of tuples, lists and dicts, in order.
-std::vector<SavedLeaf> readSavedLeaves(const Storage& saved);
-
 }  // namespace pt2opt

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "ir/dtype.h"
 #include "ir/geometry.h"
@@ -48,6 +49,9 @@ struct Tensor {
   /// that `as_strided` may see has to keep its surroundings.
   Tensor isolated(bool keepsSurroundings = false) const;
 };
+
+/// One argument of a call, however deeply the caller has nested it.
+using Leaf = std::variant<Literal, Tensor>;
 
 /// All of a storage, as a tensor of bytes.
 Tensor bytesIn(const StoragePtr& storage);

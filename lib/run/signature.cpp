@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 #include <span>
 
@@ -125,11 +126,15 @@ bool acceptsSizes(const Program& program, const SymbolValues& symbols) {
          });
 }
 
-bool accepts(const Program& program, const std::vector<Datum>& data) {
+void checkInputs(const Program& program, const std::vector<Datum>& data) {
   Matcher matcher(program);
   auto next = data.begin();
+  for (const Value* input : program.inputsOfKind(InputKind::User)) matcher.check(*input, *next++);
+}
+
+bool accepts(const Program& program, const std::vector<Datum>& data) {
   try {
-    for (const Value* input : program.inputsOfKind(InputKind::User)) matcher.check(*input, *next++);
+    checkInputs(program, data);
   } catch (const Error&) {
     return false;
   }
@@ -197,20 +202,28 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   return matched;
 }
 
+Dims recordedStrides(const Dims& sizes, const TensorType& type) {
+  const std::optional<Geometry> example = type.exampleGeometry();
+  const bool isPermuted = example && !example->isContiguous() && example->isDense();
+  std::vector<size_t> order(sizes.size());
+  std::iota(order.begin(), order.end(), size_t{0});
+  if (isPermuted) order = example->dimensionsByStride();
+  Dims strides(sizes.size());
+  int64_t stride = 1;
+  for (const size_t dim : order | std::views::reverse) {
+    strides[dim] = stride;
+    stride = saturatingMultiply(stride, std::max<int64_t>(sizes[dim], 1));
+  }
+  return strides;
+}
+
 Tensor inRecordedLayout(const Tensor& tensor, const TensorType& type) {
   const std::optional<Geometry> example = type.exampleGeometry();
   if (!example || example->isContiguous() || !example->isDense() ||
       !tensor.geometry.isContiguous() || !tensor.hasValues()) {
     return tensor;
   }
-  Dims strides(example->sizes.size());
-  int64_t stride = 1;
-  for (const std::vector<size_t> order = example->dimensionsByStride();
-       const size_t dim : order | std::views::reverse) {
-    strides[dim] = stride;
-    stride *= std::max<int64_t>(tensor.geometry.sizes[dim], 1);
-  }
-  return withStrides(tensor, std::move(strides));
+  return withStrides(tensor, recordedStrides(tensor.geometry.sizes, type));
 }
 
 }  // namespace pt2opt

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "eval/datum.h"
-#include "io/torch_save.h"
+#include "io/saved_leaves.h"
 #include "ir/program.h"
 
 /// What a program expects of its user inputs.
@@ -26,7 +26,11 @@ Range acceptedRange(const Program& program, std::string_view symbol, int64_t shi
 bool acceptsSizes(const Program& program, const SymbolValues& symbols);
 /// Whether `data` have the types of the user inputs.
 bool accepts(const Program& program, const std::vector<Datum>& data);
+/// Throws an input error that shows what is expected, if they have not.
+void checkInputs(const Program& program, const std::vector<Datum>& data);
 
+/// The strides of a tensor of these sizes whose dimensions lie in memory in the recorded order.
+Dims recordedStrides(const Dims& sizes, const TensorType& type);
 /// `tensor` with its dimensions in memory in the order that the exporter recorded.
 Tensor inRecordedLayout(const Tensor& tensor, const TensorType& type);
 

@@ -6,6 +6,7 @@
 #include "eval/backend.h"
 #include "io/archive.h"
 #include "io/encoding/safetensors.h"
+#include "io/saved_leaves.h"
 #include "io/schema/program_json.h"
 #include "io/torch_save.h"
 #include "ir/printer.h"

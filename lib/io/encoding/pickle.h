@@ -29,7 +29,7 @@ struct Pickled {
     /// For both, `parts` are the callable and its arguments.
     Call,
     NewObject,
-    /// `parts` is the one id. lib/io/torch_save.h gives it its `storage`.
+    /// `parts` is the one id. lib/io/pickled_tensor.h gives it its `storage`.
     Persistent,
   };
 
@@ -76,6 +76,7 @@ class PickleHeap {
     return make(
         {.kind = Pickled::Kind::Call, .parts = {global(name), tuple(std::move(arguments))}});
   }
+  std::deque<Pickled>& objects() { return objects_; }
 
  private:
   std::deque<Pickled> objects_;

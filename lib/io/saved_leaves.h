@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/tensor.h"
+
+/// The arguments of a call in a `torch.save`: sample inputs, or a batch that the user gives.
+namespace pt2opt {
+
+/// A tensor or number found in a `torch.save`, with the dict keys that lead to it.
+struct SavedLeaf {
+  std::vector<std::string> keys;
+  Leaf value;
+  /// The file holds a dict, and this is one of its own values.
+  bool isTopLevelMember = false;
+};
+
+/// The leaves of any nest of tuples, lists and dicts, in order. A fake tensor comes without values,
+/// and without a type.
+std::vector<SavedLeaf> readSavedLeaves(const Storage& saved);
+
+/// The same nest with other leaves: one for each that is not None. An empty one takes its leaf out
+/// of the nest. Throws an input error if there are too many or too few.
+StoragePtr withLeaves(const Storage& saved, const std::vector<std::optional<Leaf>>& leaves);
+
+/// The `(args, kwargs)` of a call that passes these by position.
+StoragePtr savePositional(const std::vector<Leaf>& leaves);
+
+}  // namespace pt2opt
