@@ -1,5 +1,7 @@
 #include "ir/value.h"
 
+#include <algorithm>
+
 namespace pt2opt {
 
 Use& Use::operator=(const Use& other) {
@@ -38,6 +40,10 @@ Value::~Value() {
 Use Value::pin() {
   pinned_ = true;
   return Use(*this);
+}
+
+void Value::renewPin() {
+  pinned_ = std::ranges::any_of(uses(), [](const Use& use) { return use.user() == nullptr; });
 }
 
 void Value::replaceUsesWith(Value& other) {

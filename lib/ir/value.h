@@ -112,6 +112,8 @@ class Value {
   /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
   bool isPinned() const { return pinned_; }
   Use pin();
+  /// Tells anew whether it is pinned, after uses by name have come or gone.
+  void renewPin();
   void replaceUsesWith(Value& other);
 
   std::string name;

@@ -7,6 +7,7 @@
 #include "eval/python_math.h"
 #include "infer/arguments.h"
 #include "infer/renewal.h"
+#include "io/schema/tuple_returns.h"
 #include "pass/rewriter.h"
 
 namespace pt2opt {
@@ -74,8 +75,7 @@ Node& Rewriter::create(const Node& model, Call call) {
   if (derivation.verdict != Verdict::Known)
     derivation = {.returns = std::vector<Return>(call.fallback.size()), .types = call.fallback};
 
-  const bool isSingle =
-      derivation.returns.size() == 1 && derivation.returns[0].form == Return::Form::Single;
+  const bool isSingle = isOneValue(derivation.returns);
   applyDerivation(derivation, node, program(),
                   [&] { return names().valueName(isSingle ? stemOf(node) : "getitem"); });
   // Older schemas do not name calls.

@@ -9,6 +9,7 @@
 #include "infer/renewal.h"
 #include "ir/higher_order.h"
 #include "ir/names.h"
+#include "ir/preserved_calls.h"
 #include "ir/symbols.h"
 #include "ir/traits.h"
 #include "support/text.h"

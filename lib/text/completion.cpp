@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/linear_layers.h"
-#include "ir/higher_order.h"
+#include "io/schema/tuple_returns.h"
 #include "ir/names.h"
 #include "support/limits.h"
 #include "support/text.h"
@@ -14,12 +14,7 @@ namespace pt2opt::text {
 namespace {
 
 constexpr std::string_view kModuleStack = "nn_module_stack";
-constexpr const char* kReturnsOne = R"("is_hop_single_tensor_return":)";
 constexpr std::string_view kRootModule = "L__self__,,torch.nn.modules.module.Module";
-
-bool hasOneReturn(const Node& call) {
-  return call.returns().size() == 1 && call.returns()[0].form == Return::Form::Single;
-}
 
 /// `unflatten` needs each call to name a module, and the calls of a module to follow one another.
 void joinModuleOf(const Node* neighbour, Node& call) {
@@ -27,32 +22,6 @@ void joinModuleOf(const Node* neighbour, Node& call) {
   const std::string_view stack = neighbour != nullptr ? neighbour->metadata.get(kModuleStack) : "";
   call.metadata.set(kModuleStack,
                     stack.empty() || stack.size() > limits::kInheritedBytes ? kRootModule : stack);
-}
-
-/// PyTorch has to be told whether the one result of a subgraph comes in a tuple. That of a loop's
-/// condition must not.
-void sayHowItReturns(Node& call, const Origin& origin) {
-  const std::string single = R"("is_single_tensor_return":true)";
-  const std::string tuple = R"("is_single_tensor_return":false)";
-  bool isSingle = contains(call.passthrough, kReturnsOne + std::string("true"));
-  if (const std::optional<HigherOrderCall> known = HigherOrderCall::of(call)) {
-    std::vector<Return> flat;
-    for (const Return& returned : call.returns()) {
-      const bool isList = returned.form == Return::Form::List;
-      flat.insert(flat.end(), isList ? returned.count : 1, isList ? Return() : returned);
-    }
-    call.regroupResults(std::move(flat));
-    isSingle = hasOneReturn(call) && contains(known->bodies.back()->passthrough, single);
-    for (Graph* body : known->bodies) {
-      const bool isCondition =
-          known->kind == HigherOrderCall::Kind::WhileLoop && body == known->bodies.front();
-      body->passthrough = isSingle || isCondition ? replaceAll(body->passthrough, tuple, single)
-                                                  : replaceAll(body->passthrough, single, tuple);
-    }
-  }
-  const bool needsToSay = call.op().starts_with("higher_order.") && hasOneReturn(call);
-  const char* answer = !needsToSay ? "null" : isSingle ? "true" : "false";
-  call.passthrough = origin.predatesPyTorch27() ? "" : kReturnsOne + std::string(answer);
 }
 
 /// A type that a note has on record for a name must not overrule a line that now defines it.
@@ -86,11 +55,10 @@ class Namer {
   }
 
   void nameCall(Node& call, bool isIntact) {
-    const bool givesTuple =
-        !hasOneReturn(call) || contains(call.passthrough, kReturnsOne + std::string("false"));
-    if (isIntact && (call.ownName.empty() || !givesTuple)) return;
-    call.ownName = !givesTuple ? call.result()->name
-                               : claim(isIntact ? call.ownName : supply_.valueName(stemOf(call)));
+    if (isIntact && (call.ownName.empty() || !givesTuple(call))) return;
+    call.ownName = !givesTuple(call)
+                       ? call.result()->name
+                       : claim(isIntact ? call.ownName : supply_.valueName(stemOf(call)));
   }
 
  private:
