@@ -117,6 +117,14 @@ void Graph::sortInputsBy(FunctionRef<int(const Value&)> rank) {
   std::ranges::stable_sort(inputs_, {}, [&](const auto& input) { return rank(*input); });
 }
 
+void Graph::takeCalls(Graph& other, const Node& next) {
+  for (Node& node : other.nodes_) {
+    node.graph_ = this;
+    for (const auto& result : node.results_) result->graph_ = this;
+  }
+  nodes_.splice(next.place_, other.nodes_);
+}
+
 Node& Graph::insertAt(std::list<Node>::iterator place) {
   const auto node = nodes_.emplace(place, ids_->nodes++, *this);
   node->place_ = node;

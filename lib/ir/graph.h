@@ -130,6 +130,8 @@ class Graph {
   Node& insertBefore(const Node& next) {
     return insertAt(&next == &exit_ ? nodes_.end() : next.place_);
   }
+  /// Moves all calls of `other` in front of `next`. They must not read the inputs of `other`.
+  void takeCalls(Graph& other, const Node& next);
   /// Its results must be unused.
   void erase(Node& node) { nodes_.erase(node.place_); }
 

@@ -113,7 +113,7 @@ std::string_view usageOfHigherOrder(std::string_view op) {
 
 Value& passInto(Graph& graph, Value& outer) {
   Node* owner = graph.owner();
-  if (owner == nullptr) return outer;
+  if (owner == nullptr || &outer.graph() == &graph) return outer;
   Value& operand = passInto(owner->graph(), outer);
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(*owner);
   if (!call) {

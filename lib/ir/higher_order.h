@@ -31,7 +31,7 @@ struct HigherOrderCall {
 /// How a known higher-order operator is called, for people; empty for any other operator.
 std::string_view usageOfHigherOrder(std::string_view op);
 
-/// Makes `outer`, a value of the top graph, readable in `graph` by adding operands on the way.
+/// Makes `outer`, a value of a graph around `graph`, readable there by adding operands on the way.
 /// Throws an input error if one of the calls on the way is not a HigherOrderCall.
 Value& passInto(Graph& graph, Value& outer);
 

@@ -3,7 +3,7 @@
 #include <deque>
 #include <unordered_map>
 
-#include "run/instance.h"
+#include "ir/straight_line.h"
 
 namespace pt2opt {
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "eval/default_dtype.h"
 #include "eval/series.h"
@@ -12,23 +11,6 @@
 
 namespace pt2opt {
 namespace {
-
-void nameValues(const Graph& graph, const std::string& prefix,
-                std::unordered_set<std::string>& taken, IdMap<Value, std::string>& names) {
-  for (const Node& node : graph.nodes()) {
-    for (const auto& result : node.results()) {
-      std::string name = taken.contains(result->name) ? prefix + result->name : result->name;
-      while (!taken.insert(name).second) name += '\'';
-      names[*result] = std::move(name);
-    }
-  }
-  for (const Node& node : graph.nodes()) {
-    for (const NamedArgument& named : node.arguments()) {
-      if (const auto* subgraph = named.argument.as<Subgraph>())
-        nameValues(*subgraph->graph, prefix + subgraph->name + ".", taken, names);
-    }
-  }
-}
 
 /// The input that each in-place reshape of the top graph is of, if it is of one.
 IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backend) {
@@ -104,7 +86,8 @@ Datum Instance::datumFor(const Value& input) {
   if (input.is(InputKind::Token)) return newToken();
   if (!input.isStored() || !input.isUsed()) return Datum::unknown();
   const Stored& stored = program_.storedFor(input);
-  if (stored.form != Stored::Form::Subclass) return {stateOf(input.spec->fqn)};
+  if (stored.form != Stored::Form::Subclass)
+    return {isReadOnly_ && isReadOnly_(input) ? stored.tensor : stateOf(input.spec->fqn)};
   InnerTensors copies;
   for (const auto& [path, tensor] : stored.innerTensors)
     copies.emplace(path, copyOf({&tensor, stored.inStateDict}));
@@ -173,13 +156,6 @@ Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
     if (value != nullptr) writtenTo[*value] = target;
   }
   return outcome;
-}
-
-IdMap<Value, std::string> uniqueNames(const Program& program) {
-  IdMap<Value, std::string> names;
-  std::unordered_set<std::string> taken;
-  nameValues(program.graph(), "", taken, names);
-  return names;
 }
 
 }  // namespace pt2opt

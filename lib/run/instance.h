@@ -27,6 +27,11 @@ class Instance {
   Outcome call(const std::vector<Datum>& userInputs);
 
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
+  /// Saves the copies of the stored inputs that `isReadOnly` vouches for. Each is then in memory
+  /// only while a call reads it.
+  void readInPlace(std::function<bool(const Value&)> isReadOnly) {
+    isReadOnly_ = std::move(isReadOnly);
+  }
 
   /// Whether a stored tensor has this name. One inside a subclass goes by its innerName().
   bool hasState(const std::string& fqn) const { return saved_.contains(fqn); }
@@ -50,6 +55,7 @@ class Instance {
   const Program& program_;
   Backend& backend_;
   DType defaultDType_;
+  std::function<bool(const Value&)> isReadOnly_;
   /// Calls such as `x.t_()` change the tensor that the caller or the module holds. These are the
   /// inputs that they reached, each with the geometry that it was left with.
   std::shared_ptr<std::map<const Value*, Geometry>> reshaped_ =
@@ -61,8 +67,5 @@ class Instance {
   std::map<PayloadKey, StoragePtr> state_;
   std::set<StoragePtr> stateStorages_;
 };
-
-/// A name for each value that is unique in the program: its own, or else `SUBGRAPH.NAME`.
-IdMap<Value, std::string> uniqueNames(const Program& program);
 
 }  // namespace pt2opt

@@ -7,7 +7,7 @@
 #include "io/encoding/json_writer.h"
 #include "io/encoding/safetensors.h"
 #include "ir/relayout.h"
-#include "run/instance.h"
+#include "ir/straight_line.h"
 
 namespace pt2opt {
 namespace {

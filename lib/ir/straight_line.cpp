@@ -1,0 +1,94 @@
+#include "ir/straight_line.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/higher_order.h"
+
+namespace pt2opt {
+namespace {
+
+std::optional<HigherOrderCall> asRegion(const Node* node) {
+  std::optional<HigherOrderCall> call = node != nullptr ? HigherOrderCall::of(*node) : std::nullopt;
+  return call && call->isRegion() ? call : std::nullopt;
+}
+
+void addCalls(Graph& graph, std::vector<Node*>& line) {
+  for (Node& node : graph.nodes()) {
+    if (const std::optional<HigherOrderCall> region = asRegion(&node)) {
+      addCalls(*region->bodies.front(), line);
+    } else {
+      line.push_back(&node);
+    }
+  }
+}
+
+size_t placeOf(const Value& value, const std::vector<std::unique_ptr<Value>>& values) {
+  return std::ranges::find(values, &value, &std::unique_ptr<Value>::get) - values.begin();
+}
+
+/// Null if it is nothing across the edge of a region, or a literal there.
+Value* acrossEdge(const Value& value) {
+  const Node* producer = value.producer();
+  const auto region = asRegion(producer != nullptr ? producer : value.graph().owner());
+  if (!region) return nullptr;
+  const Graph& body = *region->bodies.front();
+  if (producer == nullptr) return region->operands[placeOf(value, body.inputs())]->value();
+  // An output that is None has no result.
+  size_t place = placeOf(value, producer->results());
+  for (const NamedArgument& output : body.outputs()) {
+    if (output.argument.literal<None>() == nullptr && place-- == 0) return output.argument.value();
+  }
+  return nullptr;
+}
+
+void nameValues(const Graph& graph, const std::string& prefix,
+                std::unordered_set<std::string>& taken, IdMap<Value, std::string>& names) {
+  for (const Node& node : graph.nodes()) {
+    for (const auto& result : node.results()) {
+      std::string name = taken.contains(result->name) ? prefix + result->name : result->name;
+      while (!taken.insert(name).second) name += '\'';
+      names[*result] = std::move(name);
+    }
+  }
+  for (const Node& node : graph.nodes()) {
+    for (const NamedArgument& named : node.arguments()) {
+      if (const auto* subgraph = named.argument.as<Subgraph>())
+        nameValues(*subgraph->graph, prefix + subgraph->name + ".", taken, names);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Node*> straightLine(const Program& program) {
+  std::vector<Node*> line;
+  addCalls(program.graph().exit().graph(), line);
+  return line;
+}
+
+Value& originOf(Value& value) {
+  Value* origin = &value;
+  while (Value* other = acrossEdge(*origin)) origin = other;
+  return *origin;
+}
+
+IdMap<Value, std::string> uniqueNames(const Program& program) {
+  IdMap<Value, std::string> names;
+  std::unordered_set<std::string> taken;
+  for (const auto& input : program.graph().inputs()) taken.insert(names[*input] = input->name);
+  nameValues(program.graph(), "", taken, names);
+  return names;
+}
+
+ValuesByName valuesByName(const Program& program) {
+  ValuesByName values;
+  for (const auto& input : program.graph().inputs()) values.emplace(input->name, input.get());
+  const IdMap<Value, std::string> names = uniqueNames(program);
+  forEachNode(program.graph(), [&](const Node& node) {
+    for (const auto& result : node.results()) values.emplace(names.get(*result), result.get());
+  });
+  return values;
+}
+
+}  // namespace pt2opt
