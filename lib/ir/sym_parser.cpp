@@ -22,25 +22,27 @@ struct Operator {
   int precedence;
 };
 
-constexpr int kUnaryPrecedence = 6;
+constexpr int kUnaryPrecedence = 8;
 
 /// With Python's precedence. A token comes before any other that it starts with.
 constexpr auto kOperators = std::to_array<Operator>({
-    {"<=", "LessThan", 1},
-    {">=", "GreaterThan", 1},
-    {"<", "StrictLessThan", 1},
-    {">", "StrictGreaterThan", 1},
-    {"==", "Equality", 1},
-    {"!=", "Unequality", 1},
-    {"|", "Or", 2},
-    {"&", "And", 3},
-    {"+", "Add", 4},
-    {"-", "Add", 4},
-    {"**", "Pow", 7},
-    {"*", "Mul", 5},
-    {"//", "FloorDiv", 5},
-    {"/", "Mul", 5},
-    {"%", "Mod", 5},
+    {"or ", "Or", 1},
+    {"and ", "And", 2},
+    {"<=", "LessThan", 3},
+    {">=", "GreaterThan", 3},
+    {"<", "StrictLessThan", 3},
+    {">", "StrictGreaterThan", 3},
+    {"==", "Equality", 3},
+    {"!=", "Unequality", 3},
+    {"|", "Or", 4},
+    {"&", "And", 5},
+    {"+", "Add", 6},
+    {"-", "Add", 6},
+    {"**", "Pow", 9},
+    {"*", "Mul", 7},
+    {"//", "FloorDiv", 7},
+    {"/", "Mul", 7},
+    {"%", "Mod", 7},
 });
 
 SymTerm callOf(std::string_view function, SymTerm operand) {

@@ -154,10 +154,7 @@ void Sweeper::sweepTokens() {
         !token->is(InputKind::Token) || !token->hasOneUse()) {
       continue;
     }
-    const auto place = static_cast<ptrdiff_t>(i);
-    program_.outputSpecs.erase(program_.outputSpecs.begin() + place);
-    graph.exit().editArguments(
-        [&](std::vector<NamedArgument>& outputs) { outputs.erase(outputs.begin() + place); });
+    rewriter_.signature().eraseOutput(i);
     graph.eraseInputsIf([&](const Value& input) { return &input == token; });
   }
 }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
 #include "io/schema/call_structure.h"
+#include "io/schema/passthrough.h"
 #include "ir/symbols.h"
 #include "support/text.h"
 
@@ -24,19 +24,10 @@ std::string tupleOf(const std::vector<std::string>& children) {
 
 std::string tupleOfLeaves(size_t count) { return tupleOf(std::vector<std::string>(count, kLeaf)); }
 
-void setMember(Passthrough& members, std::string_view key, const std::vector<std::string>& texts) {
-  const auto without = [](const Passthrough& all, std::optional<std::string_view> dropped) {
-    Passthrough left;
-    JsonDocument("{" + all + "}").read([&](JsonValue& root) {
-      left = root.knownMembers([&](std::string_view own, JsonValue&) { return own == dropped; });
-    });
-    return left;
-  };
+void setList(Passthrough& members, std::string_view key, const std::vector<std::string>& texts) {
   JsonWriter json;
-  json.key(key).array(texts, [&](const std::string& text) { json.string(text); });
-  json.raw(without(members, key));
-  // Reading sorts the members, as they are in every program that was loaded.
-  members = without(json.finish(), std::nullopt);
+  json.array(texts, [&](const std::string& text) { json.string(text); });
+  setMember(members, key, json.finish());
 }
 
 }  // namespace
@@ -49,19 +40,36 @@ Value& CallSignature::addInput(std::string name, Type type) {
   return input;
 }
 
-void CallSignature::eraseInput(const Value& input) {
+bool CallSignature::eraseInput(const Value& input) {
   if (!input.is(InputKind::User) || input.isUsed())
     throw inputError(fmt::format("cannot remove '{}': it is no unused user input", input.name));
+  const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
+  const std::optional<ForwardArguments> left =
+      argumentsWithout(program_, std::ranges::find(inputs, &input) - inputs.begin());
   program_.graph().eraseInputsIf([&](const Value& other) { return &other == &input; });
+  if (left) setArguments(left->tree, left->names);
+  inputsChanged();
+  return left.has_value();
+}
+
+void CallSignature::setInputs(const std::vector<Value*>& inputs) {
+  const auto placeOf = [&](const Value& input) {
+    return static_cast<int>(std::ranges::find(inputs, &input) - inputs.begin());
+  };
+  Graph& graph = program_.graph();
+  graph.eraseInputsIf([&](const Value& input) {
+    return input.is(InputKind::User) && !input.isUsed() && placeOf(input) == std::ssize(inputs);
+  });
+  graph.sortInputsBy(
+      [&](const Value& input) { return input.is(InputKind::User) ? placeOf(input) : -1; });
+  passByPosition();
   inputsChanged();
 }
 
 void CallSignature::inputsChanged() {
   setGuards({});
   setSampleInputs(nullptr);
-  std::vector<std::string> names;
   for (const Value* input : program_.inputsOfKind(InputKind::User)) {
-    names.push_back(input->name);
     forEachLoadedExpr(input->type, [&](const SymExpr& expr) {
       // Export gives a dynamic size this range unless it is told another.
       for (const std::string_view symbol : expr.symbols()) {
@@ -69,10 +77,19 @@ void CallSignature::inputsChanged() {
       }
     });
   }
-  if (CallStructure::ofInputs(program_).isKnown) return;
-  root().inputTree = positionalTree(names.size());
+  if (!CallStructure::ofInputs(program_).isKnown) passByPosition();
+}
+
+void CallSignature::passByPosition() {
+  std::vector<std::string> names;
+  for (const Value* input : program_.inputsOfKind(InputKind::User)) names.push_back(input->name);
+  setArguments(positionalTree(names.size()), names);
+}
+
+void CallSignature::setArguments(std::string tree, const std::vector<std::string>& names) {
+  root().inputTree = std::move(tree);
   if (!program_.origin.predatesPyTorch27())
-    setMember(root().signaturePassthrough, "forward_arg_names", names);
+    setList(root().signaturePassthrough, "forward_arg_names", names);
 }
 
 void CallSignature::setResults(const std::vector<Value*>& results) {
@@ -84,6 +101,13 @@ void CallSignature::setResults(const std::vector<Value*>& results) {
     specs.resize(outputs.size());
   });
   root().outputTree = resultTree(results.size());
+}
+
+void CallSignature::eraseOutput(size_t index) {
+  const auto place = static_cast<ptrdiff_t>(index);
+  program_.outputSpecs.erase(program_.outputSpecs.begin() + place);
+  program_.graph().exit().editArguments(
+      [&](std::vector<NamedArgument>& outputs) { outputs.erase(outputs.begin() + place); });
 }
 
 void CallSignature::resultsChanged() {
@@ -101,7 +125,7 @@ std::vector<std::string> CallSignature::guards() const { return guardsOf(program
 
 void CallSignature::setGuards(const std::vector<std::string>& guards) {
   // Older schemas have no such key, and must not get an empty one.
-  if (guards != guardsOf(program_)) setMember(program_.passthrough.program, "guards_code", guards);
+  if (guards != guardsOf(program_)) setList(program_.passthrough.program, "guards_code", guards);
 }
 
 std::string CallSignature::positionalTree(size_t count) {

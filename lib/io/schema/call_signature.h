@@ -17,10 +17,13 @@ class CallSignature {
  public:
   explicit CallSignature(Program& program) : program_(program) {}
 
-  /// Adds a last user input. Both of these end with inputsChanged().
+  /// Adds a last user input. All three of these end with inputsChanged().
   Value& addInput(std::string name, Type type);
-  /// The user input must be unused.
-  void eraseInput(const Value& input);
+  /// The user input must be unused. Says whether the others still nest as they did, which they do
+  /// unless it was part of something like a named tuple.
+  bool eraseInput(const Value& input);
+  /// Makes these the user inputs, passed by position. Any other goes, unless it is still used.
+  void setInputs(const std::vector<Value*>& inputs);
   /// To be called after user inputs were added, removed or given other types. If their number has
   /// changed, they are all passed by position from then on. The guards and the sample inputs
   /// describe the old inputs, so they are dropped.
@@ -28,6 +31,8 @@ class CallSignature {
 
   /// Makes these what the caller gets. Tokens and mutations stay.
   void setResults(const std::vector<Value*>& results);
+  /// Removes an output of the graph that does not reach the caller: a mutation or a token.
+  void eraseOutput(size_t index);
   /// If the number of results has changed, they become one tuple, or a lone value.
   void resultsChanged();
 
@@ -47,6 +52,8 @@ class CallSignature {
   static std::string resultTree(size_t count);
 
  private:
+  void passByPosition();
+  void setArguments(std::string tree, const std::vector<std::string>& names);
   ModuleCall& root();
 
   Program& program_;

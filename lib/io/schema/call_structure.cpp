@@ -1,9 +1,12 @@
 #include "io/schema/call_structure.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "io/encoding/json_reader.h"
+#include "io/encoding/json_writer.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -11,6 +14,8 @@ namespace {
 
 struct Tree {
   bool isDict() const { return isOneOf(type, {"builtins.dict", "collections.defaultdict"}); }
+
+  bool isSequence() const { return isOneOf(type, {"builtins.tuple", "builtins.list"}); }
 
   /// Empty for a leaf.
   std::string type;
@@ -20,6 +25,9 @@ struct Tree {
   std::vector<std::string> keys;
   std::vector<Tree> children;
   size_t place = 0;
+  /// The type and the context as the file has them, in JSON.
+  std::string savedType = "null";
+  std::string savedContext = "null";
 };
 
 std::vector<std::string> keysIn(const std::string& context) {
@@ -39,6 +47,8 @@ Tree readTree(JsonValue& json, size_t& leaves) {
     const bool isText = member.kind() == JsonValue::Kind::String;
     if (key == "type") tree.type = member.string();
     if (key == "context") tree.context = isText ? std::string(member.string()) : member.canonical();
+    if (key == "type") tree.savedType = quoteJson(tree.type);
+    if (key == "context") tree.savedContext = isText ? quoteJson(tree.context) : tree.context;
     if (key == "children_spec")
       member.items([&](JsonValue& child) { tree.children.push_back(readTree(child, leaves)); });
   });
@@ -93,19 +103,79 @@ void describe(const Tree& tree, std::vector<std::string>& path, CallStructure& s
   say(closing);
 }
 
+/// The text is "[protocol, tree]".
+Tree readRoot(const std::string& text, size_t& leaves) {
+  Tree tree;
+  JsonDocument(text).read([&](JsonValue& root) {
+    root.items([&](JsonValue& item) {
+      if (item.kind() == JsonValue::Kind::Object) tree = readTree(item, leaves);
+    });
+  });
+  return tree;
+}
+
+std::string toJson(const Tree& tree) {
+  std::vector<std::string> children;
+  for (const Tree& child : tree.children) children.push_back(toJson(child));
+  return fmt::format(R"({{"type": {}, "context": {}, "children_spec": [{}]}})", tree.savedType,
+                     tree.savedContext, join(children, ", "));
+}
+
+/// The tree of a program's inputs if it is known, and is a pair of `args` and `kwargs`.
+std::optional<Tree> treeOfArguments(const Program& program) {
+  if (!CallStructure::ofInputs(program).isKnown) return std::nullopt;
+  size_t leaves = 0;
+  Tree tree = readRoot(program.moduleCalls.front().inputTree, leaves);
+  const bool isPair =
+      tree.children.size() == 2 && tree.children[0].isSequence() && tree.children[1].isDict();
+  return isPair ? std::optional(std::move(tree)) : std::nullopt;
+}
+
+/// As Python writes it. A key with a quote or an escape gives a path that no guard has.
+std::string keyInPython(const std::string& json) { return replaceAll(json, "\"", "'"); }
+
+/// One for each positional argument, then one for each keyword; empty if the file has none.
+std::vector<std::string> savedArgumentNames(const Program& program) {
+  std::vector<std::string> names;
+  JsonDocument("{" + program.moduleCalls.front().signaturePassthrough + "}")
+      .readMember("forward_arg_names", [&](JsonValue& list) {
+        if (!list.isNull()) list.items([&](JsonValue& name) { names.emplace_back(name.string()); });
+      });
+  return names;
+}
+
+void addPaths(const Tree& tree, const std::string& path, std::vector<std::string>& paths) {
+  if (tree.type.empty()) paths[tree.place] = path;
+  if (!tree.isSequence() && tree.keys.empty()) return;
+  for (size_t i = 0; i < tree.children.size(); ++i) {
+    const std::string key = tree.isSequence() ? std::to_string(i) : keyInPython(tree.keys[i]);
+    addPaths(tree.children[i], fmt::format("{}[{}]", path, key), paths);
+  }
+}
+
+/// Says whether it has found the leaf in a container that can do without it.
+bool eraseLeaf(Tree& tree, size_t place) {
+  const auto leaf = std::ranges::find_if(
+      tree.children, [&](const Tree& child) { return child.type.empty() && child.place == place; });
+  if (leaf == tree.children.end())
+    return std::ranges::any_of(tree.children, [&](Tree& child) { return eraseLeaf(child, place); });
+  if (isOneOf(tree.type, {"builtins.dict", "collections.OrderedDict"})) {
+    tree.keys.erase(tree.keys.begin() + (leaf - tree.children.begin()));
+    tree.savedContext = quoteJson("[" + join(tree.keys, ", ") + "]");
+  } else if (!tree.isSequence()) {
+    return false;
+  }
+  tree.children.erase(leaf);
+  return true;
+}
+
 CallStructure read(const Program& program, std::string ModuleCall::* text, size_t count) {
   CallStructure structure;
   structure.keys.resize(count);
   try {
-    Tree tree;
     size_t leaves = 0;
-    // The text is "[protocol, tree]".
-    JsonDocument(program.moduleCalls.empty() ? "" : program.moduleCalls.front().*text)
-        .read([&](JsonValue& root) {
-          root.items([&](JsonValue& item) {
-            if (item.kind() == JsonValue::Kind::Object) tree = readTree(item, leaves);
-          });
-        });
+    const Tree tree =
+        readRoot(program.moduleCalls.empty() ? "" : program.moduleCalls.front().*text, leaves);
     std::vector<std::string> path;
     if (leaves == count && (count > 0 || !tree.type.empty())) describe(tree, path, structure);
     structure.isKnown = structure.order.size() == count && !structure.outline.empty();
@@ -127,6 +197,40 @@ CallStructure CallStructure::ofInputs(const Program& program) {
 CallStructure CallStructure::ofResults(const Program& program) {
   return read(program, &ModuleCall::outputTree,
               std::ranges::count_if(program.outputSpecs, &OutputSpec::reachesCaller));
+}
+
+std::vector<std::string> pathsOfInputs(const Program& program) {
+  std::vector<std::string> paths(program.inputsOfKind(InputKind::User).size());
+  const std::optional<Tree> tree = treeOfArguments(program);
+  if (!tree) return paths;
+  const std::vector<std::string> names = savedArgumentNames(program);
+  size_t index = 0;
+  for (const Tree& group : tree->children) {
+    for (size_t i = 0; i < group.children.size(); ++i, ++index) {
+      const std::string name = index < names.size() ? "'" + names[index] + "'"
+                               : group.isDict()     ? keyInPython(group.keys[i])
+                                                    : fmt::format("'arg_{}'", i);
+      addPaths(group.children[i], "L[" + name + "]", paths);
+    }
+  }
+  return paths;
+}
+
+std::optional<ForwardArguments> argumentsWithout(const Program& program, size_t place) {
+  std::optional<Tree> tree = treeOfArguments(program);
+  if (!tree) return std::nullopt;
+  std::vector<std::string> names;
+  const std::vector<std::string> saved = savedArgumentNames(program);
+  auto name = saved.begin();
+  for (const Tree& group : tree->children) {
+    for (const Tree& argument : group.children) {
+      if (name == saved.end()) break;
+      if (!argument.type.empty() || argument.place != place) names.push_back(*name);
+      ++name;
+    }
+  }
+  if (!eraseLeaf(*tree, place)) return std::nullopt;
+  return ForwardArguments{"[1, " + toJson(*tree) + "]", std::move(names)};
 }
 
 std::vector<std::string> guardsOf(const Program& program) {

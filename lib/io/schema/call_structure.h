@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,22 @@ struct CallStructure {
   /// The dict keys that lead to each leaf, in the flat order.
   std::vector<std::vector<std::string>> keys;
 };
+
+/// How guards refer to each user input: `L['x']`, `L['cache'][0]`. Empty for one in a container
+/// that is neither a sequence nor a dict.
+std::vector<std::string> pathsOfInputs(const Program& program);
+
+/// How `forward` takes its arguments.
+struct ForwardArguments {
+  /// PyTorch's pytree JSON.
+  std::string tree;
+  /// Empty if the file does not name them.
+  std::vector<std::string> names;
+};
+
+/// Those of the program, less the user input at `place`. Nothing if its container needs it, as a
+/// named tuple does.
+std::optional<ForwardArguments> argumentsWithout(const Program& program, size_t place);
 
 /// The conditions that PyTorch checks on the inputs of each call, as Python expressions.
 std::vector<std::string> guardsOf(const Program& program);

@@ -1,0 +1,173 @@
+#include "io/schema/guards.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "io/schema/call_structure.h"
+#include "ir/sym_term.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+using Spellings = std::vector<std::pair<std::string, SymInt>>;
+
+/// Each number of the input, with the Python that reads it.
+void addSpellings(const Value& input, const std::string& path, Spellings& spellings) {
+  if (const auto* scalar = std::get_if<ScalarType>(&input.type); scalar != nullptr && scalar->expr)
+    spellings.emplace_back(path, SymInt{0, scalar->expr});
+  const TensorType* type = input.tensorType();
+  if (type == nullptr) return;
+  for (size_t dim = 0; dim < type->sizes.size(); ++dim)
+    spellings.emplace_back(fmt::format("{}.size()[{}]", path, dim), type->sizes[dim]);
+  for (size_t dim = 0; dim < type->strides.size(); ++dim)
+    spellings.emplace_back(fmt::format("{}.stride()[{}]", path, dim), type->strides[dim]);
+}
+
+/// `L['args'][0]` for `L['args_0']`, as guards name what `forward(*args)` takes.
+std::string asVariadic(const std::string& path) {
+  const size_t end = path.find("']");
+  const size_t bar = path.rfind('_', end);
+  if (end == std::string::npos || bar == std::string::npos) return path;
+  const std::string index = path.substr(bar + 1, end - bar - 1);
+  return parseInteger(index)
+             ? fmt::format("{}'][{}]{}", path.substr(0, bar), index, path.substr(end + 2))
+             : path;
+}
+
+std::map<std::string, std::string> sourcesOfSizes(const Program& program) {
+  const std::vector<std::string> paths = pathsOfInputs(program);
+  Spellings spellings;
+  for (size_t i = 0; const Value* input : program.inputsOfKind(InputKind::User)) {
+    if (const std::string& path = paths[i++]; !path.empty()) addSpellings(*input, path, spellings);
+  }
+  std::map<std::string, std::string> sources;
+  for (const auto& [python, number] : spellings) {
+    if (number.expr && !contains(python, ".stride()"))
+      sources.emplace(number.expr->parsed().canonical, python);
+  }
+  return sources;
+}
+
+/// Python for `term`, if it is a size of an input, or a sum or product of such and of numbers.
+std::optional<std::string> inPython(const SymTerm& term,
+                                    const std::map<std::string, std::string>& sources) {
+  if (const std::optional<Literal> number = evaluate(term, {})) return toString(*number);
+  if (const auto source = sources.find(canonicalForm(term)); source != sources.end())
+    return source->second;
+  if (!term.calls("Add") && !term.calls("Mul")) return std::nullopt;
+  std::vector<std::string> operands;
+  for (const SymTerm& operand : term.operands) {
+    const std::optional<std::string> text = inPython(operand, sources);
+    if (!text) return std::nullopt;
+    operands.push_back(*text);
+  }
+  return "(" + join(operands, term.calls("Add") ? " + " : "*") + ")";
+}
+
+/// The parser reads `a / b` as sympy does, as a product with a power. In Python it is a float.
+SymTerm withTrueDivisions(SymTerm term) {
+  for (SymTerm& operand : term.operands) operand = withTrueDivisions(std::move(operand));
+  if (!term.calls("Mul")) return term;
+  SymTerm product = term.operands.front();
+  for (const SymTerm& factor : term.operands | std::views::drop(1)) {
+    const bool divides = factor.calls("Pow") && factor.operands.back().text == "-1";
+    product = {SymTerm::Kind::Call,
+               divides ? "FloatTrueDiv" : "Mul",
+               {std::move(product), divides ? factor.operands.front() : factor}};
+  }
+  return product;
+}
+
+/// Whether a condition on numbers holds; nothing if we cannot tell.
+std::optional<bool> truthOf(std::string python) {
+  for (const auto& [function, inSympy] : {std::pair("torch.sym_float(", "ToFloat("),
+                                          {"torch.sym_max(", "Max("},
+                                          {"torch.sym_min(", "Min("},
+                                          {"torch._sym_sqrt(", "OpaqueUnaryFn_sqrt("},
+                                          {"math.sqrt(", "OpaqueUnaryFn_sqrt("},
+                                          {"math.floor(", "FloorToInt("},
+                                          {"math.ceil(", "CeilToInt("},
+                                          {"math.trunc(", "TruncToInt("},
+                                          {"max(", "Max("},
+                                          {"min(", "Min("},
+                                          {"not (", "Not("}}) {
+    python = replaceAll(python, function, inSympy);
+  }
+  // On integers these are bitwise in Python, and logical in sympy.
+  if (python.find_first_of("&|") != std::string::npos) return std::nullopt;
+  const std::optional<Literal> value = evaluate(withTrueDivisions(parseExpr(python).root), {});
+  return value ? std::optional(toReal(*value) != 0.0) : std::nullopt;
+}
+
+}  // namespace
+
+Guards::Guards(const Program& program) : paths_(pathsOfInputs(program)) {
+  Spellings spellings;
+  for (size_t i = 0; const Value* input : program.inputsOfKind(InputKind::User)) {
+    // A strict export counts the inputs instead of naming them.
+    for (const std::string& path :
+         {paths_[i], asVariadic(paths_[i]), fmt::format("L['flat_args'][{}]", i)}) {
+      if (!path.empty()) addSpellings(*input, path, spellings);
+    }
+    ++i;
+  }
+  for (const std::string& text : guardsOf(program)) {
+    Guard& guard = guards_.emplace_back(Guard{text});
+    std::string_view rest = text;
+    for (size_t at = 0; guard.isUnderstood && (at = rest.find("L[")) != std::string_view::npos;) {
+      const auto spelling = std::ranges::find_if(
+          spellings, [&](const auto& known) { return rest.substr(at).starts_with(known.first); });
+      guard.isUnderstood = spelling != spellings.end();
+      if (!guard.isUnderstood) break;
+      guard.pieces.push_back({std::string(rest.substr(0, at)), spelling->second});
+      rest.remove_prefix(at + spelling->first.size());
+    }
+    guard.pieces.push_back({std::string(rest)});
+  }
+}
+
+std::optional<std::string> Guards::spell(const Guard& guard, const SymbolValues& fixed,
+                                         const Sources& sources) {
+  std::string python;
+  for (const Piece& piece : guard.pieces) {
+    python += piece.text;
+    if (!piece.number) continue;
+    const SymInt& number = *piece.number;
+    const std::optional<std::string> text =
+        number.expr ? inPython(number.expr->substituted(fixed).parsed().root, sources)
+                    : std::to_string(number.value);
+    if (!text) return std::nullopt;
+    python += *text;
+  }
+  return guard.isUnderstood ? std::optional(python) : std::nullopt;
+}
+
+std::string Guards::firstBrokenBy(const SymbolValues& symbols) const {
+  for (const Guard& guard : guards_) {
+    const std::optional<std::string> onNumbers = spell(guard, symbols, {});
+    if (onNumbers && truthOf(*onNumbers) == false) return guard.text;
+  }
+  return "";
+}
+
+Guards::Rewritten Guards::rewrittenFor(const Program& edited, const SymbolValues& fixed) const {
+  const Sources sources = sourcesOfSizes(edited);
+  const bool hasSamePaths = pathsOfInputs(edited) == paths_;
+  Rewritten rewritten;
+  for (const Guard& guard : guards_) {
+    const std::optional<std::string> onNumbers = spell(guard, fixed, {});
+    if (onNumbers && truthOf(*onNumbers) == true) continue;
+    std::optional<std::string> python = spell(guard, fixed, sources);
+    if (!python && hasSamePaths) python = guard.text;
+    if (python) rewritten.kept.push_back(*python);
+    if (!python) rewritten.lost.push_back(guard.text);
+    if (python && (onNumbers || !guard.isUnderstood)) rewritten.undecided.push_back(guard.text);
+  }
+  return rewritten;
+}
+
+}  // namespace pt2opt
