@@ -138,13 +138,17 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
   if (graph.owner() == nullptr) {
     iterations_ = 0;
     symbols_.clear();
+    for (size_t i = 0; i < inputs.size() && hooks_.onInput; ++i)
+      hooks_.onInput(*graph.inputs()[i], inputs[i]);
   }
   for (size_t i = 0; i < inputs.size(); ++i) define(*graph.inputs()[i], std::move(inputs[i]));
   auto dying = lastUsesIn(graph).begin();
   for (const Node& node : graph.nodes()) {
+    if (hooks_.beforeCall) hooks_.beforeCall(node);
     step(node, options);
     for (const Value* value : *dying++) values_[*value].reset();
   }
+  if (hooks_.beforeCall) hooks_.beforeCall(graph.exit());
   std::vector<Datum> outputs;
   for (const NamedArgument& output : graph.outputs()) {
     outputs.push_back(

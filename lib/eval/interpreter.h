@@ -40,6 +40,10 @@ class Interpreter {
     /// with unknown results. Without it, that is an input error.
     std::function<void(const Node&, const std::string&)> onUnknown;
     StandIn* standIn = nullptr;
+    /// Sees each input of the top graph as a run starts.
+    std::function<void(const Value&, const Datum&)> onInput = nullptr;
+    /// Sees each call before it is made, and the exit of each graph.
+    std::function<void(const Node&)> beforeCall = nullptr;
   };
 
   Interpreter(Backend& backend, Hooks hooks, int64_t mostIterations = limits::kRunLoopIterations)

@@ -61,8 +61,9 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
     const auto* own = std::get_if<Call::OwnResult>(&source);
     inputs[input] = own != nullptr ? lastResults_[own->index] : std::get<Datum>(source);
   }
-  std::vector<Datum> passed(inputs.size());
+  std::vector<Datum> passed(inputCount_);
   for (size_t i = 0; i < inputs.size(); ++i) passed[inputPlaces_[i]] = std::move(inputs[i]);
+  if (addOthers_) addOthers_(passed);
   lastResults_.clear();
   backend_.seed(++calls_);
   instance_.limitIterations(call.isDoubtful() ? limits::kDoubtfulLoopIterations

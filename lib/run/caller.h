@@ -47,13 +47,17 @@ struct Observation {
 /// passes some back in.
 class Caller {
  public:
-  /// The places say where the program has each input and result that a Call counts.
+  /// The places say where the program has each input and result that a Call counts. `addOthers`
+  /// fills in any inputs that it has besides.
   Caller(const Program& program, std::vector<size_t> inputPlaces, std::vector<size_t> resultPlaces,
-         Backend& backend, Interpreter::Hooks hooks = {})
+         Backend& backend, Interpreter::Hooks hooks = {},
+         std::function<void(std::vector<Datum>&)> addOthers = nullptr)
       : backend_(backend),
         instance_(program, backend, std::move(hooks)),
         inputPlaces_(std::move(inputPlaces)),
-        resultPlaces_(std::move(resultPlaces)) {}
+        resultPlaces_(std::move(resultPlaces)),
+        inputCount_(program.inputsOfKind(InputKind::User).size()),
+        addOthers_(std::move(addOthers)) {}
 
   /// `inputs` are those of the call's batch. Each call is seeded with its number.
   Observation call(const Call& call, std::vector<Datum> inputs);
@@ -64,6 +68,8 @@ class Caller {
   Instance instance_;
   std::vector<size_t> inputPlaces_;
   std::vector<size_t> resultPlaces_;
+  size_t inputCount_;
+  std::function<void(std::vector<Datum>&)> addOthers_;
   std::vector<Datum> lastResults_;
   uint64_t calls_ = 0;
 };

@@ -14,6 +14,7 @@
 #include "run/caller.h"
 #include "run/divergence.h"
 #include "run/interface.h"
+#include "run/narrowing.h"
 #include "run/signature.h"
 #include "run/stubs.h"
 #include "support/child_process.h"
@@ -50,12 +51,14 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
-           const StubChoice& stubChoice, Backend& backend)
+           const StubChoice& stubChoice, Backend& backend, const Narrowing* narrowing)
       : a_(a),
         b_(b),
         stubChoice_(stubChoice),
         backend_(backend),
-        match_(a.program, b.program),
+        narrowing_(narrowing),
+        called_(narrowing != nullptr ? narrowing->narrow() : a.program),
+        match_(called_, narrowing != nullptr ? called_ : b.program),
         result_{tolerance},
         stubs_(a.program, b.program, stubChoice, tolerance, backend) {}
 
@@ -85,7 +88,7 @@ class Comparer {
     for (const auto& [subject, fault] : loneState_) noteFault(subject, fault, "their state");
     if (!match_.knowsNesting)
       result_.unchecked.emplace_back("a file does not say how its inputs and results nest");
-    if (guardsOf(a_.program) != guardsOf(b_.program))
+    if (guardsOf(called_) != guardsOf(b_.program))
       result_.unchecked.emplace_back("their guards_code differs, and is Python, so it was not run");
     return std::move(result_);
   }
@@ -93,13 +96,21 @@ class Comparer {
  private:
   Caller callerOfFirst(Interpreter::Hooks hooks = {}) {
     hooks.standIn = stubs_.forFirst();
-    return {a_.program, inOrder(match_.inputPlaces.size()), inOrder(match_.resultPlaces.size()),
-            backend_, std::move(hooks)};
+    return callerOf(a_.program, inOrder(match_.inputPlaces.size()),
+                    inOrder(match_.resultPlaces.size()), std::move(hooks));
   }
 
   Caller callerOfSecond(Interpreter::Hooks hooks = {}) {
     hooks.standIn = stubs_.forSecond();
-    return {b_.program, match_.inputPlaces, match_.resultPlaces, backend_, std::move(hooks)};
+    return callerOf(b_.program, match_.inputPlaces, match_.resultPlaces, std::move(hooks));
+  }
+
+  Caller callerOf(const Program& program, const std::vector<size_t>& inputPlaces,
+                  const std::vector<size_t>& resultPlaces, Interpreter::Hooks hooks) {
+    if (narrowing_ == nullptr || &program == &called_)
+      return {program, inputPlaces, resultPlaces, backend_, std::move(hooks)};
+    return {program,  narrowing_->places(), resultPlaces,
+            backend_, std::move(hooks),     [this](auto& inputs) { narrowing_->addFixed(inputs); }};
   }
 
   bool suitsBoth(const Batch& batch) const {
@@ -130,7 +141,7 @@ class Comparer {
       result_.calls += kCallsPerBatch;
     } else if (answer && answer != kDiffers) {
       result_.skipped.push_back({*answer, true});
-    } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_);
+    } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_, narrowing_);
                attempt(withItself) != "") {
       result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
     } else if (answer) {
@@ -197,12 +208,12 @@ class Comparer {
 
   void compareStubbedCalls(const std::string& place, bool hasEnded) {
     for (const auto& [name, difference] : stubs_.takeFindings(hasEnded))
-      note(name, difference, place);
+      result_.note(name, difference, place);
   }
 
   void compareValues(const Call& call, const std::vector<Datum>& inputs,
                      const Observation& expected, const Observation& actual) {
-    const std::vector<Value*> names = a_.program.inputsOfKind(InputKind::User);
+    const std::vector<Value*> names = called_.inputsOfKind(InputKind::User);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto fed = call.fedBack.find(i);
       const Datum* before =
@@ -268,18 +279,11 @@ class Comparer {
   }
 
   void compare(const std::string& name, const Datum& a, const Datum& b, const std::string& place) {
-    note(name, pt2opt::compare(backend_, a, b, result_.tolerance), place);
+    result_.note(name, pt2opt::compare(backend_, a, b, result_.tolerance), place);
   }
 
   void noteFault(const std::string& name, const std::string& fault, const std::string& place) {
-    if (!fault.empty()) note(name, {.fault = fault}, place);
-  }
-
-  void note(const std::string& name, const Difference& difference, const std::string& place) {
-    const auto [entry, isNew] = subjectAt_.try_emplace(name, result_.subjects.size());
-    if (isNew) result_.subjects.push_back({name});
-    result_.subjects[entry->second].difference.include(difference);
-    if (!difference.fault.empty() && result_.isEqual()) result_.failedOn = place;
+    if (!fault.empty()) result_.note(name, {.fault = fault}, place);
   }
 
   void findDivergence() {
@@ -309,10 +313,12 @@ class Comparer {
   const NamedProgram& b_;
   const StubChoice& stubChoice_;
   Backend& backend_;
+  const Narrowing* narrowing_;
+  /// The program whose inputs the batches have.
+  const Program& called_;
   InterfaceMatch match_;
   Comparison result_;
   Stubs stubs_;
-  std::unordered_map<std::string, size_t> subjectAt_;
   std::optional<Caller> first_;
   std::optional<Caller> second_;
   /// The calls that those two have made.
@@ -326,9 +332,18 @@ class Comparer {
 
 }  // namespace
 
+void Comparison::note(const std::string& name, const Difference& difference,
+                      const std::string& place) {
+  const auto [entry, isNew] = subjectAt.try_emplace(name, subjects.size());
+  if (isNew) subjects.push_back({name});
+  subjects[entry->second].difference.include(difference);
+  if (!difference.fault.empty() && isEqual()) failedOn = place;
+}
+
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
-                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend) {
-  return Comparer(a, b, tolerance, stubs, backend).run(batches);
+                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,
+                   const Narrowing* narrowing) {
+  return Comparer(a, b, tolerance, stubs, backend, narrowing).run(batches);
 }
 
 }  // namespace pt2opt

@@ -2,12 +2,15 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "run/inputs.h"
 #include "run/numbers.h"
 
 namespace pt2opt {
+
+class Narrowing;
 
 /// How two programs behaved on the same inputs.
 struct Comparison {
@@ -33,6 +36,8 @@ struct Comparison {
   };
 
   bool isEqual() const { return failedOn.empty(); }
+  /// Adds to what is known of the subject `name`, from the call that `place` describes.
+  void note(const std::string& name, const Difference& difference, const std::string& place);
 
   Tolerance tolerance;
   int calls = 0;
@@ -48,6 +53,8 @@ struct Comparison {
   std::vector<std::string> stubbed;
   /// A program was exported by another series of PyTorch than that of the LibTorch which ran it.
   bool ranOnOtherSeries = false;
+  /// The index of each subject.
+  std::unordered_map<std::string, size_t> subjectAt;
 };
 
 struct NamedProgram {
@@ -63,8 +70,9 @@ struct StubChoice {
 
 /// Calls both twice on each batch with the same seed, and then with results passed back in, and
 /// compares all that a caller sees. It stops at the first call that differs. Throws an input error
-/// if either cannot be run.
+/// if either cannot be run. With a `narrowing` from `a` to `b`, the batches are those of `b`.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
-                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend);
+                   const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,
+                   const Narrowing* narrowing = nullptr);
 
 }  // namespace pt2opt

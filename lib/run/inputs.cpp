@@ -25,19 +25,10 @@ std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
 }
 
 std::vector<Datum> readBatch(const Program& program, const std::string& path) {
-  const std::shared_ptr<const File> file = File::open(path);
-  const std::string start = startOf(*file);
-  if (start.starts_with("PK") && !startsLikeSafetensors(start)) {
-    const std::vector<SavedLeaf> leaves = readSavedLeaves(*fileStorage({file, 0, file->size()}));
-    // A plain dict names its tensors; only export knows how it named the leaves of a nest.
-    const bool isFlatDict =
-        std::ranges::all_of(leaves, [](const SavedLeaf& leaf) { return leaf.isTopLevelMember; });
-    return laidOut(program, matchInputs(program, leaves, isFlatDict));
-  }
-  std::vector<SavedLeaf> leaves;
-  for (auto& [name, tensor] : readSafetensors(file).tensors)
-    leaves.push_back({{name}, std::move(tensor)});
-  return laidOut(program, matchInputs(program, leaves, true));
+  const std::vector<SavedLeaf> leaves = readLeaves(path);
+  // A plain dict names its tensors; only export knows how it named the leaves of a nest.
+  const bool isFlatDict = std::ranges::all_of(leaves, &SavedLeaf::isTopLevelMember);
+  return laidOut(program, matchInputs(program, leaves, isFlatDict));
 }
 
 /// In the order in which people number files: batch2 before batch10.
@@ -161,18 +152,45 @@ Batch generatedBatch(const Program& program, Backend& backend, const SymbolValue
                      const std::vector<Datum>& samples) {
   std::vector<std::string> settings;
   for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
-  return {
-      "generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
-      [&program, &backend, symbols, samples] {
-        Generator generator(backend, symbols);
-        std::vector<Datum> data;
-        for (const Value* input : program.inputsOfKind(InputKind::User))
-          data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
-        return laidOut(program, std::move(data));
-      }};
+  return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
+          [&program, &backend, symbols, samples] {
+            return generateInputs(program, backend, symbols, samples);
+          }};
 }
 
 }  // namespace
+
+std::vector<SavedLeaf> readLeaves(const std::string& path) {
+  const std::shared_ptr<const File> file = File::open(path);
+  const std::string start = startOf(*file);
+  if (start.starts_with("PK") && !startsLikeSafetensors(start))
+    return readSavedLeaves(*fileStorage({file, 0, file->size()}));
+  std::vector<SavedLeaf> leaves;
+  for (auto& [name, tensor] : readSafetensors(file).tensors)
+    leaves.push_back({{name}, std::move(tensor), true});
+  return leaves;
+}
+
+std::vector<Datum> readSampleInputs(const Program& program) {
+  // They were saved in the order of the inputs, and a key may be some other input's name.
+  std::vector<SavedLeaf> leaves = readSavedLeaves(*program.sampleInputs);
+  for (SavedLeaf& leaf : leaves) {
+    leaf.keys.clear();
+    const auto* tensor = std::get_if<Tensor>(&leaf.value);
+    if (tensor != nullptr && !tensor->hasValues() && !tensor->device.isMeta())
+      throw inputError("they are fake tensors, which have no values");
+  }
+  return matchInputs(program, leaves, false);
+}
+
+std::vector<Datum> generateInputs(const Program& program, Backend& backend,
+                                  const SymbolValues& symbols, const std::vector<Datum>& samples) {
+  Generator generator(backend, symbols);
+  std::vector<Datum> data;
+  for (const Value* input : program.inputsOfKind(InputKind::User))
+    data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
+  return laidOut(program, std::move(data));
+}
 
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths) {
   std::vector<Batch> batches;
@@ -195,10 +213,7 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   if (program.sampleInputs) {
     program.sampleInputs->check();
     try {
-      // They were saved in the order of the inputs, and a key may be some other input's name.
-      std::vector<SavedLeaf> leaves = readSavedLeaves(*program.sampleInputs);
-      for (SavedLeaf& leaf : leaves) leaf.keys.clear();
-      samples = matchInputs(program, leaves, false);
+      samples = readSampleInputs(program);
       batches.push_back({"the sample inputs", false, [samples] { return samples; }});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;

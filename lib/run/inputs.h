@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "eval/backend.h"
+#include "io/saved_leaves.h"
 #include "ir/program.h"
 
 namespace pt2opt {
@@ -20,6 +21,18 @@ struct Batch {
   /// It has a size of 0 or 1, which many programs reject although their ranges allow it.
   bool isDoubtful = false;
 };
+
+/// What a safetensors or `torch.save` file holds.
+std::vector<SavedLeaf> readLeaves(const std::string& path);
+
+/// One datum per user input, for a program that has sample inputs. Throws an input error if they
+/// cannot be read or do not fit.
+std::vector<Datum> readSampleInputs(const Program& program);
+
+/// Inputs of the sizes that `symbols` give: `samples` tiled or cropped, and where there are none,
+/// seeded random ones whose integers are 0 or 1.
+std::vector<Datum> generateInputs(const Program& program, Backend& backend,
+                                  const SymbolValues& symbols, const std::vector<Datum>& samples);
 
 /// One batch per safetensors or `torch.save` file; a folder stands for those in it, by name.
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths);

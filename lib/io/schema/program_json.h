@@ -25,4 +25,7 @@ void writeGraphJson(JsonWriter& json, const Graph& graph, const Program& program
 /// Writes the members of `models/model.json` into an open object.
 void writeProgramMembers(JsonWriter& json, const Program& program);
 
+/// The same program once more, by way of its JSON. The two share their tensors' bytes.
+Program copyOf(const Program& program);
+
 }  // namespace pt2opt
