@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "cli/check.h"
 #include "cli/operators.h"
 #include "cli/pipeline_file.h"
 #include "cli/snapshot.h"
 #include "cli/terminal.h"
-#include "cli/verify.h"
 #include "io/encoding/json_reader.h"
 #include "ir/names.h"
 #include "ir/printer.h"
@@ -36,18 +36,6 @@ bool isHtml(const std::string& report) {
     return !name.ends_with(".json");
   throw usageError(report + ": its extension does not say which report to write",
                    "end it in .json or .html");
-}
-
-/// For a program that a pass has made round differently.
-Tolerance roundingTolerance(const Program& program) {
-  bool isNarrow = false;
-  forEachNode(program.graph(), [&](const Node& node) {
-    const TensorType* type =
-        node.results().empty() ? nullptr : node.results().front()->tensorType();
-    isNarrow |=
-        type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
-  });
-  return isNarrow ? Tolerance{2e-2, 2e-2} : Tolerance{1e-4, 1e-4};
 }
 
 void addTo(Census& total, const Program& program) {
@@ -96,9 +84,9 @@ class Rewrite final : public Listener {
     bool changed = false;
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
+      if (original != nullptr) check_.emplace(original->select(program->name), flags_);
       runPasses(*program);
-      if (original != nullptr && !check(original->select(program->name), *program))
-        return Exit::Differs;
+      if (check_ && !check_->passes(*program, report_.logs.back().exactness)) return Exit::Differs;
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
     const auto isCompiled = [](const auto& file) {
@@ -153,31 +141,6 @@ class Rewrite final : public Listener {
     if (!flags_.reports.empty()) addTo(report_.censusAfter, program);
   }
 
-  bool check(const Program& original, const Program& rewritten) const {
-    const Exactness exactness = report_.logs.back().exactness;
-    const Tolerance tolerance =
-        exactness == Exactness::Exact ? Tolerance() : roundingTolerance(original);
-    const Comparison comparison = within("--check", [&] {
-      return compare({original, input()}, {rewritten, "the rewritten program"}, flags_.comparison,
-                     flags_.operators, tolerance);
-    });
-    const bool isOwnTest = flags_.comparison.rtol || flags_.comparison.atol;
-    const std::string test =
-        fmt::format("check: by the {} test\n", isOwnTest ? "given" : nameOf(exactness));
-    terminal::inform(test, !comparison.isEqual());
-    if (comparison.isEqual()) {
-      for (const Comparison::Skip& skip : comparison.skipped) {
-        if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
-      }
-      terminal::inform(terminal::isVerbose() ? toText(comparison)
-                                             : "check: " + verdictOf(comparison) + "\n");
-      return true;
-    }
-    terminal::inform(toText(comparison), true);
-    terminal::fail("--check: the rewritten program behaves differently, so nothing was written");
-    return false;
-  }
-
   void write() {
     if (destination_) destination_->write(*package_);
     report_.input = input();
@@ -209,11 +172,22 @@ class Rewrite final : public Listener {
 
   void warn(const std::string& message) override { terminal::warn(message); }
   void show(const std::string& text) override { terminal::print(text); }
+  void inform(const std::string& message) override { terminal::inform(printable(message) + "\n"); }
   void progress(std::string_view task, size_t done, size_t total) override {
     terminal::progress(task, done, total);
   }
 
+  void beforeEdit(const Program& program, bool changed) override {
+    if (check_) check_->beforeEdit(program, changed);
+  }
+
+  void afterEdit(const Pass& pass, const Program& program,
+                 const Correspondence& correspondence) override {
+    if (check_) check_->afterEdit(pass.name, program, correspondence);
+  }
+
   void afterPass(const Pass& pass, const Program& program, bool changed) override {
+    if (check_) check_->afterPass(changed);
     const auto names = [&](const std::string& name) {
       return isOneOf(canonicalName(name), {"all", pass.name});
     };
@@ -229,7 +203,7 @@ class Rewrite final : public Listener {
 
   void willWrite(const std::string& path) override {
     const auto isThis = [&](const std::string& other) { return isSameFile(path, other); };
-    if (std::ranges::any_of(package_->paths, isThis) ||
+    if (std::ranges::any_of(package_->paths, isThis) || std::ranges::any_of(read_, isThis) ||
         (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
       throw usageError(path + ": is an input, and would be overwritten");
     }
@@ -238,6 +212,12 @@ class Rewrite final : public Listener {
                        package_->programs.size() > 1 ? "choose one program with --program" : "");
     }
     claimed_.push_back(path);
+  }
+
+  void willRead(const std::string& path) override {
+    if (std::ranges::any_of(claimed_, [&](const auto& other) { return isSameFile(path, other); }))
+      throw usageError(path + ": is an input, and would be overwritten");
+    read_.push_back(path);
   }
 
   void deliver(std::unique_ptr<OutputFile> file) override {
@@ -252,7 +232,9 @@ class Rewrite final : public Listener {
   Package* package_ = nullptr;
   Report report_;
   std::optional<Destination> destination_;
+  std::optional<Check> check_;
   std::vector<std::string> claimed_;
+  std::vector<std::string> read_;
   std::vector<std::unique_ptr<OutputFile>> reportFiles_;
   std::vector<std::unique_ptr<OutputFile>> delivered_;
   std::set<std::pair<const Program*, const Pass*>> printed_;

@@ -6,16 +6,15 @@
 
 namespace pt2opt::cli {
 
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags,
-                   const OperatorFlags& operators, Tolerance fallback) {
-  const Tolerance tolerance = flags.rtol || flags.atol
-                                  ? Tolerance{flags.rtol.value_or(0), flags.atol.value_or(0)}
+Tolerance toleranceOf(const CheckFlags& flags, Tolerance fallback) {
+  return flags.rtol || flags.atol ? Tolerance{flags.rtol.value_or(0), flags.atol.value_or(0)}
                                   : fallback;
-  const auto warn = [&](const std::string& message) { terminal::warn(a.label + ": " + message); };
-  const std::vector<Batch> batches = flags.inputs.empty()
-                                         ? defaultBatches(a.program, libTorch(), true, warn)
-                                         : batchesFrom(a.program, flags.inputs);
-  return compare(a, b, batches, tolerance, {operators.stubbed, operators.pure}, libTorch());
+}
+
+std::vector<Batch> defaultBatchesOf(const NamedProgram& named) {
+  return defaultBatches(named.program, libTorch(), true, [&](const std::string& message) {
+    terminal::warn(named.label + ": " + message);
+  });
 }
 
 Exit verify(const VerifyFlags& flags) {
@@ -23,8 +22,12 @@ Exit verify(const VerifyFlags& flags) {
   preloadLibTorch();
   const auto [a, b] = flags.source.loadPair();
   prepareOperators(flags.operators, {a, b});
-  const Comparison comparison = compare({*a, flags.source.paths[0]}, {*b, flags.source.paths[1]},
-                                        flags.comparison, flags.operators);
+  const NamedProgram first{*a, flags.source.paths[0]};
+  const std::vector<std::string>& paths = flags.comparison.inputs;
+  const Comparison comparison = compare(
+      first, {*b, flags.source.paths[1]},
+      paths.empty() ? defaultBatchesOf(first) : batchesFrom(*a, paths),
+      toleranceOf(flags.comparison), {flags.operators.stubbed, flags.operators.pure}, libTorch());
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));
   return comparison.isEqual() ? Exit::Done : Exit::Differs;
 }

@@ -5,9 +5,10 @@
 
 namespace pt2opt::cli {
 
-/// Compares on the inputs that the flags name, or else on those that `a` suggests. The flags'
-/// tolerance, if any, takes the place of `fallback`.
-Comparison compare(const NamedProgram& a, const NamedProgram& b, const CheckFlags& flags,
-                   const OperatorFlags& operators, Tolerance fallback = {});
+/// That of the flags, if they give one.
+Tolerance toleranceOf(const CheckFlags& flags, Tolerance fallback = {});
+
+/// The batches to compare on when the user gives none.
+std::vector<Batch> defaultBatchesOf(const NamedProgram& named);
 
 }  // namespace pt2opt::cli

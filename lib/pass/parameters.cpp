@@ -1,8 +1,11 @@
 #include "pass/parameters.h"
 
+#include <algorithm>
 #include <unordered_set>
 
+#include "io/schema/weight_notes.h"
 #include "pass/rewriter.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -53,6 +56,25 @@ ParameterChanges ParameterRoll::changesIn(const Session& session) const {
     }
   }
   return changes;
+}
+
+void noteFoldedWeights(const Session& session) {
+  NameSet builtIn;
+  for (const auto& [fqn, sources] : session.sources) {
+    if (session.program.state.contains(fqn)) builtIn.add(sources);
+  }
+  for (const Remark* remark : session.log.remarks()) {
+    // A check leaves nothing behind when it is folded.
+    if (isOneOf(remark->action, {"folded", "merged"}) && !remark->op.starts_with("aten._assert"))
+      builtIn.add(remark->sources);
+  }
+  std::vector<std::string> folded;
+  std::ranges::copy_if(session.weights, std::back_inserter(folded),
+                       [&](const std::string& fqn) { return builtIn.contains(fqn); });
+  if (folded.empty()) return;
+  WeightNotes notes = WeightNotes::of(session.program);
+  notes.folded.insert(folded.begin(), folded.end());
+  notes.writeTo(session.program);
 }
 
 }  // namespace pt2opt

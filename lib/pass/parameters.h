@@ -21,4 +21,8 @@ class ParameterRoll {
   std::unordered_map<std::string, bool> wasUsed_;
 };
 
+/// Records in the program which of Session::weights the run has built into other tensors or into
+/// the graph, so that `set-weights` can refuse it later.
+void noteFoldedWeights(const Session& session);
+
 }  // namespace pt2opt

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/correspondence.h"
 #include "ir/higher_order.h"
+#include "pass/parameters.h"
 #include "pass/sweeper.h"
 
 namespace pt2opt {
@@ -21,8 +23,11 @@ void visitCalls(Graph& graph, const Analysis& analysis, FunctionRef<void(Node&)>
 
 Rewriter::Rewriter(Session& session, std::string passName)
     : session_(session), passName_(std::move(passName)) {
-  if (session.wasUnused) return;
-  IdMap<Value, bool>& wasUnused = session.wasUnused.emplace();
+  if (!session.wasUnused) noteWhatIsUnused();
+}
+
+void Rewriter::noteWhatIsUnused() {
+  IdMap<Value, bool>& wasUnused = session_.wasUnused.emplace();
   forEachGraph(program().graph(), [&](const Graph& graph) {
     forEachValue(graph, [&](const Value& value) { wasUnused[value] = !value.isUsed(); });
   });
@@ -128,6 +133,26 @@ void Rewriter::finish() {
   Sweeper(*this).sweep();
   if (hasCreated || !didFit_.empty()) verifyCalls();
   if (!added_.empty()) program().sortInputs();
+}
+
+void Rewriter::endPhase() {
+  finish();
+  session_.analysis.reset();
+  noteWhatIsUnused();
+  discarded_.clear();
+  reached_.clear();
+  added_.clear();
+  didFit_.clear();
+  retyped_.clear();
+  firstCreated_ = program().graph().ids().nodes;
+  discardsAllUnused_ = false;
+}
+
+Correspondence& Rewriter::beginEdit() {
+  noteFoldedWeights(session_);
+  listener().beforeEdit(program(), changed_);
+  changed_ = true;
+  return *(edit_ = std::make_shared<Correspondence>());
 }
 
 Sources unite(const std::vector<Sources>& several) {

@@ -30,6 +30,8 @@ struct Session {
   std::map<std::string, Sources, std::less<>> sources = {};
   /// How many of those names were copied into the program.
   size_t copiedSources = 0;
+  /// The FQNs of the state_dict that the run has started with.
+  std::vector<std::string> weights = {};
 };
 
 /// A pass's way to the program. It checks each edit and keeps the report.
@@ -122,6 +124,15 @@ class Rewriter {
     return CallSignature(program());
   }
 
+  /// For a pass that changes what the program takes or gives, before it starts on that. It fills
+  /// in how the program will relate to what it is now, so that the two can still be compared.
+  Correspondence& beginEdit();
+  /// Null if the pass has not begun one.
+  const Correspondence* edit() const { return edit_.get(); }
+  /// Does now what is otherwise done when the pass ends, for a pass that works in phases. Calls are
+  /// erased, and the analysis is made anew.
+  void endPhase();
+
   // The steps of create() and replace() one by one, for passes that judge legality themselves.
 
   /// Adds a call of one result and of the given type, with positional arguments.
@@ -163,6 +174,7 @@ class Rewriter {
   Node& insert(const Node& model, std::string target, std::vector<NamedArgument> arguments);
   Reason whyNotReplaceable(const Value& result, const Value& value);
   bool isCreated(const Node& node) const { return node.id() >= firstCreated_; }
+  void noteWhatIsUnused();
   void noteEdit(const Node& call);
   void renewTypes();
   void verifyCalls();
@@ -179,6 +191,7 @@ class Rewriter {
   /// For each call that was edited, whether it fitted its schema before.
   std::map<uint32_t, bool> didFit_;
   std::vector<const Value*> retyped_;
+  std::shared_ptr<Correspondence> edit_;
   int64_t charged_ = 0;
   bool discardsAllUnused_ = false;
   bool changed_ = false;

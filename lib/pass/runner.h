@@ -14,6 +14,7 @@
 namespace pt2opt {
 
 class OutputFile;
+struct Correspondence;
 
 /// Whoever runs a pipeline hears from it through this. By default nobody listens.
 class Listener {
@@ -32,6 +33,15 @@ class Listener {
   virtual void willWrite(const std::string& /*path*/) {}
   /// Takes a file that a pass has written, and by default commits it at once.
   virtual void deliver(std::unique_ptr<OutputFile> file);
+  /// A file that a pass reads from. Throwing refuses it.
+  virtual void willRead(const std::string& /*path*/) {}
+  /// One line on what a pass has done.
+  virtual void inform(const std::string& /*message*/) {}
+  /// Both see the program around a pass that changes what it takes or gives, ahead of afterPass().
+  /// `changed` says whether that pass has done anything else first.
+  virtual void beforeEdit(const Program& /*program*/, bool /*changed*/) {}
+  virtual void afterEdit(const Pass& /*pass*/, const Program& /*program*/,
+                         const Correspondence& /*correspondence*/) {}
 };
 
 struct RunSettings {

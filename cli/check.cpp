@@ -1,0 +1,175 @@
+#include "cli/check.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/terminal.h"
+#include "cli/verify.h"
+#include "io/schema/program_json.h"
+#include "run/narrowing.h"
+#include "run/part_comparison.h"
+
+namespace pt2opt::cli {
+namespace {
+
+/// For a program that a pass has made round differently.
+Tolerance roundingTolerance(const Program& program) {
+  bool isNarrow = false;
+  forEachNode(program.graph(), [&](const Node& node) {
+    const TensorType* type =
+        node.results().empty() ? nullptr : node.results().front()->tensorType();
+    isNarrow |=
+        type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
+  });
+  return isNarrow ? Tolerance{2e-2, 2e-2} : Tolerance{1e-4, 1e-4};
+}
+
+bool lacksWeights(const Program& program) {
+  return std::ranges::any_of(program.graph().inputs(), [&](const auto& input) {
+    return input->isStored() && input->isUsed() && !program.storedFor(*input).pickled &&
+           !program.storedFor(*input).tensor.hasValues();
+  });
+}
+
+bool isComparable(const Correspondence& correspondence) {
+  return !correspondence.hasOtherWeights && correspondence.obstacle.empty();
+}
+
+bool narrows(const Correspondence& correspondence) {
+  return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty();
+}
+
+/// Adds a comparison that has passed.
+void addTo(Comparison& total, const Comparison& leg) {
+  total.calls += leg.calls;
+  total.ranOnOtherSeries |= leg.ranOnOtherSeries;
+  for (const auto& [name, difference] : leg.subjects) total.note(name, difference, "");
+  total.skipped.insert(total.skipped.end(), leg.skipped.begin(), leg.skipped.end());
+  for (const auto list : {&Comparison::stubbed, &Comparison::unchecked}) {
+    for (const std::string& text : leg.*list) {
+      if (std::ranges::count(total.*list, text) == 0) (total.*list).push_back(text);
+    }
+  }
+}
+
+}  // namespace
+
+void Check::beforeEdit(const Program& program, bool changed) {
+  if (hasChanged_ || changed) addLeg(copies_.emplace_back(copyOf(program)));
+}
+
+void Check::afterEdit(const std::string& pass, const Program& program,
+                      const Correspondence& correspondence) {
+  addLeg(copies_.emplace_back(copyOf(program)), pass, correspondence);
+  isInEdit_ = true;
+}
+
+void Check::afterPass(bool changed) { hasChanged_ |= !std::exchange(isInEdit_, false) && changed; }
+
+void Check::addLeg(const Program& after, std::string edit, Correspondence correspondence) {
+  legs_.push_back({latest_, &after, std::move(edit), std::move(correspondence)});
+  latest_ = &after;
+  hasChanged_ = false;
+}
+
+bool Check::passes(const Program& rewritten, Exactness exactness) {
+  // After an edit that cannot be compared, a last leg at least shows that the result runs.
+  if (hasChanged_ || legs_.empty() ||
+      (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten))) {
+    addLeg(rewritten);
+  }
+  const Tolerance tolerance =
+      toleranceOf(flags_.comparison,
+                  exactness == Exactness::Exact ? Tolerance() : roundingTolerance(original_));
+  const bool isOwnTest = flags_.comparison.rtol || flags_.comparison.atol;
+  const std::string test =
+      fmt::format("check: by the {} test\n", isOwnTest ? "given" : nameOf(exactness));
+
+  Comparison total{tolerance};
+  within("--check", [&] { given_ = batchesFrom(original_, flags_.comparison.inputs); });
+  for (const Leg& leg : legs_) {
+    carryBatchesOver(leg);
+    if (!canCompare(leg)) continue;
+    const Comparison comparison = within("--check", [&] { return compare(leg, tolerance); });
+    if (!comparison.isEqual()) {
+      terminal::inform(test + toText(comparison), true);
+      terminal::fail(fmt::format("--check: {} behaves differently, so nothing was written",
+                                 labelOf(*leg.after)));
+      return false;
+    }
+    addTo(total, comparison);
+  }
+  if (total.calls == 0) {
+    terminal::warn("--check has compared nothing, since a program without weights cannot be run");
+    return true;
+  }
+  terminal::inform(test);
+  for (const Comparison::Skip& skip : total.skipped) {
+    if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
+  }
+  terminal::inform(terminal::isVerbose() ? toText(total) : "check: " + verdictOf(total) + "\n");
+  return true;
+}
+
+bool Check::isWeightless(const Program& program) const {
+  return lacksWeights(program) && !(lacksWeights(original_) && lacksWeights(*latest_));
+}
+
+bool Check::canCompare(const Leg& leg) const {
+  if (leg.correspondence.hasOtherWeights) return false;
+  const std::string obstacle =
+      isWeightless(*leg.before) ? "the program has no weights there" : leg.correspondence.obstacle;
+  if (!obstacle.empty()) {
+    terminal::warn(fmt::format("--check does not cover the step from {} to {}: {}",
+                               labelOf(*leg.before), labelOf(*leg.after), obstacle));
+  }
+  return obstacle.empty();
+}
+
+Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
+  const NamedProgram before{*leg.before, labelOf(*leg.before)};
+  const NamedProgram after{*leg.after, labelOf(*leg.after)};
+  const bool isNarrowed = narrows(leg.correspondence);
+  const std::vector<Batch> batches = given_.empty() ? defaultBatchesOf(isNarrowed ? after : before)
+                                     : isNarrowed   ? given_
+                                                    : givenBefore_;
+  if (const auto& cut = leg.correspondence.part)
+    return compareWithPart(before, after, *cut, batches, tolerance, stubs_, libTorch());
+  const Narrowing narrowing(*leg.before, *leg.after, leg.correspondence, libTorch());
+  return pt2opt::compare(before, after, batches, tolerance, stubs_, libTorch(),
+                         isNarrowed ? &narrowing : nullptr);
+}
+
+void Check::carryBatchesOver(const Leg& leg) {
+  givenBefore_ = given_;
+  for (Batch& batch : given_) {
+    if (const auto& cut = leg.correspondence.part) {
+      batch.load = [this, &leg, &cut, load = batch.load] {
+        return inputsOfPart(*leg.before, *cut, load(), stubs_, libTorch());
+      };
+    } else if (narrows(leg.correspondence)) {
+      // A file may have been made for the program as it is now, without the inputs that are gone.
+      const bool isForResult =
+          &leg == legs_.data() && within(batch.label, [&] {
+                                    return readLeaves(batch.label).size();
+                                  }) <= leg.after->inputsOfKind(InputKind::User).size();
+      const Narrowing narrowing(*leg.before, *leg.after, leg.correspondence, libTorch());
+      batch.load = isForResult
+                       ? batchesFrom(*leg.after, {batch.label}).front().load
+                       : [narrowing, earlier = batch] {
+                           const std::vector<Datum> inputs = earlier.load();
+                           return within(earlier.label, [&] { return narrowing.narrowed(inputs); });
+                         };
+    }
+  }
+}
+
+std::string Check::labelOf(const Program& program) const {
+  if (&program == &original_) return flags_.source.paths.front();
+  const auto leg = std::ranges::find(legs_, &program, &Leg::after);
+  if (!leg->edit.empty()) return "the program after " + leg->edit;
+  return leg + 1 == legs_.end() ? "the rewritten program" : "the program before " + leg[1].edit;
+}
+
+}  // namespace pt2opt::cli

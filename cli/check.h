@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "ir/correspondence.h"
+#include "pass/pass.h"
+#include "run/comparison.h"
+
+namespace pt2opt::cli {
+
+/// `--check` for one program.
+///
+/// Most passes leave a program that can stand in for the original, and one comparison covers them
+/// all. An *edit*, such as `specialize` or `extract`, does not. So the run is checked in legs: each
+/// edit by itself, in what it promises to keep, and each stretch between edits in everything.
+class Check {
+ public:
+  Check(const Program& original, const RewriteFlags& flags)
+      : original_(original), flags_(flags), stubs_{flags.operators.stubbed, flags.operators.pure} {}
+
+  void beforeEdit(const Program& program, bool changed);
+  void afterEdit(const std::string& pass, const Program& program,
+                 const Correspondence& correspondence);
+  void afterPass(bool changed);
+
+  /// Compares all legs, and prints the verdict.
+  bool passes(const Program& rewritten, Exactness exactness);
+
+ private:
+  struct Leg {
+    const Program* before;
+    const Program* after;
+    /// Empty for a stretch between edits.
+    std::string edit = {};
+    Correspondence correspondence = {};
+  };
+
+  void addLeg(const Program& after, std::string edit = {}, Correspondence correspondence = {});
+  /// Whether it lacks weights that the run starts or ends with. If it never has any, the comparison
+  /// is tried all the same, and fails with the cause.
+  bool isWeightless(const Program& program) const;
+  /// Warns of a leg that is left out, unless it is not meant to be compared.
+  bool canCompare(const Leg& leg) const;
+  Comparison compare(const Leg& leg, const Tolerance& tolerance);
+  /// Makes the user's batches fit the program after the leg.
+  void carryBatchesOver(const Leg& leg);
+  std::string labelOf(const Program& program) const;
+
+  const Program& original_;
+  const RewriteFlags& flags_;
+  StubChoice stubs_;
+  std::deque<Program> copies_;
+  std::vector<Leg> legs_;
+  const Program* latest_ = &original_;
+  /// Since `latest_`.
+  bool hasChanged_ = false;
+  bool isInEdit_ = false;
+  /// Those of `--inputs`, for the program after the current leg and for the one before it.
+  std::vector<Batch> given_;
+  std::vector<Batch> givenBefore_;
+};
+
+}  // namespace pt2opt::cli
