@@ -6,6 +6,7 @@
 
 #include "cli/terminal.h"
 #include "cli/verify.h"
+#include "eval/interpreter.h"
 #include "io/schema/program_json.h"
 #include "run/narrowing.h"
 #include "run/part_comparison.h"
@@ -30,6 +31,12 @@ bool lacksWeights(const Program& program) {
     return input->isStored() && input->isUsed() && !program.storedFor(*input).pickled &&
            !program.storedFor(*input).tensor.hasValues();
   });
+}
+
+bool hasForeignAutocast(const Program& program) {
+  bool has = false;
+  forEachNode(program.graph(), [&](const Node& node) { has |= castsForAnotherDevice(node); });
+  return has;
 }
 
 bool isComparable(const Correspondence& correspondence) {
@@ -76,7 +83,8 @@ void Check::addLeg(const Program& after, std::string edit, Correspondence corres
 bool Check::passes(const Program& rewritten, Exactness exactness) {
   // After an edit that cannot be compared, a last leg at least shows that the result runs.
   if (hasChanged_ || legs_.empty() ||
-      (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten))) {
+      (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten) &&
+       !hasForeignAutocast(rewritten))) {
     addLeg(rewritten);
   }
   const Tolerance tolerance =
@@ -101,7 +109,7 @@ bool Check::passes(const Program& rewritten, Exactness exactness) {
     addTo(total, comparison);
   }
   if (total.calls == 0) {
-    terminal::warn("--check has compared nothing, since a program without weights cannot be run");
+    terminal::warn("--check has compared nothing, since the result cannot be run here");
     return true;
   }
   terminal::inform(test);

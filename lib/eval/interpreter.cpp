@@ -8,6 +8,7 @@
 #include "eval/python_math.h"
 #include "eval/qparams.h"
 #include "eval/sealed_call.h"
+#include "eval/wide_products.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/subclass.h"
@@ -61,6 +62,14 @@ std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
     arguments.push_back(isData ? toString(toDatum(named.argument, lookup)) : "...");
   }
   return fmt::format("{}({})", node.op(), join(arguments, ", "));
+}
+
+bool transfers(const Node& node) {
+  if (node.family() != "aten.to" || node.self() == nullptr || node.result() == nullptr)
+    return false;
+  const TensorType* from = node.self()->tensorType();
+  const TensorType* to = node.result()->tensorType();
+  return from != nullptr && to != nullptr && from->device != to->device;
 }
 
 bool mayReturnView(const OperatorSchema& schema) {
@@ -256,7 +265,12 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
     return flatten(node, callWrapped(backend_, node, *call, lookup, options), false);
   if (const std::string* attribute = accessedAttribute(node))
     return flatten(node, {takeOut(lookup(*node.self()), *attribute, node)}, false);
-  if (node.callsOperator()) return flatten(node, callOperator(node, lookup, options), false);
+  if (node.callsOperator()) {
+    std::vector<Datum> returned = callOperator(node, lookup, options);
+    // Here all is on the CPU, where `to` may give the very tensor that it got.
+    if (transfers(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
+    return flatten(node, std::move(returned), false);
+  }
   std::vector<Literal> operands;
   for (const NamedArgument& named : node.arguments())
     operands.push_back(toDatum(named.argument, lookup).asLiteral());
@@ -278,6 +292,9 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
   if (has(node, Trait::PerChannelVectors)) checkChannels(*schema, arguments);
   if (node.quantization)
     return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
+  if (hooks_.mayRoundDifferently) {
+    if (auto product = multiplyInFloat32(node, *schema, arguments, backend_)) return {*product};
+  }
 
   const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
   if (self != nullptr && self->hasValues() && !self->storage->isInMemory() &&

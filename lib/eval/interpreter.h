@@ -44,6 +44,9 @@ class Interpreter {
     std::function<void(const Value&, const Datum&)> onInput = nullptr;
     /// Sees each call before it is made, and the exit of each graph.
     std::function<void(const Node&)> beforeCall = nullptr;
+    /// The values only have to be close to PyTorch's, so large 16-bit products may go the quick
+    /// way.
+    bool mayRoundDifferently = false;
   };
 
   Interpreter(Backend& backend, Hooks hooks, int64_t mostIterations = limits::kRunLoopIterations)

@@ -64,7 +64,10 @@ class SymbolVerifier {
 void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
   std::vector<std::string_view> unknown = expr.symbols();
   std::erase_if(unknown, [&](std::string_view symbol) { return symbols.contains(symbol); });
-  if (unknown.size() != 1) return;
+  const auto isNonLinear = [](const SymTerm& term) {
+    return term.kind == SymTerm::Kind::Call && !term.calls("Add") && !term.calls("Mul");
+  };
+  if (unknown.size() != 1 || expr.parsed().root.any(isNonLinear)) return;
   const auto at = [&](int64_t guess) {
     SymbolValues trial;
     for (const std::string& symbol : expr.parsed().symbols)

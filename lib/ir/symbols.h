@@ -13,8 +13,8 @@ namespace pt2opt {
 /// `u0` itself, in a multiple of it, and in `u0 == 1`, which is how a bool is recorded.
 std::string_view symbolDefinedBy(const SymExpr& expr);
 
-/// Binds the one symbol that `expr` still lacks so that it equals `value`. Derived sizes are
-/// linear.
+/// Binds the one symbol that `expr` still lacks so that it equals `value`, if `expr` is linear as
+/// the derived sizes of export are.
 void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols);
 
 /// The value of each input symbol in the example that the program was exported with.
