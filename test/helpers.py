@@ -1,5 +1,6 @@
 """What the Python tests share: running the tool, and making and editing programs."""
 
+import copy
 import json
 import os
 import subprocess
@@ -103,6 +104,40 @@ def assert_same(original, rewritten, *args, more=(), keeps_names=True):
 @torch.no_grad()
 def run(path, *args):
     return torch.export.load(path).module()(*args)
+
+
+def assert_same_bits(actual, expected):
+    """Any nest of tensors and numbers."""
+    actual, expected = pytree.tree_leaves(actual), pytree.tree_leaves(expected)
+    referee.check_same(expected, actual)
+
+
+def assert_types_are_true(path, *args, **kwargs):
+    """Each tensor of the top graph has the dtype and sizes that the file has on record."""
+    module = torch.export.load(path).module()
+
+    class Checker(torch.fx.Interpreter):
+        def run_node(self, node):
+            result, recorded = super().run_node(node), node.meta.get("val")
+            if node.op == "call_function" and isinstance(recorded, torch.Tensor):
+                assert (recorded.dtype, recorded.dim()) == (result.dtype, result.dim()), node.name
+                pairs = zip(recorded.shape, result.shape, strict=True)
+                assert all(not isinstance(a, int) or a == b for a, b in pairs), node.name
+            return result
+
+    with torch.no_grad():
+        leaves = pytree.tree_leaves(copy.deepcopy((args, kwargs)))
+        Checker(module).run(*leaves, enable_io_processing=False)
+
+
+def assert_fit_for_pytorch(path):
+    """Its sample inputs run, and PyTorch can go on with it."""
+    program = torch.export.load(path)
+    args, kwargs = program.example_inputs
+    for form in (program.module, lambda: program.run_decompositions().module()):
+        with torch.no_grad():
+            form()(*copy.deepcopy(args), **kwargs)
+    torch.export.unflatten(torch.export.load(path))
 
 
 def assert_runs_as_in_pytorch(path, *args, flags=()):

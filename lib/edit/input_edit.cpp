@@ -1,0 +1,202 @@
+#include "edit/input_edit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/sym_algebra.h"
+#include "ir/symbols.h"
+#include "run/inputs.h"
+#include "run/instance.h"
+#include "run/signature.h"
+#include "run/taps.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+bool isNone(const Value& input) {
+  return std::get_if<None>(std::get_if<Literal>(&input.type)) != nullptr;
+}
+
+/// A datum without values stands for a tensor on the meta device.
+Leaf toLeaf(const Datum& datum, const Value& input, const SymbolValues& example) {
+  const TensorType* type = input.tensorType();
+  if (type == nullptr) return datum.asLiteral();
+  Tensor tensor = datum.asTensor();
+  if (!tensor.hasValues()) {
+    Dims sizes;
+    for (const SymInt& size : type->sizes) sizes.push_back(evaluate(size, example).value_or(2));
+    tensor = {type->dtype, {sizes, recordedStrides(sizes, *type)}};
+  }
+  tensor.device = type->device;
+  tensor.requiresGrad = type->requiresGrad;
+  return tensor;
+}
+
+std::vector<Leaf> toLeaves(const std::vector<Datum>& data, const Program& program) {
+  const SymbolValues example = exampleSymbols(program);
+  std::vector<Leaf> leaves;
+  for (const Value* input : program.inputsOfKind(InputKind::User))
+    leaves.push_back(toLeaf(data[leaves.size()], *input, example));
+  return leaves;
+}
+
+/// A range is that of a symbol, or of an expression such as "2*s0".
+void eraseIdleRanges(Program& program) {
+  std::set<std::string> live;
+  forEachGraph(program.graph(), [&](Graph& graph) {
+    // PyTorch would bring the symbols of these back to life.
+    graph.spareTypes.clear();
+    forEachValue(graph, [&](const Value& value) {
+      forEachExpr(value.type, [&](const SymExpr& expr) {
+        live.insert(expr.parsed().symbols.begin(), expr.parsed().symbols.end());
+      });
+    });
+  });
+  std::erase_if(program.ranges, [&](const auto& range) {
+    return !std::ranges::all_of(parseExpr(range.first).symbols,
+                                [&](const std::string& symbol) { return live.contains(symbol); });
+  });
+}
+
+}  // namespace
+
+InputEdit::InputEdit(Rewriter& rewriter, std::string pass)
+    : rewriter_(rewriter),
+      program_(rewriter.program()),
+      pass_(std::move(pass)),
+      guards_(program_),
+      saved_(program_.sampleInputs) {
+  const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
+  for (const Value* input : inputs) {
+    if (!isNone(*input)) names_.push_back(input->name);
+  }
+  if (!saved_) return;
+  saved_->check();
+  try {
+    for (size_t i = 0; Datum& sample : readSampleInputs(program_))
+      samples_.emplace(inputs[i++]->name, std::move(sample));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+  }
+}
+
+void InputEdit::renewConditions(const SymbolValues& fixed) {
+  eraseIdleRanges(program_);
+  const Guards::Rewritten guards = guards_.rewrittenFor(program_, fixed);
+  rewriter_.signature().setGuards(guards.kept);
+  if (!guards.lost.empty()) {
+    rewriter_.listener().warn(fmt::format(
+        "{}: dropped {} on sizes that no input has now, such as `{}`; keep to sizes that the "
+        "original takes",
+        pass_, counted(guards.lost.size(), "guard"), guards.lost.front()));
+  }
+  if (!guards.undecided.empty() && !fixed.empty()) {
+    rewriter_.listener().warn(
+        fmt::format("{}: cannot tell whether the guard `{}` holds, so PyTorch will check it on "
+                    "each call",
+                    pass_, guards.undecided.front()));
+  }
+}
+
+void InputEdit::refitSamples(bool nestsAsBefore) {
+  StoragePtr samples;
+  try {
+    if (saved_) samples = refitted(nestsAsBefore);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    rewriter_.listener().warn(
+        fmt::format("{}: dropped the sample inputs, without which PyTorch checks no guards: {}",
+                    pass_, error.what()));
+  }
+  rewriter_.signature().setSampleInputs(std::move(samples));
+}
+
+std::vector<Datum> InputEdit::oldSamples() const {
+  std::vector<Datum> samples;
+  for (const Value* input : program_.inputsOfKind(InputKind::User)) {
+    if (!samples_.empty()) samples.push_back(samples_.at(input->name));
+  }
+  return samples;
+}
+
+StoragePtr InputEdit::refitted(bool nestsAsBefore) const {
+  const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
+  const std::vector<Leaf> leaves = toLeaves(
+      generateInputs(program_, rewriter_.backend(), exampleSymbols(program_), oldSamples()),
+      program_);
+  if (!nestsAsBefore) return savePositional(leaves);
+
+  std::vector<std::optional<Leaf>> inOldPlaces;
+  for (const std::string& name : names_) {
+    const auto input = std::ranges::find(inputs, name, &Value::name);
+    inOldPlaces.push_back(input != inputs.end() ? std::optional(leaves[input - inputs.begin()])
+                                                : std::nullopt);
+  }
+  return withLeaves(*saved_, inOldPlaces);
+}
+
+std::vector<Datum> InputEdit::trace(const std::vector<Tap>& taps) {
+  Backend& backend = rewriter_.backend();
+  Taps tapped(program_, taps, backend);
+  if (!saved_) return tapped.take();
+  struct PastLastTap : std::exception {};
+  Interpreter::Hooks hooks = tapped.hooks();
+  hooks.beforeCall = [&, tap = std::move(hooks.beforeCall)](const Node& call) {
+    tap(call);
+    if (tapped.isDone()) throw PastLastTap();
+  };
+  hooks.onUnknown = [&](const Node& /*call*/, const std::string& cause) {
+    if (obstacle_.empty()) obstacle_ = cause;
+  };
+  hooks.mayRoundDifferently = true;
+  Instance instance(program_, backend, std::move(hooks));
+  instance.readInPlace(
+      [&](const Value& input) { return !rewriter_.analysis().facts(input).isWritten; });
+  try {
+    const std::vector<Datum> samples =
+        samples_.empty() ? generateInputs(program_, backend, exampleSymbols(program_), {})
+                         : oldSamples();
+    backend.seed(0);
+    instance.call(samples);
+  } catch (const PastLastTap&) {
+    return tapped.take();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    obstacle_ = error.what();
+  }
+  return tapped.take();
+}
+
+void InputEdit::setSamples(std::vector<Datum> data) {
+  if (!saved_) return;
+  std::vector<Datum> madeUp;
+  for (size_t i = 0; const Value* input : program_.inputsOfKind(InputKind::User)) {
+    Datum& datum = data[i++];
+    const bool isOnMeta = input->tensorType() != nullptr && input->tensorType()->device.isMeta();
+    if (datum.tensor() == nullptr || datum.tensor()->hasValues() || isOnMeta) continue;
+    if (madeUp.empty()) {
+      madeUp = generateInputs(program_, rewriter_.backend(), exampleSymbols(program_), {});
+      rewriter_.listener().warn(
+          fmt::format("{}: made up the sample for '{}', which cannot be traced: {}", pass_,
+                      input->name, obstacle_));
+    }
+    datum = madeUp[i - 1];
+  }
+  rewriter_.signature().setSampleInputs(savePositional(toLeaves(data, program_)));
+}
+
+std::optional<SizeSource> SizeSource::find(const SymExpr& size, const std::vector<Value*>& inputs) {
+  for (Value* input : inputs) {
+    const TensorType* type = input->tensorType();
+    for (int64_t dim = 0; type != nullptr && dim < std::ssize(type->sizes); ++dim) {
+      if (const auto& own = type->sizes[dim].expr; own && own->isSameAs(size))
+        return SizeSource{input, dim};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace pt2opt
