@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/correspondence.h"
+#include "ir/program.h"
+
+namespace pt2opt {
+
+class Guards;
+
+/// What the options of `specialize` ask for.
+struct Fixings {
+  /// Throws a usage error for an input that does not exist, and for sizes that the program would
+  /// reject: by its types, its ranges or its guards.
+  static Fixings read(const Program& program, const Guards& guards,
+                      const std::vector<std::string>& shapes,
+                      const std::vector<std::string>& values);
+
+  SymbolValues symbols;
+  /// As Correspondence::fixedInputs.
+  std::map<std::string, Leaf> inputs;
+  /// Those that the values were read from.
+  std::vector<std::string> files;
+};
+
+}  // namespace pt2opt
