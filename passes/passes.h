@@ -19,6 +19,7 @@ Pass foldMeta();
 Pass fuseConstArgs();
 Pass lift();
 Pass simplify();
+Pass specialize();
 Pass strip();
 Pass trace();
 Pass unwrapSubclasses();

@@ -65,6 +65,7 @@ struct Case {
 
 struct Transcript final : Listener {
   void warn(const std::string& message) override { lines += "warning: " + message + "\n"; }
+  void inform(const std::string& message) override { lines += message + "\n"; }
   void show(const std::string& shown) override { lines += shown; }
 
   std::string lines;
@@ -153,6 +154,7 @@ class Suite {
  private:
   std::string rewrite(const fs::path& path, Case& test) {
     Package package = load(path);
+    fs::current_path(path.parent_path());  // For the files that options name.
     Program& program = package.programs.front();
     Transcript transcript;
     test.settings.listener = &transcript;
@@ -181,7 +183,8 @@ class Suite {
 int main(int argc, char** argv) {
   if (argc < 2) return 2;
   pt2opt::Suite suite(argc > 2 && std::string_view(argv[2]) == "--update");
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(argv[1])) {
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator(std::filesystem::absolute(argv[1]))) {
     if (entry.path().extension() == ".ir") suite.run(entry.path());
   }
   return suite.finish();

@@ -1,11 +1,12 @@
 """PyTorch referees the cases of test/passes, which otherwise only have to agree with their text."""
 
 import re
+from itertools import filterfalse
 
 import pytest
 import torch
 import torch.testing._internal.two_tensor  # a subclass that some cases hold
-from helpers import ROOT, assert_same, inspect, rewrite, run
+from helpers import ROOT, assert_same, assert_types_are_true, inspect, rewrite, run
 
 FOLDER = ROOT / "test/passes"
 CASES = [p for p in sorted(FOLDER.rglob("*.ir")) if "# PyTorch cannot run it" not in p.read_text()]
@@ -31,10 +32,30 @@ def example_for(path):
     return args
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda path: str(path.relative_to(FOLDER)))
+def flags_of(case):
+    return re.search(r"^# rewrite: (.*)", case.read_text(), re.MULTILINE)[1].split()
+
+
+def changes_the_interface(case):
+    return case.parent.name in ("specialize", "extract", "set-weights")
+
+
+@pytest.mark.parametrize(
+    "case", [*filter(changes_the_interface, CASES)], ids=lambda path: path.stem
+)
+def test_an_edit_passes_its_check_and_runs_in_pytorch(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(case.parent)
+    result = rewrite(case, *flags_of(case), "--check", to=tmp_path / "out.pt2")
+    assert_types_are_true(result, *example_for(result))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [*filterfalse(changes_the_interface, CASES)],
+    ids=lambda path: str(path.relative_to(FOLDER)),
+)
 def test_pytorch_cannot_tell_the_result_from_the_case(case):
-    flags = re.search(r"^# rewrite: (.*)", case.read_text(), re.MULTILINE)[1].split()
-    before, after = rewrite(case, "-p", "none", to="before.pt2"), rewrite(case, *flags)
+    before, after = rewrite(case, "-p", "none", to="before.pt2"), rewrite(case, *flags_of(case))
     args = example_for(before)
     if "# Results may round differently" in case.read_text():
         torch.testing.assert_close(run(after, *args), run(before, *args), check_stride=True)
