@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/analysis.h"
+#include "ir/correspondence.h"
+
+namespace pt2opt {
+
+/// Where `extract` cuts: the values that its options name.
+struct Cut {
+  /// A value at a moment of straightLine(). It is its own originOf().
+  struct Point {
+    Value* value;
+    size_t moment;
+  };
+
+  /// A call of `sym_size` that can read its size off one of `inputs`, and so needs nothing else.
+  struct SizeRead {
+    Node* call;
+    size_t input;
+    int64_t dim;
+  };
+
+  /// Both throw a usage error for a name that is neither a value nor a module.
+  static Cut between(const std::vector<std::string>& inputs,
+                     const std::vector<std::string>& outputs, const Program& program,
+                     const Analysis& analysis);
+  static Cut around(const std::string& module, const Program& program, const Analysis& analysis);
+
+  std::vector<Point> inputs;
+  /// Empty if the program keeps its results.
+  std::vector<Point> results;
+  std::vector<SizeRead> sizeReads;
+};
+
+/// Visits the origins of all that a call of the straight line reads.
+void forEachRead(const Node& call, FunctionRef<void(Value&)> visit);
+
+}  // namespace pt2opt
