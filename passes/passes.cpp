@@ -6,8 +6,8 @@ PassTable builtinPasses() {
   using namespace passes;
   return {
       .passes = {computeAot(), fuseConstArgs(), foldMeta(), lift(), dedup(), simplify(), cse(),
-                 dce(), duplicate(), foldBatchNorm(), unwrapSubclasses(), specialize(), strip(),
-                 trace()},
+                 dce(), duplicate(), foldBatchNorm(), unwrapSubclasses(), specialize(), extract(),
+                 strip(), trace()},
       .pipelines =
           {
               {"default", "Everything that keeps results bit for bit",

@@ -14,6 +14,7 @@ Pass cse();
 Pass dce();
 Pass dedup();
 Pass duplicate();
+Pass extract();
 Pass foldBatchNorm();
 Pass foldMeta();
 Pass fuseConstArgs();

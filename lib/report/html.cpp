@@ -194,7 +194,7 @@ std::string remarkTable(const Report& report) {
 std::string toHtml(const Report& report) {
   const Figures before = report.before();
   const Figures after = report.after();
-  const std::string parameters = toText(report.parameters());
+  const std::string parameters = parameterText(report);
   return std::string(kHead) + "<h1>" + escaped(report.input) +
          (report.output.empty() ? "" : " &rarr; " + escaped(report.output)) +
          "</h1>\n<div class=figures>" + figure("Calls", before.calls, after.calls, withCommas) +

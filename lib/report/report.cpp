@@ -90,11 +90,12 @@ std::string toText(const Report& report) {
   figures.add({"stored bytes", formatSize(before.storedBytes), formatSize(after.storedBytes),
                percentChange(before.storedBytes, after.storedBytes)});
 
-  const std::string parameters = toText(report.parameters());
+  const std::string parameters = parameterText(report);
   return figures.toString() + (parameters.empty() ? "" : parameters + "\n") + reasonCounts(report);
 }
 
-std::string toText(const ParameterChanges& changes) {
+std::string parameterText(const Report& report) {
+  const ParameterChanges changes = report.parameters();
   std::vector<std::string> parts;
   for (const auto& [count, fate] : {std::pair(changes.merged, "merged"),
                                     {changes.renamed, "renamed"},
@@ -102,8 +103,11 @@ std::string toText(const ParameterChanges& changes) {
     if (count > 0) parts.push_back(fmt::format("{} {}", withCommas(count), fate));
   }
   if (parts.empty()) return "";
-  return fmt::format("parameters: {}; to train or reload them later, pass --freeze buffers",
-                     join(parts, ", "));
+  // Whoever cuts a part out means to lose the other parameters.
+  const bool isMeant = changes.merged + changes.renamed == 0 &&
+                       std::ranges::count(report.remarks(), "extract", &Remark::pass) > 0;
+  return "parameters: " + join(parts, ", ") +
+         (isMeant ? "" : "; to train or reload them later, pass --freeze buffers");
 }
 
 std::vector<std::string> explanations(const Report& report) {

@@ -27,7 +27,7 @@ struct Report {
 /// The before/after table, what became of the parameters, and why constant calls were left.
 std::string toText(const Report& report);
 /// One line without its end; empty if all parameters are still there.
-std::string toText(const ParameterChanges& changes);
+std::string parameterText(const Report& report);
 /// One line for each reason that a pass had to leave things, with the names of the first few.
 std::vector<std::string> explanations(const Report& report);
 /// The time and the effect of each pass.

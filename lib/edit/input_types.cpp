@@ -1,0 +1,150 @@
+#include "edit/input_types.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "infer/renewal.h"
+#include "ir/sym_algebra.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+class RenewalOfPart final : public Renewal {
+ public:
+  RenewalOfPart(Rewriter& rewriter, FunctionRef<bool(const Node&)> stays)
+      : Renewal(rewriter.program(), [&]() -> Backend& { return rewriter.backend(); }),
+        stays_(stays) {}
+
+ private:
+  using Renewal::retype;
+  void retype(Node& call) override {
+    if (stays_(call)) Renewal::retype(call);
+  }
+
+  FunctionRef<bool(const Node&)> stays_;
+};
+
+class SymbolNamer {
+ public:
+  SymbolNamer(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
+              Rewriter& rewriter)
+      : rewriter_(rewriter), program_(rewriter.program()) {
+    for (const Value* input : others) {
+      forEachExpr(input->type, [&](const SymExpr& expr) {
+        given_.insert(expr.parsed().symbols.begin(), expr.parsed().symbols.end());
+      });
+    }
+    for (const Value* input : inputs) {
+      forEachSize(input->type, [&](const SymExpr& size) {
+        if (size.asSymbol() && !isDataDependent(*size.asSymbol())) given_.emplace(*size.asSymbol());
+      });
+    }
+  }
+
+  /// Says whether the type has changed in a way that its users may notice.
+  bool fit(Type& type) {
+    if (auto* scalar = std::get_if<ScalarType>(&type)) return fit(scalar->expr);
+    auto& tensor = std::get<TensorType>(type);
+    const std::optional<Geometry> example = tensor.exampleGeometry();
+    bool hasChanged = false;
+    for (SymInt& size : tensor.sizes) hasChanged |= fit(size.expr);
+    for (const SymInt& stride : tensor.strides) hasChanged |= !isGiven(stride.expr);
+    if (hasChanged) {
+      tensor.strides = example && !example->isContiguous() && example->isDense()
+                           ? denseStrides(tensor.sizes, example->dimensionsByStride())
+                           : rowMajorStrides(tensor.sizes);
+    }
+    tensor.offset = {};
+    // A leaf that requires a gradient cannot be written in place.
+    tensor.requiresGrad = false;
+    return hasChanged;
+  }
+
+  /// "(s0 - 1)//2 + 1 is s9".
+  std::string describe() const { return join(renamings_, ", "); }
+
+ private:
+  static void forEachSize(const Type& type, FunctionRef<void(const SymExpr&)> visit) {
+    const auto* tensor = std::get_if<TensorType>(&type);
+    if (tensor == nullptr) return forEachExpr(type, visit);
+    for (const SymInt& size : tensor->sizes) {
+      if (size.expr) visit(*size.expr);
+    }
+  }
+
+  bool isGiven(const std::shared_ptr<const SymExpr>& expr) const {
+    return !expr || std::ranges::all_of(expr->parsed().symbols, [&](const std::string& symbol) {
+      return given_.contains(symbol);
+    });
+  }
+
+  bool fit(std::shared_ptr<const SymExpr>& size) {
+    if (isGiven(size)) return false;
+    std::shared_ptr<const SymExpr>& symbol = symbols_[size->parsed().canonical];
+    if (!symbol) symbol = newSymbolFor(*size);
+    size = symbol;
+    return true;
+  }
+
+  std::shared_ptr<const SymExpr> newSymbolFor(const SymExpr& size) {
+    std::string name;
+    for (int number = 0; name.empty() || program_.ranges.contains(name) || given_.contains(name);)
+      name = fmt::format("s{}", number++);
+    const auto* hint = std::get_if<int64_t>(&size.hint);
+    const int64_t example = std::max<int64_t>(hint != nullptr ? *hint : 0, 2);
+    // Sizes grow with their symbols, but for a remainder.
+    const bool grows =
+        !size.parsed().root.any([](const SymTerm& term) { return term.text.ends_with("Mod"); });
+    const std::optional<int64_t> least = grows ? atBound(size, &Range::min) : std::nullopt;
+    const std::optional<int64_t> most = grows ? atBound(size, &Range::max) : std::nullopt;
+    rewriter_.signature().setRange(name, least > 2 && least <= example ? least : 2,
+                                   most >= example ? most : std::nullopt);
+    renamings_.push_back(fmt::format("{} is {}", toString(size), name));
+    return std::make_shared<SymExpr>(
+        SymExpr{spell(symbolNamed(name), size.parsed().spelling), example});
+  }
+
+  std::optional<int64_t> atBound(const SymExpr& size, std::optional<int64_t> Range::* bound) const {
+    SymbolValues values;
+    for (const std::string& symbol : size.parsed().symbols) {
+      const auto range = program_.ranges.find(symbol);
+      if (range == program_.ranges.end() || !(range->second.*bound)) return std::nullopt;
+      // PyTorch lets 0 and 1 through a lower bound of 2.
+      const int64_t value = *(range->second.*bound);
+      values[symbol] = bound == &Range::min && value <= 2 ? 0 : value;
+    }
+    return size.evaluate(values);
+  }
+
+  Rewriter& rewriter_;
+  Program& program_;
+  std::set<std::string> given_;
+  /// By the canonical form of the size that each stands for.
+  std::map<std::string, std::shared_ptr<const SymExpr>> symbols_;
+  std::vector<std::string> renamings_;
+};
+
+}  // namespace
+
+void makeTypesOfInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
+                       FunctionRef<bool(const Node&)> stays, Rewriter& rewriter) {
+  SymbolNamer namer(inputs, others, rewriter);
+  RenewalOfPart renewal(rewriter, stays);
+  for (Value* input : inputs) {
+    if (namer.fit(input->type)) renewal.markChanged(*input);
+  }
+  try {
+    renewal.run();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    throw inputError(
+        fmt::format("where {}, pt2opt {}", namer.describe(), error.what()),
+        "run specialize first, or keep an input that has those sizes by naming it with "
+        "input=");
+  }
+}
+
+}  // namespace pt2opt

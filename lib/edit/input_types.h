@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "pass/rewriter.h"
+
+namespace pt2opt {
+
+/// Makes the types of values from the middle of a program fit for inputs.
+///
+/// A caller can give a size `s0`, but not `(s0 - 1)//2 + 1` where no input has `s0`, nor a size
+/// that depends on data. Each such size gets a symbol of its own, and the calls that `stay` get
+/// their types anew. `others` are the inputs that the program keeps.
+void makeTypesOfInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
+                       FunctionRef<bool(const Node&)> stays, Rewriter& rewriter);
+
+}  // namespace pt2opt

@@ -1,0 +1,325 @@
+// The part is found in three steps. The values at the cut are replaced by new inputs. Then the
+// slice tells which calls the results still depend on. Last, all else is discarded.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "edit/cut.h"
+#include "edit/input_edit.h"
+#include "edit/input_types.h"
+#include "edit/parted_aliases.h"
+#include "edit/regions.h"
+#include "edit/slice.h"
+#include "io/schema/weight_notes.h"
+#include "ir/preserved_calls.h"
+#include "ir/straight_line.h"
+#include "passes/passes.h"
+#include "run/signature.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+class Extractor {
+ public:
+  Extractor(Rewriter& rewriter, Cut cut)
+      : rewriter_(rewriter),
+        program_(rewriter.program()),
+        graph_(program_.graph()),
+        cut_(std::move(cut)),
+        line_(straightLine(program_)),
+        originalInputs_(program_.inputsOfKind(InputKind::User)),
+        edit_(rewriter, "extract") {}
+
+  void run() {
+    Correspondence::Part& part = rewriter_.beginEdit().part.emplace();
+    const IdMap<Value, std::string> names = uniqueNames(program_);
+    for (const auto& [value, moment] : cut_.results)
+      part.results.push_back({names.get(*value), moment});
+    std::vector<Tap> taps;
+    for (const auto& [value, moment] : cut_.inputs) taps.push_back({names.get(*value), moment});
+    for (const Value* input : originalInputs_) taps.push_back({input->name, 0});
+    const bool changesInputs = !cut_.inputs.empty();
+    const std::vector<Datum> traced = changesInputs ? edit_.trace(taps) : std::vector<Datum>();
+
+    WeightNotes notes = WeightNotes::of(program_);
+    notes.addTiesOf(program_);
+    addInputs();
+    cutOffTheRest();
+    rewriter_.endPhase();
+    notes.writeTo(program_);
+    for (const std::string& fqn : dropUntrueSignatures(program_)) {
+      rewriter_.listener().warn(
+          fmt::format("extract: the cut runs through '{}', so its call signature is dropped", fqn));
+    }
+
+    std::vector<Datum> samples;
+    std::vector<Value*> inputs;
+    for (size_t i = 0; i < taps.size(); ++i) {
+      Value* input = i < inputs_.size() ? inputs_[i] : originalInputs_[i - inputs_.size()];
+      const bool isLeftOver = changesInputs && i >= inputs_.size();
+      if (isLeftOver && (!input->isUsed() || std::ranges::count(inputs_, input) > 0)) continue;
+      inputs.push_back(input);
+      part.inputs.push_back(taps[i]);
+      if (changesInputs) samples.push_back(traced[i]);
+    }
+    if (changesInputs) {
+      rewriter_.signature().setInputs(inputs);
+      nameInputs();
+      rewriter_.signature().setInputs(inputs);  // Once more, for `forward` to get those names.
+      rewriter_.signature().setInputs(inputs);
+      edit_.setSamples(std::move(samples));
+    }
+    edit_.renewConditions();
+    rewriter_.listener().inform(
+        fmt::format("extract: takes {}; gives {}", describeInputs(program_), describeResults()));
+  }
+
+ private:
+  /// Each read of a value at the cut, from its moment on, becomes one of a new input.
+  void addInputs() {
+    for (const auto& [value, moment] : cut_.inputs) {
+      if (value->is(InputKind::User) && moment == 0) {
+        inputs_.push_back(value);
+        continue;
+      }
+      Value& input =
+          graph_.addInput(graph_.makeValue(rewriter_.names().valueName(value->name), value->type));
+      input.spec = std::make_unique<InputSpec>();
+      inputs_.push_back(&input);
+      newInputs_.push_back({&input, value, moment});
+      wantedNames_.push_back(value->name);
+      if (value->isStored()) retargetMutations(*value, input);
+    }
+    const auto replacementOf = [&](Value& value, size_t moment) -> Value* {
+      const auto found = std::ranges::find(newInputs_, &originOf(value), &NewInput::original);
+      return found != newInputs_.end() && moment >= found->moment ? found->input : nullptr;
+    };
+    for (size_t step = 0; step <= line_.size() && !newInputs_.empty(); ++step) {
+      Node& call = step < line_.size() ? *line_[step] : graph_.exit();
+      call.forEachSlot([&](Argument& slot) {
+        if (Value* input = replacementOf(*slot.value(), step))
+          slot.as<Use>()->set(bringInto(call.graph(), *input, rewriter_));
+      });
+    }
+    for (Cut::Point& result : cut_.results) {
+      if (Value* input = replacementOf(*result.value, result.moment)) result.value = input;
+    }
+    for (const auto& [call, input, dim] : cut_.sizeReads) {
+      rewriter_.setArgument(*call, "self",
+                            Argument::of(bringInto(call->graph(), *inputs_[input], rewriter_)));
+      rewriter_.setArgument(*call, "dim", {Literal(dim)});
+    }
+  }
+
+  /// State that becomes an input is still written, and now the caller holds it.
+  void retargetMutations(const Value& stored, const Value& input) {
+    for (OutputSpec& spec : program_.outputSpecs) {
+      if (spec.isMutation() && spec.targetsStored() && spec.target == stored.spec->fqn)
+        spec = {OutputKind::UserInputMutation, input.name};
+    }
+  }
+
+  void cutOffTheRest() {
+    std::vector<Value*> transient;
+    for (const NewInput& added : newInputs_) {
+      if (!added.original->isStored()) transient.push_back(added.input);
+    }
+    const Analysis analysis(program_, rewriter_.backend(), rewriter_.protection());
+    Slice slice(program_, analysis, transient);
+    fill(slice, analysis);
+    refusePartedAliases(slice, newInputs_, rewriter_.analysis(), analysis, rewriter_.listener());
+
+    dropSignaturesOutside(slice);
+    for (size_t output = program_.outputSpecs.size(); output-- > 0;) {
+      if (program_.outputSpecs[output].isMutation() && !slice.hasMutation(output))
+        rewriter_.signature().eraseOutput(output);
+    }
+    discardOutside(slice);
+    retypeInputs(slice);
+    if (!cut_.results.empty()) setResults(slice);
+    for (Value* input : transient) {
+      const Node* writer = slice.writerFrom(*input, 0);
+      if (writer != nullptr && !analysis.effects(*writer).isUnknown) shield(*input);
+    }
+  }
+
+  void fill(Slice& slice, const Analysis& analysis) {
+    size_t end = 0;
+    for (const auto& [value, moment] : cut_.results) {
+      slice.addValue(*value, moment);
+      end = std::max(end, moment);
+    }
+    for (size_t output = 0; cut_.results.empty() && output < graph_.outputs().size(); ++output) {
+      const OutputSpec& spec = program_.outputSpecs[output];
+      if (!spec.reachesCaller()) continue;
+      if (!spec.target.empty()) throw usageError("the program gives gradients", "name an output=");
+      for (Value* value : valuesIn(graph_.outputs()[output].argument))
+        slice.addValue(*value, end = line_.size());
+    }
+    for (size_t step = 0; step < line_.size(); ++step) {
+      const Reason reason = analysis.whyUntouchable(*line_[step]);
+      if (reason == Reason::Skipped && !slice.hasCall(step)) {
+        slice.addCall(step);
+        rewriter_.remarkKept(*line_[step], reason);
+      } else if (step >= end && slice.hasCall(step) &&
+                 !analysis.effects(*line_[step]).writes.empty()) {
+        rewriter_.remarkKept(*line_[step],
+                             reason == Reason::UnknownOperator ? reason : Reason::Written,
+                             "it may write to state that the part reads");
+      }
+    }
+    slice.addChecks();
+  }
+
+  void dropSignaturesOutside(const Slice& slice) {
+    for (ModuleCall& call : program_.moduleCalls) {
+      const auto isInside = [&](const Argument& argument) {
+        return std::ranges::all_of(valuesIn(argument),
+                                   [&](Value* value) { return slice.hasValue(originOf(*value)); });
+      };
+      if (!std::ranges::all_of(call.inputs, isInside) ||
+          !std::ranges::all_of(call.outputs, isInside))
+        dropSignature(call);
+    }
+  }
+
+  void discardOutside(const Slice& slice) {
+    rewriter_.discardAllUnused();
+    for (size_t step = 0; step < line_.size(); ++step) {
+      if (!slice.hasCall(step)) rewriter_.discard(*line_[step], "removed", nullptr, "cut off");
+    }
+    for (const auto& input : graph_.inputs()) {
+      // The sweeper knows which other names of a tensor that stays have to stay with it.
+      if (!input->isStored() || slice.hasValue(*input) || slice.isState(*input)) continue;
+      if (const Reason reason = rewriter_.protection().ofName(*input); reason != Reason::None) {
+        rewriter_.remark(*input, "kept", reason);
+      } else {
+        rewriter_.discard(*input, "removed", "cut off");
+      }
+    }
+  }
+
+  void retypeInputs(const Slice& slice) {
+    std::vector<Value*> added;
+    for (const NewInput& one : newInputs_) added.push_back(one.input);
+    std::vector<Value*> others = originalInputs_;
+    std::erase_if(others, [&](Value* input) {
+      return !slice.hasValue(*input) && std::ranges::count(inputs_, input) == 0;
+    });
+    IdMap<Node, bool> goes;
+    for (size_t step = 0; step < line_.size(); ++step) goes[*line_[step]] = !slice.hasCall(step);
+    const auto stays = [&](const Node& call) {
+      const Node* outer = &call;
+      while (outer != nullptr && !goes.get(*outer)) outer = outer->graph().owner();
+      return outer == nullptr;
+    };
+    makeTypesOfInputs(added, others, stays, rewriter_);
+  }
+
+  /// A result is copied where the part goes on to write it, and where the caller would get state.
+  /// PyTorch also wants each output to be a call of its own.
+  void setResults(const Slice& slice) {
+    std::set<const Value*> outputs;
+    for (size_t output = 0; output < graph_.outputs().size(); ++output) {
+      if (program_.outputSpecs[output].isMutation())
+        outputs.insert(&originOf(*graph_.outputs()[output].argument.value()));
+    }
+    std::vector<Value*> results;
+    for (auto [value, moment] : cut_.results) {
+      const bool isShared = !outputs.insert(value).second || value->producer() == nullptr ||
+                            slice.isState(*value) || slice.writerFrom(*value, moment) != nullptr;
+      if (isShared && value->tensorType() != nullptr)
+        value = &copyBefore(moment < line_.size() ? *line_[moment] : graph_.exit(), *value);
+      results.push_back(&bringInto(graph_, *value, rewriter_));
+    }
+    rewriter_.signature().setResults(results);
+  }
+
+  /// The whole wrote to a tensor of its own. The part must not write to the caller's instead.
+  void shield(Value& input) {
+    Value& copy = copyBefore(graph_.nodes().front(), input);
+    input.replaceUsesWith(copy);
+    rewriter_.setArgument(*copy.producer(), "self", Argument::of(input));
+  }
+
+  Value& copyBefore(const Node& next, Value& value) {
+    return *rewriter_
+                .create(next,
+                        {.op = "aten.clone",
+                         .arguments = {Argument::of(bringInto(next.graph(), value, rewriter_))},
+                         .fallback = {value.type}})
+                .result();
+  }
+
+  /// The values that the new inputs stand for have gone, and with them their names.
+  void nameInputs() {
+    for (size_t i = 0; i < newInputs_.size(); ++i) {
+      Value& input = *newInputs_[i].input;
+      if (definesName(graph_, wantedNames_[i])) continue;
+      for (OutputSpec& spec : program_.outputSpecs) {
+        if (!spec.targetsStored() && spec.target == input.name) spec.target = wantedNames_[i];
+      }
+      input.name = wantedNames_[i];
+    }
+  }
+
+  std::string describeResults() const {
+    std::vector<std::string> results;
+    for (size_t output = 0; output < graph_.outputs().size(); ++output) {
+      const Value* value = graph_.outputs()[output].argument.value();
+      if (value != nullptr && program_.outputSpecs[output].reachesCaller())
+        results.push_back(value->name + ": " + toString(value->type));
+    }
+    return join(results, ", ");
+  }
+
+  Rewriter& rewriter_;
+  Program& program_;
+  Graph& graph_;
+  Cut cut_;
+  std::vector<Node*> line_;
+  std::vector<Value*> originalInputs_;
+  InputEdit edit_;
+  /// One for each input of the cut.
+  std::vector<Value*> inputs_;
+  std::vector<NewInput> newInputs_;
+  std::vector<std::string> wantedNames_;
+};
+
+void run(Rewriter& rewriter, const Options& options) {
+  const std::string module = options.text("module");
+  const std::vector<std::string>& inputs = options.list("input");
+  const std::vector<std::string>& outputs = options.list("output");
+  const bool namesValues = !inputs.empty() || !outputs.empty();
+  if (!module.empty() && namesValues)
+    throw usageError("module= says where to cut, so it takes no input= or output=");
+  if (module.empty() && !namesValues)
+    return rewriter.listener().warn("extract: no output=, input= or module= says where to cut");
+  Extractor(rewriter, namesValues
+                          ? Cut::between(inputs, outputs, rewriter.program(), rewriter.analysis())
+                          : Cut::around(module, rewriter.program(), rewriter.analysis()))
+      .run();
+}
+
+}  // namespace
+
+Pass extract() {
+  using enum OptionSpec::Type;
+  return {"extract",
+          "Cut out a part of the program",
+          "Cuts off a head, takes an embedding from the middle, splits a model in two, or isolates "
+          "one block. A `NAME` is a value as `inspect --graph` prints it, or a module path, which "
+          "stands for that module's results. Writes to state that the part reads stay, and weights "
+          "that it does not need go. The new sample inputs are traced from the old. See "
+          "[Editing](editing.md#extract).",
+          {{"output", List, "NAME", "", "The results: one tensor, or a tuple in this order"},
+           {"input", List, "NAME", "",
+            "The positional inputs. Any original input that is still needed follows them"},
+           {"module", Text, "PATH", "", "Just this module; `PATH@1` is its second call"}},
+          run};
+}
+
+}  // namespace pt2opt::passes
