@@ -16,6 +16,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
+import random_edits
 import referee
 import torch
 import torch.nn.functional as F
@@ -283,6 +284,12 @@ def check(seed):
             raise AssertionError(
                 f"seed {seed}, -p {passes} {' '.join(flags)}: {error!r}"
             ) from error
+    for edit in (random_edits.specialize, random_edits.extract):
+        passes = []
+        try:
+            edit(source, case, chance, passes)
+        except Exception as error:
+            raise AssertionError(f"seed {seed}, -p {','.join(passes)}: {error!r}") from error
     return True
 
 
