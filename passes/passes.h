@@ -19,6 +19,7 @@ Pass foldBatchNorm();
 Pass foldMeta();
 Pass fuseConstArgs();
 Pass lift();
+Pass moveToDevice();
 Pass simplify();
 Pass specialize();
 Pass strip();

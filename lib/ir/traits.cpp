@@ -116,8 +116,21 @@ constexpr auto kTable = std::to_array<Row>({
      "add add_ sub sub_ subtract subtract_ mul mul_ multiply multiply_ div div_ divide divide_ "
      "true_divide true_divide_ floor_divide floor_divide_ to _to_copy copy copy_ _conj prims.*"},
     {ChecksType, "_assert_tensor_metadata"},
+    {OnlyOnCpu,
+     "_scaled_dot_product_flash_attention_for_cpu* mkldnn_* _mkldnn_* to_mkldnn fbgemm_* "
+     "_nnpack_spatial_convolution _weight_int4pack_mm_for_cpu _convert_weight_to_int4pack_for_cpu "
+     "_dyn_quant_*"},
+    {OnlyOnCuda,
+     "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
+     "_scaled_dot_product_cudnn_attention _flash_attention_* _efficient_attention_* cudnn_a* "
+     "cudnn_batch_norm* cudnn_convolution* cudnn_grid_sampler* _cudnn_* miopen_* _thnn_fused_* "
+     "_fused_dropout _cslt_* _sparse_semi_structured_* _triton_* _weight_int4pack_mm "
+     "_convert_weight_to_int4pack _mixed_dtypes_linear _conv_depthwise2d conv_depthwise3d "
+     "batch_norm_elemt batch_norm_stats batch_norm_gather_stats* record_stream "
+     "higher_order.triton_kernel_wrapper_*"},
+    {OnlyOnMps, "_mps_* mps_* _lstm_mps _scaled_dot_product_attention_math_for_mps"},
 });
-static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(ChecksType) + 1);
+static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(OnlyOnMps) + 1);
 
 constexpr uint64_t kViewTraits = (bitOf(FitsBatch) * 2) - bitOf(Identity);
 

@@ -118,6 +118,12 @@ enum class Trait : uint8_t {
   TakesNumbers,
   /// It raises an error unless its argument has the type that it is given.
   ChecksType,
+
+  // The one kind of device that has a kernel for them.
+
+  OnlyOnCpu,
+  OnlyOnCuda,
+  OnlyOnMps,
 };
 
 constexpr uint64_t bitOf(Trait trait) { return uint64_t{1} << static_cast<unsigned>(trait); }

@@ -1,0 +1,73 @@
+#include "edit/autocast.h"
+
+#include "infer/derive.h"
+
+namespace pt2opt {
+namespace {
+
+bool isUnderAutocast(const Node& call) {
+  const Node* owner = call.graph().owner();
+  return owner != nullptr &&
+         (owner->op() == "higher_order.wrap_with_autocast" || isUnderAutocast(*owner));
+}
+
+Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter) {
+  TensorType type = *value.tensorType();
+  type.dtype = dtype;
+  return *rewriter
+              .create(next, {.op = "aten._to_copy",
+                             .arguments = {Argument::of(value)},
+                             .keywords = {{"dtype", {Literal(dtype)}}},
+                             .fallback = {type}})
+              .result();
+}
+
+/// The dtype that the call's result has on the CPU, if that is known and is not the recorded one.
+std::optional<DType> otherDTypeOf(const Node& call, size_t index, Rewriter& rewriter) {
+  const Derivation derivation = rewriter.analysis().deriver().derive(call);
+  const TensorType* recorded = call.results()[index]->tensorType();
+  const auto* derived =
+      index < derivation.types.size() ? std::get_if<TensorType>(&derivation.types[index]) : nullptr;
+  if (recorded == nullptr || derived == nullptr || derived->dtype == recorded->dtype)
+    return std::nullopt;
+  return derived->dtype;
+}
+
+/// What was computed in float32 to keep it from overflowing has to get its operands so.
+void widenOperands(Node& call, Rewriter& rewriter) {
+  call.forEachSlot([&](Argument& slot) {
+    const TensorType* type = slot.value()->tensorType();
+    if (type != nullptr && numberKind(type->dtype) == NumberKind::Real &&
+        itemSize(type->dtype) == 2)
+      slot.as<Use>()->set(castBefore(call, *slot.value(), DType::Float32, rewriter));
+  });
+}
+
+void castResult(Node& call, Value& result, DType given, const Node& next, Rewriter& rewriter) {
+  const DType recorded = std::exchange(std::get<TensorType>(result.type).dtype, given);
+  Value& cast = castBefore(next, result, recorded, rewriter);
+  cast.producer()->metadata = call.metadata;
+  result.replaceUsesWith(cast);
+  rewriter.setArgument(*cast.producer(), "self", Argument::of(result));
+}
+
+}  // namespace
+
+void keepRecordedDTypes(Rewriter& rewriter) {
+  forEachGraph(rewriter.program().graph(), [&](Graph& graph) {
+    for (auto call = graph.nodes().begin(); call != graph.nodes().end(); ++call) {
+      if (!isUnderAutocast(*call) || call->hasSubgraphs()) continue;
+      for (size_t i = 0; i < call->results().size(); ++i) {
+        if (!otherDTypeOf(*call, i, rewriter)) continue;
+        Value& result = *call->results()[i];
+        rewriter.remark(*call, "cast", "to " + nameOf(result.tensorType()->dtype));
+        if (result.tensorType()->dtype == DType::Float32) widenOperands(*call, rewriter);
+        const Node& next = std::next(call) != graph.nodes().end() ? *std::next(call) : graph.exit();
+        if (const std::optional<DType> given = otherDTypeOf(*call, i, rewriter))
+          castResult(*call, result, *given, next, rewriter);
+      }
+    }
+  });
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,183 @@
+#include "edit/devices.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "edit/autocast.h"
+#include "edit/device_operators.h"
+#include "edit/input_edit.h"
+#include "io/pickled_tensor.h"
+#include "io/saved_leaves.h"
+#include "ir/traits.h"
+
+namespace pt2opt {
+namespace {
+
+bool anyDevice(const Graph& top, FunctionRef<bool(const Device&)> test) {
+  bool found = false;
+  forEachGraph(top, [&](const Graph& graph) {
+    forEachValue(graph, [&](const Value& value) {
+      found = found || (value.tensorType() != nullptr && test(value.tensorType()->device));
+    });
+  });
+  return found;
+}
+
+/// PyTorch's own pass leaves devices as strings.
+bool isDevice(const NamedArgument& named) {
+  return named.argument.literal<Device>() != nullptr ||
+         (named.name == "device" && named.argument.literal<std::string>() != nullptr);
+}
+
+class Mover {
+ public:
+  Mover(Rewriter& rewriter, Device device, std::string pass)
+      : rewriter_(rewriter),
+        program_(rewriter.program()),
+        device_(std::move(device)),
+        pass_(std::move(pass)) {}
+
+  std::string run() {
+    InputEdit edit(rewriter_, pass_);
+    rewriter_.noteChange();
+    forEachNode(program_.graph(), [&](Node& call) { moveCall(call); });
+    forEachGraph(program_.graph(), [&](Graph& graph) {
+      forEachValue(graph, [&](Value& value) { relabel(value.type); });
+      for (auto& [name, type] : graph.spareTypes) relabel(type);
+    });
+    for (auto& [fqn, stored] : program_.state) relabel(stored);
+    if (hasSamplesWithoutValues()) {
+      edit.refitSamples(true);
+    } else if (program_.sampleInputs) {
+      program_.sampleInputs = withDevice(*program_.sampleInputs, device_);
+    }
+
+    rewriter_.endPhase();
+    const std::string replaced = generalizeOperators(rewriter_, device_);
+    rewriter_.endPhase();
+    if (!replaced.empty()) return replaced + " cannot be run here";
+    if (!hasMovedAutocast_) return "";
+    if (device_.type == "cpu") {
+      keepRecordedDTypes(rewriter_);
+    } else {
+      rewriter_.listener().warn(
+          fmt::format("{}: autocast on {} may give other dtypes than the program has on record",
+                      pass_, device_.type));
+    }
+    return "autocast can be run for the CPU alone";
+  }
+
+ private:
+  void relabel(Type& type) const {
+    if (auto* tensor = std::get_if<TensorType>(&type)) tensor->device = device_;
+  }
+
+  void relabel(Stored& stored) const {
+    if (stored.form > Stored::Form::Subclass || stored.tensor.device.isMeta()) return;
+    stored.tensor.device = device_;
+    if (stored.pickled) stored.pickled = withDevice(*stored.pickled, device_);
+    for (auto& [path, tensor] : stored.innerTensors) tensor.device = device_;
+  }
+
+  bool hasSamplesWithoutValues() const {
+    const auto lacksValues = [](const SavedLeaf& leaf) {
+      const auto* tensor = std::get_if<Tensor>(&leaf.value);
+      return tensor != nullptr && !tensor->hasValues();
+    };
+    try {
+      return program_.sampleInputs &&
+             std::ranges::any_of(readSavedLeaves(*program_.sampleInputs), lacksValues);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Input) throw;
+      return false;  // It holds an object of some class, whose tensors can still be relabelled.
+    }
+  }
+
+  /// The types still have their old devices.
+  void moveCall(Node& call) {
+    if (call.op() == "higher_order.wrap_with_autocast") moveAutocast(call);
+    if (needsToGoOnCopying(call)) rewriter_.setArgument(call, "copy", {Literal(true)});
+    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+      for (NamedArgument& named : arguments) {
+        if (isDevice(named)) named.argument = {Literal(device_)};
+      }
+    });
+    if (device_.type != "cpu" && buildsOnDefaultDevice(call))
+      rewriter_.setArgument(call, "device", {Literal(device_)});
+  }
+
+  /// A transfer gives a copy, while `to` on one device gives the very tensor.
+  bool needsToGoOnCopying(const Node& call) {
+    const TensorType* from = call.self() != nullptr ? call.self()->tensorType() : nullptr;
+    const TensorType* to = call.result() != nullptr ? call.result()->tensorType() : nullptr;
+    if (call.family() != "aten.to" || from == nullptr || to == nullptr ||
+        from->device == to->device || from->dtype != to->dtype)
+      return false;
+    const AliasFacts& source = rewriter_.analysis().facts(*call.self());
+    const AliasFacts& copy = rewriter_.analysis().facts(*call.result());
+    return source.isWritten || copy.isWritten ||
+           (copy.isReturned && (source.hasInput || source.isReturned));
+  }
+
+  bool buildsOnDefaultDevice(const Node& call) {
+    bool readsTensor = false;
+    call.forEachOperand(
+        [&](const Value& operand) { readsTensor |= operand.tensorType() != nullptr; });
+    const OperatorSchema* schema = readsTensor ? nullptr : rewriter_.backend().schema(call.op());
+    return schema != nullptr && std::ranges::none_of(call.arguments(), isDevice) &&
+           std::ranges::count(schema->parameters, "device", &OperatorSchema::Parameter::name) > 0;
+  }
+
+  /// A region casts only the tensors of the kind of device that it names.
+  void moveAutocast(Node& region) {
+    const auto* label = region.arguments().at(0).argument.literal<std::string>();
+    const auto* isEnabled = region.arguments().at(2).argument.literal<bool>();
+    if (label == nullptr || isEnabled == nullptr || region.subgraphs().empty()) return;
+    const Graph& body = *region.subgraphs().front();
+    const bool isInForce = anyDevice(
+        body, [&](const Device& device) { return device.type == *label || device.isMeta(); });
+    const bool wakes = *isEnabled && !isInForce && *label == device_.type;
+    hasMovedAutocast_ |= *isEnabled && isInForce && anyDevice(body, [&](const Device& old) {
+      return old.type != device_.type;
+    });
+    region.editArguments([&](std::vector<NamedArgument>& arguments) {
+      if (isInForce) arguments[0].argument = {Literal(device_.type)};
+      if (wakes) arguments[2].argument = {Literal(false)};
+    });
+  }
+
+  Rewriter& rewriter_;
+  Program& program_;
+  Device device_;
+  std::string pass_;
+  bool hasMovedAutocast_ = false;
+};
+
+}  // namespace
+
+bool isOnMeta(const Program& program) {
+  return anyDevice(program.graph(), [](const Device& device) { return device.isMeta(); });
+}
+
+bool namesOtherDevice(const Program& program, const Device& device) {
+  bool names = anyDevice(program.graph(), [&](const Device& own) { return own != device; });
+  for (const auto& [fqn, stored] : program.state) {
+    const Device& own = stored.tensor.device;
+    names |= stored.form == Stored::Form::Tensor && own != device && !own.isMeta();
+  }
+  forEachNode(program.graph(), [&](const Node& call) {
+    names |= !existsOn(call, device);
+    for (const NamedArgument& named : call.arguments()) {
+      const auto* own = named.argument.literal<Device>();
+      names |= own != nullptr && own->type != device.type;
+    }
+  });
+  return names;
+}
+
+std::string moveToDevice(Rewriter& rewriter, const Device& device, const std::string& pass) {
+  return Mover(rewriter, device, pass).run();
+}
+
+}  // namespace pt2opt
