@@ -14,14 +14,6 @@ namespace {
 
 constexpr size_t kMostListed = 3;
 
-std::string listSome(const std::vector<std::string>& names) {
-  const std::vector<std::string> shown(
-      names.begin(), names.begin() + static_cast<ptrdiff_t>(std::min(kMostListed, names.size())));
-  return "'" + join(shown, "', '") + "'" +
-         (names.size() > shown.size() ? fmt::format(" and {} more", names.size() - shown.size())
-                                      : "");
-}
-
 /// The modules that `longer` has in front of `shorter`; empty if it is not that.
 std::string prefixBefore(const std::string& longer, const std::string& shorter) {
   return longer.ends_with("." + shorter) ? longer.substr(0, longer.size() - shorter.size()) : "";

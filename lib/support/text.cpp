@@ -134,6 +134,14 @@ std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string listSome(const std::vector<std::string>& names, size_t most) {
+  const std::vector<std::string> shown(
+      names.begin(), names.begin() + static_cast<ptrdiff_t>(std::min(most, names.size())));
+  return "'" + join(shown, "', '") + "'" +
+         (names.size() > shown.size() ? fmt::format(" and {} more", names.size() - shown.size())
+                                      : "");
+}
+
 std::optional<int64_t> parseInteger(std::string_view text) { return parseWhole<int64_t>(text); }
 
 std::optional<double> parseReal(std::string_view text) { return parseWhole<double>(text); }

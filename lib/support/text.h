@@ -30,6 +30,9 @@ bool isOneOf(std::string_view text, std::initializer_list<std::string_view> choi
 /// "1 tensor", "2 tensors".
 std::string counted(size_t count, std::string_view noun);
 
+/// "'a', 'b', 'c' and 9 more".
+std::string listSome(const std::vector<std::string>& names, size_t most = 3);
+
 /// These accept all of `text` or nothing.
 std::optional<int64_t> parseInteger(std::string_view text);
 std::optional<double> parseReal(std::string_view text);

@@ -95,24 +95,6 @@ void refuseOverlaps(const Safetensors& read) {
                                std::get<2>(first[1])));
 }
 
-std::set<std::string> readShardNames(const File& index) {
-  std::set<std::string> names;
-  const bool found =
-      JsonDocument(JsonDocument::text(index)).readMember("weight_map", [&](JsonValue& map) {
-        map.members([&](std::string_view, JsonValue& shard) {
-          const fs::path name = fs::path(replaceAll(shard.string(), "\\", "/")).lexically_normal();
-          if (name.empty() || name.is_absolute() || *name.begin() == ".." ||
-              contains(name.string(), {"\0", 1})) {
-            throw shard.error(
-                fmt::format("the shard '{}' is outside the folder of its index", name.string()));
-          }
-          names.insert(name.string());
-        });
-      });
-  if (!found) throw inputError("is JSON, but no safetensors index: it has no 'weight_map'");
-  return names;
-}
-
 std::string headerFor(const std::vector<SafetensorsEntry>& entries, const TextMap& metadata) {
   JsonWriter json;
   const auto writeNumber = [&](int64_t number) { json.integer(number); };
@@ -137,6 +119,24 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const TextMa
 }
 
 }  // namespace
+
+std::set<std::string> readShardNames(const File& index) {
+  std::set<std::string> names;
+  const bool found =
+      JsonDocument(JsonDocument::text(index)).readMember("weight_map", [&](JsonValue& map) {
+        map.members([&](std::string_view, JsonValue& shard) {
+          const fs::path name = fs::path(replaceAll(shard.string(), "\\", "/")).lexically_normal();
+          if (name.empty() || name.is_absolute() || *name.begin() == ".." ||
+              contains(name.string(), {"\0", 1})) {
+            throw shard.error(
+                fmt::format("the shard '{}' is outside the folder of its index", name.string()));
+          }
+          names.insert(name.string());
+        });
+      });
+  if (!found) throw inputError("is JSON, but no safetensors index: it has no 'weight_map'");
+  return names;
+}
 
 bool startsLikeSafetensors(std::string_view start) {
   return start.size() > kLengthBytes && start[kLengthBytes] == '{' &&

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ struct Safetensors {
 /// Reads one file, or all the shards that a `*.safetensors.index.json` lists.
 Safetensors readSafetensors(const std::string& path);
 Safetensors readSafetensors(const std::shared_ptr<const File>& file);
+
+/// The files that an index lists, relative to its folder.
+std::set<std::string> readShardNames(const File& index);
 
 /// Whether `start`, the first bytes of a file, look like a safetensors header.
 bool startsLikeSafetensors(std::string_view start);
