@@ -7,7 +7,7 @@ PassTable builtinPasses() {
   return {
       .passes = {computeAot(), fuseConstArgs(), foldMeta(), lift(), dedup(), simplify(), cse(),
                  dce(), duplicate(), foldBatchNorm(), unwrapSubclasses(), specialize(), extract(),
-                 moveToDevice(), strip(), trace()},
+                 moveToDevice(), setWeights(), strip(), trace()},
       .pipelines =
           {
               {"default", "Everything that keeps results bit for bit",

@@ -20,6 +20,7 @@ Pass foldMeta();
 Pass fuseConstArgs();
 Pass lift();
 Pass moveToDevice();
+Pass setWeights();
 Pass simplify();
 Pass specialize();
 Pass strip();

@@ -173,6 +173,11 @@ Tensor withStrides(const Tensor& tensor, Dims strides) {
   return relaid;
 }
 
+void copyInto(const Tensor& target, const Tensor& source) {
+  copyElements(source.storage->read().data(), source.geometry, target.storage->read().data(),
+               target.geometry, itemSize(source.dtype));
+}
+
 Tensor asContiguous(const Tensor& tensor) {
   if (tensor.geometry.isContiguous()) return tensor;
   return withStrides(tensor, Geometry::contiguous(tensor.geometry.sizes).strides);

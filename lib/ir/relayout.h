@@ -14,6 +14,10 @@ void streamElements(const Tensor& tensor, FunctionRef<void(std::string_view)> co
 /// The same values under other strides, at offset 0. They are moved only when they are read.
 Tensor withStrides(const Tensor& tensor, Dims strides);
 
+/// Writes the elements of `source` to those of `target`, whose storage has to be in memory and
+/// nobody else's. Both have the same dtype and sizes.
+void copyInto(const Tensor& target, const Tensor& source);
+
 /// `tensor` itself if it is contiguous, else a row-major copy that is made when it is read.
 Tensor asContiguous(const Tensor& tensor);
 

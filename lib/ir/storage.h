@@ -34,7 +34,7 @@ class Storage {
   /// Like read(), but without holding everything at once where that can be helped.
   virtual void stream(FunctionRef<void(std::string_view)> consume) const { consume(read().view()); }
   /// A few bytes, unchecked: enough to tell that two storages differ, never that they are equal.
-  std::string peek(int64_t offset, int64_t count) const;
+  virtual std::string peek(int64_t offset, int64_t count) const;
   /// Throws an input error if the bytes do not match their checksum.
   virtual void check() const {}
   /// Whether read() costs nothing.

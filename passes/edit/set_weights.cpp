@@ -1,0 +1,273 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "edit/devices.h"
+#include "edit/weight_layout.h"
+#include "edit/weight_source.h"
+#include "ir/correspondence.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+std::optional<Prefixes> givenPrefixes(const Options& options) {
+  const auto withDot = [&](std::string_view option) {
+    const std::string prefix = options.text(option);
+    return prefix.empty() || prefix.ends_with('.') ? prefix : prefix + ".";
+  };
+  const Prefixes prefixes{withDot("add-prefix"), withDot("drop-prefix")};
+  return prefixes != Prefixes() ? std::optional(prefixes) : std::nullopt;
+}
+
+std::vector<std::vector<std::string>> givenTies(const Options& options, const Program& program) {
+  std::vector<std::vector<std::string>> ties;
+  for (const std::string& tie : options.list("tie")) {
+    const std::vector<std::string_view> names = split(tie, '=');
+    if (names.size() != 2) throw usageError("tie=" + tie + ": expected two FQNs, as in tie=A=B");
+    if (!program.state.contains(names[0]) && !program.state.contains(names[1])) {
+      throw usageError(fmt::format("tie={}: the program has neither tensor", tie),
+                       suggest(names[0], program.stateOrder()));
+    }
+    ties.emplace_back(names.begin(), names.end());
+  }
+  return ties;
+}
+
+class WeightSetter {
+ public:
+  WeightSetter(Rewriter& rewriter, const Options& options)
+      : rewriter_(rewriter), program_(rewriter.program()), options_(options) {
+    for (const auto& input : program_.graph().inputs()) {
+      if (input->isStored()) inputs_.emplace(input->spec->fqn, input.get());
+    }
+  }
+
+  void run() {
+    rewriter_.beginEdit().hasOtherWeights = true;
+    notes_ = WeightNotes::of(program_);
+    refuseFolded();
+    weights_ = weightsOf(program_, notes_, givenTies(options_, program_));
+    const bool landsOnCpu = isOnMeta(program_) || std::ranges::any_of(program_.state, isFake);
+    findValues();
+    reportMissing();
+
+    for (size_t i = 0; const std::optional<Tensor>& tensor : layOut(weights_, values_, rewriter_)) {
+      if (tensor) set(weights_[i], *tensor);
+      ++i;
+    }
+    if (landsOnCpu) landOnCpu();
+    notes_.writeTo(program_);
+    summarize(landsOnCpu);
+  }
+
+ private:
+  static bool isFake(const Program::State::value_type& entry) {
+    const Stored& stored = entry.second;
+    return !stored.pickled && !stored.tensor.hasValues() && !stored.tensor.device.isMeta();
+  }
+
+  const Stored& storedOf(const Weight& weight) const {
+    return program_.state.at(weight.fqns.front());
+  }
+
+  bool anyInput(const Weight& weight, FunctionRef<bool(const Value&)> test) const {
+    return std::ranges::any_of(weight.fqns, [&](const std::string& fqn) {
+      const auto [first, end] = inputs_.equal_range(fqn);
+      return std::any_of(first, end, [&](const auto& entry) { return test(*entry.second); });
+    });
+  }
+
+  bool isSkipped(const Weight& weight) const {
+    return anyInput(weight,
+                    [&](const Value& input) { return rewriter_.protection().skips(input); });
+  }
+
+  /// A file that has no notes, as after PyTorch saved it again, still has the names.
+  void refuseFolded() const {
+    std::vector<std::string> folded(notes_.folded.begin(), notes_.folded.end());
+    for (const auto& [fqn, stored] : program_.state) {
+      const bool isMadeOfWeights =
+          (namesFoldedTensor(fqn) && stored.isParameter) ||
+          (fqn.starts_with("_lifted_tensor_constant") && stored.tensor.device.isMeta()) ||
+          fqn.starts_with("_frozen_param");
+      if (isMadeOfWeights && notes_.folded.empty()) folded.push_back(fqn);
+    }
+    if (folded.empty()) return;
+    throw inputError(fmt::format("weights of this program were folded or merged, such as {}",
+                                 listSome(folded, 2)),
+                     "start from the unfolded program, and run the other passes after set-weights");
+  }
+
+  /// Of several files, the last that has a tensor gives it.
+  void findValues() {
+    std::set<std::string> names;
+    for (const Weight& weight : weights_) names.insert(weight.names.begin(), weight.names.end());
+    values_.resize(weights_.size());
+    for (const std::string& path : options_.list("file")) {
+      WeightSource& source = sources_.emplace_back(path, names, givenPrefixes(options_));
+      for (const std::string& file : source.files()) rewriter_.listener().willRead(file);
+      size_t count = 0;
+      for (size_t i = 0; i < weights_.size(); ++i) {
+        const Tensor* tensor = isSkipped(weights_[i]) ? nullptr : source.find(weights_[i]);
+        if (tensor == nullptr) continue;
+        values_[i] = tensor;
+        ++count;
+      }
+      counts_.push_back(count);
+    }
+  }
+
+  void reportMissing() {
+    std::vector<std::string> missing;
+    std::vector<std::string> inNoCheckpoint;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      const Weight& weight = weights_[i];
+      const Stored& stored = storedOf(weight);
+      if (values_[i] != nullptr || weight.geometry.numel() == 0 || isSkipped(weight)) continue;
+      if (isInCheckpoints(weight.fqns.front(), stored)) {
+        missing.push_back(weight.fqns.front());
+      } else if (!stored.tensor.hasValues() &&
+                 anyInput(weight, [](const Value& input) { return input.isUsed(); })) {
+        inNoCheckpoint.push_back(weight.fqns.front());
+      }
+    }
+    for (const auto& [fqn, input] : inputs_) {
+      const bool isSkipped = rewriter_.protection().skips(*input);
+      const bool isSubclass = program_.storedFor(*input).pickled && input->spec->inStateDict();
+      if (isSkipped || isSubclass)
+        rewriter_.remark(*input, "kept", isSkipped ? Reason::Skipped : Reason::Opaque);
+      if (isSubclass && !isSkipped && !options_.flag("partial")) {
+        throw inputError(fmt::format("'{}' is a tensor subclass, which cannot be set", fqn),
+                         "partial=true leaves it as it is");
+      }
+    }
+    if (!missing.empty()) complain(lacking(missing), hintFor(missing.front()));
+    if (inNoCheckpoint.empty()) return;
+    constexpr size_t kMostNamed = 12;
+    complain(
+        fmt::format(
+            "{} no values, and no state_dict holds a constant or a non-persistent buffer",
+            listSome(inNoCheckpoint, kMostNamed) + (inNoCheckpoint.size() == 1 ? " has" : " have")),
+        "save such tensors under their FQNs, and pass that as one more file=");
+  }
+
+  std::string lacking(const std::vector<std::string>& missing) const {
+    return fmt::format("{} {} not in {}", listSome(missing), missing.size() == 1 ? "is" : "are",
+                       join(options_.list("file"), " or "));
+  }
+
+  std::string hintFor(const std::string& fqn) const {
+    const std::string near = sources_.front().nearestKey(fqn);
+    const bool hasValues = program_.state.at(fqn).tensor.hasValues();
+    return (near.empty() ? "" : fmt::format("the nearest key is '{}'; ", near)) +
+           (hasValues ? "partial=true keeps the old values"
+                      : "tie=A=B says that one is tied to another tensor");
+  }
+
+  void complain(const std::string& cause, const std::string& hint) {
+    // Nothing is what a wrong file gives, and nobody asks for that.
+    if (!options_.flag("partial") || std::ranges::count(counts_, 0) > 0)
+      throw inputError(cause, hint);
+    rewriter_.listener().warn("set-weights: " + cause);
+  }
+
+  void set(const Weight& weight, const Tensor& values) {
+    rewriter_.exempt(storedOf(weight).tensor.hasValues() ? 0 : values.bytes());
+    for (const std::string& fqn : weight.fqns) {
+      Tensor& tensor = program_.state.at(fqn).tensor;
+      tensor.geometry = values.geometry;
+      tensor.storage = values.storage;
+      if (tensor.device.isMeta()) tensor.device = {};
+      for (auto [entry, end] = inputs_.equal_range(fqn); entry != end; ++entry) {
+        auto& type = std::get<TensorType>(entry->second->type);
+        // A stripped tensor is on the meta device, and the graph knows where it was.
+        if (!type.device.isMeta()) tensor.device = type.device;
+        type.offset = {values.geometry.offset};
+        rewriter_.remark(*entry->second, "set");
+      }
+    }
+  }
+
+  void landOnCpu() {
+    for (auto& entry : program_.state) {
+      // On the CPU, PyTorch would load one without values as zeros.
+      if (isFake(entry)) entry.second.tensor.device = {"meta"};
+    }
+    for (const auto& [fqn, input] : inputs_) {
+      const Stored& stored = program_.storedFor(*input);
+      if (!stored.inStateDict && stored.tensor.device.isMeta() && !input->isUsed())
+        rewriter_.discard(*input, "removed", "it is unused, and has no values");
+    }
+    pt2opt::moveToDevice(rewriter_, {}, "set-weights");
+  }
+
+  void summarize(bool hasLanded) {
+    Listener& listener = rewriter_.listener();
+    for (size_t i = 0; i < sources_.size(); ++i) {
+      const WeightSource& source = sources_[i];
+      const std::string prefixes = source.prefixes().describe();
+      listener.inform(fmt::format("set-weights: took {} from {}{}", counted(counts_[i], "tensor"),
+                                  source.path(), prefixes.empty() ? "" : ", " + prefixes));
+      if (const std::vector<std::string> unused = source.unusedKeys(); !unused.empty()) {
+        listener.warn(
+            fmt::format("set-weights: ignored {} of {} that the program has no place for: {}",
+                        counted(unused.size(), "tensor"), source.path(), listSome(unused)));
+      }
+    }
+    std::map<std::string, size_t> casts;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (values_[i] != nullptr && values_[i]->dtype != weights_[i].dtype)
+        ++casts[fmt::format("from {} to {}", nameOf(values_[i]->dtype), nameOf(weights_[i].dtype))];
+    }
+    for (const auto& [dtypes, count] : casts)
+      listener.inform(fmt::format("set-weights: cast {} {}", counted(count, "tensor"), dtypes));
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (values_[i] != nullptr && weights_[i].fqns.size() > 1)
+        listener.inform("set-weights: tied " + join(weights_[i].fqns, " = "));
+    }
+    if (hasLanded) listener.inform("set-weights: the program is now on the CPU");
+  }
+
+  Rewriter& rewriter_;
+  Program& program_;
+  const Options& options_;
+  std::multimap<std::string, Value*> inputs_;
+  WeightNotes notes_;
+  std::vector<Weight> weights_;
+  /// One per weight; null if no source has it.
+  std::vector<const Tensor*> values_;
+  std::deque<WeightSource> sources_;
+  /// How many weights each source has.
+  std::vector<size_t> counts_;
+};
+
+void run(Rewriter& rewriter, const Options& options) {
+  if (options.list("file").empty())
+    throw usageError("needs a checkpoint", "write set-weights:file=model.safetensors");
+  WeightSetter(rewriter, options).run();
+}
+
+}  // namespace
+
+Pass setWeights() {
+  using enum OptionSpec::Type;
+  return {"set-weights",
+          "Take the weights from a checkpoint",
+          "A new checkpoint costs a copy, not an export. This takes tensors by FQN, finds a prefix "
+          "that the keys lack or have in excess, casts to the program's dtypes, and keeps ties. A "
+          "program that was exported on `meta` or with fake tensors gets its values, and lands on "
+          "the CPU. Run it before any pass that folds. See [Editing](editing.md#set-weights).",
+          {{"file", List, "PATH", "",
+            "A safetensors file, a `torch.save` of a state_dict, an index of shards, or a Hugging "
+            "Face folder. It is required, and a later one overrules an earlier one"},
+           {"partial", Flag, "", "false", "Leave a tensor as it is if no file has it"},
+           {"drop-prefix", Text, "PREFIX", "", "Take this off the keys, and look for no other"},
+           {"add-prefix", Text, "PREFIX", "", "Put this before the keys, and look for no other"},
+           {"tie", List, "A=B", "", "Two FQNs are one tensor, and a file may hold either"}},
+          run};
+}
+
+}  // namespace pt2opt::passes
