@@ -43,7 +43,9 @@ def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
         return {"-p default": rewrite}
     subprocess.run([tool, "rewrite", source, "-o", rewritten, "-q"], check=True)
     table = json.loads(subprocess.check_output([tool, "passes", "--json"]))
-    pipelines = ["none", "default", "lift:scalars=true", *(p["name"] for p in table["passes"])]
+    edits = ("specialize", "extract", "move-to-device", "set-weights")
+    names = [entry["name"] for entry in table["passes"] if entry["name"] not in edits]
+    pipelines = ["none", "default", "lift:scalars=true", *names]
     return {
         **{f"-p {passes}": [*rewrite, "-p", passes] for passes in pipelines},
         "--report": [*rewrite, *(f"--report={out}.{kind}" for kind in ("json", "html"))],

@@ -173,8 +173,10 @@ def test_every_pass_runs_on_the_edge_dialect():
     x = randn(2, 4)
     source = save_edge(net(forward, layer=nn.Linear(4, 4), **stored), x)
     expected = exir.load(source).module()(x)
+    torch.save(exir.load(source).state_dict, "weights.pt")
     for entry in json.loads(pt2opt("passes", "--json").stdout)["passes"]:
-        result = rewrite(rewrite(source, "-p", entry["name"], to="out.json"), "-p", "none")
+        passes = entry["name"].replace("set-weights", "set-weights:file=weights.pt")
+        result = rewrite(rewrite(source, "-p", passes, to="out.json"), "-p", "none")
         torch.testing.assert_close(exir.load(result).module()(x), expected, rtol=0, atol=0)
     name = "serialized_exported_program.json"
     assert json.loads(entries(rewrite(source, "-p", "none"))[name]) == json.loads(
