@@ -141,6 +141,7 @@ WORKLOADS ?= build/workloads
 bench: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS)
 	$(PYTHON) bench/compare.py $(TOOL) $(WORKLOADS) $(FLAGS)
+	$(PYTHON) bench/editing.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
 
 bench-scaling: all
