@@ -118,7 +118,7 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
-		test/slow/test_torchao.py $(FLAGS)
+		test/slow/test_checkpoints.py test/slow/test_torchao.py $(FLAGS)
 
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1

@@ -65,10 +65,10 @@ std::string passManual(const PassTable& table) {
   std::string text =
       "<!-- Generated from the pass table by `make docs`. -->\n# Passes\n\n" +
       wrapped(
-          "[Commands](commands.md#pipelines) has the pipeline syntax. Every pass works with no "
-          "options, alone and in any "
-          "order, and removes the calls and tensors that it orphans. Generated names are FQNs, and "
-          "get a numeric "
+          "[Commands](commands.md#pipelines) has the pipeline syntax. Every pass but `set-weights` "
+          "works with no options, alone and in any order. Each removes the calls and tensors that "
+          "it "
+          "orphans. Generated names are FQNs, and get a numeric "
           "suffix when taken. A named pipeline repeats until it changes nothing more.") +
       "\n| Pipeline | For | Passes |\n|---|---|---|\n";
   for (const NamedPipeline& pipeline : table.pipelines) {

@@ -95,10 +95,14 @@ class WeightSetter {
           fqn.starts_with("_frozen_param");
       if (isMadeOfWeights && notes_.folded.empty()) folded.push_back(fqn);
     }
-    if (folded.empty()) return;
-    throw inputError(fmt::format("weights of this program were folded or merged, such as {}",
-                                 listSome(folded, 2)),
-                     "start from the unfolded program, and run the other passes after set-weights");
+    if (!folded.empty()) throw refusalOfFolded(folded);
+  }
+
+  static Error refusalOfFolded(const std::vector<std::string>& folded) {
+    return inputError(
+        fmt::format("weights of this program were folded or merged, such as {}",
+                    listSome(folded, 2)),
+        "start from the unfolded program, and run the other passes after set-weights");
   }
 
   /// Of several files, the last that has a tensor gives it.
@@ -128,7 +132,9 @@ class WeightSetter {
       const Stored& stored = storedOf(weight);
       if (values_[i] != nullptr || weight.geometry.numel() == 0 || isSkipped(weight)) continue;
       if (isInCheckpoints(weight.fqns.front(), stored)) {
-        missing.push_back(weight.fqns.front());
+        // A user's own weight may be called so too, but then the checkpoint has it.
+        const std::string& fqn = missing.emplace_back(weight.fqns.front());
+        if (!contains(fqn, ".") && fqn.ends_with("_bn_weight")) throw refusalOfFolded({fqn});
       } else if (!stored.tensor.hasValues() &&
                  anyInput(weight, [](const Value& input) { return input.isUsed(); })) {
         inNoCheckpoint.push_back(weight.fqns.front());

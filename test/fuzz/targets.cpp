@@ -6,11 +6,16 @@
 #include "eval/backend.h"
 #include "io/archive.h"
 #include "io/encoding/safetensors.h"
+#include "io/pickled_tensor.h"
 #include "io/saved_leaves.h"
+#include "io/schema/call_structure.h"
+#include "io/schema/guards.h"
 #include "io/schema/program_json.h"
+#include "io/schema/weight_notes.h"
 #include "io/torch_save.h"
 #include "ir/printer.h"
 #include "ir/relayout.h"
+#include "ir/symbols.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
 #include "report/dot.h"
@@ -38,6 +43,7 @@ void fuzzArchive(std::string_view bytes) {
   for (const Program& program : package.programs) {
     verify(program);
     toText(Summary(program));
+    WeightNotes::of(program);
   }
   OutputFile output(fileOf());
   ArchiveWriter(output, package.layout).write(package);
@@ -53,6 +59,8 @@ void use(Program& program) {
   verify(program);
   print(program, {.sourceLines = true});
   toDot(program);
+  Guards(program).rewrittenFor(program, exampleSymbols(program));
+  argumentsWithout(program, 0);
   jsonOf(program);
 }
 
@@ -132,7 +140,8 @@ void fuzzPickle(std::string_view bytes) {
     verify(program);
     writePickledState(saved, program, true);
   } catch (const Error&) {
-    readSavedLeaves(*storage);
+    withLeaves(*withDevice(*storage, {"cuda", 1}),
+               std::vector<std::optional<Leaf>>(readSavedLeaves(*storage).size()));
   }
 }
 

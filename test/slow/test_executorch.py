@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
-from helpers import ROOT, entries, export, inspect, operators, pt2opt, rewrite, run
+from helpers import ROOT, entries, export, inspect, operators, pt2opt, refusal, rewrite, run
 from lowering import delegate, lower, quantized, run_pte
 from modules import net, param
 from torch import nn, randn
@@ -66,6 +66,17 @@ def test_xnnpack_gets_no_less(name, core, passes):
     print(f"{name}: {len(left_before)} calls outside the delegate, then {len(left_after)}")
     assert not Counter(left_after) - Counter(left_before)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["bert_dynamic_core", "llama_dynamic"])
+def test_a_specialized_model_lowers(name):
+    case = MODELS[name]()
+    torch.export.save(case.export(), "in.pt2")
+    ids, mask = case.more_args[0]
+    result = rewrite("in.pt2", "-p", "specialize:shape=inputs_0=1x5,default")
+    expected = run("in.pt2", ids, mask)
+    torch.testing.assert_close(lower(result, ids, mask)[0], expected, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(delegate(result, ids, mask)[0][0], expected, rtol=1e-4, atol=1e-4)
 
 
 def square_layers(forward):
@@ -188,3 +199,18 @@ def test_every_pass_runs_on_the_edge_dialect():
         if node.op == "call_function"
     )
     assert "permute_copy" not in operators("out.pt2")
+
+
+def test_edge_programs_can_be_edited():
+    module = nn.Sequential(nn.Conv1d(2, 3, 3), nn.ReLU(), nn.Flatten(), nn.Linear(12, 2))
+    program = torch.export.export(
+        module, (randn(3, 2, 6),), dynamic_shapes=({0: torch.export.Dim("batch", max=8)},)
+    )
+    exir.save(exir.to_edge(program).exported_program(), "in.pt2")
+    x = randn(1, 2, 6)
+    passes = "specialize:shape=input_1=1x2x6,extract:input=1,default"
+    result = exir.load(rewrite("in.pt2", "-p", passes, "--check"))
+    torch.testing.assert_close(result.module()(module[:2](x)), module(x))
+    lowered = exir.EdgeProgramManager(result).to_executorch().buffer
+    torch.testing.assert_close(run_pte(lowered, module[:2](x).detach())[0], module(x))
+    assert "Edge dialect" in refusal("in.pt2", "-p", "move-to-device:to=cuda")

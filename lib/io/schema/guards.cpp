@@ -84,6 +84,9 @@ SymTerm withTrueDivisions(SymTerm term) {
 
 /// Whether a condition on numbers holds; nothing if we cannot tell.
 std::optional<bool> truthOf(std::string python) {
+  // A long product becomes a deep tree, and its readers recurse.
+  constexpr size_t kLongest = 4096;
+  if (python.size() > kLongest) return std::nullopt;
   for (const auto& [function, inSympy] : {std::pair("torch.sym_float(", "ToFloat("),
                                           {"torch.sym_max(", "Max("},
                                           {"torch.sym_min(", "Min("},
@@ -101,6 +104,12 @@ std::optional<bool> truthOf(std::string python) {
   if (python.find_first_of("&|") != std::string::npos) return std::nullopt;
   const std::optional<Literal> value = evaluate(withTrueDivisions(parseExpr(python).root), {});
   return value ? std::optional(toReal(*value) != 0.0) : std::nullopt;
+}
+
+/// As `a == b` becomes, once both are read off one input.
+bool comparesWithItself(const std::string& python) {
+  const std::string left = python.substr(0, python.find(" == "));
+  return python == left + " == " + left;
 }
 
 }  // namespace
@@ -162,7 +171,8 @@ Guards::Rewritten Guards::rewrittenFor(const Program& edited, const SymbolValues
     const std::optional<std::string> onNumbers = spell(guard, fixed, {});
     if (onNumbers && truthOf(*onNumbers) == true) continue;
     std::optional<std::string> python = spell(guard, fixed, sources);
-    if (!python && hasSamePaths) python = guard.text;
+    if (hasSamePaths && (!python || fixed.empty())) python = guard.text;
+    if (python && comparesWithItself(*python)) continue;
     if (python) rewritten.kept.push_back(*python);
     if (!python) rewritten.lost.push_back(guard.text);
     if (python && (onNumbers || !guard.isUnderstood)) rewritten.undecided.push_back(guard.text);
