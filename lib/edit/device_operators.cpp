@@ -123,6 +123,8 @@ void generalize(Node& call, const Device& device, Rewriter& rewriter) {
 }  // namespace
 
 bool existsOn(const Node& call, const Device& device) {
+  // The file holds the kernel as it was compiled.
+  if (call.op().starts_with("higher_order.triton_kernel")) return device.type == "cuda";
   return (!has(call, Trait::OnlyOnCpu) || device.type == "cpu") &&
          (!has(call, Trait::OnlyOnCuda) || device.type == "cuda") &&
          (!has(call, Trait::OnlyOnMps) || device.type == "mps");

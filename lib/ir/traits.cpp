@@ -126,8 +126,7 @@ constexpr auto kTable = std::to_array<Row>({
      "cudnn_batch_norm* cudnn_convolution* cudnn_grid_sampler* _cudnn_* miopen_* _thnn_fused_* "
      "_fused_dropout _cslt_* _sparse_semi_structured_* _triton_* _weight_int4pack_mm "
      "_convert_weight_to_int4pack _mixed_dtypes_linear _conv_depthwise2d conv_depthwise3d "
-     "batch_norm_elemt batch_norm_stats batch_norm_gather_stats* record_stream "
-     "higher_order.triton_kernel_wrapper_*"},
+     "batch_norm_elemt batch_norm_stats batch_norm_gather_stats* record_stream"},
     {OnlyOnMps, "_mps_* mps_* _lstm_mps _scaled_dot_product_attention_math_for_mps"},
 });
 static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(OnlyOnMps) + 1);

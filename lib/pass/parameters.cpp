@@ -58,7 +58,16 @@ ParameterChanges ParameterRoll::changesIn(const Session& session) const {
   return changes;
 }
 
-void noteFoldedWeights(const Session& session) {
+void rememberWeights(Session& session) {
+  for (const auto& [fqn, stored] : session.program.state) {
+    if (isInCheckpoints(fqn, stored)) session.weights.insert(fqn);
+  }
+  WeightNotes notes;
+  notes.addTiesOf(session.program);
+  session.ties.merge(notes.ties);
+}
+
+void noteFateOfWeights(const Session& session) {
   NameSet builtIn;
   for (const auto& [fqn, sources] : session.sources) {
     if (session.program.state.contains(fqn)) builtIn.add(sources);
@@ -71,9 +80,10 @@ void noteFoldedWeights(const Session& session) {
   std::vector<std::string> folded;
   std::ranges::copy_if(session.weights, std::back_inserter(folded),
                        [&](const std::string& fqn) { return builtIn.contains(fqn); });
-  if (folded.empty()) return;
+  if (folded.empty() && session.ties.empty()) return;
   WeightNotes notes = WeightNotes::of(session.program);
   notes.folded.insert(folded.begin(), folded.end());
+  notes.ties.insert(session.ties.begin(), session.ties.end());
   notes.writeTo(session.program);
 }
 

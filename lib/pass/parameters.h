@@ -21,8 +21,11 @@ class ParameterRoll {
   std::unordered_map<std::string, bool> wasUsed_;
 };
 
-/// Records in the program which of Session::weights the run has built into other tensors or into
-/// the graph, so that `set-weights` can refuse it later.
-void noteFoldedWeights(const Session& session);
+/// Adds the program's weights and ties to those that the session knows.
+void rememberWeights(Session& session);
+
+/// Records in the program what `set-weights` will have to know of those: which the run has built
+/// into other tensors or into the graph, and which tied names it has dropped.
+void noteFateOfWeights(const Session& session);
 
 }  // namespace pt2opt

@@ -149,7 +149,7 @@ void Rewriter::endPhase() {
 }
 
 Correspondence& Rewriter::beginEdit() {
-  noteFoldedWeights(session_);
+  noteFateOfWeights(session_);
   listener().beforeEdit(program(), changed_);
   changed_ = true;
   return *(edit_ = std::make_shared<Correspondence>());

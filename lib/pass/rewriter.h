@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,8 +31,9 @@ struct Session {
   std::map<std::string, Sources, std::less<>> sources = {};
   /// How many of those names were copied into the program.
   size_t copiedSources = 0;
-  /// The FQNs of the state_dict that the run has started with.
-  std::vector<std::string> weights = {};
+  /// The FQNs that the state_dict has had in this run, and those of them that were one tensor.
+  std::set<std::string> weights = {};
+  std::set<std::vector<std::string>> ties = {};
 };
 
 /// A pass's way to the program. It checks each edit and keeps the report.

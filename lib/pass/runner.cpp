@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "io/schema/weight_notes.h"
 #include "ir/verifier.h"
 #include "pass/parameters.h"
 #include "pass/rewriter.h"
@@ -25,9 +24,7 @@ class Runner {
     const int64_t growth =
         settings.maxGrowth.value_or(std::max(kLeastGrowth, log.before.storedBytes / 100));
     session_.mostStoredBytes = log.before.storedBytes + growth;
-    for (const auto& [fqn, stored] : program.state) {
-      if (isInCheckpoints(fqn, stored)) session_.weights.push_back(fqn);
-    }
+    rememberWeights(session_);
   }
 
   void run(const Pipeline& pipeline) {
@@ -84,8 +81,10 @@ class Runner {
     log.change.calls += after.calls - before.calls;
     log.change.storedBytes += after.storedBytes - before.storedBytes;
     log.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    if (rewriter.edit() != nullptr)
+    if (rewriter.edit() != nullptr) {
+      rememberWeights(session_);
       session_.listener.afterEdit(pass, session_.program, *rewriter.edit());
+    }
     session_.listener.afterPass(pass, session_.program, rewriter.changed());
     return rewriter.changed();
   }
@@ -115,7 +114,7 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
         !program.inputsOfKind(InputKind::Inline).empty())
       runner.run(Pipeline(pipeline.table(), pass.name));
   }
-  noteFoldedWeights(runner.session());
+  if (log.changed()) noteFateOfWeights(runner.session());
   log.parameters = parameters.changesIn(runner.session());
   return log;
 }

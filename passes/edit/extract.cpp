@@ -12,7 +12,6 @@
 #include "edit/parted_aliases.h"
 #include "edit/regions.h"
 #include "edit/slice.h"
-#include "io/schema/weight_notes.h"
 #include "ir/preserved_calls.h"
 #include "ir/straight_line.h"
 #include "passes/passes.h"
@@ -44,12 +43,9 @@ class Extractor {
     const bool changesInputs = !cut_.inputs.empty();
     const std::vector<Datum> traced = changesInputs ? edit_.trace(taps) : std::vector<Datum>();
 
-    WeightNotes notes = WeightNotes::of(program_);
-    notes.addTiesOf(program_);
     addInputs();
     cutOffTheRest();
     rewriter_.endPhase();
-    notes.writeTo(program_);
     for (const std::string& fqn : dropUntrueSignatures(program_)) {
       rewriter_.listener().warn(
           fmt::format("extract: the cut runs through '{}', so its call signature is dropped", fqn));

@@ -273,7 +273,7 @@ def test_folds_that_read_no_weight_do_no_harm():
     assert_same_bits(run("out.pt2", x), trained(x))
 
 
-def test_a_part_takes_its_weights_from_the_checkpoint_of_the_whole():
+def test_a_tied_name_that_a_pass_has_dropped_still_counts():
     trained = tied()
     state = dense(trained.state_dict())
     del state["head.weight"]
@@ -282,6 +282,10 @@ def test_a_part_takes_its_weights_from_the_checkpoint_of_the_whole():
     set_weights(part, "file=state.safetensors")
     x = randn(1, 3, 4)
     assert_same_bits(run("out.pt2", x), trained.head(x))
+    cleaned = rewrite("in.pt2", "-p", "dce", to="cleaned.pt2")
+    assert "embed.weight" not in torch.export.load(cleaned).state_dict
+    set_weights(cleaned, "file=state.safetensors")
+    assert_same_bits(run("out.pt2", IDS), trained(IDS))
 
 
 def test_the_check_says_which_steps_it_could_not_run():

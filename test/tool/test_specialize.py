@@ -1,5 +1,6 @@
 """`specialize`, with PyTorch running the original at the sizes that were fixed."""
 
+import math
 from collections import namedtuple
 from dataclasses import replace
 
@@ -141,6 +142,38 @@ def test_guards_refuse_sizes_or_stay_for_the_rest(strict):
     assert_same_bits(run(result, x, y), run(source, torch.tensor([2.0]), x, y))
     with pytest.raises(AssertionError, match="Guard failed"):
         run(result, x, {"y": randn(9)})
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "N == 3 or N > 5 and N % 2 == 0",
+        "not (N < 4) and max(2, N - 3) != 3",
+        "math.ceil((N - 1) / 3) == (N + 2) // 3",
+        "math.trunc(1.5*torch.sym_float(N)) > 2*N - 3",
+        "-N // 4 + N**2 % 3 >= 0",
+    ],
+)
+def test_a_guard_means_what_it_does_in_python(guard):
+    source = export(net(lambda m, x: x + 1), randn(3), dynamic_shapes=(AUTO,))
+    code = guard.replace("N", "L['x'].size()[0]")
+    source = edit(source, lambda document: document.update(guards_code=[code]))
+    verdicts = [eval(guard, {"N": size, "math": math, "torch": torch}) for size in range(1, 9)]
+    assert set(verdicts) == {True, False}
+    for size, holds in enumerate(verdicts, 1):
+        passes = f"specialize:shape=x={size}"
+        done = pt2opt("rewrite", source, "--dry-run", "-p", passes, status=0 if holds else 2)
+        assert "warning" not in done.stderr
+
+
+def test_a_guard_that_cannot_be_worked_out_is_left_to_pytorch():
+    source = export(net(lambda m, x: x + 1), randn(3), dynamic_shapes=(AUTO,))
+    code = "round(L['x'].size()[0] / 4) == 1"
+    source = edit(source, lambda document: document.update(guards_code=[code]))
+    done = pt2opt("rewrite", source, "-o", "out.pt2", "-p", "specialize:shape=x=9")
+    assert "cannot tell whether the guard" in done.stderr
+    with pytest.raises(AssertionError, match="Guard failed"):
+        run("out.pt2", randn(9))
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ void WeightNotes::addTiesOf(const Program& program) {
   std::map<std::tuple<PayloadKey, Dims, Dims, int64_t>, std::vector<std::string>> names;
   for (const auto& [fqn, stored] : program.state) {
     const auto& [sizes, strides, offset] = stored.tensor.geometry;
-    if (stored.inStateDict && stored.tensor.hasValues() && stored.tensor.bytes() > 0)
+    if (isInCheckpoints(fqn, stored) && stored.tensor.hasValues() && stored.tensor.bytes() > 0)
       names[{payloadKey(stored.tensor, true), sizes, strides, offset}].push_back(fqn);
   }
   for (auto& [view, fqns] : names) {
