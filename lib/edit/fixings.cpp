@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "io/schema/guards.h"
 #include "ir/relayout.h"
@@ -26,7 +28,13 @@ std::optional<Literal> toNumber(const std::string& word) {
 }
 
 bool holds(DType dtype, const Literal& number) {
-  if (isInexact(dtype)) return true;
+  if (const double real = toReal(number).value_or(0); isInexact(dtype)) {
+    constexpr double kLargestHalf = 65504;
+    const double largest = dtype == DType::Float16 ? kLargestHalf
+                           : itemSize(dtype) < 8   ? FLT_MAX
+                                                   : DBL_MAX;
+    return toReal(number) && !(std::isfinite(real) && std::abs(real) > largest);
+  }
   const auto* integer = std::get_if<int64_t>(&number);
   if (integer == nullptr) return false;
   if (dtype == DType::Bool) return *integer == 0 || *integer == 1;
@@ -61,11 +69,20 @@ class FixingsReader {
 
   void readValue(const std::string& setting) {
     const auto [input, given] = splitAtName(setting, "value=mask=ones");
-    const std::optional<Literal> number = toNumber(given);
+    std::optional<Literal> number = toNumber(given);
+    if (const auto* literal = std::get_if<Literal>(&input->type)) {
+      // Export has built a plain Python value into the graph, so only that very one is right.
+      const bool isSame = *literal == Literal(given) || toString(*literal) == given ||
+                          (number && toReal(*literal) == toReal(*number));
+      if (!isSame)
+        throw usageError(
+            fmt::format("export has fixed '{}' to {}", input->name, toString(*literal)));
+      number = *literal;
+    }
     Leaf value = number ? Leaf(*number) : readFromFile(*input, given);
     if (auto* tensor = std::get_if<Tensor>(&value)) {
       fit(*input, *tensor, given);
-    } else {
+    } else if (!std::holds_alternative<Literal>(input->type)) {
       fit(*input, std::get<Literal>(value));
     }
     if (!fixings_.inputs.emplace(input->name, std::move(value)).second)
@@ -73,6 +90,7 @@ class FixingsReader {
   }
 
   Fixings finish(const Guards& guards) {
+    checkDemands();
     if (!acceptsSizes(program_, fixings_.symbols))
       throw wrongSizes("a size is outside its range at " + describeSymbols());
     if (const std::string guard = guards.firstBrokenBy(fixings_.symbols); !guard.empty()) {
@@ -83,6 +101,12 @@ class FixingsReader {
   }
 
  private:
+  struct Demand {
+    SymInt size;
+    int64_t wanted;
+    std::string what;
+  };
+
   std::pair<const Value*, std::string> splitAtName(const std::string& setting,
                                                    std::string_view example) const {
     const size_t equals = setting.find('=');
@@ -137,27 +161,35 @@ class FixingsReader {
 
   void fit(const Value& input, const Literal& number) {
     const auto* scalar = std::get_if<ScalarType>(&input.type);
-    const auto* literal = std::get_if<Literal>(&input.type);
     const TensorType* type = input.tensorType();
-    const bool isSize = scalar != nullptr && scalar->expr && isInteger(number);
+    const bool isSize =
+        scalar != nullptr && scalar->expr && std::holds_alternative<int64_t>(number);
     if (isSize) fix({0, scalar->expr}, std::get<int64_t>(number), "'" + input.name + "'");
     if (isSize ||
         (type != nullptr && type->layout == Layout::Strided && holds(type->dtype, number)))
       return;
-    // Export has built a plain Python number into the graph, so only that very one is right.
-    if (literal != nullptr && toReal(*literal) && toReal(*literal) == toReal(number)) return;
-    throw usageError(fmt::format("'{}' is {}{}, so it cannot be {}", input.name,
-                                 literal != nullptr ? "fixed to " : "", toString(input.type),
+    throw usageError(fmt::format("'{}' is {}, so it cannot be {}", input.name, toString(input.type),
                                  toString(number)));
   }
 
-  void fix(const SymInt& size, int64_t wanted, const std::string& what) {
-    const std::optional<int64_t> before = evaluate(size, fixings_.symbols);
+  /// Whether it holds is told once all options are read: `s0*s1` may come before `s0`.
+  void fix(const SymInt& size, int64_t wanted, std::string what) {
     if (size.expr) solve(*size.expr, wanted, fixings_.symbols);
-    if (evaluate(size, fixings_.symbols) == wanted) return;
-    const std::string known =
-        size.expr && before ? fmt::format("{} = {}", toString(size), *before) : toString(size);
-    throw wrongSizes(fmt::format("{} is {}, so it cannot be {}", what, known, wanted));
+    demands_.push_back({size, wanted, std::move(what)});
+  }
+
+  void checkDemands() {
+    for (const auto& [size, wanted, what] : demands_) {
+      if (size.expr) solve(*size.expr, wanted, fixings_.symbols);
+    }
+    for (const auto& [size, wanted, what] : demands_) {
+      const std::optional<int64_t> value = evaluate(size, fixings_.symbols);
+      if (value == wanted) continue;
+      const std::string is = fmt::format("{} is {}", what, toString(size));
+      if (!value) throw wrongSizes(is + ", so fix the inputs that have those symbols instead");
+      throw wrongSizes(fmt::format("{}{}, so it cannot be {}", is,
+                                   size.expr ? fmt::format(" = {}", *value) : "", wanted));
+    }
   }
 
   std::string describeSymbols() const {
@@ -174,6 +206,7 @@ class FixingsReader {
   const Program& program_;
   std::vector<Value*> inputs_;
   Fixings fixings_;
+  std::vector<Demand> demands_;
 };
 
 }  // namespace

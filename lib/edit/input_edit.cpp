@@ -16,10 +16,6 @@
 namespace pt2opt {
 namespace {
 
-bool isNone(const Value& input) {
-  return std::get_if<None>(std::get_if<Literal>(&input.type)) != nullptr;
-}
-
 /// A datum without values stands for a tensor on the meta device.
 Leaf toLeaf(const Datum& datum, const Value& input, const SymbolValues& example) {
   const TensorType* type = input.tensorType();
@@ -70,9 +66,8 @@ InputEdit::InputEdit(Rewriter& rewriter, std::string pass)
       guards_(program_),
       saved_(program_.sampleInputs) {
   const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
-  for (const Value* input : inputs) {
-    if (!isNone(*input)) names_.push_back(input->name);
-  }
+  for (const Value* input : inputs)
+    oldInputs_.emplace_back(input->name, isNone(std::get_if<Literal>(&input->type)));
   if (!saved_) return;
   saved_->check();
   try {
@@ -88,10 +83,11 @@ void InputEdit::renewConditions(const SymbolValues& fixed) {
   const Guards::Rewritten guards = guards_.rewrittenFor(program_, fixed);
   rewriter_.signature().setGuards(guards.kept);
   if (!guards.lost.empty()) {
-    rewriter_.listener().warn(fmt::format(
-        "{}: dropped {} on sizes that no input has now, such as `{}`; keep to sizes that the "
-        "original takes",
-        pass_, counted(guards.lost.size(), "guard"), guards.lost.front()));
+    rewriter_.listener().warn(
+        fmt::format("{}: dropped {} that cannot be said of the new inputs, such as `{}`; keep to "
+                    "sizes that the "
+                    "original takes",
+                    pass_, counted(guards.lost.size(), "guard"), guards.lost.front()));
   }
   if (!guards.undecided.empty() && !fixed.empty()) {
     rewriter_.listener().warn(
@@ -129,12 +125,23 @@ StoragePtr InputEdit::refitted(bool nestsAsBefore) const {
       program_);
   if (!nestsAsBefore) return savePositional(leaves);
 
+  const std::vector<SavedLeaf> saved = readSavedLeaves(*saved_);
+  // A dataclass is saved with the fields that are None, which are no inputs.
+  const bool hasSpareNones = saved.size() > oldInputs_.size();
+  std::vector<std::pair<std::string, bool>> old = oldInputs_;
+  std::erase_if(old, [&](const auto& input) { return hasSpareNones && input.second; });
+  auto next = old.begin();
   std::vector<std::optional<Leaf>> inOldPlaces;
-  for (const std::string& name : names_) {
-    const auto input = std::ranges::find(inputs, name, &Value::name);
-    inOldPlaces.push_back(input != inputs.end() ? std::optional(leaves[input - inputs.begin()])
-                                                : std::nullopt);
+  for (const SavedLeaf& leaf : saved) {
+    if (hasSpareNones && isNone(std::get_if<Literal>(&leaf.value))) {
+      inOldPlaces.emplace_back(leaf.value);
+    } else if (next != old.end()) {
+      const auto input = std::ranges::find(inputs, (next++)->first, &Value::name);
+      inOldPlaces.push_back(input != inputs.end() ? std::optional(leaves[input - inputs.begin()])
+                                                  : std::nullopt);
+    }
   }
+  if (next != old.end()) throw inputError("they are fewer than the inputs");
   return withLeaves(*saved_, inOldPlaces);
 }
 

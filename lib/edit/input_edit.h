@@ -39,8 +39,8 @@ class InputEdit {
   std::string pass_;
   Guards guards_;
   StoragePtr saved_;
-  /// The old user inputs, less those that are None, which a sample may not have.
-  std::vector<std::string> names_;
+  /// The name of each old user input, and whether it is None.
+  std::vector<std::pair<std::string, bool>> oldInputs_;
   /// Empty if the samples cannot be read, or are fake.
   std::map<std::string, Datum> samples_;
   /// Why trace() has first had no values.

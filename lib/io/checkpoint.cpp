@@ -78,7 +78,7 @@ class CheckpointReader {
     const size_t before = checkpoint.tensors.size();
     collect(loadPickle(saved, heap), "", 0);
     if (checkpoint.tensors.size() == before) {
-      throw inputError("holds no dict of tensors",
+      throw inputError("holds no dict of tensors with values",
                        "save the model's state_dict(), not the model itself");
     }
   }

@@ -127,7 +127,7 @@ StoragePtr withLeaves(const Storage& saved, const std::vector<std::optional<Leaf
   PickleHeap heap;
   size_t count = 0;
   const auto replace = [&](const SavedLeaf& /*old*/, Pickled& object) -> Pickled* {
-    if (object.kind == Kind::None || count++ >= leaves.size()) return &object;
+    if (count++ >= leaves.size()) return &object;
     const std::optional<Leaf>& leaf = leaves[count - 1];
     if (!leaf) return nullptr;
     return object.kind == Kind::BigInteger ? &object : fromLeaf(*leaf, heap);

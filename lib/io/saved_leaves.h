@@ -21,7 +21,7 @@ struct SavedLeaf {
 /// and without a type.
 std::vector<SavedLeaf> readSavedLeaves(const Storage& saved);
 
-/// The same nest with other leaves: one for each that is not None. An empty one takes its leaf out
+/// The same nest with other leaves: one for each that it has. An empty one takes its leaf out
 /// of the nest. Throws an input error if there are too many or too few.
 StoragePtr withLeaves(const Storage& saved, const std::vector<std::optional<Leaf>>& leaves);
 

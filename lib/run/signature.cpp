@@ -94,11 +94,11 @@ std::vector<const SavedLeaf*> leavesByKeys(const Program& program,
   return paired;
 }
 
+}  // namespace
+
 bool isNone(const Literal* literal) {
   return literal != nullptr && std::holds_alternative<None>(*literal);
 }
-
-}  // namespace
 
 Range acceptedRange(const Program& program, std::string_view symbol, int64_t shift) {
   const auto found = program.ranges.find(symbol);

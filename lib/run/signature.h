@@ -19,6 +19,9 @@ std::string describeInputs(const Program& program);
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
                                bool needsNames);
 
+/// False for null.
+bool isNone(const Literal* literal);
+
 /// The bounds that PyTorch holds `symbol + shift` to. It traces as if sizes were at least 2, but
 /// lets 0 and 1 through.
 Range acceptedRange(const Program& program, std::string_view symbol, int64_t shift = 0);

@@ -144,6 +144,24 @@ def test_guards_refuse_sizes_or_stay_for_the_rest(strict):
         run(result, x, {"y": randn(9)})
 
 
+@pytest.mark.parametrize("strict", [False, True], ids=["plain", "strict"])
+def test_guards_on_the_fields_of_a_class(strict):
+    module = net(lambda m, k, pair: pair.x * (2 if pair.x.shape[0] % 2 == 0 else 3) + k + pair.mask)
+    args = randn(1), Pair(randn(4), randn(1))
+    source = export(module, *args, dynamic_shapes=(None, Pair(AUTO, None)), strict=strict)
+    assert "% 2" in refusal(source, "-p", "specialize:shape=pair_x=5:value=k=0", status=2)
+    result = specialize(source, "value=k=zeros")
+    assert run(result, Pair(ones(2), ones(1))).tolist() == [3, 3]
+    with pytest.raises(AssertionError, match="Guard failed"):
+        run(result, Pair(ones(5), ones(1)))
+
+
+def test_an_input_that_export_has_fixed_can_only_leave():
+    source = export(net(lambda m, x, mode, bias: x * len(mode)), randn(2), "abc", None)
+    assert run(specialize(source, "value=mode=abc:value=bias=None"), ones(2)).tolist() == [3, 3]
+    assert "has fixed 'mode'" in refusal(source, "-p", "specialize:value=mode=ab", status=2)
+
+
 @pytest.mark.parametrize(
     "guard",
     [

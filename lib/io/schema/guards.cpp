@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <ranges>
 
@@ -27,22 +28,36 @@ void addSpellings(const Value& input, const std::string& path, Spellings& spelli
     spellings.emplace_back(fmt::format("{}.stride()[{}]", path, dim), type->strides[dim]);
 }
 
-/// `L['args'][0]` for `L['args_0']`, as guards name what `forward(*args)` takes.
-std::string asVariadic(const std::string& path) {
-  const size_t end = path.find("']");
-  const size_t bar = path.rfind('_', end);
-  if (end == std::string::npos || bar == std::string::npos) return path;
-  const std::string index = path.substr(bar + 1, end - bar - 1);
-  return parseInteger(index)
-             ? fmt::format("{}'][{}]{}", path.substr(0, bar), index, path.substr(end + 2))
-             : path;
+/// A strict export counts the inputs instead of naming them, and PyTorch takes that for any
+/// program.
+std::string pathByPlace(size_t place) { return fmt::format("L['flat_args'][{}]", place); }
+
+/// The path that `python` starts with, and the name that export makes of it: `i_rest_0` of
+/// `L['i'].rest[0]`. That holds for containers of any class, and for `*args`.
+std::pair<std::string, std::string> pathAndNameAt(std::string_view python) {
+  std::vector<std::string> words;
+  size_t end = 1;
+  while (end < python.size() && (python[end] == '[' || python[end] == '.')) {
+    const bool isKey = python[end] == '[';
+    const auto* last = std::ranges::find_if(python.substr(end + 1), [&](char letter) {
+      return isKey ? letter == ']' : !isInWord(letter);
+    });
+    const auto length = static_cast<size_t>(last - python.begin()) - end - 1;
+    if (last != python.end() && *last == '(') break;
+    std::string word = replaceAll(lowercase(python.substr(end + 1, length)), "'", "");
+    std::ranges::replace_if(word, std::not_fn(isInWord), '_');
+    words.push_back(std::move(word));
+    end += length + (isKey ? 2 : 1);
+  }
+  return {std::string(python.substr(0, end)), join(words, "_")};
 }
 
 std::map<std::string, std::string> sourcesOfSizes(const Program& program) {
   const std::vector<std::string> paths = pathsOfInputs(program);
   Spellings spellings;
   for (size_t i = 0; const Value* input : program.inputsOfKind(InputKind::User)) {
-    if (const std::string& path = paths[i++]; !path.empty()) addSpellings(*input, path, spellings);
+    addSpellings(*input, paths[i].empty() ? pathByPlace(i) : paths[i], spellings);
+    ++i;
   }
   std::map<std::string, std::string> sources;
   for (const auto& [python, number] : spellings) {
@@ -115,19 +130,22 @@ bool comparesWithItself(const std::string& python) {
 }  // namespace
 
 Guards::Guards(const Program& program) : paths_(pathsOfInputs(program)) {
-  Spellings spellings;
-  for (size_t i = 0; const Value* input : program.inputsOfKind(InputKind::User)) {
-    // A strict export counts the inputs instead of naming them.
-    for (const std::string& path :
-         {paths_[i], asVariadic(paths_[i]), fmt::format("L['flat_args'][{}]", i)}) {
-      if (!path.empty()) addSpellings(*input, path, spellings);
+  const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
+  const auto spellingsAt = [&](std::string_view python) {
+    const auto [path, name] = pathAndNameAt(python);
+    auto place = static_cast<size_t>(std::ranges::find(paths_, path) - paths_.begin());
+    for (size_t i = 0; i < inputs.size() && place == inputs.size(); ++i) {
+      if (path == pathByPlace(i) || name == inputs[i]->name) place = i;
     }
-    ++i;
-  }
+    Spellings spellings;
+    if (place < inputs.size()) addSpellings(*inputs[place], path, spellings);
+    return spellings;
+  };
   for (const std::string& text : guardsOf(program)) {
     Guard& guard = guards_.emplace_back(Guard{text});
     std::string_view rest = text;
     for (size_t at = 0; guard.isUnderstood && (at = rest.find("L[")) != std::string_view::npos;) {
+      const Spellings spellings = spellingsAt(rest.substr(at));
       const auto spelling = std::ranges::find_if(
           spellings, [&](const auto& known) { return rest.substr(at).starts_with(known.first); });
       guard.isUnderstood = spelling != spellings.end();

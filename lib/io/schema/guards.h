@@ -21,7 +21,7 @@ class Guards {
     std::vector<std::string> kept;
     /// Those of them that may be false for all inputs, as we could not work them out.
     std::vector<std::string> undecided;
-    /// They speak of a size that no input has any more.
+    /// They speak of a size that no input has any more, or of one that we cannot place.
     std::vector<std::string> lost;
   };
 
