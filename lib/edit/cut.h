@@ -35,7 +35,4 @@ struct Cut {
   std::vector<SizeRead> sizeReads;
 };
 
-/// Visits the origins of all that a call of the straight line reads.
-void forEachRead(const Node& call, FunctionRef<void(Value&)> visit);
-
 }  // namespace pt2opt

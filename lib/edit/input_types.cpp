@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <set>
 
+#include "edit/input_edit.h"
 #include "infer/renewal.h"
 #include "ir/sym_algebra.h"
+#include "ir/symbols.h"
+#include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -101,7 +104,7 @@ class SymbolNamer {
     const std::optional<int64_t> least = grows ? atBound(size, &Range::min) : std::nullopt;
     const std::optional<int64_t> most = grows ? atBound(size, &Range::max) : std::nullopt;
     rewriter_.signature().setRange(name, least > 2 && least <= example ? least : 2,
-                                   most >= example ? most : std::nullopt);
+                                   most >= example && most < kHuge ? most : std::nullopt);
     renamings_.push_back(fmt::format("{} is {}", toString(size), name));
     return std::make_shared<SymExpr>(
         SymExpr{spell(symbolNamed(name), size.parsed().spelling), example});
@@ -140,10 +143,38 @@ void makeTypesOfInputs(const std::vector<Value*>& inputs, const std::vector<Valu
     renewal.run();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
-    throw inputError(
-        fmt::format("where {}, pt2opt {}", namer.describe(), error.what()),
-        "run specialize first, or keep an input that has those sizes by naming it with "
-        "input=");
+    throw inputError(fmt::format("where {}, pt2opt {}", namer.describe(), error.what()),
+                     "run specialize first, or keep every input that has one of those symbols, by "
+                     "naming it with input=");
+  }
+}
+
+void warnOfPitfalls(const Value& input, const std::vector<Value*>& inputs, Listener& listener) {
+  const auto warn = [&](const std::string& text) {
+    listener.warn(fmt::format("extract: '{}' {}", input.name, text));
+  };
+  if (!input.isUsed()) return warn("is an input of the part, but no result depends on it");
+  const TensorType* type = input.tensorType();
+  if (type == nullptr) return;
+  if (const std::optional<Geometry> example = type->exampleGeometry();
+      example && !example->isContiguous() && !example->isBroadcast()) {
+    std::vector<std::string> strides;
+    for (const SymInt& stride : type->strides) strides.push_back(toString(stride));
+    warn(
+        fmt::format("has the strides [{}]; with others a view may fail, or a sum round differently",
+                    join(strides, ", ")));
+  }
+  const std::vector<Value*> earlier(inputs.begin(), std::ranges::find(inputs, &input));
+  for (const SymInt& size : type->sizes) {
+    if (!size.expr || size.expr->symbols().size() != 1) continue;
+    SymbolValues solved;
+    solve(*size.expr, 0, solved);
+    const SymExpr symbol{std::string(size.expr->symbols().front())};
+    if (!solved.empty() || SizeSource::find(symbol, earlier)) continue;
+    return warn(
+        fmt::format("has the size {}, which a module from `unflatten` rejects unless the input "
+                    "with {} comes first; name that one with input= too",
+                    toString(size), symbol.text));
   }
 }
 

@@ -14,4 +14,8 @@ namespace pt2opt {
 void makeTypesOfInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
                        FunctionRef<bool(const Node&)> stays, Rewriter& rewriter);
 
+/// Tells what a caller would not expect of `input`, which is one of `inputs`: that it is ignored,
+/// that it has to be laid out in some way, or that `unflatten` cannot check its sizes.
+void warnOfPitfalls(const Value& input, const std::vector<Value*>& inputs, Listener& listener);
+
 }  // namespace pt2opt

@@ -53,6 +53,16 @@ Value& bringInto(Graph& graph, Value& value, Rewriter& rewriter) {
   return passIn(graph, *outer, rewriter);
 }
 
+Value& copyBefore(const Node& next, Value& value, Rewriter& rewriter) {
+  // ExecuTorch rejects a plain clone, unless its orders of dimensions are turned off.
+  const bool isEdge = rewriter.program().origin.isEdge();
+  return *rewriter
+              .create(next, {.op = isEdge ? "aten.alias_copy" : "aten.clone",
+                             .arguments = {Argument::of(bringInto(next.graph(), value, rewriter))},
+                             .fallback = {value.type}})
+              .result();
+}
+
 bool definesName(const Graph& graph, std::string_view name) {
   bool defines = std::ranges::count(graph.nodes(), name, &Node::ownName) > 0;
   forEachValue(graph, [&](const Value& value) { defines |= value.name == name; });

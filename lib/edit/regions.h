@@ -8,6 +8,9 @@ namespace pt2opt {
 /// those that the value has to leave, and operands to those that it has to enter.
 Value& bringInto(Graph& graph, Value& value, Rewriter& rewriter);
 
+/// A copy of `value`, made before `next`, which may be in another region.
+Value& copyBefore(const Node& next, Value& value, Rewriter& rewriter);
+
 /// Whether a value or a call of the graph itself has this name.
 bool definesName(const Graph& graph, std::string_view name);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "edit/cut.h"
 #include "ir/straight_line.h"
 #include "ir/traits.h"
 #include "support/text.h"

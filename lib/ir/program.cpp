@@ -81,7 +81,9 @@ int64_t Program::storedBytes() const {
 }
 
 std::string Program::targetFor(std::string_view op) const {
-  return (origin.isEdge() ? "executorch.exir.dialects.edge.ops." : "torch.ops.") + std::string(op);
+  // A call that gives a size has no Edge form.
+  const bool isEdge = origin.isEdge() && !op.starts_with("aten.sym_");
+  return (isEdge ? "executorch.exir.dialects.edge.ops." : "torch.ops.") + std::string(op);
 }
 
 std::string toString(const Range& range, const std::string& symbol) {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/higher_order.h"
+#include "ir/wrapped_call.h"
 
 namespace pt2opt {
 namespace {
@@ -71,6 +72,25 @@ Value& originOf(Value& value) {
   Value* origin = &value;
   while (Value* other = acrossEdge(*origin)) origin = other;
   return *origin;
+}
+
+void forEachRead(const Node& call, FunctionRef<void(Value&)> visit) {
+  const Value* token = tokenOf(call);
+  call.forEachOperand([&](Value& operand) {
+    // A token only orders calls.
+    if (&operand != token) visit(originOf(operand));
+  });
+  const auto visitInline = [&](const Node& inner) {
+    inner.forEachOperand([&](Value& operand) {
+      if (operand.is(InputKind::Inline)) visit(operand);
+    });
+  };
+  for (const Graph* body : call.subgraphs()) {
+    forEachGraph(*body, [&](const Graph& graph) {
+      std::ranges::for_each(graph.nodes(), visitInline);
+      visitInline(graph.exit());
+    });
+  }
 }
 
 IdMap<Value, std::string> uniqueNames(const Program& program) {

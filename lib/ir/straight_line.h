@@ -17,6 +17,9 @@ std::vector<Node*> straightLine(const Program& program);
 /// is its own origin.
 Value& originOf(Value& value);
 
+/// Visits the origins of all that a call of the line reads.
+void forEachRead(const Node& call, FunctionRef<void(Value&)> visit);
+
 /// A name for each result and each input of the top graph that is unique in the program: its own,
 /// or else `SUBGRAPH.NAME`.
 IdMap<Value, std::string> uniqueNames(const Program& program);

@@ -69,6 +69,8 @@ class Extractor {
       edit_.setSamples(std::move(samples));
     }
     edit_.renewConditions();
+    for (const NewInput& added : newInputs_)
+      warnOfPitfalls(*added.input, inputs, rewriter_.listener());
     rewriter_.listener().inform(
         fmt::format("extract: takes {}; gives {}", describeInputs(program_), describeResults()));
   }
@@ -228,7 +230,8 @@ class Extractor {
       const bool isShared = !outputs.insert(value).second || value->producer() == nullptr ||
                             slice.isState(*value) || slice.writerFrom(*value, moment) != nullptr;
       if (isShared && value->tensorType() != nullptr)
-        value = &copyBefore(moment < line_.size() ? *line_[moment] : graph_.exit(), *value);
+        value =
+            &copyBefore(moment < line_.size() ? *line_[moment] : graph_.exit(), *value, rewriter_);
       results.push_back(&bringInto(graph_, *value, rewriter_));
     }
     rewriter_.signature().setResults(results);
@@ -236,18 +239,9 @@ class Extractor {
 
   /// The whole wrote to a tensor of its own. The part must not write to the caller's instead.
   void shield(Value& input) {
-    Value& copy = copyBefore(graph_.nodes().front(), input);
+    Value& copy = copyBefore(graph_.nodes().front(), input, rewriter_);
     input.replaceUsesWith(copy);
     rewriter_.setArgument(*copy.producer(), "self", Argument::of(input));
-  }
-
-  Value& copyBefore(const Node& next, Value& value) {
-    return *rewriter_
-                .create(next,
-                        {.op = "aten.clone",
-                         .arguments = {Argument::of(bringInto(next.graph(), value, rewriter_))},
-                         .fallback = {value.type}})
-                .result();
   }
 
   /// The values that the new inputs stand for have gone, and with them their names.

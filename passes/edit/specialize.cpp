@@ -8,6 +8,7 @@
 #include "edit/input_edit.h"
 #include "edit/known_numbers.h"
 #include "edit/needless_copies.h"
+#include "edit/regions.h"
 #include "passes/passes.h"
 #include "run/narrowing.h"
 #include "run/signature.h"
@@ -87,7 +88,7 @@ class Specializer {
     // Each call has to start from the same values. A preserved signature needs a call to name.
     const AliasFacts& facts = rewriter_.analysis().facts(input);
     if (!facts.isWritten && !facts.isReturned && !input.isPinned()) return stored;
-    return create({.op = "aten.clone", .arguments = {Argument::of(stored)}});
+    return copyBefore(firstCall(), stored, rewriter_);
   }
 
   /// Its sizes are read off the inputs that stay.
@@ -116,11 +117,15 @@ class Specializer {
          .fallback = {type}});
   }
 
-  /// Ahead of all calls that the program had.
   Value& create(Rewriter::Call call) {
+    return *rewriter_.create(firstCall(), std::move(call)).result();
+  }
+
+  /// Of those that the program had.
+  const Node& firstCall() {
     Graph& graph = program_.graph();
     if (first_ == nullptr) first_ = graph.nodes().empty() ? &graph.exit() : &graph.nodes().front();
-    return *rewriter_.create(*first_, std::move(call)).result();
+    return *first_;
   }
 
   /// Says whether those that are left still nest as they did.

@@ -214,3 +214,17 @@ def test_edge_programs_can_be_edited():
     lowered = exir.EdgeProgramManager(result).to_executorch().buffer
     torch.testing.assert_close(run_pte(lowered, module[:2](x).detach())[0], module(x))
     assert "Edge dialect" in refusal("in.pt2", "-p", "move-to-device:to=cuda")
+
+
+@pytest.mark.parametrize(
+    "passes", ["specialize:value=mask=ones", "extract:output=x:output=aten_sin_default"]
+)
+def test_the_calls_that_an_edit_adds_to_an_edge_program_lower(passes):
+    x, dims = randn(3, 4), {0: torch.export.Dim("batch", max=8)}
+    module = net(lambda m, x, mask: x.sin() * mask)
+    program = torch.export.export(module, (x, x + 1), dynamic_shapes=(dims, dims))
+    exir.save(exir.to_edge(program).exported_program(), "in.pt2")
+    result = exir.load(rewrite("in.pt2", "-p", passes, "--check"))
+    lowered = exir.EdgeProgramManager(result).to_executorch().buffer
+    args = (x,) if "specialize" in passes else (x, x)
+    torch.testing.assert_close(run_pte(lowered, *args)[-1], x.sin())

@@ -133,6 +133,41 @@ def test_a_module_that_fills_its_result_is_taken_when_it_is_done():
     assert_same_bits(run(extract(source, "output=fill"), x), fill(None, x))
 
 
+@FORMS
+def test_a_module_may_give_its_argument_or_a_view_of_it(core):
+    def scale(m, x):
+        x[:, :2] *= 2
+        return x
+
+    def forward(m, x):
+        row, product = m.split(m.scale(x.sin()).cos())
+        return row + product
+
+    split = net(lambda m, x: (x[:1], x @ m.w), w=param(4, 4))
+    x = randn(3, 4)
+    source = export(net(forward, scale=net(scale), split=split), x, core=core)
+    scaled = scale(None, x.sin())
+    assert_same_bits(run(extract(source, "output=scale"), x), scaled)
+    assert_same_bits(run(extract(source, "module=scale"), x.sin()), scaled)
+    assert_same_bits(run(extract(source, "input=scale"), scaled), run(source, x))
+    assert_same_bits(run(extract(source, "output=split"), x), split(scaled.cos()))
+
+
+def test_what_a_caller_would_not_expect_is_said():
+    def forward(m, x):
+        turned = (x * 2).t()
+        return turned.cos(), x.exp()[1:].as_strided((2,), (1,), 4)
+
+    source = export(net(forward), randn(2, 3))
+
+    def messages(options):
+        return pt2opt("rewrite", source, "--dry-run", "-p", f"extract:{options}").stderr
+
+    assert "'t' has the strides [1, 3]" in messages("input=t:output=cos")
+    assert "no result depends on it" in messages("input=exp:output=cos")
+    assert "as_strided" in refusal(source, "-p", "extract:input=slice_1", status=2)
+
+
 def test_a_cut_through_a_view_that_is_written_is_refused():
     def forward(m, x):
         base = x * 2
@@ -179,7 +214,7 @@ def test_sizes_that_no_input_gives_get_symbols_of_their_own(core):
     # Decomposing has made the size of the flattened image a product of the input's sizes.
     assert_same_bits(run(second, module[0](x), *[x][:core]), run(source, x))
     assert_fit_for_pytorch(second)
-    shape = "input=1x2x19x19" if core else "conv2d=1x3x9x9"
+    shape = "convolution=1x3x9x9:shape=input=1x2x19x19" if core else "conv2d=1x3x9x9"
     fixed = rewrite(second, "-p", f"specialize:shape={shape}", "--check", to="fixed.pt2")
     assert inspect(fixed)["inputs"][0]["type"] == "float32[1, 3, 9, 9]"
 
@@ -272,7 +307,7 @@ def test_the_check_follows_inputs_and_random_calls_through_several_edits():
         assert int(re.search(r"over (\d+) calls", message)[1]) >= 6
 
 
-def test_the_check_finds_a_write_that_was_cut_off():
+def test_the_check_finds_a_part_that_reads_outside_its_input():
     """`as_strided` reads outside its argument, and an input has nothing there."""
     module = net(lambda m, x: (x * 2)[:16].as_strided((4,), (1,), 60) + 1)
     message = refusal(export(module, randn(64)), "-p", "extract:input=slice_1", "--check", status=1)
