@@ -141,6 +141,7 @@ class Mover {
     hasMovedAutocast_ |= *isEnabled && isInForce && anyDevice(body, [&](const Device& old) {
       return old.type != device_.type;
     });
+    hasMovedAutocast_ |= wakes;
     region.editArguments([&](std::vector<NamedArgument>& arguments) {
       if (isInForce) arguments[0].argument = {Literal(device_.type)};
       if (wakes) arguments[2].argument = {Literal(false)};

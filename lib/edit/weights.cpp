@@ -15,7 +15,10 @@ namespace {
 void addTiesThatCallsShow(const Program& program, WeightNotes& notes) {
   std::map<std::string, const Value*> unused;
   for (const auto& input : program.graph().inputs()) {
-    if (input->isStored() && !input->isUsed() && !program.storedFor(*input).tensor.hasValues())
+    if (!input->isStored() || input->isUsed() || input->tensorType() == nullptr) continue;
+    // A stripped tensor is on another device than the graph has it, and its ties are noted.
+    if (const Tensor& tensor = program.storedFor(*input).tensor;
+        !tensor.hasValues() && tensor.device == input->tensorType()->device)
       unused.emplace(input->spec->fqn, input.get());
   }
   if (unused.empty()) return;

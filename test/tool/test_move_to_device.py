@@ -177,6 +177,19 @@ def test_autocast_goes_on_giving_the_recorded_dtypes():
     assert_types_are_true(result, x)
 
 
+def test_autocast_for_a_device_that_was_not_in_use_stays_without_effect():
+    source = from_text(
+        "input x: float32[2, 2]@cuda:0\n"
+        'y = higher_order.wrap_with_autocast("cpu", bfloat16, True, False, @body, x)\n'
+        "graph body(x)\n"
+        "  p: float32[2, 2]@cuda:0 = aten.matmul(x, x) unchecked\n"
+        "  return p\n"
+        "return y\n"
+    )
+    x = randn(2, 2)
+    assert_same_bits(run(move(source, "to=cpu", "--check"), x), x @ x)
+
+
 def test_a_transfer_that_is_written_stays_a_copy():
     source = from_text(
         "input x: float32[2]@cuda:0\n"

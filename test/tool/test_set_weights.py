@@ -206,6 +206,15 @@ def test_a_stripped_program_gets_its_weights_back(form):
     assert all(tensor.is_meta for tensor in torch.export.load(archive).state_dict.values())
 
 
+def test_stripping_ties_nothing_that_was_apart():
+    inner = net(lambda m, x, given: x @ given, weight=param(2, 2))
+    module = net(lambda m, x: m.inner(x, m.other.weight), inner=inner, other=nn.Linear(2, 2))
+    source = export(module, randn(2))
+    torch.save(module.state_dict(), "state.pt")
+    set_weights(rewrite(source, "-p", "strip:weights=true", to="graph.pt2"), "file=state.pt")
+    pt2opt("diff", source, "out.pt2")
+
+
 def test_a_stripped_program_that_a_release_wrote_still_opens():
     save_file(
         {"a": torch.tensor([1.0, 2.0]), "rows": torch.ones(2, 2), "row": torch.ones(2)},
