@@ -59,7 +59,7 @@ Pickled* fromLeaf(const Leaf& leaf, PickleHeap& heap) {
 /// one container in two places.
 class NestWalker {
  public:
-  using Visit = FunctionRef<Pickled*(SavedLeaf, Pickled&)>;
+  using Visit = FunctionRef<Pickled*(const SavedLeaf&, Pickled&)>;
 
   NestWalker(PickleHeap& heap, Visit visit) : heap_(heap), visit_(visit) {}
 
@@ -115,8 +115,8 @@ class NestWalker {
 std::vector<SavedLeaf> readSavedLeaves(const Storage& saved) {
   PickleHeap heap;
   std::vector<SavedLeaf> leaves;
-  const auto collect = [&](SavedLeaf leaf, Pickled& object) {
-    leaves.push_back(std::move(leaf));
+  const auto collect = [&](const SavedLeaf& leaf, Pickled& object) {
+    leaves.push_back(leaf);
     return &object;
   };
   NestWalker(heap, collect).walk(loadPickle(saved, heap), 0);

@@ -162,7 +162,8 @@ def test_an_operator_without_a_general_form_is_named():
 def test_autocast_goes_on_giving_the_recorded_dtypes():
     source = from_text(
         "input x: float32[4, 4]@cuda:0\n"
-        'y: float32[4]@cuda:0 = higher_order.wrap_with_autocast("cuda", float16, True, False, @body, x) unchecked\n'
+        'y: float32[4]@cuda:0 = higher_order.wrap_with_autocast("cuda", float16, True, False, '
+        "@body, x) unchecked\n"
         "graph body(x: float32[4, 4]@cuda:0)\n"
         "  p: float16[4, 4]@cuda:0 = aten.matmul(x, x) unchecked\n"
         "  e: float32[4, 4]@cuda:0 = aten.exp(p) unchecked\n"
