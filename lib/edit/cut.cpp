@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/sizes.h"
+#include "edit/fixed_types.h"
 #include "edit/input_edit.h"
 #include "edit/outline.h"
 #include "eval/python_math.h"
@@ -27,8 +29,11 @@ bool isInteger(const Value& value) {
 
 class CutFinder {
  public:
-  CutFinder(const Program& program, const Analysis& analysis)
-      : analysis_(analysis), outline_(program, analysis), values_(valuesByName(program)) {}
+  explicit CutFinder(Rewriter& rewriter)
+      : rewriter_(rewriter),
+        analysis_(rewriter.analysis()),
+        outline_(rewriter.program(), analysis_),
+        values_(valuesByName(rewriter.program())) {}
 
   Cut between(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
     for (const std::string& name : inputs) {
@@ -115,13 +120,13 @@ class CutFinder {
   void findSizeReads() {
     std::vector<Value*> sources;
     for (const Cut::Point& point : cut_.inputs) {
-      if (analysis_.trustIn(*point.value) >= Trust::Sizes &&
-          !analysis_.facts(*point.value).isReshaped)
+      if (isDynamic(*point.value) && !analysis_.facts(*point.value).isReshaped)
         sources.push_back(point.value);
     }
+    sources = thoseWithTrueSizes(std::move(sources), rewriter_);
     for (Node* call : line_) {
-      const Value* size = call->result();
-      if (call->op() != "aten.sym_size.int" || !isInteger(*size) || has(cut_.inputs, *size) ||
+      const Value* size = call->op() == "aten.sym_size.int" ? call->result() : nullptr;
+      if (size == nullptr || !isInteger(*size) || has(cut_.inputs, *size) ||
           analysis_.trustIn(*size) < Trust::Sizes ||
           analysis_.whyUntouchable(*call) != Reason::None)
         continue;
@@ -172,6 +177,7 @@ class CutFinder {
     return std::move(cut_);
   }
 
+  Rewriter& rewriter_;
   const Analysis& analysis_;
   Outline outline_;
   const std::vector<Node*>& line_ = outline_.line();
@@ -182,12 +188,12 @@ class CutFinder {
 }  // namespace
 
 Cut Cut::between(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs,
-                 const Program& program, const Analysis& analysis) {
-  return CutFinder(program, analysis).between(inputs, outputs);
+                 Rewriter& rewriter) {
+  return CutFinder(rewriter).between(inputs, outputs);
 }
 
-Cut Cut::around(const std::string& module, const Program& program, const Analysis& analysis) {
-  return CutFinder(program, analysis).around(module);
+Cut Cut::around(const std::string& module, Rewriter& rewriter) {
+  return CutFinder(rewriter).around(module);
 }
 
 }  // namespace pt2opt

@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "analysis/analysis.h"
-#include "ir/correspondence.h"
+#include "pass/rewriter.h"
 
 namespace pt2opt {
 
@@ -25,9 +24,8 @@ struct Cut {
 
   /// Both throw a usage error for a name that is neither a value nor a module.
   static Cut between(const std::vector<std::string>& inputs,
-                     const std::vector<std::string>& outputs, const Program& program,
-                     const Analysis& analysis);
-  static Cut around(const std::string& module, const Program& program, const Analysis& analysis);
+                     const std::vector<std::string>& outputs, Rewriter& rewriter);
+  static Cut around(const std::string& module, Rewriter& rewriter);
 
   std::vector<Point> inputs;
   /// Empty if the program keeps its results.

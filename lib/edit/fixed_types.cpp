@@ -7,10 +7,14 @@
 
 #include "analysis/sizes.h"
 #include "infer/renewal.h"
+#include "io/schema/guards.h"
 #include "ir/higher_order.h"
 #include "ir/sym_term.h"
 #include "ir/symbols.h"
+#include "ir/traits.h"
+#include "run/inputs.h"
 #include "run/signature.h"
+#include "support/child_process.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -93,18 +97,15 @@ class TypeFixer final : public Renewal {
         program_(rewriter.program()),
         analysis_(rewriter.analysis()) {}
 
-  void fix(const SymbolValues& symbols) {
+  /// Returns the calls whose types could only be guessed.
+  std::vector<const Node*> fix(const SymbolValues& symbols) {
     SymbolValues example = exampleSymbols(program_);
     for (const auto& [symbol, value] : symbols) example[symbol] = value;
     forEachGraph(program_.graph(), [&](const Graph& graph) {
       forEachValue(graph, [&](Value& value) { substituteIn(value, symbols, example); });
     });
     run();
-    if (guessed_.empty()) return;
-    rewriter_.listener().warn(fmt::format(
-        "specialize: cannot derive the types of {} at sizes 0 and 1, such as '{}' ({}), so they "
-        "are those that export recorded; --check tells if that does harm",
-        counted(guessed_.size(), "call"), guessed_.front()->name(), guessed_.front()->op()));
+    return guessed_;
   }
 
  private:
@@ -149,6 +150,9 @@ class TypeFixer final : public Renewal {
   }
 
   void retype(Node& call) override {
+    // Attention would have to be run, at any cost, for sizes that are sure and strides that no pass
+    // believes.
+    if (has(call, Trait::OneFormula) && has(call, Trait::OwnLayout) && !isDefied(call)) return;
     const Derivation derivation = derive(call);
     if (derivation.verdict == Verdict::Known && derivation.types.size() == call.results().size()) {
       for (size_t i = 0; i < derivation.types.size(); ++i)
@@ -185,14 +189,19 @@ class TypeFixer final : public Renewal {
     return derivation;
   }
 
-  /// For a call whose types cannot be derived.
-  void keepRecord(const Node& call, const std::string& cause) {
-    bool isDefied = false;
-    const auto look = [&](const Value& operand) { isDefied |= notes_.get(operand).defiesRecord; };
+  /// Whether its recorded types were made for other operands than it has.
+  bool isDefied(const Node& call) const {
+    bool is = false;
+    const auto look = [&](const Value& operand) { is |= notes_.get(operand).defiesRecord; };
     call.forEachOperand(look);
     for (const Graph* body : call.subgraphs()) body->exit().forEachOperand(look);
+    return is;
+  }
+
+  /// For a call whose types cannot be derived.
+  void keepRecord(const Node& call, const std::string& cause) {
     if (call.results().empty()) return;
-    if (isDefied) {
+    if (isDefied(call)) {
       throw inputError(
           fmt::format("at these sizes '{}' ({}) gets other operands than export recorded, and its "
                       "types cannot be derived: {}",
@@ -241,10 +250,60 @@ class TypeFixer final : public Renewal {
   std::vector<const Node*> guessed_;
 };
 
+constexpr char kTrue = '+';
+constexpr char kFalse = '-';
+
+/// For each value, whether it has its recorded sizes there. It leaves the program at those sizes.
+std::string verdictsAt(const SymbolValues& symbols, const std::vector<Value*>& values,
+                       Rewriter& rewriter) {
+  rewriter.backend().setThreads(1);
+  std::vector<Type> recorded;
+  for (const Value* value : values) substitute(recorded.emplace_back(value->type), symbols);
+  std::string verdicts(values.size(), kTrue);
+  try {
+    const bool isSure = TypeFixer(rewriter).fix(symbols).empty();
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!isSure || !rewriter.analysis().deriver().agree(recorded[i], values[i]->type))
+        verdicts[i] = kFalse;
+    }
+  } catch (const Error& error) {
+    // Where the whole program fails, there is nothing for a part to agree with.
+    if (error.kind() != ErrorKind::Usage) throw;
+  }
+  return verdicts;
+}
+
 }  // namespace
 
 void fixTypes(Rewriter& rewriter, const SymbolValues& symbols) {
-  if (!symbols.empty()) TypeFixer(rewriter).fix(symbols);
+  if (symbols.empty()) return;
+  const std::vector<const Node*> guessed = TypeFixer(rewriter).fix(symbols);
+  if (guessed.empty()) return;
+  rewriter.listener().warn(fmt::format(
+      "specialize: cannot derive the types of {} at sizes 0 and 1, such as '{}' ({}), so they "
+      "are those that export recorded; --check tells if that does harm",
+      counted(guessed.size(), "call"), guessed.front()->name(), guessed.front()->op()));
+}
+
+std::vector<Value*> thoseWithTrueSizes(std::vector<Value*> values, Rewriter& rewriter) {
+  const Program& program = rewriter.program();
+  const auto isVouchedFor = [&](const Value* value) {
+    return rewriter.analysis().trustIn(*value) >= Trust::Sizes;
+  };
+  const Guards guards(program);
+  for (const SymbolValues& symbols : smallSizes(program, exampleSymbols(program))) {
+    if (std::ranges::all_of(values, isVouchedFor)) break;
+    if (!guards.firstBrokenBy(symbols).empty()) continue;
+    // There the program can be changed at no cost, and a kernel that traps does no harm.
+    const std::string verdicts = inChildProcess([&] {
+                                   return verdictsAt(symbols, values, rewriter);
+                                 }).value_or(std::string(values.size(), kFalse));
+    size_t index = 0;
+    std::erase_if(values, [&](const Value* value) {
+      return verdicts.at(index++) == kFalse && !isVouchedFor(value);
+    });
+  }
+  return values;
 }
 
 }  // namespace pt2opt

@@ -12,4 +12,8 @@ namespace pt2opt {
 /// each call downstream for as long as they come out differently.
 void fixTypes(Rewriter& rewriter, const SymbolValues& symbols);
 
+/// Those of the values that have their recorded sizes on every call. Where the analysis cannot
+/// vouch for one, the types of the whole program are worked out at sizes 0 and 1, and compared.
+std::vector<Value*> thoseWithTrueSizes(std::vector<Value*> values, Rewriter& rewriter);
+
 }  // namespace pt2opt

@@ -127,8 +127,18 @@ std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues&
   return distinct;
 }
 
-/// Export takes dynamic sizes to be at least 2, but callers may pass less: each symbol alone, and
-/// then all together, at 1 and at 0.
+Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
+                     const std::vector<Datum>& samples) {
+  std::vector<std::string> settings;
+  for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
+  return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
+          [&program, &backend, symbols, samples] {
+            return generateInputs(program, backend, symbols, samples);
+          }};
+}
+
+}  // namespace
+
 std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues& example) {
   std::vector<SymbolValues> variants;
   const auto offer = [&](const SymbolValues& variant) {
@@ -147,18 +157,6 @@ std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues&
   }
   return variants;
 }
-
-Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
-                     const std::vector<Datum>& samples) {
-  std::vector<std::string> settings;
-  for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
-  return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
-          [&program, &backend, symbols, samples] {
-            return generateInputs(program, backend, symbols, samples);
-          }};
-}
-
-}  // namespace
 
 std::vector<SavedLeaf> readLeaves(const std::string& path) {
   const std::shared_ptr<const File> file = File::open(path);

@@ -22,6 +22,10 @@ struct Batch {
   bool isDoubtful = false;
 };
 
+/// Export takes dynamic sizes to be at least 2, but callers may pass less: each symbol alone, and
+/// then all together, at 1 and at 0.
+std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues& example);
+
 /// What a safetensors or `torch.save` file holds.
 std::vector<SavedLeaf> readLeaves(const std::string& path);
 

@@ -288,9 +288,8 @@ void run(Rewriter& rewriter, const Options& options) {
     throw usageError("module= says where to cut, so it takes no input= or output=");
   if (module.empty() && !namesValues)
     return rewriter.listener().warn("extract: no output=, input= or module= says where to cut");
-  Extractor(rewriter, namesValues
-                          ? Cut::between(inputs, outputs, rewriter.program(), rewriter.analysis())
-                          : Cut::around(module, rewriter.program(), rewriter.analysis()))
+  Extractor(rewriter,
+            namesValues ? Cut::between(inputs, outputs, rewriter) : Cut::around(module, rewriter))
       .run();
 }
 

@@ -11,6 +11,7 @@ import transformers as tf
 from helpers import (
     assert_fit_for_pytorch,
     assert_same_bits,
+    edit,
     export,
     inspect,
     operators,
@@ -217,6 +218,23 @@ def test_sizes_that_no_input_gives_get_symbols_of_their_own(core):
     shape = "convolution=1x3x9x9:shape=input=1x2x19x19" if core else "conv2d=1x3x9x9"
     fixed = rewrite(second, "-p", f"specialize:shape={shape}", "--check", to="fixed.pt2")
     assert inspect(fixed)["inputs"][0]["type"] == "float32[1, 3, 9, 9]"
+
+
+@pytest.mark.parametrize(("padding", "inputs"), [("zeros", ["cat", "x"]), ("first", ["cat"])])
+def test_a_size_is_read_only_off_a_value_that_has_it_at_0_too(padding, inputs):
+    def forward(m, x):
+        shifted = torch.cat([x[1:], torch.zeros(1) if padding == "zeros" else x[:1]])
+        return shifted.sum() + x.shape[0]
+
+    source = export(net(forward), randn(4), dynamic_shapes=({0: Dim.AUTO},))
+
+    def allow_any_size(document):
+        document["guards_code"] = []
+        for bounds in document["range_constraints"].values():
+            bounds["min_val"] = 0
+
+    source = edit(source, allow_any_size)
+    assert inputs_of(extract(source, "input=cat")) == inputs
 
 
 def test_a_size_that_depends_on_data_becomes_the_callers():
