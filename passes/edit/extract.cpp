@@ -37,11 +37,11 @@ class Extractor {
     const IdMap<Value, std::string> names = uniqueNames(program_);
     for (const auto& [value, moment] : cut_.results)
       part.results.push_back({names.get(*value), moment});
-    std::vector<Tap> taps;
-    for (const auto& [value, moment] : cut_.inputs) taps.push_back({names.get(*value), moment});
-    for (const Value* input : originalInputs_) taps.push_back({input->name, 0});
+    for (const auto& [value, moment] : cut_.inputs)
+      part.inputs.push_back({names.get(*value), moment});
+    for (const Value* input : originalInputs_) part.inputs.push_back({input->name, 0});
     const bool changesInputs = !cut_.inputs.empty();
-    const std::vector<Datum> traced = changesInputs ? edit_.trace(taps) : std::vector<Datum>();
+    std::vector<Datum> samples = changesInputs ? edit_.trace(part.inputs) : std::vector<Datum>();
 
     addInputs();
     cutOffTheRest();
@@ -51,26 +51,8 @@ class Extractor {
           fmt::format("extract: the cut runs through '{}', so its call signature is dropped", fqn));
     }
 
-    std::vector<Datum> samples;
-    std::vector<Value*> inputs;
-    for (size_t i = 0; i < taps.size(); ++i) {
-      Value* input = i < inputs_.size() ? inputs_[i] : originalInputs_[i - inputs_.size()];
-      const bool isLeftOver = changesInputs && i >= inputs_.size();
-      if (isLeftOver && (!input->isUsed() || std::ranges::count(inputs_, input) > 0)) continue;
-      inputs.push_back(input);
-      part.inputs.push_back(taps[i]);
-      if (changesInputs) samples.push_back(traced[i]);
-    }
-    if (changesInputs) {
-      rewriter_.signature().setInputs(inputs);
-      nameInputs();
-      rewriter_.signature().setInputs(inputs);  // Once more, for `forward` to get those names.
-      rewriter_.signature().setInputs(inputs);
-      edit_.setSamples(std::move(samples));
-    }
+    if (changesInputs) setInputs(part.inputs, std::move(samples));
     edit_.renewConditions();
-    for (const NewInput& added : newInputs_)
-      warnOfPitfalls(*added.input, inputs, rewriter_.listener());
     rewriter_.listener().inform(
         fmt::format("extract: takes {}; gives {}", describeInputs(program_), describeResults()));
   }
@@ -242,6 +224,27 @@ class Extractor {
     Value& copy = copyBefore(graph_.nodes().front(), input, rewriter_);
     input.replaceUsesWith(copy);
     rewriter_.setArgument(*copy.producer(), "self", Argument::of(input));
+  }
+
+  /// `taps` and `samples` have an entry for each input of the cut, and then for each original
+  /// input. Those of the latter that the part has no more use for lose theirs.
+  void setInputs(std::vector<Tap>& taps, std::vector<Datum> samples) {
+    std::vector<Value*> inputs = inputs_;
+    for (Value* input : originalInputs_) {
+      const bool isInCut = std::ranges::count(inputs_, input) > 0;
+      if (input->isUsed() && !isInCut) {
+        inputs.push_back(input);
+        continue;
+      }
+      taps.erase(taps.begin() + std::ssize(inputs));
+      samples.erase(samples.begin() + std::ssize(inputs));
+      if (!isInCut) input->name.clear();  // A new input may want it.
+    }
+    nameInputs();
+    rewriter_.signature().setInputs(inputs);
+    edit_.setSamples(std::move(samples));
+    for (const NewInput& added : newInputs_)
+      warnOfPitfalls(*added.input, inputs, rewriter_.listener());
   }
 
   /// The values that the new inputs stand for have gone, and with them their names.
