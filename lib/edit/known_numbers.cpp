@@ -40,7 +40,10 @@ class NumberFolder {
     if (isSkipped(node)) return;
     const auto learnAcrossEdge = [&](const auto& values) {
       for (const auto& value : values) {
-        if (const Value* bound = analysis_.boundTo(*value)) known_[*value] = known_.get(*bound);
+        const Value* bound = analysis_.boundTo(*value);
+        // A copy, since the map may grow.
+        std::optional<Literal> number = bound != nullptr ? known_.get(*bound) : std::nullopt;
+        known_[*value] = std::move(number);
       }
     };
     for (Graph* body : call.bodies) {
