@@ -69,7 +69,8 @@ class NestWalker {
     if (std::optional<Leaf> leaf = toLeaf(object))
       return visit_({keys_, std::move(*leaf), depth == 1 && !keys_.empty()}, object);
     Pickled copy = object;
-    if (object.kind == Kind::NewObject && object.state == nullptr) {
+    if (object.kind == Kind::NewObject && object.state == nullptr &&
+        object.parts[1]->isSequence()) {
       copy.parts[1] = walk(*object.parts[1], depth + 1);  // A named tuple.
     } else if (object.isSequence()) {
       std::vector<Pickled*>& items = object.kind == Kind::Tuple ? copy.parts : copy.appended;
@@ -77,7 +78,8 @@ class NestWalker {
       std::erase(items, nullptr);
     } else if (object.kind == Kind::Dict || object.callOf(kOrderedDict) != nullptr) {
       copy.assigned = walkMembers(object, depth);
-    } else if (object.kind == Kind::NewObject && object.state->kind == Kind::Dict) {
+    } else if (object.kind == Kind::NewObject && object.state != nullptr &&
+               object.state->kind == Kind::Dict) {
       // A dataclass.
       copy.state = heap_.make({.kind = Kind::Dict, .assigned = walkMembers(*object.state, depth)});
     } else {
