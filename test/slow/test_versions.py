@@ -31,8 +31,56 @@ class Net(torch.nn.Module):
 torch.export.save(torch.export.export(Net(), (torch.randn(2, 8),)), "own.pt2")
 """
 
+EXPORT_DYNAMIC = """
+import torch
 
-@pytest.mark.parametrize("version", [f"2.{minor}" for minor in range(5, 17) if minor != 14])
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+        self.second.weight = self.first.weight
+
+    def forward(self, x, *, mask):
+        return (self.second(self.first(x).relu_()) * mask).view(x.shape[0], 2, 4)
+
+net, dims = Net(), {0: torch.export.Dim("batch", max=8)}
+example = (torch.randn(3, 8),), {"mask": torch.ones(3, 8)}
+program = torch.export.export(net, *example, dynamic_shapes={"x": dims, "mask": dims})
+torch.export.save(program, "own.pt2")
+torch.save(net.state_dict(), "state.pt")
+"""
+
+COMPARE_EDITS = """
+import torch
+whole, fixed, first, second, filled = (
+    torch.export.load(f"{name}.pt2").module()
+    for name in ("own", "fixed", "first", "second", "filled")
+)
+torch.export.load("graph.pt2")
+x, mask = torch.randn(1, 8), torch.ones(1, 8)
+with torch.no_grad():
+    results = fixed(x), second(first(x, mask=mask), mask), filled(x, mask=mask)
+    assert all(torch.equal(result, whole(x, mask=mask)) for result in results)
+"""
+VERSIONS = [f"2.{minor}" for minor in range(5, 17) if minor != 14]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_writer_loads_what_was_edited(version):
+    python = ROOT / f".deps/torch-{version}/bin/python"
+    subprocess.run([python, "-c", EXPORT_DYNAMIC], check=True)
+    for name, passes in {
+        "fixed": "specialize:shape=x=1x8:value=mask=ones,default",
+        "first": "extract:output=first",
+        "second": "extract:input=first",
+        "graph": "strip:weights=true",
+    }.items():
+        rewrite("own.pt2", "-p", passes, "--check", to=f"{name}.pt2")
+    rewrite("graph.pt2", "-p", "set-weights:file=state.pt", "--check", to="filled.pt2")
+    subprocess.run([python, "-c", COMPARE_EDITS], check=True)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
 def test_the_writer_loads_the_result(version):
     python = ROOT / f".deps/torch-{version}/bin/python"
     with open("export_own.py", "w") as script:
