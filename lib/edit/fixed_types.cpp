@@ -93,7 +93,6 @@ class TypeFixer final : public Renewal {
  public:
   explicit TypeFixer(Rewriter& rewriter)
       : Renewal(rewriter.program(), [&]() -> Backend& { return rewriter.backend(); }),
-        rewriter_(rewriter),
         program_(rewriter.program()),
         analysis_(rewriter.analysis()) {}
 
@@ -242,7 +241,6 @@ class TypeFixer final : public Renewal {
     value.type = std::move(type);
   }
 
-  Rewriter& rewriter_;
   Program& program_;
   /// Of the program with its dynamic sizes.
   Analysis& analysis_;
