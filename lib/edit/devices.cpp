@@ -56,8 +56,14 @@ class Mover {
     rewriter_.endPhase();
     const std::string replaced = generalizeOperators(rewriter_, device_);
     rewriter_.endPhase();
+    if (hasMovedAutocast_) settleAutocast();
     if (!replaced.empty()) return replaced + " cannot be run here";
-    if (!hasMovedAutocast_) return "";
+    return hasMovedAutocast_ ? "autocast can be run for the CPU alone" : "";
+  }
+
+ private:
+  /// Each kind of device has its own list of the operators that autocast narrows.
+  void settleAutocast() {
     if (device_.type == "cpu") {
       keepRecordedDTypes(rewriter_);
     } else {
@@ -65,10 +71,8 @@ class Mover {
           fmt::format("{}: autocast on {} may give other dtypes than the program has on record",
                       pass_, device_.type));
     }
-    return "autocast can be run for the CPU alone";
   }
 
- private:
   void relabel(Type& type) const {
     if (auto* tensor = std::get_if<TensorType>(&type)) tensor->device = device_;
   }

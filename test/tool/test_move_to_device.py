@@ -159,9 +159,16 @@ def test_an_operator_without_a_general_form_is_named():
     )
 
 
-def test_autocast_goes_on_giving_the_recorded_dtypes():
+@pytest.mark.parametrize("has_gpu_operator", [False, True])
+def test_autocast_goes_on_giving_the_recorded_dtypes(has_gpu_operator):
+    convolution = (
+        "q: float32[1, 1, 4, 4]@cuda:0 = aten.view(x, [1, 1, 4, 4]) unchecked\n"
+        "c: float32[1, 1, 1, 1]@cuda:0 = aten.cudnn_convolution(q, q, [0, 0], [1, 1], [1, 1], 1, "
+        "False, False, False) unchecked\n"
+    )
     source = from_text(
         "input x: float32[4, 4]@cuda:0\n"
+        f"{convolution * has_gpu_operator}"
         'y: float32[4]@cuda:0 = higher_order.wrap_with_autocast("cuda", float16, True, False, '
         "@body, x) unchecked\n"
         "graph body(x: float32[4, 4]@cuda:0)\n"
