@@ -27,6 +27,17 @@ CLI::Option* addRepeatable(CLI::App& command, const std::string& name,
       ->take_all();
 }
 
+/// CLI11's own range lets NaN through, which would pass every comparison.
+CLI::Validator between(double least, double most) {
+  return {[=](const std::string& text) {
+            const double number = parseReal(text).value_or(NAN);
+            return number >= least && number <= most
+                       ? ""
+                       : fmt::format("{} is not in the range from {:g} to {:g}", text, least, most);
+          },
+          ""};
+}
+
 void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::string>& names) {
   flags.paths.resize(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
@@ -53,7 +64,7 @@ void addOperators(CLI::App& command, OperatorFlags& flags) {
 
 std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
                                         OperatorFlags& operators) {
-  const CLI::Range notNegative(0.0, std::numeric_limits<double>::max(), "");
+  constexpr double kLargest = std::numeric_limits<double>::max();
   return {
       addRepeatable(command, "--inputs", flags.inputs, "F",
                     "A safetensors or torch.save file of inputs, or a folder of them"),
@@ -62,10 +73,13 @@ std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
           "Where such an operator cannot be run, compare its arguments and make up its results"),
       command.add_option("--rtol", flags.rtol, "Relative tolerance")
           ->type_name("X")
-          ->check(notNegative.description("")),
+          ->check(between(0, kLargest)),
       command.add_option("--atol", flags.atol, "Absolute tolerance")
           ->type_name("X")
-          ->check(notNegative.description(""))};
+          ->check(between(0, kLargest)),
+      command.add_option("--min-cosine", flags.minCosine, "The least cosine of each float result")
+          ->type_name("X")
+          ->check(between(-1, 1))};
 }
 
 void addThreads(CLI::App& command, int& threads) {
@@ -152,12 +166,15 @@ void define(CLI::App& command, InspectFlags& flags) {
 void define(CLI::App& command, VerifyFlags& flags) {
   addSource(command, flags.source, {"A", "B"});
   addComparison(command, flags.comparison, flags.operators);
+  command.add_flag("--ignore-dtype", flags.ignoreDType,
+                   "Cast the inputs for B, and compare results of different widths");
   addOperators(command, flags.operators);
   command.add_flag("--json", flags.json, "Print the result as JSON");
   addThreads(command, flags.threads);
   command.footer(
       "Examples:\n  pt2opt verify model.pt2 out.pt2\n  pt2opt verify model.pt2 out.pt2 --inputs "
-      "batches/ --rtol 1e-4 --atol 1e-5");
+      "batches/ --rtol 1e-4 --atol 1e-5\n  pt2opt verify model.pt2 half.pt2 --ignore-dtype "
+      "--min-cosine 0.999");
 }
 
 void define(CLI::App& command, DiffFlags& flags) {

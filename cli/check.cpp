@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/strictness.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
 #include "eval/interpreter.h"
@@ -13,18 +14,6 @@
 
 namespace pt2opt::cli {
 namespace {
-
-/// For a program that a pass has made round differently.
-Tolerance roundingTolerance(const Program& program) {
-  bool isNarrow = false;
-  forEachNode(program.graph(), [&](const Node& node) {
-    const TensorType* type =
-        node.results().empty() ? nullptr : node.results().front()->tensorType();
-    isNarrow |=
-        type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4;
-  });
-  return isNarrow ? Tolerance{2e-2, 2e-2} : Tolerance{1e-4, 1e-4};
-}
 
 bool lacksWeights(const Program& program) {
   return std::ranges::any_of(program.graph().inputs(), [&](const auto& input) {
@@ -87,12 +76,9 @@ bool Check::passes(const Program& rewritten, Exactness exactness) {
        !hasForeignAutocast(rewritten))) {
     addLeg(rewritten);
   }
-  const Tolerance tolerance =
-      toleranceOf(flags_.comparison,
-                  exactness == Exactness::Exact ? Tolerance() : roundingTolerance(original_));
-  const bool isOwnTest = flags_.comparison.rtol || flags_.comparison.atol;
-  const std::string test =
-      fmt::format("check: by the {} test\n", isOwnTest ? "given" : nameOf(exactness));
+  const Strictness chosen = strictnessFor(exactness, original_, flags_.comparison);
+  const Tolerance& tolerance = chosen.tolerance;
+  const std::string test = fmt::format("check: by the {} test\n", chosen.name);
 
   Comparison total{tolerance};
   within("--check", [&] { given_ = batchesFrom(original_, flags_.comparison.inputs); });
@@ -116,7 +102,9 @@ bool Check::passes(const Program& rewritten, Exactness exactness) {
   for (const Comparison::Skip& skip : total.skipped) {
     if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
   }
-  terminal::inform(terminal::isVerbose() ? toText(total) : "check: " + verdictOf(total) + "\n");
+  warnOfNan(total);
+  terminal::inform(terminal::isVerbose() ? toText(total)
+                                         : figuresOf(total) + "check: " + verdictOf(total) + "\n");
   return true;
 }
 

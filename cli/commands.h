@@ -38,6 +38,7 @@ struct CheckFlags {
   std::vector<std::string> inputs;
   std::optional<double> rtol;
   std::optional<double> atol;
+  std::optional<double> minCosine;
 };
 
 struct RewriteFlags {
@@ -76,6 +77,7 @@ struct VerifyFlags {
   OperatorFlags operators;
   CheckFlags comparison;
   int threads = 0;
+  bool ignoreDType = false;
   bool json = false;
 };
 

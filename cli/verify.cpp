@@ -6,15 +6,15 @@
 
 namespace pt2opt::cli {
 
-Tolerance toleranceOf(const CheckFlags& flags, Tolerance fallback) {
-  return flags.rtol || flags.atol ? Tolerance{flags.rtol.value_or(0), flags.atol.value_or(0)}
-                                  : fallback;
-}
-
 std::vector<Batch> defaultBatchesOf(const NamedProgram& named) {
   return defaultBatches(named.program, libTorch(), true, [&](const std::string& message) {
     terminal::warn(named.label + ": " + message);
   });
+}
+
+void warnOfNan(const Comparison& comparison) {
+  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
+    terminal::warn(warning);
 }
 
 Exit verify(const VerifyFlags& flags) {
@@ -24,10 +24,13 @@ Exit verify(const VerifyFlags& flags) {
   prepareOperators(flags.operators, {a, b});
   const NamedProgram first{*a, flags.source.paths[0]};
   const std::vector<std::string>& paths = flags.comparison.inputs;
-  const Comparison comparison = compare(
-      first, {*b, flags.source.paths[1]},
-      paths.empty() ? defaultBatchesOf(first) : batchesFrom(*a, paths),
-      toleranceOf(flags.comparison), {flags.operators.stubbed, flags.operators.pure}, libTorch());
+  const Tolerance tolerance{flags.comparison.rtol.value_or(0), flags.comparison.atol.value_or(0),
+                            flags.comparison.minCosine, flags.ignoreDType};
+  const Comparison comparison =
+      compare(first, {*b, flags.source.paths[1]},
+              paths.empty() ? defaultBatchesOf(first) : batchesFrom(*a, paths), tolerance,
+              {flags.operators.stubbed, flags.operators.pure}, libTorch());
+  warnOfNan(comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));
   return comparison.isEqual() ? Exit::Done : Exit::Differs;
 }

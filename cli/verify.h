@@ -5,10 +5,9 @@
 
 namespace pt2opt::cli {
 
-/// That of the flags, if they give one.
-Tolerance toleranceOf(const CheckFlags& flags, Tolerance fallback = {});
-
 /// The batches to compare on when the user gives none.
 std::vector<Batch> defaultBatchesOf(const NamedProgram& named);
+
+void warnOfNan(const Comparison& comparison);
 
 }  // namespace pt2opt::cli

@@ -22,12 +22,15 @@ class Owners {
  public:
   /// Says where the tensor lies, as seen from that first one.
   std::string place(const Tensor& tensor, const std::string& name) {
-    const int64_t start = tensor.geometry.offset * itemSize(tensor.dtype);
+    const int64_t item = itemSize(tensor.dtype);
+    const int64_t start = tensor.geometry.offset * item;
     const auto [entry, isNew] = firstOn_.try_emplace(tensor.storage.get(), name, start);
     if (isNew) return "memory of its own";
     const auto& [owner, ownersStart] = entry->second;
+    // In elements, so that it reads the same for a program in another dtype.
+    const double distance = static_cast<double>(start - ownersStart) / static_cast<double>(item);
     return "the memory of " + owner +
-           (start == ownersStart ? "" : fmt::format(" ({:+} bytes)", start - ownersStart));
+           (distance == 0 ? "" : fmt::format(" ({:+} elements)", distance));
   }
 
  private:
@@ -63,7 +66,7 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
   }
   std::vector<Datum> passed(inputCount_);
   for (size_t i = 0; i < inputs.size(); ++i) passed[inputPlaces_[i]] = std::move(inputs[i]);
-  if (addOthers_) addOthers_(passed);
+  if (adapt_) adapt_(passed);
   lastResults_.clear();
   backend_.seed(++calls_);
   instance_.limitIterations(call.isDoubtful() ? limits::kDoubtfulLoopIterations

@@ -47,17 +47,17 @@ struct Observation {
 /// passes some back in.
 class Caller {
  public:
-  /// The places say where the program has each input and result that a Call counts. `addOthers`
-  /// fills in any inputs that it has besides.
+  /// The places say where the program has each input and result that a Call counts. `adapt`
+  /// makes the inputs fit it: it fills in any that it has besides, or casts them.
   Caller(const Program& program, std::vector<size_t> inputPlaces, std::vector<size_t> resultPlaces,
          Backend& backend, Interpreter::Hooks hooks = {},
-         std::function<void(std::vector<Datum>&)> addOthers = nullptr)
+         std::function<void(std::vector<Datum>&)> adapt = nullptr)
       : backend_(backend),
         instance_(program, backend, std::move(hooks)),
         inputPlaces_(std::move(inputPlaces)),
         resultPlaces_(std::move(resultPlaces)),
         inputCount_(program.inputsOfKind(InputKind::User).size()),
-        addOthers_(std::move(addOthers)) {}
+        adapt_(std::move(adapt)) {}
 
   /// `inputs` are those of the call's batch. Each call is seeded with its number.
   Observation call(const Call& call, std::vector<Datum> inputs);
@@ -69,7 +69,7 @@ class Caller {
   std::vector<size_t> inputPlaces_;
   std::vector<size_t> resultPlaces_;
   size_t inputCount_;
-  std::function<void(std::vector<Datum>&)> addOthers_;
+  std::function<void(std::vector<Datum>&)> adapt_;
   std::vector<Datum> lastResults_;
   uint64_t calls_ = 0;
 };

@@ -32,10 +32,6 @@ std::vector<size_t> inOrder(size_t count) {
   return places;
 }
 
-bool isUnchanged(const Datum& before, const Datum& after) {
-  return before.tensor() == nullptr || haveSameElements(*before.tensor(), after.asTensor());
-}
-
 /// What each FQN that is an input stands for.
 std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) {
   std::unordered_map<std::string, InputKind> kinds;
@@ -58,7 +54,7 @@ class Comparer {
         backend_(backend),
         narrowing_(narrowing),
         called_(narrowing != nullptr ? narrowing->narrow() : a.program),
-        match_(called_, narrowing != nullptr ? called_ : b.program),
+        match_(called_, narrowing != nullptr ? called_ : b.program, tolerance),
         result_{tolerance},
         stubs_(a.program, b.program, stubChoice, tolerance, backend) {}
 
@@ -107,8 +103,14 @@ class Comparer {
 
   Caller callerOf(const Program& program, const std::vector<size_t>& inputPlaces,
                   const std::vector<size_t>& resultPlaces, Interpreter::Hooks hooks) {
-    if (narrowing_ == nullptr || &program == &called_)
-      return {program, inputPlaces, resultPlaces, backend_, std::move(hooks)};
+    if (narrowing_ == nullptr || &program == &called_) {
+      return {program,
+              inputPlaces,
+              resultPlaces,
+              backend_,
+              std::move(hooks),
+              [this, &program](auto& inputs) { inputs = inDTypesOf(program, inputs, backend_); }};
+    }
     return {program,  narrowing_->places(), resultPlaces,
             backend_, std::move(hooks),     [this](auto& inputs) { narrowing_->addFixed(inputs); }};
   }
@@ -118,7 +120,7 @@ class Comparer {
     std::vector<Datum> inputs = batch.load();
     std::vector<Datum> passed(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) passed[match_.inputPlaces[i]] = std::move(inputs[i]);
-    return accepts(b_.program, passed);
+    return accepts(b_.program, inDTypesOf(b_.program, std::move(passed), backend_));
   }
 
   /// Some kernels trap, or write out of bounds, on sizes that no model was meant to give them. So
@@ -206,6 +208,14 @@ class Comparer {
     return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
   }
 
+  /// A program that takes another dtype has got a cast of `before`.
+  bool isUnchanged(const Datum& before, const Datum& after) const {
+    if (before.tensor() == nullptr) return true;
+    const DType dtype = after.asTensor().dtype;
+    const Datum passed = before.tensor()->dtype == dtype ? before : backend_.cast(before, dtype);
+    return haveSameElements(passed.asTensor(), after.asTensor());
+  }
+
   void compareStubbedCalls(const std::string& place, bool hasEnded) {
     for (const auto& [name, difference] : stubs_.takeFindings(hasEnded))
       result_.note(name, difference, place);
@@ -274,7 +284,8 @@ class Comparer {
       if (before != after && !before.empty() && !after.empty())
         noteFault(fmt::format("memory of output {}", i), before + " against " + after, place);
     }
-    if (!std::ranges::equal(expected.draws, actual.draws, isUnchanged))
+    if (!std::ranges::equal(expected.draws, actual.draws, haveSameElements, &Datum::asTensor,
+                            &Datum::asTensor))
       noteFault("random generator", "they leave it in different states", place);
   }
 

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "run/difference.h"
 #include "run/inputs.h"
-#include "run/numbers.h"
 
 namespace pt2opt {
 

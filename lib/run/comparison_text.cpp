@@ -2,27 +2,89 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "io/encoding/json_writer.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
+void writeOptional(JsonWriter& json, std::optional<double> number) {
+  number ? json.real(*number) : json.null();
+}
+
 void writeDifference(JsonWriter& json, const Difference& difference) {
   json.key("equal").boolean(difference.fault.empty());
   json.key("max_abs_error").real(difference.mostAbsolute);
   json.key("max_rel_error").real(difference.mostRelative);
+  writeOptional(json.key("cosine"), difference.cosine);
+  writeOptional(json.key("snr_db"), difference.snrDecibels);
+  writeOptional(json.key("top1"), difference.top1());
+  json.key("nan_on_both_sides").boolean(difference.hasNanOnBothSides);
   json.key("difference").string(difference.fault);
+}
+
+std::string strictnessOf(const Tolerance& tolerance) {
+  std::vector<std::string> bounds;
+  if (tolerance.boundsElements())
+    bounds.push_back(
+        fmt::format("rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute));
+  if (tolerance.leastCosine) bounds.push_back(fmt::format("cosine {:g}", *tolerance.leastCosine));
+  if (!bounds.empty()) return "within " + join(bounds, " and ");
+  return tolerance.ignoresDType ? "number for number" : "bit for bit";
+}
+
+std::string lineOf(const Comparison::Subject& subject) {
+  const Difference& difference = subject.difference;
+  std::vector<std::string> parts = {subject.name};
+  // A difference of sizes or of nesting has no figures.
+  if (difference.fault.empty() || difference.mostAbsolute != 0) {
+    std::string& figures =
+        parts.emplace_back(fmt::format("largest error {:.3g} (relative {:.3g})",
+                                       difference.mostAbsolute, difference.mostRelative));
+    const AccuracyText accuracy(difference);
+    for (const auto& [name, figure] :
+         {std::pair("cosine", accuracy.cosine), {"SNR", accuracy.snr}, {"top-1", accuracy.top1}}) {
+      if (difference.mostAbsolute != 0 && !figure.empty())
+        figures += fmt::format(", {} {}", name, figure);
+    }
+  }
+  if (!difference.fault.empty()) parts.push_back(difference.fault);
+  return printable(join(parts, ": ")) + "\n";
 }
 
 }  // namespace
 
+AccuracyText::AccuracyText(const Difference& difference) {
+  // Rounded down, so that nothing short of perfect reads as 1 or as 100%.
+  if (difference.cosine) cosine = fmt::format("{:.6f}", std::floor(*difference.cosine * 1e6) / 1e6);
+  if (difference.snrDecibels) snr = fmt::format("{:.1f} dB", *difference.snrDecibels);
+  if (difference.rows > 0) top1 = fmt::format("{:g}%", std::floor(*difference.top1() * 1000) / 10);
+}
+
+std::string figuresOf(const Comparison& comparison) {
+  std::string text;
+  for (const Comparison::Subject& subject : comparison.subjects) {
+    if (subject.difference.mostAbsolute != 0) text += lineOf(subject);
+  }
+  return text;
+}
+
+std::string nanWarningOf(const Comparison& comparison) {
+  std::vector<std::string> names;
+  for (const auto& [name, difference] : comparison.subjects) {
+    if (difference.hasNanOnBothSides) names.push_back(name);
+  }
+  if (names.empty()) return "";
+  return fmt::format(
+      "both programs give NaN in {}, where agreeing proves little; `pt2opt trace` "
+      "finds its cause",
+      listSome(names));
+}
+
 std::string verdictOf(const Comparison& comparison) {
-  const Tolerance& tolerance = comparison.tolerance;
-  const std::string strictness =
-      tolerance.isExact()
-          ? "bit for bit"
-          : fmt::format("within rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute);
+  const std::string strictness = strictnessOf(comparison.tolerance);
   std::string verdict =
       comparison.isEqual()
           ? fmt::format("equal {} over {} of the program", strictness,
@@ -36,16 +98,7 @@ std::string verdictOf(const Comparison& comparison) {
 std::string toText(const Comparison& comparison) {
   std::string text;
   const auto line = [&](const std::string& content) { text += printable(content) + "\n"; };
-  for (const auto& [name, difference] : comparison.subjects) {
-    std::vector<std::string> parts = {name};
-    // A difference of type has no size.
-    if (difference.fault.empty() || difference.mostAbsolute != 0) {
-      parts.push_back(fmt::format("largest error {:.3g} (relative {:.3g})", difference.mostAbsolute,
-                                  difference.mostRelative));
-    }
-    if (!difference.fault.empty()) parts.push_back(difference.fault);
-    line(join(parts, ": "));
-  }
+  for (const Comparison::Subject& subject : comparison.subjects) text += lineOf(subject);
   for (const Comparison::Skip& skip : comparison.skipped) line("skipped " + skip.text);
   for (const std::string& unchecked : comparison.unchecked) line("not checked: " + unchecked);
   if (const auto& divergence = comparison.divergence) {
@@ -63,6 +116,8 @@ std::string toJson(const Comparison& comparison) {
     json.key("equal").boolean(comparison.isEqual());
     json.key("rtol").real(comparison.tolerance.relative);
     json.key("atol").real(comparison.tolerance.absolute);
+    writeOptional(json.key("min_cosine"), comparison.tolerance.leastCosine);
+    json.key("ignore_dtype").boolean(comparison.tolerance.ignoresDType);
     json.key("calls").integer(comparison.calls);
     json.key("libtorch_version").string(libTorchVersion());
     json.key("outputs").array(comparison.subjects, [&](const Comparison::Subject& subject) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/straight_line.h"
+#include "run/numbers.h"
 
 namespace pt2opt {
 

@@ -190,6 +190,24 @@ std::vector<Datum> generateInputs(const Program& program, Backend& backend,
   return laidOut(program, std::move(data));
 }
 
+std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend) {
+  const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
+  std::map<std::tuple<StoragePtr, Dims, Dims, int64_t, DType>, Datum> casts;
+  for (size_t i = 0; i < data.size(); ++i) {
+    const Tensor* tensor = data[i].tensor();
+    const TensorType* type = inputs[i]->tensorType();
+    if (tensor == nullptr || type == nullptr || !tensor->hasValues() ||
+        tensor->dtype == type->dtype)
+      continue;
+    const auto& [sizes, strides, offset] = tensor->geometry;
+    const auto [cast, isNew] =
+        casts.try_emplace({tensor->storage, sizes, strides, offset, type->dtype});
+    if (isNew) cast->second = backend.cast(data[i], type->dtype);
+    data[i] = cast->second;
+  }
+  return data;
+}
+
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths) {
   std::vector<Batch> batches;
   for (const std::string& given : paths) {

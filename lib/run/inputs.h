@@ -38,6 +38,9 @@ std::vector<Datum> readSampleInputs(const Program& program);
 std::vector<Datum> generateInputs(const Program& program, Backend& backend,
                                   const SymbolValues& symbols, const std::vector<Datum>& samples);
 
+/// `data` in the dtypes of the program's user inputs. A tensor that is passed twice stays one.
+std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend);
+
 /// One batch per safetensors or `torch.save` file; a folder stands for those in it, by name.
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths);
 

@@ -26,14 +26,15 @@ std::string matchLeaves(const CallStructure& a, const CallStructure& b,
 }
 
 /// Whether some argument suits both.
-bool overlap(const Type& a, const Type& b) {
+bool overlap(const Type& a, const Type& b, const Tolerance& tolerance) {
   if (a.index() != b.index()) return false;
   if (std::holds_alternative<Literal>(a)) return toString(a) == toString(b);
   const auto* first = std::get_if<TensorType>(&a);
   if (first == nullptr) return true;
   const auto fits = [](const SymInt& p, const SymInt& q) { return p.expr || q.expr || p == q; };
   const auto& second = std::get<TensorType>(b);
-  return first->dtype == second.dtype && std::ranges::equal(first->sizes, second.sizes, fits);
+  return allowsDTypes(tolerance, first->dtype, second.dtype) &&
+         std::ranges::equal(first->sizes, second.sizes, fits);
 }
 
 /// The sizes that `inputs` accept, with symbols numbered as they come, since each export names its
@@ -69,7 +70,7 @@ std::vector<std::string> acceptedSizes(const Program& program, const std::vector
 
 }  // namespace
 
-InterfaceMatch::InterfaceMatch(const Program& a, const Program& b) {
+InterfaceMatch::InterfaceMatch(const Program& a, const Program& b, const Tolerance& tolerance) {
   const std::array structures = {CallStructure::ofInputs(a), CallStructure::ofInputs(b),
                                  CallStructure::ofResults(a), CallStructure::ofResults(b)};
   knowsNesting = std::ranges::all_of(structures, &CallStructure::isKnown);
@@ -83,8 +84,14 @@ InterfaceMatch::InterfaceMatch(const Program& a, const Program& b) {
 
   std::vector<Value*> second;
   for (const size_t place : inputPlaces) second.push_back(others[place]);
-  if (!std::ranges::equal(first, second, overlap, &Value::type, &Value::type)) {
-    inputFault = types;
+  const auto overlapUnder = [&](const Tolerance& given) {
+    return std::ranges::equal(first, second, [&](const Value* x, const Value* y) {
+      return overlap(x->type, y->type, given);
+    });
+  };
+  if (!overlapUnder(tolerance)) {
+    inputFault =
+        types + (overlapUnder({.ignoresDType = true}) ? " (--ignore-dtype casts them)" : "");
   } else if (acceptedSizes(a, first) != acceptedSizes(b, second)) {
     rangeFault = types;
   }

@@ -4,12 +4,13 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "run/difference.h"
 
 namespace pt2opt {
 
 /// How two programs are called, compared without running them.
 struct InterfaceMatch {
-  InterfaceMatch(const Program& a, const Program& b);
+  InterfaceMatch(const Program& a, const Program& b, const Tolerance& tolerance = {});
 
   /// Why one cannot be called in the place of the other; empty if it can.
   std::string inputFault;

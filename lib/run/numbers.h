@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <string>
+#include <span>
 
 #include "eval/backend.h"
 
@@ -13,9 +13,25 @@ namespace pt2opt {
 /// A copy with the same strides, which later writes to `tensor` do not reach.
 Tensor snapshot(Backend& backend, const Tensor& tensor);
 
+/// Row-major elements as doubles; for complex ones, the real and the imaginary part in turn.
+class Reals {
+ public:
+  Reals(Backend& backend, const Tensor& tensor);
+
+  std::span<const double> all() const {
+    return {reinterpret_cast<const double*>(bytes_.data()), count_};
+  }
+
+ private:
+  Bytes bytes_;
+  size_t count_;
+};
+
 /// Over the finite elements of any number of tensors. Complex ones count by their magnitude.
 struct Statistics {
-  void add(Backend& backend, const Tensor& tensor);
+  static Statistics of(Backend& backend, const Tensor& tensor);
+
+  void include(const Statistics& other);
   double mean() const { return sum / static_cast<double>(finiteCount); }
   double absMax() const { return std::max(-min, max); }
 
@@ -24,28 +40,9 @@ struct Statistics {
   double sum = 0;
   int64_t finiteCount = 0;
   int64_t nanCount = 0;
+  /// Of either sign.
   int64_t infCount = 0;
+  int64_t negativeInfCount = 0;
 };
-
-/// `b` passes if `|a - b| <= absolute + relative * |a|`. With both zero it has to have the same
-/// bits.
-struct Tolerance {
-  bool isExact() const { return relative == 0 && absolute == 0; }
-
-  double relative = 0;
-  double absolute = 0;
-};
-
-struct Difference {
-  void include(const Difference& other);
-
-  double mostAbsolute = 0;
-  double mostRelative = 0;
-  /// How the two fail the tolerance; empty if they pass.
-  std::string fault;
-};
-
-/// Any NaN equals any other.
-Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance);
 
 }  // namespace pt2opt

@@ -51,7 +51,7 @@ void Recorder::record(const Value& value, const Tensor& tensor, size_t batch) {
     place = records_.size();
   }
   Record& record = records_[place - 1];
-  record.statistics.add(backend_, tensor);
+  record.statistics.include(Statistics::of(backend_, tensor));
   if (!scratch_) return;
   if (record.runs.empty() || record.runs.back().sizes != tensor.geometry.sizes ||
       record.runs.back().dtype != tensor.dtype) {

@@ -8,6 +8,7 @@
 #include "ir/printer.h"
 #include "ir/relayout.h"
 #include "ir/wrapped_call.h"
+#include "run/numbers.h"
 #include "run/stub_results.h"
 
 namespace pt2opt {
