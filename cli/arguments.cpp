@@ -54,20 +54,28 @@ void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::str
       ->type_name("NAME");
 }
 
-void addOperators(CLI::App& command, OperatorFlags& flags) {
+void addLibraries(CLI::App& command, OperatorFlags& flags) {
   addRepeatable(command, "--load-ops", flags.libraries, "LIB",
                 "Load a shared library of operators; if pip installed pt2opt, also a package such "
                 "as torchvision");
+}
+
+void addOperators(CLI::App& command, OperatorFlags& flags) {
+  addLibraries(command, flags);
   addRepeatable(command, "--pure-op", flags.pure, "GLOB",
                 "Vouch that such an operator only computes its results from its arguments");
+}
+
+CLI::Option* addInputs(CLI::App& command, std::vector<std::string>& paths) {
+  return addRepeatable(command, "--inputs", paths, "F",
+                       "A safetensors or torch.save file of inputs, or a folder of them");
 }
 
 std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
                                         OperatorFlags& operators) {
   constexpr double kLargest = std::numeric_limits<double>::max();
   return {
-      addRepeatable(command, "--inputs", flags.inputs, "F",
-                    "A safetensors or torch.save file of inputs, or a folder of them"),
+      addInputs(command, flags.inputs),
       addRepeatable(
           command, "--stub-op", operators.stubbed, "GLOB",
           "Where such an operator cannot be run, compare its arguments and make up its results"),
@@ -177,6 +185,17 @@ void define(CLI::App& command, VerifyFlags& flags) {
       "--min-cosine 0.999");
 }
 
+void define(CLI::App& command, RunFlags& flags) {
+  addSource(command, flags.source, {"IN"});
+  command.add_option("-o,--output", flags.output, "The .safetensors file for the results")
+      ->type_name("F")
+      ->required();
+  addInputs(command, flags.inputs);
+  addLibraries(command, flags.operators);
+  addThreads(command, flags.threads);
+  command.footer("Example:\n  pt2opt run model.pt2 -o results.safetensors --inputs batches/");
+}
+
 void define(CLI::App& command, DiffFlags& flags) {
   addSource(command, flags.source, {"A", "B"});
   command.add_flag("--json", flags.json, "Print the differences as JSON");
@@ -265,6 +284,7 @@ Exit dispatch(int argc, char** argv) {
   };
   add("rewrite", "Run passes on a program, and write the result", rewrite);
   add("inspect", "Show what is in a program", inspect);
+  add("run", "Run a program, and save its results", runProgram);
   add("verify", "Run two programs, and compare how they behave", verify);
   add("diff", "Compare how two programs are written", diff);
   add("passes", "List the passes and their options", listPasses);

@@ -81,6 +81,14 @@ struct VerifyFlags {
   bool json = false;
 };
 
+struct RunFlags {
+  SourceFlags source;
+  OperatorFlags operators;
+  std::vector<std::string> inputs;
+  std::string output;
+  int threads = 0;
+};
+
 struct DiffFlags {
   SourceFlags source;
   bool json = false;
@@ -95,6 +103,7 @@ struct PassesFlags {
 Exit rewrite(const RewriteFlags& flags);
 Exit inspect(const InspectFlags& flags);
 Exit verify(const VerifyFlags& flags);
+Exit runProgram(const RunFlags& flags);
 Exit diff(const DiffFlags& flags);
 Exit listPasses(const PassesFlags& flags);
 

@@ -4,6 +4,7 @@
 
 #include "cli/check.h"
 #include "cli/operators.h"
+#include "cli/outputs.h"
 #include "cli/pipeline_file.h"
 #include "cli/snapshot.h"
 #include "cli/terminal.h"
@@ -14,7 +15,6 @@
 #include "passes/passes.h"
 #include "report/json.h"
 #include "report/report.h"
-#include "support/output_file.h"
 #include "support/sizes.h"
 #include "support/text.h"
 #include "support/threads.h"
@@ -30,14 +30,6 @@ Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
   });
 }
 
-bool isHtml(const std::string& report) {
-  const std::string name = lowercase(report);
-  if (name.ends_with(".html") || name.ends_with(".htm") || name.ends_with(".json"))
-    return !name.ends_with(".json");
-  throw usageError(report + ": its extension does not say which report to write",
-                   "end it in .json or .html");
-}
-
 void addTo(Census& total, const Program& program) {
   const Census census = Census::of(program);
   for (const auto& [op, count] : census.operators) total.operators[op] += count;
@@ -45,7 +37,7 @@ void addTo(Census& total, const Program& program) {
 }
 
 /// One run of the command. No file appears until all of them are written.
-class Rewrite final : public Listener {
+class Rewrite final : public Outputs {
  public:
   explicit Rewrite(const RewriteFlags& flags)
       : flags_(flags), table_(builtinPasses()), pipeline_(pipelineOf(flags, table_)) {
@@ -106,17 +98,16 @@ class Rewrite final : public Listener {
   const std::string& input() const { return flags_.source.paths.front(); }
 
   void openOutputs() {
+    read = package_->paths;
+    if (!flags_.pipelineFile.empty()) read.push_back(flags_.pipelineFile);
+    if (package_->programs.size() > 1) clashHint = "choose one program with --program";
     if (!flags_.dryRun) {
       destination_.emplace(flags_.output, flags_.weightsOut);
       destination_->checkAgainst(*package_);
-      claimed_ = destination_->paths();
+      written = destination_->paths();
       settings_.scratchFolder = destination_->folder();
     }
-    for (const std::string& path : flags_.reports) {
-      isHtml(path);
-      willWrite(path);
-      reportFiles_.push_back(std::make_unique<OutputFile>(path));
-    }
+    openReports(flags_.reports);
   }
 
   std::vector<Program*> choosePrograms() {
@@ -145,12 +136,9 @@ class Rewrite final : public Listener {
     if (destination_) destination_->write(*package_);
     report_.input = input();
     report_.output = flags_.dryRun ? "" : flags_.output;
-    for (std::unique_ptr<OutputFile>& file : reportFiles_) {
-      file->append(isHtml(file->path()) ? toHtml(report_) : reportJson(report_));
-      deliver(std::move(file));
-    }
+    writeReports([&] { return toHtml(report_); }, [&] { return reportJson(report_); });
     if (destination_) destination_->commit();
-    for (const std::unique_ptr<OutputFile>& file : delivered_) file->commit();
+    commit();
   }
 
   void summarize() const {
@@ -168,13 +156,6 @@ class Rewrite final : public Listener {
       }
     }
     return join(names, ", ");
-  }
-
-  void warn(const std::string& message) override { terminal::warn(message); }
-  void show(const std::string& text) override { terminal::print(text); }
-  void inform(const std::string& message) override { terminal::inform(printable(message) + "\n"); }
-  void progress(std::string_view task, size_t done, size_t total) override {
-    terminal::progress(task, done, total);
   }
 
   void beforeEdit(const Program& program, bool changed) override {
@@ -201,30 +182,6 @@ class Rewrite final : public Listener {
         true);
   }
 
-  void willWrite(const std::string& path) override {
-    const auto isThis = [&](const std::string& other) { return isSameFile(path, other); };
-    if (std::ranges::any_of(package_->paths, isThis) || std::ranges::any_of(read_, isThis) ||
-        (!flags_.pipelineFile.empty() && isThis(flags_.pipelineFile))) {
-      throw usageError(path + ": is an input, and would be overwritten");
-    }
-    if (std::ranges::any_of(claimed_, isThis)) {
-      throw usageError(path + ": would be written twice",
-                       package_->programs.size() > 1 ? "choose one program with --program" : "");
-    }
-    claimed_.push_back(path);
-  }
-
-  void willRead(const std::string& path) override {
-    if (std::ranges::any_of(claimed_, [&](const auto& other) { return isSameFile(path, other); }))
-      throw usageError(path + ": is an input, and would be overwritten");
-    read_.push_back(path);
-  }
-
-  void deliver(std::unique_ptr<OutputFile> file) override {
-    file->flush();
-    delivered_.push_back(std::move(file));
-  }
-
   const RewriteFlags& flags_;
   PassTable table_;
   Pipeline pipeline_;
@@ -233,10 +190,6 @@ class Rewrite final : public Listener {
   Report report_;
   std::optional<Destination> destination_;
   std::optional<Check> check_;
-  std::vector<std::string> claimed_;
-  std::vector<std::string> read_;
-  std::vector<std::unique_ptr<OutputFile>> reportFiles_;
-  std::vector<std::unique_ptr<OutputFile>> delivered_;
   std::set<std::pair<const Program*, const Pass*>> printed_;
 };
 

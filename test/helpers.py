@@ -89,6 +89,28 @@ def weightless_llama(layers):
     return net(lambda m, ids: m.model(ids)[0], model=model), ids
 
 
+def llama_with_a_static_cache(layers):
+    """Exported for one token at a time, of at most 16."""
+    import transformers
+    from transformers.integrations.executorch import convert_and_export_with_cache
+
+    config = transformers.LlamaConfig(
+        vocab_size=64,
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    model = transformers.LlamaForCausalLM(config).eval()
+    model.generation_config = transformers.GenerationConfig(
+        use_cache=True,
+        cache_implementation="static",
+        cache_config={"batch_size": 1, "max_cache_len": 16},
+    )
+    return convert_and_export_with_cache(model, strict=False)
+
+
 def export(module, *args, to="in.pt2", core=False, **options):
     program = torch.export.export(module, args, **options)
     torch.export.save(program.run_decompositions() if core else program, to)

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "ir/program.h"
+#include "run/joined_batches.h"
 #include "run/numbers.h"
-#include "support/output_file.h"
 
 namespace pt2opt {
 
-/// Keeps statistics of the values of a running program and, if asked, the values too. Those go to
-/// a scratch file as they come.
+/// Keeps statistics of the values of a running program and, if asked, the values too.
 class Recorder {
  public:
   struct Record {
@@ -21,14 +20,6 @@ class Recorder {
     /// As it was first seen.
     Dims sizes;
     Statistics statistics;
-
-    /// Consecutive occurrences of one shape, each with its place in the scratch file.
-    struct Run {
-      DType dtype;
-      Dims sizes;
-      std::vector<std::pair<size_t, uint64_t>> batchesAndOffsets;
-    };
-    std::vector<Run> runs;
   };
 
   /// Without a `scratchFolder` it keeps only statistics.
@@ -43,8 +34,7 @@ class Recorder {
 
   /// As schemas/trace.schema.json describes.
   void writeStatistics(OutputFile& file, size_t batches) const;
-  /// Joins the batches of each value along dimension 0, or else writes them as `NAME/BATCH`.
-  void writeValues(OutputFile& file);
+  void writeValues(OutputFile& file) { values_->writeTo(file); }
 
  private:
   Backend& backend_;
@@ -52,7 +42,7 @@ class Recorder {
   /// One more than the index of its record.
   IdMap<Value, size_t> places_;
   std::vector<Record> records_;
-  std::unique_ptr<OutputFile> scratch_;
+  std::optional<JoinedBatches> values_;
 };
 
 }  // namespace pt2opt

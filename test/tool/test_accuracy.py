@@ -23,7 +23,9 @@ def pair(first, second, x):
 def assert_figures(found, a, b):
     a, b = a.double(), b.double()
     assert found["max_abs_error"] == pytest.approx((a - b).abs().max().item())
-    assert found["cosine"] == pytest.approx(F.cosine_similarity(a.ravel(), b.ravel(), 0).item(), 1e-12)
+    assert found["cosine"] == pytest.approx(
+        F.cosine_similarity(a.ravel(), b.ravel(), 0).item(), 1e-12
+    )
     assert found["snr_db"] == pytest.approx(20 * (a.norm() / (a - b).norm()).log10().item())
     assert found["top1"] == pytest.approx((a.argmax(-1) == b.argmax(-1)).double().mean().item())
 

@@ -11,7 +11,7 @@ import run as suite
 import safetensors.torch
 import torch
 import torch.utils._pytree as pytree
-from helpers import ROOT, TOOL, inspect, pt2opt, rewrite
+from helpers import ROOT, TOOL, assert_same_bits, inspect, pt2opt, rewrite
 
 FILES = [ROOT / f"test/conformance/cases_{kind}.py" for kind in ("rules", "models")]
 CASES = {name: (file, build) for file in FILES for name, build in suite.load_cases(file)[0].items()}
@@ -63,6 +63,13 @@ def check_interpreter(source, program, case):
         assert torch.equal(referee.bits(traced[name]), referee.bits(expected)), name
 
 
+@torch.no_grad()
+def check_run(source, case):
+    pt2opt("run", source, "-o", "results.safetensors")
+    saved = safetensors.torch.load_file("results.safetensors")
+    assert_same_bits(saved, {"0": torch.export.load(source).module()(*case.args)})
+
+
 def check_text_form(options, source):
     """Through the text and back, the archive has the very JSON and tensors that it had."""
     back = rewrite(rewrite(source, "-p", "none", to="whole.ir"), "-p", "none", to="back.pt2")
@@ -84,6 +91,7 @@ def test_case(name):
     check_text_form(options, source)
     if "models" in file.name:
         derived_types.check(TOOL, source, Path())
+        check_run(source, case)
     program = torch.export.load(source)
     check_inspect(source, program)
     if name != "unknown_operator":

@@ -7,13 +7,13 @@ import pytest
 import referee
 import torch
 import torch.nn.functional as F
-import transformers as tf
 from helpers import (
     assert_fit_for_pytorch,
     assert_same_bits,
     edit,
     export,
     inspect,
+    llama_with_a_static_cache,
     operators,
     pt2opt,
     refusal,
@@ -24,7 +24,6 @@ from modules import buffer, net, param
 from safetensors.torch import save_file
 from torch import nn, randn
 from torch.export import Dim
-from transformers.integrations.executorch import convert_and_export_with_cache
 
 FORMS = pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
 
@@ -58,16 +57,7 @@ def test_a_llama_in_two_halves(name):
 
 
 def test_a_llama_with_a_static_cache_in_two_halves():
-    config = tf.LlamaConfig(
-        vocab_size=64, num_key_value_heads=2, **cases_models.ENCODER | {"num_hidden_layers": 4}
-    )
-    model = tf.LlamaForCausalLM(config).eval()
-    model.generation_config = tf.GenerationConfig(
-        use_cache=True,
-        cache_implementation="static",
-        cache_config={"batch_size": 1, "max_cache_len": 16},
-    )
-    torch.export.save(convert_and_export_with_cache(model, strict=False), "in.pt2")
+    torch.export.save(llama_with_a_static_cache(layers=4), "in.pt2")
     parts = halves("in.pt2", "model.model.layers.1")
     assert sum(map(referee.stored_bytes, parts)) <= referee.stored_bytes("in.pt2") + 8
     caches = [name for name in torch.export.load(parts[1]).constants if "key_cache" in name]

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
@@ -153,6 +154,60 @@ void addPaths(const Tree& tree, const std::string& path, std::vector<std::string
   }
 }
 
+/// The strings and numbers of a list. Of a dataclass's context, which is the list of the fields
+/// that have values and the list of the others, those of the first.
+std::vector<std::string> namesIn(JsonValue& list) {
+  std::vector<std::string> names;
+  bool hasEnded = false;
+  list.items([&](JsonValue& item) {
+    if (hasEnded) return;
+    hasEnded = item.kind() == JsonValue::Kind::Array;
+    if (hasEnded)
+      names = namesIn(item);
+    else
+      names.push_back(item.kind() == JsonValue::Kind::String ? std::string(item.string())
+                                                             : item.canonical());
+  });
+  return names;
+}
+
+/// The keys or fields of a container; their places if it has none.
+std::vector<std::string> namesOfChildren(const Tree& tree, const Program& program) {
+  std::vector<std::string> names;
+  const auto read = [&](JsonValue& list) { names = namesIn(list); };
+  const auto readFields = [&](std::string_view type, JsonValue& entry) {
+    if (type == tree.context) entry.members([&](std::string_view, JsonValue& list) { read(list); });
+  };
+  try {
+    if (tree.type == "collections.namedtuple") {
+      JsonDocument("{" + program.passthrough.module + "}")
+          .readMember("treespec_namedtuple_fields",
+                      [&](JsonValue& all) { all.members(readFields); });
+    } else if (!tree.keys.empty() || tree.context.starts_with('[')) {
+      JsonDocument(tree.keys.empty() ? tree.context : "[" + join(tree.keys, ",") + "]").read(read);
+    }
+  } catch (const Error& error) {
+    // A class of the user's may have any text for its context.
+    if (error.kind() != ErrorKind::Input) throw;
+  }
+  if (names.size() == tree.children.size()) return names;
+  names.clear();
+  while (names.size() < tree.children.size()) names.push_back(std::to_string(names.size()));
+  return names;
+}
+
+void addResultPaths(const Tree& tree, const std::string& prefix, const Program& program,
+                    std::vector<std::string>& paths) {
+  const std::vector<std::string> names = namesOfChildren(tree, program);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const Tree& child = tree.children[i];
+    if (child.type.empty())
+      paths[child.place] = prefix + names[i];
+    else
+      addResultPaths(child, prefix + names[i] + ".", program, paths);
+  }
+}
+
 /// Says whether it has found the leaf in a container that can do without it.
 bool eraseLeaf(Tree& tree, size_t place) {
   const auto leaf = std::ranges::find_if(
@@ -212,6 +267,21 @@ std::vector<std::string> pathsOfInputs(const Program& program) {
                                                     : fmt::format("'arg_{}'", i);
       addPaths(group.children[i], "L[" + name + "]", paths);
     }
+  }
+  return paths;
+}
+
+std::vector<std::string> pathsOfResults(const Program& program) {
+  const CallStructure structure = CallStructure::ofResults(program);
+  std::vector<std::string> paths;
+  while (paths.size() < structure.order.size()) paths.push_back(std::to_string(paths.size()));
+  size_t leaves = 0;
+  if (structure.isKnown)
+    addResultPaths(readRoot(program.moduleCalls.front().outputTree, leaves), "", program, paths);
+  // safetensors keeps one key for itself.
+  std::set<std::string> taken = {"__metadata__"};
+  for (std::string& path : paths) {
+    while (!taken.insert(path).second) path += '\'';
   }
   return paths;
 }

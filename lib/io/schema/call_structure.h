@@ -30,6 +30,10 @@ struct CallStructure {
 /// that is neither a sequence nor a dict.
 std::vector<std::string> pathsOfInputs(const Program& program);
 
+/// Where each result lies in what the caller gets: `0`, `logits`, `past.0.1`. A lone one is `0`.
+/// Should two come to the same path, the later one gets a `'`.
+std::vector<std::string> pathsOfResults(const Program& program);
+
 /// How `forward` takes its arguments.
 struct ForwardArguments {
   /// PyTorch's pytree JSON.
