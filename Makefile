@@ -143,6 +143,7 @@ bench: all
 	$(PYTHON) bench/compare.py $(TOOL) $(WORKLOADS) $(FLAGS)
 	$(PYTHON) bench/editing.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
+	$(PYTHON) -W ignore bench/running.py $(TOOL) $(WORKLOADS)
 
 bench-scaling: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS) deep

@@ -90,6 +90,10 @@ std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
           ->check(between(-1, 1))};
 }
 
+void addReports(CLI::App& command, std::vector<std::string>& paths, const std::string& what) {
+  addRepeatable(command, "--report", paths, "F", "Write " + what + " to a .json or .html file");
+}
+
 void addThreads(CLI::App& command, int& threads) {
   constexpr int kMostThreads = 1024;
   command
@@ -131,8 +135,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
     option->needs(check);
   command.add_flag("--dry-run", flags.dryRun, "Write no program");
   command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the program comes out changed");
-  addRepeatable(command, "--report", flags.reports, "F",
-                "Write every decision to a .json or .html file");
+  addReports(command, flags.reports, "every decision");
   addRepeatable(command, "--print-after", flags.printAfter, "PASS|all",
                 "Print the program to stderr after a pass");
   command.add_flag("--timing", flags.timing, "Print the time and effect of each pass");
@@ -150,9 +153,9 @@ void define(CLI::App& command, InspectFlags& flags) {
   CLI::Option* json = command.add_flag("--json", flags.json, "Print everything, as JSON");
   CLI::Option* graph =
       command.add_flag("--graph", flags.graph, "Print the program, with types")->excludes(json);
-  command.add_flag("--dot", flags.dot, "Draw the program for Graphviz, grouped by module")
-      ->excludes(json)
-      ->excludes(graph);
+  CLI::Option* dot =
+      command.add_flag("--dot", flags.dot, "Draw the program for Graphviz, grouped by module")
+          ->excludes(json, graph);
   CLI::Option* node = addRepeatable(command, "--node", flags.nodes, "GLOB",
                                     "Only the calls around these, with their source lines")
                           ->excludes(json);
@@ -161,11 +164,15 @@ void define(CLI::App& command, InspectFlags& flags) {
       ->check(CLI::Range(0, INT_MAX).description(""))
       ->needs(node)
       ->capture_default_str();
+  command.add_flag("--cost", flags.cost, "Count the FLOPs and the memory of a call")
+      ->excludes(graph, dot, node);
+  addReports(command, flags.reports, "the summary and the cost");
   addRepeatable(command, "--fail-on-op", flags.failOnOp, "GLOB",
                 "Exit with 1 if the program calls such an operator");
   command.footer(
       "Examples:\n"
       "  pt2opt inspect model.pt2\n"
+      "  pt2opt inspect model.pt2 --cost\n"
       "  pt2opt inspect model.pt2 --node 'aten.*softmax*' --depth 2 --dot | dot -Tsvg > "
       "softmax.svg\n"
       "  pt2opt inspect model.pt2 -q --fail-on-op aten.nonzero");
@@ -194,6 +201,34 @@ void define(CLI::App& command, RunFlags& flags) {
   addLibraries(command, flags.operators);
   addThreads(command, flags.threads);
   command.footer("Example:\n  pt2opt run model.pt2 -o results.safetensors --inputs batches/");
+}
+
+void define(CLI::App& command, BenchFlags& flags) {
+  // Fewer runs than this say nothing of the noise.
+  constexpr int kLeastRuns = 5;
+  constexpr int kMostRuns = 1'000'000;
+  constexpr double kMostSeconds = 3600;
+  addSource(command, flags.source, {"A", "B"});
+  command.get_option("B")->required(false)->description("A second one, to time in turn with A");
+  command
+      .add_option("--inputs", flags.inputs,
+                  "A safetensors or torch.save file of inputs; by default the sample inputs")
+      ->type_name("F");
+  CLI::Option* seconds =
+      command.add_option("--seconds", flags.seconds, "About how long to time each program")
+          ->type_name("X")
+          ->check(between(0, kMostSeconds))
+          ->capture_default_str();
+  command.add_option("--runs", flags.runs, "Time exactly this many calls of each")
+      ->type_name("N")
+      ->check(CLI::Range(kLeastRuns, kMostRuns).description(""))
+      ->excludes(seconds);
+  command.add_flag("--json", flags.json, "Print the times as JSON");
+  addReports(command, flags.reports, "the times");
+  addLibraries(command, flags.operators);
+  addThreads(command, flags.threads);
+  command.footer(
+      "Examples:\n  pt2opt bench model.pt2\n  pt2opt bench model.pt2 out.pt2 --threads 1");
 }
 
 void define(CLI::App& command, DiffFlags& flags) {
@@ -285,6 +320,7 @@ Exit dispatch(int argc, char** argv) {
   add("rewrite", "Run passes on a program, and write the result", rewrite);
   add("inspect", "Show what is in a program", inspect);
   add("run", "Run a program, and save its results", runProgram);
+  add("bench", "Time a program, or two against each other", bench);
   add("verify", "Run two programs, and compare how they behave", verify);
   add("diff", "Compare how two programs are written", diff);
   add("passes", "List the passes and their options", listPasses);

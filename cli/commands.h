@@ -17,7 +17,9 @@ struct SourceFlags {
   /// Loads each path. The n-th --weights goes with the n-th JSON. The packages last until the
   /// process ends, which is quicker than taking them apart.
   std::vector<Package>& load(bool showsWarnings = true) const;
-  /// The two programs to compare. One that is alone in its file is taken whatever its name.
+  /// A program of each package. One that is alone in its file is taken whatever its name.
+  std::vector<const Program*> pick(std::vector<Package>& packages) const;
+  /// The two programs to compare.
   std::pair<const Program*, const Program*> loadPair() const;
 
   std::vector<std::string> paths;
@@ -66,7 +68,9 @@ struct InspectFlags {
   SourceFlags source;
   std::vector<std::string> nodes;
   std::vector<std::string> failOnOp;
+  std::vector<std::string> reports;
   int depth = 1;
+  bool cost = false;
   bool json = false;
   bool graph = false;
   bool dot = false;
@@ -89,6 +93,18 @@ struct RunFlags {
   int threads = 0;
 };
 
+struct BenchFlags {
+  /// The second path is empty if there is just one program.
+  SourceFlags source;
+  OperatorFlags operators;
+  std::string inputs;
+  std::vector<std::string> reports;
+  std::optional<int> runs;
+  double seconds = 2;
+  int threads = 0;
+  bool json = false;
+};
+
 struct DiffFlags {
   SourceFlags source;
   bool json = false;
@@ -104,6 +120,7 @@ Exit rewrite(const RewriteFlags& flags);
 Exit inspect(const InspectFlags& flags);
 Exit verify(const VerifyFlags& flags);
 Exit runProgram(const RunFlags& flags);
+Exit bench(const BenchFlags& flags);
 Exit diff(const DiffFlags& flags);
 Exit listPasses(const PassesFlags& flags);
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/outputs.h"
 #include "cli/terminal.h"
 #include "ir/names.h"
+#include "report/cost_report.h"
 #include "report/dot.h"
 #include "report/json.h"
 #include "report/neighbourhood.h"
@@ -14,18 +16,25 @@
 namespace pt2opt::cli {
 namespace {
 
-std::string describe(const Package& package, const Program& program, const InspectFlags& flags) {
-  if (flags.graph || flags.dot || !flags.nodes.empty()) {
-    PrintOptions options;
-    if (!flags.nodes.empty()) options = {neighbourhood(program, flags.nodes, flags.depth), true};
-    return flags.dot ? toDot(program, options) : print(program, options);
-  }
+Summary summaryOf(const Package& package, const Program& program) {
   Summary summary(program);
   summary.path = package.paths.front();
   summary.layout = package.isJson ? "json" : package.isText ? "text" : nameOf(package.layout);
   for (const Program& one : package.programs) summary.programs.push_back(one.name);
   for (const auto& [path, content] : package.files) summary.otherFiles.push_back(path);
-  return flags.json ? inspectJson(summary) : toText(summary);
+  return summary;
+}
+
+std::string describe(const Package& package, const Program& program, const Cost* cost,
+                     const InspectFlags& flags) {
+  if (flags.graph || flags.dot || !flags.nodes.empty()) {
+    PrintOptions options;
+    if (!flags.nodes.empty()) options = {neighbourhood(program, flags.nodes, flags.depth), true};
+    return flags.dot ? toDot(program, options) : print(program, options);
+  }
+  if (flags.json) return inspectJson(summaryOf(package, program), cost);
+  return cost != nullptr ? toText(*cost, terminal::isVerbose())
+                         : toText(summaryOf(package, program));
 }
 
 /// Says whether the program calls a forbidden operator, and where.
@@ -51,12 +60,20 @@ bool reportForbidden(const std::string& path, const Program& program,
 }  // namespace
 
 Exit inspect(const InspectFlags& flags) {
-  Package& package = flags.source.load().front();
+  std::vector<Package>& packages = flags.source.load();
+  Package& package = packages.front();
+  Outputs outputs(packages);
+  outputs.openReports(flags.reports);
   const bool isPicked = !flags.source.program.empty();
   const bool hasModel = std::ranges::count(package.programs, "model", &Program::name) > 0;
   const Program& shown =
       isPicked || hasModel ? package.select(flags.source.program) : package.programs.front();
-  terminal::print(describe(package, shown, flags));
+  const Cost cost = flags.cost || !flags.reports.empty() ? Cost::of(shown) : Cost();
+  const std::string text = describe(package, shown, flags.cost ? &cost : nullptr, flags);
+  outputs.writeReports([&] { return toHtml(summaryOf(package, shown), cost); },
+                       [&] { return inspectJson(summaryOf(package, shown), &cost); });
+  outputs.commit();
+  terminal::print(text);
   bool isForbidden = false;
   for (const Program& program : package.programs) {
     if (!isPicked || &program == &shown)

@@ -22,6 +22,11 @@ bool isAmong(const std::string& path, const std::vector<std::string>& others) {
 
 }  // namespace
 
+Outputs::Outputs(const std::vector<Package>& inputs) {
+  for (const Package& input : inputs)
+    read.insert(read.end(), input.paths.begin(), input.paths.end());
+}
+
 void Outputs::willRead(const std::string& path) {
   if (isAmong(path, written)) throw usageError(path + ": is an input, and would be overwritten");
   read.push_back(path);

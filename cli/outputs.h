@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "io/package.h"
 #include "pass/runner.h"
 #include "support/output_file.h"
 
@@ -13,6 +14,8 @@ namespace pt2opt::cli {
 /// and none appears before commit(). It also passes what a pipeline says on to the terminal.
 class Outputs : public Listener {
  public:
+  explicit Outputs(const std::vector<Package>& inputs = {});
+
   void willRead(const std::string& path) override;
   void willWrite(const std::string& path) override;
   void deliver(std::unique_ptr<OutputFile> file) override;
@@ -28,6 +31,7 @@ class Outputs : public Listener {
   void inform(const std::string& message) override;
   void progress(std::string_view task, size_t done, size_t total) override;
 
+ protected:
   /// Paths that are spoken for without a check: a program may be rewritten onto itself.
   std::vector<std::string> read;
   std::vector<std::string> written;

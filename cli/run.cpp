@@ -41,11 +41,11 @@ Exit runProgram(const RunFlags& flags) {
     throw usageError(flags.output + ": results are saved as safetensors", "end it in .safetensors");
   setThreadLimit(flags.threads);
   preloadLibTorch();
-  Package& package = flags.source.load().front();
+  std::vector<Package>& packages = flags.source.load();
+  Package& package = packages.front();
   const Program& program = package.select(flags.source.program);
   const std::vector<Batch> batches = batchesToRun(program, flags.inputs);
-  Outputs outputs;
-  outputs.read = package.paths;
+  Outputs outputs(packages);
   for (const Batch& batch : batches) {
     if (!flags.inputs.empty()) outputs.willRead(batch.label);
   }

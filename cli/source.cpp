@@ -45,17 +45,20 @@ std::vector<Package>& SourceFlags::load(bool showsWarnings) const {
   return packages;
 }
 
-std::pair<const Program*, const Program*> SourceFlags::loadPair() const {
-  std::vector<Package>& packages = load();
+std::vector<const Program*> SourceFlags::pick(std::vector<Package>& packages) const {
   const auto isSeveral = [](const Package& package) { return package.programs.size() > 1; };
   const bool hasChoice = std::ranges::any_of(packages, isSeveral);
-  const auto pick = [&](Package& package) {
-    return &package.select(hasChoice && !isSeveral(package) ? "" : program);
-  };
-  const std::pair<const Program*, const Program*> picked = {pick(packages[0]), pick(packages[1])};
+  std::vector<const Program*> picked;
+  for (Package& package : packages)
+    picked.push_back(&package.select(hasChoice && !isSeveral(package) ? "" : program));
   if (hasChoice && program.empty())
-    terminal::warn("comparing only the program 'model'; --program picks another");
+    terminal::warn("taking only the program 'model'; --program picks another");
   return picked;
+}
+
+std::pair<const Program*, const Program*> SourceFlags::loadPair() const {
+  const std::vector<const Program*> picked = pick(load());
+  return {picked[0], picked[1]};
 }
 
 }  // namespace pt2opt::cli

@@ -28,12 +28,13 @@ set(below_analysis infer eval ir support)
 set(below_pass analysis infer eval io/schema ir support)
 set(below_fold pass analysis eval ir support)
 set(below_run eval io io/schema io/encoding ir support nlohmann)
+set(below_measure run eval io/schema io/encoding ir support)
 set(below_edit run pass analysis infer eval io io/schema ir support)
-set(below_report pass analysis io io/schema io/encoding ir support nlohmann)
-set(below_passes edit fold run pass analysis eval io io/schema ir support)
-set(below_cli passes report run pass analysis eval io text io/schema io/encoding ir support CLI spdlog)
-set(guarded support ir io/encoding io/schema eval aten infer text io analysis pass fold run edit report
-  passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
+set(below_report measure run pass analysis io io/schema io/encoding ir support nlohmann)
+set(below_passes measure edit fold run pass analysis eval io io/schema ir support)
+set(below_cli passes report measure run pass analysis eval io text io/schema io/encoding ir support CLI spdlog)
+set(guarded support ir io/encoding io/schema eval aten infer text io analysis pass fold run measure
+  edit report passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
 
 set(layer_of_path "^(io/encoding|io/schema|[^/]+)")
 file(GLOB_RECURSE files RELATIVE ${ROOT} ${ROOT}/lib/* ${ROOT}/passes/* ${ROOT}/cli/*)

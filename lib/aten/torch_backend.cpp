@@ -285,6 +285,7 @@ class TorchBackend final : public Backend {
     at::Generator(at::globalContext().defaultGenerator(at::kCPU)).set_current_seed(seed);
   }
   void setThreads(int count) override { at::set_num_threads(count); }
+  int threads() const override { return at::get_num_threads(); }
 
   size_t admitOperators(FunctionRef<void()> load) override {
     const OperatorNames before = registeredOperators();

@@ -130,6 +130,8 @@ class Backend {
   }
   /// The names that schema() knows.
   virtual std::vector<std::string> operatorNames() { return {}; }
+  /// How many a call may compute on.
+  virtual int threads() const { return 1; }
 
   /// The first result of `op`, for computations of our own.
   Datum apply(const std::string& op, const Arguments& arguments);

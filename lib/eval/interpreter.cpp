@@ -167,23 +167,9 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
   return outputs;
 }
 
-const Interpreter::LastUses& Interpreter::lastUsesIn(const Graph& graph) {
+const LastUses& Interpreter::lastUsesIn(const Graph& graph) {
   LastUses& lastUses = lastUses_[&graph];
-  if (!lastUses.empty()) return lastUses;
-  size_t index = graph.nodes().size();
-  lastUses.resize(index + 1);
-  std::unordered_set<const Value*> seen;
-  const auto note = [&](const Value& value) {
-    if (!value.is(InputKind::Inline) && seen.insert(&value).second)
-      lastUses[index].push_back(&value);
-  };
-  graph.exit().forEachOperand(note);
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
-    --index;
-    node->forEachOperand(note);
-    for (const auto& result : node->results()) note(*result);
-  }
-  for (const auto& input : graph.inputs()) note(*input);
+  if (lastUses.empty()) lastUses = findLastUses(graph);
   return lastUses;
 }
 

@@ -9,6 +9,7 @@
 
 #include "eval/backend.h"
 #include "ir/graph.h"
+#include "ir/liveness.h"
 
 namespace pt2opt {
 
@@ -66,8 +67,6 @@ class Interpreter {
   std::vector<Datum> evaluate(const Node& node, Lookup lookup, const CallOptions& options);
 
  private:
-  using LastUses = std::vector<std::vector<const Value*>>;
-
   const LastUses& lastUsesIn(const Graph& graph);
   void define(const Value& value, Datum datum);
   void step(const Node& node, CallOptions options);

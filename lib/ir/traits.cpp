@@ -18,6 +18,17 @@ struct Row {
 };
 
 constexpr auto kTable = std::to_array<Row>({
+    {View,
+     "_autocast_* _conj _fw_primal _indices _make_dual _neg_view _nested_get_values "
+     "_nested_view_from_buffer _nested_view_from_jagged _reshape_alias _sparse_broadcast_to "
+     "_unpack_dual _values adjoint alias as_strided broadcast_to ccol_indices chunk coalesce "
+     "col_indices conj contiguous crow_indices detach diagonal dsplit expand expand_as flatten "
+     "hsplit imag indices lift_fresh linalg_diagonal mH mT matrix_H moveaxis movedim narrow "
+     "numpy_T "
+     "permute pin_memory positive ravel real reshape reshape_as resolve_conj resolve_neg "
+     "row_indices select slice slice_inverse split split_with_sizes squeeze swapaxes swapdims t "
+     "tensor_split to transpose unbind unflatten unfold unsqueeze values view view_as "
+     "view_as_complex view_as_real vsplit"},
     {AliasesUndeclared,
      "_unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk atleast_1d atleast_2d "
      "atleast_3d broadcast_tensors data lift"},

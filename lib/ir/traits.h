@@ -13,6 +13,9 @@ namespace pt2opt {
 enum class Trait : uint8_t {
   // What they do to memory, beyond what their schemas say.
 
+  /// Its schema says that it returns its first argument's storage. This is for who has no LibTorch
+  /// to ask.
+  View,
   /// It returns its argument's storage, and does not say so.
   AliasesUndeclared,
   /// The same, for some arguments.

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "ir/printer.h"
+#include "measure/benchmark.h"
+#include "measure/cost.h"
 #include "pass/pass.h"
 #include "report/diff.h"
 #include "report/report.h"
@@ -24,6 +26,13 @@ Json arrayOf(const Range& range, const Convert& convert) {
   Json array = Json::array();
   for (const auto& item : range) array.push_back(convert(item));
   return array;
+}
+
+template <class Map, class Convert>
+Json objectOf(const Map& map, const Convert& convert) {
+  Json object = Json::object();
+  for (const auto& [key, mapped] : map) object[key] = convert(mapped);
+  return object;
 }
 
 template <class Content>
@@ -101,14 +110,53 @@ Json describeFigures(const Figures& figures) {
   return {{"calls", figures.calls}, {"stored_bytes", figures.storedBytes}};
 }
 
+Json describeSite(const Site& site) {
+  return {
+      {"node", site.name}, {"op", site.op}, {"module", site.module}, {"source", site.sourceLine}};
+}
+
+Json describeCost(const Cost& cost) {
+  const auto describePart = [](const Cost::Part& part) -> Json {
+    return {{"calls", part.calls},
+            {"flops", part.flops},
+            {"result_bytes", part.resultBytes},
+            {"state_bytes", part.stateBytes}};
+  };
+  return {{"flops", cost.flops},
+          {"peak_activation_bytes", cost.peakActivationBytes},
+          {"peak_at", cost.peakAt ? describeSite(*cost.peakAt) : Json()},
+          {"state_bytes", cost.stateBytes},
+          {"input_bytes", cost.inputBytes},
+          {"symbols",
+           objectOf(cost.symbols, [](const Literal& size) { return std::get<int64_t>(size); })},
+          {"operators", objectOf(cost.operators, describePart)},
+          {"modules", objectOf(cost.modules, describePart)},
+          {"uncounted", cost.uncounted}};
+}
+
+Json describeTiming(const Timing& timing) {
+  const auto describePart = [](const Timing::Part& part) -> Json {
+    return {{"calls", part.calls}, {"ms", part.milliseconds}};
+  };
+  return {{"path", timing.path},
+          {"inputs", timing.inputsLabel},
+          {"runs", timing.milliseconds.size()},
+          {"median_ms", timing.median()},
+          {"min_ms", timing.quantile(0)},
+          {"quartiles_ms", {timing.quantile(0.25), timing.quantile(0.75)}},
+          {"peak_activation_bytes", timing.peakActivationBytes},
+          {"operators", objectOf(timing.operators, describePart)},
+          {"modules", objectOf(timing.modules, describePart)}};
+}
+
 }  // namespace
 
-std::string inspectJson(const Summary& summary) {
+std::string inspectJson(const Summary& summary, const Cost* cost) {
   const Program& program = summary.program;
   Json ranges = Json::object();
   for (const auto& [symbol, range] : program.ranges)
     ranges[symbol] = {{"min", orNull(range.min)}, {"max", orNull(range.max)}};
-  return dump({
+  Json json = {
       {"program", program.name},
       {"programs", summary.programs},
       {"layout", summary.layout},
@@ -130,7 +178,18 @@ std::string inspectJson(const Summary& summary) {
       {"tensors", arrayOf(summary.tensors, describeTensor)},
       {"complex_nodes",
        arrayOf(summary.complexNodes, [](const Node* node) { return node->name(); })},
-  });
+  };
+  if (cost != nullptr) json["cost"] = describeCost(*cost);
+  return dump(json);
+}
+
+std::string benchJson(const Benchmark& benchmark) {
+  const std::optional<Speedup>& speedup = benchmark.speedup;
+  return dump({{"programs", arrayOf(benchmark.programs, describeTiming)},
+               {"speedup", speedup ? Json(speedup->ratio) : Json()},
+               {"noise", speedup ? Json(speedup->noise) : Json()},
+               {"within_noise", speedup ? Json(speedup->isWithinNoise()) : Json()},
+               {"threads", benchmark.threads}});
 }
 
 std::string diffJson(const Diff& diff) {

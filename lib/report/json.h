@@ -5,12 +5,16 @@
 /// What the commands write for scripts. Each has a schema of the same name in schemas/.
 namespace pt2opt {
 
+struct Benchmark;
+struct Cost;
 struct Diff;
 struct PassTable;
 struct Report;
 struct Summary;
 
-std::string inspectJson(const Summary& summary);
+/// `cost` may be null.
+std::string inspectJson(const Summary& summary, const Cost* cost);
+std::string benchJson(const Benchmark& benchmark);
 std::string diffJson(const Diff& diff);
 std::string reportJson(const Report& report);
 std::string passesJson(const PassTable& table);

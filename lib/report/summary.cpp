@@ -28,24 +28,6 @@ std::string some(std::vector<std::string> names) {
   return join(names, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-/// A subclass claims the dtype that it stands for, and takes the bytes of the tensors in it.
-int64_t bytesOfElements(const Stored& stored) {
-  if (stored.innerTensors.empty()) return stored.tensor.bytes();
-  int64_t bytes = 0;
-  for (const auto& [path, tensor] : stored.innerTensors)
-    bytes = saturatingAdd(bytes, tensor.bytes());
-  return bytes;
-}
-
-std::string typeOf(const Stored& stored) {
-  if (stored.innerTensors.empty()) return toString(stored.tensor);
-  std::vector<std::string> parts;
-  for (const auto& [path, tensor] : stored.innerTensors)
-    parts.push_back(path + " " + toString(tensor));
-  return fmt::format("{}({})", stored.className.substr(stored.className.rfind('.') + 1),
-                     some(parts));
-}
-
 void addBytesByDType(Counts& counts, const Stored& stored, int64_t bytes) {
   std::unordered_set<StoragePtr> counted;
   int64_t rest = bytes;
@@ -78,11 +60,7 @@ class Screen {
   explicit Screen(const Summary& summary) : summary_(summary), program_(summary.program) {}
 
   std::string draw() {
-    const Origin& origin = program_.origin;
-    line(fmt::format("{}: exported{}{}, schema {}.{}, {}", summary_.path,
-                     origin.torchVersion.empty() ? "" : " by PyTorch " + origin.torchVersion,
-                     origin.dialect.empty() ? "" : ", dialect " + origin.dialect,
-                     origin.schemaMajor, origin.schemaMinor, summary_.layout));
+    line(summary_.path + ": " + originOf(summary_));
     if (summary_.programs.size() > 1) {
       line(fmt::format("showing '{}' of the programs {}", program_.name,
                        join(summary_.programs, ", ")));
@@ -183,6 +161,31 @@ class Screen {
 };
 
 }  // namespace
+
+int64_t bytesOfElements(const Stored& stored) {
+  if (stored.innerTensors.empty()) return stored.tensor.bytes();
+  int64_t bytes = 0;
+  for (const auto& [path, tensor] : stored.innerTensors)
+    bytes = saturatingAdd(bytes, tensor.bytes());
+  return bytes;
+}
+
+std::string typeOf(const Stored& stored) {
+  if (stored.innerTensors.empty()) return toString(stored.tensor);
+  std::vector<std::string> parts;
+  for (const auto& [path, tensor] : stored.innerTensors)
+    parts.push_back(path + " " + toString(tensor));
+  return fmt::format("{}({})", stored.className.substr(stored.className.rfind('.') + 1),
+                     some(parts));
+}
+
+std::string originOf(const Summary& summary) {
+  const Origin& origin = summary.program.origin;
+  return fmt::format("exported{}{}, schema {}.{}, {}",
+                     origin.torchVersion.empty() ? "" : " by PyTorch " + origin.torchVersion,
+                     origin.dialect.empty() ? "" : ", dialect " + origin.dialect,
+                     origin.schemaMajor, origin.schemaMinor, summary.layout);
+}
 
 Census Census::of(const Program& program) {
   Census census;

@@ -51,6 +51,12 @@ struct Summary {
   std::vector<std::string> otherFiles;
 };
 
+/// A subclass claims the dtype that it stands for, so these two go by the tensors in it.
+int64_t bytesOfElements(const Stored& stored);
+std::string typeOf(const Stored& stored);
+
+/// "exported by PyTorch 2.14.1, dialect ATEN, schema 8.20, archive".
+std::string originOf(const Summary& summary);
 /// One screen.
 std::string toText(const Summary& summary);
 

@@ -1,5 +1,7 @@
 #include "report/table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "support/text.h"
@@ -42,6 +44,10 @@ std::string withCommas(int64_t number) {
   const size_t first = number < 0 ? 1 : 0;
   for (size_t end = digits.size(); end > first + 3; end -= 3) digits.insert(end - 3, ",");
   return digits;
+}
+
+std::string percentOf(double part, double whole) {
+  return whole > 0 ? fmt::format("{:.1f}%", 100 * part / whole) : "";
 }
 
 }  // namespace pt2opt

@@ -26,5 +26,7 @@ class Table {
 
 /// "1,234,567".
 std::string withCommas(int64_t number);
+/// "12.5%"; empty if the whole is nothing.
+std::string percentOf(double part, double whole);
 
 }  // namespace pt2opt

@@ -110,16 +110,28 @@ std::vector<std::string> Instance::changedState(FunctionRef<bool(const std::stri
   return changed;
 }
 
-Instance::Outcome Instance::call(const std::vector<Datum>& userInputs) {
-  Outcome outcome{.inputs = userInputs};
+void Instance::restore(const std::vector<std::string>& fqns) {
+  reshapedState_.clear();
+  for (const std::string& fqn : fqns) {
+    const Saved& saved = saved_.at(fqn);
+    copyInto(bytesIn(copyOf(saved).storage), bytesIn(saved.tensor->storage));
+  }
+}
+
+std::vector<Datum> Instance::copiesOf(std::vector<Datum> userInputs) const {
   std::map<StoragePtr, StoragePtr> copies;
-  for (Datum& input : outcome.inputs) {
+  for (Datum& input : userInputs) {
     Tensor* tensor = input.tensor();
     if (tensor == nullptr || !tensor->hasValues() || isState(*tensor)) continue;
     StoragePtr& copy = copies[tensor->storage];
     if (!copy) copy = memoryStorage(tensor->storage->readCopy());
     tensor->storage = copy;
   }
+  return userInputs;
+}
+
+Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
+  Outcome outcome{.inputs = std::move(userInputs)};
   std::vector<Datum> inputs;
   std::unordered_map<std::string_view, Datum> passed;
   auto next = outcome.inputs.begin();

@@ -23,8 +23,12 @@ class Instance {
 
   Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks = {});
 
-  /// An input that is a view of the state is passed as it is, and any other as a copy.
-  Outcome call(const std::vector<Datum>& userInputs);
+  Outcome call(const std::vector<Datum>& userInputs) {
+    return callWithoutCopying(copiesOf(userInputs));
+  }
+  /// The two halves of call(). An input that is a view of the state stays one.
+  std::vector<Datum> copiesOf(std::vector<Datum> userInputs) const;
+  Outcome callWithoutCopying(std::vector<Datum> userInputs);
 
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
   /// Saves the copies of the stored inputs that `isReadOnly` vouches for. Each is then in memory
@@ -41,6 +45,8 @@ class Instance {
   bool isState(const Tensor& tensor) const { return stateStorages_.contains(tensor.storage); }
   /// The FQNs of the stored tensors that are not as they were saved, among those `wanted`.
   std::vector<std::string> changedState(FunctionRef<bool(const std::string&)> wanted);
+  /// Makes these stored tensors again as they were saved.
+  void restore(const std::vector<std::string>& fqns);
 
  private:
   struct Saved {

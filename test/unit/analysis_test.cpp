@@ -124,6 +124,21 @@ TEST_CASE("every entry of the table of traits names an operator") {
   }
 }
 
+TEST_CASE("the table of traits knows the views that the schemas declare") {
+  for (const std::string& op : libTorch().operatorNames()) {
+    const OperatorSchema* schema = libTorch().schema(op);
+    // The dispatcher also has TorchScript's operators on lists and dicts.
+    if (schema == nullptr || schema->isExternal || schema->returns.empty() ||
+        schema->returns.front().item != OperatorSchema::Kind::Item::Tensor ||
+        schema->parameters.empty() || !schema->parameters.front().isTensor ||
+        std::ranges::any_of(schema->parameters, &OperatorSchema::Parameter::isWritten))
+      continue;
+    INFO(op);
+    const bool isListed = (traitBitsOf(op.substr(0, op.rfind('.'))) & bitOf(Trait::View)) != 0;
+    CHECK(isListed == !schema->returnAliases.front().empty());
+  }
+}
+
 TEST_CASE("in-place and copying forms share only some traits") {
   CHECK((traitBitsOf("aten.permute_copy") & bitOf(Trait::Permutes)) != 0);
   CHECK((traitBitsOf("aten.t_") & bitOf(Trait::OneFormula)) != 0);

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace pt2opt {
+
+/// For each call of a graph, and then for its exit, the values that nothing reads afterwards.
+/// Inline constants are in no list, since subgraphs read them without being passed them.
+using LastUses = std::vector<std::vector<const Value*>>;
+
+LastUses findLastUses(const Graph& graph);
+
+}  // namespace pt2opt

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "measure/site.h"
+
+namespace pt2opt {
+
+/// What one call of a program takes at the sizes of its example. It is worked out from the recorded
+/// types, so it needs neither LibTorch nor the weights.
+struct Cost {
+  /// What falls to one operator or one module.
+  struct Part {
+    void include(const Part& other);
+
+    int64_t calls = 0;
+    int64_t flops = 0;
+    /// All that its calls allocate, whether or not at the same time.
+    int64_t resultBytes = 0;
+    /// A stored tensor falls to the first call that reads it.
+    int64_t stateBytes = 0;
+  };
+  using Parts = std::map<std::string, Part, std::less<>>;
+
+  static Cost of(const Program& program);
+  /// For programs that run one after the other.
+  void include(const Cost& other);
+
+  int64_t flops = 0;
+  int64_t stateBytes = 0;
+  int64_t inputBytes = 0;
+  /// Without the inputs and the state.
+  int64_t peakActivationBytes = 0;
+  std::optional<Site> peakAt;
+  SymbolValues symbols;
+  Parts operators;
+  /// By the innermost module, so that they add up to the whole. The root is "".
+  Parts modules;
+  /// What the figures leave out, a sentence each.
+  std::vector<std::string> uncounted;
+};
+
+}  // namespace pt2opt

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/program.h"
+
+namespace pt2opt {
+
+/// The sizes that values have for the inputs that a program was exported with.
+class Example {
+ public:
+  explicit Example(const Program& program);
+
+  const SymbolValues& symbols() const { return symbols_; }
+  /// Nothing for what is no tensor, and for sizes that depend on data.
+  std::optional<Geometry> geometryOf(const Value& value) const;
+  /// What such a tensor takes on a storage of its own; 0 if it has no geometry.
+  int64_t bytesOf(const Value& value) const;
+
+ private:
+  SymbolValues symbols_;
+};
+
+}  // namespace pt2opt

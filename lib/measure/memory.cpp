@@ -1,0 +1,137 @@
+#include "measure/memory.h"
+
+#include <algorithm>
+
+#include "eval/sealed_call.h"
+#include "ir/higher_order.h"
+#include "ir/liveness.h"
+#include "ir/subclass.h"
+#include "ir/traits.h"
+#include "support/sizes.h"
+
+namespace pt2opt {
+namespace {
+
+bool passes(const Node& call, std::string_view parameter, double number) {
+  const Argument* argument = call.argument(parameter);
+  const Literal* literal = argument != nullptr ? argument->as<Literal>() : nullptr;
+  return literal != nullptr && toReal(*literal) == number;
+}
+
+/// For an operator that copies only where it has to.
+bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
+  const std::optional<Geometry> before = example.geometryOf(from);
+  const std::optional<Geometry> after = example.geometryOf(to);
+  if (!before || !after || passes(call, "copy", 1) ||
+      from.tensorType()->dtype != to.tensorType()->dtype ||
+      from.tensorType()->device != to.tensorType()->device)
+    return true;
+  return before->sizes != after->sizes ? !before->stridesAsView(after->sizes)
+                                       : !addressAlike(*before, *after);
+}
+
+/// The operand on whose storage the result at `place` lies; null if it has one of its own.
+const Value* baseOf(const Node& call, size_t place, const Example& example) {
+  if (const Argument* out = call.argument("out"); out != nullptr && out->value() != nullptr)
+    return out->value();
+  if (call.arguments().empty()) return nullptr;
+  // Operators such as `broadcast_tensors` give a view of each tensor in a list.
+  const std::vector<Value*> firsts = valuesIn(call.arguments().front().argument);
+  if (firsts.empty()) return nullptr;
+  const Value* base = firsts[std::min(place, firsts.size() - 1)];
+  if (has(call, Trait::MayCopy, Trait::Converts))
+    return hasToCopy(call, *base, *call.results()[place], example) ? nullptr : base;
+  const bool isIdleDropout =
+      has(call, Trait::Dropout) && (passes(call, "train", 0) || passes(call, "p", 0));
+  const bool writesInPlace =
+      namesInPlaceForm(call.family()) || call.family().starts_with("aten.__i");
+  return has(call, Trait::View, Trait::AliasesUndeclared) || isIdleDropout || writesInPlace ||
+                 accessedAttribute(call) != nullptr
+             ? base
+             : nullptr;
+}
+
+class Simulation {
+ public:
+  Simulation(const Example& example, ActivationMemory& memory)
+      : example_(example), memory_(memory) {}
+
+  /// Stands for a storage, whose bytes count for as long as anything holds it. Those of inputs and
+  /// stored tensors are null.
+  using Block = std::shared_ptr<void>;
+  using Blocks = std::vector<Block>;
+
+  /// Gives a block for each output that is not None.
+  Blocks run(const Graph& graph, const std::vector<const Argument*>& operands = {}) {
+    for (size_t i = 0; i < operands.size(); ++i) hold(*graph.inputs()[i], blockOf(*operands[i]));
+    const LastUses lastUses = findLastUses(graph);
+    auto dying = lastUses.begin();
+    for (const Node& call : graph.nodes()) {
+      Blocks results = resultsOf(call);
+      for (size_t i = 0; i < std::min(results.size(), call.results().size()); ++i)
+        hold(*call.results()[i], std::move(results[i]));
+      for (const Value* value : *dying++) hold(*value, nullptr);
+    }
+    Blocks outputs;
+    for (const NamedArgument& output : graph.outputs()) {
+      if (output.argument.literal<None>() == nullptr) outputs.push_back(blockOf(output.argument));
+    }
+    for (const Value* value : *dying) hold(*value, nullptr);
+    return outputs;
+  }
+
+ private:
+  void hold(const Value& value, Block block) { held_[value] = std::move(block); }
+
+  Block blockOf(const Argument& argument) const {
+    return argument.value() != nullptr ? held_.get(*argument.value()) : nullptr;
+  }
+
+  Blocks resultsOf(const Node& call) {
+    if (const auto sealed = SealedCall::of(call); sealed && sealed->scanned == 0)
+      return run(*sealed->body, sealed->operands);
+    const std::optional<HigherOrderCall> flow = HigherOrderCall::of(call);
+    if (!flow) return allocateResults(call);
+    if (flow->isRegion()) return run(*flow->bodies.front(), flow->operands);
+    using enum HigherOrderCall::Kind;
+    // A loop holds what its earlier rounds gave, and stacks the rows of those at the end.
+    Blocks earlier = flow->kind == Cond ? Blocks() : allocateResults(call);
+    for (const Graph* body : flow->bodies) run(*body, flow->operands);
+    return flow->kind == WhileLoop ? earlier : allocateResults(call);
+  }
+
+  Blocks allocateResults(const Node& call) {
+    Blocks blocks;
+    int64_t& total = memory_.newBytes[call] = 0;
+    for (const auto& result : call.results()) {
+      if (const Value* base = baseOf(call, blocks.size(), example_)) {
+        blocks.push_back(held_.get(*base));
+        continue;
+      }
+      const int64_t bytes = std::min(example_.bytesOf(*result), kHuge - liveBytes_);
+      liveBytes_ += bytes;
+      total += bytes;
+      blocks.emplace_back(nullptr, [this, bytes](void*) { liveBytes_ -= bytes; });
+    }
+    if (liveBytes_ > memory_.peakBytes) {
+      memory_.peakBytes = liveBytes_;
+      memory_.peakCall = &call;
+    }
+    return blocks;
+  }
+
+  const Example& example_;
+  ActivationMemory& memory_;
+  int64_t liveBytes_ = 0;
+  IdMap<Value, Block> held_;
+};
+
+}  // namespace
+
+ActivationMemory ActivationMemory::of(const Program& program, const Example& example) {
+  ActivationMemory memory;
+  Simulation(example, memory).run(program.graph());
+  return memory;
+}
+
+}  // namespace pt2opt

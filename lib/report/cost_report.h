@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "measure/cost.h"
+
+namespace pt2opt {
+
+struct Summary;
+
+/// "1.24 G", by powers of 1,000.
+std::string formatFlops(int64_t flops);
+
+/// With repeated layers as one; see modulePattern().
+Cost::Parts byModulePattern(const Cost& cost);
+
+/// What `inspect --cost` prints.
+std::string toText(const Cost& cost, bool isWhole);
+/// The page of `inspect --report`.
+std::string toHtml(const Summary& summary, const Cost& cost);
+
+}  // namespace pt2opt

@@ -1,0 +1,137 @@
+#include "report/page.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+constexpr std::string_view kHead = R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<style>
+:root { color-scheme: light dark; --before: #9aa5b1; --after: #2f7ed8; --good: #2b8a3e; --alarm: #d9480f; --rule: #8884; }
+body { font: 14px/1.45 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.4rem; } h2 { font-size: 1.05rem; margin: 1.6rem 0 .5rem; }
+table { border-collapse: collapse; width: 100%; }
+th, td { text-align: left; padding: .15rem .5rem; border-bottom: 1px solid var(--rule); vertical-align: top; }
+th { position: sticky; top: 0; background: Canvas; white-space: nowrap; }
+.r { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
+td.l { font: 12px/1.7 ui-monospace, monospace; overflow-wrap: break-word; }
+.scroll { max-height: 24rem; overflow: auto; } .wide { overflow-x: auto; }
+.columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(34rem, 100%), 1fr)); gap: 0 2.5rem; }
+.figures { display: flex; flex-wrap: wrap; gap: 1rem; margin: 1rem 0; }
+.figures div, .verdict { border: 1px solid var(--rule); border-radius: .5rem; padding: .6rem 1.1rem; }
+.figures b { display: block; font-size: 1.35rem; }
+.verdict { border-left: .4rem solid var(--before); margin: 1rem 0; } .verdict b { font-size: 1.1rem; }
+.verdict.good { border-left-color: var(--good); } .verdict.bad { border-left-color: var(--alarm); }
+.chart { width: 18%; min-width: 4rem; vertical-align: middle; } .bar { height: 6px; margin: 1px 0; background: var(--after); }
+.bar:first-child:not(:only-child) { background: var(--before); }
+.alarm .bar { background: var(--alarm); } .alarm td:first-child { color: var(--alarm); }
+input, select { font: inherit; padding: .25rem; margin: 0 .5rem .5rem 0; }
+</style>
+)";
+
+constexpr std::string_view kFilterScript = R"(<script>
+const [words, kind, count] = ["words", "kind", "count"].map(id => document.getElementById(id));
+const rows = [...document.querySelectorAll("#searched tbody tr")];
+function filter() {
+  const wanted = words.value.toLowerCase().split(/\s+/);
+  for (const row of rows) {
+    const text = [...row.cells].map(cell => cell.textContent).join(" ").toLowerCase();
+    row.hidden = !wanted.every(word => text.includes(word)) || (kind.value !== "" && row.cells[0].textContent !== kind.value);
+  }
+  count.textContent = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+}
+words.oninput = kind.onchange = filter;
+filter();
+</script>
+)";
+
+std::string escaped(std::string_view text) {
+  std::string html;
+  for (const char letter : printable(text))
+    html += contains("&<>\"'", {&letter, 1}) ? fmt::format("&#{};", static_cast<int>(letter))
+                                             : std::string(1, letter);
+  return html;
+}
+
+std::string tableOf(const Listing& listing) {
+  double longest = 0;
+  for (const Listing::Row& row : listing.rows) {
+    for (const double bar : row.bars) longest = std::max(longest, bar);
+  }
+  std::string html = "<table><thead><tr>";
+  for (size_t i = 0; i < listing.headings.size(); ++i)
+    html += fmt::format("<th class={}>{}", listing.alignment.at(i), escaped(listing.headings[i]));
+  html += longest > 0 ? "<th></thead><tbody>\n" : "</thead><tbody>\n";
+  for (const Listing::Row& row : listing.rows) {
+    html += row.isAlarming ? "<tr class=alarm>" : "<tr>";
+    for (size_t i = 0; i < row.cells.size(); ++i)
+      html += fmt::format("<td class={}>{}</td>", listing.alignment.at(i), escaped(row.cells[i]));
+    if (longest > 0) html += "<td class=chart>";
+    for (size_t i = 0; longest > 0 && i < row.bars.size(); ++i)
+      html += fmt::format(R"(<div class=bar style="width:{:.1f}%"></div>)",
+                          100 * row.bars[i] / longest);
+    html += "\n";
+  }
+  return html + "</tbody></table>";
+}
+
+}  // namespace
+
+Page::Page(std::string_view title)
+    : html_(fmt::format("{0}<title>pt2opt: {1}</title>\n<h1>{1}</h1>\n", kHead, escaped(title))) {}
+
+void Page::verdict(Tone tone, std::string_view answer, const std::vector<std::string>& details) {
+  constexpr std::array kClasses = {"plain", "good", "bad"};
+  html_ += fmt::format(R"(<div class="verdict {}"><b>{}</b>)",
+                       kClasses.at(static_cast<size_t>(tone)), escaped(answer));
+  for (const std::string& detail : details) {
+    if (!detail.empty()) html_ += "<br>" + escaped(detail);
+  }
+  html_ += "</div>\n";
+}
+
+void Page::figures(const std::vector<Figure>& figures) {
+  html_ += "<div class=figures>";
+  for (const auto& [name, value, remark] : figures)
+    html_ +=
+        fmt::format("<div>{}<b>{}</b>{}</div>", escaped(name), escaped(value), escaped(remark));
+  html_ += "</div>\n";
+}
+
+void Page::paragraph(std::string_view text) {
+  if (!text.empty()) html_ += "<p>" + escaped(text) + "</p>\n";
+}
+
+void Page::listings(const std::vector<Listing>& listings) {
+  html_ += "<div class=columns>";
+  for (const Listing& listing : listings) {
+    if (listing.rows.empty()) continue;
+    html_ += fmt::format("<div><h2>{}</h2><div class=scroll>{}</div></div>\n",
+                         escaped(listing.title), tableOf(listing));
+  }
+  html_ += "</div>\n";
+}
+
+void Page::searchable(const Listing& listing) {
+  std::set<std::string> kinds;
+  for (const Listing::Row& row : listing.rows) kinds.insert(row.cells.front());
+  html_ += fmt::format(
+      "<h2>{0}</h2><input id=words type=search placeholder=Filter aria-label=Filter>"
+      R"(<select id=kind aria-label="{1}"><option value="">any {1})",
+      escaped(listing.title), escaped(listing.headings.front()));
+  for (const std::string& kind : kinds) html_ += "<option>" + escaped(kind);
+  html_ += fmt::format("</select><span id=count></span>\n<div id=searched class=wide>{}</div>\n{}",
+                       tableOf(listing), kFilterScript);
+}
+
+}  // namespace pt2opt
