@@ -1,3 +1,13 @@
+#include "cli/allocator.h"
+
+#include <malloc.h>
+
+void pt2opt::cli::keepFreedTensorMemory() {
+  // The first is the most that glibc accepts.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 512 << 20);
+}
+
 // A graph is a million small blocks, and starting LibTorch is another. mimalloc hands them out
 // faster than the C library, and keeps nodes apart from their stack traces, so walks stay in cache.
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cli/allocator.h"
 #include "cli/operators.h"
 #include "cli/outputs.h"
 #include "cli/terminal.h"
@@ -60,6 +61,7 @@ Exit bench(const BenchFlags& given) {
   BenchFlags flags = given;
   if (flags.source.paths.back().empty()) flags.source.paths.pop_back();
   setThreadLimit(flags.threads);
+  keepFreedTensorMemory();
   preloadLibTorch();
   std::vector<Package>& packages = flags.source.load();
   const std::vector<const Program*> programs = flags.source.pick(packages);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "cli/allocator.h"
 #include "cli/operators.h"
 #include "cli/outputs.h"
 #include "cli/terminal.h"
@@ -40,6 +41,7 @@ Exit runProgram(const RunFlags& flags) {
   if (!lowercase(flags.output).ends_with(".safetensors"))
     throw usageError(flags.output + ": results are saved as safetensors", "end it in .safetensors");
   setThreadLimit(flags.threads);
+  keepFreedTensorMemory();
   preloadLibTorch();
   std::vector<Package>& packages = flags.source.load();
   Package& package = packages.front();

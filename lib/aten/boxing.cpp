@@ -146,14 +146,15 @@ c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type,
     if (datum.list() == nullptr && !listLength) throw mismatch(datum, *type);
     const std::vector<Datum> repeated(datum.list() == nullptr ? listLength.value_or(0) : 0, datum);
     c10::impl::GenericList items(list->getElementType());
+    items.reserve(datum.list() != nullptr ? datum.list()->size() : repeated.size());
     for (const Datum& item : datum.list() != nullptr ? *datum.list() : repeated)
       items.push_back(box(item, list->getElementType()));
     return items;
   }
   if (datum.literal() != nullptr) return box(*datum.literal(), *type);
   if (datum.tensor() == nullptr) throw mismatch(datum, *type);
-  const at::Tensor tensor = box(*datum.tensor());
-  return type->kind() == c10::TypeKind::TensorType ? c10::IValue(tensor)
+  at::Tensor tensor = box(*datum.tensor());
+  return type->kind() == c10::TypeKind::TensorType ? c10::IValue(std::move(tensor))
                                                    : box(unbox(c10::IValue(tensor.item())), type);
 }
 
@@ -186,6 +187,7 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
     if (kind == TypeKind::IntType && value.isBool()) return number.toLong();
     if (kind == TypeKind::NumberType) return value;
   }
+  if (kind == TypeKind::IntType && value.isInt()) return value;
   // Kernels take their arguments unchecked.
   if (!value.type()->isSubtypeOf(type)) throw mismatch({literal}, type);
   return value;
@@ -193,6 +195,7 @@ c10::IValue Boxer::box(const Literal& literal, const c10::Type& type) const {
 
 at::Tensor Boxer::box(const Tensor& tensor) {
   if (!tensor.hasValues()) throw inputError("an argument has no values");
+  sawRequiresGrad_ |= tensor.requiresGrad;
   if (tensor.layout != Layout::Strided)
     return dynamic_cast<const SparseStorage&>(*tensor.storage).get();
   c10::Storage& storage = boxed_[tensor.storage.get()];
@@ -207,8 +210,8 @@ at::Tensor Boxer::box(const Tensor& tensor) {
   const Geometry& geometry = tensor.geometry;
   boxed.unsafeGetTensorImpl()->set_sizes_and_strides(geometry.sizes, geometry.strides,
                                                      std::optional(geometry.offset));
-  boxed._set_conj(tensor.isConjugate);
-  boxed._set_neg(tensor.isNegated);
+  if (tensor.isConjugate) boxed._set_conj(true);
+  if (tensor.isNegated) boxed._set_neg(true);
   if (tensor.requiresGrad && isInexact(tensor.dtype)) boxed.set_requires_grad(true);
   return boxed;
 }

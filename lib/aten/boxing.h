@@ -3,6 +3,8 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
 
+#include <array>
+#include <memory_resource>
 #include <optional>
 #include <unordered_map>
 
@@ -25,6 +27,8 @@ class Boxer {
 
   /// Whether an unboxed tensor had a storage that no argument had.
   bool sawNewStorage() const { return sawNewStorage_; }
+  /// Whether a boxed tensor requires gradients.
+  bool sawRequiresGrad() const { return sawRequiresGrad_; }
 
  private:
   at::Tensor box(const Tensor& tensor);
@@ -32,9 +36,13 @@ class Boxer {
   Tensor unbox(const at::Tensor& tensor);
 
   c10::DeviceType device_;
-  std::unordered_map<const Storage*, c10::Storage> boxed_;
-  std::unordered_map<const c10::StorageImpl*, StoragePtr> unboxed_;
+  /// Room for the two maps, so that a usual call allocates nothing for them.
+  std::array<std::byte, 1024> room_;
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+  std::pmr::unordered_map<const Storage*, c10::Storage> boxed_{&arena_};
+  std::pmr::unordered_map<const c10::StorageImpl*, StoragePtr> unboxed_{&arena_};
   bool sawNewStorage_ = false;
+  bool sawRequiresGrad_ = false;
 };
 
 }  // namespace pt2opt::aten

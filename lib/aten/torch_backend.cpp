@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/DefaultDtype.h>
@@ -25,14 +26,14 @@ namespace {
 class BoundedAllocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t size) override {
-    if (size > mostBytes) {
+    if (size > mostBytes_) {
       throw TooLarge("it needs " + formatSize(static_cast<int64_t>(std::min<size_t>(size, kHuge))) +
                      " at once, and the limit is " +
-                     formatSize(static_cast<int64_t>(mostBytes.load())));
+                     formatSize(static_cast<int64_t>(mostBytes_.load())));
     }
     c10::DataPtr block = inner_->allocate(size);
     preferHugePages(block.get(), size);
-    if (zeroes && size > 0) std::memset(block.get(), 0, size);
+    if (zeroes_ && size > 0) std::memset(block.get(), 0, size);
     return block;
   }
   c10::DeleterFnPtr raw_deleter() const override { return inner_->raw_deleter(); }
@@ -40,20 +41,26 @@ class BoundedAllocator final : public c10::Allocator {
     default_copy_data(to, from, size);
   }
 
-  std::atomic<size_t> mostBytes = SIZE_MAX;
-  std::atomic<bool> zeroes = false;
+  /// The threads of a kernel start after this, so they see it without a fence.
+  void bound(size_t mostBytes, bool zeroes) {
+    mostBytes_.store(mostBytes, std::memory_order_relaxed);
+    zeroes_.store(zeroes, std::memory_order_relaxed);
+  }
 
  private:
+  std::atomic<size_t> mostBytes_ = SIZE_MAX;
+  std::atomic<bool> zeroes_ = false;
   c10::Allocator* inner_ = c10::GetCPUAllocator();
 };
 
 /// Puts CallOptions into force while it lives.
 class CallScope {
  public:
-  CallScope(BoundedAllocator& allocator, const CallOptions& options) : allocator_(allocator) {
-    allocator.mostBytes = options.mostBytes;
-    allocator.zeroes = options.zeroesMemory;
-    c10::set_default_dtype(c10::scalarTypeToTypeMeta(toScalarType(options.defaultDType)));
+  CallScope(BoundedAllocator& allocator, const CallOptions& options)
+      : allocator_(allocator), options_(options) {
+    allocator.bound(options.mostBytes, options.zeroesMemory);
+    if (options.defaultDType != DType::Float32)
+      c10::set_default_dtype(c10::scalarTypeToTypeMeta(toScalarType(options.defaultDType)));
     if (!options.autocast) return;
     at::autocast::set_autocast_dtype(
         at::kCPU, options.autocast == DType::Float16 ? at::kHalf : at::kBFloat16);
@@ -63,14 +70,15 @@ class CallScope {
   CallScope(const CallScope&) = delete;
   CallScope& operator=(const CallScope&) = delete;
   ~CallScope() {
-    at::autocast::set_autocast_enabled(at::kCPU, false);
-    c10::set_default_dtype(c10::scalarTypeToTypeMeta(at::kFloat));
-    allocator_.mostBytes = SIZE_MAX;
-    allocator_.zeroes = false;
+    if (options_.autocast) at::autocast::set_autocast_enabled(at::kCPU, false);
+    if (options_.defaultDType != DType::Float32)
+      c10::set_default_dtype(c10::scalarTypeToTypeMeta(at::kFloat));
+    allocator_.bound(SIZE_MAX, false);
   }
 
  private:
   BoundedAllocator& allocator_;
+  CallOptions options_;
   c10::NoGradGuard noGrad_;
 };
 
@@ -197,6 +205,7 @@ std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& argume
   if (op.isExternal) throw inputError("it reaches outside its tensors, so it is never run");
   try {
     torch::jit::Stack stack;
+    stack.reserve(op.parameters.size());
     for (const c10::Argument& parameter : op.handle.schema().arguments()) {
       const std::optional<Datum>* given =
           stack.size() < arguments.size() ? &arguments[stack.size()] : nullptr;
@@ -208,6 +217,10 @@ std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& argume
         throw inputError("the argument '" + parameter.name() + "' is missing");
       }
     }
+    // Autograd's layers cost as much as a small kernel. Without gradients, all that they do is to
+    // pass `requires_grad` on to views.
+    std::optional<at::AutoDispatchBelowADInplaceOrView> withoutAutograd;
+    if (!op.isLoaded && !boxer.sawRequiresGrad()) withoutAutograd.emplace();
     op.handle.callBoxed(stack);
     std::vector<Datum> results;
     for (const c10::IValue& value : stack) results.push_back(boxer.unbox(value));

@@ -11,6 +11,7 @@
 #include "eval/wide_products.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
+#include "ir/liveness.h"
 #include "ir/subclass.h"
 #include "ir/symbols.h"
 #include "ir/traits.h"
@@ -27,7 +28,7 @@ class NodeFailure : public Error {
 };
 
 /// Spreads the return values of an operator over the results of its node.
-std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat) {
+std::vector<Datum> spread(const Node& node, std::vector<Datum> returned, bool isFlat) {
   std::vector<Datum> results;
   auto next = returned.begin();
   for (const Return& expected : node.returns()) {
@@ -42,6 +43,15 @@ std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool i
       }
     }
   }
+  return results;
+}
+
+/// One datum per result of the node, each labelled with its recorded device.
+std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat) {
+  const bool isSingle =
+      returned.size() == 1 && returned.front().list() == nullptr && node.result() != nullptr;
+  std::vector<Datum> results =
+      isSingle ? std::move(returned) : spread(node, std::move(returned), isFlat);
   if (results.size() != node.results().size()) {
     throw inputError(fmt::format("it gives {}, and the graph expects {}",
                                  counted(results.size(), "result"), node.results().size()));
@@ -70,6 +80,20 @@ bool transfers(const Node& node) {
   const TensorType* from = node.self()->tensorType();
   const TensorType* to = node.result()->tensorType();
   return from != nullptr && to != nullptr && from->device != to->device;
+}
+
+/// Whether there is nothing to do for a call but to hand its arguments to the kernel, which gives
+/// one tensor on the CPU.
+bool isPlainCall(const Node& node, const OperatorSchema& schema) {
+  const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
+  return type != nullptr && type->device == Device() && schema.returns.size() == 1 &&
+         !schema.returns.front().isList && !transfers(node) && !node.quantization &&
+         !has(node, Trait::PerChannelVectors, Trait::LeavesUninitialized);
+}
+
+bool startsWithTensorInFile(const Backend::Arguments& arguments) {
+  const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
+  return self != nullptr && self->hasValues() && !self->storage->isInMemory();
 }
 
 bool mayReturnView(const OperatorSchema& schema) {
@@ -151,26 +175,52 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
       hooks_.onInput(*graph.inputs()[i], inputs[i]);
   }
   for (size_t i = 0; i < inputs.size(); ++i) define(*graph.inputs()[i], std::move(inputs[i]));
-  auto dying = lastUsesIn(graph).begin();
-  for (const Node& node : graph.nodes()) {
-    if (hooks_.beforeCall) hooks_.beforeCall(node);
-    step(node, options);
-    for (const Value* value : *dying++) values_[*value].reset();
-  }
-  if (hooks_.beforeCall) hooks_.beforeCall(graph.exit());
   std::vector<Datum> outputs;
-  for (const NamedArgument& output : graph.outputs()) {
-    outputs.push_back(
-        toDatum(output.argument, [&](const Value& value) { return values_.get(value).value(); }));
+  for (Step& step : stepsOf(graph)) {
+    if (hooks_.beforeCall) hooks_.beforeCall(*step.node);
+    if (step.node != &graph.exit()) {
+      take(step, options);
+    } else {
+      for (const NamedArgument& output : graph.outputs()) {
+        outputs.push_back(toDatum(output.argument,
+                                  [&](const Value& value) { return values_.get(value).value(); }));
+      }
+    }
+    for (const Value* value : step.dying) values_[*value].reset();
   }
-  for (const Value* value : *dying) values_[*value].reset();
   return outputs;
 }
 
-const LastUses& Interpreter::lastUsesIn(const Graph& graph) {
-  LastUses& lastUses = lastUses_[&graph];
-  if (lastUses.empty()) lastUses = findLastUses(graph);
-  return lastUses;
+std::vector<Interpreter::Step>& Interpreter::stepsOf(const Graph& graph) {
+  std::vector<Step>& steps = steps_[&graph];
+  if (!steps.empty()) return steps;
+  const LastUses lastUses = findLastUses(graph);
+  for (const Node& node : graph.nodes()) {
+    Step step{&node, std::nullopt, shownDefaultDType(node), {}, {}, lastUses[steps.size()]};
+    for (const auto& result : node.results()) step.results.push_back(result.get());
+    node.forEachOperand([&](const Value& operand) { step.operands.push_back(&operand); });
+    if (!onlyPrints(node.op()) && !lackOfKernel(node) && !isOnMeta(node)) step.binding = bind(node);
+    steps.push_back(std::move(step));
+  }
+  steps.push_back({.node = &graph.exit(), .dying = lastUses.back()});
+  return steps;
+}
+
+std::optional<Interpreter::Binding> Interpreter::bind(const Node& node) {
+  const OperatorSchema* schema = node.callsOperator() ? backend_.schema(node.op()) : nullptr;
+  auto arguments = schema != nullptr ? schema->bind(node) : std::nullopt;
+  if (!arguments) return std::nullopt;
+  Binding binding{schema, Backend::Arguments(arguments->size()), {}};
+  for (size_t place = 0; place < arguments->size(); ++place) {
+    const Argument* argument = (*arguments)[place];
+    if (argument == nullptr) continue;
+    if (argument->as<Literal>() != nullptr || argument->integers())
+      binding.arguments[place] = toDatum(*argument, [](const Value&) { return Datum(); });
+    else
+      binding.gaps.push_back({place, argument, argument->value()});
+  }
+  binding.isPlain = !hooks_.mayRoundDifferently && isPlainCall(node, *schema);
+  return binding;
 }
 
 void Interpreter::define(const Value& value, Datum datum) {
@@ -178,18 +228,27 @@ void Interpreter::define(const Value& value, Datum datum) {
   values_[value] = std::move(datum);
 }
 
-void Interpreter::step(const Node& node, CallOptions options) {
-  if (onlyPrints(node.op()) && node.results().empty()) return;
-  std::optional<Error> obstacle = lackOfKernel(node);
-  const bool isStubbed = obstacle && hooks_.standIn != nullptr && hooks_.standIn->covers(node);
-  if (!obstacle || isStubbed) obstacle = lackOfValues(node);
-  if (obstacle) return skip(node, *obstacle);
+void Interpreter::take(Step& step, CallOptions options) {
+  const Node& node = *step.node;
+  const auto hasNoValues = [&](const Value* operand) {
+    return isUnknown(values_.get(*operand).value());
+  };
+  bool isStubbed = false;
+  if (!step.binding || std::ranges::any_of(step.operands, hasNoValues)) {
+    if (onlyPrints(node.op()) && node.results().empty()) return;
+    std::optional<Error> obstacle = lackOfKernel(node);
+    isStubbed = obstacle && hooks_.standIn != nullptr && hooks_.standIn->covers(node);
+    if (!obstacle || isStubbed) obstacle = lackOfValues(node);
+    if (obstacle) return skip(node, *obstacle);
+  }
   const auto lookup = [&](const Value& value) { return values_.get(value).value(); };
-  options.defaultDType = shownDefaultDType(node).value_or(options.defaultDType);
+  options.defaultDType = step.defaultDType.value_or(options.defaultDType);
+  if (hooks_.onOperands) hooks_.onOperands(node, lookup, options);
   std::vector<Datum> results;
   try {
-    results = isStubbed ? hooks_.standIn->resultsOf(node, lookup, symbols_)
-                        : evaluate(node, lookup, options);
+    results = isStubbed      ? hooks_.standIn->resultsOf(node, lookup, symbols_)
+              : step.binding ? callOperator(node, *step.binding, lookup, options)
+                             : evaluate(node, lookup, options);
   } catch (const NodeFailure&) {
     throw;
   } catch (const Error& error) {
@@ -201,7 +260,7 @@ void Interpreter::step(const Node& node, CallOptions options) {
                       source.empty() ? error.hint() : "at " + source);
   }
   for (size_t i = 0; i < results.size(); ++i) {
-    const Value& result = *node.results()[i];
+    const Value& result = *step.results[i];
     if (hooks_.onResult && !isUnknown(results[i])) hooks_.onResult(result, results[i]);
     define(result, std::move(results[i]));
   }
@@ -252,10 +311,10 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   if (const std::string* attribute = accessedAttribute(node))
     return flatten(node, {takeOut(lookup(*node.self()), *attribute, node)}, false);
   if (node.callsOperator()) {
-    std::vector<Datum> returned = callOperator(node, lookup, options);
-    // Here all is on the CPU, where `to` may give the very tensor that it got.
-    if (transfers(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
-    return flatten(node, std::move(returned), false);
+    if (std::optional<Binding> binding = bind(node))
+      return callOperator(node, *binding, lookup, options);
+    throw inputError("it has an argument that this LibTorch's operator does not take" +
+                     (seriesGap_.empty() ? "" : ": " + seriesGap_));
   }
   std::vector<Literal> operands;
   for (const NamedArgument& named : node.arguments())
@@ -263,33 +322,37 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   return flatten(node, {{callPythonMath(node.op(), operands)}}, true);
 }
 
-std::vector<Datum> Interpreter::callOperator(const Node& node, Lookup lookup,
+std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding, Lookup lookup,
                                              const CallOptions& options) {
-  const OperatorSchema* schema = backend_.schema(node.op());
-  const auto bound = schema != nullptr ? schema->bind(node) : std::nullopt;
-  if (!bound) {
-    throw inputError("it has an argument that this LibTorch's operator does not take" +
-                     (seriesGap_.empty() ? "" : ": " + seriesGap_));
-  }
-  Backend::Arguments arguments(bound->size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if ((*bound)[i] != nullptr) arguments[i] = toDatum(*(*bound)[i], lookup);
-  }
-  if (has(node, Trait::PerChannelVectors)) checkChannels(*schema, arguments);
+  for (const auto& [place, argument, value] : binding.gaps)
+    binding.arguments[place] = value != nullptr ? lookup(*value) : toDatum(*argument, lookup);
+  const bool isPlain = binding.isPlain && !startsWithTensorInFile(binding.arguments);
+  std::vector<Datum> returned = isPlain
+                                    ? backend_.call(*binding.schema, binding.arguments, options)
+                                    : callKernel(node, *binding.schema, binding.arguments, options);
+  for (const Binding::Gap& gap : binding.gaps) binding.arguments[gap.place].reset();
+  if (isPlain) return returned;
+  // Here all is on the CPU, where `to` may give the very tensor that it got.
+  if (transfers(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
+  return flatten(node, std::move(returned), false);
+}
+
+std::vector<Datum> Interpreter::callKernel(const Node& node, const OperatorSchema& schema,
+                                           const Backend::Arguments& arguments,
+                                           const CallOptions& options) {
+  if (has(node, Trait::PerChannelVectors)) checkChannels(schema, arguments);
   if (node.quantization)
-    return callQuantized(backend_, *schema, std::move(arguments), *node.quantization, options);
+    return callQuantized(backend_, schema, arguments, *node.quantization, options);
   if (hooks_.mayRoundDifferently) {
-    if (auto product = multiplyInFloat32(node, *schema, arguments, backend_)) return {*product};
+    if (auto product = multiplyInFloat32(node, schema, arguments, backend_)) return {*product};
   }
 
-  const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
-  if (self != nullptr && self->hasValues() && !self->storage->isInMemory() &&
-      mayReturnView(*schema)) {
-    if (auto views = backend_.callView(*schema, arguments)) return std::move(*views);
+  if (startsWithTensorInFile(arguments) && mayReturnView(schema)) {
+    if (auto views = backend_.callView(schema, arguments)) return std::move(*views);
   }
   CallOptions own = options;
   own.zeroesMemory |= has(node, Trait::LeavesUninitialized);
-  return backend_.call(*schema, arguments, own);
+  return backend_.call(schema, arguments, own);
 }
 
 }  // namespace pt2opt

@@ -9,7 +9,6 @@
 
 #include "eval/backend.h"
 #include "ir/graph.h"
-#include "ir/liveness.h"
 
 namespace pt2opt {
 
@@ -45,6 +44,8 @@ class Interpreter {
     std::function<void(const Value&, const Datum&)> onInput = nullptr;
     /// Sees each call before it is made, and the exit of each graph.
     std::function<void(const Node&)> beforeCall = nullptr;
+    /// Sees the operands of each call that is about to be made, and the options that it runs under.
+    std::function<void(const Node&, Lookup, const CallOptions&)> onOperands = nullptr;
     /// The values only have to be close to PyTorch's, so large 16-bit products may go the quick
     /// way.
     bool mayRoundDifferently = false;
@@ -67,17 +68,52 @@ class Interpreter {
   std::vector<Datum> evaluate(const Node& node, Lookup lookup, const CallOptions& options);
 
  private:
-  const LastUses& lastUsesIn(const Graph& graph);
+  /// A call of an operator, with its arguments in the order of the schema.
+  struct Binding {
+    /// An argument that reads values. `value` is set if it is just one.
+    struct Gap {
+      size_t place;
+      const Argument* argument;
+      const Value* value;
+    };
+
+    const OperatorSchema* schema;
+    /// The literals stay, and the gaps are filled for the time of a call.
+    Backend::Arguments arguments;
+    std::vector<Gap> gaps;
+    /// Such a call is made without a look at its node, which is seldom in the processor's cache.
+    bool isPlain = false;
+  };
+
+  /// What is the same each time that a call is made. A small operator takes a few microseconds,
+  /// and so does finding all this out.
+  struct Step {
+    const Node* node;
+    /// Set for a plain call of an operator that can be run.
+    std::optional<Binding> binding = std::nullopt;
+    std::optional<DType> defaultDType = std::nullopt;
+    std::vector<const Value*> operands = {};
+    std::vector<const Value*> results = {};
+    std::vector<const Value*> dying = {};
+  };
+
+  /// One per call, and a last one for the exit.
+  std::vector<Step>& stepsOf(const Graph& graph);
+  std::optional<Binding> bind(const Node& node);
   void define(const Value& value, Datum datum);
-  void step(const Node& node, CallOptions options);
+  void take(Step& step, CallOptions options);
   /// Why there is no way to compute the call, whatever its operands; nothing if there is one.
   std::optional<Error> lackOfKernel(const Node& node);
   /// Why its operands or results are nothing to compute with; nothing if they are.
   std::optional<Error> lackOfValues(const Node& node) const;
   void skip(const Node& node, const Error& obstacle);
   bool isUnknown(const Datum& datum) const;
+  static bool isOnMeta(const Node& node);
 
-  std::vector<Datum> callOperator(const Node& node, Lookup lookup, const CallOptions& options);
+  std::vector<Datum> callOperator(const Node& node, Binding& binding, Lookup lookup,
+                                  const CallOptions& options);
+  std::vector<Datum> callKernel(const Node& node, const OperatorSchema& schema,
+                                const Backend::Arguments& arguments, const CallOptions& options);
   std::vector<Datum> callHigherOrder(const Node& node, const HigherOrderCall& call, Lookup lookup,
                                      CallOptions options);
   std::vector<Datum> loopWhile(const HigherOrderCall& call, std::vector<Datum> operands,
@@ -97,7 +133,7 @@ class Interpreter {
   /// Kept only for a stand-in.
   SymbolValues symbols_;
   IdMap<Value, std::optional<Datum>> values_;
-  std::unordered_map<const Graph*, LastUses> lastUses_;
+  std::unordered_map<const Graph*, std::vector<Step>> steps_;
   /// Storages that a call which could not be run may have written.
   std::unordered_set<StoragePtr> spoiled_;
 };

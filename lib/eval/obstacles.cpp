@@ -15,7 +15,14 @@ namespace pt2opt {
 
 bool Interpreter::isUnknown(const Datum& datum) const {
   const Tensor* tensor = datum.tensor();
-  return tensor != nullptr && (!tensor->hasValues() || spoiled_.contains(tensor->storage));
+  return tensor != nullptr &&
+         (!tensor->hasValues() || (!spoiled_.empty() && spoiled_.contains(tensor->storage)));
+}
+
+bool Interpreter::isOnMeta(const Node& node) {
+  return std::ranges::any_of(node.results(), [](const auto& result) {
+    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
+  });
 }
 
 std::optional<Error> Interpreter::lackOfKernel(const Node& node) {
@@ -56,11 +63,7 @@ std::optional<Error> Interpreter::lackOfValues(const Node& node) const {
           "run_decompositions() before saving leaves only the tensors in it");
     }
   });
-  const auto isOnMeta = [](const auto& result) {
-    return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
-  };
-  if (!lack && std::ranges::any_of(node.results(), isOnMeta))
-    lack = inputError("its result is on the meta device");
+  if (!lack && isOnMeta(node)) lack = inputError("its result is on the meta device");
   return lack;
 }
 

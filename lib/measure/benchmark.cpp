@@ -56,8 +56,9 @@ class Stopwatch {
       : contender_(contender),
         backend_(backend),
         peakBytes_(measurePeak(contender, backend)),
-        instance_(contender.program, backend,
-                  {.beforeCall = [this](const Node& call) { switchTo(call); }}) {
+        instance_(contender.program, backend, {.beforeCall = [this](const Node& call) {
+                    starts_.emplace_back(&call, Clock::now());
+                  }}) {
     run();
     changedState_ = instance_.changedState([](const std::string&) { return true; });
   }
@@ -67,23 +68,26 @@ class Stopwatch {
     instance_.restore(changedState_);
     backend_.seed(0);
     std::vector<Datum> inputs = instance_.copiesOf(contender_.inputs);
-    current_ = nullptr;
+    starts_.clear();
     const Clock::time_point start = Clock::now();
     instance_.callWithoutCopying(std::move(inputs));
     runs_.push_back(millisecondsBetween(start, Clock::now()));
+    byCall_.push_back(timesOfCalls());
   }
 
   void forgetRuns() {
     runs_.clear();
-    byCall_ = {};
+    byCall_.clear();
   }
 
   Timing timing() const {
     Timing timing{contender_.path, contender_.inputsLabel, runs_};
     timing.peakActivationBytes = peakBytes_;
     forEachNode(contender_.program.graph(), [&](const Node& call) {
-      if (byCall_.get(call).empty()) return;
-      const double median = quantileOf(byCall_.get(call), 0.5);
+      std::vector<double> times;
+      for (const std::vector<float>& run : byCall_) times.push_back(run[call.id()]);
+      if (std::ranges::max(times) == 0) return;  // It is in a branch that was not taken.
+      const double median = quantileOf(std::move(times), 0.5);
       for (Timing::Part* part : {&timing.operators[call.op()],
                                  &timing.modules[std::string(call.metadata.modulePath())]}) {
         ++part->calls;
@@ -94,16 +98,16 @@ class Stopwatch {
   }
 
  private:
-  /// The time until the next call starts falls to this one, and so includes freeing its operands.
-  void switchTo(const Node& call) {
-    const Clock::time_point now = Clock::now();
-    if (current_ != nullptr) {
-      std::vector<double>& times = byCall_[*current_];
-      times.resize(runs_.size() + 1);  // A call in a loop adds to the same entry.
-      times.back() += millisecondsBetween(since_, now);
+  /// The time until the next call starts falls to a call, and so includes freeing its operands.
+  std::vector<float> timesOfCalls() const {
+    std::vector<float> times(contender_.program.graph().ids().nodes);
+    for (size_t i = 0; i + 1 < starts_.size(); ++i) {
+      const auto& [call, start] = starts_[i];
+      // After the exit of a subgraph, the call that it belongs to goes on.
+      const Node& charged = isExit(*call) ? *call->graph().owner() : *call;
+      times[charged.id()] += static_cast<float>(millisecondsBetween(start, starts_[i + 1].second));
     }
-    current_ = isExit(call) ? call.graph().owner() : &call;
-    since_ = now;
+    return times;
   }
 
   const Contender& contender_;
@@ -112,9 +116,10 @@ class Stopwatch {
   Instance instance_;
   std::vector<std::string> changedState_;
   std::vector<double> runs_;
-  IdMap<Node, std::vector<double>> byCall_;
-  const Node* current_ = nullptr;
-  Clock::time_point since_;
+  /// For each run, by the id of the call.
+  std::vector<std::vector<float>> byCall_;
+  /// Of the latest run. They are sorted out afterwards, to keep the clock cheap.
+  std::vector<std::pair<const Node*, Clock::time_point>> starts_;
 };
 
 /// Returns the seconds that the last round took.

@@ -111,7 +111,7 @@ std::vector<std::string> Instance::changedState(FunctionRef<bool(const std::stri
 }
 
 void Instance::restore(const std::vector<std::string>& fqns) {
-  reshapedState_.clear();
+  if (!std::exchange(reshapedState_, {}).empty()) keptInputs_ = {};
   for (const std::string& fqn : fqns) {
     const Saved& saved = saved_.at(fqn);
     copyInto(bytesIn(copyOf(saved).storage), bytesIn(saved.tensor->storage));
@@ -133,6 +133,7 @@ std::vector<Datum> Instance::copiesOf(std::vector<Datum> userInputs) const {
 Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
   Outcome outcome{.inputs = std::move(userInputs)};
   std::vector<Datum> inputs;
+  inputs.reserve(program_.graph().inputs().size());
   std::unordered_map<std::string_view, Datum> passed;
   auto next = outcome.inputs.begin();
   for (const auto& input : program_.graph().inputs()) {
@@ -140,7 +141,9 @@ Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
       *next = asDeclared(*next, *input, backend_);
       inputs.push_back(passed[input->name] = *next++);
     } else {
-      inputs.push_back(datumFor(*input));
+      std::optional<Datum>& kept = keptInputs_[*input];
+      if (!kept || !reshapedState_.empty()) kept = datumFor(*input);
+      inputs.push_back(*kept);
     }
   }
 

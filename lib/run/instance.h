@@ -72,6 +72,8 @@ class Instance {
   /// Private copies, shared as they would be after loading. A file is mapped, not read.
   std::map<PayloadKey, StoragePtr> state_;
   std::set<StoragePtr> stateStorages_;
+  /// What datumFor() gave, which saves looking up each weight by name for each call.
+  IdMap<Value, std::optional<Datum>> keptInputs_;
 };
 
 }  // namespace pt2opt
