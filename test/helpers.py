@@ -16,6 +16,7 @@ import torch.utils._pytree as pytree
 from case import Case
 from modules import net
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOL = os.environ.get("PT2OPT", str(ROOT / "build/bin/pt2opt"))
@@ -63,6 +64,21 @@ def read_json(path, schema):
 
 def inspect(path, *flags):
     return valid(json.loads(pt2opt("inspect", path, "--json", *flags).stdout), "inspect")
+
+
+def cost(path):
+    return inspect(path, "--cost")["cost"]
+
+
+def bench(*arguments):
+    return valid(json.loads(pt2opt("bench", *arguments, "--json", "--runs", 5).stdout), "bench")
+
+
+def counted_flops(program, *args):
+    """PyTorch's count, which misses the CPU's attention unless the program is in Core ATen."""
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        program.module()(*args)
+    return counter.get_total_flops()
 
 
 def operators(path):

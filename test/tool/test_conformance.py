@@ -11,7 +11,17 @@ import run as suite
 import safetensors.torch
 import torch
 import torch.utils._pytree as pytree
-from helpers import ROOT, TOOL, assert_same_bits, inspect, pt2opt, rewrite
+from helpers import (
+    ROOT,
+    TOOL,
+    assert_same_bits,
+    bench,
+    cost,
+    counted_flops,
+    inspect,
+    pt2opt,
+    rewrite,
+)
 
 FILES = [ROOT / f"test/conformance/cases_{kind}.py" for kind in ("rules", "models")]
 CASES = {name: (file, build) for file in FILES for name, build in suite.load_cases(file)[0].items()}
@@ -70,6 +80,19 @@ def check_run(source, case):
     assert_same_bits(saved, {"0": torch.export.load(source).module()(*case.args)})
 
 
+def check_cost(name, source, case):
+    """Both forms of a model have the FLOPs that PyTorch counts in Core ATen."""
+    _, build = CASES[name.removesuffix("_core") + "_core"]
+    core = source.with_stem(build.__name__)
+    if not core.exists():
+        suite.prepare(build, core)
+    found = cost(source)
+    assert found["flops"] == counted_flops(torch.export.load(core), *case.args)
+    held = bench(source)["programs"][0]["peak_activation_bytes"]
+    assert found["peak_activation_bytes"] == pytest.approx(held, rel=0.01)
+    assert found["state_bytes"] == referee.stored_bytes(source)
+
+
 def check_text_form(options, source):
     """Through the text and back, the archive has the very JSON and tensors that it had."""
     back = rewrite(rewrite(source, "-p", "none", to="whole.ir"), "-p", "none", to="back.pt2")
@@ -92,6 +115,7 @@ def test_case(name):
     if "models" in file.name:
         derived_types.check(TOOL, source, Path())
         check_run(source, case)
+        check_cost(name, source, case)
     program = torch.export.load(source)
     check_inspect(source, program)
     if name != "unknown_operator":
