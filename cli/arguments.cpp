@@ -145,7 +145,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
       "  pt2opt rewrite model.pt2 -o out.pt2 --check\n"
       "  pt2opt rewrite model.json --weights model.safetensors -o out.json -p "
       "lift,duplicate,fuse-const-args\n"
-      "  pt2opt rewrite model.pt2 --dry-run -p trace:stats=stats.json");
+      "  pt2opt rewrite model.pt2 --dry-run -v --report report.html");
 }
 
 void define(CLI::App& command, InspectFlags& flags) {
@@ -201,6 +201,33 @@ void define(CLI::App& command, RunFlags& flags) {
   addLibraries(command, flags.operators);
   addThreads(command, flags.threads);
   command.footer("Example:\n  pt2opt run model.pt2 -o results.safetensors --inputs batches/");
+}
+
+void define(CLI::App& command, TraceFlags& flags) {
+  addSource(command, flags.source, {"IN"});
+  for (const OptionSpec& spec : passes::trace().options) {
+    std::vector<std::string>& values = flags.options[spec.name];
+    const std::string name = (spec.name == "out" ? "-o,--" : "--") + spec.name;
+    const std::string help = replaceAll(spec.help, "`", "");
+    if (spec.type == OptionSpec::Type::List) {
+      addRepeatable(command, name, values, spec.placeholder, help);
+    } else {
+      command
+          .add_option_function<std::string>(
+              name, [&values](const std::string& value) { values = {value}; }, help)
+          ->type_name(spec.placeholder)
+          ->default_str(spec.fallback);
+    }
+  }
+  command.add_flag("--fail-on-nan", flags.failOnNan,
+                   "Exit with 1 if a result holds NaN or infinity");
+  command.add_flag("--json", flags.json, "Print the findings as JSON");
+  addReports(command, flags.reports, "the findings");
+  addLibraries(command, flags.operators);
+  addThreads(command, flags.threads);
+  command.footer(
+      "Examples:\n  pt2opt trace model.pt2 --inputs batches/ --fail-on-nan\n"
+      "  pt2opt trace model.pt2 --only aten.linear --out activations.safetensors");
 }
 
 void define(CLI::App& command, BenchFlags& flags) {
@@ -320,6 +347,7 @@ Exit dispatch(int argc, char** argv) {
   add("rewrite", "Run passes on a program, and write the result", rewrite);
   add("inspect", "Show what is in a program", inspect);
   add("run", "Run a program, and save its results", runProgram);
+  add("trace", "Run a program, and find where NaN and large values come from", trace);
   add("bench", "Time a program, or two against each other", bench);
   add("verify", "Run two programs, and compare how they behave", verify);
   add("diff", "Compare how two programs are written", diff);

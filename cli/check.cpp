@@ -69,7 +69,7 @@ void Check::addLeg(const Program& after, std::string edit, Correspondence corres
   hasChanged_ = false;
 }
 
-bool Check::passes(const Program& rewritten, Exactness exactness) {
+std::optional<CheckVerdict> Check::judge(const Program& rewritten, Exactness exactness) {
   // After an edit that cannot be compared, a last leg at least shows that the result runs.
   if (hasChanged_ || legs_.empty() ||
       (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten) &&
@@ -80,23 +80,28 @@ bool Check::passes(const Program& rewritten, Exactness exactness) {
   const Tolerance& tolerance = chosen.tolerance;
   const std::string test = fmt::format("check: by the {} test\n", chosen.name);
 
-  Comparison total{tolerance};
+  CheckVerdict verdict{rewritten.name, chosen.name, {tolerance}};
+  Comparison& total = verdict.comparison;
   within("--check", [&] { given_ = batchesFrom(original_, flags_.comparison.inputs); });
   for (const Leg& leg : legs_) {
     carryBatchesOver(leg);
-    if (!canCompare(leg)) continue;
+    if (leg.correspondence.hasOtherWeights) continue;
+    if (const std::string gap = gapAt(leg); !gap.empty()) {
+      terminal::warn(verdict.gaps.emplace_back(gap));
+      continue;
+    }
     const Comparison comparison = within("--check", [&] { return compare(leg, tolerance); });
     if (!comparison.isEqual()) {
       terminal::inform(test + toText(comparison), true);
       terminal::fail(fmt::format("--check: {} behaves differently, so nothing was written",
                                  labelOf(*leg.after)));
-      return false;
+      return std::nullopt;
     }
     addTo(total, comparison);
   }
   if (total.calls == 0) {
     terminal::warn("--check has compared nothing, since the result cannot be run here");
-    return true;
+    return verdict;
   }
   terminal::inform(test);
   for (const Comparison::Skip& skip : total.skipped) {
@@ -105,22 +110,19 @@ bool Check::passes(const Program& rewritten, Exactness exactness) {
   warnOfNan(total);
   terminal::inform(terminal::isVerbose() ? toText(total)
                                          : figuresOf(total) + "check: " + verdictOf(total) + "\n");
-  return true;
+  return verdict;
 }
 
 bool Check::isWeightless(const Program& program) const {
   return lacksWeights(program) && !(lacksWeights(original_) && lacksWeights(*latest_));
 }
 
-bool Check::canCompare(const Leg& leg) const {
-  if (leg.correspondence.hasOtherWeights) return false;
+std::string Check::gapAt(const Leg& leg) const {
   const std::string obstacle =
       isWeightless(*leg.before) ? "the program has no weights there" : leg.correspondence.obstacle;
-  if (!obstacle.empty()) {
-    terminal::warn(fmt::format("--check does not cover the step from {} to {}: {}",
-                               labelOf(*leg.before), labelOf(*leg.after), obstacle));
-  }
-  return obstacle.empty();
+  if (obstacle.empty()) return "";
+  return fmt::format("--check does not cover the step from {} to {}: {}", labelOf(*leg.before),
+                     labelOf(*leg.after), obstacle);
 }
 
 Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {

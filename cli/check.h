@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "ir/correspondence.h"
 #include "pass/pass.h"
-#include "run/comparison.h"
+#include "report/report.h"
 
 namespace pt2opt::cli {
 
@@ -26,8 +26,8 @@ class Check {
                  const Correspondence& correspondence);
   void afterPass(bool changed);
 
-  /// Compares all legs, and prints the verdict.
-  bool passes(const Program& rewritten, Exactness exactness);
+  /// Compares all legs, and prints the verdict. Nothing if one fails.
+  std::optional<CheckVerdict> judge(const Program& rewritten, Exactness exactness);
 
  private:
   struct Leg {
@@ -42,8 +42,8 @@ class Check {
   /// Whether it lacks weights that the run starts or ends with. If it never has any, the comparison
   /// is tried all the same, and fails with the cause.
   bool isWeightless(const Program& program) const;
-  /// Warns of a leg that is left out, unless it is not meant to be compared.
-  bool canCompare(const Leg& leg) const;
+  /// Why the leg cannot be compared; empty if it can.
+  std::string gapAt(const Leg& leg) const;
   Comparison compare(const Leg& leg, const Tolerance& tolerance);
   /// Makes the user's batches fit the program after the leg.
   void carryBatchesOver(const Leg& leg);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -93,6 +94,17 @@ struct RunFlags {
   int threads = 0;
 };
 
+struct TraceFlags {
+  SourceFlags source;
+  OperatorFlags operators;
+  /// Those of the pass, by name.
+  std::map<std::string, std::vector<std::string>> options;
+  std::vector<std::string> reports;
+  int threads = 0;
+  bool failOnNan = false;
+  bool json = false;
+};
+
 struct BenchFlags {
   /// The second path is empty if there is just one program.
   SourceFlags source;
@@ -120,6 +132,7 @@ Exit rewrite(const RewriteFlags& flags);
 Exit inspect(const InspectFlags& flags);
 Exit verify(const VerifyFlags& flags);
 Exit runProgram(const RunFlags& flags);
+Exit trace(const TraceFlags& flags);
 Exit bench(const BenchFlags& flags);
 Exit diff(const DiffFlags& flags);
 Exit listPasses(const PassesFlags& flags);

@@ -30,7 +30,8 @@ Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
   });
 }
 
-void addTo(Census& total, const Program& program) {
+void addTo(Census& total, Cost& cost, const Program& program) {
+  cost.include(Cost::of(program));
   const Census census = Census::of(program);
   for (const auto& [op, count] : census.operators) total.operators[op] += count;
   for (const auto& [dtype, bytes] : census.bytesByDType) total.bytesByDType[dtype] += bytes;
@@ -78,7 +79,7 @@ class Rewrite final : public Outputs {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
       if (original != nullptr) check_.emplace(original->select(program->name), flags_);
       runPasses(*program);
-      if (check_ && !check_->passes(*program, report_.logs.back().exactness)) return Exit::Differs;
+      if (check_ && !passesCheck(*program)) return Exit::Differs;
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
     const auto isCompiled = [](const auto& file) {
@@ -126,10 +127,16 @@ class Rewrite final : public Outputs {
   void runPasses(Program& program) {
     for (const std::string& glob : idleGlobs(flags_.skip, program))
       terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
-    if (!flags_.reports.empty()) addTo(report_.censusBefore, program);
+    if (!flags_.reports.empty()) addTo(report_.censusBefore, report_.costBefore, program);
     report_.logs.push_back(
         within(input(), [&] { return pt2opt::run(pipeline_, program, settings_); }));
-    if (!flags_.reports.empty()) addTo(report_.censusAfter, program);
+    if (!flags_.reports.empty()) addTo(report_.censusAfter, report_.costAfter, program);
+  }
+
+  bool passesCheck(const Program& program) {
+    std::optional<CheckVerdict> verdict = check_->judge(program, report_.logs.back().exactness);
+    if (verdict) report_.checks.push_back(std::move(*verdict));
+    return verdict.has_value();
   }
 
   void write() {

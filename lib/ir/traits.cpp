@@ -120,6 +120,9 @@ constexpr auto kTable = std::to_array<Row>({
     {Compares,
      "eq ne lt le gt ge not_equal less less_equal greater greater_equal isin searchsorted "
      "bucketize"},
+    {HasPole,
+     "div divide true_divide floor_divide reciprocal rsqrt log log2 log10 log1p logit xlogy atanh "
+     "arctanh erfinv lgamma digamma polygamma logdet"},
     {Quantizes, "*.quantize*"},
     {Dequantizes, "*.dequantize*"},
     {ChoosesQParams, "*.choose_qparams*"},
@@ -196,7 +199,7 @@ uint64_t traitBitsOf(std::string_view family) {
   const uint64_t own = index().bitsOf(family);
   const std::string_view stem = family.substr(0, family.rfind('_'));
   if (namesInPlaceForm(family))
-    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares)));
+    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares) | bitOf(HasPole)));
   if (!family.ends_with("_copy")) return own;
   const uint64_t shared = bitOf(OneFormula) | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);
   return own | (index().bitsOf(stem) & shared);

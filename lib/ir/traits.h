@@ -114,6 +114,8 @@ enum class Trait : uint8_t {
   DropoutInPlace,
   /// It compares its operands. Its in-place form shares this.
   Compares,
+  /// It is infinite at some finite argument, as `log` is at 0. Its in-place form shares this.
+  HasPole,
   Quantizes,
   Dequantizes,
   ChoosesQParams,

@@ -173,6 +173,7 @@ void Cost::include(const Cost& other) {
   }
   for (const auto& [op, part] : other.operators) operators[op].include(part);
   for (const auto& [path, part] : other.modules) modules[path].include(part);
+  symbols.insert(other.symbols.begin(), other.symbols.end());
   uncounted.insert(uncounted.end(), other.uncounted.begin(), other.uncounted.end());
 }
 

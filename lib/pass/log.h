@@ -14,6 +14,7 @@ namespace pt2opt {
 
 class Node;
 class Program;
+struct Trace;
 
 /// The FQNs of the input's tensors that something was computed from, sorted. Null for none.
 using Sources = std::shared_ptr<const std::vector<std::string>>;
@@ -35,6 +36,8 @@ struct Remark {
   std::string detail;
   /// Set where the usual remedy for the reason would not work in this pass.
   std::optional<std::string> ownRemedy = std::nullopt;
+  /// Of the call, as Metadata::sourceLine() gives it.
+  std::string sourceLine = {};
 
   std::string_view remedy() const {
     return ownRemedy ? std::string_view(*ownRemedy) : describe(reason).remedy;
@@ -99,6 +102,8 @@ class Log {
   ParameterChanges parameters;
   /// That of the loosest pass that changed something.
   Exactness exactness = Exactness::Exact;
+  /// What the last `trace` found; null if there was none.
+  std::shared_ptr<const Trace> trace;
 
  private:
   /// Those that were withdrawn have no action.

@@ -87,8 +87,9 @@ Value& Rewriter::reach(Graph& graph, Value& input) {
 
 void Rewriter::discard(const Node& node, std::string_view action, Sources sources,
                        std::string detail) {
-  discarded_[node.id()] = {passName_,    node.name(),        node.op(),        std::string(action),
-                           Reason::None, std::move(sources), std::move(detail)};
+  discarded_[node.id()] = {passName_,           node.name(),  node.op(),
+                           std::string(action), Reason::None, std::move(sources),
+                           std::move(detail),   std::nullopt, node.metadata.sourceLine()};
 }
 
 void Rewriter::discard(const Value& input, std::string_view action, std::string detail) {
@@ -99,7 +100,7 @@ void Rewriter::discard(const Value& input, std::string_view action, std::string 
 void Rewriter::remark(const Node& node, std::string_view action, std::string detail) {
   changed_ = true;
   log().add({passName_, node.name(), node.op(), std::string(action), Reason::None, nullptr,
-             std::move(detail)});
+             std::move(detail), std::nullopt, node.metadata.sourceLine()});
 }
 
 void Rewriter::remark(const Value& input, std::string_view action, Reason reason,
@@ -111,7 +112,7 @@ void Rewriter::remark(const Value& input, std::string_view action, Reason reason
 
 void Rewriter::remarkKept(const Node& node, Reason reason, std::string detail) {
   log().addKept(node, {passName_, node.name(), node.op(), "kept", reason, nullptr,
-                       std::move(detail), remedyFor(reason)});
+                       std::move(detail), remedyFor(reason), node.metadata.sourceLine()});
 }
 
 std::optional<std::string> Rewriter::remedyFor(Reason reason) const {

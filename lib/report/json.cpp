@@ -6,9 +6,11 @@
 #include "ir/printer.h"
 #include "measure/benchmark.h"
 #include "measure/cost.h"
+#include "measure/trace_text.h"
 #include "pass/pass.h"
 #include "report/diff.h"
 #include "report/report.h"
+#include "run/comparison_text.h"
 
 namespace pt2opt {
 namespace {
@@ -149,7 +151,41 @@ Json describeTiming(const Timing& timing) {
           {"modules", objectOf(timing.modules, describePart)}};
 }
 
+Json describeCulprit(const Culprit& culprit) {
+  constexpr std::array kCauses = {"overflow", "undefined", "mask", "given"};
+  Json json = describeSite(culprit.site);
+  json.update({{"cause", kCauses.at(static_cast<size_t>(culprit.cause))},
+               {"dtype", nameOf(culprit.dtype)},
+               {"nan_count", culprit.nanCount},
+               {"inf_count", culprit.infCount},
+               {"results", culprit.results},
+               {"batch", orNull(culprit.batch)}});
+  return json;
+}
+
+Json describeFindings(const Trace& trace) {
+  const auto describeLarge = [](const Group<Trace::Range>& group) {
+    Json json = describeSite(group.front()->site);
+    json.update({{"abs_max", group.front()->statistics.absMax()}, {"values", group.size()}});
+    return json;
+  };
+  return {{"batches", trace.batches},
+          {"nan_or_inf_in_results", trace.hasSpoiledResult()},
+          {"obstacle", orNull(trace.obstacle)},
+          {"culprits", arrayOf(trace.culprits, describeCulprit)},
+          {"large", arrayOf(largeValuesOf(trace), describeLarge)}};
+}
+
+Json describeCheck(const CheckVerdict& check) {
+  return {{"program", check.program},
+          {"test", check.test},
+          {"not_covered", check.gaps},
+          {"comparison", Json::parse(toJson(check.comparison))}};
+}
+
 }  // namespace
+
+std::string findingsJson(const Trace& trace) { return dump(describeFindings(trace)); }
 
 std::string inspectJson(const Summary& summary, const Cost* cost) {
   const Program& program = summary.program;
@@ -206,7 +242,9 @@ std::string diffJson(const Diff& diff) {
 std::string reportJson(const Report& report) {
   Json passes = Json::array();
   Json remarks = Json::array();
+  Json traces = Json::object();
   for (const Log& log : report.logs) {
+    if (log.trace) traces[log.program] = describeFindings(*log.trace);
     for (const StageLog& stage : log.stages) {
       passes.push_back({{"program", log.program},
                         {"name", stage.name},
@@ -225,15 +263,21 @@ std::string reportJson(const Report& report) {
                          {"reason", reason.code},
                          {"remedy", remark->remedy()},
                          {"detail", remark->detail},
+                         {"source", remark->sourceLine},
                          {"sources", remark->sources ? Json(*remark->sources) : Json::array()}});
     }
   }
   const auto [merged, renamed, dropped] = report.parameters();
-  return dump({{"before", describeFigures(report.before())},
-               {"after", describeFigures(report.after())},
-               {"parameters", {{"merged", merged}, {"renamed", renamed}, {"dropped", dropped}}},
-               {"passes", std::move(passes)},
-               {"remarks", std::move(remarks)}});
+  return dump(
+      {{"before", describeFigures(report.before())},
+       {"after", describeFigures(report.after())},
+       {"parameters", {{"merged", merged}, {"renamed", renamed}, {"dropped", dropped}}},
+       {"cost",
+        {{"before", describeCost(report.costBefore)}, {"after", describeCost(report.costAfter)}}},
+       {"checks", arrayOf(report.checks, describeCheck)},
+       {"traces", std::move(traces)},
+       {"passes", std::move(passes)},
+       {"remarks", std::move(remarks)}});
 }
 
 std::string passesJson(const PassTable& table) {

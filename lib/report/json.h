@@ -11,10 +11,12 @@ struct Diff;
 struct PassTable;
 struct Report;
 struct Summary;
+struct Trace;
 
 /// `cost` may be null.
 std::string inspectJson(const Summary& summary, const Cost* cost);
 std::string benchJson(const Benchmark& benchmark);
+std::string findingsJson(const Trace& trace);
 std::string diffJson(const Diff& diff);
 std::string reportJson(const Report& report);
 std::string passesJson(const PassTable& table);

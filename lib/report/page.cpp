@@ -25,7 +25,7 @@ th, td { text-align: left; padding: .15rem .5rem; border-bottom: 1px solid var(-
 th { position: sticky; top: 0; background: Canvas; white-space: nowrap; }
 .r { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
 td.l { font: 12px/1.7 ui-monospace, monospace; overflow-wrap: break-word; }
-.scroll { max-height: 24rem; overflow: auto; } .wide { overflow-x: auto; }
+.scroll { max-height: 24rem; overflow: auto; } section .scroll { max-height: 80vh; }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(34rem, 100%), 1fr)); gap: 0 2.5rem; }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem; margin: 1rem 0; }
 .figures div, .verdict { border: 1px solid var(--rule); border-radius: .5rem; padding: .6rem 1.1rem; }
@@ -40,18 +40,20 @@ input, select { font: inherit; padding: .25rem; margin: 0 .5rem .5rem 0; }
 )";
 
 constexpr std::string_view kFilterScript = R"(<script>
-const [words, kind, count] = ["words", "kind", "count"].map(id => document.getElementById(id));
-const rows = [...document.querySelectorAll("#searched tbody tr")];
-function filter() {
-  const wanted = words.value.toLowerCase().split(/\s+/);
-  for (const row of rows) {
-    const text = [...row.cells].map(cell => cell.textContent).join(" ").toLowerCase();
-    row.hidden = !wanted.every(word => text.includes(word)) || (kind.value !== "" && row.cells[0].textContent !== kind.value);
-  }
-  count.textContent = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+for (const section of document.querySelectorAll("section")) {
+  const [words, kind, count] = ["input", "select", "span"].map(tag => section.querySelector(tag));
+  const rows = [...section.querySelectorAll("tbody tr")];
+  const filter = () => {
+    const wanted = words.value.toLowerCase().split(/\s+/);
+    for (const row of rows) {
+      const text = [...row.cells].map(cell => cell.textContent).join(" ").toLowerCase();
+      row.hidden = !wanted.every(word => text.includes(word)) || (kind.value !== "" && row.cells[0].textContent !== kind.value);
+    }
+    count.textContent = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+  };
+  words.oninput = kind.onchange = filter;
+  filter();
 }
-words.oninput = kind.onchange = filter;
-filter();
 </script>
 )";
 
@@ -123,15 +125,18 @@ void Page::listings(const std::vector<Listing>& listings) {
 }
 
 void Page::searchable(const Listing& listing) {
+  if (listing.rows.empty()) return;
   std::set<std::string> kinds;
   for (const Listing::Row& row : listing.rows) kinds.insert(row.cells.front());
   html_ += fmt::format(
-      "<h2>{0}</h2><input id=words type=search placeholder=Filter aria-label=Filter>"
-      R"(<select id=kind aria-label="{1}"><option value="">any {1})",
+      "<section><h2>{0}</h2><input type=search placeholder=Filter aria-label=Filter>"
+      R"(<select aria-label="{1}"><option value="">any {1})",
       escaped(listing.title), escaped(listing.headings.front()));
   for (const std::string& kind : kinds) html_ += "<option>" + escaped(kind);
-  html_ += fmt::format("</select><span id=count></span>\n<div id=searched class=wide>{}</div>\n{}",
-                       tableOf(listing), kFilterScript);
+  html_ += fmt::format("</select><span></span>\n<div class=scroll>{}</div></section>\n",
+                       tableOf(listing));
 }
+
+std::string Page::finish() const { return fmt::format("{}{}</html>\n", html_, kFilterScript); }
 
 }  // namespace pt2opt

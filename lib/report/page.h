@@ -30,11 +30,10 @@ class Page {
   void paragraph(std::string_view text);
   /// Listings side by side where there is room. A long one scrolls, and an empty one is left out.
   void listings(const std::vector<Listing>& listings);
-  /// A listing with a search box, and a menu of what is in its first column. A page has one at
-  /// most.
+  /// A listing with a search box, and a menu of what is in its first column.
   void searchable(const Listing& listing);
 
-  std::string finish() const { return html_ + "</html>\n"; }
+  std::string finish() const;
 
  private:
   std::string html_;

@@ -3,10 +3,23 @@
 #include <string>
 #include <vector>
 
+#include "measure/cost.h"
 #include "pass/log.h"
 #include "report/summary.h"
+#include "run/comparison.h"
 
 namespace pt2opt {
+
+/// A `--check` that has passed.
+struct CheckVerdict {
+  std::string program;
+  /// That of an exactness, or "given".
+  std::string test;
+  /// It has no calls if nothing could be compared.
+  Comparison comparison;
+  /// The steps that could not be compared, and why.
+  std::vector<std::string> gaps;
+};
 
 /// What one `rewrite` did.
 struct Report {
@@ -22,6 +35,10 @@ struct Report {
   std::vector<Log> logs;
   Census censusBefore;
   Census censusAfter;
+  Cost costBefore;
+  Cost costAfter;
+  /// One per program, with `--check`.
+  std::vector<CheckVerdict> checks;
 };
 
 /// The before/after table, what became of the parameters, and why constant calls were left.

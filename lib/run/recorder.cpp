@@ -10,19 +10,16 @@ Recorder::Recorder(const Program& program, Backend& backend, const std::string* 
   if (scratchFolder != nullptr) values_.emplace(*scratchFolder);
 }
 
-void Recorder::record(const Value& value, const Tensor& tensor, size_t batch) {
+void Recorder::record(const Value& value, const Tensor& tensor, const Statistics& statistics,
+                      size_t batch) {
   size_t& place = places_[value];
   if (place == 0) {
     records_.push_back({&value, names_.get(value), tensor.dtype, tensor.geometry.sizes});
     place = records_.size();
   }
   Record& record = records_[place - 1];
-  record.statistics.include(Statistics::of(backend_, tensor));
+  record.statistics.include(statistics);
   if (values_) values_->add(record.name, backend_.resolved(tensor), batch);
-}
-
-const Recorder::Record* Recorder::find(const Value& value) const {
-  return places_.get(value) == 0 ? nullptr : &records_[places_.get(value) - 1];
 }
 
 void Recorder::writeStatistics(OutputFile& file, size_t batches) const {

@@ -25,12 +25,10 @@ class Recorder {
   /// Without a `scratchFolder` it keeps only statistics.
   Recorder(const Program& program, Backend& backend, const std::string* scratchFolder);
 
-  void record(const Value& value, const Tensor& tensor, size_t batch);
+  void record(const Value& value, const Tensor& tensor, const Statistics& statistics, size_t batch);
 
   /// In the order in which the values were first produced.
   const std::vector<Record>& records() const { return records_; }
-  /// Null if it was never recorded.
-  const Record* find(const Value& value) const;
 
   /// As schemas/trace.schema.json describes.
   void writeStatistics(OutputFile& file, size_t batches) const;

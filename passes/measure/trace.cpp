@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
+#include "measure/blame.h"
+#include "measure/trace_text.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 #include "run/inputs.h"
@@ -13,8 +16,6 @@
 namespace pt2opt::passes {
 namespace {
 
-using Record = Recorder::Record;
-
 class Tracer {
  public:
   Tracer(Rewriter& rewriter, const Options& options)
@@ -22,28 +23,20 @@ class Tracer {
         options_(options),
         values_(open("out")),
         statistics_(open("stats")),
-        recorder_(rewriter.program(), rewriter.backend(), values_ ? &values_->folder() : nullptr) {}
+        recorder_(rewriter.program(), rewriter.backend(), values_ ? &values_->folder() : nullptr),
+        blame_(rewriter.program(), rewriter.backend()) {}
 
   void run() {
     for (const std::string& glob : idleGlobs(options_.list("only"), rewriter_.program()))
-      rewriter_.listener().warn(fmt::format("trace: only={} matches nothing", glob));
-    const size_t batches = runBatches();
+      warn(fmt::format("only={} matches nothing", glob));
+    runBatches();
     reportUntraced();
-    if (batches == 0 && (values_ || statistics_)) {
+    if (found_.batches == 0 && (values_ || statistics_)) {
       throw inputError("the program fails on generated inputs",
                        "give it real ones with inputs=PATH");
     }
-    std::string text =
-        fmt::format("trace: {} over {} {}\n", counted(recorder_.records().size(), "value"), batches,
-                    batches == 1 ? "batch" : "batches");
-    rewriter_.listener().show(recorder_.records().empty() ? text : text + findings());
-    rewriter_.log().valueRanges.clear();
-    for (const Record& record : recorder_.records()) {
-      const Statistics& seen = record.statistics;
-      rewriter_.log().valueRanges.push_back(
-          {record.name, seen.min, seen.max, seen.nanCount + seen.infCount});
-    }
-    if (statistics_) recorder_.writeStatistics(*statistics_, batches);
+    reportFindings();
+    if (statistics_) recorder_.writeStatistics(*statistics_, found_.batches);
     if (values_) recorder_.writeValues(*values_);
     for (std::unique_ptr<OutputFile>* file : {&statistics_, &values_}) {
       if (*file) rewriter_.listener().deliver(std::move(*file));
@@ -67,103 +60,91 @@ class Tracer {
            !matchesNode(options_.list("exclude"), node);
   }
 
-  /// Returns how many ran.
-  size_t runBatches() {
-    Listener& listener = rewriter_.listener();
-    const Program& program = rewriter_.program();
+  std::vector<Batch> batchesToRun() {
     const std::vector<std::string>& paths = options_.list("inputs");
-    const auto warn = [&](const std::string& message) { listener.warn("trace: " + message); };
-    const std::vector<Batch> batches =
-        paths.empty() ? defaultBatches(program, rewriter_.backend(), false, warn)
-                      : batchesFrom(program, paths);
+    if (paths.empty()) {
+      return defaultBatches(rewriter_.program(), rewriter_.backend(), false,
+                            [&](const std::string& message) { warn(message); });
+    }
+    std::vector<Batch> batches = batchesFrom(rewriter_.program(), paths);
+    for (const Batch& batch : batches) rewriter_.listener().willRead(batch.label);
+    return batches;
+  }
 
-    IdMap<Node, bool> selected;
-    forEachNode(program.graph(), [&](const Node& node) { selected[node] = isSelected(node); });
-    size_t done = 0;
-    const auto onResult = [&](const Value& value, const Datum& datum) {
-      if (datum.tensor() != nullptr && selected.get(*value.producer()))
-        recorder_.record(value, *datum.tensor(), done);
-    };
-    std::unordered_set<const Node*> listed;
-    const auto onUnknown = [&](const Node& node, const std::string& cause) {
-      if (firstObstacle_.empty()) firstObstacle_ = cause;
-      if (selected.get(node) && !node.results().empty() && listed.insert(&node).second)
-        untraced_.push_back(node.name());
-    };
-    Instance instance(program, rewriter_.backend(), {onResult, onUnknown});
+  void runBatches() {
+    const std::vector<Batch> batches = batchesToRun();
+    const Program& program = rewriter_.program();
+    forEachNode(program.graph(), [&](const Node& node) { isSelected_[node] = isSelected(node); });
+    Instance instance(program, rewriter_.backend(),
+                      {.onResult = std::bind_front(&Tracer::noteResult, this),
+                       .onUnknown = std::bind_front(&Tracer::noteUnknown, this),
+                       .onInput = std::bind_front(&Blame::noteInput, &blame_),
+                       .onOperands = std::bind_front(&Blame::noteOperands, &blame_)});
     for (const Batch& batch : batches) {
-      listener.progress("trace", done, batches.size());
+      rewriter_.listener().progress("trace", found_.batches, batches.size());
       try {
         const std::vector<Datum> inputs = batch.load();
-        rewriter_.backend().seed(done);
-        within(batch.label, [&] { instance.call(inputs); });
-        ++done;
+        rewriter_.backend().seed(found_.batches);
+        const auto outcome = within(batch.label, [&] { return instance.call(inputs); });
+        blame_.noteOutcome(outcome.results, batch.label);
+        ++found_.batches;
       } catch (const Error& error) {
         if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
         warn(std::string("skipped ") + error.what());
       }
     }
-    listener.progress("trace", batches.size(), batches.size());
-    return done;
+    rewriter_.listener().progress("trace", batches.size(), batches.size());
   }
+
+  /// A NaN may come from a call that is not selected, so all of them are looked at.
+  void noteResult(const Value& value, const Datum& datum) {
+    const bool isRecorded = datum.tensor() != nullptr && isSelected_.get(*value.producer());
+    const Statistics seen = isRecorded ? Statistics::of(rewriter_.backend(), *datum.tensor())
+                                       : blame_.statisticsOf(datum);
+    if (isRecorded) recorder_.record(value, *datum.tensor(), seen, found_.batches);
+    blame_.noteResult(value, datum, seen);
+  }
+
+  void noteUnknown(const Node& node, const std::string& cause) {
+    if (found_.obstacle.empty()) found_.obstacle = cause;
+    if (isSelected_.get(node) && !node.results().empty() && !std::exchange(isListed_[node], true))
+      untraced_.push_back(node.name());
+  }
+
+  void warn(const std::string& message) { rewriter_.listener().warn("trace: " + message); }
 
   void reportUntraced() {
     if (untraced_.empty()) return;
     const size_t count = untraced_.size();
     untraced_.resize(std::min(count, kMostShown));
     const std::string message =
-        fmt::format("{} not traced, since {}: {}{}", counted(count, "call"), firstObstacle_,
+        fmt::format("{} not traced, since {}: {}{}", counted(count, "call"), found_.obstacle,
                     join(untraced_, ", "), count > kMostShown ? ", ..." : "");
     if (values_ || statistics_)
       throw inputError(
           message, "leave them out with exclude= or only=, or load their operator with --load-ops");
-    rewriter_.listener().warn("trace: " + message);
+    warn(message);
   }
 
-  /// Whether it has NaN, or else infinity, and none of its operands had.
-  bool isFirstNonFinite(const Record& record) const {
-    const auto count =
-        record.statistics.nanCount > 0 ? &Statistics::nanCount : &Statistics::infCount;
-    bool isFirst = record.statistics.*count > 0;
-    record.value->producer()->forEachOperand([&](const Value& operand) {
-      const Record* earlier = recorder_.find(operand);
-      isFirst = isFirst && (earlier == nullptr || earlier->statistics.*count == 0);
+  void reportFindings() {
+    Log& log = rewriter_.log();
+    log.valueRanges.clear();
+    for (const Recorder::Record& record : recorder_.records()) {
+      const Statistics& seen = record.statistics;
+      found_.values.push_back(
+          {Site::of(*record.value->producer(), record.name), record.dtype, seen});
+      log.valueRanges.push_back({record.name, seen.min, seen.max, seen.nanCount + seen.infCount});
+    }
+    found_.threshold = options_.number("threshold");
+    found_.culprits = blame_.culprits();
+    std::unordered_set<std::string_view> selected;
+    for (const Recorder::Record& record : recorder_.records()) selected.insert(record.name);
+    // Whatever spoils a result is shown, selected or not.
+    std::erase_if(found_.culprits, [&](const Culprit& culprit) {
+      return culprit.results.empty() && !selected.contains(culprit.site.name);
     });
-    return isFirst;
-  }
-
-  std::string findings() const {
-    std::vector<const Record*> nonFinite;
-    std::vector<const Record*> large;
-    for (const Record& record : recorder_.records()) {
-      if (isFirstNonFinite(record)) nonFinite.push_back(&record);
-      if (isInexact(record.dtype) && record.statistics.absMax() > options_.number("threshold"))
-        large.push_back(&record);
-    }
-    std::ranges::stable_sort(large, std::greater(),
-                             [](const Record* record) { return record->statistics.absMax(); });
-    return list("first to produce NaN or infinity", nonFinite,
-                [](const Statistics& seen) {
-                  return fmt::format("{} NaN, {} infinite", seen.nanCount, seen.infCount);
-                }) +
-           list("above " + options_.text("threshold"), large, [](const Statistics& seen) {
-             return fmt::format("reaches {:.4g}", seen.absMax());
-           });
-  }
-
-  static std::string list(const std::string& heading, const std::vector<const Record*>& records,
-                          FunctionRef<std::string(const Statistics&)> describe) {
-    std::string text = fmt::format("  {}: {}\n", heading,
-                                   records.empty() ? "none" : std::to_string(records.size()));
-    for (size_t i = 0; i < std::min(records.size(), kMostShown); ++i) {
-      const Node& node = *records[i]->value->producer();
-      const std::string source = node.metadata.sourceLine();
-      text += printable(fmt::format("    {} ({}): {}{}", records[i]->name, node.op(),
-                                    describe(records[i]->statistics),
-                                    source.empty() ? "" : ", at " + source)) +
-              "\n";
-    }
-    return records.size() > kMostShown ? text + "    ... stats=F.json has all\n" : text;
+    rewriter_.listener().show(toText(found_, false));
+    log.trace = std::make_shared<Trace>(found_);
   }
 
   static constexpr size_t kMostShown = 20;
@@ -173,8 +154,11 @@ class Tracer {
   std::unique_ptr<OutputFile> values_;
   std::unique_ptr<OutputFile> statistics_;
   Recorder recorder_;
+  Blame blame_;
+  Trace found_;
+  IdMap<Node, bool> isSelected_;
+  IdMap<Node, bool> isListed_;
   std::vector<std::string> untraced_;
-  std::string firstObstacle_;
 };
 
 }  // namespace
@@ -185,8 +169,9 @@ Pass trace() {
       "trace",
       "Run the program, and record statistics or values of every result",
       "Shows where a model first turns NaN, and which values will not fit in half precision. It "
-      "runs the program as it stands and leaves it unchanged. It prints the calls that first "
-      "produce NaN or infinity, and the floats above `threshold`. `min`, `max`, `mean` and "
+      "runs the program as it stands and leaves it unchanged. It prints the calls that made the "
+      "NaN or infinity in a result, and the floats above `threshold`, by source line. `pt2opt "
+      "trace` is the same as a command. `min`, `max`, `mean` and "
       "`abs_max` are over the finite elements, and of magnitudes for complex ones. Values that "
       "cannot be computed are listed as not traced, which is an error only with `out` or `stats`.",
       {{"inputs", List, "PATH", "",

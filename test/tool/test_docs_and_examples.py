@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from torch import randn
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = ["rewrite", "inspect", "run", "trace", "bench", "verify", "diff", "passes"]
 FINDS_A_DIFFERENCE = r"^pt2opt diff model.pt2 out.pt2|model.pt2 .*--exit-code"
 ON_PATH = {"PATH": f"{Path(TOOL).parent}:{os.environ['PATH']}"}
 
@@ -22,8 +23,7 @@ def test_the_pass_reference_is_current():
 
 def test_the_command_reference_has_exactly_the_flags():
     helps = "".join(
-        pt2opt(*command, "--help").stdout
-        for command in ([], ["rewrite"], ["inspect"], ["verify"], ["diff"], ["passes"])
+        pt2opt(*command, "--help").stdout for command in ([], *([name] for name in COMMANDS))
     )
     flag = r"--[a-z][a-z-]+"
     assert set(re.findall(flag, (ROOT / "docs/commands.md").read_text())) == set(
@@ -46,9 +46,7 @@ def test_the_commands_in_the_manual_run():
     commands = [
         c
         for page in PAGES
-        for c in re.findall(
-            r"^pt2opt (?:rewrite|inspect|verify|diff|passes) .*", page.read_text(), re.MULTILINE
-        )
+        for c in re.findall(rf"^pt2opt (?:{'|'.join(COMMANDS)}) .*", page.read_text(), re.MULTILINE)
         if " | " not in c
     ]
     assert len(commands) > 10

@@ -8,8 +8,10 @@ from helpers import (
     PROGRAM,
     SAMPLE,
     WEIGHTS_CONFIG,
+    cost,
     entries,
     export,
+    graph_of,
     inspect,
     pack,
     pt2opt,
@@ -103,7 +105,29 @@ def test_reports():
     assert (remarks["add"]["action"], remarks["add"]["sources"]) == ("folded", ["scale"])
     page = Path("r.html").read_text()
     assert "Value ranges" in page
+    assert "Not checked" in page
     assert "http" not in page.replace("http-equiv", "")
+
+
+def test_a_report_leads_with_the_verdict_and_the_culprit():
+    def forward(m, x):
+        return m.layers(x * (m.w @ m.w)), (x.sqrt() + 1).cos()
+
+    layers = nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3)).eval()
+    layers[1].running_var.uniform_(0.5, 2)
+    source = export(net(forward, layers=layers, w=nn.Parameter(randn(8, 8) / 8)), randn(1, 3, 8, 8))
+    reports = ["--report", "r.json", "--report", "r.html"]
+    result = rewrite(source, "-p", "default,fold-batch-norm,trace", "--check", *reports)
+    report = read_json("r.json", "report")
+    assert report["cost"] == {"before": cost(source), "after": cost(result)}
+    assert report["cost"]["before"]["flops"] - report["cost"]["after"]["flops"] == 2 * 8**3
+    (check,) = report["checks"]
+    assert (check["test"], valid(check["comparison"], "verify")["equal"]) == ("rounding", True)
+    assert valid(report["traces"]["model"], "findings")["culprits"][0]["node"] == "sqrt"
+    assert any("m.w @ m.w" in remark["source"] for remark in report["remarks"])
+    page = Path("r.html").read_text()
+    answers = ["passed the rounding test", "0.999999", "sqrt (aten", "x.sqrt()", "FLOPs by module"]
+    assert sorted(answers, key=page.index) == answers
 
 
 @pytest.fixture
@@ -112,13 +136,17 @@ def hostile():
     for entry in (PROGRAM, WEIGHTS_CONFIG):
         for name in ('"w"', '"matmul"'):
             files[entry] = files[entry].replace(name.encode(), json.dumps(HOSTILE + name).encode())
-    return pack(files)
+    document = json.loads(files[PROGRAM])
+    for node in graph_of(document)["nodes"]:
+        node["metadata"]["nn_module_stack"] = f"L,{HOSTILE.replace(';', '')}],Net"
+        node["metadata"]["stack_trace"] = f'File "<img src=x>", line 1, in f\n  {HOSTILE}'
+    return pack(files | {PROGRAM: json.dumps(document)})
 
 
 def test_names_stay_text_on_a_terminal(hostile):
     commands = [
         ["inspect", hostile, *flags]
-        for flags in ([], ["--graph"], ["--json"], ["--dot"], ["--node", "*"])
+        for flags in ([], ["--graph"], ["--json"], ["--dot"], ["--node", "*"], ["--cost"])
     ]
     commands.append(
         [
@@ -134,6 +162,7 @@ def test_names_stay_text_on_a_terminal(hostile):
             "default,trace:threshold=0",
         ]
     )
+    commands += [["trace", hostile, "--threshold", "0"], ["bench", hostile, "--runs", "5"]]
     outputs = [pt2opt(*command) for command in commands] + [
         pt2opt("diff", SAMPLE, hostile, status=1)
     ]
@@ -144,7 +173,17 @@ def test_names_stay_text_on_a_terminal(hostile):
     assert "<img src=x>\\\"'\\\\\\\\n" in outputs[3].stdout
 
 
-def test_names_stay_text_in_html(hostile):
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["rewrite", "--dry-run", "--check", "-p", "default,trace"],
+        ["inspect"],
+        ["trace"],
+        ["bench", "--runs", "5"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_names_stay_text_in_html(hostile, command):
     class Page(HTMLParser):
         tags, text = (), ""
 
@@ -154,13 +193,14 @@ def test_names_stay_text_in_html(hostile):
         def handle_data(self, data):
             self.text += data
 
-    rewrite(hostile, "-p", "default,trace", "--report", "r.html")
+    pt2opt(command[0], hostile, *command[1:], "--report", "r.html")
     page = Page()
     page.feed(Path("r.html").read_text())
     assert "img" not in page.tags
     assert page.tags.count("script") == 1
     assert "<img src=x>" in page.text
-    assert "&lt;</script>" in page.text
+    assert "&lt" in page.text
+    assert "</script>" in page.text
 
 
 def test_diff_tells_apart_the_calls_that_share_a_subgraph():
