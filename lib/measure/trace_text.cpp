@@ -74,7 +74,10 @@ std::string deedOf(const Culprit& culprit) {
                            : culprit.cause == Mask  ? "masks with"
                            : culprit.cause == Given ? "holds"
                                                     : "gives";
-  return fmt::format("{} {} NaN, {} infinite", verb, culprit.nanCount, culprit.infCount);
+  std::vector<std::string> counts;
+  if (culprit.nanCount > 0) counts.push_back(counted(culprit.nanCount, "NaN"));
+  if (culprit.infCount > 0) counts.push_back(counted(culprit.infCount, "inf"));
+  return verb + " " + join(counts, " and ");
 }
 
 std::string toString(const Culprit& culprit) {

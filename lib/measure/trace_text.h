@@ -7,7 +7,7 @@
 
 namespace pt2opt {
 
-/// What a culprit did: "overflows float16 (0 NaN, 12 infinite)".
+/// What a culprit did: "overflows float16, giving 12 infs".
 std::string deedOf(const Culprit& culprit);
 /// That with its place and the results that it reaches, but without its source line.
 std::string toString(const Culprit& culprit);

@@ -21,7 +21,7 @@ Listing listingOf(const std::string& kind, const Cost::Parts& parts, int64_t all
   std::ranges::stable_sort(sorted, std::greater(), [](const auto& entry) {
     return std::pair(entry.second.flops, entry.second.stateBytes + entry.second.resultBytes);
   });
-  Listing listing{"Cost by " + kind, {kind, "calls", "FLOPs", "", "state", "results"}, "lrrrrr"};
+  Listing listing{"Cost by " + kind, {kind, "calls", "FLOPs", "", "state", "allocates"}, "lrrrrr"};
   for (const auto& [name, part] : sorted) {
     const auto flops = static_cast<double>(part.flops);
     listing.rows.push_back(
@@ -107,7 +107,8 @@ std::string toHtml(const Summary& summary, const Cost& cost) {
   page.figures(figuresOf(cost));
   for (const std::string& gap : cost.uncounted) page.paragraph("Not counted: " + gap);
   page.listings({listingOf("module", byModulePattern(cost), cost.flops)});
-  page.listings({listingOf("operator", cost.operators, cost.flops), signatureOf(summary.program)});
+  page.listings({listingOf("operator", cost.operators, cost.flops)});
+  page.listings({signatureOf(summary.program)});
   page.searchable(tensorsOf(summary));
   return page.finish();
 }

@@ -24,7 +24,8 @@ table { border-collapse: collapse; width: 100%; }
 th, td { text-align: left; padding: .15rem .5rem; border-bottom: 1px solid var(--rule); vertical-align: top; }
 th { position: sticky; top: 0; background: Canvas; white-space: nowrap; }
 .r { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap; }
-td.l { font: 12px/1.7 ui-monospace, monospace; overflow-wrap: break-word; }
+td.l { font: 12px/1.7 ui-monospace, monospace; overflow-wrap: normal; }
+td.long { overflow-wrap: anywhere; min-width: 9rem; }
 .scroll { max-height: 24rem; overflow: auto; } section .scroll { max-height: 80vh; }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(34rem, 100%), 1fr)); gap: 0 2.5rem; }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem; margin: 1rem 0; }
@@ -32,7 +33,7 @@ td.l { font: 12px/1.7 ui-monospace, monospace; overflow-wrap: break-word; }
 .figures b { display: block; font-size: 1.35rem; }
 .verdict { border-left: .4rem solid var(--before); margin: 1rem 0; } .verdict b { font-size: 1.1rem; }
 .verdict.good { border-left-color: var(--good); } .verdict.bad { border-left-color: var(--alarm); }
-.chart { width: 18%; min-width: 4rem; vertical-align: middle; } .bar { height: 6px; margin: 1px 0; background: var(--after); }
+.chart { width: 14%; min-width: 4rem; vertical-align: middle; } .bar { height: 6px; margin: 1px 0; background: var(--after); }
 .bar:first-child:not(:only-child) { background: var(--before); }
 .alarm .bar { background: var(--alarm); } .alarm td:first-child { color: var(--alarm); }
 input, select { font: inherit; padding: .25rem; margin: 0 .5rem .5rem 0; }
@@ -65,6 +66,13 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
+/// Only a long name is broken in the middle where there is no room.
+std::string cellOf(std::string_view text, char alignment) {
+  constexpr size_t kLong = 28;
+  return fmt::format(R"(<td class="{}{}">{}</td>)", alignment, text.size() > kLong ? " long" : "",
+                     escaped(text));
+}
+
 std::string tableOf(const Listing& listing) {
   double longest = 0;
   for (const Listing::Row& row : listing.rows) {
@@ -77,7 +85,7 @@ std::string tableOf(const Listing& listing) {
   for (const Listing::Row& row : listing.rows) {
     html += row.isAlarming ? "<tr class=alarm>" : "<tr>";
     for (size_t i = 0; i < row.cells.size(); ++i)
-      html += fmt::format("<td class={}>{}</td>", listing.alignment.at(i), escaped(row.cells[i]));
+      html += cellOf(row.cells[i], listing.alignment.at(i));
     if (longest > 0) html += "<td class=chart>";
     for (size_t i = 0; longest > 0 && i < row.bars.size(); ++i)
       html += fmt::format(R"(<div class=bar style="width:{:.1f}%"></div>)",

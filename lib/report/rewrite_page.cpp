@@ -29,9 +29,10 @@ void addVerdict(Page& page, const CheckVerdict& check, bool namesProgram) {
     if (!skip.isUsual) caveats.push_back("skipped " + skip.text);
   }
   for (const std::string& text : comparison.unchecked) caveats.push_back("not checked: " + text);
-  page.verdict(check.gaps.empty() ? Page::Tone::Good : Page::Tone::Plain,
-               fmt::format("{} passed the {} test: {}", subject, check.test, verdictOf(comparison)),
-               caveats);
+  page.verdict(
+      check.gaps.empty() && nanWarningOf(comparison).empty() ? Page::Tone::Good : Page::Tone::Plain,
+      fmt::format("{} passed the {} test: {}", subject, check.test, verdictOf(comparison)),
+      caveats);
 }
 
 Listing accuracyOf(const Comparison& comparison) {

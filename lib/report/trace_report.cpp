@@ -15,7 +15,7 @@ namespace {
 
 constexpr double kLargestHalf = 65504;
 
-/// On a log scale that ends at the largest float16.
+/// Cut off at the largest float16, so that a mask of 3e38 does not flatten all other bars.
 double barOf(const Statistics& seen) {
   return std::log1p(std::clamp(seen.absMax(), 0.0, kLargestHalf));
 }
@@ -41,7 +41,7 @@ Listing culpritsOf(const Trace& trace) {
 }
 
 Listing largeOf(const Trace& trace) {
-  Listing listing{fmt::format("Values above {:g}, by source line", trace.threshold),
+  Listing listing{fmt::format("Values above {:g}, by source line (log scale)", trace.threshold),
                   {"largest value", "module", "reaches", "values", "source"},
                   "llrrl"};
   for (const Group<Trace::Range>& group : largeValuesOf(trace)) {
@@ -55,7 +55,7 @@ Listing largeOf(const Trace& trace) {
 }
 
 Listing rangesOf(const Trace& trace) {
-  Listing listing{"Value ranges, in the order of the run",
+  Listing listing{"Value ranges, in the order of the run (log scale)",
                   {"dtype", "value", "module", "min", "max", "NaN or infinite", "source"},
                   "lllrrrl"};
   for (const auto& [site, dtype, seen] : trace.values) {
