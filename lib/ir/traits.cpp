@@ -122,7 +122,7 @@ constexpr auto kTable = std::to_array<Row>({
      "bucketize"},
     {HasPole,
      "div divide true_divide floor_divide reciprocal rsqrt log log2 log10 log1p logit xlogy atanh "
-     "arctanh erfinv lgamma digamma polygamma logdet"},
+     "arctanh erfinv lgamma digamma polygamma logdet pow special_ndtri"},
     {Quantizes, "*.quantize*"},
     {Dequantizes, "*.dequantize*"},
     {ChoosesQParams, "*.choose_qparams*"},

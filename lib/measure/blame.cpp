@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "io/schema/call_structure.h"
 #include "ir/straight_line.h"
@@ -11,10 +10,24 @@
 namespace pt2opt {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+using enum Culprit::Cause;
 
-StoragePtr storageOf(const Datum& datum) {
+std::weak_ptr<const Storage> storageOf(const Datum& datum) {
   return datum.tensor() != nullptr ? datum.tensor()->storage : nullptr;
+}
+
+DType dtypeOf(const Datum& datum) {
+  return datum.tensor() != nullptr ? datum.tensor()->dtype : DType::Float64;
+}
+
+/// With the culprits of `second` for the kinds that `first` has none for.
+Taint orElse(Taint first, const Taint& second) {
+  for (const NonFinite kind : kNonFinites) first[kind] = first[kind] ? first[kind] : second[kind];
+  return first;
+}
+
+Taint lookUp(const std::unordered_map<const Value*, Taint>& taints, const Value* value) {
+  return taints.contains(value) ? taints.at(value) : Taint();
 }
 
 bool isGivenInfinity(const Node& call) {
@@ -24,15 +37,11 @@ bool isGivenInfinity(const Node& call) {
   });
 }
 
-bool hasPole(const Node& call) {
-  const Argument* argument = call.argument("exponent");
-  const Literal* exponent = argument != nullptr ? argument->as<Literal>() : nullptr;
-  return has(call, Trait::HasPole) || (exponent != nullptr && toReal(*exponent).value_or(0) < 0);
-}
-
-Site siteOfInput(const Value& input) {
-  if (!input.isStored()) return {input.name, "input"};
-  return {input.spec->fqn, std::string(nameOf(input.spec->kind))};
+/// Batch norms update their statistics, and calls such as `_foreach_add_` have no results.
+bool writesUnseen(const Node& call, const NamedArgument& named) {
+  if (has(call, Trait::UpdatesStatistics)) return named.name.starts_with("running_");
+  return call.results().empty() && namesInPlaceForm(call.family()) &&
+         &named == call.arguments().data();
 }
 
 }  // namespace
@@ -40,246 +49,160 @@ Site siteOfInput(const Value& input) {
 Blame::Blame(const Program& program, Backend& backend)
     : program_(program),
       backend_(backend),
-      laboratory_(backend, {}),
       names_(uniqueNames(program)),
-      resultPaths_(pathsOfResults(program)) {
-  for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
-    const OutputSpec& spec = program.outputSpecs[i];
-    const Value* value = program.graph().outputs()[i].argument.value();
-    if (value != nullptr && spec.isMutation() && spec.targetsStored())
-      writtenBackTo_[*value] = spec.target;
+      resultPaths_(pathsOfResults(program)) {}
+
+Taint Blame::taintOn(const Datum& datum) const {
+  const auto found = byStorage_.find(storageOf(datum));
+  return found != byStorage_.end() ? found->second : Taint();
+}
+
+Taint Blame::spread(const Datum& datum, const NonFiniteCounts& counts, const Taint& known,
+                    FunctionRef<size_t(NonFinite)> accuse) {
+  Taint taint;
+  for (const NonFinite kind : kNonFinites) {
+    if (counts[kind] > 0) taint[kind] = known[kind] ? known[kind] : accuse(kind);
   }
+  if (taint != Taint()) byStorage_[storageOf(datum)] = orElse(taint, taintOn(datum));
+  return taint;
 }
-
-Statistics Blame::statisticsOf(const Datum& datum) const {
-  if (const auto* number = std::get_if<double>(datum.literal()))
-    return Statistics::of(backend_, Tensor::fromBytes(DType::Float64, {}, bytesOf(*number)));
-  const Tensor* tensor = datum.tensor();
-  if (tensor == nullptr || !tensor->hasValues() || !isInexact(tensor->dtype)) return {};
-  return Statistics::of(backend_, backend_.resolved(*tensor));
-}
-
-Blame::Counts Blame::countsOf(const Statistics& statistics) {
-  return {statistics.nanCount, statistics.infCount - statistics.negativeInfCount,
-          statistics.negativeInfCount};
-}
-
-const Blame::Taint* Blame::findTaint(const Datum& datum) const {
-  const auto found = taints_.find(std::weak_ptr(storageOf(datum)));
-  return found != taints_.end() ? &found->second : nullptr;
-}
-
-Blame::Taint& Blame::taintOf(const Datum& datum) { return taints_[storageOf(datum)]; }
 
 void Blame::noteInput(const Value& input, const Datum& datum) {
-  if (const auto written = taintsWrittenBack_.extract(input.spec->fqn))
-    taintOf(datum) = written.mapped();
-  if (input.isStored() && std::exchange(isScanned_[input], true)) return;
-  const Counts counts = countsOf(statisticsOf(datum));
-  for (const Kind kind : kKinds) {
-    if (counts[kind] > 0) taintOf(datum)[kind] = accuse(input, datum, kind, counts);
-  }
+  const auto written = byWrittenFqn_.extract(input.spec->fqn);
+  // Stored tensors change only by calls, so one look at each is enough.
+  if (input.isStored() && std::exchange(isScanned_[input], true) && !written) return;
+  const NonFiniteCounts counts = countsIn(datum, backend_);
+  if (counts == NonFiniteCounts()) return;
+  const Site site = input.isStored() ? Site{input.spec->fqn, std::string(nameOf(input.spec->kind))}
+                                     : Site{input.name, "input"};
+  byValue_[&input] =
+      spread(datum, counts, written ? written.mapped() : Taint(), [&](NonFinite kind) {
+        const bool isMask = kind == NegativeInfinity && !input.is(InputKind::Parameter);
+        return charge(&input, {site, isMask ? Mask : Given, dtypeOf(datum)}, kind, counts[kind]);
+      });
 }
 
 void Blame::noteOperands(const Node& call, Interpreter::Lookup lookup, const CallOptions& options) {
+  noteHiddenWrites();
   suspect_.reset();
-  if (taints_.empty() || call.hasSubgraphs()) return;
-  bool isTainted = false;
-  call.forEachOperand(
-      [&](const Value& operand) { isTainted |= findTaint(lookup(operand)) != nullptr; });
-  if (!isTainted) return;
-  const OperatorSchema* schema = backend_.schema(call.op());
-  suspect_ = {&call,
-              options,
-              {},
-              schema != nullptr &&
-                  std::ranges::any_of(schema->parameters, &OperatorSchema::Parameter::isWritten)};
+  if (call.hasSubgraphs()) return;
+  for (const NamedArgument& named : call.arguments()) {
+    if (!writesUnseen(call, named)) continue;
+    for (const Value* target : valuesIn(named.argument))
+      hiddenWrites_.push_back({&call, lookup(*target)});
+  }
+  bool mayNeedTrial = has(call, Trait::HasPole);
+  if (!byStorage_.empty())
+    call.forEachOperand(
+        [&](const Value& operand) { mayNeedTrial |= taintOn(lookup(operand)) != Taint(); });
+  if (!mayNeedTrial) return;
+  suspect_.emplace(call, options, backend_);
   call.forEachOperand([&](const Value& operand) {
-    Datum datum = lookup(operand);
-    if (suspect_->writes && datum.tensor() != nullptr) {
-      const Taint* taint = findTaint(datum);
-      datum = {snapshot(backend_, *datum.tensor())};
-      if (taint != nullptr) taintOf(datum) = *taint;
-    }
-    suspect_->operands.emplace(&operand, std::move(datum));
+    const Datum datum = lookup(operand);
+    suspect_->addOperand(operand, datum, taintOn(datum));
   });
 }
 
-void Blame::noteResult(const Value& result, const Datum& datum, const Statistics& statistics) {
-  const Counts counts = countsOf(statistics);
-  if (counts == Counts()) return;
+void Blame::noteResult(const Value& result, const Datum& datum, const NonFiniteCounts& counts) {
+  if (counts == NonFiniteCounts()) return;
   const Node& call = *result.producer();
-  const bool isSuspect = suspect_ && suspect_->call == &call;
-  const auto isBase = [&](const auto& operand) {
-    return storageOf(operand.second) == storageOf(datum);
-  };
-  const bool isView =
-      isSuspect && storageOf(datum) && std::ranges::any_of(suspect_->operands, isBase);
-  Taint found;
-  if (isView || call.hasSubgraphs()) {
-    // A loop stacks what its body gave on a new storage, which no hook sees.
-    found = findTaint(datum) != nullptr ? *findTaint(datum) : latest_;
-  } else if (isSuspect) {
-    found = inherit(result, counts);
+  Taint known;
+  if (call.hasSubgraphs()) {
+    known = taintFromSubgraphs(result, datum);
+  } else if (suspect_) {
+    known =
+        suspect_->givesView(datum) ? taintOn(datum) : suspect_->inherit(&result, counts, culprits_);
   }
-  for (const Kind kind : kKinds) {
-    if (counts[kind] == 0) continue;
-    latest_[kind] = taintOf(datum)[kind] =
-        found[kind] ? found[kind] : accuse(result, datum, kind, counts);
-  }
-  if (const std::string& fqn = writtenBackTo_.get(result); !fqn.empty())
-    taintsWrittenBack_[fqn] = taintOf(datum);
+  byValue_[&result] = spread(datum, counts, known, [&](NonFinite kind) {
+    return accuseCall(call, &result, datum, kind, counts);
+  });
 }
 
-Blame::TaintsOfOperands Blame::taintsOfOperands() const {
-  TaintsOfOperands taints;
-  for (const auto& [operand, datum] : suspect_->operands) {
-    const Taint* taint = findTaint(datum);
-    const Counts counts = taint != nullptr ? countsOf(statisticsOf(datum)) : Counts();
-    for (const Kind kind : kKinds) {
-      if (counts[kind] > 0) taints[operand][kind] = (*taint)[kind];
-    }
+Taint Blame::taintFromSubgraphs(const Value& result, const Datum& datum) const {
+  const Node& call = *result.producer();
+  const auto& results = call.results();
+  const size_t place =
+      std::ranges::find(results, &result, &std::unique_ptr<Value>::get) - results.begin();
+  Taint taint = taintOn(datum);
+  for (const Graph* body : call.subgraphs()) {
+    if (place < body->outputs().size())
+      taint = orElse(taint, lookUp(byValue_, body->outputs()[place].argument.value()));
   }
-  return taints;
+  // The body may have handed on one of its inputs as it is.
+  call.forEachOperand(
+      [&](const Value& operand) { taint = orElse(taint, lookUp(byValue_, &operand)); });
+  return taint;
 }
 
-Blame::Taint Blame::inherit(const Value& result, const Counts& counts) {
-  constexpr size_t kMostTried = 8;
-  const TaintsOfOperands taints = taintsOfOperands();
-  // The likeliest first: no mask, then NaN before +inf before -inf, then the earliest.
-  std::set<std::tuple<bool, Kind, size_t>> leads;
-  for (const auto& [operand, taint] : taints) {
-    for (const Kind kind : kKinds) {
-      if (taint[kind])
-        leads.emplace(culprits_[*taint[kind]].cause == Culprit::Cause::Mask, kind, *taint[kind]);
-    }
-  }
-  // Once a NaN has spread, nearly every call is of this kind, and needs no trial.
-  const bool onlyPassesNanOn = leads.size() == 1 && std::get<Kind>(*leads.begin()) == kNan &&
-                               counts[kPositive] + counts[kNegative] == 0;
-  const std::optional<Counts> own =
-      leads.empty() || onlyPassesNanOn ? std::nullopt : tryAgain(result, taints, std::nullopt);
-
-  Taint found;
-  size_t tried = 0;
-  for (const auto& [isMask, brought, culprit] : leads) {
-    if (!own || ++tried > kMostTried) break;
-    const Counts with = tryAgain(result, taints, culprit).value_or(*own);
-    for (const Kind kind : kKinds) {
-      // A mask is meant, so it is the fault of the call if it turns one into NaN.
-      if (!found[kind] && with[kind] > (*own)[kind] && !(isMask && kind == kNan))
-        found[kind] = culprit;
-    }
-  }
-  // What is left took two culprits together, as inf - inf may, or could not be tried.
-  for (const Kind kind : kKinds) {
-    for (const auto& [isMask, brought, culprit] : leads) {
-      const bool mayExplain = brought == kind || (kind == kNan && !isMask);
-      if (!found[kind] && mayExplain && (!own || (*own)[kind] == 0)) found[kind] = culprit;
-    }
-  }
-  return found;
-}
-
-std::optional<Blame::Counts> Blame::tryAgain(const Value& result, const TaintsOfOperands& taints,
-                                             std::optional<size_t> kept) {
-  const Node& call = *suspect_->call;
-  const OperatorSchema* schema = backend_.schema(call.op());
-  // A trial must leave no trace in the run: no random number drawn, and no state written.
-  if (schema == nullptr || schema->isSeeded || schema->isLoaded ||
-      has(call, Trait::UpdatesStatistics))
-    return std::nullopt;
-  const auto lookup = [&](const Value& operand) {
-    const Datum& datum = suspect_->operands.at(&operand);
-    if (taints.contains(&operand)) return cleaned(datum, taints.at(&operand), kept);
-    return suspect_->writes && datum.tensor() != nullptr
-               ? Datum{snapshot(backend_, *datum.tensor())}
-               : datum;
-  };
-  try {
-    const auto& results = call.results();
-    const auto place =
-        std::ranges::find(results, &result, &std::unique_ptr<Value>::get) - results.begin();
-    return countsOf(statisticsOf(laboratory_.evaluate(call, lookup, suspect_->options).at(place)));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Input) throw;
-    return std::nullopt;
+void Blame::noteHiddenWrites() {
+  for (const HiddenWrite& write : std::exchange(hiddenWrites_, {})) {
+    const NonFiniteCounts counts = countsIn(write.target, backend_);
+    if (counts == NonFiniteCounts()) continue;
+    const Taint inherited = suspect_ ? suspect_->inherit(nullptr, counts, culprits_) : Taint();
+    spread(write.target, counts, orElse(taintOn(write.target), inherited), [&](NonFinite kind) {
+      return accuseCall(*write.call, nullptr, write.target, kind, counts);
+    });
   }
 }
 
-Datum Blame::cleaned(const Datum& operand, const Taint& taint, std::optional<size_t> kept) {
-  // Unlike 0 and 1, this lies inside the domain of nearly every function.
-  constexpr double kHarmless = 0.5;
-  const auto inPlaceOf = [&](Kind kind, double number) {
-    return Datum{kept && taint[kind] == kept ? number : kHarmless};
-  };
-  if (operand.tensor() == nullptr)
-    return kept && std::ranges::count(taint, kept) > 0 ? operand : Datum{kHarmless};
-  return backend_.apply("aten.nan_to_num.default",
-                        {operand, inPlaceOf(kNan, NAN), inPlaceOf(kPositive, kInfinity),
-                         inPlaceOf(kNegative, -kInfinity)});
+size_t Blame::accuseCall(const Node& call, const Value* result, const Datum& datum, NonFinite kind,
+                         const NonFiniteCounts& counts) {
+  Culprit::Cause cause = Overflow;
+  if (kind == NotANumber) {
+    // Some 8-bit floats have no infinity to overflow to.
+    cause = has(call, Trait::Casts) ? Overflow : Undefined;
+  } else if (isGivenInfinity(call)) {
+    cause = Mask;
+  } else if (has(call, Trait::HasPole) && result != nullptr) {
+    cause = suspect_->gainsFromWiderFloats(*result, counts) ? Overflow : Undefined;
+  }
+  const Site site = Site::of(call, result != nullptr ? names_.get(*result) : call.name());
+  return charge(&call, {site, cause, dtypeOf(datum)}, kind, counts[kind]);
 }
 
-size_t Blame::accuse(const Value& value, const Datum& datum, Kind kind, const Counts& counts) {
-  using enum Culprit::Cause;
-  std::optional<size_t>& index = culpritOf_[value];
-  const Node* call = value.producer();
-  Culprit::Cause cause = Undefined;
-  if (call == nullptr) {
-    cause = kind == kNegative && !value.is(InputKind::Parameter) ? Mask : Given;
-  } else if (kind != kNan) {
-    cause = isGivenInfinity(*call) ? Mask : hasPole(*call) ? Undefined : Overflow;
-  }
-  if (!index) {
-    index = culprits_.size();
-    culprits_.push_back({call != nullptr ? Site::of(*call, names_.get(value)) : siteOfInput(value),
-                         cause,
-                         datum.tensor() != nullptr ? datum.tensor()->dtype : DType::Float64});
-  }
-  Culprit& culprit = culprits_[*index];
-  // A matrix product that overflows gives NaN too, where two infinite terms meet.
-  if (cause == Overflow || culprit.cause == Mask) culprit.cause = cause;
-  (kind == kNan ? culprit.nanCount : culprit.infCount) += counts[kind];
-  return *index;
+size_t Blame::charge(const void* subject, Culprit culprit, NonFinite kind, int64_t count) {
+  const auto [entry, isNew] = culpritIndexes_.try_emplace(subject, culprits_.size());
+  const Culprit::Cause cause = culprit.cause;
+  Culprit& charged = isNew ? culprits_.emplace_back(std::move(culprit)) : culprits_[entry->second];
+  charged.cause = std::min(charged.cause, cause);
+  (kind == NotANumber ? charged.nanCount : charged.infCount) += count;
+  return entry->second;
 }
 
 void Blame::noteOutcome(const std::vector<Datum>& results, const std::string& batch) {
+  noteHiddenWrites();
   suspect_.reset();
   size_t place = 0;
-  for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
-    if (!program_.outputSpecs[i].reachesCaller()) continue;
+  auto spec = program_.outputSpecs.begin();
+  for (const NamedArgument& output : program_.graph().outputs()) {
+    const OutputSpec& role = *spec++;
+    const Taint produced = lookUp(byValue_, output.argument.value());
+    if (role.isMutation() && role.targetsStored() && produced != Taint())
+      byWrittenFqn_[role.target] = produced;
+    if (!role.reachesCaller()) continue;
     const Datum& result = results[place];
     const std::string& path = resultPaths_[place++];
-    const Value* value = program_.graph().outputs()[i].argument.value();
-    const Counts counts = countsOf(statisticsOf(result));
-    for (const Kind kind : kKinds) {
-      if (counts[kind] == 0) continue;
-      // A result that is also new state reaches the caller as the copy in that state.
-      std::optional<size_t> index =
-          findTaint(result) != nullptr ? (*findTaint(result))[kind] : std::nullopt;
-      if (value != nullptr && taintsWrittenBack_.contains(writtenBackTo_.get(*value)))
-        index = taintsWrittenBack_.at(writtenBackTo_.get(*value))[kind];
-      if (value == nullptr) {
-        index = culprits_.size();
-        culprits_.push_back({{toString(result), "number"},
-                             Culprit::Cause::Given,
-                             DType::Float64,
-                             counts[kNan],
-                             1 - counts[kNan]});
-      }
-      if (!index) index = accuse(*value, result, kind, counts);
+    const NonFiniteCounts counts = countsIn(result, backend_);
+    // The storage knows of later writes, and the value of a result that has become state.
+    const Taint known = result.tensor() != nullptr ? orElse(taintOn(result), produced) : produced;
+    const auto accuseOutput = [&](NonFinite kind) {
+      return charge(&output, {{path, "result"}, Given, dtypeOf(result)}, kind, counts[kind]);
+    };
+    for (const std::optional<size_t> index : spread(result, counts, known, accuseOutput)) {
+      if (!index) continue;
       Culprit& culprit = culprits_[*index];
       if (culprit.results.empty()) culprit.batch = batch;
       if (std::ranges::count(culprit.results, path) == 0) culprit.results.push_back(path);
     }
   }
-  std::erase_if(taints_, [](const auto& entry) { return entry.first.expired(); });
+  byValue_.clear();
+  std::erase_if(byStorage_, [](const auto& entry) { return entry.first.expired(); });
 }
 
 std::vector<Culprit> Blame::culprits() const {
   std::vector<Culprit> sorted = culprits_;
   std::ranges::stable_sort(sorted, {}, [](const Culprit& culprit) {
-    return std::pair(culprit.results.empty(), culprit.cause == Culprit::Cause::Mask);
+    return std::pair(culprit.results.empty(), culprit.cause == Mask);
   });
   return sorted;
 }

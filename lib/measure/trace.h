@@ -11,15 +11,16 @@ namespace pt2opt {
 
 /// A call that made NaN or infinity out of numbers that had none, or an input that came with them.
 struct Culprit {
+  /// Of several causes, the first counts. A matrix product that overflows gives NaN too, for one.
   enum class Cause : uint8_t {
     /// A number grew too large for its dtype.
     Overflow,
     /// It has no value there, as `log(0)` or `sqrt(-1)`.
     Undefined,
-    /// The infinity is meant: the call is given it as a number, or it is the -inf of an input.
-    Mask,
     /// An input or a stored tensor holds it.
     Given,
+    /// The infinity is meant: the call is given it as a number, or it is the -inf of an input.
+    Mask,
   };
 
   /// For an input, `op` is its kind.

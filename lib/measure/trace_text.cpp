@@ -71,7 +71,7 @@ std::string deedOf(const Culprit& culprit) {
   using enum Culprit::Cause;
   const std::string verb = culprit.cause == Overflow
                                ? "overflows " + nameOf(culprit.dtype) + ", giving"
-                           : culprit.cause == Mask  ? "masks with"
+                           : culprit.cause == Mask  ? "is a mask of"
                            : culprit.cause == Given ? "holds"
                                                     : "gives";
   std::vector<std::string> counts;
@@ -116,7 +116,7 @@ std::string toText(const Trace& trace, bool isWhole) {
   // An overflow is seldom meant, even if what comes of it is finite: 1 / inf is 0.
   if (!culprits.overflows.empty())
     text += sectionOf("overflows that leave the results finite", culprits.overflows, isWhole);
-  const std::string harmless = "masks and the like that reach no result";
+  const std::string harmless = "others, such as masks, that reach no result";
   if (!culprits.harmless.empty()) {
     text += isWhole ? sectionOf(harmless, culprits.harmless, true)
                     : fmt::format("  {}: {}, which `trace -v` lists\n", harmless,

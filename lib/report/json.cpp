@@ -152,7 +152,7 @@ Json describeTiming(const Timing& timing) {
 }
 
 Json describeCulprit(const Culprit& culprit) {
-  constexpr std::array kCauses = {"overflow", "undefined", "mask", "given"};
+  constexpr std::array kCauses = {"overflow", "undefined", "given", "mask"};
   Json json = describeSite(culprit.site);
   json.update({{"cause", kCauses.at(static_cast<size_t>(culprit.cause))},
                {"dtype", nameOf(culprit.dtype)},

@@ -98,11 +98,11 @@ class Tracer {
 
   /// A NaN may come from a call that is not selected, so all of them are looked at.
   void noteResult(const Value& value, const Datum& datum) {
-    const bool isRecorded = datum.tensor() != nullptr && isSelected_.get(*value.producer());
-    const Statistics seen = isRecorded ? Statistics::of(rewriter_.backend(), *datum.tensor())
-                                       : blame_.statisticsOf(datum);
-    if (isRecorded) recorder_.record(value, *datum.tensor(), seen, found_.batches);
-    blame_.noteResult(value, datum, seen);
+    if (datum.tensor() == nullptr || !isSelected_.get(*value.producer()))
+      return blame_.noteResult(value, datum, countsIn(datum, rewriter_.backend()));
+    const Statistics seen = Statistics::of(rewriter_.backend(), *datum.tensor());
+    recorder_.record(value, *datum.tensor(), seen, found_.batches);
+    blame_.noteResult(value, datum, countsOf(seen));
   }
 
   void noteUnknown(const Node& node, const std::string& cause) {

@@ -11,6 +11,7 @@ from helpers import export, pt2opt, read_json, run, valid
 from modules import buffer, net
 from safetensors.torch import load_file
 from torch import nn, randn
+from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan
 
 FORMS = pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
@@ -116,6 +117,16 @@ STORIES = {
         lambda x: scan(lambda total, row: (total + row, row.sqrt()), x[0] * 0, x)[1] + 1,
         [("sqrt", "undefined")],
     ),
+    "out of a loop that drops another": (
+        lambda x: map_rows(lambda row: row.sqrt() + (row - 200).log().nan_to_num(), x),
+        [("sqrt", "undefined")],
+    ),
+    "a quotient": (lambda x: x.half() / torch.tensor(1e-3).half(), [("div", "overflow")]),
+    "a division by zero": (lambda x: 1 + torch.ones(4) / x, [("div", "undefined")]),
+    "a float without infinity": (
+        lambda x: (x * 10).to(torch.float8_e4m3fnuz).float(),
+        [("to", "overflow")],
+    ),
     "two results": (lambda x: (x.exp(), x, x.sqrt()), [("exp", "overflow"), ("sqrt", "undefined")]),
 }
 
@@ -127,6 +138,17 @@ def test_the_blame_falls_on_the_call_that_it_came_from(name, core):
     source = export(net(lambda m, x: function(x)), torch.tensor([-2.0, 0, 1, 100]), core=core)
     plain = [(op.strip("_").removesuffix("_copy"), cause) for op, cause in blamed(source)]
     assert plain == expected
+
+
+def test_a_call_is_blamed_for_what_it_writes_without_returning_it():
+    def forward(m, x):
+        y = x + 1
+        torch._foreach_sqrt_([y])
+        m.norm(x.view(2, 1) * 1e25)
+        return y * 2, m.norm.running_var * 1
+
+    source = export(net(forward, norm=nn.BatchNorm1d(1)), torch.tensor([-2.0, 3.0]))
+    assert blamed(source) == [("_foreach_sqrt_", "undefined"), ("batch_norm", "overflow")]
 
 
 def test_inputs_and_weights_are_blamed_for_what_they_hold():
