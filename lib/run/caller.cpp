@@ -22,15 +22,12 @@ class Owners {
  public:
   /// Says where the tensor lies, as seen from that first one.
   std::string place(const Tensor& tensor, const std::string& name) {
-    const int64_t item = itemSize(tensor.dtype);
-    const int64_t start = tensor.geometry.offset * item;
+    const int64_t start = tensor.geometry.offset * itemSize(tensor.dtype);
     const auto [entry, isNew] = firstOn_.try_emplace(tensor.storage.get(), name, start);
     if (isNew) return "memory of its own";
     const auto& [owner, ownersStart] = entry->second;
-    // In elements, so that it reads the same for a program in another dtype.
-    const double distance = static_cast<double>(start - ownersStart) / static_cast<double>(item);
     return "the memory of " + owner +
-           (distance == 0 ? "" : fmt::format(" ({:+} elements)", distance));
+           (start == ownersStart ? "" : fmt::format(" ({:+} bytes)", start - ownersStart));
   }
 
  private:

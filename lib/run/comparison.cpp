@@ -82,6 +82,8 @@ class Comparer {
     // These come last, so that a difference in the numbers is still found and measured.
     noteFault("ranges", match_.rangeFault, kSignatures);
     for (const auto& [subject, fault] : loneState_) noteFault(subject, fault, "their state");
+    if (result_.tolerance.ignoresDType)
+      result_.unchecked.emplace_back("whose memory each result is, since that depends on dtypes");
     if (!match_.knowsNesting)
       result_.unchecked.emplace_back("a file does not say how its inputs and results nest");
     if (guardsOf(called_) != guardsOf(b_.program))
@@ -278,7 +280,8 @@ class Comparer {
   /// What shows in no value of this call, but would in what the caller does next.
   void compareUnseen(const std::string& place, const Observation& expected,
                      const Observation& actual) {
-    for (size_t i = 0; i < expected.results.size(); ++i) {
+    // A cast is a copy in one dtype, and the very tensor in another.
+    for (size_t i = 0; i < expected.results.size() && !result_.tolerance.ignoresDType; ++i) {
       const std::string& before = expected.results[i].memory;
       const std::string& after = actual.results[i].memory;
       if (before != after && !before.empty() && !after.empty())

@@ -35,18 +35,32 @@ bool areLaidOutAlike(const Geometry& a, const Geometry& b) {
 
 /// The numbers of one side.
 struct Side {
-  /// Models mask with `finfo.min`, which would drown every other element of a cosine.
-  bool isMask(size_t index) const {
+  /// Whether one is about `finfo.min`. bfloat16 ends a little short of float32, and a score may
+  /// have been added.
+  bool isLowest(size_t index) const {
     const double lowest = dtype == DType::Float16   ? -65504.0
                           : dtype == DType::Float64 ? std::numeric_limits<double>::lowest()
                                                     : std::numeric_limits<float>::lowest();
-    // bfloat16 ends a little short of float32, and a score may have been added.
     return numbers[index] <= 0.99 * lowest;
   }
 
   std::span<const double> numbers;
   DType dtype = DType::Float64;
 };
+
+/// Models mask with `finfo.min` or with -1e9, which would drown every other element of a cosine.
+bool areBothMasked(const Side& first, const Side& second, size_t index) {
+  const double a = first.numbers[index];
+  return (first.isLowest(index) && second.isLowest(index)) ||
+         (a <= -1e8 && std::abs(a - second.numbers[index]) <= 0.01 * -a);
+}
+
+/// Whether `b` lacks a NaN or an infinity only by having more range. Had it just lost a mask, no
+/// cosine would show that.
+bool mendsNonFinite(double a, double b) {
+  constexpr double kLarge = 1e4;
+  return std::isfinite(b) && (std::isnan(a) || (std::abs(b) >= kLarge && (a < 0) == (b < 0)));
+}
 
 /// What a cosine and a signal-to-noise ratio are made of. Squares of doubles need the wider type.
 struct Products {
@@ -77,7 +91,7 @@ struct Tally {
   size_t all = 0;
   size_t unequal = 0;
   size_t outOfBounds = 0;
-  size_t newlyNonFinite = 0;
+  size_t wronglyNonFinite = 0;
   size_t finite = 0;
 };
 
@@ -93,8 +107,9 @@ std::string faultOf(const Tally& tally, double cosine, DType dtype, const Tolera
     return equal < *tolerance.leastCosine * static_cast<double>(tally.all) ? differ(tally.unequal)
                                                                            : "";
   }
-  if (tally.newlyNonFinite > 0)
-    return fmt::format("{} of {} numbers turn NaN or infinite", tally.newlyNonFinite, tally.all);
+  if (tally.wronglyNonFinite > 0)
+    return fmt::format("{} of {} numbers differ in being NaN or infinite", tally.wronglyNonFinite,
+                       tally.all);
   if (tally.finite == 0) return "there is no finite number to compare";
   return cosine < *tolerance.leastCosine
              ? fmt::format("the cosine is below {:g}", *tolerance.leastCosine)
@@ -112,7 +127,7 @@ Difference compareNumbers(const Side& first, const Side& second, const Tolerance
     const bool areNan = std::isnan(a) && std::isnan(b);
     difference.hasNanOnBothSides |= areNan;
     if (areFinite) ++tally.finite;
-    if (areFinite && !(first.isMask(i) && second.isMask(i))) products.add(a, b);
+    if (areFinite && !areBothMasked(first, second, i)) products.add(a, b);
     if (a == b || areNan) {
       if (tolerance.isExact() && a == 0 && std::signbit(a) != std::signbit(b)) ++tally.outOfBounds;
       continue;
@@ -122,7 +137,7 @@ Difference compareNumbers(const Side& first, const Side& second, const Tolerance
     if (areFinite && a != 0)
       difference.mostRelative = std::max(difference.mostRelative, error / std::abs(a));
     ++tally.unequal;
-    if (!std::isfinite(b)) ++tally.newlyNonFinite;
+    if (!areFinite && !mendsNonFinite(a, b)) ++tally.wronglyNonFinite;
     if (!areFinite || error > tolerance.absolute + (tolerance.relative * std::abs(a)))
       ++tally.outOfBounds;
   }
@@ -166,8 +181,11 @@ Difference compareElements(Backend& backend, const Tensor& x, const Tensor& y,
         argmaxOf(b.all().subspan(row * length, length)))
       ++difference.agreeingRows;
   }
-  if (!isInexact(x.dtype) && x.dtype == y.dtype && difference.mostAbsolute == 0)
-    difference.include({1, 0, tolerance.boundsElements() ? "" : "integers past 2^53 differ"});
+  if (!isInexact(x.dtype) && x.dtype == y.dtype && difference.mostAbsolute == 0) {
+    // Past 2^53, integers that differ by a little are the same double.
+    const bool isAllowed = tolerance.absolute + (tolerance.relative * 0x1p53) >= 1;
+    difference.include({.mostAbsolute = 1, .fault = isAllowed ? "" : "integers past 2^53 differ"});
+  }
   return difference;
 }
 

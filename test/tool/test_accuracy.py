@@ -46,7 +46,8 @@ def test_equal_results_have_perfect_figures():
 
 def test_a_program_and_its_float16_twin():
     def forward(m, x, ids):
-        return (m.layer(x) + m.table(ids)).chunk(2, -1)
+        y = m.layer(x) + m.table(ids)
+        return y.float(), y[:, 8:]
 
     module = net(forward, layer=nn.Linear(16, 16), table=nn.Embedding(4, 16))
     x, ids = randn(3, 16), torch.tensor([0, 1, 3])
@@ -82,6 +83,11 @@ SPOILED = {
         lambda x: x.masked_fill(x > 1, LOWEST),
         lambda x: (-x).masked_fill(x > 1, LOWEST),
     ),
+    "behind a mask of -1e9": (
+        lambda x: x.masked_fill(x > 1, -1e9),
+        lambda x: (-x).masked_fill(x > 1, -1e9),
+    ),
+    "a lost mask": (lambda x: x.masked_fill(x < 0, -torch.inf), torch.clone),
     "huge doubles": (lambda x: x.double() * 1e200, lambda x: x.double().flip(0) * 1e200),
     "integers": (lambda x: (x > 0).long() + 1000, lambda x: (x > 0.5).long() + 1000),
 }
@@ -90,6 +96,12 @@ SPOILED = {
 @pytest.mark.parametrize("name", SPOILED)
 def test_a_cosine_is_not_fooled(name):
     assert faults(*pair(*SPOILED[name], randn(200)), "--min-cosine", "0.99") == ["output 0"]
+
+
+def test_huge_integers_that_differ_by_one():
+    programs = pair(lambda x: x + 2**60, lambda x: x + (2**60 + 1), torch.zeros(2).long())
+    verify(*programs, "--atol", "0.1")
+    verify(*programs, "--atol", "1", status=0)
 
 
 def test_a_nan_that_is_gone_is_no_fault():
