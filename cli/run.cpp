@@ -5,7 +5,7 @@
 #include "cli/outputs.h"
 #include "cli/terminal.h"
 #include "io/schema/call_structure.h"
-#include "report/table.h"
+#include "report/listing.h"
 #include "run/inputs.h"
 #include "run/instance.h"
 #include "run/joined_batches.h"
@@ -59,7 +59,6 @@ Exit runProgram(const RunFlags& flags) {
   Backend& backend = libTorch();
   Instance instance(program, backend);
   JoinedBatches results(file.folder());
-  Table listing("lll");
   for (size_t batch = 0; batch < batches.size(); ++batch) {
     terminal::progress("run", batch, batches.size());
     const std::vector<Datum> inputs = batches[batch].load();
@@ -72,17 +71,14 @@ Exit runProgram(const RunFlags& flags) {
       if (tensor && !tensor->hasValues())
         throw inputError(fmt::format("result '{}' has no values", names[i]));
       if (tensor) results.add(names[i], *tensor, batch);
-      if (batch == 0)
-        listing.add({names[i], toString(outcome.results[i]), tensor ? "" : "not saved"});
     }
   }
-  results.writeTo(file);
+  Listing saved{"", {"saved", "type"}, "ll"};
+  for (const auto& [key, type] : results.writeTo(file)) saved.rows.push_back({{key, type}});
   file.commit();
-  terminal::inform(fmt::format("results of {}:\n{}",
-                               batches.size() == 1
-                                   ? printable(batches.front().label)
-                                   : fmt::format("the first of {} batches", batches.size()),
-                               listing.toString()));
+  const std::string source =
+      batches.size() == 1 ? batches.front().label : fmt::format("{} batches", batches.size());
+  terminal::inform(printable("ran on " + source) + "\n" + toText(saved, terminal::isVerbose()));
   return Exit::Done;
 }
 

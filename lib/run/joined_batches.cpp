@@ -48,7 +48,7 @@ void JoinedBatches::add(const std::string& name, const Tensor& tensor, size_t ba
   streamElements(tensor, [&](std::string_view bytes) { scratch_.append(bytes); });
 }
 
-void JoinedBatches::writeTo(OutputFile& file) {
+std::vector<std::pair<std::string, std::string>> JoinedBatches::writeTo(OutputFile& file) {
   const FileRange scratch = scratch_.writtenSince(0);
   std::vector<SafetensorsEntry> entries;
   for (const auto& [name, pieces] : series_) {
@@ -66,7 +66,11 @@ void JoinedBatches::writeTo(OutputFile& file) {
       entries.push_back(entryOf(std::move(key), piece.sizes, {&piece, 1}, scratch));
     }
   }
+  std::vector<std::pair<std::string, std::string>> written;
+  for (const SafetensorsEntry& entry : entries)
+    written.emplace_back(entry.key, nameOf(entry.dtype) + toString(entry.sizes));
   writeSafetensors(file, std::move(entries), {});
+  return written;
 }
 
 }  // namespace pt2opt

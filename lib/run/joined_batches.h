@@ -21,7 +21,8 @@ class JoinedBatches {
 
   /// Joins the batches of each name along dimension 0, and stacks those that have no dimension.
   /// Where their other sizes differ, each is written as `NAME/BATCH`.
-  void writeTo(OutputFile& file);
+  /// Returns the key and the type of each tensor in the file.
+  std::vector<std::pair<std::string, std::string>> writeTo(OutputFile& file);
 
   /// One tensor in the scratch file.
   struct Piece {

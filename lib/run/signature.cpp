@@ -21,6 +21,16 @@ bool isIn(int64_t size, const Range& range) {
   return size >= range.min.value_or(size) && size <= range.max.value_or(size);
 }
 
+/// Whether both are numbers or both are strings, and they differ. A long string is read only in
+/// part.
+bool contradicts(const Literal& given, const Literal& fixed) {
+  const auto* text = std::get_if<std::string>(&given);
+  if (text != nullptr && std::holds_alternative<std::string>(fixed))
+    return !std::get<std::string>(fixed).starts_with(*text);
+  return toReal(given) && toReal(fixed) && toReal(given) != toReal(fixed) &&
+         toString(given) != toString(fixed);
+}
+
 class Matcher {
  public:
   explicit Matcher(const Program& program) : program_(program) {}
@@ -50,6 +60,9 @@ class Matcher {
       const auto* integer = std::get_if<int64_t>(datum.literal());
       if (integer != nullptr && scalar->expr) checkSize({0, scalar->expr}, *integer);
     }
+    const auto* fixed = std::get_if<Literal>(&input.type);
+    if (fixed != nullptr && datum.literal() != nullptr && contradicts(*datum.literal(), *fixed))
+      throw wrong("but the program was exported for " + toString(*fixed));
     for (const auto& [symbol, value] : symbols_) {
       const int64_t size = std::get<int64_t>(value);
       if (program_.ranges.contains(symbol) && !isIn(size, acceptedRange(program_, symbol)))
@@ -191,6 +204,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!given[i] && next != unnamed.end() && (hasFixed || !isFixed(inputs[i])))
       given[i] = toInput(**next++, *inputs[i]);
+    if (isFixed(inputs[i]) && given[i]) matcher.check(*inputs[i], *given[i]);
     if (isFixed(inputs[i])) given[i] = {std::get<Literal>(inputs[i]->type)};
     if (!given[i]) throw matcher.error(fmt::format("input '{}' is missing", inputs[i]->name));
     matched.push_back(std::move(given[i]).value());

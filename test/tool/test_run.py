@@ -112,6 +112,15 @@ def test_each_batch_is_seeded_with_its_number():
         assert torch.equal(saved[number], run(source, x)[0])
 
 
+def test_a_number_that_export_fixed_cannot_be_another():
+    source = export(net(lambda m, x, n: x * n), torch.ones(1), 3)
+    torch.save((torch.ones(1), 3.0), "same.pt")
+    assert results(source, "--inputs", "same.pt")["0"].item() == 3
+    torch.save((torch.ones(1), 5), "other.pt")
+    done = pt2opt("run", source, "-o", "out.safetensors", "--inputs", "other.pt", status=3)
+    assert "input 'n' is 5, but the program was exported for 3" in done.stderr
+
+
 def test_generated_inputs_are_announced():
     done = pt2opt("run", plain_pair(SAMPLE), "-o", "results.safetensors")
     assert "warning: using generated inputs" in done.stderr
