@@ -236,7 +236,10 @@ void define(CLI::App& command, BenchFlags& flags) {
   constexpr int kMostRuns = 1'000'000;
   constexpr double kMostSeconds = 3600;
   addSource(command, flags.source, {"A", "B"});
-  command.get_option("B")->required(false)->description("A second one, to time in turn with A");
+  command.get_option("B")
+      ->required(false)
+      ->description("A second one, to time in turn with A")
+      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
   command
       .add_option("--inputs", flags.inputs,
                   "A safetensors or torch.save file of inputs; by default the sample inputs")

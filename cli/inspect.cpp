@@ -68,6 +68,9 @@ Exit inspect(const InspectFlags& flags) {
   const bool hasModel = std::ranges::count(package.programs, "model", &Program::name) > 0;
   const Program& shown =
       isPicked || hasModel ? package.select(flags.source.program) : package.programs.front();
+  if (flags.cost && !isPicked && package.programs.size() > 1)
+    terminal::warn(
+        fmt::format("the cost is that of '{}' alone; --program picks another", shown.name));
   const Cost cost = flags.cost || !flags.reports.empty() ? Cost::of(shown) : Cost();
   const std::string text = describe(package, shown, flags.cost ? &cost : nullptr, flags);
   outputs.writeReports([&] { return toHtml(summaryOf(package, shown), cost); },

@@ -45,7 +45,10 @@ std::vector<ModuleFrame> Metadata::moduleStack() const {
 
 std::string_view Metadata::modulePath() const {
   const std::vector<ModuleFrame> frames = moduleStack();
-  return frames.empty() ? std::string_view() : frames.back().path;
+  // Export makes up this module for the calls that it adds, such as those that compute sizes.
+  const bool isInRoot =
+      frames.empty() || frames.back().path == "_empty_nn_module_stack_from_metadata_hook";
+  return isInRoot ? std::string_view() : frames.back().path;
 }
 
 std::string Metadata::sourceLine() const {

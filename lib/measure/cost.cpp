@@ -17,12 +17,6 @@
 namespace pt2opt {
 namespace {
 
-/// Operators of these namespaces are known to have no FLOPs but those that flopsOf() gives.
-bool isOfKnownNamespace(std::string_view op) {
-  return isOneOf(op.substr(0, op.find('.')),
-                 {"aten", "prims", "export", "dim_order_ops", "quantized_decomposed", "torchao"});
-}
-
 class Counter {
  public:
   explicit Counter(const Program& program)
@@ -42,7 +36,7 @@ class Counter {
     countState();
     noteUncounted("the results whose sizes depend on data", dataDependent_);
     noteUncounted("more than one round of the loops", openLoops_);
-    noteUncounted("the FLOPs of operators that pt2opt does not know", unknownOperators_);
+    noteUncounted("the FLOPs of operators without a formula", unknownOperators_);
     return std::move(cost_);
   }
 
@@ -69,7 +63,7 @@ class Counter {
       if (const std::optional<Work> inside = workInside(call, rounds)) {
         work.insert(work.end(), inside->begin(), inside->end());
       } else if (const std::string op = operatorCalledBy(call);
-                 flops == 0 && call.callsOperator() && !isOfKnownNamespace(op) &&
+                 call.callsOperator() && hasUncountedFlops(op) &&
                  std::ranges::count(unknownOperators_, op) == 0) {
         unknownOperators_.push_back(op);
       }

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <span>
 
+#include "ir/names.h"
 #include "ir/wrapped_call.h"
 #include "measure/einsum.h"
 #include "support/sizes.h"
@@ -72,14 +73,15 @@ int64_t matrixProduct(const SizedCall& call) {
 }
 
 int64_t inner(const SizedCall& call) {
-  if (call.sizesAt(1).empty()) return 0;
+  if (call.sizesAt(1).empty() || call.result().empty()) return 0;
   return productOf({numelOf(call.result()), sizeOf(call.sizesAt(0), -1)});
 }
 
 int64_t tensorDot(const SizedCall& call) {
   const Argument* summed = call.argumentAt(2);
   const Dims sizes = call.sizesAt(0);
-  int64_t count = numelOf(call.result());
+  // Down to one number, it is a dot product, which the counter does not see either.
+  int64_t count = call.result().empty() ? 0 : numelOf(call.result());
   for (const int64_t dim : summed != nullptr ? summed->integers().value_or(Dims()) : Dims())
     count = productOf({count, sizeOf(sizes, dim)});
   return count;
@@ -92,6 +94,21 @@ int64_t einsum(const SizedCall& call) {
   if (equation == nullptr) return 0;
   return multiplicationsOfEinsum(*equation, call.allSizesAt(1),
                                  path != nullptr ? path->integers().value_or(Dims()) : Dims());
+}
+
+/// PyTorch takes Euclidean distances by a matrix product, of rows with two more numbers each.
+int64_t distances(const SizedCall& call) {
+  constexpr int64_t kMostRowsWithout = 25;
+  const auto numberAt = [&](std::string_view name, double fallback) {
+    const Argument* argument = call.node.argument(name);
+    const Literal* literal = argument != nullptr ? argument->as<Literal>() : nullptr;
+    return literal != nullptr ? toReal(*literal).value_or(fallback) : fallback;
+  };
+  const Dims result = call.result();
+  const double mode = numberAt("compute_mode", 0);
+  const bool hasManyRows = std::max(sizeOf(result, -1), sizeOf(result, -2)) > kMostRowsWithout;
+  if (numberAt("p", 2) != 2 || !(mode == 1 || (mode == 0 && hasManyRows))) return 0;
+  return productOf({numelOf(result), sizeOf(call.sizesAt(0), -1) + 2});
 }
 
 bool saysTransposed(const SizedCall& call) {
@@ -153,6 +170,7 @@ constexpr auto kFormulas = std::to_array<std::pair<Formula, std::string_view>>({
     {inner, "inner"},
     {tensorDot, "tensordot"},
     {einsum, "einsum"},
+    {distances, "cdist"},
     {convolution,
      "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution "
      "_convolution _convolution_mode convolution_overrideable cudnn_convolution "
@@ -182,6 +200,20 @@ Formula formulaFor(std::string_view family) {
 }
 
 }  // namespace
+
+bool hasUncountedFlops(const std::string& op) {
+  const std::string_view family = std::string_view(op).substr(0, op.rfind('.'));
+  if (formulaFor(op) != nullptr || formulaFor(family) != nullptr) return false;
+  const bool isOfKnownNamespace =
+      isOneOf(family.substr(0, family.find('.')),
+              {"aten", "prims", "export", "dim_order_ops", "quantized_decomposed", "torchao"});
+  static const std::vector<std::string> kWithoutFormula = {
+      "aten.linalg_multi_dot", "aten.chain_matmul", "aten.*matrix_power",
+      "aten.bilinear",         "aten._trilinear",   "aten.addbmm",
+      "aten.*grouped_mm",      "aten._*attention*", "aten._transformer_encoder_layer_fwd",
+      "aten._cudnn_rnn"};
+  return !isOfKnownNamespace || matchesOperator(kWithoutFormula, op);
+}
 
 int64_t flopsOf(const Node& call, const Example& example) {
   const std::optional<WrappedCall> wrapped = WrappedCall::of(call);

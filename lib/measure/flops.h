@@ -13,4 +13,7 @@ namespace pt2opt {
 /// The answer is 0 where sizes depend on data.
 int64_t flopsOf(const Node& call, const Example& example);
 
+/// Whether an operator may multiply matrices in a way that flopsOf() has no formula for.
+bool hasUncountedFlops(const std::string& op);
+
 }  // namespace pt2opt

@@ -34,13 +34,17 @@ bool hasToCopy(const Node& call, const Value& from, const Value& to, const Examp
 const Value* baseOf(const Node& call, size_t place, const Example& example) {
   if (const Argument* out = call.argument("out"); out != nullptr && out->value() != nullptr)
     return out->value();
-  if (call.arguments().empty()) return nullptr;
+  const size_t source = has(call, Trait::AliasesSecondArgument) ? 1 : 0;
+  if (call.arguments().size() <= source) return nullptr;
   // Operators such as `broadcast_tensors` give a view of each tensor in a list.
-  const std::vector<Value*> firsts = valuesIn(call.arguments().front().argument);
+  const std::vector<Value*> firsts = valuesIn(call.arguments()[source].argument);
   if (firsts.empty()) return nullptr;
   const Value* base = firsts[std::min(place, firsts.size() - 1)];
   if (has(call, Trait::MayCopy, Trait::Converts))
     return hasToCopy(call, *base, *call.results()[place], example) ? nullptr : base;
+  // Such an operator is taken to alias where each result spans just as many bytes as its operand.
+  if (has(call, Trait::MayAliasUndeclared) && firsts.size() == call.results().size())
+    return example.bytesOf(*base) == example.bytesOf(*call.results()[place]) ? base : nullptr;
   const bool isIdleDropout =
       has(call, Trait::Dropout) && (passes(call, "train", 0) || passes(call, "p", 0));
   const bool writesInPlace =

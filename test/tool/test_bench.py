@@ -65,5 +65,11 @@ def test_refusals():
     message = pt2opt("bench", source, "--inputs", "x.pt", "--report", "r.html", status=3).stderr
     assert "in.pt2: x.pt: node 'embedding'" in message
     assert not Path("r.html").exists()
-    for flags in (["--runs", 1], ["--seconds", "nan"], [source, source], ["--report", "r.txt"]):
+    for flags in (
+        ["--runs", 1],
+        ["--seconds", "nan"],
+        [source, source],
+        [""],
+        ["--report", "r.txt"],
+    ):
         pt2opt("bench", source, *flags, status=2)

@@ -165,7 +165,7 @@ def test_help_version_and_passes():
         assert f"  pt2opt {command} " in pt2opt(command, "--help").stdout
     assert pt2opt("help", "diff").stdout == pt2opt("diff", "--help").stdout
     assert "did you mean 'rewrite'" in pt2opt("-q", "rewrit", status=2).stderr
-    assert "-p trace" in pt2opt("trace", SAMPLE, status=2).stderr
+    assert "-p dedup" in pt2opt("dedup", SAMPLE, status=2).stderr
     assert "after -o" in pt2opt("rewrite", SAMPLE, "out.pt2", status=2).stderr
     assert "max-total=SIZE" in pt2opt("passes", "Duplicate").stdout
     valid(json.loads(pt2opt("passes", "--json").stdout), "passes")

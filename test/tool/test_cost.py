@@ -35,6 +35,7 @@ PRODUCTS = {
     "einsum that sums first": (einsum("ijx,jk->ik"), (2, 3, 7), (3, 4)),
     "einsum of three": (einsum("ij,jk,kl->il"), (20, 3), (3, 30), (30, 2)),
     "outer einsum": (einsum("i,j->ij"), (3,), (4,)),
+    "distances": (torch.cdist, (2, 30, 4), (2, 3, 4)),
     "grouped convolution": (nn.Conv2d(4, 6, 3, stride=2, groups=2), (1, 4, 9, 9)),
     "same padding": (nn.Conv1d(3, 4, 3, padding="same"), (3, 8)),
     "transposed": (nn.ConvTranspose3d(4, 6, 2, stride=2, groups=2), (2, 4, 3, 1, 3)),
@@ -77,6 +78,7 @@ MEMORY = {
     "dropout at rest": (lambda x: F.dropout(x.sin(), training=False), 1),
     "a cast": (lambda x: x.sin().double(), 3),
     "a broadcast": (lambda x: x.expand(9, 8, 8), 0),
+    "an einsum that is a view": (lambda x: torch.einsum("ij->ji", x.sin()), 1),
     "a region": (in_no_grad, 2),
 }
 
@@ -110,6 +112,7 @@ def test_it_adds_up_by_operator_and_by_module_at_the_sizes_of_the_example():
         for parts in (found["operators"], found["modules"]):
             assert sum(part[figure] for part in parts.values()) == found[figure]
     assert cost(rewrite(source, "-p", "none", to="same.ir")) == found
+    assert not any("hook" in path for path in found["modules"])
     assert "layers.*" in pt2opt("inspect", source, "--cost").stdout
 
 
