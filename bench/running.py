@@ -20,7 +20,6 @@ def in_pt2opt(tool: str, paths: list[Path], threads: int) -> list[float]:
     return [program["median_ms"] for program in answer["programs"]]
 
 
-@torch.no_grad()
 def in_pytorch(calls: list[tuple[torch.nn.Module, tuple[object, ...]]]) -> list[float]:
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(33):
@@ -32,6 +31,7 @@ def in_pytorch(calls: list[tuple[torch.nn.Module, tuple[object, ...]]]) -> list[
 
 
 def main() -> None:
+    torch.set_grad_enabled(False)
     tool, folder = sys.argv[1], Path(sys.argv[2])
     print("| Workload | Threads | pt2opt | `module()` | Ratio |\n|---|--:|--:|--:|--:|")
     for names in (["deep"], ["minilm", "minilm_core"]):
