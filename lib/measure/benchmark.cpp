@@ -143,7 +143,7 @@ double warmUp(std::deque<Stopwatch>& watches) {
 double Timing::quantile(double share) const { return quantileOf(milliseconds, share); }
 
 Speedup Speedup::of(const Timing& first, const Timing& second) {
-  // Two loads of one program differ by up to this much, by where their memory happens to lie.
+  // Two loads of one program may differ by a percent or two, however long they are timed.
   constexpr double kLeastNoise = 0.03;
   // In standard deviations, for a confidence of 99.9%.
   constexpr double kWidth = 3.3;
@@ -173,10 +173,12 @@ Benchmark Benchmark::of(const std::vector<Contender>& contenders, const Settings
   const auto runs = static_cast<size_t>(
       settings.runs.value_or(static_cast<int>(std::clamp(rounds, kLeastRuns, kMostRuns))));
   for (size_t round = 0; round < runs; ++round) {
-    progress(round, runs);
     // A program runs faster right after itself, while the caches hold its weights. Strict turns
     // give neither that advantage.
-    for (Stopwatch& watch : watches) watch.run();
+    for (Stopwatch& watch : watches) {
+      progress(round, runs);
+      watch.run();
+    }
   }
   progress(runs, runs);
 
