@@ -18,6 +18,7 @@
 #include "ir/symbols.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
+#include "report/cost_report.h"
 #include "report/dot.h"
 #include "report/summary.h"
 #include "support/encoding.h"
@@ -61,6 +62,8 @@ void use(Program& program) {
   toDot(program);
   Guards(program).rewrittenFor(program, exampleSymbols(program));
   argumentsWithout(program, 0);
+  pathsOfResults(program);
+  toText(Cost::of(program), true);
   jsonOf(program);
 }
 

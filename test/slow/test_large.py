@@ -2,8 +2,9 @@
 
 import zipfile
 
+import pytest
 import torch
-from helpers import export, operators, pt2opt, rewrite, run, weightless_llama
+from helpers import cost, export, operators, pt2opt, rewrite, run, weightless_llama
 from modules import net
 from torch import nn
 
@@ -30,6 +31,11 @@ def test_an_entry_and_an_archive_over_4_gib(tmp_path):
 
 def test_a_llama_of_70b_parameters_on_the_meta_device():
     module, ids = weightless_llama(layers=80)
-    result = rewrite(export(module, ids), "-p", "fold-meta,lift")
+    source = export(module, ids)
+    found = cost(source)
+    matrices = sum(layer.weight.numel() for layer in module.modules() if type(layer) is nn.Linear)
+    assert found["flops"] == pytest.approx(2 * ids.numel() * matrices, rel=1e-3)
+    assert found["state_bytes"] == pytest.approx(sum(p.nbytes for p in module.parameters()))
+    result = rewrite(source, "-p", "fold-meta,lift")
     assert "arange" not in operators(result)
     assert run(result, ids).shape == (1, 8, 128256)
