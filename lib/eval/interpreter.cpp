@@ -6,15 +6,12 @@
 
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
-#include "eval/qparams.h"
 #include "eval/sealed_call.h"
-#include "eval/wide_products.h"
 #include "eval/wrappers.h"
 #include "ir/higher_order.h"
 #include "ir/liveness.h"
 #include "ir/subclass.h"
 #include "ir/symbols.h"
-#include "ir/traits.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -46,24 +43,6 @@ std::vector<Datum> spread(const Node& node, std::vector<Datum> returned, bool is
   return results;
 }
 
-/// One datum per result of the node, each labelled with its recorded device.
-std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat) {
-  const bool isSingle =
-      returned.size() == 1 && returned.front().list() == nullptr && node.result() != nullptr;
-  std::vector<Datum> results =
-      isSingle ? std::move(returned) : spread(node, std::move(returned), isFlat);
-  if (results.size() != node.results().size()) {
-    throw inputError(fmt::format("it gives {}, and the graph expects {}",
-                                 counted(results.size(), "result"), node.results().size()));
-  }
-  for (size_t i = 0; i < results.size(); ++i) {
-    const TensorType* type = node.results()[i]->tensorType();
-    if (Tensor* tensor = results[i].tensor(); tensor != nullptr && type != nullptr)
-      tensor->device = type->device;
-  }
-  return results;
-}
-
 std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
   std::vector<std::string> arguments;
   for (const NamedArgument& named : node.arguments()) {
@@ -72,35 +51,6 @@ std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
     arguments.push_back(isData ? toString(toDatum(named.argument, lookup)) : "...");
   }
   return fmt::format("{}({})", node.op(), join(arguments, ", "));
-}
-
-bool transfers(const Node& node) {
-  if (node.family() != "aten.to" || node.self() == nullptr || node.result() == nullptr)
-    return false;
-  const TensorType* from = node.self()->tensorType();
-  const TensorType* to = node.result()->tensorType();
-  return from != nullptr && to != nullptr && from->device != to->device;
-}
-
-/// Whether there is nothing to do for a call but to hand its arguments to the kernel, which gives
-/// one tensor on the CPU.
-bool isPlainCall(const Node& node, const OperatorSchema& schema) {
-  const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
-  return type != nullptr && type->device == Device() && schema.returns.size() == 1 &&
-         !schema.returns.front().isList && !transfers(node) && !node.quantization &&
-         !has(node, Trait::PerChannelVectors, Trait::LeavesUninitialized);
-}
-
-bool startsWithTensorInFile(const Backend::Arguments& arguments) {
-  const Tensor* self = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
-  return self != nullptr && self->hasValues() && !self->storage->isInMemory();
-}
-
-bool mayReturnView(const OperatorSchema& schema) {
-  // A loaded kernel may read the bytes that a meta tensor does not have.
-  return !schema.isLoaded && !schema.returnAliases.empty() &&
-         !schema.returnAliases.front().empty() &&
-         std::ranges::none_of(schema.parameters, &OperatorSchema::Parameter::isWritten);
 }
 
 /// Adds the values that the symbols in `type` have, given that `datum` is of that type.
@@ -140,20 +90,6 @@ Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& a
 }
 
 }  // namespace
-
-void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments) {
-  const Tensor* input = !arguments.empty() && arguments[0] ? arguments[0]->tensor() : nullptr;
-  if (input == nullptr || input->geometry.sizes.size() < 2) return;
-  for (size_t i = 1; i < arguments.size(); ++i) {
-    const std::string& name = schema.parameters[i].name;
-    const std::optional<Datum>& argument = arguments[i];
-    const Tensor* vector = argument ? argument->tensor() : nullptr;
-    if (vector != nullptr && isOneOf(name, {"weight", "bias", "running_mean", "running_var"}) &&
-        vector->geometry.numel() != input->geometry.sizes[1]) {
-      throw inputError(fmt::format("its {} does not have one number per channel", name));
-    }
-  }
-}
 
 Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
   if (const Value* value = argument.value()) return lookup(*value);
@@ -204,23 +140,6 @@ std::vector<Interpreter::Step>& Interpreter::stepsOf(const Graph& graph) {
   }
   steps.push_back({.node = &graph.exit(), .dying = lastUses.back()});
   return steps;
-}
-
-std::optional<Interpreter::Binding> Interpreter::bind(const Node& node) {
-  const OperatorSchema* schema = node.callsOperator() ? backend_.schema(node.op()) : nullptr;
-  auto arguments = schema != nullptr ? schema->bind(node) : std::nullopt;
-  if (!arguments) return std::nullopt;
-  Binding binding{schema, Backend::Arguments(arguments->size()), {}};
-  for (size_t place = 0; place < arguments->size(); ++place) {
-    const Argument* argument = (*arguments)[place];
-    if (argument == nullptr) continue;
-    if (argument->as<Literal>() != nullptr || argument->integers())
-      binding.arguments[place] = toDatum(*argument, [](const Value&) { return Datum(); });
-    else
-      binding.gaps.push_back({place, argument, argument->value()});
-  }
-  binding.isPlain = !hooks_.mayRoundDifferently && isPlainCall(node, *schema);
-  return binding;
 }
 
 void Interpreter::define(const Value& value, Datum datum) {
@@ -293,6 +212,24 @@ void Interpreter::skip(const Node& node, const Error& obstacle) {
   for (const auto& result : node.results()) values_[*result] = Datum::unknown();
 }
 
+std::vector<Datum> Interpreter::flatten(const Node& node, std::vector<Datum> returned,
+                                        bool isFlat) {
+  const bool isSingle =
+      returned.size() == 1 && returned.front().list() == nullptr && node.result() != nullptr;
+  std::vector<Datum> results =
+      isSingle ? std::move(returned) : spread(node, std::move(returned), isFlat);
+  if (results.size() != node.results().size()) {
+    throw inputError(fmt::format("it gives {}, and the graph expects {}",
+                                 counted(results.size(), "result"), node.results().size()));
+  }
+  for (size_t i = 0; i < results.size(); ++i) {
+    const TensorType* type = node.results()[i]->tensorType();
+    if (Tensor* tensor = results[i].tensor(); tensor != nullptr && type != nullptr)
+      tensor->device = type->device;
+  }
+  return results;
+}
+
 std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
                                          const CallOptions& options) {
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
@@ -320,39 +257,6 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   for (const NamedArgument& named : node.arguments())
     operands.push_back(toDatum(named.argument, lookup).asLiteral());
   return flatten(node, {{callPythonMath(node.op(), operands)}}, true);
-}
-
-std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding, Lookup lookup,
-                                             const CallOptions& options) {
-  for (const auto& [place, argument, value] : binding.gaps)
-    binding.arguments[place] = value != nullptr ? lookup(*value) : toDatum(*argument, lookup);
-  const bool isPlain = binding.isPlain && !startsWithTensorInFile(binding.arguments);
-  std::vector<Datum> returned = isPlain
-                                    ? backend_.call(*binding.schema, binding.arguments, options)
-                                    : callKernel(node, *binding.schema, binding.arguments, options);
-  for (const Binding::Gap& gap : binding.gaps) binding.arguments[gap.place].reset();
-  if (isPlain) return returned;
-  // Here all is on the CPU, where `to` may give the very tensor that it got.
-  if (transfers(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
-  return flatten(node, std::move(returned), false);
-}
-
-std::vector<Datum> Interpreter::callKernel(const Node& node, const OperatorSchema& schema,
-                                           const Backend::Arguments& arguments,
-                                           const CallOptions& options) {
-  if (has(node, Trait::PerChannelVectors)) checkChannels(schema, arguments);
-  if (node.quantization)
-    return callQuantized(backend_, schema, arguments, *node.quantization, options);
-  if (hooks_.mayRoundDifferently) {
-    if (auto product = multiplyInFloat32(node, schema, arguments, backend_)) return {*product};
-  }
-
-  if (startsWithTensorInFile(arguments) && mayReturnView(schema)) {
-    if (auto views = backend_.callView(schema, arguments)) return std::move(*views);
-  }
-  CallOptions own = options;
-  own.zeroesMemory |= has(node, Trait::LeavesUninitialized);
-  return backend_.call(schema, arguments, own);
 }
 
 }  // namespace pt2opt

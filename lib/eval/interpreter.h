@@ -110,6 +110,8 @@ class Interpreter {
   bool isUnknown(const Datum& datum) const;
   static bool isOnMeta(const Node& node);
 
+  /// One datum per result of the node, each labelled with its recorded device.
+  static std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat);
   std::vector<Datum> callOperator(const Node& node, Binding& binding, Lookup lookup,
                                   const CallOptions& options);
   std::vector<Datum> callKernel(const Node& node, const OperatorSchema& schema,
