@@ -89,7 +89,7 @@ class Interpreter {
   /// and so does finding all this out.
   struct Step {
     const Node* node;
-    /// Set for a plain call of an operator that can be run.
+    /// Set if it calls an operator that has a kernel.
     std::optional<Binding> binding = std::nullopt;
     std::optional<DType> defaultDType = std::nullopt;
     std::vector<const Value*> operands = {};

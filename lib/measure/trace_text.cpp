@@ -81,7 +81,7 @@ std::string deedOf(const Culprit& culprit) {
 }
 
 std::string toString(const Culprit& culprit) {
-  const std::string text = toString(culprit.site) + ": " + deedOf(culprit);
+  std::string text = toString(culprit.site) + ": " + deedOf(culprit);
   if (culprit.results.empty()) return text;
   return fmt::format("{}; spoils result{} {}", text, culprit.results.size() > 1 ? "s" : "",
                      listSome(culprit.results));

@@ -82,7 +82,10 @@ std::string formatFlops(int64_t flops) {
   if (flops < 1000) return std::to_string(flops);
   auto number = static_cast<double>(flops) / 1000;
   std::string_view prefixes = "kMGTPE";
-  for (; number >= 999.5; number /= 1000) prefixes.remove_prefix(1);
+  while (number >= 999.5) {
+    number /= 1000;
+    prefixes.remove_prefix(1);
+  }
   return fmt::format("{:.3g} {}", number, prefixes.front());
 }
 
