@@ -214,10 +214,7 @@ void Interpreter::skip(const Node& node, const Error& obstacle) {
 
 std::vector<Datum> Interpreter::flatten(const Node& node, std::vector<Datum> returned,
                                         bool isFlat) {
-  const bool isSingle =
-      returned.size() == 1 && returned.front().list() == nullptr && node.result() != nullptr;
-  std::vector<Datum> results =
-      isSingle ? std::move(returned) : spread(node, std::move(returned), isFlat);
+  std::vector<Datum> results = spread(node, std::move(returned), isFlat);
   if (results.size() != node.results().size()) {
     throw inputError(fmt::format("it gives {}, and the graph expects {}",
                                  counted(results.size(), "result"), node.results().size()));

@@ -24,19 +24,15 @@ void addCalls(Graph& graph, std::vector<Node*>& line) {
   }
 }
 
-size_t placeOf(const Value& value, const std::vector<std::unique_ptr<Value>>& values) {
-  return std::ranges::find(values, &value, &std::unique_ptr<Value>::get) - values.begin();
-}
-
 /// Null if it is nothing across the edge of a region, or a literal there.
 Value* acrossEdge(const Value& value) {
   const Node* producer = value.producer();
   const auto region = asRegion(producer != nullptr ? producer : value.graph().owner());
   if (!region) return nullptr;
   const Graph& body = *region->bodies.front();
-  if (producer == nullptr) return region->operands[placeOf(value, body.inputs())]->value();
+  if (producer == nullptr) return region->operands[placeOf(value)]->value();
   // An output that is None has no result.
-  size_t place = placeOf(value, producer->results());
+  size_t place = placeOf(value);
   for (const NamedArgument& output : body.outputs()) {
     if (output.argument.literal<None>() == nullptr && place-- == 0) return output.argument.value();
   }
@@ -66,6 +62,12 @@ std::vector<Node*> straightLine(const Program& program) {
   std::vector<Node*> line;
   addCalls(program.graph().exit().graph(), line);
   return line;
+}
+
+size_t placeOf(const Value& value) {
+  const auto& values =
+      value.producer() != nullptr ? value.producer()->results() : value.graph().inputs();
+  return std::ranges::find(values, &value, &std::unique_ptr<Value>::get) - values.begin();
 }
 
 Value& originOf(Value& value) {

@@ -13,6 +13,9 @@ namespace pt2opt {
 /// The calls in order. A *moment* is an index into them: the time before that call.
 std::vector<Node*> straightLine(const Program& program);
 
+/// Its index among the results of its call, or among the inputs of its graph.
+size_t placeOf(const Value& value);
+
 /// The value that an input of a region's body, or a result of a region, stands for. Any other value
 /// is its own origin.
 Value& originOf(Value& value);

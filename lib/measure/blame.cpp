@@ -120,9 +120,7 @@ void Blame::noteResult(const Value& result, const Datum& datum, const NonFiniteC
 
 Taint Blame::taintFromSubgraphs(const Value& result, const Datum& datum) const {
   const Node& call = *result.producer();
-  const auto& results = call.results();
-  const size_t place =
-      std::ranges::find(results, &result, &std::unique_ptr<Value>::get) - results.begin();
+  const size_t place = placeOf(result);
   Taint taint = taintOn(datum);
   for (const Graph* body : call.subgraphs()) {
     if (place < body->outputs().size())

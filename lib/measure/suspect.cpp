@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "ir/straight_line.h"
 #include "ir/traits.h"
 
 namespace pt2opt {
@@ -101,13 +102,10 @@ std::optional<NonFiniteCounts> Suspect::tryAgain(const Value* result,
   if (result == nullptr || schema_ == nullptr || schema_->isSeeded || schema_->isLoaded ||
       has(call_, Trait::UpdatesStatistics))
     return std::nullopt;
-  const auto& results = call_.results();
-  const auto place =
-      std::ranges::find(results, result, &std::unique_ptr<Value>::get) - results.begin();
   const auto lookup = [&](const Value& operand) { return change(operands_.at(&operand)); };
   try {
-    return countsIn(Interpreter(backend_, {}).evaluate(call_, lookup, options_).at(place),
-                    backend_);
+    return countsIn(
+        Interpreter(backend_, {}).evaluate(call_, lookup, options_).at(placeOf(*result)), backend_);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
     return std::nullopt;
