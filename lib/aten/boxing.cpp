@@ -39,14 +39,6 @@ constexpr auto kDTypes = std::to_array<std::pair<DType, ScalarType>>({
     {DType::Float8E8M0FNU, ScalarType::Float8_e8m0fnu},
 });
 
-DType toDType(ScalarType wanted) {
-  for (const auto& [dtype, scalarType] : kDTypes) {
-    if (scalarType == wanted) return dtype;
-  }
-  throw inputError(std::string(c10::toString(wanted)) +
-                   " is not a dtype that pt2opt computes with");
-}
-
 /// In the order of their numbers in PyTorch's export schema, which start at 1.
 constexpr std::array kLayouts = {c10::kSparse,    c10::kSparseCsr, c10::kSparseCsc, c10::kSparseBsr,
                                  c10::kSparseBsc, c10::kMkldnn,    c10::kStrided};
@@ -128,6 +120,14 @@ Error mismatch(const Datum& datum, const c10::Type& type) {
 }
 
 }  // namespace
+
+DType toDType(ScalarType wanted) {
+  for (const auto& [dtype, scalarType] : kDTypes) {
+    if (scalarType == wanted) return dtype;
+  }
+  throw inputError(std::string(c10::toString(wanted)) +
+                   " is not a dtype that pt2opt computes with");
+}
 
 ScalarType toScalarType(DType wanted) {
   for (const auto& [dtype, scalarType] : kDTypes) {

@@ -13,6 +13,7 @@
 namespace pt2opt::aten {
 
 c10::ScalarType toScalarType(DType wanted);
+DType toDType(c10::ScalarType wanted);
 
 /// Converts the arguments and results of one call, and keeps track of which share a storage.
 class Boxer {

@@ -145,6 +145,21 @@ OperatorSchema::Kind kindOf(const c10::Argument& argument) {
   return kind;
 }
 
+/// A schema holds a dtype, a layout or a memory format as LibTorch's number for it.
+std::optional<Datum> defaultOf(const c10::Argument& parameter) {
+  using Item = OperatorSchema::Kind::Item;
+  const std::optional<c10::IValue>& value = parameter.default_value();
+  if (!value || value->isDevice()) return std::nullopt;
+  if (value->isString()) return Datum{value->toStringRef()};
+  const Item item = value->isInt() ? kindOf(parameter).item : Item::Other;
+  if (item == Item::DType) return Datum{toDType(value->toScalarType())};
+  if (item == Item::Layout) return Datum{Layout::Strided};
+  if (item == Item::MemoryFormat) return Datum{MemoryFormat::Contiguous};
+  const bool isPlain = value->isScalar() || value->isNone() || value->isIntList() ||
+                       value->isDoubleList() || value->isBoolList();
+  return isPlain ? std::optional(Boxer(c10::kCPU).unbox(*value)) : std::nullopt;
+}
+
 std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
   auto op = std::make_unique<Operator>(handle);
   const std::vector<c10::Argument>& parameters = handle.schema().arguments();
@@ -155,7 +170,7 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
         {parameter.name(), parameter.type()->kind() == c10::TypeKind::TensorType,
          parameter.alias_info() != nullptr && parameter.alias_info()->isWrite(),
          isSimple ? std::optional(Boxer(c10::kCPU).unbox(*fallback).asLiteral()) : std::nullopt,
-         kindOf(parameter), fallback.has_value(), parameter.kwarg_only()});
+         kindOf(parameter), fallback.has_value(), parameter.kwarg_only(), defaultOf(parameter)});
   }
   for (const c10::Argument& result : handle.schema().returns()) {
     op->returns.push_back(kindOf(result));

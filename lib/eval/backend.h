@@ -51,6 +51,8 @@ struct OperatorSchema {
     Kind kind = {};
     bool hasDefault = false;
     bool isKeywordOnly = false;
+    /// Its default of any kind, as a program would spell it.
+    std::optional<Datum> spelledDefault = std::nullopt;
   };
 
   /// The node's arguments in the order of the parameters; null where the default applies.
