@@ -24,6 +24,11 @@ CallOptions optionsInside(const Node& region, CallOptions outside) {
   return outside;
 }
 
+CallOptions optionsAround(const Node& call) {
+  const Node* region = call.graph().owner();
+  return region != nullptr ? optionsInside(*region, optionsAround(*region)) : CallOptions();
+}
+
 bool castsForAnotherDevice(const Node& region) {
   if (region.op() != "higher_order.wrap_with_autocast") return false;
   const auto* device = region.arguments().at(0).argument.literal<std::string>();

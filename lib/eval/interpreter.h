@@ -143,6 +143,9 @@ class Interpreter {
 /// The options that hold inside the body of `region`, if its settings are literals.
 CallOptions optionsInside(const Node& region, CallOptions outside);
 
+/// Those that hold where `call` stands.
+CallOptions optionsAround(const Node& call);
+
 /// Whether `region` may turn autocast on for another device than the CPU.
 bool castsForAnotherDevice(const Node& region);
 

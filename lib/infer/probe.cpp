@@ -30,30 +30,6 @@ Sighting failure(Verdict verdict, std::string cause) {
   return {.verdict = verdict, .cause = std::move(cause)};
 }
 
-/// A stand-in for a value, which reads as zeros.
-Datum blankOf(const Value& value, const SymbolValues& symbols) {
-  const auto fail = [&](const std::string& why) { return NoKernel("'" + value.name + "' " + why); };
-  if (const auto* literal = std::get_if<Literal>(&value.type)) return {*literal};
-  if (const auto* scalar = std::get_if<ScalarType>(&value.type)) {
-    const auto number =
-        scalar->expr ? evaluate(scalar->expr->parsed().root, symbols) : scalar->value;
-    if (!number) throw fail("is an expression that pt2opt cannot evaluate");
-    return {*number};
-  }
-  const TensorType* type = value.tensorType();
-  if (type == nullptr || type->layout != Layout::Strided || !isKnown(type->dtype))
-    throw fail("is not a plain tensor");
-  Geometry geometry{.offset = evaluate(type->offset, symbols).value_or(0)};
-  for (const SymInt& size : type->sizes)
-    geometry.sizes.push_back(evaluate(size, symbols).value_or(-1));
-  for (const SymInt& stride : type->strides)
-    geometry.strides.push_back(evaluate(stride, symbols).value_or(-1));
-  if (!geometry.isValid()) throw fail("has sizes that pt2opt cannot evaluate");
-  Tensor tensor = Tensor::blank(type->dtype, std::move(geometry));
-  tensor.requiresGrad = type->requiresGrad;
-  return {std::move(tensor)};
-}
-
 void forEachTensor(Datum& datum, FunctionRef<void(Tensor&)> visit) {
   if (Tensor* tensor = datum.tensor()) visit(*tensor);
   if (auto* items = std::get_if<std::vector<Datum>>(&datum.content)) {
@@ -202,6 +178,29 @@ Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues&
 }
 
 }  // namespace
+
+Datum blankOf(const Value& value, const SymbolValues& symbols) {
+  const auto fail = [&](const std::string& why) { return NoKernel("'" + value.name + "' " + why); };
+  if (const auto* literal = std::get_if<Literal>(&value.type)) return {*literal};
+  if (const auto* scalar = std::get_if<ScalarType>(&value.type)) {
+    const auto number =
+        scalar->expr ? evaluate(scalar->expr->parsed().root, symbols) : scalar->value;
+    if (!number) throw fail("is an expression that pt2opt cannot evaluate");
+    return {*number};
+  }
+  const TensorType* type = value.tensorType();
+  if (type == nullptr || type->layout != Layout::Strided || !isKnown(type->dtype))
+    throw fail("is not a plain tensor");
+  Geometry geometry{.offset = evaluate(type->offset, symbols).value_or(0)};
+  for (const SymInt& size : type->sizes)
+    geometry.sizes.push_back(evaluate(size, symbols).value_or(-1));
+  for (const SymInt& stride : type->strides)
+    geometry.strides.push_back(evaluate(stride, symbols).value_or(-1));
+  if (!geometry.isValid()) throw fail("has sizes that pt2opt cannot evaluate");
+  Tensor tensor = Tensor::blank(type->dtype, std::move(geometry));
+  tensor.requiresGrad = type->requiresGrad;
+  return {std::move(tensor)};
+}
 
 bool Sighting::dependsOnData() const {
   return std::ranges::any_of(results, [](const Result& result) {

@@ -53,6 +53,10 @@ struct ProbeOptions {
   uint64_t mostBytes = limits::kProbeBytes;
 };
 
+/// A stand-in for a value at these sizes, which reads as zeros. Throws an input error if there is
+/// none.
+Datum blankOf(const Value& value, const SymbolValues& symbols);
+
 /// `symbols` has a value for every symbol in the types of the call's operands.
 Sighting probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
                const ProbeOptions& options, Backend& backend);
