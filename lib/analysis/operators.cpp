@@ -57,6 +57,13 @@ bool givesSparse(const Node& node) {
   });
 }
 
+bool readsOnlySizes(const Node& node) {
+  const Argument* strides = node.argument("stride");
+  return node.op() == "aten.sym_size.int" ||
+         (has(node, Trait::ChecksType) &&
+          (strides == nullptr || strides->literal<None>() != nullptr));
+}
+
 bool isQuantize(const Node& node) {
   return has(node, Trait::Quantizes) || (node.quantization && !node.quantization->outputs.empty());
 }

@@ -18,6 +18,9 @@ bool isUninitialized(const Node& node);
 /// Whether one of its results is not strided.
 bool givesSparse(const Node& node);
 
+/// Whether it looks at no more of its argument than the dtype and the sizes.
+bool readsOnlySizes(const Node& node);
+
 bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
 /// Whether it casts one-byte numbers to wider floats, as torchao's weight-only flows dequantize.
