@@ -60,6 +60,11 @@ class Rewriter {
     Sources sources = {};
     /// The stored bytes that it adds, less those that it frees.
     int64_t growth = 0;
+    /// The pass vouches that the old results and the new values each own their memory, in the sense
+    /// of analysis/ownership.h. So it does not matter what writes to them, not even the call.
+    bool ownsMemory = false;
+    /// The pass vouches that no user depends on the strides.
+    bool mayChangeStrides = false;
   };
 
   Rewriter(Session& session, std::string passName);
@@ -110,6 +115,8 @@ class Rewriter {
   Reason replace(Value& input, Value& other, Replacement replacement);
   /// What replace() would answer, for a pass that has work to do first.
   Reason whyNotReplaceable(const Node& call, const std::vector<Value*>& values, int64_t growth = 0);
+  Reason whyNot(const Node& call, const std::vector<Value*>& values,
+                const Replacement& replacement);
 
   /// Passes `argument` for the parameter `name`. The call's results must keep their types.
   void setArgument(Node& call, std::string_view name, Argument argument);
@@ -118,7 +125,7 @@ class Rewriter {
   void rewire(Node& user, FunctionRef<std::optional<Argument>(const Value&)> substitute);
   void eraseMetadata(Node& call, std::string_view key) { changed_ |= call.metadata.erase(key); }
 
-  /// Gives an input another type. The types downstream of it are derived anew when the pass ends.
+  /// Gives a value another type. The types downstream of it are derived anew when the pass ends.
   void retype(Value& input, Type type);
   /// The analysis does not follow what is done through this, so a pass does that last.
   CallSignature signature() {
@@ -174,7 +181,7 @@ class Rewriter {
   Value& add(InputSpec spec, std::string inputName, Tensor tensor, const Sources& sources);
   std::optional<std::string> remedyFor(Reason reason) const;
   Node& insert(const Node& model, std::string target, std::vector<NamedArgument> arguments);
-  Reason whyNotReplaceable(const Value& result, const Value& value);
+  Reason whyNotReplaceable(const Value& result, const Value& value, const Replacement& replacement);
   bool isCreated(const Node& node) const { return node.id() >= firstCreated_; }
   void noteWhatIsUnused();
   void noteEdit(const Node& call);

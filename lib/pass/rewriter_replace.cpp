@@ -14,16 +14,16 @@ bool isOutput(const Value& value) {
 }
 
 Reason whyNeeded(const Effects& effects) {
-  return !effects.writes.empty() ? Reason::Written
-         : effects.isRandom      ? Reason::Random
-         : effects.isExternal    ? Reason::Effect
-                                 : Reason::None;
+  return effects.isRandom          ? Reason::Random
+         : effects.isExternal      ? Reason::Effect
+         : !effects.writes.empty() ? Reason::Written
+                                   : Reason::None;
 }
 
 }  // namespace
 
 Reason Rewriter::replace(Node& call, const std::vector<Value*>& values, Replacement replacement) {
-  const Reason reason = whyNotReplaceable(call, values, replacement.growth);
+  const Reason reason = whyNot(call, values, replacement);
   if (reason != Reason::None) return reason;
   charge(replacement.growth);
   for (size_t i = 0; i < values.size(); ++i) {
@@ -55,6 +55,11 @@ Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
 
 Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
                                    int64_t growth) {
+  return whyNot(call, values, {.growth = growth});
+}
+
+Reason Rewriter::whyNot(const Node& call, const std::vector<Value*>& values,
+                        const Replacement& replacement) {
   // What a call on a subclass means is for the pass to know.
   if (const Reason reason = analysis().whyUntouchable(call);
       reason != Reason::None && reason != Reason::Opaque)
@@ -64,25 +69,28 @@ Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& 
     if (reason == Reason::None) reason = whyNeeded(analysis().effects(one));
   };
   ask(call);
+  if (reason == Reason::Written && replacement.ownsMemory) reason = Reason::None;
   for (const Graph* body : call.subgraphs()) forEachNode(*body, ask);
   if (values.size() != call.results().size()) return Reason::Mismatch;
   for (size_t i = 0; i < values.size() && reason == Reason::None; ++i) {
     const Value& result = *call.results()[i];
-    reason = values[i] != nullptr ? whyNotReplaceable(result, *values[i])
+    reason = values[i] != nullptr ? whyNotReplaceable(result, *values[i], replacement)
              : result.isUsed()    ? Reason::Mismatch
                                   : Reason::None;
   }
-  return reason == Reason::None && !affords(growth) ? Reason::Growth : reason;
+  return reason == Reason::None && !affords(replacement.growth) ? Reason::Growth : reason;
 }
 
-Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value) {
+Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value,
+                                   const Replacement& replacement) {
   Analysis& known = analysis();
   if (!canForward(result, value)) return Reason::Returned;
   if (!known.deriver().agree(result.type, value.type)) return Reason::Mismatch;
   if (result.tensorType() == nullptr) return Reason::None;
-  if (!known.deriver().agreeInStrides(*result.tensorType(), *value.tensorType()))
+  if (!replacement.mayChangeStrides &&
+      !known.deriver().agreeInStrides(*result.tensorType(), *value.tensorType()))
     return Reason::Layout;
-  if (known.groupOf(result) == known.groupOf(value)) return Reason::None;
+  if (replacement.ownsMemory || known.groupOf(result) == known.groupOf(value)) return Reason::None;
 
   // A view that becomes a copy no longer shows its base's writes, nor its base to the caller.
   const auto isView = [&](const Value& one) {
