@@ -91,20 +91,27 @@ constexpr auto kTable = std::to_array<Row>({
      "addmm bmm baddbmm matmul linear embedding conv1d conv2d conv3d convolution "
      "adaptive_avg_pool2d _adaptive_avg_pool2d layer_norm native_layer_norm rms_norm group_norm "
      "batch_norm softmax _softmax _safe_softmax log_softmax _log_softmax "
-     "scaled_dot_product_attention dropout gelu silu masked_fill where __and__ __or__ sum mean "
+     "scaled_dot_product_attention dropout gelu silu hardswish masked_fill where __and__ __or__ "
+     "sum mean "
      "amax amin argmax argmin any all cumsum index index_select gather index_put index_copy "
      "scatter nonzero sym_size sym_numel item _local_scalar_dense"},
     {AlwaysRowMajor, "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax"},
     {KeepsRowMajor,
      "baddbmm cat stack repeat constant_pad_nd sum mean cumsum gather index_select conv1d conv2d"
      " conv3d convolution batch_norm _native_batch_norm_legit_no_training max_pool2d "
-     "max_pool2d_with_indices avg_pool2d adaptive_avg_pool2d gelu silu where masked_fill"},
+     "max_pool2d_with_indices avg_pool2d adaptive_avg_pool2d gelu silu hardswish where "
+     "masked_fill"},
     {OwnLayout,
      "linalg_* _linalg_* fft_* _fft_* scaled_dot_product_attention _scaled_dot_product_* "
      "_flash_attention_* _efficient_attention_* _cudnn_attention_* _native_multi_head_attention "
      "_triton_*"},
     {IrregularPointwise, "log_sigmoid*"},
     {IgnoresStrides, "mm addmm bmm baddbmm matmul linear mv addmv embedding index_select"},
+    {KeepsChannelsLast,
+     "batch_norm _native_batch_norm_legit_no_training max_pool2d max_pool2d_with_indices "
+     "avg_pool2d adaptive_avg_pool2d _adaptive_avg_pool2d upsample_nearest2d upsample_bilinear2d "
+     "cat pad constant_pad_nd mean dropout relu6 hardtanh hardswish hardsigmoid silu gelu mish "
+     "leaky_relu elu prelu"},
     {FixedDType, "float_power _cast_*"},
     {MatrixProduct, "mm addmm"},
     {Convolution,
@@ -120,6 +127,10 @@ constexpr auto kTable = std::to_array<Row>({
     {Compares,
      "eq ne lt le gt ge not_equal less less_equal greater greater_equal isin searchsorted "
      "bucketize"},
+    {Commutes,
+     "add mul multiply maximum minimum fmax fmin eq ne not_equal logical_and logical_or "
+     "logical_xor bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__ hypot logaddexp "
+     "logaddexp2 gcd lcm"},
     {HasPole,
      "div divide true_divide floor_divide reciprocal rsqrt log log2 log10 log1p logit xlogy atanh "
      "arctanh erfinv lgamma digamma polygamma logdet pow special_ndtri"},
@@ -199,7 +210,8 @@ uint64_t traitBitsOf(std::string_view family) {
   const uint64_t own = index().bitsOf(family);
   const std::string_view stem = family.substr(0, family.rfind('_'));
   if (namesInPlaceForm(family))
-    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares) | bitOf(HasPole)));
+    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares) | bitOf(Commutes) |
+                                          bitOf(KeepsChannelsLast) | bitOf(HasPole)));
   if (!family.ends_with("_copy")) return own;
   const uint64_t shared = bitOf(OneFormula) | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);
   return own | (index().bitsOf(stem) & shared);

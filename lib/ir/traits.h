@@ -96,6 +96,9 @@ enum class Trait : uint8_t {
   IrregularPointwise,
   /// Its result's layout and validity do not depend on the strides of its arguments.
   IgnoresStrides,
+  /// It is as quick on a channels-last image, and gives one. Its in-place form shares this, and
+  /// pointwise operators need no entry.
+  KeepsChannelsLast,
   /// It makes floats out of integers without asking for the default dtype.
   FixedDType,
 
@@ -114,6 +117,8 @@ enum class Trait : uint8_t {
   DropoutInPlace,
   /// It compares its operands. Its in-place form shares this.
   Compares,
+  /// Its first two arguments can change places, unless it scales one of them by `alpha`.
+  Commutes,
   /// It is infinite at some finite argument, as `log` is at 0. Its in-place form shares this.
   HasPole,
   Quantizes,
