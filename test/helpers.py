@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import jsonschema
@@ -137,6 +138,26 @@ def assert_same(original, rewritten, *args, more=(), keeps_names=True):
     """PyTorch cannot tell the two apart over repeated calls."""
     case = Case(nn.Identity(), args, more_args=list(more), keeps_names=keeps_names)
     referee.check_same(referee.observe(original, case), referee.observe(rewritten, case))
+
+
+def assert_close(original, rewritten, *args, more=()):
+    """The same but for rounding."""
+    case = Case(nn.Identity(), args, more_args=list(more))
+    referee.check_close(referee.observe(original, case), referee.observe(rewritten, case))
+
+
+def counts(path):
+    """How often a program calls each operator, without namespace or overload."""
+    calls = Counter()
+    for name, count in inspect(path)["operators"].items():
+        calls[name.split(".")[1]] += count
+    return calls
+
+
+def kept(report="report.json"):
+    """The remarks of a report on the calls that stay."""
+    remarks = read_json(report, "report")["remarks"]
+    return [remark for remark in remarks if remark["action"] == "kept"]
 
 
 @torch.no_grad()

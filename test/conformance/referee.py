@@ -8,7 +8,7 @@ import operator
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.utils._pytree as pytree
@@ -125,6 +125,14 @@ def nesting(tree: Any) -> Any:
     return str(pytree.tree_structure(tree))
 
 
+class Strides(NamedTuple):
+    sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def that_matter(self) -> list[int]:
+        return [stride for size, stride in zip(*self, strict=True) if size > 1]
+
+
 class Caller:
     """Calls a program, and notes all that it can see."""
 
@@ -135,7 +143,10 @@ class Caller:
 
     def note(self, leaf: Any) -> None:
         if isinstance(leaf, torch.Tensor):
-            self.seen += [f"strides {leaf.stride()}" if leaf.numel() else "empty", leaf.clone()]
+            self.seen += [
+                Strides(leaf.shape, leaf.stride()) if leaf.numel() else "empty",
+                leaf.clone(),
+            ]
         else:
             self.seen.append(repr(leaf))
 
@@ -203,6 +214,24 @@ def check_same(original: list[Any], rewritten: list[Any]) -> None:
             torch.testing.assert_close(actual, expected, equal_nan=True)
             if not torch.equal(bits(actual), bits(expected)):
                 raise Failure("a result is close to the original's, but not bit for bit")
+        elif type(actual) is not type(expected) or actual != expected:
+            raise Failure(f"expected {expected}, got {actual}")
+
+
+def check_close(original: list[Any], rewritten: list[Any]) -> None:
+    """The same for a pass that rounds. It may also change the stride of a dimension of size 1."""
+    for expected, actual in zip(original, rewritten, strict=True):
+        if expected is REFUSED:
+            return
+        if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
+            tolerance = 2e-2 if expected.element_size() < 4 else 1e-4
+            finite = expected[expected.isfinite()].double()
+            largest = finite.abs().max().item() if finite.numel() else 0
+            atol = max(tolerance, tolerance / 100 * largest)
+            torch.testing.assert_close(actual, expected, rtol=tolerance, atol=atol, equal_nan=True)
+        elif isinstance(expected, Strides) and isinstance(actual, Strides):
+            if actual.that_matter() != expected.that_matter():
+                raise Failure(f"expected {expected}, got {actual}")
         elif type(actual) is not type(expected) or actual != expected:
             raise Failure(f"expected {expected}, got {actual}")
 
