@@ -1,0 +1,188 @@
+#include "match/constants.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "analysis/operators.h"
+#include "analysis/ownership.h"
+#include "analysis/views.h"
+#include "eval/interpreter.h"
+#include "ir/traits.h"
+#include "run/numbers.h"
+#include "support/text.h"
+
+namespace pt2opt::match {
+namespace {
+
+/// Longer chains are for the folding passes.
+constexpr int kMostDepth = 24;
+constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+/// `detach_` counts as a write, but follows every tensor literal and changes no element.
+bool Constants::staysAsItIs(const Value& value) const {
+  return !analysis_.facts(value).isWritten || (hasOneReader(value) && ownsMemory(value, analysis_));
+}
+
+Reason Constants::whyNotConstant(const Value& value, int depth) {
+  if (const std::optional<Reason> known = reasons_.get(value)) return *known;
+  const Value* outer = &value;
+  while (analysis_.boundTo(*outer) != nullptr) outer = analysis_.boundTo(*outer);
+  Reason reason = Reason::NotConstant;
+  if (outer->isStored()) {
+    reason = analysis_.whyNotFrozen(*outer);
+    if (reason == Reason::None && !program_.storedFor(*outer).tensor.hasValues())
+      reason = Reason::NoValues;
+  } else if (outer == &value && value.producer() != nullptr && depth < kMostDepth) {
+    reason = whyNotComputable(*value.producer(), depth);
+    if (reason == Reason::None && !staysAsItIs(value)) reason = Reason::Written;
+  }
+  return *(reasons_[value] = reason);
+}
+
+Reason Constants::whyNotComputable(const Node& call, int depth) {
+  Reason reason = Reason::None;
+  call.forEachOperand([&](const Value& operand) {
+    if (reason == Reason::None) reason = whyNotConstant(operand, depth + 1);
+  });
+  if (reason == Reason::None) reason = analysis_.whyUntouchable(call);
+  if (reason != Reason::None) return reason;
+  if (isDequantize(call) || widensBytes(call) || call.quantization) return Reason::Dequantize;
+  const bool isPlain =
+      (atenName(call) == "detach_" || analysis_.effects(call).isPure()) && !call.hasSubgraphs() &&
+      !isUninitialized(call) && !givesSparse(call) && !has(call, Trait::DependsOnMachine) &&
+      std::ranges::all_of(call.results(),
+                          [&](const auto& one) { return analysis_.trustIn(*one) >= Trust::Sizes; });
+  return isPlain ? Reason::None : Reason::NotConstant;
+}
+
+Datum Constants::compute(const Value& value, std::unordered_map<const Value*, Datum>& computed) {
+  if (const Value* input = analysis_.frozenInput(value)) return {program_.storedFor(*input).tensor};
+  if (!computed.contains(&value)) {
+    const Node& call = *value.producer();
+    call.forEachOperand([&](const Value& operand) { compute(operand, computed); });
+    CallOptions options = optionsAround(call);
+    options.mostBytes = limits::kFoldBytes;
+    std::vector<Datum> results =
+        Interpreter(backend_, {})
+            .evaluate(
+                call, [&](const Value& operand) { return compute(operand, computed); }, options);
+    for (size_t i = 0; i < results.size(); ++i)
+      computed[call.results()[i].get()] = std::move(results[i]);
+  }
+  return computed.at(&value);
+}
+
+std::optional<Tensor> Constants::tensorOf(const Value& value) {
+  std::unordered_map<const Value*, Datum> computed;
+  try {
+    const Tensor tensor = compute(value, computed).asTensor();
+    const bool isAsRecorded = tensor.hasValues() && tensor.dtype == value.tensorType()->dtype;
+    return isAsRecorded ? std::optional(tensor) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Input) throw;
+    return std::nullopt;
+  }
+}
+
+std::vector<const Value*> Constants::inputsOf(const Value& value) const {
+  std::vector<const Value*> inputs;
+  std::unordered_set<const Value*> seen = {&value};
+  for (std::vector pending = {&value}; !pending.empty();) {
+    const Value& next = *pending.back();
+    pending.pop_back();
+    if (const Value* input = analysis_.frozenInput(next)) {
+      inputs.push_back(input);
+      continue;
+    }
+    next.producer()->forEachOperand([&](const Value& operand) {
+      if (seen.insert(&operand).second) pending.push_back(&operand);
+    });
+  }
+  return inputs;
+}
+
+std::optional<Constants::Span> Constants::spanOf(const Value& value) {
+  if (value.tensorType() == nullptr || whyNotConstant(value) != Reason::None ||
+      numberKind(value.tensorType()->dtype) == NumberKind::Complex)
+    return std::nullopt;
+  const auto [entry, isNew] = spans_.try_emplace(value.id());
+  const std::optional<Tensor> tensor = isNew ? tensorOf(value) : std::nullopt;
+  if (!tensor || tensor->geometry.numel() == 0) return entry->second;
+  const Statistics seen = Statistics::of(backend_, *tensor);
+  Span span{seen.min, seen.max};
+  if (seen.negativeInfCount > 0) span.least = kUnbounded;
+  if (seen.infCount > seen.negativeInfCount) span.most = -kUnbounded;
+  if (seen.nanCount == 0) entry->second = span;
+  return entry->second;
+}
+
+std::optional<double> Constants::onlyNumberIn(const Value& value) {
+  const std::optional<Span> span = spanOf(value);
+  return span && span->least == span->most ? std::optional(span->least) : std::nullopt;
+}
+
+double Constants::rounded(double number, DType dtype) {
+  const Tensor wide = Tensor::fromBytes(DType::Float64, {}, bytesOf(number));
+  return Reals(backend_, backend_.cast({wide}, dtype).asTensor()).all().front();
+}
+
+double Constants::leastAbove(const Value& constant, double floor) {
+  double least = -kUnbounded;
+  const Reals elements(backend_, tensorOf(constant).value());
+  for (const double element : elements.all()) {
+    if (element > floor) least = std::min(least, element);
+  }
+  return least;
+}
+
+double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, int depth) {
+  if (const auto known = lowerBounds_.find({value.id(), floor}); known != lowerBounds_.end())
+    return known->second;
+  const TensorType* type = value.tensorType();
+  const Node* call = value.producer();
+  double bound = kUnbounded;
+  if (const std::optional<Span> span = spanOf(value)) {
+    bound = floor ? leastAbove(value, *floor) : span->least;
+  } else if (type != nullptr && call != nullptr && depth < kMostDepth && staysAsItIs(value) &&
+             !call->quantization) {
+    // Narrower integers wrap around, and so have no bound.
+    if (numberKind(type->dtype) == NumberKind::Real)
+      bound = rounded(lowerBoundOfResult(*call, floor, depth + 1), type->dtype);
+    if (type->dtype == DType::Int64)
+      bound = std::floor(lowerBoundOfResult(*call, floor, depth + 1));
+  }
+  return lowerBounds_[{value.id(), floor}] = bound;
+}
+
+/// It knows the calls that attention masks and positions are made with.
+double Constants::lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth) {
+  const auto boundAt = [&](size_t place) {
+    if (place >= call.arguments().size()) return kUnbounded;
+    const Argument& argument = call.arguments()[place].argument;
+    if (const Value* operand = argument.value()) return lowerBoundOf(*operand, floor, depth);
+    const auto* literal = argument.as<Literal>();
+    const double number = literal != nullptr ? toReal(*literal).value_or(NAN) : NAN;
+    if (floor && number <= *floor) return -kUnbounded;
+    return std::isnan(number) ? kUnbounded : number;
+  };
+  const std::string_view name = viewName(call);
+  if (name == "where") return std::min(boundAt(1), boundAt(2));
+  if (name == "masked_fill") return std::min(boundAt(0), boundAt(2));
+  if (name == "add" && call.argument("alpha") == nullptr)
+    return std::min(boundAt(0), boundAt(1)) == kUnbounded ? kUnbounded : boundAt(0) + boundAt(1);
+  if (isOneOf(name, {"full", "full_like"})) return boundAt(1);
+  if (isOneOf(name, {"zeros", "zeros_like", "new_zeros"})) return 0;
+  if (name == "arange" && call.argument("step") == nullptr)
+    return call.argument("start") != nullptr ? boundAt(0) : 0;
+  if (isOneOf(name, {"triu", "tril"})) return std::min(boundAt(0), 0.0);
+  const bool picksElements = has(call, Trait::Identity, Trait::Permutes, Trait::Reshapes,
+                                 Trait::MayTakeAll, Trait::Copies, Trait::Converts) ||
+                             isReshaping(call, analysis_) ||
+                             isOneOf(name, {"embedding", "index", "select", "repeat"});
+  return picksElements ? boundAt(0) : kUnbounded;
+}
+
+}  // namespace pt2opt::match

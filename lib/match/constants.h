@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/analysis.h"
+
+namespace pt2opt::match {
+
+/// What is known of a tensor's elements before the program runs. It looks through the calls that
+/// `default` would fold, so that a match does not depend on whether that has run.
+class Constants {
+ public:
+  Constants(const Program& program, const Analysis& analysis, Backend& backend)
+      : program_(program), analysis_(analysis), backend_(backend) {}
+
+  /// Reason::None if a few calls compute it from frozen tensors, and nothing writes to it.
+  Reason whyNotConstant(const Value& value) { return whyNotConstant(value, 0); }
+  /// Of a constant: its elements, or nothing if they cannot be computed.
+  std::optional<Tensor> tensorOf(const Value& value);
+  /// Of a constant: the stored tensors that it is computed from.
+  std::vector<const Value*> inputsOf(const Value& value) const;
+
+  /// The number that all of its elements are, if it is a constant that has just one.
+  std::optional<double> onlyNumberIn(const Value& value);
+  /// No element is below this, and none is NaN; minus infinity where that is not known.
+  /// With a `floor`, only the elements above it count.
+  double lowerBoundOf(const Value& value, std::optional<double> floor = std::nullopt) {
+    return lowerBoundOf(value, floor, 0);
+  }
+
+ private:
+  struct Span {
+    double least;
+    double most;
+  };
+
+  Reason whyNotConstant(const Value& value, int depth);
+  Reason whyNotComputable(const Node& call, int depth);
+  bool staysAsItIs(const Value& value) const;
+  Datum compute(const Value& value, std::unordered_map<const Value*, Datum>& computed);
+  std::optional<Span> spanOf(const Value& value);
+  double lowerBoundOf(const Value& value, std::optional<double> floor, int depth);
+  double lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth);
+  double leastAbove(const Value& constant, double floor);
+  /// As a tensor of this dtype would hold it.
+  double rounded(double number, DType dtype);
+
+  const Program& program_;
+  const Analysis& analysis_;
+  Backend& backend_;
+  IdMap<Value, std::optional<Reason>> reasons_;
+  std::map<std::pair<uint32_t, std::optional<double>>, double> lowerBounds_;
+  std::unordered_map<uint32_t, std::optional<Span>> spans_;
+};
+
+}  // namespace pt2opt::match
