@@ -16,6 +16,13 @@ inline constexpr int kTextNesting = 32;
 /// about a symbol, and the module stack that a new line inherits.
 inline constexpr size_t kLabelBytes = 256;
 inline constexpr size_t kInheritedBytes = 8192;
+inline constexpr uint64_t kRuleFileBytes = uint64_t{4} << 20;
+/// The lines of a rule, its names, and the parts of one of its expressions.
+inline constexpr size_t kRuleParts = 512;
+/// The lines that a search may try at one call.
+inline constexpr size_t kRuleSteps = 200'000;
+/// The tensors of a match that a rule is tried on.
+inline constexpr int64_t kRuleTrialBytes = int64_t{1} << 30;
 inline constexpr int kNesting = 256;
 inline constexpr size_t kTensorRank = 64;
 inline constexpr uint64_t kSafetensorsHeaderBytes = 100'000'000;
