@@ -1,0 +1,295 @@
+#include "match/matcher.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/traits.h"
+#include "match/expression_parser.h"
+#include "match/functions.h"
+#include "match/operators.h"
+
+namespace pt2opt::match {
+namespace {
+
+using Kind = Expression::Kind;
+using Parameter = OperatorSchema::Parameter;
+
+/// Beside floats, `2` and `2.0` do the same. Beside integers, they give different dtypes.
+bool takesFloats(const Node& call) {
+  bool takes = false;
+  call.forEachOperand([&](const Value& operand) {
+    takes |= operand.tensorType() != nullptr && isInexact(operand.tensorType()->dtype);
+  });
+  return takes;
+}
+
+/// An in-place call keeps the dtype of its first operand, where the plain one would widen it.
+bool mayRoundInPlace(const Node& call) {
+  const Value* result = call.result();
+  bool mixes = result == nullptr || result->tensorType() == nullptr;
+  call.forEachOperand([&](const Value& operand) {
+    const TensorType* type = operand.tensorType();
+    mixes = mixes || (type != nullptr && !type->sizes.empty() && type->dtype != DType::Bool &&
+                      type->dtype != result->tensorType()->dtype);
+  });
+  return mixes;
+}
+
+class Search {
+ public:
+  Search(const Clause& clause, Node& root, const Analysis& analysis, Constants& constants,
+         const SearchHooks& hooks)
+      : match_{&clause, &root}, around_{analysis, constants, match_}, hooks_(hooks) {}
+
+  bool run() {
+    return std::ranges::any_of(match_.root->results(), [&](const auto& result) {
+      return matchClause(*match_.clause, {result.get()},
+                         [&](const Frame& /*frame*/) { return hooks_.accept(match_); });
+    });
+  }
+
+ private:
+  /// One use of a clause. Its names are those of the match from `base` on.
+  struct Frame {
+    const Clause& clause;
+    size_t base;
+  };
+
+  /// The rest of the search.
+  using Next = FunctionRef<bool()>;
+
+  /// Runs `work`, and forgets all that it has bound and found if it fails.
+  bool attempt(Next work) {
+    const size_t bindings = trail_.size();
+    const size_t names = match_.names.size();
+    const size_t calls = match_.calls.size();
+    const size_t assumptions = match_.assumptions.size();
+    if (work()) return true;
+    for (; trail_.size() > bindings; trail_.pop_back()) match_.names[trail_.back()].reset();
+    match_.names.resize(names);
+    match_.calls.resize(calls);
+    match_.assumptions.resize(assumptions);
+    return false;
+  }
+
+  bool matchClause(const Clause& clause, const Bound& result,
+                   FunctionRef<bool(const Frame&)> next) {
+    return attempt([&] {
+      const Frame frame{clause, match_.names.size()};
+      match_.names.resize(frame.base + clause.names.size());
+      match_.names[frame.base + clause.result] = result;
+      return matchLines(frame, clause.lines.size(),
+                        [&] { return meetsConditions(frame) && next(frame); });
+    });
+  }
+
+  /// The first `count` lines, from the last of them.
+  bool matchLines(const Frame& frame, size_t count, Next next) {
+    if (count == 0) return next();
+    if (++steps_ > limits::kRuleSteps) {
+      throw usageError(
+          fmt::format("{}: there are too many ways to look for {} at '{}'",
+                      match_.clause->position.describe(), match_.clause->name, match_.root->name()),
+          "give its patterns fewer spellings, or split it");
+    }
+    const Line& line = frame.clause.lines[count - 1];
+    const auto rest = [&] { return matchLines(frame, count - 1, next); };
+    const Bound result = resultOf(line, frame);
+    if (line.isAssignment())
+      return attempt([&] { return unify(line.arguments.front(), result, frame) && rest(); });
+    if (line.pattern != nullptr) return matchPattern(line, result, frame, rest);
+    Node* call = result.value() != nullptr ? result.value()->producer() : nullptr;
+    return call != nullptr && !call->quantization && matchCall(line, *call, frame, rest);
+  }
+
+  /// The first of the line's results that a later line has bound. The parser has seen to one.
+  Bound resultOf(const Line& line, const Frame& frame) const {
+    std::optional<Bound> found;
+    for (const Expression& result : line.results) {
+      forEachName(result, [&](size_t slot) {
+        if (!found) found = match_.names[frame.base + slot];
+      });
+    }
+    const Bound::List* items = line.overloads.empty() ? nullptr : found.value().list();
+    return items != nullptr && !items->empty() ? items->front() : found.value();
+  }
+
+  bool matchPattern(const Line& line, const Bound& result, const Frame& outer, Next next) {
+    const auto handBack = [&](const Frame& inner) {
+      for (size_t i = 0; i < line.arguments.size(); ++i) {
+        const Bound& found = match_.names[inner.base + inner.clause.parameters[i]].value();
+        if (!unify(line.arguments[i], found, outer)) return false;
+      }
+      return next();
+    };
+    return std::ranges::any_of(line.pattern->clauses, [&](const Clause& spelling) {
+      return matchClause(spelling, result, handBack);
+    });
+  }
+
+  bool matchCall(const Line& line, Node& call, const Frame& frame, Next next) {
+    auto overload = std::ranges::find(line.overloads, call.op(), &Line::Overload::op);
+    if (overload == line.overloads.end() && namesInPlaceForm(call.family()))
+      overload = std::ranges::find(line.overloads, functionalOp(call), &Line::Overload::op);
+    if (overload == line.overloads.end()) return false;
+    const auto inOrder = [&](bool isSwapped) {
+      return attempt([&] {
+        if (!match_.contains(call)) match_.calls.push_back(&call);
+        return unifyResults(line, call, frame) &&
+               (overload->schema != nullptr
+                    ? unifyArguments(line, *overload, call, isSwapped, frame)
+                    : unifyAsWritten(line, call, frame)) &&
+               next();
+      });
+    };
+    const Argument* alpha = call.argument("alpha");
+    const bool commutes = has(call, Trait::Commutes) &&
+                          (alpha == nullptr || Bound::of(*alpha).value_or(Bound()).number() == 1.0);
+    return inOrder(false) || (commutes && inOrder(true));
+  }
+
+  bool unifyResults(const Line& line, const Node& call, const Frame& frame) {
+    if (line.results.size() != call.returns().size()) return false;
+    for (size_t i = 0; i < line.results.size(); ++i) {
+      if (!unify(line.results[i], Bound::ofReturn(call, i), frame)) return false;
+    }
+    return true;
+  }
+
+  bool unifyArguments(const Line& line, const Line::Overload& overload, const Node& call,
+                      bool isSwapped, const Frame& frame) {
+    const std::vector<Parameter>& parameters = overload.schema->parameters;
+    const auto given = overload.schema->bind(call);
+    for (size_t i = 0; given && i < parameters.size(); ++i) {
+      const size_t from = isSwapped && i < 2 ? 1 - i : i;
+      const std::optional<Datum>& usual = parameters[from].spelledDefault;
+      const std::optional<Bound> actual = (*given)[from] != nullptr ? Bound::of(*(*given)[from])
+                                          : usual ? std::optional(Bound::of(*usual))
+                                                  : std::nullopt;
+      const std::optional<size_t> written = overload.argumentFor[i];
+      if (!written && (line.takesAnyRest || (*given)[from] == nullptr)) continue;
+      if (!actual || (!written && !usual)) return false;
+      const bool fits =
+          written && line.arguments[*written].kind != Kind::Literal &&
+                  !(parameters[i].kind.repeatsItem && isListOfLiterals(line.arguments[*written]))
+              ? unify(line.arguments[*written], *actual, frame)
+              : isSameArgument(
+                    written ? *evaluate(line.arguments[*written], {}, around_) : Bound::of(*usual),
+                    *actual, parameters[i], call);
+      if (!fits) return false;
+    }
+    return given.has_value();
+  }
+
+  static bool isListOfLiterals(const Expression& expression) {
+    return expression.kind == Kind::List &&
+           std::ranges::all_of(expression.operands,
+                               [](const Expression& item) { return item.kind == Kind::Literal; });
+  }
+
+  /// Whether the literals `wanted` mean to this call what `actual` does.
+  bool isSameArgument(const Bound& wanted, const Bound& actual, const Parameter& parameter,
+                      const Node& call) const {
+    const auto shortest = [&](const Bound& bound) {
+      const auto isFirst = [&](const Bound& item) { return isSame(item, bound.list()->front()); };
+      const bool repeats = parameter.kind.repeatsItem && bound.list() != nullptr &&
+                           !bound.list()->empty() && std::ranges::all_of(*bound.list(), isFirst);
+      return repeats ? bound.list()->front() : bound;
+    };
+    const bool mayPromote = wanted.number() && actual.number() &&
+                            wanted.literal()->index() != actual.literal()->index() &&
+                            parameter.kind.item != OperatorSchema::Kind::Item::Float;
+    return isSame(shortest(wanted), shortest(actual)) && (!mayPromote || takesFloats(call));
+  }
+
+  /// Without a schema, the line has to list all arguments that the call has.
+  bool unifyAsWritten(const Line& line, const Node& call, const Frame& frame) {
+    const std::vector<NamedArgument>& given = call.arguments();
+    if (line.takesAnyRest ? given.size() < line.arguments.size()
+                          : given.size() != line.arguments.size())
+      return false;
+    for (size_t i = 0; i < line.arguments.size(); ++i) {
+      const Argument* argument =
+          line.keywords[i].empty() ? &given[i].argument : call.argument(line.keywords[i]);
+      const std::optional<Bound> actual = argument != nullptr ? Bound::of(*argument) : std::nullopt;
+      if (!actual || !unify(line.arguments[i], *actual, frame)) return false;
+    }
+    return true;
+  }
+
+  bool isSame(const Bound& a, const Bound& b) const {
+    return areEqual(a, b, around_.analysis) == true;
+  }
+
+  /// Binds the new names of a template to the parts of `actual`, and compares all else.
+  bool unify(const Expression& wanted, const Bound& actual, const Frame& frame) {
+    if (wanted.kind == Kind::Anything) return true;
+    if (wanted.kind == Kind::Literal) return isSame({wanted.literal}, actual);
+    if (wanted.kind == Kind::List) {
+      return actual.list() != nullptr &&
+             std::ranges::equal(wanted.operands, *actual.list(),
+                                [&](const Expression& item, const Bound& part) {
+                                  return unify(item, part, frame);
+                                });
+    }
+    std::optional<Bound>& named = match_.names[frame.base + wanted.slot];
+    if (named) return isSame(*named, actual);
+    named = actual;
+    trail_.push_back(frame.base + wanted.slot);
+    return true;
+  }
+
+  bool meetsConditions(const Frame& frame) {
+    for (const Condition& condition : frame.clause.conditions) {
+      const std::optional<Bound> answer =
+          evaluate(condition.value, std::span(match_.names).subspan(frame.base), around_);
+      if (condition.target ? answer && unify(*condition.target, *answer, frame)
+                           : truthOf(answer) == true)
+        continue;
+      if (&frame.clause == match_.clause) hooks_.onUnmet(condition);
+      return false;
+    }
+    return true;
+  }
+
+  Match match_;
+  Surroundings around_;
+  const SearchHooks& hooks_;
+  /// The names that have been bound, in order.
+  std::vector<size_t> trail_;
+  size_t steps_ = 0;
+};
+
+}  // namespace
+
+const Bound& Match::operator[](std::string_view name) const {
+  return names.at(std::ranges::find(clause->names, name) - clause->names.begin()).value();
+}
+
+bool Match::contains(const Node& call) const { return std::ranges::count(calls, &call) != 0; }
+
+bool search(const Clause& clause, Node& root, const Analysis& analysis, Constants& constants,
+            const SearchHooks& hooks) {
+  return Search(clause, root, analysis, constants, hooks).run();
+}
+
+std::string functionalOp(const Node& call) {
+  std::string op = call.op();
+  if (call.callsOperator() && namesInPlaceForm(call.family()) && !mayRoundInPlace(call))
+    op.erase(call.family().size() - 1, 1);
+  return op;
+}
+
+std::vector<const std::string*> rootsOf(const Clause& clause) {
+  const Line& last = clause.lines.back();
+  if (last.isAssignment()) return {nullptr};
+  std::vector<const std::string*> roots;
+  for (const Line::Overload& overload : last.overloads) roots.push_back(&overload.op);
+  if (last.pattern == nullptr) return roots;
+  for (const Clause& spelling : last.pattern->clauses)
+    std::ranges::copy(rootsOf(spelling), std::back_inserter(roots));
+  return roots;
+}
+
+}  // namespace pt2opt::match
