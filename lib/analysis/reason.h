@@ -39,9 +39,10 @@ enum class Reason : uint8_t {
   Machine,
   Sparse,
   DefaultDType,
+  Condition,
 };
 
-inline constexpr auto kLastReason = Reason::DefaultDType;
+inline constexpr auto kLastReason = Reason::Condition;
 
 struct ReasonText {
   /// Stable: scripts match on it.
