@@ -1,0 +1,207 @@
+#include "match/draft.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "analysis/views.h"
+#include "infer/arguments.h"
+#include "infer/derive.h"
+#include "ir/traits.h"
+#include "match/functions.h"
+
+namespace pt2opt::match {
+namespace {
+
+using Fault = Draft::Fault;
+using Passed = NamedArgument::Passed;
+
+/// Makes `node`, which is in no graph, this call, and says what is wrong with it.
+std::optional<ArgumentFault> rehearse(Node& node, const Rewriter::Call& call,
+                                      const OperatorSchema* schema, const Program& program) {
+  node.setTarget(schema != nullptr ? program.targetFor(call.op) : call.op);
+  node.editArguments([&](std::vector<NamedArgument>& arguments) {
+    arguments.clear();
+    for (const Argument& argument : call.arguments)
+      arguments.push_back({"", argument, Passed::Positionally});
+    for (const auto& [name, argument] : call.keywords)
+      arguments.push_back({name, argument, Passed::ByKeyword});
+  });
+  if (std::optional<ArgumentFault> fault = classifyLists(node); fault || schema == nullptr)
+    return fault;
+  bindArguments(node, *schema);
+  return faultIn(node, *schema);
+}
+
+bool dependsOnData(const Type& type) {
+  bool depends = false;
+  forEachExpr(type, [&](const SymExpr& expr) {
+    depends |= std::ranges::any_of(expr.symbols(), isDataDependent);
+  });
+  return depends;
+}
+
+/// A rule that casts, permutes or reshapes whatever it finds should leave no call where there is no
+/// need.
+bool doesNothing(const Node& call, const Analysis& analysis) {
+  const Value* subject = call.self();
+  if (subject == nullptr || subject->tensorType() == nullptr || call.result() == nullptr)
+    return false;
+  if (atenName(call) == "reshape") {
+    return std::min(analysis.trustIn(*subject), analysis.trustIn(*call.result())) >= Trust::Sizes &&
+           analysis.deriver().agree(subject->type, call.result()->type);
+  }
+  return has(call, Trait::Casts, Trait::Permutes) &&
+         subject->tensorType()->isLaidOutLike(*call.result()->tensorType()) &&
+         idlenessOf(call, *subject, analysis) == Idleness::Alias;
+}
+
+}  // namespace
+
+Draft::~Draft() {
+  for (Node* call : calls_ | std::views::reverse) call->graph().erase(*call);
+}
+
+std::optional<Fault> Draft::build(const Rule& rule) {
+  names_.assign(match_.names.begin(), match_.names.begin() + std::ssize(rule.pattern.names));
+  for (const Line& line : rule.replacement) {
+    std::optional<Fault> fault = addLine(line);
+    if (!fault) continue;
+    fault->cause = fmt::format("{} ({})", fault->cause, line.position.describe());
+    return fault;
+  }
+  return takeResults(rule);
+}
+
+Value& Draft::add(Rewriter::Call call) {
+  return *calls_.emplace_back(&rewriter_.create(*match_.root, std::move(call)))->result();
+}
+
+Argument Draft::argumentFor(const Bound& bound) {
+  if (const Literal* literal = bound.literal()) return {*literal};
+  if (Value* value = bound.value()) return Argument::of(*value);
+  if (const auto* size = std::get_if<Bound::DynamicSize>(&bound.content)) {
+    const ScalarType type{.expr = size->of->tensorType()->sizes[size->dim].expr};
+    return Argument::of(add({.op = "aten.sym_size.int",
+                             .arguments = {Argument::of(*size->of), {Literal(size->dim)}},
+                             .fallback = {type}}));
+  }
+  List list;
+  for (const Bound& item : *bound.list()) list.items.push_back(argumentFor(item));
+  return {std::move(list)};
+}
+
+std::optional<Fault> Draft::addLine(const Line& line) {
+  if (line.isAssignment()) {
+    if (line.results.front().kind == Expression::Kind::Name)
+      names_[line.results.front().slot] = names_[line.arguments.front().slot];
+    return std::nullopt;
+  }
+  Surroundings around{rewriter_.analysis(), constants_, match_};
+  Rewriter::Call call;
+  bool hasNamedNumber = false;
+  for (size_t i = 0; i < line.arguments.size(); ++i) {
+    const std::optional<Bound> bound = evaluate(line.arguments[i], names_, around);
+    if (!bound)
+      return Fault{Reason::Condition, fmt::format("argument {} has no sure value", i + 1)};
+    hasNamedNumber |=
+        line.arguments[i].kind == Expression::Kind::Name && bound->tensor() == nullptr;
+    if (line.keywords[i].empty()) {
+      call.arguments.push_back(argumentFor(*bound));
+    } else {
+      call.keywords.emplace_back(line.keywords[i], argumentFor(*bound));
+    }
+  }
+  return create(line, std::move(call), hasNamedNumber);
+}
+
+/// A name matches a number as well as a tensor, which a rule's author easily overlooks. So a call
+/// that does not take what such a name stands for proves nothing against the rule.
+std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool hasNamedNumber) {
+  Node rehearsal(0, match_.root->graph());
+  std::optional<ArgumentFault> misfit;
+  const auto fits = [&](const Line::Overload& overload) {
+    call.op = overload.op;
+    const std::optional<ArgumentFault> fault =
+        rehearse(rehearsal, call, overload.schema, rewriter_.program());
+    if (!misfit) misfit = fault;
+    return !fault;
+  };
+  if (std::ranges::none_of(line.overloads, fits))
+    return Fault{Reason::Failed, misfit.value().cause, !hasNamedNumber};
+  const Derivation derivation = rewriter_.analysis().deriver().derive(rehearsal);
+  if (derivation.verdict == Verdict::Refused)
+    return Fault{Reason::Failed, fmt::format("{} fails: {}", call.op, derivation.cause), true};
+  if (derivation.verdict == Verdict::Unknown) {
+    return Fault{Reason::Failed,
+                 fmt::format("the types of {} cannot be derived: {}", call.op, derivation.cause)};
+  }
+  return define(line, *calls_.emplace_back(&rewriter_.create(*match_.root, std::move(call))));
+}
+
+std::optional<Fault> Draft::define(const Line& line, Node& call) {
+  const Effects& effects = rewriter_.analysis().effects(call);
+  if (!effects.isPure()) {
+    return Fault{effects.isUnknown  ? Reason::UnknownOperator
+                 : effects.isRandom ? Reason::Random
+                                    : Reason::Effect,
+                 call.op() + " is not known to be pure"};
+  }
+  Fault miscounted{Reason::Mismatch, call.op() + " has another number of results", true};
+  if (line.results.size() != call.returns().size()) return miscounted;
+  const auto name = [&](const Expression& result, Bound bound) {
+    if (result.kind == Expression::Kind::Name) names_[result.slot] = std::move(bound);
+  };
+  if (doesNothing(call, rewriter_.analysis()) && line.results[0].kind != Expression::Kind::List) {
+    name(line.results[0], {call.self()});
+    calls_.pop_back();
+    call.graph().erase(call);
+    return std::nullopt;
+  }
+  for (size_t i = 0; i < line.results.size(); ++i) {
+    const Expression& result = line.results[i];
+    const Bound bound = Bound::ofReturn(call, i);
+    name(result, bound);
+    if (result.kind != Expression::Kind::List) continue;
+    if (bound.list() == nullptr || bound.list()->size() != result.operands.size())
+      return miscounted;
+    for (size_t k = 0; k < result.operands.size(); ++k)
+      name(result.operands[k], (*bound.list())[k]);
+  }
+  return std::nullopt;
+}
+
+std::optional<Fault> Draft::takeResults(const Rule& rule) {
+  const auto& results = match_.root->results();
+  values.resize(results.size());
+  for (const auto& [oldSlot, newSlot] : rule.results) {
+    const auto itemsAt = [&](size_t slot) {
+      const Bound bound = names_[slot].value_or(Bound());
+      return bound.list() != nullptr ? *bound.list() : Bound::List{bound};
+    };
+    const Bound::List before = itemsAt(oldSlot);
+    const Bound::List after = itemsAt(newSlot);
+    const std::string& name = rule.pattern.names[oldSlot];
+    if (before.size() != after.size())
+      return Fault{Reason::Mismatch, fmt::format("'{}' has another length", name), true};
+    for (size_t i = 0; i < before.size(); ++i) {
+      const Value* old = before[i].value();
+      Value* value = after[i].value();
+      if (old == nullptr) continue;
+      if (value == nullptr) return Fault{Reason::Mismatch, fmt::format("'{}' is a literal", name)};
+      if (!rewriter_.analysis().deriver().agree(old->type, value->type)) {
+        const bool isSure = !dependsOnData(old->type) && !dependsOnData(value->type);
+        return Fault{Reason::Mismatch,
+                     fmt::format("'{}' is {} by the pattern, but {} by the replacement", name,
+                                 toString(old->type), toString(value->type)),
+                     isSure};
+      }
+      values[std::ranges::find(results, old, &std::unique_ptr<Value>::get) - results.begin()] =
+          value;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace pt2opt::match

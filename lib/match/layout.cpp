@@ -1,0 +1,121 @@
+#include "match/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "analysis/operators.h"
+#include "analysis/views.h"
+#include "infer/derive.h"
+#include "ir/sym_algebra.h"
+#include "ir/traits.h"
+
+namespace pt2opt::match {
+namespace {
+
+bool makesRowMajor(const Node& call) {
+  const Argument* format = call.argument("memory_format");
+  if (format == nullptr) return atenName(call) == "contiguous";
+  return atenName(call) != "to" && has(call, Trait::Copies, Trait::Converts) &&
+         format->literal<MemoryFormat>() != nullptr &&
+         *format->literal<MemoryFormat>() == MemoryFormat::Contiguous;
+}
+
+}  // namespace
+
+bool LayoutFit::hasSureStrides(const Value& value) const {
+  const Analysis& analysis = rewriter_.analysis();
+  return analysis.hasTrueStrides(value) || analysis.regularityOf(value) == Regularity::RowMajor;
+}
+
+bool LayoutFit::takesAnyStrides(const Value& value, int depth) {
+  constexpr int kMostDepth = 8;
+  const Analysis& analysis = rewriter_.analysis();
+  return std::ranges::all_of(value.uses(), [&](const Use& use) {
+    Node* user = use.user();
+    if (user == nullptr || analysis.whyUntouchable(*user) != Reason::None) return false;
+    if (has(*user, Trait::IgnoresStrides) || readsOnlySizes(*user)) return true;
+    if (user->result() == nullptr || user->self() != &value) return false;
+    // By its operand's strides, `reshape` or `contiguous` copies or not, which a write would show.
+    const AliasFacts& facts = analysis.facts(*user->result());
+    const bool mayShow = facts.isWritten || facts.isReturned || facts.isStorageSeen;
+    if (makesRowMajor(*user)) return !mayShow || !has(*user, Trait::MayCopy);
+    if (mayShow || depth == kMostDepth || (!permutationOf(*user) && atenName(*user) != "reshape"))
+      return false;
+    views_.push_back(user);
+    return takesAnyStrides(*user->result(), depth + 1);
+  });
+}
+
+/// Whether the new calls may give other strides at run time than were derived for them, in a way
+/// that the old ones would not have.
+bool LayoutFit::mayLayOutOtherwise(const Value& value, const Draft& draft) const {
+  const auto isUnsureOperand = [&](const Value& operand) {
+    return operand.tensorType() != nullptr && !hasSureStrides(operand) &&
+           std::ranges::count(draft.calls(), operand.producer()) == 0;
+  };
+  bool readsUnsure = isUnsureOperand(value);
+  for (const Node* call : draft.calls()) {
+    if (has(*call, Trait::OwnLayout)) return true;
+    call->forEachOperand([&](const Value& operand) { readsUnsure |= isUnsureOperand(operand); });
+  }
+  return readsUnsure && hasSureStrides(result_);
+}
+
+Value* LayoutFit::fit(Value& value, Draft& draft, bool mayCopy) {
+  const TensorType* wanted = result_.tensorType();
+  if (wanted == nullptr || takesAnyStrides(result_, 0)) return &value;
+  views_.clear();
+  const bool isAlike = rewriter_.analysis().deriver().agreeInStrides(*wanted, *value.tensorType());
+  if (isAlike && (hasSureStrides(value) || !mayLayOutOtherwise(value, draft))) return &value;
+  // A rule that removes calls is not there to put a copy in their place.
+  if (!mayCopy || draft.calls().empty()) return nullptr;
+  // All tensors of the Edge dialect are dense, and it has no views to relay one with.
+  if (rewriter_.program().origin.isEdge()) return isAlike ? &value : nullptr;
+  return copyIntoLayout(value, draft, isAlike);
+}
+
+Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayBeThere) {
+  TypeDeriver& deriver = rewriter_.analysis().deriver();
+  const TensorType& wanted = *result_.tensorType();
+  TensorType dense = wanted;
+  dense.strides = rowMajorStrides(wanted.sizes);
+  Dims order(wanted.sizes.size());
+  std::iota(order.begin(), order.end(), 0);
+  const std::optional<Geometry> example = wanted.exampleGeometry();
+  if (!deriver.agreeInStrides(wanted, dense) && example && !example->isBroadcast())
+    std::ranges::copy(example->dimensionsByStride(), order.begin());
+  Dims inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
+
+  const auto permuted = [&](Value& source, const Dims& dims) -> Value& {
+    return std::ranges::is_sorted(dims)
+               ? source
+               : draft.add({"aten.permute", {Argument::of(source), Argument::of(dims)}});
+  };
+  // `contiguous` costs nothing where the layout is right after all, but Core ATen lacks it.
+  const bool asksFirst = mayBeThere && rewriter_.program().origin.dialect == "TRAINING";
+  Value& copy = draft.add({asksFirst ? "aten.contiguous" : "aten.clone",
+                           {Argument::of(permuted(value, order))},
+                           {{"memory_format", {Literal(MemoryFormat::Contiguous)}}}});
+  Value& fitted = permuted(copy, inverse);
+  isDenser_ = !deriver.agreeInStrides(wanted, *fitted.tensorType());
+  return &fitted;
+}
+
+void LayoutFit::renewTypes(Value& value) {
+  if (isDenser_) rewriter_.retype(value, value.type);
+  for (Node* view : views_) {
+    auto& type = std::get<TensorType>(view->result()->type);
+    const TensorType& source = *view->self()->tensorType();
+    if (const std::optional<Dims> order = permutationOf(*view)) {
+      for (size_t i = 0; i < order->size(); ++i) type.strides[i] = source.strides[(*order)[i]];
+      type.offset = source.offset;
+    } else if (const Derivation derivation = rewriter_.analysis().deriver().derive(*view);
+               derivation.verdict == Verdict::Known) {
+      type.strides = std::get<TensorType>(derivation.types.front()).strides;
+      type.offset = std::get<TensorType>(derivation.types.front()).offset;
+    }
+  }
+}
+
+}  // namespace pt2opt::match
