@@ -1,0 +1,300 @@
+#include "match/trial.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/operators.h"
+#include "eval/interpreter.h"
+#include "infer/samples.h"
+#include "ir/sym_algebra.h"
+#include "ir/symbols.h"
+#include "match/trial_data.h"
+#include "run/numbers.h"
+#include "support/sizes.h"
+#include "support/text.h"
+
+namespace pt2opt::match {
+namespace {
+
+using Fault = Draft::Fault;
+using Data = std::unordered_map<const Value*, Datum>;
+
+std::vector<double> numbersIn(const Datum& datum, Backend& backend) {
+  if (datum.tensor() == nullptr) return {toReal(datum.asLiteral()).value_or(NAN)};
+  const Reals reals(backend, *datum.tensor());
+  return {reals.all().begin(), reals.all().end()};
+}
+
+/// The root mean square of `a - b` where both are finite. Without `b`, that of `a`.
+double distance(const std::vector<double>& a, const std::vector<double>& b = {}) {
+  double sum = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double gap = a[i] - (i < b.size() ? b[i] : 0);
+    if (std::isfinite(gap)) sum += gap * gap;
+  }
+  return a.empty() ? 0 : std::sqrt(sum / static_cast<double>(a.size()));
+}
+
+/// The place where `b` is furthest outside the tolerance, which is relative both to the element and
+/// to the `usual` size; nothing if there is none. It looks only where both are finite.
+std::optional<size_t> worstPlace(const std::vector<double>& a, const std::vector<double>& b,
+                                 double tolerance, double usual) {
+  std::optional<size_t> worst;
+  double largest = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (!std::isfinite(a[i]) || !std::isfinite(b[i])) continue;
+    const double excess = std::abs(a[i] - b[i]) - (tolerance * (std::abs(a[i]) + usual));
+    if (excess > largest) std::tie(worst, largest) = std::pair(i, excess);
+  }
+  return worst;
+}
+
+/// The first place where just one has a NaN or an infinity, or each has another.
+std::optional<size_t> firstStrayNonFinite(const std::vector<double>& a,
+                                          const std::vector<double>& b) {
+  for (size_t i = 0; i < a.size(); ++i) {
+    const bool isSame = a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]));
+    if (!isSame && !(std::isfinite(a[i]) && std::isfinite(b[i]))) return i;
+  }
+  return std::nullopt;
+}
+
+std::string show(double number) {
+  return std::isnan(number) ? "nan" : fmt::format("{:.6g}", number);
+}
+
+class Trial {
+ public:
+  Trial(const Match& match, const Draft& draft, Backend& backend)
+      : match_(match), draft_(draft), backend_(backend), data_(backend, match.assumptions) {
+    calls_.assign(match.calls.begin(), match.calls.end());
+    calls_.insert(calls_.end(), draft.calls().begin(), draft.calls().end());
+    for (const Node* call : calls_) {
+      call->forEachOperand([&](const Value& operand) { meet(operand); });
+      for (const auto& result : call->results()) meet(*result);
+    }
+  }
+
+  /// All that the verdict depends on.
+  std::string key() const {
+    const auto numberOf = [&](const Value& value) {
+      return static_cast<uint32_t>(std::ranges::find(values_, &value) - values_.begin());
+    };
+    std::string key = optionsAround(*match_.root).autocast.has_value() ? "autocast" : "";
+    for (const Node* call : calls_) key += callKey(*call, numberOf) + ";";
+    for (const Value* value : values_) key += toString(value->type) + ";";
+    for (const Value* value : draft_.values)
+      key += value != nullptr ? std::to_string(numberOf(*value)) : "-";
+    for (const auto& [value, least, most] : match_.assumptions)
+      key += fmt::format("{} {} {};", numberOf(*value), least, most);
+    return key;
+  }
+
+  /// At the example's sizes, with every dynamic size at 1, and with each doubled.
+  std::optional<Fault> run(SampleSpace space, int64_t mostBytes) {
+    for (const Value* value : values_) space.add(value->type);
+    const SymbolValues example = space.example();
+    const int64_t bytes = bytesAt(example);
+    if (bytes > mostBytes)
+      return Fault{Reason::TooLarge, "its trial would take " + formatSize(bytes)};
+    // Small tensors are drawn again, or a few lucky numbers could let a wrong rule pass.
+    constexpr int64_t kEnoughBytes = 16 << 10;
+    constexpr int64_t kMostRounds = 32;
+    const int64_t rounds =
+        std::clamp<int64_t>(kEnoughBytes / std::max<int64_t>(bytes, 1), 1, kMostRounds);
+    backend_.seed(0);
+    for (int64_t round = 0; round < rounds; ++round) {
+      if (std::optional<Fault> fault = runAt(example)) return fault;
+    }
+    if (!hasCompared_) return Fault{Reason::Failed, "it cannot be tried: " + obstacle_};
+    SymbolValues least = example;
+    SymbolValues larger = example;
+    for (const SampleSpace::Symbol& symbol : space.symbols()) {
+      if (isDataDependent(symbol.name)) continue;
+      least[symbol.name] = symbol.min <= 2 ? 1 : symbol.min;
+      larger[symbol.name] = std::min(2 * symbol.example, symbol.max);
+    }
+    for (const SymbolValues& sizes : {least, larger}) {
+      if (sizes == example || bytesAt(sizes) > mostBytes) continue;
+      if (std::optional<Fault> fault = runAt(sizes)) return fault;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  void meet(const Value& value) {
+    if (std::ranges::count(values_, &value) != 0) return;
+    values_.push_back(&value);
+    const TensorType* type = value.tensorType();
+    if (type != nullptr && numberKind(type->dtype) == NumberKind::Real && itemSize(type->dtype) < 4)
+      isNarrow_ = true;
+  }
+
+  bool isOperand(const Value& value) const {
+    return std::ranges::count(calls_, value.producer()) == 0;
+  }
+
+  int64_t bytesAt(const SymbolValues& symbols) const {
+    int64_t total = 0;
+    for (const Value* value : values_) {
+      const TensorType* type = value->tensorType();
+      if (type == nullptr) continue;
+      int64_t bytes = itemSize(type->dtype);
+      for (const SymInt& size : type->sizes)
+        bytes = saturatingMultiply(bytes, evaluate(size, symbols).value_or(1));
+      total = saturatingAdd(total, bytes);
+    }
+    return total;
+  }
+
+  const Datum& compute(const Value& value, Data& known) {
+    if (!known.contains(&value)) {
+      const Node& call = *value.producer();
+      call.forEachOperand([&](const Value& operand) { compute(operand, known); });
+      std::vector<Datum> results =
+          Interpreter(backend_, {})
+              .evaluate(
+                  call, [&](const Value& operand) { return known.at(&operand); },
+                  optionsAround(call));
+      for (size_t i = 0; i < results.size(); ++i)
+        known[call.results()[i].get()] = std::move(results[i]);
+    }
+    return known.at(&value);
+  }
+
+  /// On copies of the operands, since the pattern may write to them.
+  Datum computeFrom(Data operands, const Value& value) {
+    for (auto& [operand, datum] : operands) {
+      if (Tensor* tensor = datum.tensor())
+        tensor->storage = snapshot(backend_, bytesIn(tensor->storage)).storage;
+    }
+    return compute(value, operands);
+  }
+
+  std::optional<Fault> runAt(const SymbolValues& symbols) {
+    for (const Filling filling : kFillings) {
+      for (size_t i = 0; i < draft_.values.size(); ++i) {
+        if (draft_.values[i] == nullptr) continue;
+        if (auto fault = compare(*match_.root->results()[i], *draft_.values[i], symbols, filling))
+          return fault;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Fault> compare(const Value& old, const Value& value, const SymbolValues& symbols,
+                               Filling filling) {
+    Data operands;
+    std::optional<Datum> expected;
+    try {
+      for (const Value* one : values_) {
+        if (isOperand(*one)) operands[one] = data_.draw(*one, symbols, filling);
+      }
+      expected = computeFrom(operands, old);
+      const Datum actual = computeFrom(operands, value);
+      hasCompared_ = true;
+      return differenceOf(*expected, actual, old, operands);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Input) throw;
+      // Data that the pattern refuses, such as an index out of range, says nothing of the rule.
+      obstacle_ = error.what();
+      if (!expected) return std::nullopt;
+      return Fault{
+          Reason::Failed,
+          fmt::format("with {}, only the replacement fails: {}", describe(operands), obstacle_),
+          true};
+    }
+  }
+
+  std::optional<Fault> differenceOf(const Datum& expected, const Datum& actual, const Value& old,
+                                    const Data& operands) {
+    const Tensor* tensor = expected.tensor();
+    if (tensor != nullptr && toString(expected) != toString(actual)) {
+      return Fault{Reason::Mismatch,
+                   fmt::format("with {}, the pattern gives {} and the replacement {}",
+                               describe(operands), toString(expected), toString(actual)),
+                   true};
+    }
+    const bool rounds =
+        tensor != nullptr ? isInexact(tensor->dtype) : !isInteger(expected.asLiteral());
+    const std::vector<double> a = numbersIn(expected, backend_);
+    const std::vector<double> b = numbersIn(actual, backend_);
+    const double tolerance = !rounds ? 0 : isNarrow_ ? 2e-2 : 1e-4;
+    std::optional<size_t> place = worstPlace(a, b, tolerance, usualSize(a));
+    constexpr double kRoundings = 8;
+    if (!place || (rounds && distance(a, b) <= kRoundings * distance(a, whenNudged(old, operands))))
+      place = firstStrayNonFinite(a, b);
+    if (!place) return std::nullopt;
+    return Fault{Reason::Mismatch,
+                 fmt::format("with {}, the pattern gives {} and the replacement {}",
+                             describe(operands, tensor, *place), show(a[*place]), show(b[*place])),
+                 true};
+  }
+
+  /// A small tensor may hold nothing but numbers near 0, so the earlier results count too.
+  double usualSize(const std::vector<double>& numbers) {
+    constexpr size_t kMostRemembered = 1024;
+    for (const double number : numbers) {
+      if (sizes_.size() < kMostRemembered && std::isnormal(number))
+        sizes_.push_back(std::abs(number));
+    }
+    std::ranges::sort(sizes_);
+    return std::max(distance(numbers), sizes_.empty() ? 0 : sizes_[sizes_.size() / 2]);
+  }
+
+  std::vector<double> whenNudged(const Value& old, const Data& operands) {
+    Data nudged;
+    for (const Value* value : values_) {
+      if (isOperand(*value)) nudged[value] = data_.nudged(*value, operands.at(value));
+    }
+    return numbersIn(computeFrom(nudged, old), backend_);
+  }
+
+  /// "x: float32[2, 3] at 0.5, s = 2": what the rule's names stood for. An operand that is shaped
+  /// like `result` shows its element at `place`.
+  std::string describe(const Data& operands, const Tensor* result = nullptr, size_t place = 0) {
+    std::vector<std::string> parts;
+    for (size_t slot = 0; slot < match_.clause->names.size(); ++slot) {
+      const std::string& name = match_.clause->names[slot];
+      const Bound bound = match_.names[slot].value_or(Bound{Bound::List()});
+      if (bound.literal() != nullptr) parts.push_back(name + " = " + toString(*bound.literal()));
+      const auto operand = operands.find(bound.value());
+      if (operand == operands.end()) continue;
+      const Tensor* tensor = operand->second.tensor();
+      parts.push_back(name + (tensor != nullptr ? ": " : " = ") + toString(operand->second));
+      const auto isReal = [](const Tensor* one) {
+        return one != nullptr && numberKind(one->dtype) != NumberKind::Complex;
+      };
+      if (isReal(tensor) && isReal(result) && tensor->geometry.sizes == result->geometry.sizes)
+        parts.back() += " at " + show(numbersIn(operand->second, backend_).at(place));
+    }
+    return parts.empty() ? "no operands" : join(parts, ", ");
+  }
+
+  const Match& match_;
+  const Draft& draft_;
+  Backend& backend_;
+  TrialData data_;
+  /// Of both sides.
+  std::vector<const Node*> calls_;
+  std::vector<const Value*> values_;
+  /// Of the first elements that the pattern has given.
+  std::vector<double> sizes_;
+  bool isNarrow_ = false;
+  bool hasCompared_ = false;
+  std::string obstacle_;
+};
+
+}  // namespace
+
+std::optional<Fault> Trials::judge(const Match& match, const Draft& draft) {
+  Trial trial(match, draft, rewriter_.backend());
+  const auto [entry, isNew] = verdicts_.try_emplace(trial.key());
+  if (!isNew) return entry->second;
+  if (!examples_) examples_ = exampleSymbols(rewriter_.program());
+  return entry->second = trial.run(SampleSpace(rewriter_.program(), *examples_), mostBytes_);
+}
+
+}  // namespace pt2opt::match

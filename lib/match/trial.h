@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "match/draft.h"
+
+namespace pt2opt::match {
+
+/// Runs both sides of a rule on seeded data of the types that it has matched.
+///
+/// They agree if each element is as close as `--check` asks of a pass that rounds. Where a sum
+/// cancels or a softmax is steep, two right ways to compute it can be further apart. So they also
+/// agree if they differ little more than the pattern does from itself when its operands are nudged.
+class Trials {
+ public:
+  /// A match whose tensors take more than `mostBytes` is not tried.
+  Trials(Rewriter& rewriter, int64_t mostBytes) : rewriter_(rewriter), mostBytes_(mostBytes) {}
+
+  /// Nothing if the sides agree. Matches that differ only in their names share one trial.
+  std::optional<Draft::Fault> judge(const Match& match, const Draft& draft);
+
+ private:
+  Rewriter& rewriter_;
+  int64_t mostBytes_;
+  std::unordered_map<std::string, std::optional<Draft::Fault>> verdicts_;
+  std::optional<SymbolValues> examples_;
+};
+
+}  // namespace pt2opt::match

@@ -1,0 +1,86 @@
+#include "match/trial_data.h"
+
+#include <cmath>
+
+#include "infer/probe.h"
+
+namespace pt2opt::match {
+namespace {
+
+/// The gap between 1 and the next number.
+double spacingOf(DType dtype) {
+  return dtype == DType::BFloat16 ? 0x1p-7 : itemSize(dtype) < 4 ? 0x1p-10 : 0x1p-23;
+}
+
+}  // namespace
+
+Datum TrialData::call(std::string_view op, const Backend::Arguments& arguments) {
+  return backend_.apply("aten." + std::string(op), arguments);
+}
+
+Datum TrialData::reals(int64_t count, DType drawn, Filling filling) {
+  const Backend::Arguments shape = {Datum::of({count}), Datum{drawn}};
+  if (filling == Filling::Positive)
+    return call("add.Scalar",
+                {call("mul.Scalar", {call("rand.default", shape), Datum{0.9}}), Datum{0.05}});
+  Datum normal = call("randn.default", shape);
+  if (filling == Filling::Large) return call("mul.Scalar", {normal, Datum{8.0}});
+  if (filling == Filling::Normal || drawn != DType::Float32) return normal;
+  return call("mul.Scalar",
+              {call("round.default", {call("mul.Scalar", {normal, Datum{4.0}})}), Datum{0.5}});
+}
+
+Datum TrialData::integers(int64_t count, Filling filling) {
+  constexpr std::array<std::pair<int64_t, int64_t>, 4> kRanges = {
+      {{-4, 5}, {1, 5}, {-100, 101}, {0, 2}}};
+  const auto [first, end] = kRanges.at(static_cast<size_t>(filling));
+  return call("randint.low", {Datum{first}, Datum{end}, Datum::of({count})});
+}
+
+/// A mask that is all true or all false is a case of its own, and chance would never draw one.
+Datum TrialData::flags(int64_t count, Filling filling) {
+  if (filling == Filling::Normal || filling == Filling::Round)
+    return integers(count, Filling::Round);
+  return call(filling == Filling::Positive ? "ones.default" : "zeros.default",
+              {Datum::of({count})});
+}
+
+Datum TrialData::laidOut(const Value& value, Datum elements, const Geometry& geometry) {
+  const DType dtype = value.tensorType()->dtype;
+  for (const Match::Assumption& known : assumptions_) {
+    if (known.value != &value || numberKind(dtype) == NumberKind::Complex) continue;
+    elements = call("clamp.default", {backend_.cast(elements, DType::Float64), Datum{known.least},
+                                      Datum{known.most}});
+  }
+  Tensor tensor = backend_.cast(elements, dtype).asTensor();
+  tensor.geometry = geometry;
+  return {std::move(tensor)};
+}
+
+Datum TrialData::draw(const Value& value, const SymbolValues& symbols, Filling filling) {
+  Datum blank = blankOf(value, symbols);
+  if (blank.tensor() == nullptr) return blank;
+  const Geometry& geometry = blank.tensor()->geometry;
+  const int64_t count = geometry.offset + geometry.span();
+  const NumberKind kind = numberKind(blank.tensor()->dtype);
+  return laidOut(value,
+                 kind == NumberKind::Complex ? reals(count, DType::Complex64, filling)
+                 : kind == NumberKind::Real  ? reals(count, DType::Float32, filling)
+                 : kind == NumberKind::Bool  ? flags(count, filling)
+                                             : integers(count, filling),
+                 geometry);
+}
+
+Datum TrialData::nudged(const Value& value, const Datum& datum) {
+  const Tensor* tensor = datum.tensor();
+  if (tensor == nullptr || !isInexact(tensor->dtype)) return datum;
+  Tensor flat = *tensor;
+  flat.geometry = Geometry::contiguous({tensor->geometry.offset + tensor->geometry.span()});
+  const Datum noise =
+      call("randn.default", {Datum::of(flat.geometry.sizes), Datum{DType::Float64}});
+  const Datum factors = call(
+      "add.Scalar", {call("mul.Scalar", {noise, Datum{spacingOf(tensor->dtype)}}), Datum{1.0}});
+  return laidOut(value, call("mul.Tensor", {Datum{flat}, factors}), tensor->geometry);
+}
+
+}  // namespace pt2opt::match
