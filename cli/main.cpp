@@ -57,9 +57,10 @@ Exit runGuarded(int argc, char** argv) {
     return dispatch(argc, argv);
   } catch (const Error& error) {
     terminal::fail(error.what(), error.hint());
-    return error.kind() == ErrorKind::Usage   ? Exit::Usage
-           : error.kind() == ErrorKind::Input ? Exit::Input
-                                              : Exit::Io;
+    return error.kind() == ErrorKind::Usage     ? Exit::Usage
+           : error.kind() == ErrorKind::Differs ? Exit::Differs
+           : error.kind() == ErrorKind::Input   ? Exit::Input
+                                                : Exit::Io;
   } catch (const std::bad_alloc&) {
     terminal::fail("out of memory");
   } catch (const std::exception& error) {

@@ -8,7 +8,14 @@
 namespace pt2opt {
 
 /// Whose fault a failure is. The command line maps each kind to an exit status.
-enum class ErrorKind { Usage, Input, Io, Internal };
+enum class ErrorKind {
+  Usage,
+  Input,
+  Io,
+  Internal,
+  /// Two things that should give the same results do not.
+  Differs,
+};
 
 /// A failure to show to a person: one line for the cause and, at most, one for the way out.
 class Error : public std::runtime_error {
