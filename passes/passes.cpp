@@ -5,9 +5,24 @@ namespace pt2opt {
 PassTable builtinPasses() {
   using namespace passes;
   return {
-      .passes = {computeAot(), fuseConstArgs(), foldMeta(), lift(), dedup(), simplify(), cse(),
-                 dce(), duplicate(), foldBatchNorm(), unwrapSubclasses(), specialize(), extract(),
-                 moveToDevice(), setWeights(), strip(), trace()},
+      .passes = {computeAot(),
+                 fuseConstArgs(),
+                 foldMeta(),
+                 lift(),
+                 dedup(),
+                 simplify(),
+                 cse(),
+                 dce(),
+                 duplicate(),
+                 applyRules(),
+                 foldBatchNorm(),
+                 unwrapSubclasses(),
+                 specialize(),
+                 extract(),
+                 moveToDevice(),
+                 setWeights(),
+                 strip(),
+                 trace()},
       .pipelines =
           {
               {"default", "Everything that keeps results bit for bit",

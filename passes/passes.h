@@ -9,6 +9,7 @@ PassTable builtinPasses();
 
 namespace passes {
 
+Pass applyRules();
 Pass computeAot();
 Pass cse();
 Pass dce();

@@ -33,7 +33,8 @@ def example_for(path):
 
 
 def flags_of(case):
-    return re.search(r"^# rewrite: (.*)", case.read_text(), re.MULTILINE)[1].split()
+    flags = re.search(r"^# rewrite: (.*)", case.read_text(), re.MULTILINE)[1]
+    return flags.replace("apply-rules:file=", f"apply-rules:file={case.parent}/").split()
 
 
 def changes_the_interface(case):

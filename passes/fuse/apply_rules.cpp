@@ -1,0 +1,35 @@
+#include "match/apply.h"
+#include "pass/rewriter.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+void run(Rewriter& rewriter, const Options& options) {
+  if (options.list("file").empty()) throw usageError("needs a file", "write apply-rules:file=F");
+  match::RuleSet rules(rewriter.backend());
+  for (const std::string& path : options.list("file")) {
+    rewriter.listener().willRead(path);
+    rules.readFile(path);
+  }
+  if (rules.rules().empty()) rewriter.listener().warn("apply-rules: its files hold no rule");
+  match::applyRules(rewriter, rules, {.action = "rewritten"});
+}
+
+}  // namespace
+
+Pass applyRules() {
+  return {
+      "apply-rules",
+      "Rewrite by rules of your own, each of which is tried first (changes rounding)",
+      "Replaces each match of a [rule](rules.md)'s pattern, until none is left. Both sides "
+      "first run on seeded data of the matched types, and if they disagree the run stops with "
+      "exit 1. A rule marked `lossy` is not tried, and makes the run lossy. A match stays if a "
+      "write comes between its calls, or if an alias would change. Rules that never settle are "
+      "exit 2.",
+      {{"file", OptionSpec::Type::List, "F", "", "A file of rules. Earlier rules are tried first"}},
+      run,
+      Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
