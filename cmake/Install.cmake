@@ -16,7 +16,7 @@ endif()
 install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)
 install(TARGETS pt2opt_aten pt2opt_no_python LIBRARY DESTINATION ${private_dir})
-install(DIRECTORY schemas DESTINATION share/pt2opt)
+install(DIRECTORY rules schemas DESTINATION share/pt2opt)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(pt2optConfigVersion.cmake COMPATIBILITY SameMajorVersion)
