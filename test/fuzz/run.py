@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TARGETS = ("archive", "program", "safetensors", "pickle", "pipeline", "text")
+TARGETS = ("archive", "program", "safetensors", "pickle", "pipeline", "text", "rules")
 
 
 def seeds():
@@ -36,6 +36,10 @@ def seeds():
     yield "safetensors", (ROOT / "test/fixtures/json-form-1/model.safetensors").read_bytes()
     for path in [*ROOT.glob("test/passes/**/*.ir"), *ROOT.glob("test/fixtures/**/*.ir")]:
         yield "text", re.sub(rb"#>.*\n", b"", path.read_bytes())
+    common = (ROOT / "rules/common.rules").read_bytes()
+    for path in [*ROOT.glob("rules/**/*.rules"), *ROOT.glob("test/**/*.rules")]:
+        needs_common = path.parent.name in ("rules", "fuse") and path.stem != "common"
+        yield "rules", (common if needs_common else b"") + path.read_bytes()
     yield "pipeline", (ROOT / "examples/tiny/pipeline.json").read_bytes()
     yield "pipeline", b"default,duplicate:node=a:max-bytes=1.5MiB,trace:threshold=1e3,lift:scalars"
 
@@ -50,8 +54,8 @@ def main():
         flags = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={build}/{target}-"]
         with open(build / f"{target}.log", "w") as log:
             command = [build / "bin/fuzz", *flags, build / "corpus" / target]
-            # The text target loads LibTorch, which frees nothing that it registers.
-            options = {"ASAN_OPTIONS": "detect_leaks=0"} if target == "text" else {}
+            # Two targets load LibTorch, which frees nothing that it registers.
+            options = {"ASAN_OPTIONS": "detect_leaks=0"} if target in ("text", "rules") else {}
             runs[target] = subprocess.Popen(
                 command, env={**os.environ, **options, "FUZZ_TARGET": target}, stderr=log
             )

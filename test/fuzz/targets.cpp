@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <mutex>
+
 #include "cli/pipeline_file.h"
 #include "eval/backend.h"
 #include "io/archive.h"
@@ -17,6 +19,8 @@
 #include "ir/relayout.h"
 #include "ir/symbols.h"
 #include "ir/verifier.h"
+#include "match/apply.h"
+#include "pass/runner.h"
 #include "passes/passes.h"
 #include "report/cost_report.h"
 #include "report/dot.h"
@@ -78,9 +82,7 @@ void fuzzProgram(std::string_view bytes) {
 class EchoBackend final : public Backend {
  public:
   const OperatorSchema* schema(const std::string& op) override { return libTorch().schema(op); }
-  std::vector<std::string> operatorNames() override {
-    return {"aten.add.Tensor", "aten.t.default"};
-  }
+  std::vector<std::string> operatorNames() override { return names; }
   void seed(uint64_t /*seed*/) override {}
   void setThreads(int /*count*/) override {}
 
@@ -105,6 +107,8 @@ class EchoBackend final : public Backend {
                                              const Arguments& /*arguments*/) override {
     return std::nullopt;
   }
+
+  std::vector<std::string> names = {"aten.add.Tensor", "aten.t.default"};
 };
 
 void fuzzText(std::string_view bytes) {
@@ -121,6 +125,41 @@ void fuzzText(std::string_view bytes) {
   } catch (const Error& error) {
     throw internalError(std::string("what was printed does not read back: ") + error.what());
   }
+}
+
+/// Applies the rules too, so that the matcher and the conditions see whatever the parser lets pass.
+void fuzzRules(std::string_view bytes) {
+  constexpr std::string_view kProgram = R"(
+    input x: float32[1, 2, s0, 4]
+    input w: float32[4, 4]
+    t = aten.transpose.int(x, 2, 3)
+    scores = aten.matmul(x, t)
+    scaled = aten.mul_.Tensor(scores, 0.5)
+    p = aten.softmax.int(scaled, -1)
+    a = aten.matmul(p, x)
+    s = aten.sigmoid(a)
+    g = aten.mul.Tensor(a, s)
+    u = aten.t(w)
+    m = aten.matmul(g, u)
+    l = aten.log1p(m)
+    [b, c] = aten.chunk(l, 2, -1)
+    n, mean, deviation = aten.native_layer_norm(b, [2], None, None, 1e-05)
+    y = aten.add.Tensor(n, c)
+    return y
+  )";
+  // LibTorch takes longer to list its operators than a file takes to read.
+  static EchoBackend schemas;
+  static std::once_flag listed;
+  std::call_once(listed, [] { schemas.names = libTorch().operatorNames(); });
+  match::RuleSet rules(schemas);
+  rules.read(toUtf8(std::string(bytes)), "fuzz");
+  Program program = text::parse(kProgram, "fuzz", libTorch).program;
+  const auto apply = [&](Rewriter& rewriter, const Options& /*options*/) {
+    match::applyRules(rewriter, rules, {.action = "rewritten"});
+  };
+  const PassTable table{{{.name = "rules", .run = apply}}};
+  run(Pipeline(table, "rules"), program);
+  use(program);
 }
 
 void fuzzSafetensors(std::string_view bytes) {
@@ -162,7 +201,8 @@ void fuzzPipeline(std::string_view bytes) {
 bool fuzz(std::string_view target, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> kTargets = {
       {"archive", fuzzArchive}, {"program", fuzzProgram},   {"safetensors", fuzzSafetensors},
-      {"pickle", fuzzPickle},   {"pipeline", fuzzPipeline}, {"text", fuzzText}};
+      {"pickle", fuzzPickle},   {"pipeline", fuzzPipeline}, {"text", fuzzText},
+      {"rules", fuzzRules}};
   try {
     kTargets.at(target)(bytes);
     return true;

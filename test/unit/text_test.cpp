@@ -166,4 +166,20 @@ TEST_CASE("damaged texts are refused, and never crash") {
   CHECK(refused > 100);
 }
 
+TEST_CASE("damaged rule files are refused, and never crash") {
+  const std::string whole =
+      "pattern y = scaled(x, s)\ny = aten.mul|aten.div(x, s)\nwhere number(s) and s > 0\n"
+      "rule r\nt: float32[a, b, _, 4] = aten.sigmoid(x)\ny = aten.mul(x, t)\nlet n = sizes(x)[1:]\n"
+      "=>\ny = aten.silu(x)\n";
+  REQUIRE(fuzz("rules", whole));
+  std::mt19937 random(0);
+  int refused = 0;
+  for (int trial = 0; trial < 100; ++trial) {
+    std::string damaged = whole;
+    damaged[random() % whole.size()] = whole[random() % whole.size()];
+    refused += fuzz("rules", damaged) ? 0 : 1;
+  }
+  CHECK(refused > 30);
+}
+
 }  // namespace pt2opt
