@@ -15,6 +15,7 @@ PassTable builtinPasses() {
                  dce(),
                  duplicate(),
                  applyRules(),
+                 fuse(),
                  foldBatchNorm(),
                  unwrapSubclasses(),
                  specialize(),

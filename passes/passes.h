@@ -18,6 +18,7 @@ Pass duplicate();
 Pass extract();
 Pass foldBatchNorm();
 Pass foldMeta();
+Pass fuse();
 Pass fuseConstArgs();
 Pass lift();
 Pass moveToDevice();

@@ -1,0 +1,88 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "match/apply.h"
+#include "match/driver.h"
+#include "pass/rewriter.h"
+#include "passes/fuse/dialect.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+/// Each has a file in rules/fuse. Where two match at one call, the earlier wins: the core of a
+/// layer norm is also an RMS norm, and a product with constant values may end an attention.
+std::vector<std::string> fusions() {
+  return {"scaled_dot_product_attention",
+          "layer_norm",
+          "rms_norm",
+          "gelu",
+          "silu",
+          "hardswish",
+          "linear"};
+}
+
+std::vector<std::string> namedBy(const Options& options, std::string_view option) {
+  const std::vector<std::string> known = fusions();
+  std::vector<std::string> names;
+  for (const std::string& given : options.list(option)) {
+    const std::string& name = names.emplace_back(replaceAll(lowercase(given), "-", "_"));
+    if (std::ranges::count(known, name) == 0)
+      throw usageError(fmt::format("{}: there is no fusion '{}'", option, given),
+                       suggest(name, known));
+  }
+  return names;
+}
+
+/// A rule says why it has left a match. This speaks for attention that no rule has matched.
+void explainLeftovers(Rewriter& rewriter, const match::Pattern& leftover) {
+  const auto explain = [](const match::Match& /*match*/, match::Constants& /*constants*/) {
+    return match::Outcome{Reason::Condition, "no rule knows this form of attention"};
+  };
+  // In Core ATen, a rule's remark is on the view after the product.
+  const auto lacksRemark = [&](const match::Match& match, match::Constants& /*constants*/) {
+    const auto explains = [&](const Use& use) {
+      return use.user() != nullptr && rewriter.log().explains(*use.user());
+    };
+    return !rewriter.log().explains(*match.root) &&
+           std::ranges::none_of(match.root->result()->uses(), explains);
+  };
+  match::rewriteUntilSettled(rewriter, leftover, {.apply = explain, .isCandidate = lacksRemark});
+}
+
+void run(Rewriter& rewriter, const Options& options) {
+  const std::vector<std::string> only = namedBy(options, "only");
+  const std::vector<std::string> except = namedBy(options, "except");
+  refuseEdge(rewriter.program());
+  match::RuleSet rules(rewriter.backend());
+  rules.readBuiltIn("common.rules");
+  for (const std::string& name : fusions()) {
+    if ((only.empty() || std::ranges::count(only, name) != 0) &&
+        std::ranges::count(except, name) == 0)
+      rules.readBuiltIn("fuse/" + name + ".rules");
+  }
+  match::applyRules(rewriter, rules, {.action = "fused", .isBuiltIn = true});
+  if (const match::Pattern* leftover = rules.pattern("leftover"))
+    explainLeftovers(rewriter, *leftover);
+}
+
+}  // namespace
+
+Pass fuse() {
+  return {"fuse",
+          "Put attention, norms, activations and linear layers back together (changes rounding)",
+          "Replaces the spelled-out or decomposed forms of `scaled_dot_product_attention` (with "
+          "masks, scaling and repeated key heads), `layer_norm`, `rms_norm`, `gelu`, `silu`, "
+          "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
+          "the [rules](rules.md#built-in-rules) in `rules/fuse`. A row that a mask hides whole "
+          "gives what it gave. A form stays if something else reads a value inside it, as when a "
+          "model returns its attention weights.",
+          {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
+           {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
+          run,
+          Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
