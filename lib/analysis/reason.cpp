@@ -48,6 +48,7 @@ const ReasonText& describe(Reason reason) {
       {"sparse", "the result is a sparse tensor, which no file can hold", ""},
       {"default-dtype", "the result depends on the default dtype of whoever loads the program", ""},
       {"condition", "the calls look like what a rule rewrites, but do not meet its conditions", ""},
+      {"out-of-range", "a new weight would be too large or too small for its dtype", ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

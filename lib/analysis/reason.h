@@ -40,9 +40,10 @@ enum class Reason : uint8_t {
   Sparse,
   DefaultDType,
   Condition,
+  OutOfRange,
 };
 
-inline constexpr auto kLastReason = Reason::Condition;
+inline constexpr auto kLastReason = Reason::OutOfRange;
 
 struct ReasonText {
   /// Stable: scripts match on it.

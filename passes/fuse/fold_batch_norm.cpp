@@ -1,96 +1,30 @@
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
-#include "analysis/views.h"
 #include "ir/traits.h"
-#include "pass/rewriter.h"
+#include "passes/fuse/layer.h"
 #include "passes/passes.h"
 
 namespace pt2opt::passes {
 namespace {
 
-/// A call that has a weight and may have a bias.
-struct Layer {
-  Node* node = nullptr;
-  std::string weightName = "weight";
-  std::string biasName = "bias";
-  /// The weight is [in, out / groups, ...], rather than [out, in / groups, ...].
-  bool isTransposed = false;
-  int64_t groups = 1;
-};
-
 class BatchNormFolder {
  public:
-  explicit BatchNormFolder(Rewriter& rewriter)
-      : rewriter_(rewriter), analysis_(rewriter.analysis()), backend_(rewriter.backend()) {
-    for (const auto& [fqn, stored] : rewriter.program().state)
-      ++sharers_[stored.tensor.storage.get()];
-  }
+  explicit BatchNormFolder(Rewriter& rewriter) : rewriter_(rewriter) {}
 
   void visit(Node& norm) {
     if (!has(norm, Trait::BatchNorm) || norm.self() == nullptr || norm.results().empty() ||
         norm.quantization) {
       return;
     }
-    const std::optional<Layer> layer = layerOf(*norm.self());
+    const std::optional<Layer> layer = Layer::of(*norm.self(), rewriter_);
     const Reason reason = layer ? fold(norm, *layer) : Reason::None;
     if (reason != Reason::None) rewriter_.remarkKept(norm, reason);
   }
 
  private:
   std::optional<Literal> literalOf(const Node& node, std::string_view name) {
-    return literalArgument(node, *backend_.schema(node.op()), name);
-  }
-
-  std::optional<Layer> layerOf(const Value& result) {
-    Node* node = result.producer();
-    if (node == nullptr || node->quantization || result.tensorType() == nullptr ||
-        analysis_.whyUntouchable(*node) != Reason::None) {
-      return std::nullopt;
-    }
-    const std::string_view name = atenName(*node);
-    const auto isOne = [&](std::string_view factor) {
-      return toReal(literalOf(*node, factor).value_or(None())) == 1.0;
-    };
-    if (name == "mm" || (name == "addmm" && isOne("alpha") && isOne("beta")))
-      return Layer{node, "mat2", name == "mm" ? "" : "self", true};
-    if (name == "linear") return Layer{node};
-    if (!has(*node, Trait::Convolution)) return std::nullopt;
-    const double groups = toReal(literalOf(*node, "groups").value_or(None())).value_or(0);
-    if (groups < 1 || groups > INT32_MAX) return std::nullopt;
-    return Layer{.node = node,
-                 .isTransposed = has(*node, Trait::TransposedConvolution) ||
-                                 literalOf(*node, "transposed") == Literal(true),
-                 .groups = static_cast<int64_t>(groups)};
-  }
-
-  /// Nothing for an argument that is None, and for one that is not frozen, which sets `obstacle_`.
-  /// It sees through the transpose with which Core ATen hands a weight to `addmm`.
-  std::optional<Tensor> constantOf(const Node& node, std::string_view name) {
-    const Value* value = node.argument(name) != nullptr ? node.argument(name)->value() : nullptr;
-    if (value == nullptr) return std::nullopt;
-    const bool isTranspose =
-        value->producer() != nullptr && permutationOf(*value->producer()) == Dims{1, 0};
-    const Value& base = isTranspose ? *value->producer()->self() : *value;
-    const Value* input = analysis_.frozenInput(base);
-    if (input == nullptr || analysis_.facts(*value).isWritten ||
-        !rewriter_.program().storedFor(*input).tensor.hasValues()) {
-      obstacle_ = input != nullptr  ? Reason::NoValues
-                  : base.isStored() ? analysis_.whyNotFrozen(base)
-                                    : Reason::NotConstant;
-      return std::nullopt;
-    }
-    Tensor tensor = rewriter_.program().storedFor(*input).tensor;
-    if (isTranspose) {
-      std::ranges::reverse(tensor.geometry.sizes);
-      std::ranges::reverse(tensor.geometry.strides);
-    }
-    const bool isFreed = value->hasOneUse() && &base == input && input->hasOneUse() &&
-                         sharers_[tensor.storage.get()] == 1;
-    freed_ += isFreed ? tensor.storage->size() : 0;
-    inputs_.push_back(input);
-    return tensor;
+    return literalArgument(node, *rewriter_.backend().schema(node.op()), name);
   }
 
   Reason fold(Node& norm, const Layer& layer) {
@@ -106,30 +40,32 @@ class BatchNormFolder {
       return Reason::SharedArgument;
     }
 
-    inputs_.clear();
-    freed_ = 0;
-    obstacle_ = Reason::None;
-    const std::optional<Tensor> weight = constantOf(*layer.node, layer.weightName);
-    const std::optional<Tensor> bias = constantOf(*layer.node, layer.biasName);
-    const std::optional<Tensor> mean = constantOf(norm, "running_mean");
-    const std::optional<Tensor> variance = constantOf(norm, "running_var");
-    const std::optional<Tensor> gamma = constantOf(norm, "weight");
-    const std::optional<Tensor> beta = constantOf(norm, "bias");
+    LayerEdit edit(rewriter_, constants_, sharers_, layer);
+    const auto ofNorm = [&](std::string_view name) {
+      return edit.read(norm.argument(name) != nullptr ? norm.argument(name)->value() : nullptr);
+    };
+    const std::optional<Tensor> weight = edit.read(layer.weight());
+    const std::optional<Tensor> bias = edit.read(layer.bias());
+    const std::optional<Tensor> mean = ofNorm("running_mean");
+    const std::optional<Tensor> variance = ofNorm("running_var");
+    const std::optional<Tensor> gamma = ofNorm("weight");
+    const std::optional<Tensor> beta = ofNorm("bias");
     const std::optional<Literal> epsilon =
         literalOf(norm, norm.argument("epsilon") != nullptr ? "epsilon" : "eps");
-    if (obstacle_ != Reason::None) return obstacle_;
+    if (edit.obstacle() != Reason::None) return edit.obstacle();
     if (!weight || !mean || !variance || !epsilon) return Reason::NotConstant;
 
     // The norm's channels are dimension 1, which for an unbatched or a 3-D input are not the
     // layer's.
     const TensorType& type = *raw.tensorType();
-    const bool fits = analysis_.trustIn(raw) >= Trust::Rank &&
-                      type.sizes.size() == weight->geometry.sizes.size() && type.sizes.size() > 1 &&
-                      type.dtype == weight->dtype && weight->geometry.isDense() &&
-                      (!bias || bias->geometry.sizes.size() <= 1);
+    const size_t rank = type.sizes.size();
+    const bool fits =
+        analysis_.trustIn(raw) >= Trust::Rank && rank == weight->geometry.sizes.size() &&
+        (has(*layer.node, Trait::Convolution) || rank == 2) && type.dtype == weight->dtype &&
+        weight->geometry.isDense() && (!bias || bias->geometry.sizes.size() <= 1);
     if (!fits) return Reason::Layout;
     const int64_t growth =
-        weight->bytes() + (mean->geometry.numel() * itemSize(weight->dtype)) - freed_;
+        weight->bytes() + (mean->geometry.numel() * itemSize(weight->dtype)) - edit.freed();
     // Asked before the work, since the layer is edited in place. The other results are unused.
     std::vector<Value*> results(norm.results().size());
     results.front() = &raw;
@@ -138,91 +74,29 @@ class BatchNormFolder {
       return reason == Reason::Mismatch ? Reason::Layout : reason;
 
     const auto wide = [&](const std::optional<Tensor>& tensor, double absent) {
-      return tensor ? backend_.cast({*tensor}, DType::Float64) : Datum{absent};
+      return tensor ? edit.wide(*tensor) : Datum{absent};
     };
     const Datum deviation =
-        call("sqrt.default", {call("add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
-    const Datum scale = call("div.Tensor", {wide(gamma, 1), deviation});
+        edit.call("sqrt.default", {edit.call("add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
+    const Datum scale = edit.call("div.Tensor", {wide(gamma, 1), deviation});
+    const Datum centred = edit.call("sub.Tensor", {wide(bias, 0), wide(mean, 0)});
     const Datum shift =
-        call("mul.Tensor", {call("sub.Tensor", {wide(bias, 0), wide(mean, 0)}), scale});
-    Value& newWeight = store(layer, "_bn_weight", scaled(layer, *weight, scale), *weight);
-    Value& newBias = store(layer, "_bn_bias", call("add.Tensor", {shift, wide(beta, 0)}), *weight);
-    results.front() = &withWeights(layer, newWeight, newBias);
+        edit.call("add.Tensor", {edit.call("mul.Tensor", {centred, scale}), wide(beta, 0)});
+    Value& newWeight =
+        edit.store("_bn_weight", edit.shapedLike(*weight, edit.scaled(*weight, scale)));
+    Value& newBias = edit.store("_bn_bias", edit.typedLike(*weight, shift));
+    results.front() = &edit.setWeights(&newWeight, &newBias);
     const Reason refusal = rewriter_.replace(
-        norm, results, {"folded", "into " + layer.node->name(), sources(), growth});
+        norm, results, {"folded", "into " + layer.node->name(), edit.sources(), growth});
     if (refusal == Reason::None) folded_.insert(&norm);
     return refusal;
   }
 
-  Datum call(const std::string& op, const Backend::Arguments& arguments) {
-    return backend_.apply("aten." + op, arguments);
-  }
-
-  /// In float64, and with the strides of `weight`, which decide those of the layer's result.
-  Datum scaled(const Layer& layer, const Tensor& weight, const Datum& scale) {
-    const Dims& sizes = weight.geometry.sizes;
-    Dims shape(sizes.size(), 1);
-    shape[0] = -1;
-    Datum factors = scale;
-    if (layer.isTransposed) {
-      shape[0] = sizes[0];
-      shape[1] = sizes[1];
-      factors = call("view.default", {scale, Datum::of({layer.groups, 1, sizes[1]})});
-      factors = call("expand.default",
-                     {factors, Datum::of({layer.groups, sizes[0] / layer.groups, sizes[1]})});
-    }
-    const Datum result =
-        call("empty_strided.default",
-             {Datum::of(sizes), Datum::of(weight.geometry.strides), Datum{DType::Float64}});
-    return call(
-        "copy_.default",
-        {result, call("mul.Tensor", {backend_.cast({weight}, DType::Float64),
-                                     call("reshape.default", {factors, Datum::of(shape)})})});
-  }
-
-  Sources sources() {
-    std::vector<Sources> each;
-    for (const Value* input : inputs_) each.push_back(rewriter_.sourcesOf(*input));
-    return unite(each);
-  }
-
-  Value& store(const Layer& layer, const std::string& suffix, const Datum& values,
-               const Tensor& like) {
-    Tensor tensor = backend_.cast(values, like.dtype).asTensor();
-    tensor.device = like.device;
-    tensor.storage = rewriter_.spill().keep(tensor.storage);
-    return rewriter_.reach(
-        layer.node->graph(),
-        rewriter_.store(*inputs_.front()->spec, layer.node->name() + suffix, tensor, sources()));
-  }
-
-  Value& withWeights(const Layer& layer, Value& weight, Value& bias) {
-    Node& node = *layer.node;
-    if (layer.biasName.empty()) {
-      const Node& withBias = rewriter_.create(
-          node, {.op = "aten.addmm",
-                 .arguments = {Argument::of(bias), node.arguments().front().argument,
-                               Argument::of(weight)},
-                 .fallback = {node.result()->type}});
-      return *withBias.result();
-    }
-    rewriter_.setArgument(node, layer.weightName, Argument::of(weight));
-    rewriter_.setArgument(node, layer.biasName, Argument::of(bias));
-    return *node.result();
-  }
-
   Rewriter& rewriter_;
-  Analysis& analysis_;
-  Backend& backend_;
-
-  std::unordered_map<const Storage*, int> sharers_;
+  Analysis& analysis_ = rewriter_.analysis();
+  match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
+  Sharers sharers_ = countSharers(rewriter_.program());
   std::unordered_set<const Node*> folded_;
-
-  /// Of the fold in progress: the stored tensors that it reads, its weight first, and their bytes
-  /// that nothing else reads.
-  std::vector<const Value*> inputs_;
-  int64_t freed_ = 0;
-  Reason obstacle_ = Reason::None;
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

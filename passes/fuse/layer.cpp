@@ -1,0 +1,162 @@
+#include "passes/fuse/layer.h"
+
+#include "analysis/ownership.h"
+#include "ir/traits.h"
+#include "run/numbers.h"
+
+namespace pt2opt::passes {
+
+std::optional<Layer> Layer::of(const Value& result, Rewriter& rewriter) {
+  Node* node = result.producer();
+  if (node == nullptr || node->quantization || result.tensorType() == nullptr ||
+      rewriter.analysis().whyUntouchable(*node) != Reason::None) {
+    return std::nullopt;
+  }
+  const auto literalOf = [&](std::string_view name) {
+    return literalArgument(*node, *rewriter.backend().schema(node->op()), name).value_or(None());
+  };
+  const std::string_view name = atenName(*node);
+  if (name == "addmm" && toReal(literalOf("alpha")) == 1.0 && toReal(literalOf("beta")) == 1.0)
+    return Layer{node, "mat2", "self", true};
+  if (name == "mm") return Layer{node, "mat2", "", true};
+  if (name == "matmul") return Layer{node, "other", "", true};
+  if (name == "linear") return Layer{node};
+  if (!has(*node, Trait::Convolution)) return std::nullopt;
+  const double groups = toReal(literalOf("groups")).value_or(0);
+  if (groups < 1 || groups > INT32_MAX) return std::nullopt;
+  return Layer{.node = node,
+               .isTransposed = has(*node, Trait::TransposedConvolution) ||
+                               literalOf("transposed") == Literal(true),
+               .groups = static_cast<int64_t>(groups)};
+}
+
+Value* Layer::operand(std::string_view name) const {
+  return node->argument(name) != nullptr ? node->argument(name)->value() : nullptr;
+}
+
+Sharers countSharers(const Program& program) {
+  Sharers sharers;
+  for (const auto& [fqn, stored] : program.state) ++sharers[stored.tensor.storage.get()];
+  return sharers;
+}
+
+std::optional<Tensor> LayerEdit::read(const Value* value) {
+  if (value == nullptr) return std::nullopt;
+  const Reason reason = constants_.whyNotConstant(*value);
+  std::optional<Tensor> tensor =
+      reason == Reason::None ? constants_.tensorOf(*value) : std::nullopt;
+  if (!tensor) {
+    obstacle_ = reason != Reason::None ? reason : Reason::Failed;
+    return std::nullopt;
+  }
+  const std::vector<const Value*> inputs = constants_.inputsOf(*value);
+  inputs_.insert(inputs_.end(), inputs.begin(), inputs.end());
+  // Core ATen hands a weight to its product through a transpose.
+  const Value* base = value;
+  while (base->hasOneUse() && base->producer() != nullptr && base->producer()->self() != nullptr)
+    base = base->producer()->self();
+  if (base->isStored() && base->hasOneUse()) {
+    const StoragePtr& storage = rewriter_.program().storedFor(*base).tensor.storage;
+    const auto sharers = sharers_.find(storage.get());
+    if (sharers == sharers_.end() || sharers->second == 1) freed_ += storage->size();
+  }
+  return tensor;
+}
+
+Sources LayerEdit::sources() const {
+  std::vector<Sources> each;
+  for (const Value* input : inputs_) each.push_back(rewriter_.sourcesOf(*input));
+  return unite(each);
+}
+
+Datum LayerEdit::call(const std::string& op, const Backend::Arguments& arguments) const {
+  return rewriter_.backend().apply("aten." + op, arguments);
+}
+
+Datum LayerEdit::wide(const Tensor& tensor) const {
+  return rewriter_.backend().cast({tensor}, DType::Float64);
+}
+
+Datum LayerEdit::scaled(const Tensor& weight, const Datum& scale) const {
+  const Dims& sizes = weight.geometry.sizes;
+  Dims shape(sizes.size(), 1);
+  shape[0] = -1;
+  Datum factors = scale;
+  if (layer_.isTransposed) {
+    shape[0] = sizes[0];
+    shape[1] = sizes[1];
+    factors = call("reshape.default", {scale, Datum::of({layer_.groups, 1, sizes[1]})});
+    factors = call("expand.default",
+                   {factors, Datum::of({layer_.groups, sizes[0] / layer_.groups, sizes[1]})});
+  }
+  return call("mul.Tensor", {wide(weight), call("reshape.default", {factors, Datum::of(shape)})});
+}
+
+Tensor LayerEdit::shapedLike(const Tensor& weight, const Datum& values) const {
+  const Datum empty = call(
+      "empty_strided.default",
+      {Datum::of(weight.geometry.sizes), Datum::of(weight.geometry.strides), Datum{weight.dtype}});
+  return call("copy_.default", {empty, values}).asTensor();
+}
+
+Tensor LayerEdit::typedLike(const Tensor& weight, const Datum& values) const {
+  return shapedLike({weight.dtype, Geometry::contiguous(values.asTensor().geometry.sizes)}, values);
+}
+
+bool LayerEdit::holds(const Tensor& stored, const Datum& values) const {
+  const Statistics seen = Statistics::of(rewriter_.backend(), stored);
+  if (seen.nanCount > 0 || seen.infCount > 0) return false;
+  // Only float16 ends close enough to 0 for a layer scale to push weights off that end.
+  const Dims& sizes = stored.geometry.sizes;
+  if (stored.dtype != DType::Float16 || sizes.size() < 2 || seen.finiteCount == 0) return true;
+  const int64_t channels = layer_.isTransposed ? 1 : 0;
+  const auto sumsOf = [&](const Datum& all) {
+    const Datum rows =
+        call("reshape.default", {call("transpose.int", {all, Datum{int64_t{0}}, Datum{channels}}),
+                                 Datum::of({sizes[channels], -1})});
+    return call("sum.dim_IntList", {call("abs.default", {rows}), Datum::of({1})});
+  };
+  const Datum shares =
+      call("div.Tensor", {sumsOf(call("sub.Tensor", {wide(stored), values})), sumsOf(values)});
+  constexpr double kMostLost = 0x1p-8;
+  return Statistics::of(rewriter_.backend(), shares.asTensor()).max <= kMostLost;
+}
+
+Value& LayerEdit::store(const std::string& suffix, Tensor tensor) {
+  tensor.device = layer_.node->result()->tensorType()->device;
+  if (!sharers_.contains(tensor.storage.get()))
+    tensor.storage = rewriter_.spill().keep(tensor.storage);
+  const InputSpec constant{.kind = InputKind::Constant};
+  return rewriter_.reach(
+      layer_.node->graph(),
+      rewriter_.store(inputs_.empty() ? constant : *inputs_.front()->spec,
+                      layer_.node->name() + suffix, std::move(tensor), sources()));
+}
+
+Value& LayerEdit::setWeights(Value* weight, Value* bias) {
+  Node& node = *layer_.node;
+  if (bias != nullptr && layer_.biasName.empty()) {
+    const Node& withBias = rewriter_.create(
+        node, {.op = "aten.addmm",
+               .arguments = {Argument::of(*bias), node.arguments().front().argument,
+                             Argument::of(weight != nullptr ? *weight : *layer_.weight())},
+               .fallback = {node.result()->type}});
+    return *withBias.result();
+  }
+  if (weight != nullptr) rewriter_.setArgument(node, layer_.weightName, Argument::of(*weight));
+  if (bias != nullptr) rewriter_.setArgument(node, layer_.biasName, Argument::of(*bias));
+  return *node.result();
+}
+
+Reason whyNotAbsorbable(const Node& call, Value& result, const Layer& layer, int64_t growth,
+                        Rewriter& rewriter) {
+  for (const Value* link = &result;; link = link->producer()->self()) {
+    if (!hasOneReader(*link)) return Reason::SharedArgument;
+    if (link->producer() == layer.node) break;
+  }
+  if (!ownsMemory(result, rewriter.analysis())) return Reason::Layout;
+  if (!ownsMemory(*call.result(), rewriter.analysis())) return Reason::Written;
+  return rewriter.whyNot(call, {&result}, {.growth = growth, .ownsMemory = true});
+}
+
+}  // namespace pt2opt::passes
