@@ -17,6 +17,7 @@ PassTable builtinPasses() {
                  applyRules(),
                  fuse(),
                  foldBatchNorm(),
+                 foldAffine(),
                  unwrapSubclasses(),
                  specialize(),
                  extract(),

@@ -16,6 +16,7 @@ Pass dce();
 Pass dedup();
 Pass duplicate();
 Pass extract();
+Pass foldAffine();
 Pass foldBatchNorm();
 Pass foldMeta();
 Pass fuse();

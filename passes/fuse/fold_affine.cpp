@@ -1,0 +1,151 @@
+#include <algorithm>
+
+#include "analysis/ownership.h"
+#include "ir/traits.h"
+#include "match/driver.h"
+#include "passes/fuse/layer.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+using match::Match;
+
+/// Over a layer's output channels, in float64. Each is absent where it would change nothing.
+struct Affine {
+  std::optional<Datum> scale;
+  std::optional<Datum> shift;
+};
+
+Affine affineOf(std::string_view step, const Datum& operand, const LayerEdit& edit) {
+  if (step == "multiply") return {operand};
+  if (step == "divide") return {edit.call("reciprocal.default", {operand})};
+  if (step == "add") return {.shift = operand};
+  if (step == "subtract") return {.shift = edit.call("neg.default", {operand})};
+  return {edit.call("full_like.default", {operand, Datum{-1.0}}), operand};
+}
+
+/// How many dimensions of the layer's result follow its channels.
+size_t dimensionsAfterChannels(const Layer& layer) {
+  return has(*layer.node, Trait::Convolution) ? layer.weight()->tensorType()->sizes.size() - 2 : 0;
+}
+
+class AffineFolder {
+ public:
+  explicit AffineFolder(Rewriter& rewriter) : rewriter_(rewriter) {}
+
+  /// Whether the operand is the same all over each channel, and does not come from the inputs.
+  bool isCandidate(const Match& match, match::Constants& constants) const {
+    const std::optional<Layer> layer = Layer::of(*match["raw"].value(), rewriter_);
+    if (!layer || layer->weight()->tensorType()->sizes.size() < 2) return false;
+    const Value* operand = match["c"].tensor();
+    if (operand == nullptr) return match["c"].number().has_value();
+    const std::vector<SymInt>& sizes = operand->tensorType()->sizes;
+    for (size_t dim = 0; dim < sizes.size(); ++dim) {
+      if (!sizes[dim].is(1) && sizes.size() - 1 - dim != dimensionsAfterChannels(*layer))
+        return false;
+    }
+    return constants.whyNotConstant(*operand) != Reason::NotConstant;
+  }
+
+  match::Outcome fold(const Match& match, match::Constants& constants) {
+    const Layer layer = Layer::of(*match["raw"].value(), rewriter_).value();
+    const std::string& step = std::get<std::string>(*match["step"].literal());
+    const bool scales = step != "add" && step != "subtract";
+    const bool needsBias = layer.bias() != nullptr || (step != "multiply" && step != "divide");
+    const TensorType& type = *match["raw"].value()->tensorType();
+    const TensorType& weightType = *layer.weight()->tensorType();
+    if (numberKind(type.dtype) != NumberKind::Real || type.dtype != weightType.dtype)
+      return {Reason::Condition, "it takes floats of one dtype"};
+    if (needsBias && layer.biasName.empty() && type.sizes.size() != 2)
+      return {Reason::Condition, "this matmul has no place for a bias"};
+
+    LayerEdit edit(rewriter_, constants, sharers_, layer);
+    const std::optional<Tensor> weight = scales ? edit.read(layer.weight()) : std::nullopt;
+    const std::optional<Tensor> bias = edit.read(layer.bias());
+    const std::optional<Tensor> operand = edit.read(match["c"].value());
+    if (edit.obstacle() != Reason::None) return {edit.obstacle()};
+    const SymInt& channels = type.sizes[type.sizes.size() - 1 - dimensionsAfterChannels(layer)];
+    if (channels.expr || (weight && !weight->geometry.isDense()) ||
+        (bias && bias->geometry.sizes.size() > 1))
+      return {Reason::Layout};
+    const int64_t growth = (weight ? weight->bytes() : 0) +
+                           (needsBias ? channels.value * itemSize(type.dtype) : 0) - edit.freed();
+    Value* result = match["t"].value();
+    if (const Reason reason = whyNotAbsorbable(*match.root, *result, layer, growth, rewriter_);
+        reason != Reason::None)
+      return {reason};
+
+    const double number = match["c"].number().value_or(0);
+    const Datum flat = edit.call(
+        "reshape.default",
+        {edit.wide(operand.value_or(Tensor::fromBytes(DType::Float64, {}, bytesOf(number)))),
+         Datum::of({-1})});
+    const Affine affine =
+        affineOf(step, edit.call("expand.default", {flat, Datum::of({channels.value})}), edit);
+    std::optional<Tensor> newWeight;
+    std::optional<Tensor> newBias;
+    if (weight) {
+      const Datum values = edit.scaled(*weight, affine.scale.value());
+      if (!edit.holds(newWeight.emplace(edit.shapedLike(*weight, values)), values))
+        return {Reason::OutOfRange};
+    }
+    if (needsBias) {
+      const Datum values = applied(affine, bias, edit);
+      if (!edit.holds(newBias.emplace(edit.typedLike({type.dtype}, values)), values))
+        return {Reason::OutOfRange};
+    }
+
+    Value& raw = edit.setWeights(newWeight ? &edit.store("_affine_weight", *newWeight) : nullptr,
+                                 newBias ? &edit.store("_affine_bias", *newBias) : nullptr);
+    if (&raw != layer.node->result()) {
+      if (result == layer.node->result()) result = &raw;
+      rewriter_.forward(*layer.node->result(), raw);
+    }
+    return {
+        rewriter_.replace(*match.root, {result},
+                          {"folded", "into " + layer.node->name(), edit.sources(), growth, true})};
+  }
+
+ private:
+  static Datum applied(const Affine& affine, const std::optional<Tensor>& bias,
+                       const LayerEdit& edit) {
+    if (!bias) return affine.shift.value();
+    const Datum scaled =
+        edit.call("mul.Tensor", {edit.wide(*bias), affine.scale.value_or(Datum{1.0})});
+    return edit.call("add.Tensor", {scaled, affine.shift.value_or(Datum{0.0})});
+  }
+
+  Rewriter& rewriter_;
+  Sharers sharers_ = countSharers(rewriter_.program());
+};
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  rewriter.advise(Reason::SharedArgument, "");
+  rewriter.advise(Reason::NoValues, "");
+  match::RuleSet rules(rewriter.backend());
+  rules.readBuiltIn("common.rules");
+  rules.readBuiltIn("layers.rules");
+  AffineFolder folder(rewriter);
+  match::rewriteUntilSettled(rewriter, *rules.pattern("affine"),
+                             {.apply = std::bind_front(&AffineFolder::fold, &folder),
+                              .isCandidate = std::bind_front(&AffineFolder::isCandidate, &folder)});
+}
+
+}  // namespace
+
+Pass foldAffine() {
+  return {
+      "fold-affine",
+      "Merge a constant mul, div, add or sub into the layer before it (changes rounding)",
+      "Frozen batch norms and layer scales multiply and shift each output channel of a "
+      "convolution or a linear layer by constants. This moves that into the layer's weight and "
+      "bias, computing in float64. The new tensors are `{node}_affine_weight` and "
+      "`{node}_affine_bias`. A call stays if the layer's result has another user, if the weights "
+      "are not constant, or if a weight would leave the range of its dtype.",
+      {},
+      run,
+      Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
