@@ -18,6 +18,7 @@ PassTable builtinPasses() {
                  fuse(),
                  foldBatchNorm(),
                  foldAffine(),
+                 mergeLora(),
                  unwrapSubclasses(),
                  specialize(),
                  extract(),

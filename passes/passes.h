@@ -22,6 +22,7 @@ Pass foldMeta();
 Pass fuse();
 Pass fuseConstArgs();
 Pass lift();
+Pass mergeLora();
 Pass moveToDevice();
 Pass setWeights();
 Pass simplify();

@@ -1,0 +1,81 @@
+#include "match/driver.h"
+#include "passes/fuse/dialect.h"
+#include "passes/fuse/layer.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+/// The weight as [out, in].
+Datum upright(const Layer& layer, const Datum& weight, const LayerEdit& edit) {
+  return layer.isTransposed ? edit.call("t.default", {weight}) : weight;
+}
+
+match::Outcome merge(const match::Match& match, match::Constants& constants, Rewriter& rewriter,
+                     const Sharers& sharers) {
+  const auto layerAt = [&](std::string_view name) {
+    return Layer::of(*match[name].value(), rewriter).value();
+  };
+  const Layer base = layerAt("raw");
+  const Layer down = layerAt("down");
+  const Layer up = layerAt("up");
+  if (down.bias() != nullptr || up.bias() != nullptr)
+    return {Reason::Condition, "the adapter has a bias"};
+  LayerEdit edit(rewriter, constants, sharers, base);
+  const std::optional<Tensor> weight = edit.read(base.weight());
+  const std::optional<Tensor> a = edit.read(down.weight());
+  const std::optional<Tensor> b = edit.read(up.weight());
+  if (!weight || !a || !b) return {edit.obstacle()};
+  for (const Tensor* one : {&*weight, &*a, &*b}) {
+    if (numberKind(one->dtype) != NumberKind::Real || one->geometry.sizes.size() != 2)
+      return {Reason::Condition, "it takes matrices of floats"};
+  }
+  if (!weight->geometry.isDense()) return {Reason::Layout};
+  Value& result = *match["t"].value();
+  const int64_t growth = weight->bytes() - edit.freed();
+  if (const Reason reason = whyNotAbsorbable(*match.root, result, base, growth, rewriter);
+      reason != Reason::None)
+    return {reason};
+
+  const Datum sum =
+      edit.call("addmm.default",
+                {upright(base, edit.wide(*weight), edit), upright(up, edit.wide(*b), edit),
+                 upright(down, edit.wide(*a), edit), Datum{1.0}, Datum{*match["scale"].literal()}});
+  const Tensor merged = edit.shapedLike(*weight, upright(base, sum, edit));
+  if (!edit.holds(merged, upright(base, sum, edit))) return {Reason::OutOfRange};
+  edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
+  return {rewriter.replace(*match.root, {&result},
+                           {"merged", "into " + base.node->name(), edit.sources(), growth, true})};
+}
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  refuseEdge(rewriter.program());
+  rewriter.advise(Reason::SharedArgument, "");
+  rewriter.advise(Reason::NoValues, "");
+  match::RuleSet rules(rewriter.backend());
+  rules.readBuiltIn("common.rules");
+  rules.readBuiltIn("layers.rules");
+  const Sharers sharers = countSharers(rewriter.program());
+  const auto apply = [&](const match::Match& match, match::Constants& constants) {
+    return merge(match, constants, rewriter, sharers);
+  };
+  match::rewriteUntilSettled(rewriter, *rules.pattern("lora"), {.apply = apply});
+}
+
+}  // namespace
+
+Pass mergeLora() {
+  return {
+      "merge-lora",
+      "Merge low-rank adapters into their linear layers (changes rounding)",
+      "Turns `linear(x, W) + s * linear(linear(x, A), B)` into one linear layer with the weight "
+      "`W + s * B @ A`, which it computes in float64 and stores as `{node}_lora_weight`. It sees "
+      "through eval-mode dropout, and through the casts that keep adapters in float32. An "
+      "adapter stays if it has a bias, if a weight is quantized or not constant, or if a copy of "
+      "a weight that is tied would pass the budget.",
+      {},
+      run,
+      Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
