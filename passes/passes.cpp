@@ -19,6 +19,7 @@ PassTable builtinPasses() {
                  foldBatchNorm(),
                  foldAffine(),
                  mergeLora(),
+                 channelsLast(),
                  unwrapSubclasses(),
                  specialize(),
                  extract(),

@@ -10,6 +10,7 @@ PassTable builtinPasses();
 namespace passes {
 
 Pass applyRules();
+Pass channelsLast();
 Pass computeAot();
 Pass cse();
 Pass dce();

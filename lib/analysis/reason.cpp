@@ -49,6 +49,7 @@ const ReasonText& describe(Reason reason) {
       {"default-dtype", "the result depends on the default dtype of whoever loads the program", ""},
       {"condition", "the calls look like what a rule rewrites, but do not meet its conditions", ""},
       {"out-of-range", "a new weight would be too large or too small for its dtype", ""},
+      {"slower", "the change would cost more time than it saves", ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

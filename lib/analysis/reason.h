@@ -41,9 +41,10 @@ enum class Reason : uint8_t {
   DefaultDType,
   Condition,
   OutOfRange,
+  Slower,
 };
 
-inline constexpr auto kLastReason = Reason::OutOfRange;
+inline constexpr auto kLastReason = Reason::Slower;
 
 struct ReasonText {
   /// Stable: scripts match on it.

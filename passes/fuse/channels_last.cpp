@@ -1,0 +1,298 @@
+// A convolution whose weight is channels-last gives a channels-last image, and so do most calls
+// that follow it. So the pass relays the weights, follows the images forwards, and copies one back
+// wherever it reaches a call that may care. Images that flow into each other form a patch, which is
+// converted whole or not at all.
+//
+// Which layout a kernel picks is never relied on: a call that is left with such an image computes
+// the same from any layout.
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/operators.h"
+#include "analysis/ownership.h"
+#include "infer/derive.h"
+#include "ir/higher_order.h"
+#include "ir/sym_algebra.h"
+#include "ir/traits.h"
+#include "passes/fuse/dialect.h"
+#include "passes/fuse/layer.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+std::vector<SymInt> channelsLastStrides(const std::vector<SymInt>& sizes) {
+  return denseStrides(sizes, {0, 2, 3, 1});
+}
+
+bool hasFourDimensions(const Value* value) {
+  return value != nullptr && value->tensorType() != nullptr &&
+         value->tensorType()->sizes.size() == 4;
+}
+
+/// What a change of layout has to move. An image of one pixel or one channel has only one layout.
+double elementsToMove(const Value& image) {
+  const std::optional<Geometry> example = image.tensorType()->exampleGeometry();
+  const bool hasOneLayout =
+      !example || example->sizes[1] == 1 || example->sizes[2] * example->sizes[3] == 1;
+  return hasOneLayout ? 0 : static_cast<double>(example->numel());
+}
+
+struct Patch {
+  /// In order.
+  std::vector<Node*> calls;
+  /// The elements that its convolutions read and write. Each is converted once more inside a kernel
+  /// that is given row-major images.
+  double saved = 0;
+  /// Those that have to be converted at its edge.
+  double converted = 0;
+};
+
+class ImageRelayer {
+ public:
+  explicit ImageRelayer(Rewriter& rewriter) : rewriter_(rewriter) {
+    forEachNode(rewriter.program().graph(), [&](const Node& call) {
+      if (actsAsFunction(call, analysis_)) return;
+      for (const Value* written : analysis_.effects(call).writes)
+        seenWrites_.insert(analysis_.groupOf(*written));
+    });
+  }
+
+  void visit(Graph& graph) {
+    std::vector<Node*> calls;
+    for (Node& call : graph.nodes()) {
+      if (const std::optional<HigherOrderCall> inner = HigherOrderCall::of(call)) {
+        for (Graph* body : inner->bodies) visit(*body);
+      } else if (has(call, Trait::Convolution) ? isCandidate(call) : passesLayoutOn(call)) {
+        join(call);
+        calls.push_back(&call);
+      }
+    }
+    std::map<uint32_t, Patch> patches;
+    for (Node* call : calls) weigh(*call, patches[leaderOf(*call).id()]);
+    for (const auto& [leader, patch] : patches) {
+      const Reason reason =
+          patch.saved >= 2 * patch.converted && patch.saved > 0 ? convert(patch) : Reason::Slower;
+      for (const Node* call : patch.calls) {
+        if (reason != Reason::None && has(*call, Trait::Convolution))
+          rewriter_.remarkKept(*call, reason);
+      }
+    }
+    copyBack(graph);
+  }
+
+ private:
+  bool hasStrides(const Value& image, const std::vector<SymInt>& strides) const {
+    TensorType wanted = *image.tensorType();
+    wanted.strides = strides;
+    return analysis_.deriver().agreeInStrides(*image.tensorType(), wanted);
+  }
+
+  bool isRowMajorImage(const Value* value) const {
+    return hasFourDimensions(value) && analysis_.trustIn(*value) >= Trust::Rank &&
+           value->tensorType()->device.type == "cpu" &&
+           hasStrides(*value, rowMajorStrides(value->tensorType()->sizes));
+  }
+
+  /// Whether some of its users may get a copy without anyone noticing.
+  bool mayBeCopied(const Value& image) const {
+    return !seenWrites_.contains(analysis_.groupOf(image)) && !analysis_.facts(image).isStorageSeen;
+  }
+
+  bool isCandidate(const Node& call) {
+    const Value* image = call.result();
+    if (!isRowMajorImage(image) || !isRowMajorImage(call.self())) return false;
+    const std::optional<Layer> layer = Layer::of(*image, rewriter_);
+    const DType dtype = image->tensorType()->dtype;
+    if (layer && (layer->isTransposed || !isRowMajorImage(layer->weight()) ||
+                  numberKind(dtype) != NumberKind::Real || dtype == DType::Float64))
+      return false;
+    const Reason reason = !layer                 ? analysis_.whyUntouchable(call)
+                          : !mayBeCopied(*image) ? Reason::Written
+                                                 : constants_.whyNotConstant(*layer->weight());
+    if (reason != Reason::None) rewriter_.remarkKept(call, reason);
+    return layer && reason == Reason::None && !isConverted(*layer->weight());
+  }
+
+  /// A weight of one pixel counts as row-major too, so its very strides have to tell.
+  static bool isConverted(const Value& weight) {
+    const TensorType& type = *weight.tensorType();
+    return type.strides == channelsLastStrides(type.sizes) &&
+           type.strides != rowMajorStrides(type.sizes);
+  }
+
+  bool passesLayoutOn(const Node& call) const {
+    const Effects& effects = analysis_.effects(call);
+    bool readsPatch = false;
+    call.forEachOperand([&](const Value& operand) { readsPatch |= isInPatch(operand.producer()); });
+    if (!readsPatch || call.results().empty() || call.quantization ||
+        analysis_.whyUntouchable(call) != Reason::None || !actsAsFunction(call, analysis_) ||
+        !(effects.isPointwise || has(call, Trait::KeepsChannelsLast)) || has(call, Trait::Copies))
+      return false;
+    const Value& image = *call.results().front();
+    const auto isUsed = [](const auto& result) { return result->isUsed(); };
+    // The caller would get two copies of what was one tensor.
+    const bool isReturnedView = effects.isView() && analysis_.facts(image).isReturned;
+    return isRowMajorImage(&image) && mayBeCopied(image) && !isReturnedView &&
+           std::none_of(call.results().begin() + 1, call.results().end(), isUsed);
+  }
+
+  bool isInPatch(const Node* call) const {
+    return call != nullptr && leaders_.get(*call) != nullptr;
+  }
+
+  const Node& leaderOf(const Node& call) {
+    const Node* at = &call;
+    while (leaders_.get(*at) != at) at = leaders_[*at] = leaders_.get(*leaders_.get(*at));
+    return *at;
+  }
+
+  void join(const Node& call) {
+    leaders_[call] = &call;
+    call.forEachOperand([&](const Value& operand) {
+      if (!isInPatch(operand.producer())) return;
+      const Node& leader = leaderOf(*operand.producer());
+      leaders_[leaderOf(call)] = &leader;
+    });
+  }
+
+  void weigh(Node& call, Patch& patch) const {
+    patch.calls.push_back(&call);
+    const Value& image = *call.results().front();
+    const bool isConvolution = has(call, Trait::Convolution);
+    if (isConvolution) patch.saved += elementsToMove(*call.self()) + elementsToMove(image);
+    call.forEachOperand([&](const Value& operand) {
+      if (hasFourDimensions(&operand) && !isInPatch(operand.producer()) &&
+          (!isConvolution || &operand == call.self()))
+        patch.converted += elementsToMove(operand);
+    });
+    const auto leaves = [&](const Use& use) {
+      return !isInPatch(use.user()) && !readsOnlySizes(*use.user());
+    };
+    if (std::ranges::any_of(image.uses(), leaves)) patch.converted += elementsToMove(image);
+  }
+
+  Reason convert(const Patch& patch) {
+    std::vector<std::pair<Layer, LayerEdit>> edits;
+    std::map<const Value*, Value*> relaid;
+    int64_t growth = 0;
+    for (const Node* call : patch.calls) {
+      if (!has(*call, Trait::Convolution)) continue;
+      const Layer layer = Layer::of(*call->result(), rewriter_).value();
+      LayerEdit edit(rewriter_, constants_, sharers_, layer);
+      const std::optional<Tensor> weight = edit.read(layer.weight());
+      if (!weight) return edit.obstacle();
+      const auto isConverting = [&](const Use& use) { return isInPatch(use.user()); };
+      const bool goes =
+          layer.weight()->isStored() && std::ranges::all_of(layer.weight()->uses(), isConverting);
+      if (relaid.emplace(layer.weight(), nullptr).second && !goes)
+        growth += weight->bytes() - edit.freed();
+      edits.emplace_back(layer, std::move(edit));
+    }
+    if (!rewriter_.affords(growth)) return Reason::Growth;
+    rewriter_.charge(growth);
+    for (auto& [layer, edit] : edits) {
+      Value*& weight = relaid[layer.weight()];
+      if (weight == nullptr)
+        weight = &edit.store("_channels_last_weight", inChannelsLast(*layer.weight(), edit));
+      edit.setWeights(weight, nullptr);
+      rewriter_.remark(*layer.node, "relaid", "as channels-last");
+    }
+    for (Node* call : patch.calls) {
+      renewStrides(*call);
+      isConverted_[*call] = true;
+    }
+    return Reason::None;
+  }
+
+  Tensor inChannelsLast(const Value& value, const LayerEdit& edit) {
+    const Tensor weight = constants_.tensorOf(value).value();
+    Tensor relaid = weight;
+    const Dims& sizes = weight.geometry.sizes;
+    relaid.geometry.strides = {sizes[1] * sizes[2] * sizes[3], 1, sizes[1] * sizes[3], sizes[1]};
+    relaid.requiresGrad = false;
+    return addressAlike(relaid.geometry, weight.geometry) ? relaid
+                                                          : edit.shapedLike(relaid, {weight});
+  }
+
+  void renewStrides(Node& call) {
+    bool isMixed = false;
+    call.forEachOperand([&](const Value& operand) {
+      isMixed |= operand.tensorType() != nullptr && operand.tensorType()->sizes.size() > 1 &&
+                 !(hasFourDimensions(&operand) &&
+                   hasStrides(operand, channelsLastStrides(operand.tensorType()->sizes)));
+    });
+    const Derivation derivation = isMixed && !has(call, Trait::Convolution)
+                                      ? analysis_.deriver().derive(call)
+                                      : Derivation::unknown("");
+    for (size_t i = 0; i < call.results().size(); ++i) {
+      if (!hasFourDimensions(call.results()[i].get())) continue;
+      auto& type = std::get<TensorType>(call.results()[i]->type);
+      type.strides = derivation.verdict == Verdict::Known
+                         ? std::get<TensorType>(derivation.types.at(i)).strides
+                         : channelsLastStrides(type.sizes);
+    }
+  }
+
+  /// Gives the users outside the patches one row-major copy of each image.
+  void copyBack(Graph& graph) {
+    std::map<const Value*, Value*> copies;
+    const auto serve = [&](Node& user) {
+      if (isConverted_.get(user) || readsOnlySizes(user)) return;
+      rewriter_.rewire(user, [&](const Value& operand) -> std::optional<Argument> {
+        Node* producer = operand.producer();
+        if (producer == nullptr || !isConverted_.get(*producer)) return std::nullopt;
+        Value*& copy = copies[&operand];
+        if (copy == nullptr) copy = &rowMajorCopy(*producer->results().front(), user);
+        return Argument::of(*copy);
+      });
+    };
+    std::ranges::for_each(graph.nodes(), serve);
+    serve(graph.exit());
+  }
+
+  Value& rowMajorCopy(Value& image, const Node& user) {
+    TensorType type = *image.tensorType();
+    type.strides = rowMajorStrides(type.sizes);
+    return *rewriter_
+                .create(user, {"aten.clone",
+                               {Argument::of(image)},
+                               {{"memory_format", {Literal(MemoryFormat::Contiguous)}}},
+                               {type}})
+                .result();
+  }
+
+  Rewriter& rewriter_;
+  Analysis& analysis_ = rewriter_.analysis();
+  match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
+  Sharers sharers_ = countSharers(rewriter_.program());
+  /// The groups that have a write which more than its own result can show.
+  std::set<Analysis::Group> seenWrites_;
+  /// A union-find forest over the calls of all patches.
+  IdMap<Node, const Node*> leaders_;
+  IdMap<Node, bool> isConverted_;
+};
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  refuseEdge(rewriter.program());
+  rewriter.advise(Reason::NoValues, "");
+  ImageRelayer(rewriter).visit(rewriter.program().graph());
+}
+
+}  // namespace
+
+Pass channelsLast() {
+  return {"channels-last",
+          "Lay 2-D convolutions and the calls between them out channels-last (changes rounding)",
+          "On a CPU, PyTorch converts each row-major image before a convolution and after it. This "
+          "stores the weights channels-last, as `{node}_channels_last_weight`, so that images stay "
+          "in that layout through activations, sums, pools and norms. They are copied back before "
+          "any other call, so results keep their strides. A stretch of calls stays as it is unless "
+          "it saves twice the conversions that it adds, which a lone convolution never does.",
+          {},
+          run,
+          Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
