@@ -20,6 +20,7 @@ PassTable builtinPasses() {
                  foldAffine(),
                  mergeLora(),
                  channelsLast(),
+                 streamline(),
                  unwrapSubclasses(),
                  specialize(),
                  extract(),

@@ -28,6 +28,7 @@ Pass moveToDevice();
 Pass setWeights();
 Pass simplify();
 Pass specialize();
+Pass streamline();
 Pass strip();
 Pass trace();
 Pass unwrapSubclasses();

@@ -1,0 +1,31 @@
+#include "match/apply.h"
+#include "pass/rewriter.h"
+#include "passes/fuse/dialect.h"
+#include "passes/passes.h"
+
+namespace pt2opt::passes {
+namespace {
+
+void run(Rewriter& rewriter, const Options& /*options*/) {
+  refuseEdge(rewriter.program());
+  match::RuleSet rules(rewriter.backend());
+  rules.readBuiltIn("common.rules");
+  rules.readBuiltIn("streamline.rules");
+  match::applyRules(rewriter, rules, {.action = "simplified", .isBuiltIn = true, .mayCopy = false});
+}
+
+}  // namespace
+
+Pass streamline() {
+  return {"streamline",
+          "Drop copies before a reshape, and fit attention to its quick kernel (changes rounding)",
+          "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
+          "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
+          "dimensions whose rows have no gaps. The [rules](rules.md#built-in-rules) in "
+          "`rules/streamline.rules` see to both. A call stays if its users need its strides.",
+          {},
+          run,
+          Exactness::Rounding};
+}
+
+}  // namespace pt2opt::passes
