@@ -32,6 +32,9 @@ PassTable builtinPasses() {
           {
               {"default", "Everything that keeps results bit for bit",
                "compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce"},
+              {"fast", "For running in PyTorch on a CPU (changes rounding)",
+               "fuse,compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce,merge-lora,"
+               "fold-batch-norm,fold-affine,streamline,channels-last"},
               {"xnnpack", "Core ATen or Edge programs on their way to XNNPACK",
                "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce"},
               {"none", "Only convert between forms", ""},

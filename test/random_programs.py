@@ -122,6 +122,25 @@ PURE = [
     lambda a, b: torch.tensor([1.0, 2.0, 3.0, 4.0]),
     lambda a, b: torch.cond(b.sum() > 0, lambda t: t.t().sin(), lambda t: t.t().cos() * 2, (a,)),
 ]
+# What `fast` looks for.
+FUSIBLE = [
+    lambda a, b: a * a.sigmoid(),
+    lambda a, b: a * b.sigmoid(),
+    lambda a, b: a.sigmoid().mul_(a),
+    lambda a, b: a * F.relu6(a + 3) / 6,
+    lambda a, b: 0.5 * a * (1 + torch.erf(a / 2**0.5)),
+    lambda a, b: a * torch.rsqrt(a.pow(2).mean(-1, keepdim=True) + 1e-3) * b,
+    lambda a, b: F.layer_norm(a, [4], eps=1e-3) * b + b,
+    lambda a, b: (a[None] @ b[None].mT / 2).softmax(-1) @ b[None],
+    lambda a, b: (a[None] @ a[None].mT + b).softmax(-1) @ a[None],
+    lambda a, b: F.scaled_dot_product_attention(a[None], a[None], b[None]),
+    lambda a, b: a @ b.t(),
+    lambda a, b: F.linear(a, b).mul_(2) + 1,
+    lambda a, b: F.linear(a, b) + 2 * F.linear(F.linear(a, b[:2]), b[:, :2]),
+    lambda a, b: F.conv2d(F.conv2d(a, torch.ones(4, 4, 1, 1) / 4).relu_(), b.reshape(-1, 4, 1, 1)),
+    lambda a, b: F.conv2d(a, torch.ones(4, 4, 3, 3) / 8, padding=1) * b.reshape(-1, 1, 1),
+    lambda a, b: a.transpose(0, -1).contiguous().transpose(0, -1).reshape(-1),
+]
 EFFECTS = [
     lambda a, b: a.add_(1),
     lambda a, b: a.mul_(2),
@@ -215,7 +234,7 @@ def build(seed):
 
     for _ in range(chance.randint(8, 32)):
         in_region ^= has_regions and chance.random() < 0.25
-        call = chance.choice(chance.choices((VIEWS, PURE, EFFECTS), (5, 4, 1.5))[0])
+        call = chance.choice(chance.choices((VIEWS, PURE, FUSIBLE, EFFECTS), (5, 4, 2, 1.5))[0])
         is_repeat = module.steps and chance.random() < 0.1
         module.steps.append(
             chance.choice(module.steps) if is_repeat else (call, pick(), pick(), in_region)
@@ -284,6 +303,12 @@ def check(seed):
             raise AssertionError(
                 f"seed {seed}, -p {passes} {' '.join(flags)}: {error!r}"
             ) from error
+    try:
+        # Without --check, whose fixed tolerances are too tight for the sums that these blow up.
+        result = rewrite(source, "-p", "fast")
+        referee.check_close(expected, referee.observe(result, case))
+    except Exception as error:
+        raise AssertionError(f"seed {seed}, -p fast: {error!r}") from error
     for edit in (random_edits.specialize, random_edits.extract):
         passes = []
         try:
