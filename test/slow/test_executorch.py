@@ -49,6 +49,26 @@ def test_portable_results_are_the_same(name):
     )
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_fused_program_lowers_if_the_original_does(name):
+    case = MODELS[name]()
+    torch.export.save(case.export(), "in.pt2")
+    try:
+        expected = lower("in.pt2", *case.args)
+    except Exception as error:
+        pytest.skip(f"the original does not lower: {error!r}"[:200])
+    actual = lower(rewrite("in.pt2", "-p", "fuse"), *case.args)
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "t5"])
+def test_a_fused_program_runs_on_xnnpack(name):
+    module, args = model(name)
+    source = export(module, *args)
+    actual = delegate(rewrite(source, "-p", "fuse"), *args)[0]
+    torch.testing.assert_close(actual, delegate(source, *args)[0], rtol=1e-4, atol=1e-4)
+
+
 # XNNPACK's own ConvertToLinearPass fails on BERT, ViT and Llama once they are decomposed.
 @pytest.mark.parametrize(
     ("name", "core", "passes"),
@@ -56,6 +76,11 @@ def test_portable_results_are_the_same(name):
         *((name, False, "default") for name in ("bert", "gpt2", "llama", "vit", "resnet", "int8")),
         *((name, True, "xnnpack") for name in ("mlp", "resnet", "int8")),
         *((name, True, "default") for name in ("mlp", "resnet", "int8")),
+        *(
+            (name, True, passes)
+            for name in ("mlp", "int8")
+            for passes in ("fuse", "default,fuse,default")
+        ),
     ],
 )
 def test_xnnpack_gets_no_less(name, core, passes):
@@ -185,10 +210,18 @@ def test_every_pass_runs_on_the_edge_dialect():
     source = save_edge(net(forward, layer=nn.Linear(4, 4), **stored), x)
     expected = exir.load(source).module()(x)
     torch.save(exir.load(source).state_dict, "weights.pt")
+    Path("no_add.rules").write_text(
+        "rule r\ny = aten.add(a, b)\n=>\nt = aten.neg(b)\ny = aten.sub(a, t)"
+    )
     for entry in json.loads(pt2opt("passes", "--json").stdout)["passes"]:
         passes = entry["name"].replace("set-weights", "set-weights:file=weights.pt")
+        passes = passes.replace("apply-rules", "apply-rules:file=no_add.rules")
+        if passes in ("fuse", "merge-lora", "streamline", "channels-last"):
+            assert "Edge dialect" in refusal(source, "-p", passes)
+            continue
         result = rewrite(rewrite(source, "-p", passes, to="out.json"), "-p", "none")
         torch.testing.assert_close(exir.load(result).module()(x), expected, rtol=0, atol=0)
+        assert ("sub" in operators(result)) == ("rules" in passes)
     name = "serialized_exported_program.json"
     assert json.loads(entries(rewrite(source, "-p", "none"))[name]) == json.loads(
         entries(source)[name]
