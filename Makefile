@@ -20,7 +20,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-sanitized fuzz bench bench-scaling
+.PHONY: test-sanitized fuzz bench bench-models bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -144,6 +144,17 @@ bench: all
 	$(PYTHON) bench/editing.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) -W ignore bench/running.py $(TOOL) $(WORKLOADS)
+
+# PyTorch as PyPI has it, which is the one that torchvision is built for.
+$(DEPS)/stock/.ready: | $(ENV)/.ready
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.14.1 'torchvision==0.29.*' 'timm==1.0.*' 'peft==0.22.*' \
+		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*'
+	touch $@
+
+bench-models: all $(DEPS)/stock/.ready
+	PYTHONPATH=$(PYTHONPATH):test/slow $(DEPS)/stock/bin/python -W ignore bench/models.py $(TOOL) \
+		$(WORKLOADS)/models $(FLAGS)
 
 bench-scaling: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS) deep

@@ -36,6 +36,19 @@ def write(shape: str, times: int, workloads: Path, path: Path) -> Path:
     return builder.save(path, build(builder, 10_000 * times))
 
 
+def write_rules(folder: Path) -> Path:
+    """100 rules. All start at a call that is common in `deep`, and the last two apply."""
+    roots = ["aten.add(t, z)", "aten.mul(t, z)", "aten.view(t, z)", "aten.permute(t, z)"]
+    rules = [
+        f"t = aten.mul(x, {i + 1000})\ny = {roots[i % len(roots)]}\n=>\ny = x" for i in range(98)
+    ]
+    rules.append("y = aten.pow(x, 2)\n=>\ny = aten.mul(x, x)")
+    rules.append("s = aten.sigmoid(x)\ny = aten.mul(x, s)\n=>\ny = aten.silu(x)")
+    path = folder / "hundred.rules"
+    path.write_text("".join(f"rule r{i}\n{rule}\n" for i, rule in enumerate(rules)))
+    return path
+
+
 def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
     rewritten, out = source.with_suffix(".pt2"), source.with_name("out.pt2")
     rewrite: Command = [tool, "rewrite", source, "-o", out]
@@ -43,11 +56,12 @@ def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
         return {"-p default": rewrite}
     subprocess.run([tool, "rewrite", source, "-o", rewritten, "-q"], check=True)
     table = json.loads(subprocess.check_output([tool, "passes", "--json"]))
-    edits = ("specialize", "extract", "move-to-device", "set-weights")
+    edits = ("specialize", "extract", "move-to-device", "set-weights", "apply-rules")
     names = [entry["name"] for entry in table["passes"] if entry["name"] not in edits]
-    pipelines = ["none", "default", "lift:scalars=true", *names]
+    pipelines = ["none", "default", "fast", "lift:scalars=true", *names]
     return {
         **{f"-p {passes}": [*rewrite, "-p", passes] for passes in pipelines},
+        "100 rules": [*rewrite, "-p", f"apply-rules:file={write_rules(source.parent)}"],
         "--report": [*rewrite, *(f"--report={out}.{kind}" for kind in ("json", "html"))],
         "inspect": [tool, "inspect", source],
         "inspect --json": [tool, "inspect", source, "--json"],
@@ -58,11 +72,13 @@ def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
     }
 
 
-def growths(tool: Path, small: Path, large: Path, shape: str, runs: int) -> list[float]:
+def growths(
+    tool: Path, small: Path, large: Path, shape: str, runs: int, only: list[str]
+) -> list[float]:
     on_small, on_large = commands_for(tool, small, shape), commands_for(tool, large, shape)
     os.sync()  # Or the first command shares the machine with the writing of its input.
     found = []
-    for name in on_small:
+    for name in filter(on_small.__contains__, only or on_small):
         a, b = medians(
             {"small": (on_small[name], runs), "large": (on_large[name], runs)},
             lambda: small.with_name("out.pt2").unlink(missing_ok=True),
@@ -80,6 +96,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3)
     shapes = [*SHAPES, *FOLDED_SHAPES]
     parser.add_argument("--shapes", nargs="+", choices=shapes, default=shapes)
+    parser.add_argument("--only", action="append", default=[], help="a row, such as '100 rules'")
     options = parser.parse_args()
     tool, folder = options.tool.resolve(), options.workloads / "scaling"
     folder.mkdir(parents=True, exist_ok=True)
@@ -88,12 +105,13 @@ def main() -> int:
     for shape in options.shapes:
         print(f"\n| {shape} | small | ten times as large | Time | Memory |\n" + "|---" * 5 + "|")
         small, large = (write(shape, n, options.workloads, folder / f"x{n}.json") for n in (1, 10))
-        found += growths(tool, small, large, shape, options.runs)
+        found += growths(tool, small, large, shape, options.runs, options.only)
 
-    builder = synthetic.Builder(side=5000)
-    source = builder.save(folder / "large.json", synthetic.layers(builder, 800))
-    cost = measure([tool, "rewrite", source, "-o", folder / "out.pt2"])
-    print(f"\n10 GB, every weight computed anew: {cost}")
+    if not options.only:
+        builder = synthetic.Builder(side=5000)
+        source = builder.save(folder / "large.json", synthetic.layers(builder, 800))
+        cost = measure([tool, "rewrite", source, "-o", folder / "out.pt2"])
+        print(f"\n10 GB, every weight computed anew: {cost}")
     shutil.rmtree(folder)
     return int(max(found) > MOST_GROWTH)
 

@@ -1,0 +1,144 @@
+"""What `fast` gains in stock PyTorch, on one thread: models.py TOOL FOLDER [NAME...].
+
+Exits with 1 if a model misses its target, or gives other results.
+"""
+
+from __future__ import annotations
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import make_workloads
+import peft
+import pretrained
+import timm
+import torch
+import torchvision
+import transformers as hf
+
+SECONDS = 8
+LEAST_TURNS = 15
+# A program against itself stays within this.
+NOISE = 0.03
+
+
+@dataclass
+class Model:
+    export: Callable[[], torch.export.ExportedProgram]
+    least_speedup: float = 1 - NOISE
+    linears: int | None = None
+    # The target holds for both IR forms unless this names one.
+    forms: tuple[str, ...] = ("training", "core")
+
+
+def classifier(build: Callable[[], torch.nn.Module]) -> Callable[[], torch.export.ExportedProgram]:
+    return lambda: torch.export.export(build().eval(), (pretrained.picture(),))
+
+
+def from_timm(name: str) -> Callable[[], torch.export.ExportedProgram]:
+    return classifier(lambda: timm.create_model(name, pretrained=True))
+
+
+def frozen_resnet() -> torch.nn.Module:
+    model = torchvision.models.resnet18(norm_layer=torchvision.ops.FrozenBatchNorm2d)
+    model.load_state_dict(timm.create_model("resnet18.a1_in1k", pretrained=True).state_dict())
+    return model
+
+
+def minilm_with_lora() -> torch.export.ExportedProgram:
+    base = hf.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    config = peft.LoraConfig(r=8, target_modules=["query", "value"], init_lora_weights=False)
+    ids = torch.randint(0, 5000, (1, 256))
+    model = make_workloads.Hidden(peft.get_peft_model(base, config).get_base_model())
+    return torch.export.export(model, (ids, torch.ones_like(ids)))
+
+
+def from_the_tests(name: str) -> Callable[[], torch.export.ExportedProgram]:
+    def export() -> torch.export.ExportedProgram:
+        module, args, options, _ = pretrained.MODELS[name]()
+        return torch.export.export(module, args, **options)
+
+    return export
+
+
+MODELS = {
+    "MiniLM, 256 tokens": Model(make_workloads.minilm, 1.2, forms=("core",)),
+    "MiniLM with a LoRA": Model(minilm_with_lora, linears=36),
+    "MobileNetV3": Model(from_timm("mobilenetv3_large_100.ra_in1k"), 1.3),
+    "ResNet-18": Model(from_timm("resnet18.a1_in1k"), 1.12),
+    "ResNet-18, frozen norms": Model(classifier(frozen_resnet), 1.12),
+    **{name: Model(from_the_tests(name)) for name in pretrained.MODELS},
+}
+
+
+def saved(name: str, form: str, folder: Path) -> Path:
+    path = folder / f"{''.join(filter(str.isalnum, name))}_{form}.pt2"
+    if not path.exists():
+        torch.manual_seed(0)
+        program = MODELS[name].export()
+        torch.export.save(program.run_decompositions() if form == "core" else program, path)
+    return path
+
+
+def count_linears(tool: str, path: Path) -> int:
+    operators = json.loads(subprocess.check_output([tool, "inspect", path, "--json"]))["operators"]
+    return sum(operators.get(f"aten.{name}.default", 0) for name in ("linear", "addmm", "mm"))
+
+
+def time_in_turns(modules: list[torch.nn.Module], args: tuple[Any, ...]) -> list[list[float]]:
+    """Seconds for each call of each module, after a warm-up. Who goes first changes each turn."""
+    times: list[list[float]] = [[] for _ in modules]
+    for module in modules * 3:
+        module(*args)
+    end = time.perf_counter() + SECONDS
+    while time.perf_counter() < end or len(times[0]) < LEAST_TURNS:
+        first = len(times[0]) % len(modules)
+        for i in [*range(first, len(modules)), *range(first)]:
+            start = time.perf_counter()
+            modules[i](*args)
+            times[i].append(time.perf_counter() - start)
+    return times
+
+
+def measure(tool: str, name: str, form: str, folder: Path) -> bool:
+    """Prints a row of the table, and says whether the model has met its target."""
+    model, source = MODELS[name], saved(name, form, folder)
+    results = [folder / f"{passes}.pt2" for passes in ("default", "fast")]
+    for result in results:
+        command = [tool, "rewrite", source, "-o", result, "-p", result.stem, "--check", "-q"]
+        subprocess.run([str(word) for word in command], check=True)
+    programs = [torch.export.load(path) for path in (source, *results)]
+    modules, args = [program.module() for program in programs], programs[0].example_inputs[0]
+    torch.testing.assert_close(modules[-1](*args), modules[0](*args), rtol=1e-3, atol=1e-3)
+    before, *after = time_in_turns(modules, args)
+    default, fast = (
+        statistics.median(a / b for a, b in zip(before, own, strict=True)) for own in after
+    )
+    linears = [count_linears(tool, result) for result in results]
+    is_met = fast >= model.least_speedup and model.linears in (None, linears[1])
+    cells = f"{1000 * statistics.median(before):.1f} ms | {default:.2f}x | {fast:.2f}x"
+    note = f"{linears[0]} linears, then {linears[1]}" if model.linears else ""
+    print(f"| {name} | {form} | {cells} | {note}{'' if is_met else ' MISSED'} |", flush=True)
+    return is_met
+
+
+def main() -> int:
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)
+    tool, folder = sys.argv[1], Path(sys.argv[2])
+    folder.mkdir(parents=True, exist_ok=True)
+    print("| Model | Form | As exported | `default` | `fast` | |\n|---|---|--:|--:|--:|---|")
+    names = sys.argv[3:] or MODELS
+    met = [measure(tool, name, form, folder) for name in names for form in MODELS[name].forms]
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
