@@ -7,8 +7,8 @@
 #include "analysis/operators.h"
 #include "analysis/ownership.h"
 #include "analysis/views.h"
-#include "eval/interpreter.h"
 #include "ir/traits.h"
+#include "match/compute.h"
 #include "run/numbers.h"
 #include "support/text.h"
 
@@ -18,6 +18,24 @@ namespace {
 /// Longer chains are for the folding passes.
 constexpr int kMostDepth = 24;
 constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
+
+/// The values that a constant is computed from, each a frozen input or what a subgraph calls one.
+std::vector<const Value*> frozenLeavesOf(const Value& value, const Analysis& analysis) {
+  std::vector<const Value*> leaves;
+  std::unordered_set<const Value*> seen = {&value};
+  for (std::vector pending = {&value}; !pending.empty();) {
+    const Value& next = *pending.back();
+    pending.pop_back();
+    if (analysis.frozenInput(next) != nullptr) {
+      leaves.push_back(&next);
+      continue;
+    }
+    next.producer()->forEachOperand([&](const Value& operand) {
+      if (seen.insert(&operand).second) pending.push_back(&operand);
+    });
+  }
+  return leaves;
+}
 
 }  // namespace
 
@@ -58,27 +76,12 @@ Reason Constants::whyNotComputable(const Node& call, int depth) {
   return isPlain ? Reason::None : Reason::NotConstant;
 }
 
-Datum Constants::compute(const Value& value, std::unordered_map<const Value*, Datum>& computed) {
-  if (const Value* input = analysis_.frozenInput(value)) return {program_.storedFor(*input).tensor};
-  if (!computed.contains(&value)) {
-    const Node& call = *value.producer();
-    call.forEachOperand([&](const Value& operand) { compute(operand, computed); });
-    CallOptions options = optionsAround(call);
-    options.mostBytes = limits::kFoldBytes;
-    std::vector<Datum> results =
-        Interpreter(backend_, {})
-            .evaluate(
-                call, [&](const Value& operand) { return compute(operand, computed); }, options);
-    for (size_t i = 0; i < results.size(); ++i)
-      computed[call.results()[i].get()] = std::move(results[i]);
-  }
-  return computed.at(&value);
-}
-
 std::optional<Tensor> Constants::tensorOf(const Value& value) {
-  std::unordered_map<const Value*, Datum> computed;
+  Data known;
+  for (const Value* leaf : frozenLeavesOf(value, analysis_))
+    known[leaf] = {program_.storedFor(*analysis_.frozenInput(*leaf)).tensor};
   try {
-    const Tensor tensor = compute(value, computed).asTensor();
+    const Tensor tensor = compute(value, known, backend_, limits::kFoldBytes).asTensor();
     const bool isAsRecorded = tensor.hasValues() && tensor.dtype == value.tensorType()->dtype;
     return isAsRecorded ? std::optional(tensor) : std::nullopt;
   } catch (const Error& error) {
@@ -88,19 +91,8 @@ std::optional<Tensor> Constants::tensorOf(const Value& value) {
 }
 
 std::vector<const Value*> Constants::inputsOf(const Value& value) const {
-  std::vector<const Value*> inputs;
-  std::unordered_set<const Value*> seen = {&value};
-  for (std::vector pending = {&value}; !pending.empty();) {
-    const Value& next = *pending.back();
-    pending.pop_back();
-    if (const Value* input = analysis_.frozenInput(next)) {
-      inputs.push_back(input);
-      continue;
-    }
-    next.producer()->forEachOperand([&](const Value& operand) {
-      if (seen.insert(&operand).second) pending.push_back(&operand);
-    });
-  }
+  std::vector<const Value*> inputs = frozenLeavesOf(value, analysis_);
+  for (const Value*& input : inputs) input = analysis_.frozenInput(*input);
   return inputs;
 }
 

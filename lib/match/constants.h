@@ -40,7 +40,6 @@ class Constants {
   Reason whyNotConstant(const Value& value, int depth);
   Reason whyNotComputable(const Node& call, int depth);
   bool staysAsItIs(const Value& value) const;
-  Datum compute(const Value& value, std::unordered_map<const Value*, Datum>& computed);
   std::optional<Span> spanOf(const Value& value);
   double lowerBoundOf(const Value& value, std::optional<double> floor, int depth);
   double lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth);

@@ -10,6 +10,7 @@
 #include "infer/samples.h"
 #include "ir/sym_algebra.h"
 #include "ir/symbols.h"
+#include "match/compute.h"
 #include "match/trial_data.h"
 #include "run/numbers.h"
 #include "support/sizes.h"
@@ -19,7 +20,6 @@ namespace pt2opt::match {
 namespace {
 
 using Fault = Draft::Fault;
-using Data = std::unordered_map<const Value*, Datum>;
 
 std::vector<double> numbersIn(const Datum& datum, Backend& backend) {
   if (datum.tensor() == nullptr) return {toReal(datum.asLiteral()).value_or(NAN)};
@@ -149,28 +149,13 @@ class Trial {
     return total;
   }
 
-  const Datum& compute(const Value& value, Data& known) {
-    if (!known.contains(&value)) {
-      const Node& call = *value.producer();
-      call.forEachOperand([&](const Value& operand) { compute(operand, known); });
-      std::vector<Datum> results =
-          Interpreter(backend_, {})
-              .evaluate(
-                  call, [&](const Value& operand) { return known.at(&operand); },
-                  optionsAround(call));
-      for (size_t i = 0; i < results.size(); ++i)
-        known[call.results()[i].get()] = std::move(results[i]);
-    }
-    return known.at(&value);
-  }
-
   /// On copies of the operands, since the pattern may write to them.
   Datum computeFrom(Data operands, const Value& value) {
     for (auto& [operand, datum] : operands) {
       if (Tensor* tensor = datum.tensor())
         tensor->storage = snapshot(backend_, bytesIn(tensor->storage)).storage;
     }
-    return compute(value, operands);
+    return compute(value, operands, backend_);
   }
 
   std::optional<Fault> runAt(const SymbolValues& symbols) {
