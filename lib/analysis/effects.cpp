@@ -191,6 +191,13 @@ const Effects::Alias* Effects::aliasOf(const Value& result) const {
   return found == aliases.end() ? nullptr : &*found;
 }
 
+Reason Effects::whyNeeded() const {
+  return isRandom          ? Reason::Random
+         : isExternal      ? Reason::Effect
+         : !writes.empty() ? Reason::Written
+                           : Reason::None;
+}
+
 bool Effects::isView() const {
   return isPure() && !aliases.empty() && std::ranges::all_of(aliases, &Alias::isCertain);
 }

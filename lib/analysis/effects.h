@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "analysis/reason.h"
 #include "analysis/trust.h"
 #include "eval/backend.h"
 #include "ir/graph.h"
@@ -24,6 +25,8 @@ struct Effects {
   bool isPure() const {
     return !isUnknown && !isRandom && !isExternal && !isCheck && writes.empty();
   }
+  /// What the call does besides giving results or raising an error; Reason::None if nothing.
+  Reason whyNeeded() const;
   /// The first alias that `result` is part of.
   const Alias* aliasOf(const Value& result) const;
   /// Whether it only makes views, without a look at the elements.

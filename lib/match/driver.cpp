@@ -157,9 +157,7 @@ class Round {
     if (const Reason reason = analysis_.whyUntouchable(call); reason != Reason::None) return reason;
     const Effects& effects = analysis_.effects(call);
     if (effects.isPure() || (isNeedless && actsAsFunction(call, analysis_))) return Reason::None;
-    return effects.isRandom         ? Reason::Random
-           : effects.writes.empty() ? Reason::Effect
-                                    : Reason::Written;
+    return effects.isCheck ? Reason::Effect : effects.whyNeeded();
   }
 
   /// The root, the calls of the match that only serve it, and the checks of their types.

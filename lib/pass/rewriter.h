@@ -115,8 +115,8 @@ class Rewriter {
   Reason replace(Value& input, Value& other, Replacement replacement);
   /// What replace() would answer, for a pass that has work to do first.
   Reason whyNotReplaceable(const Node& call, const std::vector<Value*>& values, int64_t growth = 0);
-  Reason whyNot(const Node& call, const std::vector<Value*>& values,
-                const Replacement& replacement);
+  Reason whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
+                           const Replacement& replacement);
 
   /// Passes `argument` for the parameter `name`. The call's results must keep their types.
   void setArgument(Node& call, std::string_view name, Argument argument);

@@ -13,17 +13,10 @@ bool isOutput(const Value& value) {
       value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
 }
 
-Reason whyNeeded(const Effects& effects) {
-  return effects.isRandom          ? Reason::Random
-         : effects.isExternal      ? Reason::Effect
-         : !effects.writes.empty() ? Reason::Written
-                                   : Reason::None;
-}
-
 }  // namespace
 
 Reason Rewriter::replace(Node& call, const std::vector<Value*>& values, Replacement replacement) {
-  const Reason reason = whyNot(call, values, replacement);
+  const Reason reason = whyNotReplaceable(call, values, replacement);
   if (reason != Reason::None) return reason;
   charge(replacement.growth);
   for (size_t i = 0; i < values.size(); ++i) {
@@ -55,18 +48,18 @@ Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
 
 Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
                                    int64_t growth) {
-  return whyNot(call, values, {.growth = growth});
+  return whyNotReplaceable(call, values, {.growth = growth});
 }
 
-Reason Rewriter::whyNot(const Node& call, const std::vector<Value*>& values,
-                        const Replacement& replacement) {
+Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
+                                   const Replacement& replacement) {
   // What a call on a subclass means is for the pass to know.
   if (const Reason reason = analysis().whyUntouchable(call);
       reason != Reason::None && reason != Reason::Opaque)
     return reason;
   Reason reason = Reason::None;
   const auto ask = [&](const Node& one) {
-    if (reason == Reason::None) reason = whyNeeded(analysis().effects(one));
+    if (reason == Reason::None) reason = analysis().effects(one).whyNeeded();
   };
   ask(call);
   if (reason == Reason::Written && replacement.ownsMemory) reason = Reason::None;

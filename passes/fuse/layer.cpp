@@ -156,7 +156,7 @@ Reason whyNotAbsorbable(const Node& call, Value& result, const Layer& layer, int
   }
   if (!ownsMemory(result, rewriter.analysis())) return Reason::Layout;
   if (!ownsMemory(*call.result(), rewriter.analysis())) return Reason::Written;
-  return rewriter.whyNot(call, {&result}, {.growth = growth, .ownsMemory = true});
+  return rewriter.whyNotReplaceable(call, {&result}, {.growth = growth, .ownsMemory = true});
 }
 
 }  // namespace pt2opt::passes
