@@ -26,7 +26,9 @@ CallOptions optionsInside(const Node& region, CallOptions outside) {
 
 CallOptions optionsAround(const Node& call) {
   const Node* region = call.graph().owner();
-  return region != nullptr ? optionsInside(*region, optionsAround(*region)) : CallOptions();
+  if (region == nullptr) return {};
+  const CallOptions outside = optionsAround(*region);
+  return HigherOrderCall::of(*region) ? optionsInside(*region, outside) : outside;
 }
 
 bool castsForAnotherDevice(const Node& region) {

@@ -58,13 +58,11 @@ std::string keyOf(const Node& call, const ProbeOptions& options) {
 
 /// Nothing under autocast for another device, whose rules only that device's kernels know.
 std::optional<ProbeOptions> optionsAt(const Node& call) {
-  const Node* region = call.graph().owner();
-  if (region == nullptr) return ProbeOptions();
-  std::optional<ProbeOptions> options = optionsAt(*region);
-  if (!options || !HigherOrderCall::of(*region)) return options;
-  if (castsForAnotherDevice(*region)) return std::nullopt;
-  options->autocast = optionsInside(*region, {options->autocast}).autocast;
-  return options;
+  for (const Node* region = call.graph().owner(); region != nullptr;
+       region = region->graph().owner()) {
+    if (HigherOrderCall::of(*region) && castsForAnotherDevice(*region)) return std::nullopt;
+  }
+  return ProbeOptions{.autocast = optionsAround(call).autocast};
 }
 
 /// The device that the call names, or else that of its tensors. One on the CPU yields to others.

@@ -8,6 +8,7 @@
 #include "analysis/views.h"
 #include "infer/arguments.h"
 #include "infer/derive.h"
+#include "ir/straight_line.h"
 #include "ir/traits.h"
 #include "match/functions.h"
 
@@ -173,8 +174,7 @@ std::optional<Fault> Draft::define(const Line& line, Node& call) {
 }
 
 std::optional<Fault> Draft::takeResults(const Rule& rule) {
-  const auto& results = match_.root->results();
-  values.resize(results.size());
+  values.resize(match_.root->results().size());
   for (const auto& [oldSlot, newSlot] : rule.results) {
     const auto itemsAt = [&](size_t slot) {
       const Bound bound = names_[slot].value_or(Bound());
@@ -197,8 +197,7 @@ std::optional<Fault> Draft::takeResults(const Rule& rule) {
                                  toString(old->type), toString(value->type)),
                      isSure};
       }
-      values[std::ranges::find(results, old, &std::unique_ptr<Value>::get) - results.begin()] =
-          value;
+      values[placeOf(*old)] = value;
     }
   }
   return std::nullopt;
