@@ -88,7 +88,7 @@ class Applier {
     for (size_t i = 0; i < draft.values.size(); ++i) {
       const Value& result = *match.root->results()[i];
       Value*& value = draft.values[i];
-      LayoutFit& layout = layouts.emplace_back(rewriter_, result);
+      LayoutFit& layout = layouts.emplace_back(rewriter_, match, result);
       if (value == nullptr && result.isUsed())
         return {Reason::SharedArgument, fmt::format("'{}' is used too", result.name)};
       if (value == nullptr) continue;

@@ -53,12 +53,15 @@ bool LayoutFit::mayLayOutOtherwise(const Value& value, const Draft& draft) const
     return operand.tensorType() != nullptr && !hasSureStrides(operand) &&
            std::ranges::count(draft.calls(), operand.producer()) == 0;
   };
-  bool readsUnsure = isUnsureOperand(value);
+  bool isUnsure = isUnsureOperand(value);
   for (const Node* call : draft.calls()) {
     if (has(*call, Trait::OwnLayout)) return true;
-    call->forEachOperand([&](const Value& operand) { readsUnsure |= isUnsureOperand(operand); });
+    // A `reshape` that copies at the example's sizes may give a view where one of them is 1.
+    isUnsure |= has(*call, Trait::Reshapes) && !hasSureStrides(*call->result());
+    call->forEachOperand([&](const Value& operand) { isUnsure |= isUnsureOperand(operand); });
   }
-  return readsUnsure && hasSureStrides(result_);
+  const auto fixesLayout = [](const Node* call) { return makesRowMajor(*call); };
+  return isUnsure && (hasSureStrides(result_) || std::ranges::any_of(match_.calls, fixesLayout));
 }
 
 Value* LayoutFit::fit(Value& value, Draft& draft, bool mayCopy) {

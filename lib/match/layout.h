@@ -13,7 +13,8 @@ namespace pt2opt::match {
 /// copied into the layout that the result had.
 class LayoutFit {
  public:
-  LayoutFit(Rewriter& rewriter, const Value& result) : rewriter_(rewriter), result_(result) {}
+  LayoutFit(Rewriter& rewriter, const Match& match, const Value& result)
+      : rewriter_(rewriter), match_(match), result_(result) {}
 
   /// What is to replace the result: `value`, or with `mayCopy` perhaps a copy of it that is added
   /// to the draft. Null if neither will do.
@@ -28,6 +29,7 @@ class LayoutFit {
   Value* copyIntoLayout(Value& value, Draft& draft, bool mayBeThere);
 
   Rewriter& rewriter_;
+  const Match& match_;
   const Value& result_;
   /// The views between the result and the calls that take any strides, in order.
   std::vector<Node*> views_;

@@ -159,3 +159,18 @@ def test_a_lone_convolution_stays_row_major():
         "channels-last", nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.Flatten(2)), randn(1, 3, 8, 8)
     )
     assert [remark["reason"] for remark in kept()] == ["slower"]
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: x.sin().mT.contiguous().view(-1, 4),
+        lambda m, x: (x.sin().mT.contiguous().view(-1, 4) + 1).view(-1),
+        lambda m, x: x.sum((1, 2))[:, None].expand(-1, 4).contiguous().view(-1),
+        lambda m, x: x[:2].sin().mT.contiguous().view(-1, 4),
+    ],
+    ids=["returned", "viewed", "repeated", "of a size that export guessed"],
+)
+def test_a_copy_stays_if_a_reshape_would_be_a_view_at_batch_1(forward, core):
+    rewritten("streamline", net(forward), randn(3, 4, 3), dynamic=True, core=core)
