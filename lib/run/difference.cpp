@@ -28,9 +28,13 @@ bool looksChannelsLast(const Geometry& geometry) {
   return true;
 }
 
-/// The stride of a dimension of size 1 addresses nothing, so it counts only by tipping that guess.
-bool areLaidOutAlike(const Geometry& a, const Geometry& b) {
-  return a.numel() == 0 || (addressAlike(a, b) && looksChannelsLast(a) == looksChannelsLast(b));
+/// The stride of a dimension of size 1 addresses nothing. It counts only by tipping that guess, and
+/// only where no rounding is allowed.
+bool allowsLayouts(const Tolerance& tolerance, const Geometry& a, const Geometry& b) {
+  if (a.numel() == 0) return true;
+  if (tolerance.isExact())
+    return addressAlike(a, b) && looksChannelsLast(a) == looksChannelsLast(b);
+  return !tolerance.keepsDenseLayouts || !a.isDense() || addressAlike(a, b);
 }
 
 /// The numbers of one side.
@@ -234,7 +238,7 @@ Difference compare(Backend& backend, const Datum& a, const Datum& b, const Toler
   Difference difference =
       compareElements(backend, backend.resolved(x), backend.resolved(y), tolerance);
   if (!allowsDTypes(tolerance, x.dtype, y.dtype)) difference.fault = unlike.fault;
-  if (tolerance.isExact() && !areLaidOutAlike(x.geometry, y.geometry)) {
+  if (!allowsLayouts(tolerance, x.geometry, y.geometry)) {
     difference.include({.fault = fmt::format("strides {} against {}", toString(x.geometry.strides),
                                              toString(y.geometry.strides))});
   }

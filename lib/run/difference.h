@@ -22,6 +22,8 @@ struct Tolerance {
   std::optional<double> leastCosine = std::nullopt;
   /// Two floats, or two integers, may be of different widths.
   bool ignoresDType = false;
+  /// Even where the elements may differ, a tensor without gaps or repeats keeps its layout.
+  bool keepsDenseLayouts = false;
 };
 
 /// Whether `tolerance` lets a tensor of one dtype stand for one of the other.

@@ -154,6 +154,12 @@ std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues&
       if (offer(alone)) together[symbol] = size;
     }
     offer(together);
+    // Several sizes of 1 can turn a copy into a view, while all of them leave nothing to reorder.
+    for (const auto& [symbol, value] : size == 1 ? example : SymbolValues()) {
+      SymbolValues allButOne = together;
+      allButOne[symbol] = value;
+      offer(allButOne);
+    }
   }
   return variants;
 }

@@ -23,7 +23,7 @@ struct Batch {
 };
 
 /// Export takes dynamic sizes to be at least 2, but callers may pass less: each symbol alone, and
-/// then all together, at 1 and at 0.
+/// then all together, at 1 and at 0, and all but one at 1.
 std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues& example);
 
 /// What a safetensors or `torch.save` file holds.

@@ -145,6 +145,19 @@ def test_sizes_one_and_zero_are_tried_where_the_range_allows():
     verify(*programs(Dim("n", min=3)), status=0)
 
 
+def test_all_sizes_but_one_are_tried_at_one():
+    def forward(copies):
+        def columns(m, x):
+            turned = x.permute(0, 3, 1, 2)
+            return (turned.contiguous() if copies else turned).reshape(-1, x.shape[2])
+
+        return net(columns)
+
+    shapes = ({dim: Dim(f"n{dim}", min=1) for dim in range(3)},)
+    programs = pair(forward, randn(2, 5, 4, 3), dynamic_shapes=shapes)
+    assert verify(*programs)["failed_on"].count("=1") == 2
+
+
 def test_a_small_size_that_the_original_rejects_is_no_cause_for_a_warning():
     source = export(net(lambda m, x: x[1] * 2), randn(4, 4), dynamic_shapes=({0: Dim("n")},))
     assert len(verify(source, source, status=0)["skipped"]) == 2

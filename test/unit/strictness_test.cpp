@@ -16,4 +16,20 @@ TEST_CASE("after a lossy pass, --check goes by the cosine alone") {
   CHECK(strictnessFor(Exactness::Lossy, program, {.atol = 0.0}).tolerance.isExact());
 }
 
+TEST_CASE("after a pass that rounds, a result without gaps still has to keep its layout") {
+  const Program program = programOf("input x: float32[2]\nreturn x\n");
+  const Tolerance tolerance = strictnessFor(Exactness::Rounding, program, {}).tolerance;
+  const auto faultOf = [&](const Geometry& before, const Geometry& after) {
+    const auto zeros = [](const Geometry& geometry) {
+      Datum datum = libTorch().apply("aten.zeros.default", {Datum::of(Dims{12})});
+      datum.tensor()->geometry = geometry;
+      return datum;
+    };
+    return compare(libTorch(), zeros(before), zeros(after), tolerance).fault;
+  };
+  CHECK(faultOf({{2, 3}, {3, 1}}, {{2, 3}, {1, 2}}) == "strides [3, 1] against [1, 2]");
+  CHECK(faultOf({{1, 3}, {3, 1}}, {{1, 3}, {1, 1}}).empty());
+  CHECK(faultOf({{2, 3}, {6, 1}}, {{2, 3}, {3, 1}}).empty());
+}
+
 }  // namespace pt2opt::cli
