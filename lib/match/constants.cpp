@@ -19,6 +19,11 @@ namespace {
 constexpr int kMostDepth = 24;
 constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
 
+bool takesFloats(const Node& call) {
+  const TensorType* type = call.self() != nullptr ? call.self()->tensorType() : nullptr;
+  return type != nullptr && isInexact(type->dtype);
+}
+
 /// The values that a constant is computed from, each a frozen input or what a subgraph calls one.
 std::vector<const Value*> frozenLeavesOf(const Value& value, const Analysis& analysis) {
   std::vector<const Value*> leaves;
@@ -140,10 +145,10 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
     bound = floor ? leastAbove(value, *floor) : span->least;
   } else if (type != nullptr && call != nullptr && depth < kMostDepth && staysAsItIs(value) &&
              !call->quantization) {
-    // Narrower integers wrap around, and so have no bound.
+    // Narrower integers wrap around, and so do large floats in a cast, so these have no bound.
     if (numberKind(type->dtype) == NumberKind::Real)
       bound = rounded(lowerBoundOfResult(*call, floor, depth + 1), type->dtype);
-    if (type->dtype == DType::Int64)
+    if (type->dtype == DType::Int64 && !takesFloats(*call))
       bound = std::floor(lowerBoundOfResult(*call, floor, depth + 1));
   }
   return lowerBounds_[{value.id(), floor}] = bound;

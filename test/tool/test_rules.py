@@ -128,6 +128,12 @@ def test_a_trial_keeps_to_what_a_condition_has_said():
     assert "embedding" in counts(rewrite(source, *rule(f"{lines}; where least(i) >= 0", lookup)))
 
 
+def test_a_float_that_overflows_in_a_cast_has_no_bound():
+    lines = "f = aten.where.Scalar(c, 1e30, 1.0); i = aten.to.dtype(f, int64); y = aten.relu(i)"
+    needless = rule("y = aten.relu(x); where least(x) >= 0", "y = aten.clone(x)")
+    assert "relu" in counts(rewrite(program(lines, "c: bool[4]"), *needless, "--check"))
+
+
 def test_a_rule_is_tried_at_other_sizes():
     lines = "y = aten.mean.dim(x, [0])"
     wrong = rule(lines, "t = aten.slice(x, 0, 0, 4); y = aten.mean.dim(t, [0])")
