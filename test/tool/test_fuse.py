@@ -185,6 +185,22 @@ def test_attention_over_no_keys_gives_zeros(masking):
 
 
 @pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, q, k: scores(q[:1], k).softmax(-1) @ k,
+        lambda m, q, k: scores(q[:1], k[:1]).softmax(-1) @ k,
+        lambda m, q, k: MASKINGS["filled -1e9"](q, k, k, q[..., :1] > 0),
+        lambda m, q, k: MASKINGS["plus -inf"](q, k, k, q[..., :1] > 0),
+    ],
+    ids=["one query", "more values", "filled by row", "added by row"],
+)
+def test_broadcast_attention_over_no_keys_gives_what_it_gave(forward):
+    q, shapes = randn(2, 2, 3, 4), (None, {2: Dim("keys")})
+    more = [(q, randn(2, 2, 0, 4))]
+    fused(net(forward), q, randn(2, 2, 5, 4), more=more, dynamic_shapes=shapes)
+
+
+@pytest.mark.parametrize(
     ("dtype", "numbers", "fuses"),
     [
         (torch.float16, [-65504], False),
@@ -211,10 +227,11 @@ def test_the_attention_of_torch_nn(core):
     assert fused(module, randn(3, 2, 8), randn(3, 3), core=core, passes="fast")[ATTENTION] == 1
 
 
-def test_attention_of_an_unknown_form_is_reported():
-    assert ATTENTION not in fused(
-        net(lambda m, q: scores(q, q).tanh().softmax(-1) @ q), randn(1, 3, 4)
-    )
+@BOTH_FORMS
+@pytest.mark.parametrize("shape", [(1, 3, 4), (3, 4)], ids=str)
+def test_attention_of_an_unknown_form_is_reported(shape, core):
+    module = net(lambda m, q: scores(q, q).tanh().softmax(-1) @ q)
+    assert ATTENTION not in fused(module, randn(shape), core=core)
     assert "no rule knows this form" in kept()[0]["detail"]
 
 
