@@ -92,9 +92,8 @@ constexpr auto kTable = std::to_array<Row>({
      "adaptive_avg_pool2d _adaptive_avg_pool2d layer_norm native_layer_norm rms_norm group_norm "
      "batch_norm softmax _softmax _safe_softmax log_softmax _log_softmax "
      "scaled_dot_product_attention dropout gelu silu hardswish masked_fill where __and__ __or__ "
-     "sum mean "
-     "amax amin argmax argmin any all cumsum index index_select gather index_put index_copy "
-     "scatter nonzero sym_size sym_numel item _local_scalar_dense"},
+     "sum mean var_mean amax amin argmax argmin any all cumsum index index_select gather index_put "
+     "index_copy scatter nonzero sym_size sym_numel item _local_scalar_dense"},
     {AlwaysRowMajor, "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax"},
     {KeepsRowMajor,
      "baddbmm cat stack repeat constant_pad_nd sum mean cumsum gather index_select conv1d conv2d"

@@ -50,18 +50,30 @@ def layer_norm_by_var(m, x):
     return (x - x.mean(2, keepdim=True)) * deviation * m.w + m.b
 
 
+def layer_norm_by_var_mean(m, x, **how):
+    variance, mean = torch.var_mean(x, -1, keepdim=True, **how)
+    return m.w * (x - mean) / (variance + 1e-5).sqrt() + m.b
+
+
+def mean_square(x):
+    return x.pow(2).mean(-1, keepdim=True) + 1e-6
+
+
 def rms(x):
-    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+    return x * torch.rsqrt(mean_square(x))
 
 
 FORMS = {
     "silu": ("silu", lambda m, x: torch.sigmoid(x) * x),
     "silu by exp": ("silu", lambda m, x: x / (1 + torch.exp(-x))),
+    "silu by inverse": ("silu", lambda m, x: x * (1 / (1 + torch.exp(-x)))),
     "silu in place": ("silu", lambda m, x: x.sigmoid().mul_(x)),
     "hardswish": ("hardswish", lambda m, x: x * F.relu6(x + 3) / 6),
     "hardswish by gate": ("hardswish", lambda m, x: x * ((x + 3).clamp(0, 6) / 6)),
+    "hardswish by clip": ("hardswish", lambda m, x: x * (x + 3).clip(0, 6) / 6),
     "hardswish itself": ("hardswish", lambda m, x: F.hardswish(x)),
     "gelu": ("gelu", lambda m, x: x * 0.5 * (1.0 + torch.erf(x / math.sqrt(2.0)))),
+    "gelu by halves": ("gelu", lambda m, x: x * (0.5 + 0.5 * torch.special.erf(x * 0.5**0.5))),
     "gelu by tanh": (
         "gelu",
         lambda m, x: 0.5 * x * (1 + torch.tanh(ROOT_OF_2_BY_PI * (x + 0.044715 * x**3))),
@@ -72,6 +84,16 @@ FORMS = {
     ),
     "layer norm": ("layer_norm", spelled_layer_norm),
     "layer norm by var": ("layer_norm", layer_norm_by_var),
+    "layer norm by var_mean": (
+        "layer_norm",
+        lambda m, x: layer_norm_by_var_mean(m, x, correction=0),
+    ),
+    "layer norm by biased var_mean": (
+        "layer_norm",
+        lambda m, x: layer_norm_by_var_mean(m, x, unbiased=False),
+    ),
+    "rms norm weighted first": ("rms_norm", lambda m, x: m.w * x * (1 / mean_square(x).sqrt())),
+    "rms norm by power": ("rms_norm", lambda m, x: x / mean_square(x) ** 0.5),
     "rms norm": ("rms_norm", lambda m, x: m.w * rms(x.float()).to(x.dtype)),
     "rms norm by sqrt": ("rms_norm", lambda m, x: x / ((x * x).mean(-1, True) + 1e-6).sqrt()),
     "rms norm itself": ("rms_norm", lambda m, x: F.rms_norm(x, [8], m.w, 1e-6)),
@@ -126,6 +148,8 @@ def test_casts_to_float32_go_too(forward, left, dtype, core):
         lambda m, x: x * torch.rsqrt(x.pow(2).mean(0, keepdim=True) + 1e-6),
         lambda m, x: x * torch.rsqrt(x.pow(2).mean(-1) + 1e-6),
         lambda m, x: (x - x.mean(-1, True)) / (x.var(-1, keepdim=True) + 1e-5).sqrt(),
+        lambda m, x: x * (2 / mean_square(x).sqrt()),
+        lambda m, x: (x - torch.var_mean(x, -1)[1]) / (x.var(-1, False, True) + 1e-5).sqrt(),
         lambda m, x: (x[None] @ x[None].mT).softmax(-2) @ x[None],
     ],
 )
