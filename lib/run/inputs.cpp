@@ -8,6 +8,7 @@
 #include "io/encoding/foreign.h"
 #include "io/encoding/safetensors.h"
 #include "ir/symbols.h"
+#include "run/generator.h"
 #include "run/signature.h"
 #include "support/text.h"
 
@@ -51,59 +52,6 @@ std::vector<std::string> filesIn(const std::string& folder) {
 
 /// Makes inputs of the sizes that `symbols` give: from samples where there are some, since made-up
 /// token ids or masks may mean nothing to the model.
-class Generator {
- public:
-  Generator(Backend& backend, SymbolValues symbols)
-      : backend_(backend), symbols_(std::move(symbols)) {
-    backend.seed(0);
-  }
-
-  Datum make(const Value& input, const Datum* sample) {
-    if (const auto* literal = std::get_if<Literal>(&input.type)) return {*literal};
-    if (const auto* scalar = std::get_if<ScalarType>(&input.type)) {
-      if (!scalar->expr) return {scalar->value};
-      const std::optional<int64_t> integer = scalar->expr->evaluate(symbols_);
-      return {integer ? Literal(*integer) : scalar->expr->hint};
-    }
-    const TensorType* type = input.tensorType();
-    if (type == nullptr || type->device.isMeta()) return Datum::unknown();
-    Dims sizes;
-    for (const SymInt& size : type->sizes)
-      sizes.push_back(size.expr ? size.expr->evaluate(symbols_).value_or(2) : size.value);
-    const Tensor* original = sample != nullptr ? sample->tensor() : nullptr;
-    const bool hasSample =
-        original != nullptr && original->hasValues() && original->geometry.numel() > 0;
-    return hasSample ? tiled(*original, sizes) : random(type->dtype, sizes);
-  }
-
- private:
-  Datum random(DType dtype, const Dims& sizes) {
-    if (!isInexact(dtype)) {
-      return backend_.cast(
-          backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
-    }
-    const DType drawn =
-        numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
-    return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}),
-                         dtype);
-  }
-
-  Datum tiled(const Tensor& sample, const Dims& sizes) {
-    Dims repeats;
-    for (size_t dim = 0; dim < sizes.size(); ++dim) {
-      repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) +
-                        (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
-    }
-    Tensor cropped =
-        backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
-    cropped.geometry.sizes = sizes;
-    return backend_.apply("aten.clone.default", {Datum{cropped}, Datum{MemoryFormat::Contiguous}});
-  }
-
-  Backend& backend_;
-  SymbolValues symbols_;
-};
-
 /// The example's sizes moved by one, then to the low end of their ranges, then towards the high
 /// end.
 std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues& example) {
@@ -128,12 +76,12 @@ std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues&
 }
 
 Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
-                     const std::vector<Datum>& samples) {
+                     const std::vector<Datum>& samples, SampleUse use = SampleUse::Elements) {
   std::vector<std::string> settings;
   for (const auto& [symbol, value] : symbols) settings.push_back(symbol + "=" + toString(value));
   return {"generated inputs" + (settings.empty() ? "" : " with " + join(settings, ", ")), true,
-          [&program, &backend, symbols, samples] {
-            return generateInputs(program, backend, symbols, samples);
+          [&program, &backend, symbols, samples, use] {
+            return laidOut(program, makeUpInputs(program, backend, symbols, samples, use));
           }};
 }
 
@@ -189,11 +137,7 @@ std::vector<Datum> readSampleInputs(const Program& program) {
 
 std::vector<Datum> generateInputs(const Program& program, Backend& backend,
                                   const SymbolValues& symbols, const std::vector<Datum>& samples) {
-  Generator generator(backend, symbols);
-  std::vector<Datum> data;
-  for (const Value* input : program.inputsOfKind(InputKind::User))
-    data.push_back(generator.make(*input, samples.empty() ? nullptr : &samples[data.size()]));
-  return laidOut(program, std::move(data));
+  return laidOut(program, makeUpInputs(program, backend, symbols, samples, SampleUse::Elements));
 }
 
 std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend) {
@@ -249,7 +193,7 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
     batches.push_back(generatedBatch(program, backend, symbols, samples));
   // A sample of zeros, or a mask of ones, would hide most differences.
   if (std::ranges::any_of(samples, [](const Datum& datum) { return datum.tensor() != nullptr; }))
-    batches.push_back(generatedBatch(program, backend, example, {}));
+    batches.push_back(generatedBatch(program, backend, example, samples, SampleUse::Bounds));
   for (const SymbolValues& symbols : smallSizes(program, example))
     batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isDoubtful = true;
   return batches;

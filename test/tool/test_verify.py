@@ -133,6 +133,15 @@ def test_ranges(first, second, status):
     assert faults(*programs, status=status) == ["ranges"] * status
 
 
+def test_a_long_row_of_indices_gets_others_than_0_and_1_that_are_valid():
+    module = nn.Embedding(4, 2)
+    ids = torch.full((1, 64), 3)
+    a = export(module, ids, to="a.pt2")
+    assert verify(a, a, status=0)["skipped"] == []
+    module.weight.data[2] += 1
+    assert verify(a, export(module, ids, to="b.pt2"))["failed_on"].endswith("generated inputs")
+
+
 def test_sizes_one_and_zero_are_tried_where_the_range_allows():
     def programs(dim):
         return pair(
