@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "cli/strictness.h"
 #include "cli/terminal.h"
@@ -34,6 +35,21 @@ bool isComparable(const Correspondence& correspondence) {
 
 bool narrows(const Correspondence& correspondence) {
   return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty();
+}
+
+/// For a comparison that has failed.
+std::string_view hintFor(const Comparison& comparison, Exactness exactness) {
+  static constexpr double kCloseCosine = 0.999;
+  const auto isClose = [](const Comparison::Subject& subject) {
+    const Difference& difference = subject.difference;
+    return difference.fault.empty() ||
+           (difference.mostAbsolute > 0 && std::isfinite(difference.mostAbsolute) &&
+            difference.cosine >= kCloseCosine);
+  };
+  return exactness == Exactness::Rounding && std::ranges::all_of(comparison.subjects, isClose)
+             ? "a model can blow up rounding: if errors of this size are fine, allow them with "
+               "--rtol and --atol"
+             : "";
 }
 
 /// Adds a comparison that has passed.
@@ -94,7 +110,8 @@ std::optional<CheckVerdict> Check::judge(const Program& rewritten, Exactness exa
     if (!comparison.isEqual()) {
       terminal::inform(test + toText(comparison), true);
       terminal::fail(fmt::format("--check: {} behaves differently, so nothing was written",
-                                 labelOf(*leg.after)));
+                                 labelOf(*leg.after)),
+                     hintFor(comparison, exactness));
       return std::nullopt;
     }
     addTo(total, comparison);
@@ -127,7 +144,9 @@ std::string Check::gapAt(const Leg& leg) const {
 
 Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
   const NamedProgram before{*leg.before, labelOf(*leg.before)};
-  const NamedProgram after{*leg.after, labelOf(*leg.after)};
+  NamedProgram after{*leg.after, labelOf(*leg.after)};
+  // The copy that an edit leaves has ids of its own.
+  if (copies_.empty()) after.firstNewValue = original_.graph().ids().values;
   const bool isNarrowed = narrows(leg.correspondence);
   const std::vector<Batch> batches = given_.empty() ? defaultBatchesOf(isNarrowed ? after : before)
                                      : isNarrowed   ? given_

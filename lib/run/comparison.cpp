@@ -317,10 +317,14 @@ class Comparer {
         if (error.kind() != ErrorKind::Input) throw;
       }
     };
+    const auto replayOldValues = [&](Watch watch) {
+      replay(&Comparer::callerOfSecond, [&](const Value& value, const Datum& datum) {
+        if (value.id() < b_.firstNewValue) watch(value, datum);
+      });
+    };
     result_.divergence = pt2opt::findDivergence(
         a_.program, [&](Watch watch) { replay(&Comparer::callerOfFirst, watch); }, b_.program,
-        [&](Watch watch) { replay(&Comparer::callerOfSecond, watch); }, result_.tolerance,
-        backend_);
+        replayOldValues, result_.tolerance, backend_);
   }
 
   const NamedProgram& a_;

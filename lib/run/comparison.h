@@ -60,6 +60,8 @@ struct Comparison {
 struct NamedProgram {
   const Program& program;
   std::string label;
+  /// Passes have made the values from this id on, which may have the names of removed ones.
+  uint32_t firstNewValue = UINT32_MAX;
 };
 
 /// Globs for the operators to stub where they cannot be run, and for those of them that are pure.

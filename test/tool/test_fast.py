@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import assert_close, counts, export, kept, rewrite
+from helpers import assert_close, counts, export, kept, pt2opt, rewrite
 from modules import buffer, net, param
 from torch import nn, randn
 from torch.export import Dim
@@ -174,3 +174,10 @@ def test_a_lone_convolution_stays_row_major():
 )
 def test_a_copy_stays_if_a_reshape_would_be_a_view_at_batch_1(forward, core):
     rewritten("streamline", net(forward), randn(3, 4, 3), dynamic=True, core=core)
+
+
+def test_a_check_that_fails_by_rounding_says_what_to_do():
+    module = net(lambda m, x: (F.linear(x, m.w) + 16384) - 16384, w=param(8, 8))
+    flags = ("rewrite", export(module, randn(16, 8)), "--dry-run", "-p", "fast", "--check")
+    assert "allow them with --rtol and --atol" in pt2opt(*flags, status=1).stderr
+    pt2opt(*flags, "--atol", "0.01")

@@ -134,6 +134,13 @@ def test_a_float_that_overflows_in_a_cast_has_no_bound():
     assert "relu" in counts(rewrite(program(lines, "c: bool[4]"), *needless, "--check"))
 
 
+def test_a_failed_check_blames_no_new_call_for_the_name_of_a_removed_one():
+    source = program("neg = aten.neg(x); s = aten.sin(x); y = aten.mul.Tensor(s, 2)")
+    _, wrong = rule("y = aten.sin(x)", "t = aten.abs(x); y = aten.neg(t)", "rule mine lossy")
+    run = pt2opt("rewrite", source, "--dry-run", "-p", f"dce,{wrong}", "--check", status=1)
+    assert "they part at 'y'" in run.stderr
+
+
 def test_a_rule_is_tried_at_other_sizes():
     lines = "y = aten.mean.dim(x, [0])"
     wrong = rule(lines, "t = aten.slice(x, 0, 0, 4); y = aten.mean.dim(t, [0])")
