@@ -113,6 +113,8 @@ def main() -> int:
         cost = measure([tool, "rewrite", source, "-o", folder / "out.pt2"])
         print(f"\n10 GB, every weight computed anew: {cost}")
     shutil.rmtree(folder)
+    if not found:
+        parser.error("--only names no row of these shapes")
     return int(max(found) > MOST_GROWTH)
 
 
