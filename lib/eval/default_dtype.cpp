@@ -7,14 +7,6 @@
 namespace pt2opt {
 namespace {
 
-bool takesFloatTensor(const Node& node) {
-  bool takes = false;
-  node.forEachOperand([&](const Value& operand) {
-    takes |= operand.tensorType() != nullptr && isInexact(operand.tensorType()->dtype);
-  });
-  return takes;
-}
-
 bool isPythonFloat(const NamedArgument& named) {
   const Value* value = named.argument.value();
   const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type) : nullptr;
@@ -23,6 +15,14 @@ bool isPythonFloat(const NamedArgument& named) {
 }
 
 }  // namespace
+
+bool takesFloatTensor(const Node& node) {
+  bool takes = false;
+  node.forEachOperand([&](const Value& operand) {
+    takes |= operand.tensorType() != nullptr && isInexact(operand.tensorType()->dtype);
+  });
+  return takes;
+}
 
 std::optional<DType> shownDefaultDType(const Node& node) {
   const TensorType* type = node.results().empty() ? nullptr : node.results().front()->tensorType();

@@ -19,4 +19,7 @@ DType exportersDefaultDType(const Graph& graph);
 /// and no record shows that.
 bool comparesInDefaultDType(const Node& node);
 
+/// Whether one of its operands is a tensor of real or complex floats.
+bool takesFloatTensor(const Node& node);
+
 }  // namespace pt2opt

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "eval/default_dtype.h"
 #include "ir/traits.h"
 #include "match/expression_parser.h"
 #include "match/functions.h"
@@ -14,15 +15,6 @@ namespace {
 
 using Kind = Expression::Kind;
 using Parameter = OperatorSchema::Parameter;
-
-/// Beside floats, `2` and `2.0` do the same. Beside integers, they give different dtypes.
-bool takesFloats(const Node& call) {
-  bool takes = false;
-  call.forEachOperand([&](const Value& operand) {
-    takes |= operand.tensorType() != nullptr && isInexact(operand.tensorType()->dtype);
-  });
-  return takes;
-}
 
 /// An in-place call keeps the dtype of its first operand, where the plain one would widen it.
 bool mayRoundInPlace(const Node& call) {
@@ -197,10 +189,11 @@ class Search {
                            !bound.list()->empty() && std::ranges::all_of(*bound.list(), isFirst);
       return repeats ? bound.list()->front() : bound;
     };
+    // Beside floats, `2` and `2.0` do the same. Beside integers, they give different dtypes.
     const bool mayPromote = wanted.number() && actual.number() &&
                             wanted.literal()->index() != actual.literal()->index() &&
                             parameter.kind.item != OperatorSchema::Kind::Item::Float;
-    return isSame(shortest(wanted), shortest(actual)) && (!mayPromote || takesFloats(call));
+    return isSame(shortest(wanted), shortest(actual)) && (!mayPromote || takesFloatTensor(call));
   }
 
   /// Without a schema, the line has to list all arguments that the call has.
