@@ -149,13 +149,18 @@ StoragePtr Spill::keep(const StoragePtr& storage) {
     held_ += storage->size();
     return storage;
   }
-  if (!file_) file_ = File::scratch(folder_);
   const Bytes bytes = storage->read();
+  const FileRange room = allocate(bytes.size());
+  room.file->write(room.offset, bytes.view());
+  return fileStorage(room, crc32Of(bytes.view()), "a folded tensor");
+}
+
+FileRange Spill::allocate(uint64_t size) {
+  if (!file_) file_ = File::scratch(folder_);
   const uint64_t offset = end_;
-  file_->reserve(offset, bytes.size());
-  file_->write(offset, bytes.view());
-  end_ += (bytes.size() + kAlignment - 1) / kAlignment * kAlignment;
-  return fileStorage({file_, offset, bytes.size()}, crc32Of(bytes.view()), "a folded tensor");
+  file_->reserve(offset, size);
+  end_ += (size + kAlignment - 1) / kAlignment * kAlignment;
+  return {file_, offset, size};
 }
 
 }  // namespace pt2opt

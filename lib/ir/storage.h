@@ -63,6 +63,8 @@ class Spill {
 
   /// `storage` while little is held in memory; else an equal storage in the scratch file.
   StoragePtr keep(const StoragePtr& storage);
+  /// Room in the scratch file, for a storage that is written a piece at a time.
+  FileRange allocate(uint64_t size);
 
  private:
   std::string folder_;
