@@ -104,6 +104,10 @@ class Log {
   Exactness exactness = Exactness::Exact;
   /// What the last `trace` found; null if there was none.
   std::shared_ptr<const Trace> trace;
+  /// What passes say of their work as a whole, a line each.
+  std::vector<std::string> notes;
+  /// Whether a pass has given inputs or results floats of another width.
+  bool changedDTypes = false;
 
  private:
   /// Those that were withdrawn have no action.

@@ -166,6 +166,8 @@ class Rewriter {
   void remark(const Value& input, std::string_view action, Reason reason = Reason::None,
               std::string detail = {});
   void remarkKept(const Node& node, Reason reason, std::string detail = {});
+  /// Adds a line to the summary and the reports.
+  void note(const std::string& text) { log().notes.push_back(passName_ + ": " + text); }
   /// Has the remarks of this pass give `remedy` for `reason`; with an empty one, none.
   void advise(Reason reason, std::string remedy) { remedies_[reason] = std::move(remedy); }
 

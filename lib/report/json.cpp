@@ -277,6 +277,7 @@ std::string reportJson(const Report& report) {
        {"checks", arrayOf(report.checks, describeCheck)},
        {"traces", std::move(traces)},
        {"passes", std::move(passes)},
+       {"notes", report.notes()},
        {"remarks", std::move(remarks)}});
 }
 

@@ -74,6 +74,12 @@ std::vector<const Remark*> Report::remarks() const {
   return all;
 }
 
+std::vector<std::string> Report::notes() const {
+  std::vector<std::string> all;
+  for (const Log& log : logs) std::ranges::copy(log.notes, std::back_inserter(all));
+  return all;
+}
+
 std::string percentChange(int64_t before, int64_t after) {
   if (before == after || before == 0) return "";
   const double percent = 100.0 * static_cast<double>(after - before) / static_cast<double>(before);
@@ -90,8 +96,10 @@ std::string toText(const Report& report) {
   figures.add({"stored bytes", formatSize(before.storedBytes), formatSize(after.storedBytes),
                percentChange(before.storedBytes, after.storedBytes)});
 
+  std::string text = figures.toString();
+  for (const std::string& note : report.notes()) text += printable(note) + "\n";
   const std::string parameters = parameterText(report);
-  return figures.toString() + (parameters.empty() ? "" : parameters + "\n") + reasonCounts(report);
+  return text + (parameters.empty() ? "" : parameters + "\n") + reasonCounts(report);
 }
 
 std::string parameterText(const Report& report) {

@@ -28,6 +28,7 @@ struct Report {
   Figures after() const;
   ParameterChanges parameters() const;
   std::vector<const Remark*> remarks() const;
+  std::vector<std::string> notes() const;
 
   std::string input;
   std::string output;

@@ -138,6 +138,7 @@ std::string toHtml(const Report& report) {
                 change("Stored bytes", before.storedBytes, after.storedBytes, formatSize),
                 change("Peak of activations", report.costBefore.peakActivationBytes,
                        report.costAfter.peakActivationBytes, formatSize)});
+  for (const std::string& note : report.notes()) page.paragraph(note);
   page.paragraph(parameterText(report));
   for (const std::string& gap : report.costAfter.uncounted) page.paragraph("Not counted: " + gap);
   page.listings({chartByModule("FLOPs by module", report, &Cost::Part::flops, formatFlops),
