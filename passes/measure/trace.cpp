@@ -8,8 +8,7 @@
 #include "measure/trace_text.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "run/inputs.h"
-#include "run/instance.h"
+#include "precision/calibration.h"
 #include "run/recorder.h"
 #include "support/text.h"
 
@@ -31,10 +30,7 @@ class Tracer {
       warn(fmt::format("only={} matches nothing", glob));
     runBatches();
     reportUntraced();
-    if (found_.batches == 0 && (values_ || statistics_)) {
-      throw inputError("the program fails on generated inputs",
-                       "give it real ones with inputs=PATH");
-    }
+    if (found_.batches == 0 && (values_ || statistics_)) throw Calibration::lackOfBatches();
     reportFindings();
     if (statistics_) recorder_.writeStatistics(*statistics_, found_.batches);
     if (values_) recorder_.writeValues(*values_);
@@ -60,19 +56,8 @@ class Tracer {
            !matchesNode(options_.list("exclude"), node);
   }
 
-  std::vector<Batch> batchesToRun() {
-    const std::vector<std::string>& paths = options_.list("inputs");
-    if (paths.empty()) {
-      return defaultBatches(rewriter_.program(), rewriter_.backend(), false,
-                            [&](const std::string& message) { warn(message); });
-    }
-    std::vector<Batch> batches = batchesFrom(rewriter_.program(), paths);
-    for (const Batch& batch : batches) rewriter_.listener().willRead(batch.label);
-    return batches;
-  }
-
   void runBatches() {
-    const std::vector<Batch> batches = batchesToRun();
+    Calibration calibration(rewriter_, "trace", options_.list("inputs"));
     const Program& program = rewriter_.program();
     forEachNode(program.graph(), [&](const Node& node) { isSelected_[node] = isSelected(node); });
     Instance instance(program, rewriter_.backend(),
@@ -80,20 +65,10 @@ class Tracer {
                        .onUnknown = std::bind_front(&Tracer::noteUnknown, this),
                        .onInput = std::bind_front(&Blame::noteInput, &blame_),
                        .onOperands = std::bind_front(&Blame::noteOperands, &blame_)});
-    for (const Batch& batch : batches) {
-      rewriter_.listener().progress("trace", found_.batches, batches.size());
-      try {
-        const std::vector<Datum> inputs = batch.load();
-        rewriter_.backend().seed(found_.batches);
-        const auto outcome = within(batch.label, [&] { return instance.call(inputs); });
-        blame_.noteOutcome(outcome.results, batch.label);
-        ++found_.batches;
-      } catch (const Error& error) {
-        if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
-        warn(std::string("skipped ") + error.what());
-      }
-    }
-    rewriter_.listener().progress("trace", batches.size(), batches.size());
+    calibration.run(instance, [&](const Batch& batch, const Instance::Outcome& outcome) {
+      blame_.noteOutcome(outcome.results, batch.label);
+      ++found_.batches;
+    });
   }
 
   /// A NaN may come from a call that is not selected, so all of them are looked at.
