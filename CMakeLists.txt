@@ -39,6 +39,10 @@ set_target_properties(pt2opt_lib PROPERTIES
   OUTPUT_NAME pt2opt EXPORT_NAME lib VISIBILITY_INLINES_HIDDEN ON)
 target_compile_features(pt2opt_lib PUBLIC cxx_std_20)
 target_compile_options(pt2opt_lib PRIVATE -fno-semantic-interposition)
+# For the loops over weights. It asks for vector instructions, and links no OpenMP library.
+file(GLOB precision_sources CONFIGURE_DEPENDS lib/precision/*.cpp)
+set_source_files_properties(${precision_sources} PROPERTIES
+  COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
 # What it needs itself, a newer libstdc++ included, is found beside it at run time.
 target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions INTERFACE LINKER:--allow-shlib-undefined)
 target_include_directories(pt2opt_lib PUBLIC

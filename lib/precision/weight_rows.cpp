@@ -1,0 +1,82 @@
+#include "precision/weight_rows.h"
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+#include <cmath>
+#include <mutex>
+
+#include "edit/cast_storage.h"
+#include "ir/relayout.h"
+#include "support/threads.h"
+
+namespace pt2opt::precision {
+namespace {
+
+/// The elements as row-major float32, in a storage of which any part is quick to peek at.
+StoragePtr floatsOf(const Tensor& matrix, Backend& backend) {
+  Tensor rows = withStrides(matrix, Geometry::contiguous(matrix.geometry.sizes).strides);
+  if (rows.storage->fileRange() == nullptr) rows.storage = memoryStorage(rows.storage->read());
+  return rows.dtype == DType::Float32 ? rows.storage
+                                      : castOnDemand(rows, DType::Float32, backend).storage;
+}
+
+}  // namespace
+
+void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read) {
+  // Few enough to stay in the cache, and for LibTorch not to wake its own threads for a cast.
+  constexpr int64_t kBlockElements = 32'000;
+  constexpr auto kFloatBytes = static_cast<int64_t>(sizeof(float));
+  if (matrix.geometry.numel() == 0) return;
+  const int64_t rows = matrix.geometry.sizes[0];
+  const int64_t columns = matrix.geometry.sizes[1];
+  const int64_t step = std::max<int64_t>(1, kBlockElements / columns);
+  const int64_t blocks = (rows + step - 1) / step;
+  const StoragePtr floats = floatsOf(matrix, backend);
+  // Peeking skips the checksum, so the first task is to check it.
+  forEachInParallel(blocks + 1, blocks > 1 ? INT_MAX : 1, [&](size_t task) {
+    if (task == 0) return floats->check();
+    const int64_t first = static_cast<int64_t>(task - 1) * step;
+    const int64_t count = std::min(step, rows - first) * columns;
+    const std::string bytes = floats->peek(first * columns * kFloatBytes, count * kFloatBytes);
+    read(first, {reinterpret_cast<const float*>(bytes.data()), static_cast<size_t>(count)});
+  });
+}
+
+float largestMagnitude(std::span<const float> numbers) {
+  // Without their signs, floats are ordered like their bits, and NaN comes after infinity.
+  int32_t most = 0;
+#pragma omp simd reduction(max : most)
+  for (size_t i = 0; i < numbers.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    const int32_t bits = std::bit_cast<int32_t>(numbers[i]) & INT32_MAX;
+    most = bits > most ? bits : most;
+  }
+  return std::bit_cast<float>(most);
+}
+
+Magnitude magnitudeOf(const Tensor& tensor, Backend& backend) {
+  // Order does not matter here, so a transposed tensor need not be copied.
+  Tensor column = tensor.geometry.isDense() ? tensor : asContiguous(tensor);
+  column.geometry = {{tensor.geometry.numel(), 1}, {1, 1}, column.geometry.offset};
+  Magnitude all;
+  std::mutex mutex;
+  forEachBlockOfRows(column, backend, [&](int64_t /*firstRow*/, std::span<const float> block) {
+    float largest = largestMagnitude(block);
+    const bool isFinite = std::isfinite(largest);
+    if (!isFinite) {
+      largest = 0;
+      for (const float number : block)
+        largest = std::max(largest, std::isfinite(number) ? std::abs(number) : 0);
+    }
+    const std::scoped_lock lock(mutex);
+    all = {std::max(all.largest, largest), all.isFinite && isFinite};
+  });
+  return all;
+}
+
+Error nonFiniteWeight(const std::string& fqn) {
+  return inputError("the weight '" + fqn + "' holds NaN or infinity",
+                    "mend the checkpoint, or leave it as it is with keep=" + fqn);
+}
+
+}  // namespace pt2opt::precision

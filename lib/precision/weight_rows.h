@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "eval/backend.h"
+
+/// Reading a weight of any size in little memory, and on all cores.
+namespace pt2opt::precision {
+
+using BlockReader = FunctionRef<void(int64_t firstRow, std::span<const float> elements)>;
+
+/// Hands over a matrix of floats as row-major float32, a few rows at a time. The blocks are the
+/// same for any number of threads, but come in any order, and several at once.
+void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read);
+
+/// The largest magnitude among the numbers: infinite if one of them is, and NaN if one is.
+float largestMagnitude(std::span<const float> numbers);
+
+struct Magnitude {
+  /// Among the finite elements.
+  float largest = 0;
+  bool isFinite = true;
+};
+
+Magnitude magnitudeOf(const Tensor& tensor, Backend& backend);
+
+/// What both passes say of a weight that holds NaN or infinity.
+Error nonFiniteWeight(const std::string& fqn);
+
+}  // namespace pt2opt::precision
