@@ -1,0 +1,110 @@
+#include "precision/input_moments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "run/numbers.h"
+
+namespace pt2opt::precision {
+namespace {
+
+constexpr int64_t kWidestBand = 768;
+constexpr int64_t kSampleRows = 16;
+
+Datum integer(int64_t number) { return {Literal(number)}; }
+
+std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
+  const Reals reals(backend, tensor.asTensor());
+  return {reals.all().begin(), reals.all().end()};
+}
+
+/// What a typical column sums to; 0 if there is nothing to go by. A few huge activations, as
+/// language models have, would swamp a mean.
+double typicalOf(std::vector<float> squares) {
+  if (!std::isfinite(std::accumulate(squares.begin(), squares.end(), 0.0))) return 0;
+  std::erase(squares, 0.0F);
+  if (squares.empty()) return 0;
+  const auto middle = squares.begin() + (std::ssize(squares) / 2);
+  std::ranges::nth_element(squares, middle);
+  return *middle;
+}
+
+}  // namespace
+
+void InputMoments::add(const Tensor& activations, Backend& backend) {
+  if (activations.geometry.numel() == 0) return;
+  const int64_t columns = activations.geometry.sizes.back();
+  const int64_t rows = activations.geometry.numel() / columns;
+  const Datum x =
+      backend.apply("aten.reshape.default",
+                    {backend.cast({activations}, DType::Float32), Datum::of({rows, columns})});
+  const int64_t count = (columns + kWidestBand - 1) / kWidestBand;
+  for (int64_t band = 0; band < count; ++band) {
+    const Datum part = backend.apply(
+        "aten.slice.Tensor",
+        {x, integer(1), integer(columns * band / count), integer(columns * (band + 1) / count)});
+    addToBand(band,
+              backend.apply("aten.mm.default", {backend.apply("aten.t.default", {part}), part}),
+              backend);
+  }
+  rows_ += rows;
+  // The first token of a text is unlike all others, so the samples start after it if they can.
+  const int64_t step = (rows + kSampleRows - 1) / kSampleRows;
+  samples_ = floatsIn(backend.apply("aten.slice.Tensor", {x, integer(0), integer(step - 1),
+                                                          integer(rows), integer(step)}),
+                      backend);
+}
+
+void InputMoments::add(const InputMoments& other, Backend& backend) {
+  for (size_t band = 0; band < other.bands_.size(); ++band)
+    addToBand(band, other.bands_[band], backend);
+  rows_ += other.rows_;
+  if (samples_.empty()) samples_ = other.samples_;
+}
+
+void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
+  if (band == bands_.size()) return bands_.push_back(sums);
+  bands_[band] = backend.apply("aten.add.Tensor", {bands_[band], sums});
+}
+
+/// This is the method of GPTQ (Frantar et al., 2022). With H the moments and U the upper Cholesky
+/// factor of H's inverse, an error e in column i is best made up for by taking e * U[i, j] / U[i,
+/// i] from each later column j, and then costs (e / U[i, i])^2.
+std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
+  const auto call = [&](const std::string& op, const Backend::Arguments& arguments) {
+    return backend.apply("aten." + op, arguments);
+  };
+  std::vector<float> squares;
+  for (const Datum& band : bands_) {
+    std::ranges::copy(floatsIn(call("diagonal.default", {band}), backend),
+                      std::back_inserter(squares));
+  }
+  const double typical = typicalOf(squares);
+  if (typical == 0) return std::nullopt;
+
+  Sensitivity sensitivity{.samples = samples_};
+  for (const Datum& band : bands_) {
+    const int64_t size = band.asTensor().geometry.sizes[0];
+    // A larger diagonal keeps the weights from fitting these very inputs, the more so the fewer
+    // they are. It also makes H invertible.
+    const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
+    const Datum moments =
+        call("div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});
+    const Datum diagonal = call("diagonal.default", {moments});
+    call("add_.Scalar",
+         {call("mul_.Scalar", {diagonal, Datum{Literal(1 + damping)}}), Datum{Literal(damping)}});
+    const Datum inverse =
+        call("cholesky_inverse.default", {call("linalg_cholesky.default", {moments})});
+    const Datum factor = call("linalg_cholesky.default", {inverse, Datum{Literal(true)}});
+    const Datum pivots =
+        call("unsqueeze.default", {call("diagonal.default", {factor}), integer(1)});
+    sensitivity.bands.push_back({std::ssize(sensitivity.costs), size,
+                                 floatsIn(call("div.Tensor", {factor, pivots}), backend)});
+    for (const float pivot : floatsIn(pivots, backend))
+      sensitivity.costs.push_back(1 / (pivot * pivot));
+  }
+  return sensitivity;
+}
+
+}  // namespace pt2opt::precision

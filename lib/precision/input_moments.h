@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "eval/backend.h"
+
+namespace pt2opt::precision {
+
+/// What an error in each column of a weight does to the results of its layer, and how far the
+/// columns after it can make up for that.
+struct Sensitivity {
+  /// Neighbouring columns that are looked at together.
+  struct Band {
+    int64_t first = 0;
+    int64_t size = 0;
+    /// Row i says how much of an error in column i to take from each later column.
+    std::vector<float> feedback = {};
+  };
+
+  std::vector<Band> bands;
+  /// What a squared error in each column costs once the later ones have made up for it.
+  std::vector<float> costs;
+  /// A few rows of real inputs, on which to measure the error.
+  std::vector<float> samples;
+};
+
+/// The sums of x[i] * x[j] over the rows x that a layer has been given. Only pairs within a band
+/// are kept, so that memory grows with the width of a layer and not with its square.
+class InputMoments {
+ public:
+  void add(const Tensor& activations, Backend& backend);
+  void add(const InputMoments& other, Backend& backend);
+
+  /// Nothing if the inputs tell nothing: there were none, or just zeros, or a NaN or an infinity.
+  std::optional<Sensitivity> sensitivity(Backend& backend) const;
+
+ private:
+  void addToBand(size_t band, const Datum& sums, Backend& backend);
+
+  std::vector<Datum> bands_;
+  std::vector<float> samples_;
+  int64_t rows_ = 0;
+};
+
+}  // namespace pt2opt::precision

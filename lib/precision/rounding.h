@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "eval/backend.h"
+
+/// Turning a matrix of floats into integers and scales.
+namespace pt2opt::precision {
+
+struct Sensitivity;
+
+/// The numbers that a weight is rounded to: an integer times the scale of its group.
+struct Grid {
+  int64_t least() const { return -(int64_t{1} << (bits - 1)); }
+  int64_t most() const { return -least() - 1; }
+
+  int bits = 8;
+  /// How many neighbours in a row share a scale.
+  int64_t group = 0;
+};
+
+struct RoundedMatrix {
+  /// int8, with the sizes of the matrix.
+  Tensor integers;
+  /// float32[rows, groups]. Each is positive, and exact in bfloat16, to which both targets round.
+  Tensor scales;
+  /// The norm of the error over that of the truth: of the results on the samples of the
+  /// sensitivity if there is one, and else of the weight.
+  double error = 0;
+};
+
+/// With a `sensitivity` it keeps the layer's results close, and without one the weights. The
+/// integers go straight to `spill`. Nothing if the matrix holds NaN or infinity.
+std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
+                                         const Sensitivity* sensitivity, Spill& spill,
+                                         Backend& backend);
+
+}  // namespace pt2opt::precision
