@@ -50,6 +50,15 @@ const ReasonText& describe(Reason reason) {
       {"condition", "the calls look like what a rule rewrites, but do not meet its conditions", ""},
       {"out-of-range", "a new weight would be too large or too small for its dtype", ""},
       {"slower", "the change would cost more time than it saves", ""},
+      {"asked", "the call or the tensor is to keep its precision",
+       "drop the keep= that matches it"},
+      {"unsupported", "the lower precision is not made for such a call", ""},
+      {"large", "an operand or a result is, or may be, too large for 16 bits", ""},
+      {"delicate", "the call loses too much in 16 bits, as sums, powers and angles do", ""},
+      {"untraced", "no calibration input reaches the call, so its range is unknown",
+       "inputs= that reach it"},
+      {"accuracy", "in 16 bits, the call is among those that hurt the results most",
+       "a lower min-cosine="},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

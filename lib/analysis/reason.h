@@ -42,9 +42,15 @@ enum class Reason : uint8_t {
   Condition,
   OutOfRange,
   Slower,
+  Asked,
+  Unsupported,
+  Large,
+  Delicate,
+  Untraced,
+  Accuracy,
 };
 
-inline constexpr auto kLastReason = Reason::Slower;
+inline constexpr auto kLastReason = Reason::Accuracy;
 
 struct ReasonText {
   /// Stable: scripts match on it.

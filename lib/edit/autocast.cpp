@@ -5,23 +5,6 @@
 namespace pt2opt {
 namespace {
 
-bool isUnderAutocast(const Node& call) {
-  const Node* owner = call.graph().owner();
-  return owner != nullptr &&
-         (owner->op() == "higher_order.wrap_with_autocast" || isUnderAutocast(*owner));
-}
-
-Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter) {
-  TensorType type = *value.tensorType();
-  type.dtype = dtype;
-  return *rewriter
-              .create(next, {.op = "aten._to_copy",
-                             .arguments = {Argument::of(value)},
-                             .keywords = {{"dtype", {Literal(dtype)}}},
-                             .fallback = {type}})
-              .result();
-}
-
 /// The dtype that the call's result has on the CPU, if that is known and is not the recorded one.
 std::optional<DType> otherDTypeOf(const Node& call, size_t index, Rewriter& rewriter) {
   const Derivation derivation = rewriter.analysis().deriver().derive(call);
@@ -52,6 +35,23 @@ void castResult(Node& call, Value& result, DType given, const Node& next, Rewrit
 }
 
 }  // namespace
+
+bool isUnderAutocast(const Node& call) {
+  const Node* owner = call.graph().owner();
+  return owner != nullptr &&
+         (owner->op() == "higher_order.wrap_with_autocast" || isUnderAutocast(*owner));
+}
+
+Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter) {
+  TensorType type = *value.tensorType();
+  type.dtype = dtype;
+  return *rewriter
+              .create(next, {.op = "aten._to_copy",
+                             .arguments = {Argument::of(value)},
+                             .keywords = {{"dtype", {Literal(dtype)}}},
+                             .fallback = {type}})
+              .result();
+}
 
 void keepRecordedDTypes(Rewriter& rewriter) {
   forEachGraph(rewriter.program().graph(), [&](Graph& graph) {

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "pass/rewriter.h"
+#include "precision/obstacle.h"
+
+namespace pt2opt::precision {
+
+/// A linear layer or an embedding, however the program spells it.
+struct WeightUse {
+  bool isLookup() const { return atenName(*call) == "embedding"; }
+  int64_t rows() const { return matrix.geometry.sizes[0]; }
+  int64_t columns() const { return matrix.geometry.sizes[1]; }
+
+  /// The product or the lookup.
+  Node* call = nullptr;
+  /// That call, or the view with which Core ATen gives its result a batch again.
+  Node* last = nullptr;
+  /// What `call` reads: the activations or the indices.
+  Value* operand = nullptr;
+  /// The same with the batch of `last`.
+  Value* input = nullptr;
+  Value* bias = nullptr;
+  /// The stored tensor that the weight is a view of.
+  const Value* stored = nullptr;
+  /// The weight, with a row for each output channel or index.
+  Tensor matrix = {};
+};
+
+/// The uses that `judge` accepts, in execution order. All others get a remark. A tensor that has to
+/// stay for one of its readers stays for all, so tied weights stay tied and none is stored twice.
+std::vector<WeightUse> findWeightUses(Rewriter& rewriter,
+                                      FunctionRef<Obstacle(const WeightUse&)> judge);
+
+}  // namespace pt2opt::precision
