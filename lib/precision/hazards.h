@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "pass/rewriter.h"
+#include "precision/obstacle.h"
+#include "precision/roles.h"
+
+/// Here *narrow* means 16 bits, and *wide* means float32.
+///
+/// A call has one precision, and so has memory: a tensor with all of its views. A cast makes a
+/// copy, so it can stand between a call and memory, but never between two views of the same memory,
+/// or between memory and a call that writes to it.
+namespace pt2opt::precision {
+
+class Ranges;
+
+/// What the user has asked of `mixed-precision`.
+struct Request {
+  DType dtype = DType::Float16;
+  double threshold = 0;
+  bool isForWeightsOnly = false;
+  bool convertsInterface = false;
+  std::vector<std::string> keep = {};
+};
+
+/// The calls and the memory that have to stay wide, whatever becomes of the rest.
+class Hazards {
+ public:
+  /// Without `ranges`, nothing counts as too large unless a literal or a weight shows it. Throws if
+  /// a parameter holds NaN or infinity.
+  Hazards(Rewriter& rewriter, const Request& request, const Ranges* ranges);
+
+  const Obstacle& of(const Node& call) const { return ofCall_.get(call); }
+  const Obstacle& of(const Value& value) const;
+  Role roleOf(const Node& call) const { return precision::roleOf(call, analysis_.effects(call)); }
+  /// The stored input whose memory `value` is; else null.
+  const Value* storedBehind(const Value& value) const;
+  /// Whether the trace shows it to be beyond the range of the narrow dtype.
+  bool overflows(const Value& value) const;
+  /// Whether a literal of the call is too large or too small to be mixed with narrow numbers.
+  Obstacle whyLiteralsDoNotFit(const Node& call) const;
+
+  /// Each keeps the first obstacle that it is given.
+  void keepWide(const Node& call, const Obstacle& obstacle);
+  void keepWide(const Value& value, const Obstacle& obstacle);
+
+ private:
+  void judgeInterface();
+  void judgeMemory(const Value& value);
+  Obstacle whyNotNarrow(const Node& call) const;
+  Obstacle whyTooLarge(const Node& call) const;
+  void protectAngles();
+  void judgeWeights();
+
+  Rewriter& rewriter_;
+  const Analysis& analysis_;
+  const Request& request_;
+  const Ranges* ranges_;
+  NormalRange normal_;
+  IdMap<Node, Obstacle> ofCall_;
+  std::unordered_map<Analysis::Group, Obstacle> ofMemory_;
+  std::unordered_map<Analysis::Group, const Value*> stored_;
+};
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,238 @@
+#include "precision/plan.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "analysis/operators.h"
+#include "ir/higher_order.h"
+#include "support/text.h"
+
+namespace pt2opt::precision {
+namespace {
+
+class Planner {
+ public:
+  Planner(const Program& program, const Analysis& analysis, const Request& request,
+          Hazards& hazards)
+      : program_(program), analysis_(analysis), request_(request), hazards_(hazards) {}
+
+  Plan run() {
+    // A write can show that memory has to be wide after others have read it as narrow.
+    do {
+      hasWidened_ = false;
+      narrow_.clear();
+      moderate_.clear();
+      visit(program_.graph());
+    } while (hasWidened_);
+    placeInputs();
+    forEachGraph(program_.graph(), [&](const Graph& graph) {
+      forEachValue(graph, [&](const Value& value) { plan_.isNarrow[value] = isNarrow(value); });
+      for (const Node& call : graph.nodes()) {
+        if (hazards_.roleOf(call) == Role::View)
+          plan_.computesNarrow[call] = isNarrow(*analysis_.effects(call).aliases.front().operand);
+      }
+    });
+    if (request_.convertsInterface) placeResults();
+    return std::move(plan_);
+  }
+
+ private:
+  using Groups = std::unordered_set<Analysis::Group>;
+
+  /// The kinds of float32 operand that a call has.
+  struct Operands {
+    bool hasNarrow = false;
+    bool hasWide = false;
+    bool hasStored = false;
+    bool hasParameter = false;
+    /// Why one that is stored stays wide.
+    Obstacle ofStored = {};
+  };
+
+  bool isIn(const Groups& groups, const Value& value) const {
+    return groups.contains(analysis_.groupOf(value));
+  }
+  bool isNarrow(const Value& value) const { return isIn(narrow_, value) && !hazards_.of(value); }
+
+  void visit(const Graph& graph) {
+    for (const Node& call : graph.nodes()) {
+      if (const std::optional<HigherOrderCall> outer = HigherOrderCall::of(call)) {
+        for (const Graph* body : outer->bodies) visit(*body);
+      }
+      const Role role = hazards_.roleOf(call);
+      if (role != Role::View && role != Role::Bystander) decide(call, role);
+    }
+  }
+
+  void decide(const Node& call, Role role) {
+    const Operands operands = operandsOf(call);
+    const bool isLayer = role == Role::Product || role == Role::Lookup;
+    if (isLayer && !request_.isForWeightsOnly) {
+      hazards_.keepWide(call, operands.ofStored);
+      if (hasWideMask(call)) hazards_.keepWide(call, {Reason::Large, "its mask is in float32"});
+    }
+    bool isChosen = !hazards_.of(call) && !operands.ofStored && gains(call, role, operands);
+
+    for (const Value* written : analysis_.effects(call).writes) {
+      isChosen = isChosen && isNarrow(*written);
+      if (isChosen) continue;
+      hazards_.keepWide(*written, {Reason::Written});
+      hasWidened_ |= narrow_.erase(analysis_.groupOf(*written)) > 0;
+    }
+    plan_.computesNarrow[call] = isChosen;
+    const bool staysModerate = !isChosen && givesModerate(call, role, operands);
+    for (const auto& result : call.results()) {
+      if (isChosen && !request_.isForWeightsOnly && !hazards_.of(*result))
+        narrow_.insert(analysis_.groupOf(*result));
+      if (staysModerate && !analysis_.facts(*result).isWritten)
+        moderate_.insert(analysis_.groupOf(*result));
+    }
+  }
+
+  bool gains(const Node& call, Role role, const Operands& operands) const {
+    // Widening a few rows beats widening the table, and gives the same numbers.
+    if (request_.isForWeightsOnly) return role == Role::Lookup && operands.hasStored;
+    if (role == Role::Follower)
+      return !operands.hasWide && (operands.hasNarrow || operands.hasParameter);
+    return !call.results().empty() && isFloat32(*call.results().front());
+  }
+
+  Operands operandsOf(const Node& call) const {
+    Operands operands;
+    call.forEachOperand([&](const Value& operand) {
+      if (!isFloat32(operand)) return;
+      const Value* stored = hazards_.storedBehind(operand);
+      if (stored != nullptr && hazards_.of(operand)) operands.ofStored = hazards_.of(operand);
+      operands.hasStored |= stored != nullptr;
+      operands.hasParameter |= stored != nullptr && stored->is(InputKind::Parameter);
+      operands.hasNarrow |= isNarrow(operand);
+      operands.hasWide |= needsWidth(operand);
+    });
+    return operands;
+  }
+
+  /// Whether it is wide, and nothing says that it would fit into a narrow dtype on every input.
+  bool needsWidth(const Value& value) const {
+    if (hazards_.storedBehind(value) != nullptr) return static_cast<bool>(hazards_.of(value));
+    return !isNarrow(value) && !isIn(moderate_, value);
+  }
+
+  bool hasWideMask(const Node& call) const {
+    const Argument* given = call.argument("attn_mask");
+    const Value* mask = given != nullptr ? given->value() : nullptr;
+    return mask != nullptr && isFloat32(*mask) && needsWidth(*mask);
+  }
+
+  /// Whether the results of a wide call are of a size that no input can change much.
+  bool givesModerate(const Node& call, Role role, const Operands& operands) const {
+    if (isOneOf(atenName(call), {"sin", "cos"})) return true;
+    if (isOneOf(atenName(call), {"zeros", "ones", "full", "scalar_tensor"}) ||
+        (role == Role::Follower && !operands.hasWide && !operands.hasNarrow)) {
+      // An integer or a dynamic size can be of any size.
+      bool takesNumbers = false;
+      for (const NamedArgument& named : call.arguments()) {
+        const Value* value = named.argument.value();
+        const TensorType* type = value != nullptr ? value->tensorType() : nullptr;
+        takesNumbers |= value != nullptr && !isFloat32(*value) &&
+                        (type == nullptr || type->dtype != DType::Bool);
+      }
+      return !takesNumbers && !hazards_.whyLiteralsDoNotFit(call);
+    }
+    return false;
+  }
+
+  /// A weight that only wide calls read stays wide, as it would need a cast on every call.
+  void placeInputs() {
+    Groups readNarrow;
+    Groups readWide;
+    forEachNode(program_.graph(), [&](const Node& call) {
+      const Role role = hazards_.roleOf(call);
+      if (role == Role::View || role == Role::Bystander) return;
+      call.forEachOperand([&](const Value& operand) {
+        (plan_.computesNarrow.get(call) ? readNarrow : readWide).insert(analysis_.groupOf(operand));
+      });
+    });
+    for (const auto& input : program_.graph().inputs()) {
+      if (!input->isStored() || request_.isForWeightsOnly || isIn(readNarrow, *input) ||
+          !isIn(readWide, *input))
+        narrow_.insert(analysis_.groupOf(*input));
+    }
+    narrowLargestWeights();
+  }
+
+  /// Where wide calls own much of a model, as in T5, the file would hardly shrink. So the largest
+  /// of their weights are stored narrow after all.
+  void narrowLargestWeights() {
+    constexpr double kMostShare = 0.59;
+    constexpr int64_t kLeastBytes = int64_t{512} << 10;
+    PayloadCounter counter;
+    std::multimap<int64_t, const Value*, std::greater<>> candidates;
+    int64_t saved = 0;
+    for (const auto& input : program_.graph().inputs()) {
+      const int64_t bytes = input->isStored() ? counter.add(program_.storedFor(*input)) : 0;
+      if (isNarrow(*input)) {
+        saved += bytes / 2;
+      } else if (!hazards_.of(*input) && bytes >= kLeastBytes) {
+        candidates.emplace(bytes, input.get());
+      }
+    }
+    for (const auto& [bytes, weight] : candidates) {
+      if (static_cast<double>(saved) >= (1 - kMostShare) * static_cast<double>(counter.total()))
+        return;
+      narrow_.insert(analysis_.groupOf(*weight));
+      saved += bytes / 2;
+    }
+  }
+
+  /// A cast would part a result from the input or the state that it is a view of.
+  void placeResults() {
+    for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
+      const Value* result = program_.graph().outputs()[i].argument.value();
+      if (program_.outputSpecs[i].kind != OutputKind::User || result == nullptr) continue;
+      plan_.isCastForCaller[*result] = isFloat32(*result) && !isNarrow(*result) &&
+                                       !hazards_.overflows(*result) && !result->isPinned() &&
+                                       !analysis_.facts(*result).hasInput;
+    }
+  }
+
+  const Program& program_;
+  const Analysis& analysis_;
+  const Request& request_;
+  Hazards& hazards_;
+  Plan plan_;
+  /// Narrow unless there is a hazard. Inputs join last: a caller may pass a mask in any dtype, so
+  /// no call becomes narrow for their sake.
+  Groups narrow_;
+  /// Wide, but safe to cast.
+  Groups moderate_;
+  bool hasWidened_ = false;
+};
+
+}  // namespace
+
+Plan makePlan(const Program& program, const Analysis& analysis, const Request& request,
+              Hazards& hazards) {
+  return Planner(program, analysis, request, hazards).run();
+}
+
+Plan Plan::carriedOver(const Program& program, const Program& copy) const {
+  std::vector<const Graph*> graphs;
+  forEachGraph(program.graph(), [&](const Graph& graph) { graphs.push_back(&graph); });
+  Plan plan;
+  auto next = graphs.begin();
+  forEachGraph(copy.graph(), [&](const Graph& graph) {
+    const Graph& original = **next++;
+    for (auto call = original.nodes().begin(); const Node& twin : graph.nodes())
+      plan.computesNarrow[twin] = computesNarrow.get(*call++);
+    std::unordered_map<std::string_view, const Value*> byName;
+    forEachValue(original, [&](const Value& value) { byName[value.name] = &value; });
+    forEachValue(graph, [&](const Value& twin) {
+      plan.isNarrow[twin] = isNarrow.get(*byName.at(twin.name));
+      plan.isCastForCaller[twin] = isCastForCaller.get(*byName.at(twin.name));
+    });
+  });
+  return plan;
+}
+
+}  // namespace pt2opt::precision
