@@ -120,9 +120,10 @@ std::vector<Datum> InputEdit::oldSamples() const {
 
 StoragePtr InputEdit::refitted(bool nestsAsBefore) const {
   const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
-  const std::vector<Leaf> leaves = toLeaves(
-      generateInputs(program_, rewriter_.backend(), exampleSymbols(program_), oldSamples()),
-      program_);
+  Backend& backend = rewriter_.backend();
+  const std::vector<Datum> data =
+      generateInputs(program_, backend, exampleSymbols(program_), oldSamples());
+  const std::vector<Leaf> leaves = toLeaves(inDTypesOf(program_, data, backend), program_);
   if (!nestsAsBefore) return savePositional(leaves);
 
   const std::vector<SavedLeaf> saved = readSavedLeaves(*saved_);

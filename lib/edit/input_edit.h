@@ -19,8 +19,8 @@ class InputEdit {
 
   /// Writes the ranges and guards for the inputs as they are now, with `fixed` as numbers.
   void renewConditions(const SymbolValues& fixed = {});
-  /// Crops or tiles the old sample inputs to the inputs as they are now, and makes up any that have
-  /// no values. `nestsAsBefore` is false if the inputs are now all passed by position.
+  /// Crops, tiles or casts the old sample inputs to the inputs as they are now, and makes up any
+  /// that have no values. `nestsAsBefore` is false if the inputs are now all passed by position.
   void refitSamples(bool nestsAsBefore);
   /// What the program, not yet edited, has at the taps when it is run on its sample inputs. Where
   /// that cannot be computed, a datum has no values.

@@ -1,0 +1,178 @@
+#include "precision/conversion.h"
+
+#include <algorithm>
+#include <map>
+
+#include "edit/autocast.h"
+#include "edit/cast_storage.h"
+#include "infer/derive.h"
+#include "ir/higher_order.h"
+#include "ir/traits.h"
+
+namespace pt2opt::precision {
+namespace {
+
+void setDType(Value& value, DType dtype) { std::get<TensorType>(value.type).dtype = dtype; }
+
+class Converter {
+ public:
+  Converter(Rewriter& rewriter, const Plan& plan, DType narrow)
+      : rewriter_(rewriter), analysis_(rewriter.analysis()), plan_(plan), narrow_(narrow) {}
+
+  size_t run() {
+    Graph& top = rewriter_.program().graph();
+    forEachGraph(top, [&](const Graph& graph) {
+      forEachValue(graph, [&](Value& value) {
+        wasFloat32_[value] = isFloat32(value);
+        if (!plan_.isNarrow.get(value) || !isFloat32(value)) return;
+        setDType(value, narrow_);
+        rewriter_.noteChange();
+      });
+    });
+    convertWeights();
+    convert(top);
+    castResults(top);
+    return count_;
+  }
+
+ private:
+  /// Whole storages are cast, so that tied weights and views of one storage stay so.
+  void convertWeights() {
+    Program& program = rewriter_.program();
+    std::map<StoragePtr, StoragePtr> narrowed;
+    for (const auto& input : program.graph().inputs()) {
+      if (!input->isStored() || !plan_.isNarrow.get(*input)) continue;
+      const StoragePtr& storage = program.storedFor(*input).tensor.storage;
+      const int64_t count = storage->size() / itemSize(DType::Float32);
+      const Tensor all{DType::Float32, Geometry::contiguous({count}), storage};
+      narrowed.try_emplace(storage, castOnDemand(all, narrow_, rewriter_.backend()).storage);
+    }
+    for (const auto& input : program.graph().inputs()) {
+      if (!input->isStored() || !plan_.isNarrow.get(*input)) continue;
+      Tensor& tensor = program.storedFor(*input).tensor;
+      if (std::exchange(tensor.dtype, narrow_) != narrow_)
+        tensor.storage = narrowed.at(tensor.storage);
+    }
+  }
+
+  void convert(Graph& graph) {
+    // A cast that follows a call goes in before `next`, and so is not visited.
+    for (auto next = graph.nodes().begin(); next != graph.nodes().end();) {
+      Node& call = *next++;
+      if (const std::optional<HigherOrderCall> outer = HigherOrderCall::of(call)) {
+        for (Graph* body : outer->bodies) convert(*body);
+      } else if (roleOf(call, analysis_.effects(call)) != Role::Bystander) {
+        convert(call, next != graph.nodes().end() ? *next : graph.exit());
+      } else if (has(call, Trait::ChecksType) && plan_.isNarrow.get(*call.self())) {
+        narrowLiterals(call);
+      }
+    }
+  }
+
+  void convert(Node& call, const Node& next) {
+    const bool isNarrow = plan_.computesNarrow.get(call);
+    const DType dtype = isNarrow ? narrow_ : DType::Float32;
+    call.forEachSlot([&](Argument& slot) {
+      if (wasFloat32_.get(*slot.value())) slot.as<Use>()->set(as(dtype, *slot.value(), call));
+    });
+    if (!isNarrow) return;
+    narrowLiterals(call);
+    Value* result = call.results().empty() ? nullptr : call.results().front().get();
+    if (result != nullptr && isFloat32(*result)) widenAfter(*result, next);
+    if (call.results().size() > 1 && analysis_.effects(call).aliases.empty()) typeStatistics(call);
+  }
+
+  /// The dtype that a cast, a constructor or a check names.
+  void narrowLiterals(Node& call) const {
+    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+      for (NamedArgument& named : arguments) {
+        const auto* dtype = named.argument.literal<DType>();
+        if (dtype != nullptr && *dtype == DType::Float32) named.argument = {Literal(narrow_)};
+      }
+    });
+  }
+
+  /// Some kernels give their statistics in float32 whatever they are given. Nothing reads them.
+  void typeStatistics(const Node& call) {
+    const std::vector<Type> types = analysis_.deriver().derive(call).types;
+    for (size_t i = 1; i < std::min(types.size(), call.results().size()); ++i) {
+      if (const auto* type = std::get_if<TensorType>(&types[i]))
+        setDType(*call.results()[i], type->dtype);
+    }
+  }
+
+  /// The cast becomes the memory that all users share, and may write to.
+  void widenAfter(Value& result, const Node& next) {
+    setDType(result, narrow_);
+    Value& wide = cast(result, DType::Float32, next);
+    wide.producer()->metadata = result.producer()->metadata;
+    result.replaceUsesWith(wide);
+    rewriter_.setArgument(*wide.producer(), "self", Argument::of(result));
+    analysis_.share(result, wide);
+    wasFloat32_[wide] = true;
+    narrowSource_[wide] = &result;
+  }
+
+  /// What `user` reads in the place of `value`, to have it as `dtype`.
+  Value& as(DType dtype, Value& value, const Node& user) {
+    if (value.tensorType()->dtype == dtype) return value;
+    // After a write, an earlier cast is out of date. And `unflatten` lets nothing new cross the
+    // edge of a module whose signature is preserved.
+    const bool mayReuse = !analysis_.facts(value).isWritten && !analysis_.hasPinnedValues();
+    if (!mayReuse) return cast(value, dtype, user);
+    if (Value* source = narrowSource_.get(value)) return *source;
+    Value*& known = casts_[{&user.graph(), &value}];
+    if (known == nullptr) known = &cast(value, dtype, user);
+    return *known;
+  }
+
+  Value& cast(Value& value, DType dtype, const Node& next) {
+    TensorType type = *value.tensorType();
+    type.dtype = dtype;
+    // A cast would spell a broadcast out, and its strides could change the layout of what follows.
+    const Node* source = value.producer();
+    if (source != nullptr && source->op() == "aten.expand.default" &&
+        !analysis_.facts(value).isReshaped) {
+      const Argument repeated = Argument::of(as(dtype, *source->self(), next));
+      return *rewriter_
+                  .create(next, {.op = source->op(),
+                                 .arguments = {repeated, *source->argument("size")},
+                                 .fallback = {type}})
+                  .result();
+    }
+    ++count_;
+    return castBefore(next, value, dtype, rewriter_);
+  }
+
+  void castResults(Graph& top) {
+    const std::vector<OutputSpec>& specs = rewriter_.program().outputSpecs;
+    top.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        Value* wide = outputs[i].argument.value();
+        if (wide == nullptr || specs[i].kind != OutputKind::User) continue;
+        const Value* planned =
+            narrowSource_.get(*wide) != nullptr ? narrowSource_.get(*wide) : wide;
+        if (plan_.isCastForCaller.get(*planned))
+          outputs[i].argument = Argument::of(cast(*wide, narrow_, top.exit()));
+      }
+    });
+  }
+
+  Rewriter& rewriter_;
+  Analysis& analysis_;
+  const Plan& plan_;
+  DType narrow_;
+  /// These may need a cast. Floats that the model itself made narrow never do.
+  IdMap<Value, bool> wasFloat32_;
+  IdMap<Value, Value*> narrowSource_;
+  std::map<std::pair<const Graph*, const Value*>, Value*> casts_;
+  size_t count_ = 0;
+};
+
+}  // namespace
+
+size_t convert(Rewriter& rewriter, const Plan& plan, DType narrow) {
+  return Converter(rewriter, plan, narrow).run();
+}
+
+}  // namespace pt2opt::precision
