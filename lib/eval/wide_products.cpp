@@ -3,23 +3,29 @@
 #include <algorithm>
 
 #include "ir/traits.h"
+#include "support/text.h"
 
 namespace pt2opt {
 
 std::optional<Datum> multiplyInFloat32(const Node& call, const OperatorSchema& schema,
                                        Backend::Arguments arguments, Backend& backend) {
   // In elements. A smaller weight is quick either way, and the copy of a larger one needs too much.
-  constexpr int64_t kLeast = int64_t{1} << 20;
+  constexpr int64_t kLeast = int64_t{1} << 14;
   constexpr int64_t kMost = int64_t{1} << 26;
   const TensorType* type = call.result() != nullptr ? call.result()->tensorType() : nullptr;
-  if ((!has(call, Trait::MatrixProduct) && call.op() != "aten.linear.default") || type == nullptr ||
+  const bool isProduct =
+      has(call, Trait::MatrixProduct, Trait::Convolution) ||
+      isOneOf(call.family(), {"aten.linear", "aten.matmul", "aten.bmm", "aten.baddbmm",
+                              "aten.scaled_dot_product_attention"});
+  if (!isProduct || call.argument("out") != nullptr || type == nullptr ||
       (type->dtype != DType::BFloat16 && type->dtype != DType::Float16)) {
     return std::nullopt;
   }
   std::vector<Datum*> operands;
   int64_t largest = 0;
   for (std::optional<Datum>& argument : arguments) {
-    if (!argument || argument->tensor() == nullptr) continue;
+    if (!argument || argument->tensor() == nullptr || argument->tensor()->dtype == DType::Bool)
+      continue;
     if (argument->tensor()->dtype != type->dtype) return std::nullopt;
     operands.push_back(&*argument);
     largest = std::max(largest, argument->tensor()->geometry.numel());

@@ -1,0 +1,100 @@
+#include "precision/restoration.h"
+
+#include <fmt/format.h>
+
+#include "precision/search.h"
+#include "precision/trials.h"
+#include "support/sizes.h"
+#include "support/text.h"
+
+namespace pt2opt::precision {
+namespace {
+
+int64_t bytesSavedBy(const Plan& plan, const Program& program) {
+  PayloadCounter counter;
+  for (const auto& input : program.graph().inputs()) {
+    if (input->isStored() && plan.isNarrow.get(*input)) counter.add(program.storedFor(*input));
+  }
+  return counter.total() / 2;
+}
+
+/// The calls that a plan affects, in parts: each a layer and what follows it up to the next.
+struct Parts {
+  Parts(const Program& program, const Plan& plan, const Hazards& hazards) {
+    // It stands for the time that a layer saves, so that one without weights has a cost too.
+    constexpr double kCostOfPart = 65'536;
+    forEachNode(program.graph(), [&](const Node& call) {
+      const Role role = hazards.roleOf(call);
+      if (role == Role::View || role == Role::Bystander) return;
+      int64_t bytes = 0;
+      call.forEachOperand([&](const Value& operand) {
+        const Value* stored = plan.isNarrow.get(operand) ? hazards.storedBehind(operand) : nullptr;
+        if (stored != nullptr) bytes += program.storedFor(*stored).tensor.bytes();
+      });
+      if (bytes == 0 && !plan.computesNarrow.get(call)) return;
+      if (bytes > 0 || role == Role::Product || calls.empty()) {
+        calls.emplace_back();
+        costs.push_back(kCostOfPart + static_cast<double>(bytes));
+      }
+      calls.back().push_back(&call);
+    });
+  }
+
+  /// Returns the number of calls.
+  size_t restore(const Restored& restored, Hazards& hazards) const {
+    size_t count = 0;
+    for (size_t part = 0; part < calls.size(); ++part) {
+      if (!restored[part]) continue;
+      for (const Node* call : calls[part]) hazards.keepWide(*call, {Reason::Accuracy});
+      count += calls[part].size();
+    }
+    return count;
+  }
+
+  std::vector<std::vector<const Node*>> calls;
+  std::vector<double> costs;
+};
+
+}  // namespace
+
+void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& calibration,
+                     double leastCosine, Hazards& hazards) {
+  // Other kernels round differently, so the search leaves them some room.
+  const double allowed = 0.8 * (1 - leastCosine);
+  const Program& program = rewriter.program();
+  const auto planWith = [&](Hazards own) {
+    return makePlan(program, rewriter.analysis(), request, own);
+  };
+  const Trials trials(rewriter, calibration, request.dtype);
+  const Plan boldest = planWith(hazards);
+  const double cosineBefore = trials.cosineWith(boldest);
+  if (1 - cosineBefore <= allowed) {
+    return rewriter.note(fmt::format("min-cosine={} costs nothing, as the cosine is {:.7f}",
+                                     leastCosine, cosineBefore));
+  }
+
+  const Parts parts(program, boldest, hazards);
+  size_t done = 0;
+  const auto lossOf = [&](const Restored& restored) {
+    rewriter.listener().progress("min-cosine", done++, kMostTrials);
+    Hazards more = hazards;
+    parts.restore(restored, more);
+    return 1 - trials.cosineWith(planWith(std::move(more)));
+  };
+  if (const double loss = lossOf(Restored(parts.costs.size(), true)); loss > allowed) {
+    throw inputError(
+        fmt::format("min-cosine={} is out of reach: with all calls in float32 it is {:.7f}",
+                    leastCosine, 1 - loss),
+        request.convertsInterface ? "leave out io=convert" : "");
+  }
+  const size_t count = parts.restore(cheapestRestoration(parts.costs, allowed, lossOf), hazards);
+  const Plan chosen = planWith(hazards);
+  rewriter.listener().progress("min-cosine", kMostTrials, kMostTrials);
+  rewriter.note(fmt::format(
+      "min-cosine={} costs {} in float32 and {}, and takes the cosine from {:.7f} to {:.7f}",
+      leastCosine, counted(count, "call"),
+      formatSize(bytesSavedBy(boldest, program) - bytesSavedBy(chosen, program)), cosineBefore,
+      trials.cosineWith(chosen)));
+}
+
+}  // namespace pt2opt::precision

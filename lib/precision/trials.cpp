@@ -1,0 +1,48 @@
+#include "precision/trials.h"
+
+#include "io/schema/program_json.h"
+#include "precision/conversion.h"
+#include "run/difference.h"
+#include "run/numbers.h"
+
+namespace pt2opt::precision {
+
+Trials::Trials(Rewriter& rewriter, Calibration& calibration, DType narrow)
+    : rewriter_(rewriter), calibration_(calibration), narrow_(narrow) {
+  Instance instance(rewriter.program(), rewriter.backend());
+  calibration.run(instance, [&](const Batch&, const Instance::Outcome& outcome) {
+    // A result may be a view of state, which the next batch changes.
+    for (Datum& result : expected_.emplace_back(outcome.results)) {
+      if (Tensor* tensor = result.tensor()) *tensor = snapshot(rewriter.backend(), *tensor);
+    }
+  });
+  if (expected_.empty()) throw Calibration::lackOfBatches();
+}
+
+double Trials::cosineWith(const Plan& plan) const {
+  Backend& backend = rewriter_.backend();
+  Program copy = copyOf(rewriter_.program());
+  const RunSettings settings{.protection = rewriter_.protection(), .backend = &backend};
+  Listener nobody;
+  Log log;
+  Session session{copy, settings, nobody, log, Spill("")};
+  Rewriter rewriter(session, "trial");
+  convert(rewriter, plan.carriedOver(rewriter_.program(), copy), narrow_);
+
+  Instance instance(copy, backend, {.mayRoundDifferently = true});
+  // With no bound on the cosine, what is left to fail on is a new NaN or infinity.
+  const Tolerance tolerance{.leastCosine = -1, .ignoresDType = true};
+  double least = 1;
+  for (size_t i = 0; i < expected_.size(); ++i) {
+    const std::vector<Datum> inputs = inDTypesOf(copy, calibration_.batches()[i].load(), backend);
+    backend.seed(i);
+    const std::vector<Datum> results = instance.call(inputs).results;
+    for (size_t j = 0; j < results.size(); ++j) {
+      const Difference difference = compare(backend, expected_[i][j], results[j], tolerance);
+      least = std::min(least, difference.fault.empty() ? difference.cosine.value_or(1) : 0);
+    }
+  }
+  return least;
+}
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "precision/calibration.h"
+#include "precision/plan.h"
+
+namespace pt2opt::precision {
+
+/// Tells how good a plan is, by converting a copy of the program and running it.
+class Trials {
+ public:
+  /// Runs the program as it is, and keeps its results.
+  Trials(Rewriter& rewriter, Calibration& calibration, DType narrow);
+
+  /// The least cosine of any result on any batch; 0 for a new NaN or infinity.
+  double cosineWith(const Plan& plan) const;
+
+ private:
+  Rewriter& rewriter_;
+  const Calibration& calibration_;
+  DType narrow_;
+  /// For each batch.
+  std::vector<std::vector<Datum>> expected_;
+};
+
+}  // namespace pt2opt::precision
