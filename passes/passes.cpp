@@ -21,6 +21,8 @@ PassTable builtinPasses() {
                  mergeLora(),
                  channelsLast(),
                  streamline(),
+                 mixedPrecision(),
+                 quantize(),
                  unwrapSubclasses(),
                  specialize(),
                  extract(),

@@ -1,0 +1,159 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "edit/input_edit.h"
+#include "passes/fuse/dialect.h"
+#include "passes/passes.h"
+#include "passes/precision/options.h"
+#include "precision/conversion.h"
+#include "precision/ranges.h"
+#include "precision/restoration.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+using namespace precision;
+
+Request requestOf(const Options& options) {
+  constexpr double kFloat16Threshold = 512;
+  Request request{.dtype = dtypeNamed(options.text("dtype")).value(),
+                  .isForWeightsOnly = options.flag("weights-only"),
+                  .convertsInterface = options.text("io") == "convert",
+                  .keep = options.list("keep")};
+  request.threshold = !options.text("threshold").empty() ? options.number("threshold")
+                      : request.dtype == DType::Float16  ? kFloat16Threshold
+                                                         : INFINITY;
+  if (request.threshold <= 0) throw usageError("threshold has to be above 0");
+  return request;
+}
+
+std::optional<double> leastCosineOf(const Options& options) {
+  if (options.text("min-cosine").empty()) return std::nullopt;
+  const double least = options.number("min-cosine");
+  if (least < 0 || least > 1) throw usageError("min-cosine has to be from 0 to 1");
+  return least;
+}
+
+/// bfloat16 has the range of float32, and weights show theirs without a run.
+bool needsRanges(const Request& request) {
+  if (request.dtype == DType::BFloat16 && std::isinf(request.threshold)) return false;
+  return !request.isForWeightsOnly || request.convertsInterface;
+}
+
+/// Returns how many calls become narrow.
+size_t remarkOnCalls(Rewriter& rewriter, const Request& request, const Hazards& hazards,
+                     const Plan& plan) {
+  size_t count = 0;
+  forEachNode(rewriter.program().graph(), [&](const Node& call) {
+    const Role role = hazards.roleOf(call);
+    if (role == Role::View || role == Role::Bystander) return;
+    bool takesFloat32 = false;
+    call.forEachOperand([&](const Value& operand) { takesFloat32 |= isFloat32(operand); });
+    if (plan.computesNarrow.get(call)) {
+      rewriter.remark(call, "converted", "to " + nameOf(request.dtype));
+      ++count;
+    } else if (const Obstacle& obstacle = hazards.of(call);
+               obstacle && takesFloat32 && !request.isForWeightsOnly) {
+      rewriter.remarkKept(call, obstacle.reason, obstacle.detail);
+    }
+  });
+  return count;
+}
+
+/// Returns how many stored tensors become narrow.
+size_t remarkOnWeights(Rewriter& rewriter, const Request& request, const Hazards& hazards,
+                       const Plan& plan) {
+  size_t count = 0;
+  for (const auto& input : rewriter.program().graph().inputs()) {
+    if (!input->isStored() || !isFloat32(*input)) continue;
+    if (plan.isNarrow.get(*input)) {
+      rewriter.remark(*input, "converted", Reason::None, "to " + nameOf(request.dtype));
+      ++count;
+    } else if (const Obstacle& obstacle = hazards.of(*input)) {
+      rewriter.remark(*input, "kept", obstacle.reason, obstacle.detail);
+    }
+  }
+  return count;
+}
+
+void warnOfWideInterface(Rewriter& rewriter, const Request& request) {
+  const Program& program = rewriter.program();
+  std::vector<std::string> names;
+  for (const Value* input : program.inputsOfKind(InputKind::User)) {
+    if (isFloat32(*input) && !matchesInput(request.keep, *input)) names.push_back(input->name);
+  }
+  for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
+    const Value* result = program.graph().outputs()[i].argument.value();
+    if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr && isFloat32(*result))
+      names.push_back(result->name);
+  }
+  if (names.empty()) return;
+  rewriter.listener().warn(
+      "mixed-precision: io=convert leaves in float32 what is too large, written to or state: " +
+      listSome(names));
+}
+
+void run(Rewriter& rewriter, const Options& options) {
+  const Request request = requestOf(options);
+  const std::optional<double> leastCosine = leastCosineOf(options);
+  refuseEdge(rewriter.program());
+  warnOfIdleKeeps(rewriter, "mixed-precision", options);
+  rewriter.advise(Reason::NoValues, "set-weights");
+
+  std::optional<Calibration> calibration;
+  if (needsRanges(request) || leastCosine) {
+    calibration.emplace(rewriter, "mixed-precision", options.list("inputs"));
+  } else if (!options.list("inputs").empty()) {
+    rewriter.listener().warn(
+        "mixed-precision: these options need no calibration, so inputs= is idle");
+  }
+  std::optional<Ranges> ranges;
+  if (needsRanges(request)) ranges.emplace(*calibration, rewriter);
+  Hazards hazards(rewriter, request, ranges ? &*ranges : nullptr);
+  if (leastCosine) restoreAccuracy(rewriter, request, *calibration, *leastCosine, hazards);
+  const Plan plan = makePlan(rewriter.program(), rewriter.analysis(), request, hazards);
+
+  const size_t calls = remarkOnCalls(rewriter, request, hazards, plan);
+  const size_t weights = remarkOnWeights(rewriter, request, hazards, plan);
+  std::optional<InputEdit> inputs;
+  if (request.convertsInterface) inputs.emplace(rewriter, "mixed-precision");
+  const size_t casts = convert(rewriter, plan, request.dtype);
+  rewriter.note(fmt::format("{} and {} in {}, with {}", counted(calls, "call"),
+                            counted(weights, "tensor"), nameOf(request.dtype),
+                            counted(casts, "cast")));
+  if (!inputs) return;
+  rewriter.log().changedDTypes |= rewriter.changed();
+  warnOfWideInterface(rewriter, request);
+  if (rewriter.changed()) inputs->refitSamples(true);
+}
+
+}  // namespace
+
+Pass mixedPrecision() {
+  using enum OptionSpec::Type;
+  return {
+      "mixed-precision",
+      "Convert a float32 program to float16 or bfloat16, where that is safe (lossy)",
+      "Halves the size, and speeds up processors that compute in 16 bits. Matrix products, "
+      "convolutions, attention and embeddings are converted, with the calls that follow from them. "
+      "A call stays in float32 if it sees a value above `threshold` on the calibration inputs, if "
+      "it takes a mask such as `finfo.min`, or if it is a sum, a power or leads to an angle. "
+      "Weights keep their names. [Precision](precision.md) has the rules and the figures.",
+      {{"dtype", Text, "float16|bfloat16", "float16", "The dtype to convert to"},
+       {"inputs", List, "PATH", "",
+        "Batches to calibrate on, as `trace` takes them. By default the sample inputs"},
+       {"threshold", Number, "X", "",
+        "Keep calls in float32 that see a value above this. By default 512 for float16, and none "
+        "for bfloat16"},
+       {"min-cosine", Number, "X", "",
+        "Put the calls that hurt most back into float32, until each result has this cosine"},
+       {"weights-only", Flag, "", "false", "Store weights in 16 bits, but compute in float32"},
+       {"io", Text, "keep|convert", "keep", "Whether float32 inputs and results keep their dtype"},
+       keepOption()},
+      run,
+      Exactness::Lossy};
+}
+
+}  // namespace pt2opt::passes
