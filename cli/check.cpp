@@ -46,6 +46,8 @@ std::string_view hintFor(const Comparison& comparison, Exactness exactness) {
            (difference.mostAbsolute > 0 && std::isfinite(difference.mostAbsolute) &&
             difference.cosine >= kCloseCosine);
   };
+  if (exactness == Exactness::Lossy)
+    return "give the pass real inputs= or a keep=, or allow the loss with --min-cosine";
   return exactness == Exactness::Rounding && std::ranges::all_of(comparison.subjects, isClose)
              ? "a model can blow up rounding: if errors of this size are fine, allow them with "
                "--rtol and --atol"
@@ -85,14 +87,15 @@ void Check::addLeg(const Program& after, std::string edit, Correspondence corres
   hasChanged_ = false;
 }
 
-std::optional<CheckVerdict> Check::judge(const Program& rewritten, Exactness exactness) {
+std::optional<CheckVerdict> Check::judge(const Program& rewritten, const Log& log) {
   // After an edit that cannot be compared, a last leg at least shows that the result runs.
   if (hasChanged_ || legs_.empty() ||
       (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten) &&
        !hasForeignAutocast(rewritten))) {
     addLeg(rewritten);
   }
-  const Strictness chosen = strictnessFor(exactness, original_, flags_.comparison);
+  Strictness chosen = strictnessFor(log.exactness, original_, flags_.comparison);
+  chosen.tolerance.ignoresDType = log.changedDTypes;
   const Tolerance& tolerance = chosen.tolerance;
   const std::string test = fmt::format("check: by the {} test\n", chosen.name);
 
@@ -111,7 +114,7 @@ std::optional<CheckVerdict> Check::judge(const Program& rewritten, Exactness exa
       terminal::inform(test + toText(comparison), true);
       terminal::fail(fmt::format("--check: {} behaves differently, so nothing was written",
                                  labelOf(*leg.after)),
-                     hintFor(comparison, exactness));
+                     hintFor(comparison, log.exactness));
       return std::nullopt;
     }
     addTo(total, comparison);

@@ -27,7 +27,7 @@ class Check {
   void afterPass(bool changed);
 
   /// Compares all legs, and prints the verdict. Nothing if one fails.
-  std::optional<CheckVerdict> judge(const Program& rewritten, Exactness exactness);
+  std::optional<CheckVerdict> judge(const Program& rewritten, const Log& log);
 
  private:
   struct Leg {

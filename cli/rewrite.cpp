@@ -134,7 +134,7 @@ class Rewrite final : public Outputs {
   }
 
   bool passesCheck(const Program& program) {
-    std::optional<CheckVerdict> verdict = check_->judge(program, report_.logs.back().exactness);
+    std::optional<CheckVerdict> verdict = check_->judge(program, report_.logs.back());
     if (verdict) report_.checks.push_back(std::move(*verdict));
     return verdict.has_value();
   }

@@ -15,6 +15,7 @@
 #include "run/divergence.h"
 #include "run/interface.h"
 #include "run/narrowing.h"
+#include "run/numbers.h"
 #include "run/signature.h"
 #include "run/stubs.h"
 #include "support/child_process.h"
@@ -165,9 +166,26 @@ class Comparer {
       if (!last) return;
     }
     if (std::exchange(hasFedBack_, true)) return;
-    for (Call& call : callsThatShareMemory(batch, batch.load(), *last)) {
-      if (!compareCall(std::move(call), false)) return;
+    const std::vector<Datum> inputs = batch.load();
+    for (Call& call : callsThatShareMemory(batch, inputs, *last)) {
+      if (result_.tolerance.leastCosine && dwarfs(call, inputs)) {
+        result_.skipped.push_back({call.label + ": they are far larger than any input", true});
+      } else if (!compareCall(std::move(call), false)) {
+        return;
+      }
     }
+  }
+
+  /// A lossy program is made for the range of its inputs, and a result need not be in that.
+  bool dwarfs(const Call& call, const std::vector<Datum>& inputs) const {
+    constexpr double kFar = 16;
+    return std::ranges::any_of(call.fedBack, [&](const auto& entry) {
+      const Datum* fed = std::get_if<Datum>(&entry.second);
+      const Tensor* usual = inputs[entry.first].tensor();
+      return fed != nullptr && usual != nullptr && isInexact(usual->dtype) &&
+             Statistics::of(backend_, fed->asTensor()).absMax() >
+                 kFar * std::max(1.0, Statistics::of(backend_, *usual).absMax());
+    });
   }
 
   /// What the first program did; nothing if they differ, or if it rejects the call.

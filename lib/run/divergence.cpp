@@ -24,10 +24,13 @@ std::optional<Comparison::Divergence> findDivergence(const Program& a, Replay re
 
   std::optional<Comparison::Divergence> divergence;
   names = uniqueNames(b);
+  // A lossy program may well compute in another dtype on the way.
+  Tolerance onTheWay = tolerance;
+  onTheWay.ignoresDType |= tolerance.leastCosine.has_value();
   replayB([&](const Value& value, const Datum& datum) {
     std::deque<Datum>& namesakes = expected[names.get(value)];
     if (divergence || namesakes.empty()) return;
-    const Difference difference = compare(backend, namesakes.front(), datum, tolerance);
+    const Difference difference = compare(backend, namesakes.front(), datum, onTheWay);
     namesakes.pop_front();
     if (difference.fault.empty()) return;
     const Node& call = *value.producer();
