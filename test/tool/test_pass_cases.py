@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.testing._internal.two_tensor  # a subclass that some cases hold
 from helpers import ROOT, assert_same, assert_types_are_true, inspect, rewrite, run
+from lossy import cosine_of
 
 FOLDER = ROOT / "test/passes"
 CASES = [p for p in sorted(FOLDER.rglob("*.ir")) if "# PyTorch cannot run it" not in p.read_text()]
@@ -60,5 +61,7 @@ def test_pytorch_cannot_tell_the_result_from_the_case(case):
     args = example_for(before)
     if "# Results may round differently" in case.read_text():
         torch.testing.assert_close(run(after, *args), run(before, *args), check_stride=True)
+    elif "# Results lose precision" in case.read_text():
+        assert cosine_of(before, after, *args) > 0.9999
     else:
         assert_same(before, after, *args)
