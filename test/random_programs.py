@@ -17,6 +17,7 @@ import warnings
 from pathlib import Path
 
 import random_edits
+import random_losses
 import referee
 import torch
 import torch.nn.functional as F
@@ -309,6 +310,11 @@ def check(seed):
         referee.check_close(expected, referee.observe(result, case))
     except Exception as error:
         raise AssertionError(f"seed {seed}, -p fast: {error!r}") from error
+    options = random_losses.OPTIONS[seed % len(random_losses.OPTIONS)]
+    try:
+        random_losses.check(source, case, expected, options)
+    except Exception as error:
+        raise AssertionError(f"seed {seed}, -p mixed-precision:{options}: {error!r}") from error
     for edit in (random_edits.specialize, random_edits.extract):
         passes = []
         try:

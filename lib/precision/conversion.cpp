@@ -72,6 +72,7 @@ class Converter {
   void convert(Node& call, const Node& next) {
     const bool isNarrow = plan_.computesNarrow.get(call);
     const DType dtype = isNarrow ? narrow_ : DType::Float32;
+    checkNeedsNoCastOfMemory(call, dtype);
     call.forEachSlot([&](Argument& slot) {
       if (wasFloat32_.get(*slot.value())) slot.as<Use>()->set(as(dtype, *slot.value(), call));
     });
@@ -80,6 +81,17 @@ class Converter {
     Value* result = call.results().empty() ? nullptr : call.results().front().get();
     if (result != nullptr && isFloat32(*result)) widenAfter(*result, next);
     if (call.results().size() > 1 && analysis_.effects(call).aliases.empty()) typeStatistics(call);
+  }
+
+  /// A call that viewed or wrote to a cast would miss the memory that it is meant for.
+  void checkNeedsNoCastOfMemory(const Node& call, DType dtype) const {
+    const Effects& effects = analysis_.effects(call);
+    std::vector<Value*> shared = effects.writes;
+    for (const Effects::Alias& alias : effects.aliases) shared.push_back(alias.operand);
+    for (const Value* value : shared) {
+      if (wasFloat32_.get(*value) && value->tensorType()->dtype != dtype)
+        throw internalError("the plan parts '" + call.name() + "' from its memory");
+    }
   }
 
   /// The dtype that a cast, a constructor or a check names.

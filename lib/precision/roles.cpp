@@ -1,5 +1,6 @@
 #include "precision/roles.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "ir/higher_order.h"
@@ -59,7 +60,11 @@ Role roleOf(const Node& call, const Effects& effects) {
     return Role::Other;
   if (effects.isPure() && !effects.aliases.empty()) {
     const bool isView = effects.isView() || has(call, Trait::View, Trait::Converts, Trait::Dropout);
-    return isView ? Role::View : Role::Other;
+    // `broadcast_tensors` gives views of several tensors, which need not share a precision.
+    const bool isOfOne = std::ranges::all_of(effects.aliases, [&](const Effects::Alias& alias) {
+      return alias.operand == effects.aliases.front().operand;
+    });
+    return isView && isOfOne ? Role::View : Role::Other;
   }
   std::string_view name = atenName(call);
   if (namesInPlaceForm(name)) name.remove_suffix(1);

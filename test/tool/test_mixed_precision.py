@@ -185,6 +185,7 @@ STRUCTURES = {
     "complex": lambda m, x: torch.view_as_complex(m.layer(x).view(3, 8, 2)).abs(),
     "no kernel": lambda m, x: torch.fft.rfft(m.layer(x)).real + torch.cdist(m.layer(x), x).sum(),
     "broadcast": lambda m, x: (m.layer(x)[:, :1].expand(3, 3) + x[:, :3].T.exp()).T.view(-1),
+    "views of two": lambda m, x: torch.broadcast_tensors(m.layer(x)[:1].relu(), x),
     "own casts": lambda m, x: m.layer(m.layer(x).double().float()).half().float().type_as(x),
     "no_grad": lambda m, x: m.layer(torch.no_grad()(m.layer)(m.layer(x))),
     "cond": lambda m, x: torch.cond(x.sum() > 0, m.layer, torch.neg, (m.layer(x),)),
