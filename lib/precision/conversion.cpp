@@ -121,7 +121,7 @@ class Converter {
     result.replaceUsesWith(wide);
     rewriter_.setArgument(*wide.producer(), "self", Argument::of(result));
     analysis_.share(result, wide);
-    wasFloat32_[wide] = true;
+    wasFloat32_[wide] = std::exchange(wasFloat32_[result], false);
     narrowSource_[wide] = &result;
   }
 
