@@ -8,6 +8,7 @@
 #include "edit/weight_source.h"
 #include "ir/correspondence.h"
 #include "passes/passes.h"
+#include "precision/weight_rows.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
@@ -53,6 +54,7 @@ class WeightSetter {
     const bool landsOnCpu = isOnMeta(program_) || std::ranges::any_of(program_.state, isFake);
     findValues();
     reportMissing();
+    refuseOverflow();
 
     for (size_t i = 0; const std::optional<Tensor>& tensor : layOut(weights_, values_, rewriter_)) {
       if (tensor) set(weights_[i], *tensor);
@@ -235,6 +237,21 @@ class WeightSetter {
         listener.inform("set-weights: tied " + join(weights_[i].fqns, " = "));
     }
     if (hasLanded) listener.inform("set-weights: the program is now on the CPU");
+  }
+
+  /// A float32 checkpoint may come to a program that `mixed-precision` has converted.
+  void refuseOverflow() {
+    constexpr float kRoundsToInfinity = 65520;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (values_[i] == nullptr || weights_[i].dtype != DType::Float16 ||
+          values_[i]->dtype == DType::Float16)
+        continue;
+      const float largest = precision::magnitudeOf(*values_[i], rewriter_.backend()).largest;
+      if (largest < kRoundsToInfinity) continue;
+      throw inputError(fmt::format("'{}' is float16 in the program, and reaches {:.3g} in the file",
+                                   weights_[i].fqns.front(), largest),
+                       "set the weights before mixed-precision");
+    }
   }
 
   Rewriter& rewriter_;
