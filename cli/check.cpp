@@ -29,6 +29,21 @@ bool hasForeignAutocast(const Program& program) {
   return has;
 }
 
+/// torchao's operator fails on an empty tensor, as it takes its zero points for missing.
+int countRefusersOfEmpty(const Program& program) {
+  int count = 0;
+  forEachNode(program.graph(), [&](const Node& node) {
+    count += node.family() == "torchao.quantize_affine" ? 1 : 0;
+  });
+  return count;
+}
+
+bool hasEmptyInput(const Batch& batch) {
+  return batch.isDoubtful && std::ranges::any_of(batch.load(), [](const Datum& input) {
+           return input.tensor() != nullptr && input.tensor()->geometry.numel() == 0;
+         });
+}
+
 bool isComparable(const Correspondence& correspondence) {
   return !correspondence.hasOtherWeights && correspondence.obstacle.empty();
 }
@@ -151,9 +166,13 @@ Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
   // The copy that an edit leaves has ids of its own.
   if (copies_.empty()) after.firstNewValue = original_.graph().ids().values;
   const bool isNarrowed = narrows(leg.correspondence);
-  const std::vector<Batch> batches = given_.empty() ? defaultBatchesOf(isNarrowed ? after : before)
-                                     : isNarrowed   ? given_
-                                                    : givenBefore_;
+  std::vector<Batch> batches = given_.empty() ? defaultBatchesOf(isNarrowed ? after : before)
+                               : isNarrowed   ? given_
+                                              : givenBefore_;
+  if (countRefusersOfEmpty(*leg.after) > countRefusersOfEmpty(*leg.before) &&
+      std::erase_if(batches, hasEmptyInput) > 0) {
+    terminal::warn("--check leaves out sizes of 0, on which torchao's operators fail");
+  }
   if (const auto& cut = leg.correspondence.part)
     return compareWithPart(before, after, *cut, batches, tolerance, stubs_, libTorch());
   const Narrowing narrowing(*leg.before, *leg.after, leg.correspondence, libTorch());

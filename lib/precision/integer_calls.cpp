@@ -52,9 +52,9 @@ Value& IntegerCalls::multiplyInAten(const WeightUse& use, const IntegerWeight& w
                                          {"mat2", stored(weight.integers)},
                                          {"scales", stored(weight.scales)}},
                                         type);
-  Value& rows = plus(cast(product, use.matrix.dtype), use.bias);
-  if (rankOf(*use.input) == 2) return rows;
-  return withBatchOf(rows, *use.input, rankOf(*use.input) - 1, use.rows());
+  Value& rows = cast(product, use.matrix.dtype);
+  const size_t rank = rankOf(*use.input);
+  return plus(rank == 2 ? rows : withBatchOf(rows, *use.input, rank - 1, use.rows()), use.bias);
 }
 
 /// The partitioner reads these arguments by position, and wants a chain of its own for each layer.

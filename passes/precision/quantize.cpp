@@ -39,6 +39,12 @@ struct Scheme {
   int64_t group;
 };
 
+bool hasSizeFromData(const Value& value) {
+  return std::ranges::any_of(value.tensorType()->sizes, [](const SymInt& size) {
+    return size.expr && std::ranges::any_of(size.expr->symbols(), isDataDependent);
+  });
+}
+
 /// One matrix, and all the layers that share it.
 struct Weight {
   const WeightUse& first() const { return *uses.front(); }
@@ -54,8 +60,10 @@ class Quantizer {
   Quantizer(Rewriter& rewriter, const Options& options)
       : rewriter_(rewriter), options_(options), scheme_(Scheme::of(options)) {
     for (const auto& input : rewriter.program().graph().inputs()) {
-      if (input->isStored() && matchesInput(options.list("keep"), *input))
-        kept_.push_back(&rewriter.program().storedFor(*input).tensor);
+      if (!input->isStored()) continue;
+      const Tensor* tensor = &rewriter.program().storedFor(*input).tensor;
+      if (matchesInput(options.list("keep"), *input)) kept_.emplace_back(tensor, Reason::Asked);
+      if (rewriter.protection().skips(*input)) kept_.emplace_back(tensor, Reason::Skipped);
     }
   }
 
@@ -78,6 +86,10 @@ class Quantizer {
     }
     rewriter_.listener().progress("quantize", weights.size(), weights.size());
     replaceAll(uses, weightOf);
+    if (!uncalibrated_.empty()) {
+      rewriter_.listener().warn("quantize: the inputs give no finite numbers but 0 to calibrate " +
+                                listSome(uncalibrated_) + " on");
+    }
     const Weight& worst = *std::ranges::max_element(weights, {}, &Weight::error);
     rewriter_.note(fmt::format("{}; the worst is '{}': {}", counted(weights.size(), "weight"),
                                worst.first().stored->spec->fqn, worst.summary));
@@ -88,8 +100,8 @@ class Quantizer {
     // The x86 kernel of `_weight_int8pack_mm` reads this many at a time, even past the end of a
     // row.
     constexpr int64_t kAtenStep = 16;
-    if (matchesNode(options_.list("keep"), *use.call) || isKept(*use.stored))
-      return {Reason::Asked};
+    if (matchesNode(options_.list("keep"), *use.call)) return {Reason::Asked};
+    if (const Reason reason = whyKept(*use.stored); reason != Reason::None) return {reason};
     const DType dtype = use.matrix.dtype;
     const bool isHalf = dtype == DType::Float16 || dtype == DType::BFloat16;
     if (dtype != DType::Float32 && (!isHalf || scheme_.target == Target::Xnnpack))
@@ -99,6 +111,8 @@ class Quantizer {
       if (use.columns() >= kAtenStep) return {};
       return {Reason::Unsupported, "rows as short as these would save next to nothing"};
     }
+    if (scheme_.target == Target::Xnnpack && hasSizeFromData(*use.operand))
+      return {Reason::Unsupported, "its input may turn out empty, which torchao does not take"};
     const int64_t step = scheme_.target == Target::Aten ? kAtenStep
                          : scheme_.bits == 4            ? scheme_.group
                                                         : 1;
@@ -108,12 +122,12 @@ class Quantizer {
   }
 
   /// The graph reads tied weights through one name, and the user may give another.
-  bool isKept(const Value& stored) const {
-    const Program& program = rewriter_.program();
-    const Tensor& tensor = program.storedFor(stored).tensor;
-    return std::ranges::any_of(kept_, [&](const Tensor* other) {
-      return other->storage == tensor.storage && other->geometry == tensor.geometry;
-    });
+  Reason whyKept(const Value& stored) const {
+    const Tensor& tensor = rewriter_.program().storedFor(stored).tensor;
+    for (const auto& [other, reason] : kept_) {
+      if (other->storage == tensor.storage && other->geometry == tensor.geometry) return reason;
+    }
+    return Reason::None;
   }
 
   /// Layers with the same input, as those of queries, keys and values, share its moments.
@@ -159,6 +173,8 @@ class Quantizer {
     const bool hasGroups = isMultiplied && scheme_.bits == 4;
     const Grid grid = hasGroups ? Grid{4, scheme_.group} : Grid{8, first.columns()};
     const std::optional<Sensitivity> sensitivity = sensitivityOf(weight);
+    if (isMultiplied && !sensitivity && !options_.list("inputs").empty())
+      uncalibrated_.push_back(first.stored->spec->fqn);
     const std::optional<RoundedMatrix> rounded =
         roundToGrid(first.matrix, grid, sensitivity ? &*sensitivity : nullptr, rewriter_.spill(),
                     rewriter_.backend());
@@ -221,8 +237,9 @@ class Quantizer {
   Rewriter& rewriter_;
   const Options& options_;
   Scheme scheme_;
-  std::vector<const Tensor*> kept_;
+  std::vector<std::pair<const Tensor*, Reason>> kept_;
   std::map<const Value*, InputMoments> moments_;
+  std::vector<std::string> uncalibrated_;
 };
 
 }  // namespace

@@ -74,6 +74,7 @@ SPELLINGS = {
     "transposed weight": (lambda m, x: x @ m.w.T, 1),
     "columns as channels": (lambda m, x: torch.addmm(m.b[:32], F.pad(x[0], (0, 16)), m.w), 1),
     "matrix as bias": (lambda m, x: torch.addmm(x[0, :, :1], x[0], m.w.T), 1),
+    "bias for each row": (lambda m, x: F.linear(x, m.w, m.b * x[0, :, :1]), 1),
     "strided input": (lambda m, x: F.linear(x.transpose(0, 1), m.w, m.b), 1),
     "repeated weight": (lambda m, x: torch.bmm(x, m.w.T.expand(2, 32, 48)), 1),
     "parts of a weight": (lambda m, x: sum(F.linear(x, w) for w in m.w.chunk(3)), 3),
@@ -184,6 +185,20 @@ def test_keep_holds_a_tie_together():
         result = rewrite(source, "-p", f"quantize:keep={glob}", "--report", "report.json")
         assert inspect(result)["bytes_by_dtype"]["int8"] == 64 * 64
         assert len(kept()) == 2
+        result = rewrite(source, "-p", "quantize", "--skip", glob)
+        assert inspect(result)["bytes_by_dtype"]["int8"] == 64 * 64
+
+
+def test_torchao_takes_no_empty_batch():
+    def forward(m, x):
+        return m.always(x).sum() + m.expert(x[x[:, 0] > 0]).sum()
+
+    module = net(forward, always=nn.Linear(32, 32), expert=nn.Linear(32, 32))
+    module.always.bias.data += 1
+    source = export(module, randn(4, 32), dynamic_shapes=({0: Dim("batch")},))
+    done = pt2opt("rewrite", source, "-o", "out.pt2", "-p", "quantize:for=xnnpack", "--check")
+    assert "leaves out sizes of 0" in done.stderr
+    assert counts("out.pt2")["quantize_affine"] == 1
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
