@@ -68,9 +68,16 @@ bool isQuantize(const Node& node) {
   return has(node, Trait::Quantizes) || (node.quantization && !node.quantization->outputs.empty());
 }
 
+/// PyTorch ignores the metadata that it does not know.
+constexpr std::string_view kWidensWeight = "pt2opt_widens_weight";
+
 bool isDequantize(const Node& node) {
-  return has(node, Trait::Dequantizes) || (node.quantization && !node.quantization->inputs.empty());
+  return has(node, Trait::Dequantizes) ||
+         (node.quantization && !node.quantization->inputs.empty()) ||
+         (has(node, Trait::Casts) && !node.metadata.get(kWidensWeight).empty());
 }
+
+void markAsDequantize(Node& cast) { cast.metadata.set(kWidensWeight, "true"); }
 
 bool widensBytes(const Node& node) {
   if (!has(node, Trait::Casts) || node.self() == nullptr || node.result() == nullptr) {

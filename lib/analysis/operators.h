@@ -23,6 +23,8 @@ bool readsOnlySizes(const Node& node);
 
 bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
+/// For a cast of a weight that is stored narrow on purpose, so that no pass folds the cast.
+void markAsDequantize(Node& cast);
 /// Whether it casts one-byte numbers to wider floats, as torchao's weight-only flows dequantize.
 bool widensBytes(const Node& node);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/operators.h"
 #include "edit/autocast.h"
 #include "edit/cast_storage.h"
 #include "infer/derive.h"
@@ -153,7 +154,10 @@ class Converter {
                   .result();
     }
     ++count_;
-    return castBefore(next, value, dtype, rewriter_);
+    Value& result = castBefore(next, value, dtype, rewriter_);
+    if (dtype == DType::Float32 && analysis_.facts(value).hasInput)
+      markAsDequantize(*result.producer());
+    return result;
   }
 
   void castResults(Graph& top) {

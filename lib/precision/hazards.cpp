@@ -174,9 +174,7 @@ Obstacle Hazards::whyTooLarge(const Node& call) const {
   if (!ranges_->hasRun(call)) return {Reason::Untraced};
   double largest = 0;
   call.forEachOperand([&](const Value& operand) {
-    // Arithmetic turns integers into floats, but indices stay what they are.
-    if (isFloat32(operand) || analysis_.effects(call).isPointwise)
-      largest = std::max(largest, ranges_->ofMemory(operand));
+    if (isFloat32(operand)) largest = std::max(largest, ranges_->ofMemory(operand));
   });
   for (const auto& result : call.results()) {
     if (isFloat32(*result)) largest = std::max(largest, ranges_->ofResult(*result));

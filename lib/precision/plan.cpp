@@ -4,7 +4,6 @@
 #include <map>
 #include <unordered_set>
 
-#include "analysis/operators.h"
 #include "ir/higher_order.h"
 #include "support/text.h"
 
@@ -70,7 +69,7 @@ class Planner {
     const bool isLayer = role == Role::Product || role == Role::Lookup;
     if (isLayer && !request_.isForWeightsOnly) {
       hazards_.keepWide(call, operands.ofStored);
-      if (hasWideMask(call)) hazards_.keepWide(call, {Reason::Large, "its mask is in float32"});
+      if (addsWide(call)) hazards_.keepWide(call, {Reason::Large, "it adds what may be a mask"});
     }
     bool isChosen = !hazards_.of(call) && !operands.ofStored && gains(call, role, operands);
 
@@ -99,7 +98,7 @@ class Planner {
   }
 
   Operands operandsOf(const Node& call) const {
-    Operands operands;
+    Operands operands{.hasWide = takesUnboundedNumbers(call)};
     call.forEachOperand([&](const Value& operand) {
       if (!isFloat32(operand)) return;
       const Value* stored = hazards_.storedBehind(operand);
@@ -118,28 +117,35 @@ class Planner {
     return !isNarrow(value) && !isIn(moderate_, value);
   }
 
-  bool hasWideMask(const Node& call) const {
-    const Argument* given = call.argument("attn_mask");
-    const Value* mask = given != nullptr ? given->value() : nullptr;
-    return mask != nullptr && isFloat32(*mask) && needsWidth(*mask);
+  /// Whatever a product adds to its sums may be a mask.
+  bool addsWide(const Node& call) const {
+    const bool addsSelf = isOneOf(atenName(call), {"addmm", "addmm_", "baddbmm", "baddbmm_"});
+    return std::ranges::any_of(call.arguments(), [&](const NamedArgument& named) {
+      const Value* value = named.argument.value();
+      return (isOneOf(named.name, {"attn_mask", "bias"}) || (addsSelf && named.name == "self")) &&
+             value != nullptr && isFloat32(*value) && needsWidth(*value);
+    });
+  }
+
+  /// Whether it computes with integers or dynamic sizes, which no sample puts a bound on.
+  static bool takesUnboundedNumbers(const Node& call) {
+    return std::ranges::any_of(call.arguments(), [](const NamedArgument& named) {
+      if (isOneOf(named.name, {"index", "indices", "size", "shape", "start", "end", "repeats",
+                               "pad", "shifts", "diagonal", "output_size", "N", "HxW"}))
+        return false;
+      return std::ranges::any_of(valuesIn(named.argument), [](const Value* value) {
+        const TensorType* type = value->tensorType();
+        return type == nullptr || numberKind(type->dtype) == NumberKind::Integer;
+      });
+    });
   }
 
   /// Whether the results of a wide call are of a size that no input can change much.
   bool givesModerate(const Node& call, Role role, const Operands& operands) const {
     if (isOneOf(atenName(call), {"sin", "cos"})) return true;
-    if (isOneOf(atenName(call), {"zeros", "ones", "full", "scalar_tensor"}) ||
-        (role == Role::Follower && !operands.hasWide && !operands.hasNarrow)) {
-      // An integer or a dynamic size can be of any size.
-      bool takesNumbers = false;
-      for (const NamedArgument& named : call.arguments()) {
-        const Value* value = named.argument.value();
-        const TensorType* type = value != nullptr ? value->tensorType() : nullptr;
-        takesNumbers |= value != nullptr && !isFloat32(*value) &&
-                        (type == nullptr || type->dtype != DType::Bool);
-      }
-      return !takesNumbers && !hazards_.whyLiteralsDoNotFit(call);
-    }
-    return false;
+    const bool fills = isOneOf(atenName(call), {"zeros", "ones", "full", "scalar_tensor"});
+    return (fills || role == Role::Follower) && !operands.hasWide && !operands.hasNarrow &&
+           !hazards_.whyLiteralsDoNotFit(call);
   }
 
   /// A weight that only wide calls read stays wide, as it would need a cast on every call.

@@ -11,6 +11,7 @@ class Ranges {
  public:
   Ranges(Calibration& calibration, Rewriter& rewriter);
 
+  /// Whether it has given a number. An empty batch or one of NaN shows nothing.
   bool hasRun(const Node& call) const { return hasRun_.get(call); }
   /// The largest finite magnitude that a result had when it was made.
   double ofResult(const Value& result) const { return ofResult_.get(result); }

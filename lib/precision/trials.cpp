@@ -32,17 +32,22 @@ double Trials::cosineWith(const Plan& plan) const {
   Instance instance(copy, backend, {.mayRoundDifferently = true});
   // With no bound on the cosine, what is left to fail on is a new NaN or infinity.
   const Tolerance tolerance{.leastCosine = -1, .ignoresDType = true};
-  double least = 1;
+  std::optional<double> least;
   for (size_t i = 0; i < expected_.size(); ++i) {
     const std::vector<Datum> inputs = inDTypesOf(copy, calibration_.batches()[i].load(), backend);
     backend.seed(i);
     const std::vector<Datum> results = instance.call(inputs).results;
     for (size_t j = 0; j < results.size(); ++j) {
       const Difference difference = compare(backend, expected_[i][j], results[j], tolerance);
-      least = std::min(least, difference.fault.empty() ? difference.cosine.value_or(1) : 0);
+      if (difference.hasNanOnBothSides)
+        throw inputError("min-cosine cannot be measured, since the program gives NaN as it is");
+      if (difference.fault.empty() && !difference.cosine) continue;
+      if (results[j].tensor() != nullptr && results[j].tensor()->geometry.numel() == 0) continue;
+      least = std::min(least.value_or(1), difference.fault.empty() ? *difference.cosine : 0);
     }
   }
-  return least;
+  if (!least) throw inputError("min-cosine cannot be measured, since the results have no numbers");
+  return *least;
 }
 
 }  // namespace pt2opt::precision

@@ -11,7 +11,8 @@ class Trials {
   /// Runs the program as it is, and keeps its results.
   Trials(Rewriter& rewriter, Calibration& calibration, DType narrow);
 
-  /// The least cosine of any result on any batch; 0 for a new NaN or infinity.
+  /// The least cosine of any result on any batch; 0 for a new NaN or infinity. Throws an input
+  /// error if there is nothing to measure.
   double cosineWith(const Plan& plan) const;
 
  private:

@@ -14,6 +14,7 @@ from helpers import (
     export,
     kept,
     llama_with_a_static_cache,
+    pt2opt,
     read_json,
     refusal,
     rewrite,
@@ -78,6 +79,8 @@ MASKS = {
     "filled": lambda m, x, keep: (m.q(x) @ x.mT).masked_fill(keep == 0, -1e9).softmax(-1) @ x,
     "stored": lambda m, x, keep: attend(m, x, torch.where(keep > 0, m.bounds[0], m.bounds[1])),
     "passed in": attend,
+    "passed to a product": lambda m, x, mask: mask.baddbmm(m.q(x), x.mT).softmax(-1) @ x,
+    "of integers": lambda m, x, keep: attend(m, x, (keep.long() - 1) * 10**9),
     "added in place": attend_in_place,
     "fused": lambda m, x, keep: F.scaled_dot_product_attention(
         m.q(x), m.k(x), x, (1 - keep) * LOWEST
@@ -93,7 +96,7 @@ def test_a_mask_that_the_sample_does_not_show(name, dtype, core):
     module = net(MASKS[name], q=nn.Linear(8, 8), k=nn.Linear(8, 8), bounds=bounds)
     x, keep = randn(2, 4, 8), torch.ones(2, 1, 4)
     padded = torch.tensor([[[1.0, 1, 0, 0]], [[0, 0, 0, 0]]])
-    if name == "passed in":
+    if name.startswith("passed"):
         keep, padded = 0 * keep, (1 - padded) * LOWEST
     source = export(module, x, keep, core=core)
     result = rewrite(source, "-p", f"mixed-precision:dtype={dtype}")
@@ -142,6 +145,19 @@ def test_rotary_angles_at_positions_past_the_sample(options, core):
     source = export(module, x, torch.arange(4), core=core)
     result = rewrite(source, "-p", f"mixed-precision:{options}")
     assert cosine_of(source, result, x, torch.arange(4) + 100_001) > 0.9999
+
+
+@DTYPES
+def test_positions_and_sizes_past_the_sample(dtype):
+    def forward(m, x):
+        y, length = m.layer(x), x.shape[0]
+        places = torch.arange(length).type_as(y)[:, None]
+        return (y + places) - places, y * length / length
+
+    module = net(forward, layer=nn.Linear(4, 4))
+    source = export(module, randn(3, 4), dynamic_shapes=({0: Dim("length")},))
+    result = rewrite(source, "-p", f"mixed-precision:dtype={dtype}")
+    assert cosine_of(source, result, randn(70_000, 4)) > 0.999
 
 
 def write_through_a_view(m, x):
@@ -238,6 +254,27 @@ def test_weights_only_keeps_ties_and_computes_in_float32():
     result = rewrite(source, "-p", "mixed-precision:weights-only=true", "--check")
     assert 2 * referee.stored_bytes(result) == referee.stored_bytes(source)
     assert torch.equal(run(result, ids), module.half().float()(ids))
+    folded = rewrite(result, "-p", "default,fast", to="folded.pt2")
+    assert referee.stored_bytes(folded) == referee.stored_bytes(result)
+
+
+def test_a_checkpoint_that_does_not_fit_is_refused():
+    module = mlp()
+    source = rewrite(export(module, randn(1, 16)), "-p", "mixed-precision", to="half.pt2")
+    save_file(module.state_dict() | {"0.bias": torch.full((32,), 1e5)}, "large.safetensors")
+    assert "'0.bias' is float16" in refusal(source, "-p", "set-weights:file=large.safetensors")
+
+
+@pytest.mark.parametrize("x", [torch.full((2, 16), torch.nan), torch.empty(0, 16)], ids=len)
+def test_inputs_that_show_nothing(x):
+    source = export(mlp(), randn(2, 16), dynamic_shapes=({0: Dim("batch")},))
+    save_file({"input": x}, "x.safetensors")
+    rewrite(source, "-p", "mixed-precision:inputs=x.safetensors", "--report", "report.json")
+    assert {remark["reason"] for remark in kept()} == {"untraced"}
+    passes = "mixed-precision:inputs=x.safetensors:min-cosine=0.99"
+    assert "cannot be measured" in refusal(source, "-p", passes)
+    done = pt2opt("rewrite", source, "--dry-run", "-p", "quantize:inputs=x.safetensors")
+    assert "to calibrate '0.weight'" in done.stderr
 
 
 def test_large_weights_of_wide_calls_still_shrink():
