@@ -8,6 +8,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "analysis/operators.h"
 #include "edit/autocast.h"
 #include "ir/traits.h"
 #include "precision/ranges.h"
@@ -46,6 +47,7 @@ Hazards::Hazards(Rewriter& rewriter, const Request& request, const Ranges* range
     forEachValue(graph, [&](const Value& value) { judgeMemory(value); });
   });
   forEachNode(top, [&](const Node& call) { keepWide(call, whyNotNarrow(call)); });
+  protectQuantizedLayers();
   protectAngles();
   judgeWeights();
 }
@@ -181,6 +183,19 @@ Obstacle Hazards::whyTooLarge(const Node& call) const {
   }
   if (largest <= std::min(request_.threshold, normal_.most)) return {};
   return {Reason::Large, fmt::format("it reaches {:.3g}", largest)};
+}
+
+/// A back end finds such a layer by its `dequantize`, and would miss it behind a cast.
+void Hazards::protectQuantizedLayers() {
+  std::unordered_set<Analysis::Group> dequantized;
+  forEachNode(rewriter_.program().graph(), [&](const Node& call) {
+    if (isDequantize(call) && call.result() != nullptr)
+      dequantized.insert(analysis_.groupOf(*call.result()));
+    call.forEachOperand([&](const Value& operand) {
+      if (dequantized.contains(analysis_.groupOf(operand)))
+        keepWide(call, {Reason::Unsupported, "it is quantized already"});
+    });
+  });
 }
 
 /// Rotary angles grow with the position, far beyond what a short sample shows. So all that leads to

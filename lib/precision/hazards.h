@@ -52,6 +52,7 @@ class Hazards {
   void judgeMemory(const Value& value);
   Obstacle whyNotNarrow(const Node& call) const;
   Obstacle whyTooLarge(const Node& call) const;
+  void protectQuantizedLayers();
   void protectAngles();
   void judgeWeights();
 

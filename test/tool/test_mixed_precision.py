@@ -11,6 +11,7 @@ from helpers import (
     ROOT,
     assert_fit_for_pytorch,
     assert_types_are_true,
+    counts,
     export,
     kept,
     llama_with_a_static_cache,
@@ -256,6 +257,12 @@ def test_weights_only_keeps_ties_and_computes_in_float32():
     assert torch.equal(run(result, ids), module.half().float()(ids))
     folded = rewrite(result, "-p", "default,fast", to="folded.pt2")
     assert referee.stored_bytes(folded) == referee.stored_bytes(result)
+
+
+@pytest.mark.parametrize("first", ["quantize:for=xnnpack", "mixed-precision"])
+def test_what_has_lost_its_precision_is_left_alone(first):
+    once = rewrite(export(nn.Linear(32, 4), randn(2, 32)), "-p", first, to="once.pt2")
+    assert counts(rewrite(once, "-p", "mixed-precision")) == counts(once)
 
 
 def test_a_checkpoint_that_does_not_fit_is_refused():
