@@ -108,8 +108,9 @@ class Quantizer {
       return {Reason::Unsupported, "its weight is " + nameOf(dtype)};
     if (use.rows() == 0 || use.columns() == 0) return {Reason::Unsupported, "its weight is empty"};
     if (use.isLookup()) {
-      if (use.columns() >= kAtenStep) return {};
-      return {Reason::Unsupported, "rows as short as these would save next to nothing"};
+      // Every token reads a table such as BERT's of token types, so its error would be everywhere.
+      if (use.matrix.bytes() >= rewriter_.log().after.storedBytes / 1000) return {};
+      return {Reason::Unsupported, "a table of under a thousandth of the model is not worth it"};
     }
     if (scheme_.target == Target::Xnnpack && hasSizeFromData(*use.operand))
       return {Reason::Unsupported, "its input may turn out empty, which torchao does not take"};

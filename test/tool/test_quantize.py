@@ -189,6 +189,19 @@ def test_keep_holds_a_tie_together():
         assert inspect(result)["bytes_by_dtype"]["int8"] == 64 * 64
 
 
+def test_a_tiny_table_stays():
+    module = net(
+        lambda m, ids: m.words(ids) + m.kinds(ids % 2),
+        words=nn.Embedding(3000, 8),
+        kinds=nn.Embedding(2, 8),
+    )
+    ids = torch.randint(3000, (1, 5))
+    source = export(module, ids)
+    result = rewrite(source, "-p", "quantize")
+    assert {"kinds.weight", "words.weight_integers"} < set(dtypes(result))
+    assert cosine_of(source, result, ids) > 0.9999
+
+
 def test_torchao_takes_no_empty_batch():
     def forward(m, x):
         return m.always(x).sum() + m.expert(x[x[:, 0] > 0]).sum()
