@@ -36,8 +36,7 @@ def text_model(kind, name, dynamic=False, **config):
     )
 
 
-def t5():
-    name = "google-t5/t5-small"
+def t5(name="google-t5/t5-small"):
     model = tf.T5ForConditionalGeneration.from_pretrained(name, use_cache=False).eval()
     module = net(lambda m, ids, mask, so_far: m.model(ids, mask, so_far)[0], model=model)
     return module, (*tokens(name), tokens(name, ["Ein Compiler", "Kurz"])[0]), {}, []
