@@ -20,7 +20,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-sanitized fuzz bench bench-models bench-scaling
+.PHONY: test-sanitized fuzz bench bench-models bench-quantize bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -118,7 +118,7 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
-		test/slow/test_checkpoints.py test/slow/test_torchao.py $(FLAGS)
+		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py $(FLAGS)
 
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1
@@ -142,6 +142,7 @@ bench: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS)
 	$(PYTHON) bench/compare.py $(TOOL) $(WORKLOADS) $(FLAGS)
 	$(PYTHON) bench/editing.py $(TOOL) $(WORKLOADS)
+	$(PYTHON) -W ignore bench/shrinking.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) bench/tracing.py $(TOOL) $(WORKLOADS)
 	$(PYTHON) -W ignore bench/running.py $(TOOL) $(WORKLOADS)
 
@@ -149,12 +150,15 @@ bench: all
 $(DEPS)/stock/.ready: | $(ENV)/.ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet torch==2.14.1 'torchvision==0.29.*' 'timm==1.0.*' 'peft==0.22.*' \
-		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*'
+		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*' 'gensim==4.*'
 	touch $@
 
 bench-models: all $(DEPS)/stock/.ready
 	PYTHONPATH=$(PYTHONPATH):test/slow $(DEPS)/stock/bin/python -W ignore bench/models.py $(TOOL) \
 		$(WORKLOADS)/models $(FLAGS)
+
+bench-quantize: all $(DEPS)/stock/.ready
+	$(DEPS)/stock/bin/python -W ignore bench/quantized.py $(TOOL) $(WORKLOADS)/quantized $(FLAGS)
 
 bench-scaling: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS) deep

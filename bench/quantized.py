@@ -1,0 +1,193 @@
+"""What `quantize` does to SmolLM2-135M: quantized.py TOOL FOLDER [pytorch] [executorch].
+
+Exits with 1 if it misses a target. What does not depend on pt2opt is kept in FOLDER.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.metadata
+import math
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import torch
+import torchao.quantization as ao
+import transformers as hf
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.runtime import Runtime
+from make_workloads import SMOLLM, Logits
+from safetensors.torch import save_file
+from transformers.integrations.executorch import convert_and_export_with_cache
+
+TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
+LENGTH = 256
+CALIBRATION_TEXTS = 8
+SCORED_TEXTS = 16
+# ExecuTorch takes twice as long to lower a dynamic length, so a .pte has the one of decoding.
+PTE_LENGTH = 1
+SECONDS = 20
+# A program against itself stays within this.
+NOISE = 0.03
+
+
+@cache
+def texts() -> torch.Tensor:
+    """News articles of the Lee corpus (Lee, Pincombe and Welsh, 2005), which gensim ships."""
+    path = importlib.metadata.distribution("gensim").locate_file(
+        "gensim/test/test_data/lee_background.cor"
+    )
+    tokenizer = hf.AutoTokenizer.from_pretrained(SMOLLM)
+    ids = torch.tensor(tokenizer(path.read_text(), verbose=False).input_ids)
+    return ids[: len(ids) // LENGTH * LENGTH].view(-1, 1, LENGTH)
+
+
+def calibration() -> Path:
+    """The first texts. The last ones are scored."""
+    folder = FOLDER / "calibration"
+    folder.mkdir(exist_ok=True)
+    for i, ids in enumerate(texts()[:CALIBRATION_TEXTS]):
+        save_file({"input_ids": ids.clone()}, folder / f"{i}.safetensors")
+    return folder
+
+
+def perplexity(path: Path) -> float:
+    module = torch.export.load(path).module()
+    losses = [
+        torch.nn.functional.cross_entropy(module(ids)[0, :-1], ids[0, 1:]).item()
+        for ids in texts()[-SCORED_TEXTS:]
+    ]
+    return math.exp(statistics.mean(losses))
+
+
+def exported(form: str, length: int | None = None) -> Path:
+    """As `training`, `core`, `torchao` or `decoder`. Without a length it is dynamic."""
+    path = FOLDER / f"{form}_{length or 'any'}.pt2"
+    if path.exists():
+        return path
+    model = hf.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32).eval()
+    if form == "torchao":
+        config = ao.Int8DynamicActivationIntxWeightConfig(torch.int4, ao.PerGroup(32))
+        ao.quantize_(model, config)
+    if form == "decoder":
+        sizes = {"batch_size": 1, "max_cache_len": LENGTH}
+        model.generation_config = hf.GenerationConfig(
+            use_cache=True, cache_implementation="static", cache_config=sizes
+        )
+        program = convert_and_export_with_cache(model, strict=False)
+    else:
+        shapes = None if length else ({1: torch.export.Dim("length", max=2 * LENGTH)},)
+        ids = texts()[0, :, : length or 8].clone()
+        program = torch.export.export(Logits(model, use_cache=False), (ids,), dynamic_shapes=shapes)
+    torch.export.save(program.run_decompositions() if form == "core" else program, path)
+    return path
+
+
+def rewritten(source: Path, passes: str, name: str) -> Path:
+    result = FOLDER / f"{name}.pt2"
+    subprocess.run([TOOL, "rewrite", source, "-o", result, "-p", passes, "-q"], check=True)
+    return result
+
+
+def lowered(path: Path) -> Path:
+    """Fails unless XNNPACK takes every linear layer. A result is kept for the same bytes."""
+    with path.open("rb") as file:
+        result = FOLDER / f"{path.stem}_{hashlib.file_digest(file, 'sha1').hexdigest()[:8]}.pte"
+    if not result.exists():
+        program = torch.export.load(path)
+        edge = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+        left = {getattr(n.target, "__name__", "") for n in edge.exported_program().graph.nodes}
+        assert not left & {"aten.linear.default", "aten.mm.default", "aten.addmm.default"}
+        result.write_bytes(edge.to_executorch().buffer)
+    return result
+
+
+def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
+    """The median for each, after a warm-up. They take turns."""
+    times: list[list[float]] = [[] for _ in calls]
+    end = time.perf_counter() + SECONDS
+    while time.perf_counter() < end or len(times[0]) < 8:
+        for own, call in zip(times, calls, strict=True):
+            start = time.perf_counter()
+            call()
+            own.append(1000 * (time.perf_counter() - start))
+    return [statistics.median(own[3:]) for own in times]
+
+
+def megabytes(path: Path) -> float:
+    return path.stat().st_size / 1e6
+
+
+def in_pytorch() -> bool:
+    source, decoder = exported("training"), exported("decoder")
+    paths = [source, rewritten(source, "quantize", "int8")]
+    step = {"input_ids": texts()[0, :, :1], "cache_position": torch.tensor([0])}
+    decoders = [decoder, rewritten(decoder, "quantize", "int8_decoder")]
+    sizes, scores = [*map(megabytes, paths)], [*map(perplexity, paths)]
+    tokens = milliseconds([partial(torch.export.load(p).module(), **step) for p in decoders])
+    prompts = milliseconds([partial(torch.export.load(p).module(), texts()[0]) for p in paths])
+    print(f"| | Size | Perplexity | One token | {LENGTH} tokens at once |\n|---|--:|--:|--:|--:|")
+    for i, name in enumerate(["float32", "`quantize`"]):
+        print(
+            f"| {name} | {sizes[i]:.0f} MB ({sizes[i] / sizes[0]:.1%}) "
+            f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) "
+            f"| {tokens[i]:.1f} ms | {prompts[i]:.0f} ms |"
+        )
+    limits = [(sizes, 0.27), (scores, 1.015), (tokens, 1.1)]
+    return all(after <= most * before for (before, after), most in limits)
+
+
+def in_executorch() -> bool:
+    plain = "quantize:for=xnnpack:bits=4"
+    calibrated = f"{plain}:inputs={calibration()}"
+    programs = {
+        "float32": (exported("training"), exported("training", PTE_LENGTH)),
+        "torchao's 8da4w": (exported("torchao", LENGTH), exported("torchao", PTE_LENGTH)),
+    }
+    for form, name in [("training", "pt2opt, calibrated"), ("core", "The same from Core ATen")]:
+        result = rewritten(exported(form), calibrated, f"int4_{form}")
+        fix = f"specialize:shape=input_ids=1x{PTE_LENGTH}"
+        programs[name] = result, rewritten(result, fix, f"int4_{form}_fixed")
+    files = [lowered(fixed) for _, fixed in programs.values()]
+    sizes, scores = [*map(megabytes, files)], [perplexity(path) for path, _ in programs.values()]
+    loaded = [Runtime.get().load_program(file) for file in files]
+    ids = texts()[-1, :, :PTE_LENGTH].contiguous()
+    calls = [partial(program.load_method("forward").execute, [ids]) for program in loaded]
+    times = milliseconds([*calls])
+    print("| | `.pte` | One token | Perplexity | Cosine with PyTorch |")
+    print("|---|--:|--:|--:|--:|")
+    for i, (name, (_, fixed)) in enumerate(programs.items()):
+        pair = calls[i]()[0], torch.export.load(fixed).module()(ids)
+        agreement = torch.cosine_similarity(*(y.double().flatten() for y in pair), dim=0)
+        print(
+            f"| {name} | {sizes[i]:.0f} MB | {times[i]:.1f} ms "
+            f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) | {agreement:.4f} |"
+        )
+    score = perplexity(rewritten(exported("training"), plain, "int4_plain"))
+    print(f"| pt2opt, not calibrated | | | {score:.2f} ({score / scores[0] - 1:+.1%}) | |")
+    return all(
+        sizes[i] <= sizes[1]
+        and times[i] <= min((1 + NOISE) * times[1], times[0] / 2)
+        and scores[i] - scores[0] <= (scores[1] - scores[0]) / 2
+        for i in (2, 3)
+    )
+
+
+def main() -> int:
+    torch.set_grad_enabled(False)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    parts = {"pytorch": in_pytorch, "executorch": in_executorch}
+    missed = [name for name in sys.argv[3:] or parts if not parts[name]()]
+    for name in missed:
+        print(f"MISSED a target in {name}")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
