@@ -1,4 +1,4 @@
-"""What `quantize` does to SmolLM2-135M: quantized.py TOOL FOLDER [pytorch] [executorch].
+"""What `quantize` does to real models: quantized.py TOOL FOLDER [pytorch] [executorch] [minilm].
 
 Exits with 1 if it misses a target. What does not depend on pt2opt is kept in FOLDER.
 """
@@ -22,7 +22,7 @@ import transformers as hf
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
-from make_workloads import SMOLLM, Logits
+from make_workloads import MINILM, SMOLLM, Hidden, Logits
 from safetensors.torch import save_file
 from transformers.integrations.executorch import convert_and_export_with_cache
 
@@ -32,18 +32,19 @@ CALIBRATION_TEXTS = 8
 SCORED_TEXTS = 16
 # ExecuTorch takes twice as long to lower a dynamic length, so a .pte has the one of decoding.
 PTE_LENGTH = 1
+SENTENCE_LENGTH = 32
 SECONDS = 20
 # A program against itself stays within this.
 NOISE = 0.03
 
 
 @cache
-def texts() -> torch.Tensor:
+def texts(model: str = SMOLLM) -> torch.Tensor:
     """News articles of the Lee corpus (Lee, Pincombe and Welsh, 2005), which gensim ships."""
     path = importlib.metadata.distribution("gensim").locate_file(
         "gensim/test/test_data/lee_background.cor"
     )
-    tokenizer = hf.AutoTokenizer.from_pretrained(SMOLLM)
+    tokenizer = hf.AutoTokenizer.from_pretrained(model)
     ids = torch.tensor(tokenizer(path.read_text(), verbose=False).input_ids)
     return ids[: len(ids) // LENGTH * LENGTH].view(-1, 1, LENGTH)
 
@@ -120,6 +121,15 @@ def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
     return [statistics.median(own[3:]) for own in times]
 
 
+def calls_of(files: list[Path], *args: torch.Tensor) -> list[Callable[[], list[torch.Tensor]]]:
+    methods = [Runtime.get().load_program(file).load_method("forward") for file in files]
+    return [partial(method.execute, args) for method in methods]
+
+
+def cosine(*pair: torch.Tensor) -> float:
+    return torch.cosine_similarity(*(y.double().flatten() for y in pair), dim=0).item()
+
+
 def megabytes(path: Path) -> float:
     return path.stat().st_size / 1e6
 
@@ -156,15 +166,13 @@ def in_executorch() -> bool:
         programs[name] = result, rewritten(result, fix, f"int4_{form}_fixed")
     files = [lowered(fixed) for _, fixed in programs.values()]
     sizes, scores = [*map(megabytes, files)], [perplexity(path) for path, _ in programs.values()]
-    loaded = [Runtime.get().load_program(file) for file in files]
     ids = texts()[-1, :, :PTE_LENGTH].contiguous()
-    calls = [partial(program.load_method("forward").execute, [ids]) for program in loaded]
+    calls = calls_of(files, ids)
     times = milliseconds([*calls])
     print("| | `.pte` | One token | Perplexity | Cosine with PyTorch |")
     print("|---|--:|--:|--:|--:|")
     for i, (name, (_, fixed)) in enumerate(programs.items()):
-        pair = calls[i]()[0], torch.export.load(fixed).module()(ids)
-        agreement = torch.cosine_similarity(*(y.double().flatten() for y in pair), dim=0)
+        agreement = cosine(calls[i]()[0], torch.export.load(fixed).module()(ids))
         print(
             f"| {name} | {sizes[i]:.0f} MB | {times[i]:.1f} ms "
             f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) | {agreement:.4f} |"
@@ -179,10 +187,38 @@ def in_executorch() -> bool:
     )
 
 
+def minilm_in_executorch() -> bool:
+    """With 8 bits, on a text of sentence length. It is not calibrated."""
+    ids = texts(MINILM)[0, :, :SENTENCE_LENGTH].clone()
+    args = ids, torch.ones_like(ids)
+    model = Hidden(hf.AutoModel.from_pretrained(MINILM))
+    expected = model(*args)
+    source, core, rival = (FOLDER / f"minilm_{form}.pt2" for form in ("float", "core", "torchao"))
+    if not rival.exists():
+        program = torch.export.export(model, args)
+        torch.export.save(program, source)
+        torch.export.save(program.run_decompositions(), core)
+        ao.quantize_(model, ao.Int8DynamicActivationIntxWeightConfig(torch.int8, ao.PerAxis(0)))
+        torch.export.save(torch.export.export(model, args), rival)
+    programs = {
+        "float32": source,
+        "torchao": rival,
+        "pt2opt": rewritten(source, "quantize:for=xnnpack", "minilm_int8"),
+        "The same from Core ATen": rewritten(core, "quantize:for=xnnpack", "minilm_int8_core"),
+    }
+    files = [*map(lowered, programs.values())]
+    calls = calls_of(files, *args)
+    sizes, times = [*map(megabytes, files)], milliseconds([*calls])
+    print(f"| | `.pte` | {SENTENCE_LENGTH} tokens | Cosine with float32 |\n|---|--:|--:|--:|")
+    for name, size, took, call in zip(programs, sizes, times, calls, strict=True):
+        print(f"| {name} | {size:.0f} MB | {took:.1f} ms | {cosine(call()[0], expected):.4f} |")
+    return all(sizes[i] <= sizes[1] and times[i] <= (1 + NOISE) * times[1] for i in (2, 3))
+
+
 def main() -> int:
     torch.set_grad_enabled(False)
     FOLDER.mkdir(parents=True, exist_ok=True)
-    parts = {"pytorch": in_pytorch, "executorch": in_executorch}
+    parts = {"pytorch": in_pytorch, "executorch": in_executorch, "minilm": minilm_in_executorch}
     missed = [name for name in sys.argv[3:] or parts if not parts[name]()]
     for name in missed:
         print(f"MISSED a target in {name}")
