@@ -24,17 +24,17 @@ const TensorType* typeOf(const Bound& bound, Trust needed, const Surroundings& a
 
 Answer dtypeOf(Operands x, Surroundings& around) {
   const TensorType* type = typeOf(x[0], Trust::DType, around);
-  return type != nullptr ? Answer({Literal(type->dtype)}) : std::nullopt;
+  return type != nullptr ? Answer(Bound{Literal(type->dtype)}) : std::nullopt;
 }
 
 Answer deviceOf(Operands x, Surroundings& around) {
   const TensorType* type = typeOf(x[0], Trust::Nothing, around);
-  return type != nullptr ? Answer({Literal(type->device)}) : std::nullopt;
+  return type != nullptr ? Answer(Bound{Literal(type->device)}) : std::nullopt;
 }
 
 Answer rankOf(Operands x, Surroundings& around) {
   const TensorType* type = typeOf(x[0], Trust::Rank, around);
-  return type != nullptr ? Answer({Literal(int64_t{std::ssize(type->sizes)})}) : std::nullopt;
+  return type != nullptr ? Answer(Bound{Literal(int64_t{std::ssize(type->sizes)})}) : std::nullopt;
 }
 
 Answer sizesOf(Operands x, Surroundings& around) {
@@ -54,7 +54,7 @@ Answer strideOf(Operands x, Surroundings& around) {
   const int64_t rank = type != nullptr ? std::ssize(type->strides) : 0;
   if (dim == nullptr || *dim < -rank || *dim >= rank) return std::nullopt;
   const SymInt& stride = type->strides[*dim < 0 ? *dim + rank : *dim];
-  return stride.expr ? std::nullopt : Answer({Literal(stride.value)});
+  return stride.expr ? std::nullopt : Answer(Bound{Literal(stride.value)});
 }
 
 Answer orderOf(Operands x, Surroundings& around) {
