@@ -40,7 +40,7 @@ void readEntry(JsonValue& json, Pipeline& pipeline) {
 
 }  // namespace
 
-Pipeline parsePipelineFile(const PassTable& table, std::string text) {
+Pipeline parsePipelineFile(const PassTable& table, JsonText text) {
   Pipeline pipeline(table);
   const auto readEntries = [&](JsonValue& list) {
     list.items([&](JsonValue& entry) { readEntry(entry, pipeline); });

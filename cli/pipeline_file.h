@@ -1,12 +1,11 @@
 #pragma once
 
-#include <string>
-
+#include "io/encoding/json_text.h"
 #include "pass/pipeline.h"
 
 namespace pt2opt::cli {
 
 /// Reads what schemas/pipeline.schema.json describes. Any fault in it is a usage error.
-Pipeline parsePipelineFile(const PassTable& table, std::string text);
+Pipeline parsePipelineFile(const PassTable& table, JsonText text);
 
 }  // namespace pt2opt::cli

@@ -26,7 +26,7 @@ Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
   if (flags.pipelineFile.empty())
     return {table, flags.passes.empty() ? "default" : join(flags.passes, ",")};
   return within(flags.pipelineFile, [&] {
-    return parsePipelineFile(table, JsonDocument::text(*File::open(flags.pipelineFile)));
+    return parsePipelineFile(table, JsonText::of(*File::open(flags.pipelineFile)));
   });
 }
 

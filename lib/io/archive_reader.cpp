@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 
 #include "io/archive.h"
@@ -13,13 +12,6 @@ namespace {
 
 constexpr std::string_view kModels = "models/";
 constexpr std::string_view kJson = ".json";
-
-std::string jsonText(const Storage& entry) {
-  return JsonDocument::text(entry.size(), [&](char* destination) {
-    entry.stream(
-        [&](std::string_view piece) { destination = std::ranges::copy(piece, destination).out; });
-  });
-}
 
 /// A pickle says nothing of what it holds, so the input that it is for has to.
 void describePickledObjects(Program& program) {
@@ -91,7 +83,7 @@ class ArchiveReader {
 
   void readProgram(const std::string& name) {
     const ProgramPaths paths = ProgramPaths::in(package_.layout, name);
-    std::string text = jsonText(*take(paths.json));
+    JsonText text = JsonText::of(*take(paths.json));
     Program& program = package_.programs.emplace_back(within(paths.json, [&] {
       JsonDocument document(std::move(text));
       return readProgramJson(document);
@@ -115,7 +107,7 @@ class ArchiveReader {
   }
 
   void readConfig(Program& program, const ProgramPaths::Tensors& paths, bool inStateDict) {
-    std::string text = jsonText(*take(paths.config));
+    JsonText text = JsonText::of(*take(paths.config));
     Passthrough& passthrough =
         inStateDict ? program.passthrough.weightsConfig : program.passthrough.constantsConfig;
     const auto readEntries = [&](std::string_view key, JsonValue& config) {

@@ -6,10 +6,11 @@
 namespace pt2opt {
 
 Package readJsonForm(const File& file, const LoadOptions& options) {
-  JsonDocument document(JsonDocument::text(file));
+  JsonDocument document(JsonText::of(file));
+  JsonDocument manifest = document.excerpt(kExtensionKey);
   Package package{.isJson = true};
-  package.programs.push_back(readProgramJson(document, readInlineConstants(document)));
-  readManifest(document, file.path(), options, {}, package);
+  package.programs.push_back(readProgramJson(document, readInlineConstants(manifest)));
+  readManifest(manifest, file.path(), options, {}, package);
   return package;
 }
 

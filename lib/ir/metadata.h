@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "ir/dtype.h"
+#include "support/functional.h"
 
 namespace pt2opt {
 
@@ -18,16 +20,21 @@ struct ModuleFrame {
   std::string_view path;
 };
 
-/// The strings that the exporter attached to a call.
+/// The strings that the exporter attached to a call. They are most of a program's JSON, and stack
+/// traces and module stacks recur from call to call, so calls share them.
 class Metadata {
  public:
   using Entry = std::pair<std::string, std::string>;
 
-  /// Sorted by key.
-  const std::vector<Entry>& entries() const { return entries_; }
+  /// Visits each key with its text, sorted by key.
+  void forEach(FunctionRef<void(std::string_view, std::string_view)> visit) const;
+  /// The same as a list. From the first call on, this object holds copies of its own for it.
+  const std::vector<Entry>& entries() const;
   /// Empty if there is no such key.
   std::string_view get(std::string_view key) const;
   void set(std::string_view key, std::string_view text);
+  /// Like set(), but without a copy.
+  void share(std::string_view key, std::shared_ptr<const std::string> text);
   bool erase(std::string_view key);
 
   /// The modules whose `forward` made the call, the outermost first.
@@ -38,7 +45,11 @@ class Metadata {
   std::string sourceLine() const;
 
  private:
-  std::vector<Entry> entries_;
+  using SharedEntry = std::pair<std::string, std::shared_ptr<const std::string>>;
+
+  std::vector<SharedEntry> shared_;
+  /// Empty until entries() is called, and then kept in step with `shared_`.
+  mutable std::vector<Entry> copies_;
 };
 
 /// How integers stand for reals: `(q - zeroPoint) * scale`.

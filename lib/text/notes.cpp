@@ -119,7 +119,8 @@ std::string noteOn(const Node& call, bool describesArguments) {
         if (!call.ownName.empty()) json.key("name").string(call.ownName);
         if (describesArguments) json.key("inputs").array(call.arguments(), describe);
         json.key("metadata").object([&] {
-          for (const auto& [key, entry] : call.metadata.entries()) json.key(key).string(entry);
+          call.metadata.forEach(
+              [&](std::string_view key, std::string_view text) { json.key(key).string(text); });
         });
       },
       call.passthrough);

@@ -190,7 +190,7 @@ void fuzzPickle(std::string_view bytes) {
 void fuzzPipeline(std::string_view bytes) {
   static const PassTable table = builtinPasses();
   if (bytes.starts_with('{') || bytes.starts_with('[')) {
-    cli::parsePipelineFile(table, std::string(bytes));
+    cli::parsePipelineFile(table, JsonText(std::string(bytes)));
   } else {
     Pipeline(table).append(bytes);
   }

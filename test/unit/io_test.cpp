@@ -35,6 +35,33 @@ TEST_CASE("JSON passes through in one spelling") {
   CHECK_THROWS_AS(canonical("{} {}"), Error);
 }
 
+TEST_CASE("a large JSON file reads the same twice, and its equal strings are kept once") {
+  // It ends at the edge of a page, so nothing after it belongs to the file.
+  constexpr size_t kSize = size_t{12} << 20;
+  const std::string item = '"' + std::string(1000, 'x') + R"(\n",)";
+  std::string text = R"({"traces": [)";
+  size_t count = 0;
+  for (; text.size() + (2 * item.size()) < kSize; ++count) text += item;
+  text += R"("last"], "version": 1)";
+  text.resize(kSize - 1, ' ');
+  const auto file = File::scratch();
+  file->write(0, text + "}");
+
+  JsonDocument document(JsonText::of(*file));
+  for (int turn = 0; turn < 2; ++turn) {
+    std::vector<std::shared_ptr<const std::string>> strings;
+    document.readMember("traces", [&](JsonValue& list) {
+      list.items([&](JsonValue& trace) { strings.push_back(trace.sharedString()); });
+    });
+    REQUIRE(strings.size() == count + 1);
+    CHECK(*strings.front() == std::string(1000, 'x') + "\n");
+    CHECK(strings.front() == strings[count - 1]);
+    CHECK(*strings.back() == "last");
+  }
+  document.excerpt("version").read(
+      [](JsonValue& root) { CHECK(root.canonical() == R"({"version":1})"); });
+}
+
 TEST_CASE("a zip is aligned, and its checksums are checked on reading") {
   OutputFile file(File::scratch());
   ZipWriter zip(file, "root/");

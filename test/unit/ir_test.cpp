@@ -13,6 +13,22 @@
 namespace pt2opt {
 using Catch::Matchers::ContainsSubstring;
 
+TEST_CASE("calls share metadata until one of them changes it") {
+  using Entries = std::vector<Metadata::Entry>;
+  Metadata first;
+  first.set("stack_trace", "model.py");
+  first.set("custom", "{}");
+  Metadata second = first;
+  CHECK(second.get("stack_trace").data() == first.get("stack_trace").data());
+
+  const Entries& listed = second.entries();
+  for (const auto& [key, text] : listed) second.set(key, text + "!");
+  CHECK(second.erase(listed.front().first));
+  CHECK(listed == Entries{{"stack_trace", "model.py!"}});
+  CHECK(second.get("stack_trace") == "model.py!");
+  CHECK(first.entries() == Entries{{"custom", "{}"}, {"stack_trace", "model.py"}});
+}
+
 TEST_CASE("uses follow every edit, in lists and outputs too") {
   Builder b;
   Value& x = b.input("x");

@@ -10,26 +10,29 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <unordered_map>
 
 #include "io/encoding/json_writer.h"
-#include "support/encoding.h"
-#include "support/file.h"
 #include "support/limits.h"
-#include "support/sizes.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace ondemand = simdjson::ondemand;
 
-/// A reference, as copying what simdjson has just written in parts stalls the processor.
-struct JsonValue::Cursor {
-  ondemand::value& value;
-};
-
 struct JsonDocument::Parser {
-  std::string text;
+  explicit Parser(JsonText toParse) : text(std::move(toParse)) {}
+
+  JsonText text;
   ondemand::parser parser;
   ondemand::document document;
+  /// What sharedString() has given, by its spelling in the text.
+  std::unordered_map<std::string_view, std::shared_ptr<const std::string>> sharedStrings;
+};
+
+struct JsonValue::Cursor {
+  /// A reference, since copying the value right after simdjson has written it stalls the processor.
+  ondemand::value& value;
+  JsonDocument::Parser& parser;
 };
 
 namespace {
@@ -137,6 +140,12 @@ std::string_view JsonValue::string() {
   return text;
 }
 
+std::shared_ptr<const std::string> JsonValue::sharedString() {
+  std::shared_ptr<const std::string>& shared = cursor_->parser.sharedStrings[token()];
+  if (!shared) shared = std::make_shared<const std::string>(string());
+  return shared;
+}
+
 std::vector<int64_t> JsonValue::integers() {
   std::vector<int64_t> numbers;
   items([&](JsonValue& item) { numbers.push_back(item.integer()); });
@@ -150,7 +159,8 @@ void JsonValue::items(FunctionRef<void(JsonValue&)> visit) {
   size_t index = 0;
   for (auto result : array) {
     check(result.error());
-    Cursor cursor{result.value_unsafe()};
+    Cursor cursor{result.value_unsafe(), cursor_->parser};
+    cursor.parser.text.advanceTo(cursor.value.raw_json_token().data());
     JsonValue item(cursor, this, {}, index++);
     visit(item);
   }
@@ -165,7 +175,7 @@ void JsonValue::members(FunctionRef<void(std::string_view, JsonValue&)> visit) {
     ondemand::field& field = result.value_unsafe();
     std::string_view key = field.escaped_key();
     if (key.find('\\') != std::string_view::npos) check(field.unescaped_key(true).get(key));
-    Cursor cursor{field.value()};
+    Cursor cursor{field.value(), cursor_->parser};
     JsonValue member(cursor, this, key, 0);
     visit(key, member);
   }
@@ -235,39 +245,21 @@ void JsonValue::check(int status) const {
     throw error("malformed JSON: " + describe(static_cast<simdjson::error_code>(status)));
 }
 
-JsonDocument::JsonDocument(std::string text) : parser_(std::make_unique<Parser>()) {
-  std::string& kept = parser_->text;
-  kept = toUtf8(std::move(text));
-  const size_t length = kept.size();
-  kept.append(simdjson::SIMDJSON_PADDING, ' ');
-  checkDocument(parser_->parser.iterate(kept.data(), length, kept.size()).get(parser_->document));
+JsonDocument::JsonDocument(JsonText text) : parser_(std::make_unique<Parser>(std::move(text))) {
+  const std::string_view kept = parser_->text.view();
+  const size_t capacity = kept.size() + simdjson::SIMDJSON_PADDING;
+  checkDocument(parser_->parser.iterate(kept.data(), kept.size(), capacity).get(parser_->document));
 }
 
 JsonDocument::~JsonDocument() = default;
 
-size_t JsonDocument::size() const { return parser_->text.size(); }
-
-std::string JsonDocument::text(uint64_t size, FunctionRef<void(char*)> fill) {
-  if (size > limits::kJsonBytes) {
-    throw inputError("the JSON is larger than the limit of " + formatSize(limits::kJsonBytes));
-  }
-  std::string text;
-  text.reserve(size + simdjson::SIMDJSON_PADDING);
-  text.resize(size);
-  fill(text.data());
-  return text;
-}
-
-std::string JsonDocument::text(const File& file) {
-  const uint64_t size = file.size();
-  return text(size, [&](char* destination) { file.readInto(0, destination, size); });
-}
+size_t JsonDocument::size() const { return parser_->text.view().size(); }
 
 void JsonDocument::read(FunctionRef<void(JsonValue&)> visit) {
   parser_->document.rewind();
   ondemand::value value;
   checkDocument(parser_->document.get_value().get(value));
-  JsonValue::Cursor cursor{value};
+  JsonValue::Cursor cursor{value, *parser_};
   JsonValue root(cursor, nullptr, {}, 0);
   visit(root);
   if (!parser_->document.at_end()) throw inputError("malformed JSON: more follows after its end");
@@ -283,6 +275,16 @@ bool JsonDocument::readMember(std::string_view key, FunctionRef<void(JsonValue&)
     });
   });
   return found;
+}
+
+JsonDocument JsonDocument::excerpt(std::string_view key) {
+  std::vector<std::string> members;
+  readMember(key, [&](JsonValue& member) {
+    std::string_view text;
+    member.check(member.cursor_->value.raw_json().get(text));
+    members.push_back(fmt::format("{}:{}", quoteJson(key), text));
+  });
+  return JsonDocument("{" + join(members, ",") + "}");
 }
 
 }  // namespace pt2opt

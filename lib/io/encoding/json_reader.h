@@ -5,15 +5,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "io/encoding/json_text.h"
 #include "ir/type.h"
 #include "support/error.h"
 #include "support/functional.h"
 
 namespace pt2opt {
-
-class File;
 
 /// A cursor on one value of a JSON text. It can be read once, and no tree is ever built.
 ///
@@ -36,6 +36,8 @@ class JsonValue {
   double real();
   /// Valid until the document is read again.
   std::string_view string();
+  /// Like string(), but it outlives the document, and equal strings share one copy.
+  std::shared_ptr<const std::string> sharedString();
   std::vector<int64_t> integers();
 
   void items(FunctionRef<void(JsonValue&)> visit);
@@ -54,6 +56,8 @@ class JsonValue {
   void require(bool present, std::string_view key) const;
 
  private:
+  friend class JsonDocument;
+
   std::string_view token() const;
   std::string path() const;
   void expect(Kind wanted) const;
@@ -69,23 +73,24 @@ class JsonValue {
 /// A JSON object or array, in UTF-8 or UTF-16.
 class JsonDocument {
  public:
-  explicit JsonDocument(std::string text);
+  explicit JsonDocument(JsonText text);
+  explicit JsonDocument(std::string text) : JsonDocument(JsonText(std::move(text))) {}
   JsonDocument(const JsonDocument&) = delete;
   JsonDocument& operator=(const JsonDocument&) = delete;
   ~JsonDocument();
-
-  /// The text of `size` bytes that `fill` writes. Refuses a size past the limit first.
-  static std::string text(uint64_t size, FunctionRef<void(char*)> fill);
-  static std::string text(const File& file);
 
   size_t size() const;
   /// Reads from the start; may be called again.
   void read(FunctionRef<void(JsonValue&)> visit);
   /// Reads one member of the root object, and says whether it is there.
   bool readMember(std::string_view key, FunctionRef<void(JsonValue&)> visit);
+  /// The root object with no member but `key`. That is quicker to read again than the whole.
+  JsonDocument excerpt(std::string_view key);
 
  private:
+  friend class JsonValue;
   struct Parser;
+
   std::unique_ptr<Parser> parser_;
 };
 

@@ -123,7 +123,7 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const TextMa
 std::set<std::string> readShardNames(const File& index) {
   std::set<std::string> names;
   const bool found =
-      JsonDocument(JsonDocument::text(index)).readMember("weight_map", [&](JsonValue& map) {
+      JsonDocument(JsonText::of(index)).readMember("weight_map", [&](JsonValue& map) {
         map.members([&](std::string_view, JsonValue& shard) {
           const fs::path name = fs::path(replaceAll(shard.string(), "\\", "/")).lexically_normal();
           if (name.empty() || name.is_absolute() || *name.begin() == ".." ||

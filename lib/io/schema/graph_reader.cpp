@@ -206,8 +206,9 @@ void GraphReader::readNode(JsonValue& json) {
     } else if (key == "outputs") {
       member.items([&](JsonValue& item) { readReturn(item, node); });
     } else if (key == "metadata") {
-      member.members(
-          [&](std::string_view name, JsonValue& text) { node.metadata.set(name, text.string()); });
+      member.members([&](std::string_view name, JsonValue& text) {
+        node.metadata.share(name, text.sharedString());
+      });
     } else if (key == "name" && !member.isNull()) {
       node.ownName = member.string();
     } else {

@@ -119,7 +119,8 @@ class ProgramWriter {
             results = results.subspan(returned.count);
           });
           json_.key("metadata").object([&] {
-            for (const auto& [key, text] : node.metadata.entries()) json_.key(key).string(text);
+            node.metadata.forEach(
+                [&](std::string_view key, std::string_view text) { json_.key(key).string(text); });
           });
           if (!node.ownName.empty()) json_.key("name").string(node.ownName);
         },
