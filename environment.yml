@@ -28,5 +28,7 @@ dependencies:
   - pytest=9.1
   - pytest-xdist=3.8
   - ruff=0.16
+  - groff=1.23 # For the man page.
+  - zsh=5.9 # For its completion.
   - safetensors=0.7
   - transformers=5.9

@@ -1,12 +1,12 @@
-// The only file that includes CLI11, which is slow to compile.
-
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <ranges>
 
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/terminal.h"
+#include "cli/usage.h"
 #include "eval/backend.h"
 #include "io/manifest.h"
 #include "passes/passes.h"
@@ -16,263 +16,94 @@
 namespace pt2opt::cli {
 namespace {
 
-/// Takes one value each time that it is given, so that it swallows no positional argument.
-CLI::Option* addRepeatable(CLI::App& command, const std::string& name,
-                           std::vector<std::string>& values, const std::string& type,
-                           const std::string& help) {
-  return command.add_option(name, values, help + " (repeatable)")
-      ->type_name(type)
-      ->expected(1)
-      ->allow_extra_args(false)
-      ->take_all();
+FlagUsage describe(const CLI::Option& option) {
+  FlagUsage flag{
+      .placeholder = option.get_type_size() == 0 ? "" : option.get_type_name(),
+      .help = option.get_description(),
+      .fallback = option.get_default_str(),
+      .group = option.get_group(),
+      .isRequired = option.get_required(),
+      .isRepeatable = option.get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll};
+  if (option.get_positional()) flag.names.push_back(option.get_name(true));
+  for (const std::string& name : option.get_snames()) flag.names.push_back("-" + name);
+  for (const std::string& name : option.get_lnames()) flag.names.push_back("--" + name);
+  return flag;
 }
 
-/// CLI11's own range lets NaN through, which would pass every comparison.
-CLI::Validator between(double least, double most) {
-  return {[=](const std::string& text) {
-            const double number = parseReal(text).value_or(NAN);
-            return number >= least && number <= most
-                       ? ""
-                       : fmt::format("{} is not in the range from {:g} to {:g}", text, least, most);
-          },
-          ""};
+CommandUsage describe(const CLI::App& app) {
+  CommandUsage command{
+      .name = app.get_name(), .job = app.get_group(), .summary = app.get_description()};
+  for (const CLI::Option* option : app.get_options())
+    (option->get_positional() ? command.operands : command.flags).push_back(describe(*option));
+  for (const CLI::App* inner : app.get_subcommands({}))
+    command.commands.push_back(describe(*inner));
+  const std::string examples = app.get_footer();
+  for (const std::string_view line : split(examples, '\n')) command.examples.emplace_back(line);
+  return command;
 }
 
-void addSource(CLI::App& command, SourceFlags& flags, const std::vector<std::string>& names) {
-  flags.paths.resize(names.size());
-  for (size_t i = 0; i < names.size(); ++i) {
-    command.add_option(names[i], flags.paths[i], "A .pt2 archive, a JSON program or an .ir text")
-        ->required()
-        ->type_name("");
+/// The table of commands, and what parsing has picked from it.
+class CommandLine {
+ public:
+  CommandLine() {
+    app.require_subcommand(0, 1);
+    app.formatter_fn([](const CLI::App* command, const std::string&, CLI::AppFormatMode) {
+      return helpOf(describe(*command));
+    });
+    addCommonFlags(app);
+    app.set_version_flag(
+        "--version",
+        fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {}, text form {})",
+                    version(), libTorchVersion(), Origin::kMajor, Origin::kMinor, kJsonFormVersion,
+                    text::kVersion),
+        "Print the versions of pt2opt, LibTorch and the formats");
+    app.footer(
+        "pt2opt inspect model.pt2\n"
+        "pt2opt rewrite model.pt2 -o out.pt2 -p fast --check\n"
+        "pt2opt bench model.pt2 out.pt2");
+
+    job_ = "Change a program";
+    add("rewrite", "Run passes on a program, and write the result", rewrite);
+    add("passes", "List the passes and their options", listPasses);
+    job_ = "Look inside one";
+    add("inspect", "Show what is in a program", inspect);
+    add("run", "Run a program, and save its results", runProgram);
+    add("trace", "Run a program, and find where NaN and large values come from", trace);
+    job_ = "Compare two";
+    add("verify", "Run two programs, and compare how they behave", verify);
+    add("bench", "Time a program, or two against each other", bench);
+    add("diff", "Compare how two programs are written", diff);
+    job_ = "Set up your shell";
+    add("completion", "Print a script that completes commands, flags and passes", printCompletion);
+    add("man", "Print the man page", printManPage);
   }
-  addRepeatable(
-      command, "--weights", flags.weights, "F",
-      "The safetensors file or index of a JSON or text input; by default the one beside it");
-  addRepeatable(command, "--tie", flags.ties, "A=B",
-                "Two FQNs are one tensor, and the weights may hold either");
-  command.add_option("--program", flags.program, "One of several programs in an archive")
-      ->type_name("NAME");
-}
 
-void addLibraries(CLI::App& command, OperatorFlags& flags) {
-  addRepeatable(command, "--load-ops", flags.libraries, "LIB",
-                "Load a shared library of operators; if pip installed pt2opt, also a package such "
-                "as torchvision");
-}
+  CLI::App app{"Edits, speeds up and shrinks saved torch.export programs, and checks the results",
+               "pt2opt"};
+  std::function<Exit()> chosen;
+  bool quiet = false;
+  bool verbose = false;
 
-void addOperators(CLI::App& command, OperatorFlags& flags) {
-  addLibraries(command, flags);
-  addRepeatable(command, "--pure-op", flags.pure, "GLOB",
-                "Vouch that such an operator only computes its results from its arguments");
-}
-
-CLI::Option* addInputs(CLI::App& command, std::vector<std::string>& paths) {
-  return addRepeatable(command, "--inputs", paths, "F",
-                       "A safetensors or torch.save file of inputs, or a folder of them");
-}
-
-std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
-                                        OperatorFlags& operators) {
-  constexpr double kLargest = std::numeric_limits<double>::max();
-  return {
-      addInputs(command, flags.inputs),
-      addRepeatable(
-          command, "--stub-op", operators.stubbed, "GLOB",
-          "Where such an operator cannot be run, compare its arguments and make up its results"),
-      command.add_option("--rtol", flags.rtol, "Relative tolerance")
-          ->type_name("X")
-          ->check(between(0, kLargest)),
-      command.add_option("--atol", flags.atol, "Absolute tolerance")
-          ->type_name("X")
-          ->check(between(0, kLargest)),
-      command.add_option("--min-cosine", flags.minCosine, "The least cosine of each float result")
-          ->type_name("X")
-          ->check(between(-1, 1))};
-}
-
-void addReports(CLI::App& command, std::vector<std::string>& paths, const std::string& what) {
-  addRepeatable(command, "--report", paths, "F", "Write " + what + " to a .json or .html file");
-}
-
-void addThreads(CLI::App& command, int& threads) {
-  constexpr int kMostThreads = 1024;
-  command
-      .add_option("--threads", threads, "The most threads to compute on; by default one per core")
-      ->type_name("N")
-      ->check(CLI::Range(1, kMostThreads).description(""));
-}
-
-void define(CLI::App& command, RewriteFlags& flags) {
-  addSource(command, flags.source, {"IN"});
-  command.add_option("-o,--output", flags.output, "The .pt2, .json or .ir file to write")
-      ->type_name("OUT");
-  command
-      .add_option("--weights-out", flags.weightsOut,
-                  "The safetensors file of a JSON or text output; by default the one beside it")
-      ->type_name("F");
-  CLI::Option* pipeline =
-      addRepeatable(command, "-p,--passes", flags.passes, "PIPELINE",
-                    "name[:key=value]... joined by commas, or else `default`; see `pt2opt passes`");
-  command.add_option("--pipeline-file", flags.pipelineFile, "The pipeline, as a JSON file")
-      ->type_name("F")
-      ->excludes(pipeline);
-  command
-      .add_option("--max-growth", flags.maxGrowth,
-                  "How much stored bytes may grow, such as 64MiB; by default 1 MiB or 1%, "
-                  "whichever is more")
-      ->type_name("SIZE");
-  command.add_option("--freeze", flags.freeze, "Which stored tensors count as constant")
-      ->type_name("all|buffers|constants")
-      ->transform(CLI::IsMember({"all", "buffers", "constants"}, CLI::ignore_case).description(""))
-      ->capture_default_str();
-  addRepeatable(command, "--skip", flags.skip, "GLOB",
-                "Protect calls by name, operator or module, and tensors by FQN");
-  addOperators(command, flags.operators);
-  command.add_flag("--upgrade", flags.upgrade, "Write today's layout, not that of the input");
-  CLI::Option* check = command.add_flag(
-      "--check", flags.check, "Run both programs first, and write nothing if they differ");
-  for (CLI::Option* option : addComparison(command, flags.comparison, flags.operators))
-    option->needs(check);
-  command.add_flag("--dry-run", flags.dryRun, "Write no program");
-  command.add_flag("--exit-code", flags.exitCode, "Exit with 1 if the program comes out changed");
-  addReports(command, flags.reports, "every decision");
-  addRepeatable(command, "--print-after", flags.printAfter, "PASS|all",
-                "Print the program to stderr after a pass");
-  command.add_flag("--timing", flags.timing, "Print the time and effect of each pass");
-  addThreads(command, flags.threads);
-  command.footer(
-      "Examples:\n"
-      "  pt2opt rewrite model.pt2 -o out.pt2 --check\n"
-      "  pt2opt rewrite model.json --weights model.safetensors -o out.json -p "
-      "lift,duplicate,fuse-const-args\n"
-      "  pt2opt rewrite model.pt2 --dry-run -v --report report.html");
-}
-
-void define(CLI::App& command, InspectFlags& flags) {
-  addSource(command, flags.source, {"IN"});
-  CLI::Option* json = command.add_flag("--json", flags.json, "Print everything, as JSON");
-  CLI::Option* graph =
-      command.add_flag("--graph", flags.graph, "Print the program, with types")->excludes(json);
-  CLI::Option* dot =
-      command.add_flag("--dot", flags.dot, "Draw the program for Graphviz, grouped by module")
-          ->excludes(json, graph);
-  CLI::Option* node = addRepeatable(command, "--node", flags.nodes, "GLOB",
-                                    "Only the calls around these, with their source lines")
-                          ->excludes(json);
-  command.add_option("--depth", flags.depth, "How many edges away from --node to go")
-      ->type_name("N")
-      ->check(CLI::Range(0, INT_MAX).description(""))
-      ->needs(node)
-      ->capture_default_str();
-  command.add_flag("--cost", flags.cost, "Count the FLOPs and the memory of a call")
-      ->excludes(graph, dot, node);
-  addReports(command, flags.reports, "the summary and the cost");
-  addRepeatable(command, "--fail-on-op", flags.failOnOp, "GLOB",
-                "Exit with 1 if the program calls such an operator");
-  command.footer(
-      "Examples:\n"
-      "  pt2opt inspect model.pt2\n"
-      "  pt2opt inspect model.pt2 --cost\n"
-      "  pt2opt inspect model.pt2 --node 'aten.*softmax*' --depth 2 --dot | dot -Tsvg > "
-      "softmax.svg\n"
-      "  pt2opt inspect model.pt2 -q --fail-on-op aten.nonzero");
-}
-
-void define(CLI::App& command, VerifyFlags& flags) {
-  addSource(command, flags.source, {"A", "B"});
-  addComparison(command, flags.comparison, flags.operators);
-  command.add_flag("--ignore-dtype", flags.ignoreDType,
-                   "Cast the inputs for B, and compare results of different widths");
-  addOperators(command, flags.operators);
-  command.add_flag("--json", flags.json, "Print the result as JSON");
-  addThreads(command, flags.threads);
-  command.footer(
-      "Examples:\n  pt2opt verify model.pt2 out.pt2\n  pt2opt verify model.pt2 out.pt2 --inputs "
-      "batches/ --rtol 1e-4 --atol 1e-5\n  pt2opt verify model.pt2 half.pt2 --ignore-dtype "
-      "--min-cosine 0.999");
-}
-
-void define(CLI::App& command, RunFlags& flags) {
-  addSource(command, flags.source, {"IN"});
-  command.add_option("-o,--output", flags.output, "The .safetensors file for the results")
-      ->type_name("F")
-      ->required();
-  addInputs(command, flags.inputs);
-  addLibraries(command, flags.operators);
-  addThreads(command, flags.threads);
-  command.footer("Example:\n  pt2opt run model.pt2 -o results.safetensors --inputs batches/");
-}
-
-void define(CLI::App& command, TraceFlags& flags) {
-  addSource(command, flags.source, {"IN"});
-  for (const OptionSpec& spec : passes::trace().options) {
-    std::vector<std::string>& values = flags.options[spec.name];
-    const std::string name = (spec.name == "out" ? "-o,--" : "--") + spec.name;
-    const std::string help = replaceAll(spec.help, "`", "");
-    if (spec.type == OptionSpec::Type::List) {
-      addRepeatable(command, name, values, spec.placeholder, help);
-    } else {
-      command
-          .add_option_function<std::string>(
-              name, [&values](const std::string& value) { values = {value}; }, help)
-          ->type_name(spec.placeholder)
-          ->default_str(spec.fallback);
-    }
+ private:
+  void addCommonFlags(CLI::App& command) {
+    command.option_defaults()->group(std::string(kCommonGroup));
+    command.add_flag("-q,--quiet", quiet, "Print only results and errors");
+    command.add_flag("-v,--verbose", verbose, "Print more");
+    command.set_help_flag("-h,--help", "Print the flags and some examples");
   }
-  command.add_flag("--fail-on-nan", flags.failOnNan,
-                   "Exit with 1 if a result holds NaN or infinity");
-  command.add_flag("--json", flags.json, "Print the findings as JSON");
-  addReports(command, flags.reports, "the findings");
-  addLibraries(command, flags.operators);
-  addThreads(command, flags.threads);
-  command.footer(
-      "Examples:\n  pt2opt trace model.pt2 --inputs batches/ --fail-on-nan\n"
-      "  pt2opt trace model.pt2 --only aten.linear --out activations.safetensors");
-}
 
-void define(CLI::App& command, BenchFlags& flags) {
-  // Fewer runs than this say nothing of the noise.
-  constexpr int kLeastRuns = 5;
-  constexpr int kMostRuns = 1'000'000;
-  constexpr double kMostSeconds = 3600;
-  addSource(command, flags.source, {"A", "B"});
-  command.get_option("B")
-      ->required(false)
-      ->description("A second one, to time in turn with A")
-      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
-  command
-      .add_option("--inputs", flags.inputs,
-                  "A safetensors or torch.save file of inputs; by default the sample inputs")
-      ->type_name("F");
-  CLI::Option* seconds =
-      command.add_option("--seconds", flags.seconds, "About how long to time each program")
-          ->type_name("X")
-          ->check(between(0, kMostSeconds))
-          ->capture_default_str();
-  command.add_option("--runs", flags.runs, "Time exactly this many calls of each")
-      ->type_name("N")
-      ->check(CLI::Range(kLeastRuns, kMostRuns).description(""))
-      ->excludes(seconds);
-  command.add_flag("--json", flags.json, "Print the times as JSON");
-  addReports(command, flags.reports, "the times");
-  addLibraries(command, flags.operators);
-  addThreads(command, flags.threads);
-  command.footer(
-      "Examples:\n  pt2opt bench model.pt2\n  pt2opt bench model.pt2 out.pt2 --threads 1");
-}
+  template <class Flags>
+  void add(const std::string& name, const std::string& summary, Exit (*run)(const Flags&)) {
+    const auto flags = std::make_shared<Flags>();
+    CLI::App& command = *app.add_subcommand(name, summary)->group(job_);
+    command.option_defaults()->group("Flags");
+    define(command, *flags);
+    addCommonFlags(command);
+    command.callback([this, flags, run] { chosen = [flags, run] { return run(*flags); }; });
+  }
 
-void define(CLI::App& command, DiffFlags& flags) {
-  addSource(command, flags.source, {"A", "B"});
-  command.add_flag("--json", flags.json, "Print the differences as JSON");
-  command.footer("Example:\n  pt2opt diff model.pt2 out.pt2");
-}
-
-void define(CLI::App& command, PassesFlags& flags) {
-  command.add_option("NAME", flags.name, "Show this pass and its options")->type_name("");
-  CLI::Option* json = command.add_flag("--json", flags.json, "Print as JSON");
-  command.add_flag("--markdown", flags.markdown, "Print the reference page")->excludes(json);
-  command.footer("Example:\n  pt2opt passes duplicate");
-}
+  std::string job_;
+};
 
 bool isFlag(const std::string& word) { return word.starts_with("-"); }
 
@@ -316,63 +147,27 @@ void parse(CLI::App& app, std::vector<std::string> words) {
 
 }  // namespace
 
-Exit dispatch(int argc, char** argv) {
-  CLI::App app("Rewrites torch.export programs, without Python and without changing what they do.",
-               "pt2opt");
-  app.get_formatter()->enable_footer_formatting(false);
-  app.require_subcommand(0, 1);
-  app.set_version_flag(
-      "--version",
-      fmt::format("pt2opt {} (LibTorch {}, export schema {}.{}, JSON form {}, text form {})",
-                  version(), libTorchVersion(), Origin::kMajor, Origin::kMinor, kJsonFormVersion,
-                  text::kVersion));
-  app.footer(
-      "Examples:\n  pt2opt rewrite model.pt2 -o out.pt2\n  pt2opt inspect out.pt2\n  pt2opt verify "
-      "model.pt2 out.pt2\n\n"
-      "Exit status: 0 done, 1 a check failed or a difference was found, 2 wrong usage,\n"
-      "3 input that is damaged, unsupported or cannot be run, 4 an I/O or internal error.");
-  bool quiet = false;
-  bool verbose = false;
-  const auto addVerbosity = [&](CLI::App& command) {
-    command.add_flag("-q,--quiet", quiet, "Print only results and errors");
-    command.add_flag("-v,--verbose", verbose, "Print more");
-  };
-  addVerbosity(app);
-  std::function<Exit()> chosen;
-  const auto add = [&]<class Flags>(const std::string& name, const std::string& help,
-                                    Exit (*run)(const Flags&)) {
-    const auto flags = std::make_shared<Flags>();
-    CLI::App& command = *app.add_subcommand(name, help);
-    define(command, *flags);
-    addVerbosity(command);
-    command.callback([&chosen, flags, run] { chosen = [flags, run] { return run(*flags); }; });
-  };
-  add("rewrite", "Run passes on a program, and write the result", rewrite);
-  add("inspect", "Show what is in a program", inspect);
-  add("run", "Run a program, and save its results", runProgram);
-  add("trace", "Run a program, and find where NaN and large values come from", trace);
-  add("bench", "Time a program, or two against each other", bench);
-  add("verify", "Run two programs, and compare how they behave", verify);
-  add("diff", "Compare how two programs are written", diff);
-  add("passes", "List the passes and their options", listPasses);
+CommandUsage usage() { return describe(CommandLine().app); }
 
+Exit dispatch(int argc, char** argv) {
+  CommandLine line;
   try {
-    parse(app, {argv + 1, argv + argc});
+    parse(line.app, {argv + 1, argv + argc});
   } catch (const CLI::Success& request) {
     std::ostringstream text;
-    app.exit(request, text);
+    line.app.exit(request, text);
     terminal::print(text.str());
     return Exit::Done;
   } catch (const CLI::ParseError& error) {
-    throw usageError(error.what(), hintFor(app));
+    throw usageError(error.what(), hintFor(line.app));
   }
-  if (!chosen) {
-    terminal::inform(app.help());
+  if (!line.chosen) {
+    terminal::inform(line.app.help());
     return Exit::Usage;
   }
   using enum terminal::Verbosity;
-  terminal::setVerbosity(quiet ? Quiet : verbose ? Verbose : Normal);
-  return chosen();
+  terminal::setVerbosity(line.quiet ? Quiet : line.verbose ? Verbose : Normal);
+  return line.chosen();
 }
 
 }  // namespace pt2opt::cli

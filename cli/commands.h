@@ -8,7 +8,7 @@
 
 #include "io/package.h"
 
-/// Each command is its flags and a function. cli/arguments.cpp fills in the flags.
+/// Each command is its flags and a function. cli/flags.cpp says how each flag is spelt.
 namespace pt2opt::cli {
 
 enum class Exit : uint8_t { Done = 0, Differs = 1, Usage = 2, Input = 3, Io = 4 };
@@ -128,6 +128,12 @@ struct PassesFlags {
   bool markdown = false;
 };
 
+struct CompletionFlags {
+  std::string shell;
+};
+
+struct ManFlags {};
+
 Exit rewrite(const RewriteFlags& flags);
 Exit inspect(const InspectFlags& flags);
 Exit verify(const VerifyFlags& flags);
@@ -136,6 +142,8 @@ Exit trace(const TraceFlags& flags);
 Exit bench(const BenchFlags& flags);
 Exit diff(const DiffFlags& flags);
 Exit listPasses(const PassesFlags& flags);
+Exit printCompletion(const CompletionFlags& flags);
+Exit printManPage(const ManFlags& flags);
 
 /// Parses the command line and runs its command.
 Exit dispatch(int argc, char** argv);

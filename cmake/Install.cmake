@@ -18,6 +18,22 @@ install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
 install(TARGETS pt2opt_aten pt2opt_no_python LIBRARY DESTINATION ${private_dir})
 install(DIRECTORY rules schemas DESTINATION share/pt2opt)
 
+# The tool prints these itself. They go where man, bash and zsh look, also in a Python environment.
+set(share share)
+if(SKBUILD)
+  set(share ${SKBUILD_DATA_DIR}/share)
+endif()
+function(install_printed path)
+  cmake_path(GET path PARENT_PATH folder)
+  set(printed ${PROJECT_BINARY_DIR}/share/${path})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/${folder})
+  add_custom_command(TARGET pt2opt POST_BUILD COMMAND pt2opt ${ARGN} > ${printed})
+  install(FILES ${printed} DESTINATION ${share}/${folder})
+endfunction()
+install_printed(man/man1/pt2opt.1 man)
+install_printed(bash-completion/completions/pt2opt completion bash)
+install_printed(zsh/site-functions/_pt2opt completion zsh)
+
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(pt2optConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT pt2opt NAMESPACE pt2opt:: FILE pt2optTargets.cmake DESTINATION lib/cmake/pt2opt)

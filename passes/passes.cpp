@@ -1,47 +1,35 @@
 #include "passes/passes.h"
 
+#include <utility>
+
 namespace pt2opt {
 
 PassTable builtinPasses() {
   using namespace passes;
-  return {
-      .passes = {computeAot(),
-                 fuseConstArgs(),
-                 foldMeta(),
-                 lift(),
-                 dedup(),
-                 simplify(),
-                 cse(),
-                 dce(),
-                 duplicate(),
-                 applyRules(),
-                 fuse(),
-                 foldBatchNorm(),
-                 foldAffine(),
-                 mergeLora(),
-                 channelsLast(),
-                 streamline(),
-                 mixedPrecision(),
-                 quantize(),
-                 unwrapSubclasses(),
-                 specialize(),
-                 extract(),
-                 moveToDevice(),
-                 setWeights(),
-                 strip(),
-                 trace()},
-      .pipelines =
-          {
-              {"default", "Everything that keeps results bit for bit",
-               "compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce"},
-              {"fast", "For running in PyTorch on a CPU (changes rounding)",
-               "fuse,compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce,merge-lora,"
-               "fold-batch-norm,fold-affine,streamline,channels-last"},
-              {"xnnpack", "Core ATen or Edge programs on their way to XNNPACK",
-               "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce"},
-              {"none", "Only convert between forms", ""},
-          },
+  PassTable table;
+  const auto add = [&](const std::string& job, std::vector<Pass> passes) {
+    for (Pass& pass : passes) table.passes.emplace_back(std::move(pass)).job = job;
   };
+  add("Fold constants", {computeAot(), fuseConstArgs(), foldMeta(), lift()});
+  add("Clean up", {dedup(), simplify(), cse(), dce()});
+  add("Speed up (results round differently)", {fuse(), foldBatchNorm(), foldAffine(), mergeLora(),
+                                               channelsLast(), streamline(), applyRules()});
+  add("Shrink (results lose precision)", {mixedPrecision(), quantize()});
+  add("Edit", {specialize(), extract(), moveToDevice(), setWeights(), strip(), duplicate(),
+               unwrapSubclasses()});
+  add("Look inside", {trace()});
+
+  table.pipelines = {
+      {"default", "Everything that keeps results bit for bit",
+       "compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce"},
+      {"fast", "For running in PyTorch on a CPU (results round differently)",
+       "fuse,compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce,merge-lora,"
+       "fold-batch-norm,fold-affine,streamline,channels-last"},
+      {"xnnpack", "For Core ATen or Edge programs on their way to XNNPACK",
+       "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce"},
+      {"none", "Only convert between forms", ""},
+  };
+  return table;
 }
 
 }  // namespace pt2opt

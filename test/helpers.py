@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import subprocess
 import zipfile
 from collections import Counter
@@ -35,6 +36,16 @@ def pt2opt(*arguments, status=0, **options):
     if status > 1 and "error:" in done.stderr:
         assert len(done.stderr[done.stderr.index("error:") :].splitlines()) <= 2, done.stderr
     return done
+
+
+def commands():
+    """Their names, as `--help` lists them."""
+    listing = pt2opt("--help").stdout.partition("Flags:")[0]
+    return re.findall(r"^  ([a-z]+)  ", listing, re.MULTILINE)
+
+
+def flags_in(text):
+    return set(re.findall(r"--[a-z][a-z-]+", text))
 
 
 def rewrite(source, *flags, to="out.pt2"):

@@ -64,6 +64,8 @@ struct Pass {
   Exactness exactness = Exactness::Exact;
   /// It leaves no inline constants. The runner calls such a pass for RunSettings::liftsAtEnd.
   bool liftsInlineConstants = false;
+  /// The heading that it is listed under, such as "Fold constants".
+  std::string job = {};
 };
 
 /// A name for a list of passes, which is repeated until it changes nothing more.

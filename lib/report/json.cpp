@@ -291,6 +291,7 @@ std::string passesJson(const PassTable& table) {
   };
   const auto describePass = [&](const Pass& pass) -> Json {
     return {{"name", pass.name},
+            {"job", pass.job},
             {"summary", pass.summary},
             {"description", pass.description},
             {"exactness", nameOf(pass.exactness)},

@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <numeric>
+#include <utility>
 
 namespace pt2opt {
 namespace {
@@ -128,6 +129,18 @@ bool contains(std::string_view text, std::string_view part) {
 
 bool isOneOf(std::string_view text, std::initializer_list<std::string_view> choices) {
   return std::ranges::find(choices, text) != choices.end();
+}
+
+std::string wrapped(std::string_view paragraph, size_t indent) {
+  constexpr size_t kWidth = 100;
+  std::string text;
+  std::string line;
+  for (const std::string_view word : split(paragraph, ' ')) {
+    if (!line.empty() && line.size() + 1 + word.size() > kWidth)
+      text += std::exchange(line, "") + "\n";
+    line.append(line.empty() ? indent : 1, ' ').append(word);
+  }
+  return text + line + "\n";
 }
 
 std::string counted(size_t count, std::string_view noun) {

@@ -27,6 +27,9 @@ std::string replaceAll(std::string_view text, std::string_view from, std::string
 bool contains(std::string_view text, std::string_view part);
 bool isOneOf(std::string_view text, std::initializer_list<std::string_view> choices);
 
+/// `paragraph` in lines of at most 100 columns, each of which starts with `indent` blanks.
+std::string wrapped(std::string_view paragraph, size_t indent = 0);
+
 /// "1 tensor", "2 tensors".
 std::string counted(size_t count, std::string_view noun);
 

@@ -21,7 +21,7 @@ void run(Rewriter& rewriter, const Options& options) {
 Pass applyRules() {
   return {
       "apply-rules",
-      "Rewrite by rules of your own, each of which is tried first (changes rounding)",
+      "Rewrite by rules of your own, each of which is tried first",
       "Replaces each match of a [rule](rules.md)'s pattern, until none is left. Both sides "
       "first run on seeded data of the matched types, and if they disagree the run stops with "
       "exit 1. A rule marked `lossy` is not tried, and makes the run lossy. A match stays if a "

@@ -284,7 +284,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 
 Pass channelsLast() {
   return {"channels-last",
-          "Lay 2-D convolutions and the calls between them out channels-last (changes rounding)",
+          "Lay 2-D convolutions and the calls between them out channels-last",
           "On a CPU, PyTorch converts each row-major image before a convolution and after it. This "
           "stores the weights channels-last, as `{node}_channels_last_weight`, so that images stay "
           "in that layout through activations, sums, pools and norms. They are copied back before "

@@ -137,7 +137,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 Pass foldAffine() {
   return {
       "fold-affine",
-      "Merge a constant mul, div, add or sub into the layer before it (changes rounding)",
+      "Merge a constant mul, div, add or sub into the layer before it",
       "Frozen batch norms and layer scales multiply and shift each output channel of a "
       "convolution or a linear layer by constants. This moves that into the layer's weight and "
       "bias, computing in float64. The new tensors are `{node}_affine_weight` and "

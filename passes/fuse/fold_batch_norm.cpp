@@ -110,7 +110,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 
 Pass foldBatchNorm() {
   return {"fold-batch-norm",
-          "Merge eval-mode batch norms into the layer before them (changes rounding)",
+          "Merge eval-mode batch norms into the layer before them",
           "In eval mode a batch norm is a scale and a shift per channel, which the layer before it "
           "can do for free. This scales the weight and shifts the bias of a 1-D to 3-D, grouped, "
           "transposed or bias-free "

@@ -72,7 +72,7 @@ void run(Rewriter& rewriter, const Options& options) {
 
 Pass fuse() {
   return {"fuse",
-          "Put attention, norms, activations and linear layers back together (changes rounding)",
+          "Put attention, norms, activations and linear layers back together",
           "Replaces the spelled-out or decomposed forms of `scaled_dot_product_attention` (with "
           "masks, scaling and repeated key heads), `layer_norm`, `rms_norm`, `gelu`, `silu`, "
           "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "

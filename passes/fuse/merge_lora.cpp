@@ -67,7 +67,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 Pass mergeLora() {
   return {
       "merge-lora",
-      "Merge low-rank adapters into their linear layers (changes rounding)",
+      "Merge low-rank adapters into their linear layers",
       "Turns `linear(x, W) + s * linear(linear(x, A), B)` into one linear layer with the weight "
       "`W + s * B @ A`, which it computes in float64 and stores as `{node}_lora_weight`. It sees "
       "through eval-mode dropout, and through the casts that keep adapters in float32. An "

@@ -18,7 +18,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 
 Pass streamline() {
   return {"streamline",
-          "Drop copies before a reshape, and fit attention to its quick kernel (changes rounding)",
+          "Drop copies before a reshape, and fit attention to its quick kernel",
           "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
           "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
           "dimensions whose rows have no gaps. The [rules](rules.md#built-in-rules) in "

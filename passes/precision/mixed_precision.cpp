@@ -135,7 +135,7 @@ Pass mixedPrecision() {
   using enum OptionSpec::Type;
   return {
       "mixed-precision",
-      "Convert a float32 program to float16 or bfloat16, where that is safe (lossy)",
+      "Convert a float32 program to float16 or bfloat16, where that is safe",
       "Halves the size, and speeds up processors that compute in 16 bits. Matrix products, "
       "convolutions, attention and embeddings are converted, with the calls that follow from them. "
       "A call stays in float32 if it sees a value above `threshold` on the calibration inputs, if "

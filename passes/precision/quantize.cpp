@@ -249,7 +249,7 @@ Pass quantize() {
   using enum OptionSpec::Type;
   return {
       "quantize",
-      "Store the weights of linear layers and embeddings as integers (lossy)",
+      "Store the weights of linear layers and embeddings as integers",
       "Leaves a quarter of the size, or less. A weight becomes `{fqn}_integers` and "
       "`{fqn}_scales`. With `inputs`, scales and integers are chosen to keep each layer's results "
       "close, rather than its weights. The report has the error of each layer. A layer stays if "

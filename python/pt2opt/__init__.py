@@ -16,7 +16,8 @@ LOAD_OPS = "--load-ops"
 def may_run_operators(arguments: list[str]) -> bool:
     command = next((word for word in arguments if not word.startswith("-")), "help")
     asks_for_help = bool({"-h", "--help"} & set(arguments))
-    return command not in ("help", "inspect", "diff", "passes") and not asks_for_help
+    only_reads = ("help", "inspect", "diff", "passes", "completion", "man")
+    return command not in only_reads and not asks_for_help
 
 
 def library_path(name: str) -> str:

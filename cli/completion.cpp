@@ -1,0 +1,42 @@
+#include "cli/completion.h"
+
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "passes/passes.h"
+#include "support/text.h"
+
+namespace pt2opt::cli {
+
+Offer Offer::forPlaceholder(const std::string& placeholder) {
+  Offer offer{
+      .isFile = placeholder.starts_with("F.") || isOneOf(placeholder, {"F", "OUT", "PATH", "LIB"}),
+      .isPipeline = placeholder == "PIPELINE"};
+  for (const std::string_view choice : split(placeholder, '|')) {
+    if (choice == "PASS") {
+      for (const Pass& pass : builtinPasses().passes) offer.words.push_back(pass.name);
+    } else if (contains(placeholder, "|")) {
+      offer.words.emplace_back(choice);
+    }
+  }
+  return offer;
+}
+
+Offer Offer::forOption(const OptionSpec& option) {
+  return forPlaceholder(option.type == OptionSpec::Type::Flag ? "true|false" : option.placeholder);
+}
+
+std::vector<std::string> stepNames(const PassTable& table) {
+  std::vector<std::string> names;
+  names.reserve(table.pipelines.size() + table.passes.size());
+  for (const NamedPipeline& pipeline : table.pipelines) names.push_back(pipeline.name);
+  for (const Pass& pass : table.passes) names.push_back(pass.name);
+  return names;
+}
+
+Exit printCompletion(const CompletionFlags& flags) {
+  const auto script = flags.shell == "bash" ? bashCompletion : zshCompletion;
+  terminal::print(script(usage(), builtinPasses()));
+  return Exit::Done;
+}
+
+}  // namespace pt2opt::cli
