@@ -16,7 +16,7 @@ namespace pt2opt {
 struct Argument;
 
 struct List {
-  /// What the file calls the list. An empty one has nothing else to tell by.
+  /// The item type that the file gives the list. It is kept because an empty list does not show it.
   enum class Of {
     Tensors,
     OptionalTensors,
@@ -44,7 +44,8 @@ struct Subgraph {
   std::shared_ptr<Graph> graph;
 };
 
-/// An argument that we only pass through. It pins every value that it may name.
+/// An argument of a kind that pt2opt does not know, and only passes through. Any string in its JSON
+/// that is the name of a value may refer to that value, so the value is pinned.
 struct OpaqueArgument {
   std::string tag;
   Passthrough body;
@@ -67,7 +68,7 @@ struct Argument {
     return std::get_if<Kind>(&content);
   }
 
-  /// The value that it reads, if it is a single one.
+  /// The value that it reads; null for a literal, a list or anything else.
   Value* value() const { return as<Use>() != nullptr ? &as<Use>()->value() : nullptr; }
 
   template <class Kind>

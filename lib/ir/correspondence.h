@@ -12,20 +12,21 @@ namespace pt2opt {
 
 /// A value as it is at one moment of a call. The moment matters where it is written in place.
 struct Tap {
-  /// As uniqueNames() has it.
+  /// The name that uniqueNames() gives the value.
   std::string value;
-  /// An index into straightLine(); its size stands for the end.
+  /// The index in straightLine() of the call that runs next. The length of the line means the end.
   size_t moment = 0;
 };
 
 /// How a program relates to what it was before an edit: which calls of the two have to agree, and
 /// in what. By default they are called alike, and have to agree in everything.
 struct Correspondence {
-  /// The program has become a part of what it was.
+  /// For an edit that cuts out a part of the program: where that part lies in the original.
   struct Part {
-    /// What the whole has in the place of each user input of the part.
+    /// For each user input of the part, the value of the original that it replaces.
     std::vector<Tap> inputs;
-    /// The same for its results; empty if they are those of the whole.
+    /// For each result of the part, the value of the original that it has to equal. Empty if the
+    /// part has the results of the original.
     std::vector<Tap> results;
   };
 
@@ -34,7 +35,7 @@ struct Correspondence {
   /// The inputs that have become constants, by name. A number stands for a tensor full of it.
   std::map<std::string, Leaf> fixedInputs;
   std::optional<Part> part;
-  /// The weights are others, so the two are not meant to agree.
+  /// The edit has changed the weights, so the two programs are not meant to agree.
   bool hasOtherWeights = false;
   /// Why the two cannot be compared, though they are meant to agree; empty if they can.
   std::string obstacle;

@@ -51,7 +51,7 @@ class Node {
   std::string_view family() const { return std::string_view(op_).substr(0, familyLength_); }
   /// Whether it calls a registered operator, rather than some Python function.
   bool callsOperator() const { return op_.size() != target_.size(); }
-  /// What the library's table of traits says of its operator.
+  /// The traits of its operator as a bit set, which the library reads through ir/traits.h.
   uint64_t traitBits() const { return traitBits_; }
   void setTarget(std::string target);
 
@@ -75,13 +75,13 @@ class Node {
   void addReturn(Return::Form form, std::vector<std::unique_ptr<Value>> values);
   Value& addResult(std::string name, Type type);
   void eraseResult(size_t index);
-  /// Groups the same results in another way.
+  /// Changes how the results are grouped into return values. Their number has to stay the same.
   void regroupResults(std::vector<Return> returns) { returns_ = std::move(returns); }
 
   /// Empty in files from before PyTorch named nodes.
   std::string ownName;
   Metadata metadata;
-  /// Parsed from `metadata`, and changes what the call means. Null for most.
+  /// The qparams in `metadata`, parsed. They change what the call computes. Null for most calls.
   std::shared_ptr<const QuantAnnotation> quantization;
   Passthrough passthrough;
 
@@ -103,7 +103,8 @@ class Node {
   std::vector<Return> returns_;
 };
 
-/// Calls in execution order. That order matters beyond the edges: a write has none to later reads.
+/// Calls in execution order. The order matters beyond the data flow, since no edge leads from an
+/// in-place write to the later calls that read the same memory through another value.
 class Graph {
  public:
   explicit Graph(Ids& ids) : ids_(&ids), exit_(ids.nodes++, *this) {}
@@ -121,7 +122,7 @@ class Graph {
   const std::vector<std::unique_ptr<Value>>& inputs() const { return inputs_; }
   Value& addInput(std::unique_ptr<Value> input);
   void eraseInputsIf(FunctionRef<bool(const Value&)> doomed);
-  /// Stable.
+  /// Sorts the inputs by ascending `rank`. Those of equal rank keep their order.
   void sortInputsBy(FunctionRef<int(const Value&)> rank);
 
   std::list<Node>& nodes() { return nodes_; }
@@ -132,7 +133,7 @@ class Graph {
   }
   /// Moves all calls of `other` in front of `next`. They must not read the inputs of `other`.
   void takeCalls(Graph& other, const Node& next);
-  /// Its results must be unused.
+  /// Removes a call, whose results must be unused.
   void erase(Node& node) { nodes_.erase(node.place_); }
 
   /// A pseudo-call, not among nodes(), whose arguments are the graph's outputs.
@@ -142,7 +143,7 @@ class Graph {
 
   /// Types recorded for names that the graph does not define.
   std::vector<std::pair<std::string, Type>> spareTypes;
-  /// PyTorch 2.5 rejects even an empty table of symbolic floats.
+  /// Whether to write the table `sym_float_values`. PyTorch 2.5 rejects even an empty one.
   bool hasFloatTable = true;
   Passthrough passthrough;
 
@@ -171,7 +172,7 @@ void forEachNode(const Graph& graph, FunctionRef<void(const Node&)> visit);
 /// Visits the inputs and results of `graph` itself.
 void forEachValue(const Graph& graph, FunctionRef<void(Value&)> visit);
 
-/// Something per value or per node, defaulted where it was never set.
+/// A map from the values, or the nodes, of one program. A key that was never set gives `Mapped{}`.
 template <class Key, class Mapped>
 class IdMap {
  public:
@@ -185,6 +186,7 @@ class IdMap {
   }
 
  private:
+  /// A wrapper, because `std::vector<bool>` cannot hand out references.
   struct Slot {
     Mapped mapped{};
   };

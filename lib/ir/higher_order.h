@@ -19,20 +19,23 @@ struct HigherOrderCall {
   bool isRegion() const { return kind == Kind::GradMode || kind == Kind::Autocast; }
 
   Kind kind = Kind::Cond;
-  /// They all take the same inputs: one per operand.
+  /// The subgraphs. Each has one input per operand.
   std::vector<Graph*> bodies;
   /// First those that a loop carries, then those that it takes a row at a time, then the rest.
   std::vector<const Argument*> operands;
+  /// How many operands a loop carries from one iteration to the next.
   size_t carried = 0;
-  /// From this operand on, a body sees the very value that the caller passed.
+  /// The index of the first *shared* operand. From there on, every run of a body gets the operand
+  /// as it was passed, rather than a row of it or the result of the last iteration.
   size_t firstShared = 0;
 };
 
 /// How a known higher-order operator is called, for people; empty for any other operator.
 std::string_view usageOfHigherOrder(std::string_view op);
 
-/// Makes `outer`, a value of a graph around `graph`, readable there by adding operands on the way.
-/// Throws an input error if one of the calls on the way is not a HigherOrderCall.
+/// Returns the input of `graph` that stands for `outer`, a value of an enclosing graph. Each call
+/// in between gets one more operand, unless it passes the value already. Throws an input error if
+/// one of those calls is not a HigherOrderCall.
 Value& passInto(Graph& graph, Value& outer);
 
 /// Removes the shared operands at `indexes`, which ascend, with their inputs in every body.

@@ -18,7 +18,7 @@ enum class MemoryFormat : int {
 };
 enum class Layout : int { Strided = 7 };
 
-/// A label: whatever it says, pt2opt computes on the CPU.
+/// A device is only a label: whichever it names, pt2opt computes on the CPU.
 struct Device {
   std::string type = "cpu";
   std::optional<int64_t> index;
@@ -39,7 +39,8 @@ struct WideInteger {
   /// Decimal, with the sign if it is negative.
   std::string digits;
 
-  /// The nearest double. A visitor that has no case for this type takes it for that.
+  /// The nearest double. It is implicit, so that a visitor of Literal without a case for this type
+  /// gets a double.
   operator double() const;
   friend bool operator==(const WideInteger&, const WideInteger&) = default;
 };

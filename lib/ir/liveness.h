@@ -6,8 +6,9 @@
 
 namespace pt2opt {
 
-/// For each call of a graph, and then for its exit, the values that nothing reads afterwards.
-/// Inline constants are in no list, since subgraphs read them without being passed them.
+/// For each call of a graph, and then for its exit, the values that are dead after it. An input
+/// that nothing reads is in the first list. Inline constants are in none, since subgraphs read them
+/// without being passed them.
 using LastUses = std::vector<std::vector<const Value*>>;
 
 LastUses findLastUses(const Graph& graph);

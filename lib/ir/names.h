@@ -15,9 +15,9 @@ class NameSupply {
  public:
   explicit NameSupply(const Program& program);
 
-  /// `wanted`, or else `wanted_1`, `wanted_2`, ...; free in every graph.
+  /// A name that no graph has yet: `wanted`, or else `wanted_1`, `wanted_2`, ...
   std::string valueName(std::string_view wanted) { return values_.take(wanted); }
-  /// The same for an attribute of the root module.
+  /// An FQN that no attribute of the root module has yet, chosen in the same way.
   std::string fqn(std::string_view wanted) { return attributes_.take(wanted); }
   /// The name of an input for `fqn`, with PyTorch's prefix for its kind.
   std::string inputName(InputKind kind, std::string_view fqn);

@@ -9,7 +9,7 @@
 namespace pt2opt {
 namespace {
 
-/// The values that a module's preserved calls name, and whether its calls bear that out.
+/// The inputs and outputs that the signatures of one module list, and whether the graph agrees.
 struct Boundary {
   std::set<const Value*> inputs;
   std::set<const Value*> outputs;
@@ -21,6 +21,7 @@ std::string_view moduleOf(const ModuleCall& call) {
   return std::string_view(call.fqn).substr(0, call.fqn.find('@'));
 }
 
+/// Counts the leaves in a pytree's JSON, which are its nodes without a type.
 size_t leavesIn(const std::string& tree) {
   return (tree.size() - replaceAll(tree, R"("type": null)", "").size()) /
          std::string_view(R"("type": null)").size();
@@ -51,6 +52,8 @@ std::vector<std::string> dropUntrueSignatures(Program& program) {
   }
   if (boundaries.empty()) return {};
 
+  // For each call, the preserved modules that it lies in. An input of the graph lies in none, as
+  // the exit does.
   IdMap<Node, std::set<Boundary*>> around;
   IdMap<Value, bool> isRead;
   const auto visit = [&](const Node& call) {

@@ -35,15 +35,17 @@ struct Stored {
   Form form = Form::Tensor;
   StoragePtr pickled;
   Passthrough passthrough;
-  /// Set if this run made it: the FQNs of the input's tensors that it came from. Once a run has
-  /// listed a million, it lists only the first for each further tensor.
+  /// For a tensor that a pass has made: the FQNs of the loaded tensors that it was computed from.
+  /// To bound memory, only the first is listed once a run has listed a million in all.
   std::optional<std::vector<std::string>> sources;
-  /// What `pickled` shows of a subclass when it is read as data. Writers go by `pickled` alone.
+  /// For a subclass: its class and its plain tensors, as far as `pickled` shows them without being
+  /// run. Changing them changes no output, since writers use `pickled` alone.
   std::string className = {};
   InnerTensors innerTensors = {};
 };
 
-/// Tensors share bytes in a `.pt2` exactly when they agree in all of this.
+/// Two tensors share a payload in a `.pt2` exactly when they have the same key: the storage,
+/// whether they are in the state_dict, the dtype and the device.
 using PayloadKey = std::tuple<const Storage*, bool, DType, Device>;
 PayloadKey payloadKey(const Tensor& tensor, bool inStateDict);
 
@@ -125,10 +127,10 @@ struct Origin {
   std::string dialect;
 
   bool isEdge() const { return dialect == "EDGE"; }
-  /// That of PyTorch 2.5 or of ExecuTorch.
+  /// Whether the schema is that of PyTorch 2.5 or of ExecuTorch.
   bool hasOldSchema() const { return schemaMajor < kMajor; }
-  /// That, or the schema of PyTorch 2.6. Its loader rejects the kind of an argument, and it spells
-  /// the results of a subgraph as later ones cannot read.
+  /// Whether the schema is an old one or that of PyTorch 2.6. Their loaders reject the `kind` of an
+  /// argument, and they write the results of subgraphs in a way that later ones cannot read.
   bool predatesPyTorch27() const {
     return hasOldSchema() || (schemaMajor == kMajor && schemaMinor < 7);
   }
@@ -148,9 +150,10 @@ class Program {
   const Stored& storedFor(const Value& input) const { return state.at(input.spec->fqn); }
   Stored& storedFor(const Value& input) { return state.at(input.spec->fqn); }
 
-  /// Adds an input with its spec, type and tensor. It comes last until sortInputs().
+  /// Stores `tensor`, and adds an input for it. The input comes last until sortInputs().
   Value& addStored(std::string valueName, InputSpec spec, Tensor tensor);
-  /// Removes unused stored inputs, with each tensor that no other input stands for.
+  /// Removes the unused stored inputs for which `doomed` holds, and their tensors unless another
+  /// input stands for them.
   void eraseStoredIf(FunctionRef<bool(const Value&)> doomed);
   /// Puts the inputs in PyTorch's order: tokens, parameters, buffers, constants, the user's.
   void sortInputs();

@@ -50,8 +50,8 @@ void transposeSquare(const char* from, int64_t fromStep, char* to, int64_t toSte
     std::memcpy(to + (static_cast<int64_t>(i) * toStep), &rows[i], sizeof(Row));
 }
 
-/// Transposes a square of one cache line a side. Weights have strides that are powers of two, so
-/// their lines evict each other: each is read once and written once, by way of a buffer.
+/// Transposes a square of one cache line a side. The strides of weights are often powers of two, so
+/// their rows evict each other from the cache. Going through two buffers touches each line once.
 template <class Item>
 void transposeTile(const char* from, int64_t fromStep, char* to, int64_t toStep) {
   constexpr int64_t kLine = 64;
@@ -69,6 +69,8 @@ void transposeTile(const char* from, int64_t fromStep, char* to, int64_t toStep)
   for (int64_t i = 0; i < kSide; ++i) std::memcpy(to + (i * toStep), turned[i], kLine);
 }
 
+/// Copies a matrix in strips of columns: by tiles where it is a transpose of small items, and else
+/// element by element.
 template <class Item>
 void copyPlane(const char* from, char* to, Axis rows, Axis columns) {
   constexpr int64_t kItem = sizeof(Item);
@@ -92,6 +94,7 @@ void copyPlane(const char* from, char* to, Axis rows, Axis columns) {
   }
 }
 
+/// Loops over all axes but the last two, which it leaves to copyPlane().
 void copyAxes(const char* from, char* to, std::span<const Axis> axes, int64_t itemSize) {
   if (axes.size() > 2) {
     for (int64_t i = 0; i < axes[0].size; ++i) {
@@ -107,16 +110,19 @@ void copyAxes(const char* from, char* to, std::span<const Axis> axes, int64_t it
   copy(from, to, axes[0], axes[1]);
 }
 
+/// Copies between two layouts of the same sizes, in the order in which the target lies in memory.
 void copyElements(const char* from, const Geometry& source, char* to, const Geometry& target,
                   int64_t itemSize) {
   if (source.numel() == 0) return;
+  // Two axes of size 1 come first, so that there is a plane even at a rank below 2.
   std::vector<Axis> axes(2);
   for (const size_t dim : target.dimensionsByStride()) {
     if (source.sizes[dim] == 1) continue;
     axes.push_back(
         {source.sizes[dim], source.strides[dim] * itemSize, target.strides[dim] * itemSize});
   }
-  // The plane is spanned by the axis that is tightest in the source and that in the target.
+  // The last axis has the smallest stride in the target. Put the one with the smallest stride in
+  // the source next to it, so that the innermost plane is close together on both sides.
   if (axes.size() > 3) {
     const auto tightest =
         std::ranges::min_element(axes.begin() + 2, axes.end() - 1, {}, &Axis::from);
@@ -220,7 +226,8 @@ bool haveSameElements(const Tensor& a, const Tensor& b) {
   if (!a.hasValues() || !b.hasValues()) return a.hasValues() == b.hasValues();
   if (a.bytes() == 0 || (a.storage == b.storage && a.geometry == b.geometry)) return true;
   if (a.geometry.strides == b.geometry.strides && !a.geometry.isContiguous()) {
-    // Equal spans settle it without a transpose, and without unrolling a broadcast.
+    // With equal strides, compare the memory as it lies, which needs no transpose and does not
+    // expand a broadcast. A difference there proves nothing if the tensors have gaps.
     const auto spanOf = [](Tensor tensor) {
       tensor.geometry = {{tensor.geometry.span()}, {1}, tensor.geometry.offset};
       return tensor;

@@ -11,18 +11,20 @@ namespace pt2opt {
 /// Hands over the elements of `tensor` in row-major order, a piece at a time.
 void streamElements(const Tensor& tensor, FunctionRef<void(std::string_view)> consume);
 
-/// The same values under other strides, at offset 0. They are moved only when they are read.
+/// A tensor with the same values, laid out with `strides` at offset 0. The elements are copied only
+/// when its storage is read.
 Tensor withStrides(const Tensor& tensor, Dims strides);
 
-/// Writes the elements of `source` to those of `target`, whose storage has to be in memory and
-/// nobody else's. Both have the same dtype and sizes.
+/// Copies the elements of `source` into `target`, which has the same dtype and sizes. The storage
+/// of `target` has to be in memory, and must not be shared.
 void copyInto(const Tensor& target, const Tensor& source);
 
 /// `tensor` itself if it is contiguous, else a row-major copy that is made when it is read.
 Tensor asContiguous(const Tensor& tensor);
 
-/// Moves `tensors`, which are all that there are on one storage, onto just the parts of it that
-/// they read, if that saves anything. Those that overlap go on sharing.
+/// Cuts a storage down to the parts that `tensors` read, which have to be all the tensors on it.
+/// Tensors that overlap or touch go on sharing a storage, and the others get one each. Returns
+/// false, and changes nothing, if that would leave the storage whole or if a dtype is unknown.
 bool trimStorage(std::vector<Tensor*> tensors);
 
 /// Whether both have the same dtype, sizes and element bytes, whatever their strides.

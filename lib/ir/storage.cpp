@@ -8,8 +8,8 @@
 namespace pt2opt {
 namespace {
 
-/// Holds on to bytes that are asked for again and again, as by each column of a matrix in turn.
-/// Those that are read a few times are let go, so that a model never has to fit in memory.
+/// A cache that keeps a storage's bytes only once they have been read many times, as when each
+/// column of a matrix is read in turn. Keeping all bytes would need the whole model in memory.
 class FrequentReads {
  public:
   Bytes get(FunctionRef<Bytes()> read) {
@@ -70,7 +70,8 @@ class FileStorage final : public Storage {
   }
 
   Bytes readCopy() const override {
-    // Checking the mapping saves a pass, but makes all of it resident for a reader of a part.
+    // Computing the CRC from the mapping saves reading the range twice. But it pages all of it in,
+    // though the caller may need only a part, so a large range is checked by streaming.
     constexpr uint64_t kMostCheckedInPlace = uint64_t{128} << 20;
     if (!crc_ || range_.size > kMostCheckedInPlace) check();
     Bytes bytes = range_.file->load(range_.offset, range_.size);

@@ -33,13 +33,13 @@ class Storage {
   virtual Bytes readCopy() const { return Bytes::copyOf(read().view()); }
   /// Like read(), but without holding everything at once where that can be helped.
   virtual void stream(FunctionRef<void(std::string_view)> consume) const { consume(read().view()); }
-  /// A few bytes, unchecked: enough to tell that two storages differ, never that they are equal.
+  /// A few of the bytes, without checking the CRC. It is for telling quickly that storages differ.
   virtual std::string peek(int64_t offset, int64_t count) const;
   /// Throws an input error if the bytes do not match their checksum.
   virtual void check() const {}
   /// Whether read() costs nothing.
   virtual bool isInMemory() const { return false; }
-  /// Where the bytes lie in a file as they are, if they do.
+  /// Where the bytes lie uncompressed in a file; null if they do not.
   virtual const FileRange* fileRange() const { return nullptr; }
   /// The CRC-32 that the bytes came with, unchecked.
   virtual std::optional<uint32_t> recordedCrc() const { return std::nullopt; }
@@ -47,7 +47,8 @@ class Storage {
 
 StoragePtr memoryStorage(Bytes bytes);
 
-/// `label` names the bytes in the error for a wrong `crc`.
+/// Bytes that stay in a file. With a `crc`, they are checked when they are first read, and `label`
+/// names them in the error.
 StoragePtr fileStorage(FileRange range, std::optional<uint32_t> crc = {}, std::string label = {});
 
 /// Bytes that `produce` makes anew whenever they are needed, so that none are held in between.
@@ -61,7 +62,8 @@ class Spill {
  public:
   explicit Spill(std::string folder) : folder_(std::move(folder)) {}
 
-  /// `storage` while little is held in memory; else an equal storage in the scratch file.
+  /// Returns `storage` itself as long as little is held in memory, and else a copy of it in the
+  /// scratch file.
   StoragePtr keep(const StoragePtr& storage);
   /// Room in the scratch file, for a storage that is written a piece at a time.
   FileRange allocate(uint64_t size);

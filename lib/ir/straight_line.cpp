@@ -24,7 +24,8 @@ void addCalls(Graph& graph, std::vector<Node*>& line) {
   }
 }
 
-/// Null if it is nothing across the edge of a region, or a literal there.
+/// One step of originOf(). Null if `value` is neither an input of a region's body nor a result of a
+/// region, or if it stands for a literal.
 Value* acrossEdge(const Value& value) {
   const Node* producer = value.producer();
   const auto region = asRegion(producer != nullptr ? producer : value.graph().owner());

@@ -13,7 +13,7 @@ namespace pt2opt {
 /// The attribute that the call takes out of its first argument; null for any other call.
 const std::string* accessedAttribute(const Node& node);
 
-/// Whether `tensor` is what the graph expects to get from that call.
+/// Whether `tensor` has the dtype and sizes that are recorded for the result of `access`.
 bool fitsAccess(const Tensor& tensor, const Node& access);
 
 /// The FQN that an inner tensor goes by on its own: "fc.weight_scale" for the "scale" of
@@ -25,9 +25,9 @@ struct SubclassPart {
   /// Follows `value` back through accesses, and out of the subgraphs that it was passed into.
   static SubclassPart of(const Program& program, const Value& value);
 
-  /// Null if it comes from anywhere else.
+  /// The input that stands for the subclass; null if the value comes from no stored subclass.
   const Value* input = nullptr;
-  /// The attributes that lead to it; empty for the subclass itself.
+  /// The dotted attributes that lead from the subclass to the value; empty for the subclass itself.
   std::string path;
   /// Null unless it is a plain tensor that was found in the pickle.
   const Tensor* tensor = nullptr;

@@ -12,7 +12,8 @@ namespace {
 
 using Kind = SymTerm::Kind;
 
-/// `term`, which equals `function` of `operands`, as a number.
+/// Turns `term`, a simplified form of `function(operands)`, into a SymInt: a plain number if it is
+/// constant, and else an expression with the spelling of the operands and a hint from theirs.
 SymInt numberOf(const SymTerm& term, std::string_view function,
                 const std::vector<SymInt>& operands) {
   if (const std::optional<Literal> known = evaluate(term, {});

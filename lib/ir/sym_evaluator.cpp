@@ -1,4 +1,4 @@
-// The values of the sympy functions that sizes are made of. To know none is always safe: the
+// Evaluates the sympy functions that sizes are made of. Giving no answer is always safe: the
 // expression then stays as it is, and sympy works it out when PyTorch loads the program.
 
 #include <algorithm>

@@ -26,7 +26,7 @@ struct SymExpr {
   /// The symbol's name, if this is nothing but a symbol.
   std::optional<std::string_view> asSymbol() const;
   std::vector<std::string_view> symbols() const;
-  /// With `values` in the place of their symbols.
+  /// This expression with `values` in the place of their symbols. The hint stays as it is.
   SymExpr substituted(const SymbolValues& values) const;
   /// The integer that it equals; nothing if it needs a missing symbol or an unknown function.
   std::optional<int64_t> evaluate(const SymbolValues& values = {}) const;

@@ -1,5 +1,5 @@
-// Both spellings of a symbolic expression are Python, so one parser reads them: `srepr` is what is
-// left of the grammar without its operators.
+// Both spellings of a symbolic expression are Python, so one parser reads them: `srepr` is the
+// subset that has calls but no operators.
 
 #include <algorithm>
 #include <array>
@@ -24,7 +24,7 @@ struct Operator {
 
 constexpr int kUnaryPrecedence = 8;
 
-/// With Python's precedence. A token comes before any other that it starts with.
+/// The precedences are Python's. The first match wins, so `<=` has to come before `<`.
 constexpr auto kOperators = std::to_array<Operator>({
     {"or ", "Or", 1},
     {"and ", "And", 2},
@@ -101,7 +101,7 @@ class Parser {
     return taken;
   }
 
-  /// Takes operands and operators for as long as these bind more tightly than `weakest`.
+  /// Parses an expression up to the first operator whose precedence is `weakest` or lower.
   SymTerm expression(int weakest, int depth) {
     if (depth > limits::kNesting) throw Malformed();
     SymTerm left = operand(depth);
@@ -118,7 +118,8 @@ class Parser {
         left.operands.push_back(std::move(right));
       } else {
         left = callOf(op->function, std::move(left), std::move(right));
-        // `a // b // c` makes the tree higher without nesting the text, and its readers recurse.
+        // A chain such as `a // b // c` deepens the tree without raising `depth`. It needs a limit
+        // of its own, since all that walks the tree recurses.
         if (++chainLinks_ > 4 * limits::kNesting) throw Malformed();
       }
     }

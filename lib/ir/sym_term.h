@@ -54,21 +54,21 @@ struct ParsedExpr {
 /// Reads either spelling.
 ParsedExpr parseExpr(std::string_view text);
 
-/// As sympy reads it back.
+/// The text to write to a file, which sympy can read back.
 std::string spell(const SymTerm& term, Spelling spelling);
 /// For people: "2*s0 + 1".
 std::string toString(const SymTerm& term);
 
-/// A bool, an int64 or a double. Nothing if it needs a missing symbol or an unknown function, or if
-/// an integer overflows.
+/// The value of `term`: a bool, an int64 or a double. Nothing if it needs a missing symbol or an
+/// unknown function, or if an integer overflows.
 std::optional<Literal> evaluate(const SymTerm& term, const SymbolValues& values);
 
-/// With what `replacementFor` gives in the place of each symbol for which it gives something.
+/// `term` with each symbol replaced by what `replacementFor` returns for its name, if anything.
 SymTerm replaceSymbols(SymTerm term,
                        FunctionRef<std::optional<SymTerm>(const std::string&)> replacementFor);
 
-/// The same for terms that differ only in spelling, in the order of operands that commute, or in
-/// how their constants are gathered.
+/// A text by which to compare terms. It is equal for those that differ only in spelling, in the
+/// order of operands that commute, or in how their constants are gathered.
 std::string canonicalForm(const SymTerm& term);
 
 }  // namespace pt2opt

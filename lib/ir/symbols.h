@@ -9,25 +9,26 @@
 /// which nothing defines it does not load.
 namespace pt2opt {
 
-/// The symbol that can be read off a number which equals `expr`; empty if none. That is `u0` in
-/// `u0` itself, in a multiple of it, and in `u0 == 1`, which is how a bool is recorded.
+/// The data-dependent symbol that a value of type `expr` defines; empty if none. It is `u0` for
+/// `u0` itself, for a multiple of it, and for `u0 == 1`, which is how a bool is recorded.
 std::string_view symbolDefinedBy(const SymExpr& expr);
 
-/// Binds the one symbol that `expr` still lacks so that it equals `value`, if `expr` is linear as
-/// the derived sizes of export are.
+/// Solves `expr == value` for the one symbol that `symbols` lacks, and adds it there. It does
+/// nothing unless `expr` is made of sums and products, and takes it to be linear, as the derived
+/// sizes of export are.
 void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols);
 
 /// The value of each input symbol in the example that the program was exported with.
 SymbolValues exampleSymbols(const Program& program);
 
-/// A range as a program of this origin writes it.
+/// A range with these bounds, where an open bound is written as the schema of `origin` wants it.
 Range rangeBetween(std::optional<int64_t> min, std::optional<int64_t> max, const Origin& origin);
 
 /// Like forEachExpr(), but without the offset of a tensor, which PyTorch drops on loading.
 void forEachLoadedExpr(const Type& type, FunctionRef<void(const SymExpr&)> visit);
 
-/// Whether PyTorch can load it. The loader works out an example value for any expression that has
-/// no data-dependent symbol and no hint, and it lacks some of the functions that export writes.
+/// Whether PyTorch can load `expr` without a hint. Its loader then computes one, unless a symbol
+/// depends on data, and fails on some of the functions that export writes.
 bool isLoadable(const SymExpr& expr);
 
 /// Throws an input error that names the first symbol which nothing defines.
@@ -38,8 +39,9 @@ class SymbolCensus {
  public:
   explicit SymbolCensus(const Program& program);
 
+  /// Whether only `node` defines some symbol that the types of other calls mention.
   bool isLastDefiner(const Node& node) const;
-  /// For a call that is about to be erased.
+  /// Takes a call that is about to be erased out of the counts.
   void remove(const Node& node);
 
  private:

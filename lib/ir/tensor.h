@@ -41,12 +41,12 @@ struct Tensor {
   /// The part of the storage that holds the elements, as [first, last) in bytes. It starts on an
   /// aligned boundary, so that cutting it out does not change how kernels round.
   std::pair<int64_t, int64_t> extent() const;
-  /// The same view of `part`, which holds this storage's bytes from `firstByte` on.
+  /// This tensor on another storage, `part`, which holds the bytes of its own from `firstByte` on.
   Tensor movedTo(StoragePtr part, int64_t firstByte) const;
-  /// The bytes of extent(), or with `keepsSurroundings` those of the whole storage.
+  /// The size of extent() in bytes, or with `keepsSurroundings` that of the whole storage.
   int64_t footprint(bool keepsSurroundings = false) const;
-  /// The same values and strides on a storage of its own that holds just its footprint(). A tensor
-  /// that `as_strided` may see has to keep its surroundings.
+  /// A copy with the same strides, on a storage of its own that holds just its footprint(). Pass
+  /// `keepsSurroundings` if an operator such as `as_strided` may read the storage around it.
   Tensor isolated(bool keepsSurroundings = false) const;
 };
 

@@ -155,9 +155,10 @@ constexpr auto kTable = std::to_array<Row>({
 });
 static_assert(kTable.size() <= 64 && kTable.size() == static_cast<size_t>(OnlyOnMps) + 1);
 
+/// The bits of all traits from Identity to FitsBatch.
 constexpr uint64_t kViewTraits = (bitOf(FitsBatch) * 2) - bitOf(Identity);
 
-/// The table the other way round.
+/// The table turned around, to look up the traits of an operator.
 class Index {
  public:
   Index() {

@@ -13,14 +13,14 @@ namespace pt2opt {
 enum class Trait : uint8_t {
   // What they do to memory, beyond what their schemas say.
 
-  /// Its schema says that it returns its first argument's storage. This is for who has no LibTorch
-  /// to ask.
+  /// Its schema says that it returns its first argument's storage. It is listed for the code that
+  /// has to work without LibTorch, and so without schemas.
   View,
   /// It returns its argument's storage, and does not say so.
   AliasesUndeclared,
-  /// The same, for some arguments.
+  /// It may return its argument's storage, depending on the arguments, and does not say so.
   MayAliasUndeclared,
-  /// Such an alias is of its second argument, not its first.
+  /// Its undeclared alias is of its second argument, not of its first.
   AliasesSecondArgument,
   /// It declares an alias, and copies when it has to.
   MayCopy,
@@ -32,12 +32,15 @@ enum class Trait : uint8_t {
   ResizesUndeclared,
   /// It writes its running statistics while it trains.
   UpdatesStatistics,
-  /// Its result is negated or zero by a flag.
+  /// Its result is a lazy tensor: a flag says that it is negated or all zeros, and its bytes do
+  /// not.
   GivesLazy,
-  /// Its result suits only the machine that made it, as a packed weight does, or tells of it.
+  /// Its result is valid only on the machine that made it, as a packed weight is, or describes that
+  /// machine.
   DependsOnMachine,
 
-  // Views. The copying form of a view, such as `view_copy`, has these of the view's traits.
+  // Views. An operator that is a ViewCopy, such as `view_copy`, inherits this group of traits from
+  // its view.
 
   /// It returns its argument as it is.
   Identity,
@@ -45,13 +48,13 @@ enum class Trait : uint8_t {
   Permutes,
   /// It has the same elements in the same order, and never copies.
   Regroups,
-  /// The same, but it copies where the strides allow no view.
+  /// It has the same elements in the same order, and copies where the strides allow no view.
   Reshapes,
   /// It only adds or drops dimensions of size 1.
   ChangesUnitDimensions,
   /// It slices or expands, which with some arguments changes nothing.
   MayTakeAll,
-  /// It cuts a dimension into as many parts as that has room for.
+  /// It cuts a dimension into parts, whose number depends on the size of that dimension.
   Splits,
   /// Its result has its argument's rank, whatever the sizes are.
   KeepsRank,
@@ -83,8 +86,9 @@ enum class Trait : uint8_t {
 
   // Sizes, strides and dtypes of results.
 
-  /// Its sizes are one formula of its operands' sizes, with no case for 0 or 1. Its in-place and
-  /// copying forms share this, and pointwise operators need no entry.
+  /// The sizes of its results follow from those of its operands by one formula, with no special
+  /// case for a size of 0 or 1. Its in-place and copying forms share this, and pointwise operators
+  /// need no entry.
   OneFormula,
   /// Its result is row-major, whatever its operands are.
   AlwaysRowMajor,
@@ -92,14 +96,14 @@ enum class Trait : uint8_t {
   KeepsRowMajor,
   /// Its kernel lays results out in a way that export and meta kernels may not foresee.
   OwnLayout,
-  /// It is tagged as pointwise, but does not lay its result out so.
+  /// It is tagged as pointwise, but does not lay its result out as pointwise operators do.
   IrregularPointwise,
   /// Its result's layout and validity do not depend on the strides of its arguments.
   IgnoresStrides,
-  /// It is as quick on a channels-last image, and gives one. Its in-place form shares this, and
-  /// pointwise operators need no entry.
+  /// It is at least as fast on a channels-last image, and then returns one. Its in-place form
+  /// shares this, and pointwise operators need no entry.
   KeepsChannelsLast,
-  /// It makes floats out of integers without asking for the default dtype.
+  /// It turns integers into floats whose dtype does not depend on PyTorch's default dtype.
   FixedDType,
 
   // What they compute.
@@ -117,7 +121,8 @@ enum class Trait : uint8_t {
   DropoutInPlace,
   /// It compares its operands. Its in-place form shares this.
   Compares,
-  /// Its first two arguments can change places, unless it scales one of them by `alpha`.
+  /// Its first two arguments can change places, unless it scales one of them by `alpha`. Its
+  /// in-place form shares this, although that writes to the first.
   Commutes,
   /// It is infinite at some finite argument, as `log` is at 0. Its in-place form shares this.
   HasPole,

@@ -35,7 +35,7 @@ void forEachNumber(MaybeConstTensorType& type, const Visit& visit) {
   visit(type.offset);
 }
 
-/// Returns the number that `expr` has become, if any.
+/// Substitutes `values` in `expr`. Returns its value if that has made it a constant.
 std::optional<Literal> substituteIn(std::shared_ptr<const SymExpr>& expr,
                                     const SymbolValues& values) {
   if (!expr) return std::nullopt;

@@ -44,7 +44,8 @@ struct TensorType {
 
   static TensorType of(const Tensor& tensor);
 
-  /// Nothing if a size or stride is symbolic. A symbolic offset reads as 0.
+  /// Its geometry; nothing if a size or stride is symbolic or invalid. A symbolic offset reads as
+  /// 0.
   std::optional<Geometry> geometry() const;
   /// The geometry for the example inputs; nothing if it depends on data.
   std::optional<Geometry> exampleGeometry() const;

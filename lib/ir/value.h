@@ -25,8 +25,8 @@ class Use {
 
   Value& value() const { return *value_; }
   void set(Value& value);
-  /// Null for a use by name that cannot be rewired: in a preserved call signature, or in an
-  /// argument of a kind that we do not know.
+  /// The call that reads the value. Null for a use by name, which cannot be rewired: one in a
+  /// preserved call signature, or in an argument of a kind that we do not know.
   Node* user() const { return user_; }
 
  private:
@@ -57,7 +57,7 @@ enum class InputKind {
 /// What an input of the top graph stands for.
 struct InputSpec {
   InputKind kind = InputKind::User;
-  /// Its key in Program::state(); empty for user inputs and tokens.
+  /// Its key in Program::state; empty for user inputs and tokens.
   std::string fqn;
   bool persistent = true;
   Passthrough passthrough;
@@ -111,8 +111,9 @@ class Value {
   bool hasOneUse() const { return isUsed() && firstUse_->next_ == nullptr; }
   /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
   bool isPinned() const { return pinned_; }
+  /// Marks it as pinned, and returns a use without a user for whoever refers to it by name.
   Use pin();
-  /// Tells anew whether it is pinned, after uses by name have come or gone.
+  /// Recomputes isPinned(). To be called after uses by name have been added or removed.
   void renewPin();
   void replaceUsesWith(Value& other);
 

@@ -15,7 +15,8 @@ struct WrappedCall {
     WithEffects,
     /// Computes in a wider dtype.
     OutDType,
-    /// Both run an operator that writes on copies, and return those after its own results.
+    /// Both run a mutating operator on copies of the arguments that it writes to, and return those
+    /// copies after the operator's own results.
     AutoFunctionalized,
     AutoFunctionalizedV2,
   };
@@ -24,9 +25,9 @@ struct WrappedCall {
   static std::optional<WrappedCall> of(const Node& node);
 
   Kind kind = Kind::WithEffects;
-  /// Spelt as Node::op() is.
+  /// The wrapped operator, spelt as Node::op() spells one.
   std::string op;
-  /// Those that follow the wrapper's own.
+  /// The arguments for the wrapped operator, which follow the wrapper's own.
   std::span<const NamedArgument> arguments;
 };
 

@@ -22,7 +22,7 @@ class Bytes {
   /// Aligned and zeroed. A large block costs no memory until it is written.
   static Bytes zeros(size_t size);
   static Bytes copyOf(std::string_view content);
-  /// Owns the result of mmap.
+  /// Takes over a block that mmap returned, and unmaps it along with the last handle.
   static Bytes adoptMapping(void* address, size_t size);
 
   char* data() const { return data_; }
@@ -36,7 +36,8 @@ class Bytes {
   std::shared_ptr<void> owner_;
 };
 
-/// Has a large block that is yet to be touched take one page fault per 2 MiB, not per 4 KiB.
+/// Asks the kernel to back a large, untouched block with huge pages. Filling it then takes one page
+/// fault per 2 MiB, not one per 4 KiB.
 void preferHugePages(void* block, size_t size);
 
 /// Continues the zip CRC-32 `crc` over `content`.

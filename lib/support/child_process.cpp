@@ -13,11 +13,12 @@
 namespace pt2opt {
 namespace {
 
-/// Marks an answer as whole.
+/// The child appends this to its answer, so that the parent can tell a whole one from a crash.
 constexpr char kEnd = '.';
 
 [[noreturn]] void answer(FunctionRef<std::string()> work, const File& file) noexcept {
-  // It dies with its parent, and without a word, a core file, or the parent's tidying up.
+  // The child dies with its parent. If it crashes it prints nothing, dumps no core, and skips the
+  // parent's signal handlers, which would remove the parent's temporary files.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_DUMPABLE, 0);
   dup2(memfd_create("unheard", 0), STDERR_FILENO);

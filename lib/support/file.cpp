@@ -41,6 +41,7 @@ int openScratch(const std::string& folder) {
   return descriptor;
 }
 
+/// Reads a pipe to its end, and returns a scratch file with its content.
 std::shared_ptr<File> drain(const File& pipe) {
   auto copy = std::make_shared<File>(openScratch(temporaryFolder()), pipe.path());
   std::string buffer(kBufferBytes, '\0');
@@ -54,6 +55,7 @@ std::shared_ptr<File> drain(const File& pipe) {
   }
 }
 
+/// The contents of the pipes that were opened since File::rememberPipes(), by inode.
 class DrainedPipes {
  public:
   std::shared_ptr<File> find(const std::string& path) {
@@ -103,7 +105,7 @@ File::~File() { close(descriptor_); }
 void File::rememberPipes() { drainedPipes().isOn = true; }
 
 std::shared_ptr<File> File::open(const std::string& path) {
-  // Before opening it, which would wait for a writer that has long gone.
+  // Look first: opening a drained pipe would wait forever for another writer.
   if (std::shared_ptr<File> copy = drainedPipes().find(path)) return copy;
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) throw ioError(path, "open");
@@ -178,7 +180,7 @@ void File::copyFrom(const File& source, uint64_t from, uint64_t to, uint64_t siz
     auto out = static_cast<off64_t>(to + done);
     const ssize_t count =
         copy_file_range(source.descriptor_, &in, descriptor_, &out, size - done, 0);
-    // Plain reads and writes either get further or name the cause.
+    // The plain reads and writes below either succeed where this failed, or report the cause.
     if (count <= 0) break;
     done += count;
   }

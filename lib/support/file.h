@@ -10,7 +10,7 @@
 
 namespace pt2opt {
 
-/// "PATH: cannot ACTION: " and what errno says.
+/// An I/O error that reads "PATH: cannot ACTION: ", followed by what errno says.
 Error ioError(std::string_view path, std::string_view action);
 
 /// Whether both paths lead to one file, or would once it exists.
@@ -27,7 +27,8 @@ class File {
 
   /// Opens for reading. A pipe is first drained into a scratch file.
   static std::shared_ptr<File> open(const std::string& path);
-  /// From now on, opening a pipe again gives what it gave the first time.
+  /// Lets a pipe be opened more than once: from now on, open() keeps what it drains from each pipe,
+  /// and returns that again.
   static void rememberPipes();
   /// A nameless file in `folder`, or else in TMPDIR, that is gone once it is closed.
   static std::shared_ptr<File> scratch(std::string folder = {});
@@ -38,7 +39,8 @@ class File {
 
   void readInto(uint64_t offset, char* destination, size_t size) const;
   std::string readText(uint64_t offset, size_t size) const;
-  /// An aligned private copy of a range, mapped where that is possible and pays.
+  /// An aligned copy of a range, which may be written without changing the file. A large range at
+  /// an aligned offset is mapped rather than read.
   Bytes load(uint64_t offset, size_t size) const;
 
   /// Says that a range is about to be written, which saves finding room for it page by page.

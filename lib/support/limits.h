@@ -10,19 +10,22 @@ inline constexpr uint64_t kJsonBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kTextBytes = uint64_t{1} << 30;
 /// One symbolic size in the text form.
 inline constexpr size_t kExpressionBytes = 65'536;
-/// Of lists, and of graphs. JSON takes seven levels for each graph.
+/// How deeply lists and subgraphs may nest in the text form. Each subgraph takes seven levels of
+/// JSON, so this keeps a text within kNesting.
 inline constexpr int kTextNesting = 32;
-/// What a text says once and many of its lines repeat: the name of a parameter, the assumptions
-/// about a symbol, and the module stack that a new line inherits.
+/// These two bound what a text states once and many of its calls then copy. The first is for the
+/// name of an operator's parameter and for the assumptions about a symbol, the second for the
+/// module stack that a new line inherits.
 inline constexpr size_t kLabelBytes = 256;
 inline constexpr size_t kInheritedBytes = 8192;
 inline constexpr uint64_t kRuleFileBytes = uint64_t{4} << 20;
 /// The lines of a rule, its names, and the parts of one of its expressions.
 inline constexpr size_t kRuleParts = 512;
-/// The lines that a search may try at one call.
+/// How many lines of patterns the matcher may try for one call.
 inline constexpr size_t kRuleSteps = 200'000;
-/// The tensors of a match that a rule is tried on.
+/// The size of the tensors on which a rule is tried before it is applied.
 inline constexpr int64_t kRuleTrialBytes = int64_t{1} << 30;
+/// How deeply JSON, pickles and symbolic expressions may nest.
 inline constexpr int kNesting = 256;
 inline constexpr size_t kTensorRank = 64;
 inline constexpr uint64_t kSafetensorsHeaderBytes = 100'000'000;
@@ -38,13 +41,14 @@ inline constexpr uint64_t kFoldBytes = uint64_t{1} << 30;
 inline constexpr uint64_t kFoldRatio = 4;
 inline constexpr int64_t kFoldLoopIterations = 10'000;
 
-/// To learn a type from an operator without a meta kernel, it may allocate this much at once.
+/// The most to allocate at once when an operator without a meta kernel is run to learn its types.
 inline constexpr uint64_t kProbeBytes = uint64_t{1} << 30;
 
 /// The interpreter gives up on a tensor larger than this, or a loop longer than this.
 inline constexpr uint64_t kRunBytes = uint64_t{16} << 30;
 inline constexpr int64_t kRunLoopIterations = 1'000'000;
-/// A loop that waits for a sum to grow never ends on an empty batch, nor perhaps on its own result.
+/// The loop limit for inputs that the program may not be meant for: an empty batch, or its own
+/// results fed back. A loop that waits for a sum to grow may never end on those.
 inline constexpr int64_t kDoubtfulLoopIterations = 1'000;
 
 }  // namespace pt2opt::limits

@@ -19,8 +19,10 @@ namespace {
 
 constexpr size_t kBufferBytes = size_t{256} << 10;
 
+/// The names that discardAll() removes. A fixed array of atomics, which a signal handler may read.
 std::array<std::atomic<const char*>, 16> temporaries;
 
+/// Puts `to` in the first slot that holds `from`. A free slot holds null.
 void exchangeTemporary(const char* from, const char* to) {
   for (auto& slot : temporaries) {
     const char* expected = from;
@@ -38,7 +40,8 @@ fs::path followLinks(fs::path path) {
   return path;
 }
 
-/// Only root may give a file away, but anyone may hand it to a group that they are in.
+/// Gives a new file the mode, owner and group of the file that it replaces. Only root may change
+/// the owner, so if that fails, it tries the group alone.
 void takeOverRights(int descriptor, const struct stat& earlier) {
   fchmod(descriptor, earlier.st_mode & ACCESSPERMS);
   for (const uid_t owner : {earlier.st_uid, static_cast<uid_t>(-1)}) {
@@ -115,7 +118,8 @@ void OutputFile::overwrite(uint64_t offset, std::string_view content) {
 }
 
 void OutputFile::rewind(uint64_t offset) {
-  // Cutting it off waits until the end: ext4 writes out on close a file that was ever cut to zero.
+  // The file is truncated only in complete(), if at all: once a file has been truncated to zero,
+  // ext4 writes it out to the disk on close, which is slow.
   flush();
   position_ = offset;
 }

@@ -29,18 +29,20 @@ class OutputFile {
 
   void append(std::string_view content);
   void append(const FileRange& range);
-  /// Leaves room for overwrite(), and returns where it starts.
+  /// Leaves a gap of `size` bytes for overwrite() to fill, and returns the offset of the gap.
   uint64_t skip(uint64_t size);
-  /// Several threads may call it at once, between skip() and the next append().
+  /// Replaces bytes that were appended or skipped. Several threads may call it at once between a
+  /// skip() and the next append(), since nothing is buffered then.
   void overwrite(uint64_t offset, std::string_view content);
   /// Takes back all that was written from `offset` on.
   void rewind(uint64_t offset);
   /// What has been written since `offset`.
   FileRange writtenSince(uint64_t offset);
 
-  /// Writes out what is buffered, so that all but commit()'s rename has had its chance to fail.
+  /// Writes out what is buffered, so that a full disk shows before commit().
   void flush();
-  /// Also waits for the disk: for an output that replaces the only copy of its input.
+  /// Flushes, and waits until the disk has it all. Meant for an output that replaces the only copy
+  /// of its input.
   void sync();
   void commit();
 

@@ -13,7 +13,8 @@ int64_t parseSize(std::string_view text);
 /// "512 B", "1.5 MiB".
 std::string formatSize(int64_t bytes);
 
-/// Sizes come from files, so arithmetic on them sticks at kHuge rather than wrap around.
+/// Sizes come from files and may be anything, so arithmetic on them saturates at kHuge rather than
+/// wrap around.
 inline constexpr int64_t kHuge = std::numeric_limits<int64_t>::max() / 4;
 
 inline int64_t saturatingAdd(int64_t a, int64_t b) {
