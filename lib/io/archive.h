@@ -21,7 +21,8 @@ class ArchiveWriter {
   ArchiveWriter(OutputFile& file, Package::Layout layout)
       : zip_(file, layout == Package::Layout::FlatZip ? "" : "archive/") {}
 
-  /// Copies the payloads that write() will start with, unless passes change them, while `hasTime`.
+  /// Starts on the large weights that write() will begin with, for as long as `hasTime` returns
+  /// true. write() keeps them up to the first that a pass has changed, and rewinds over the rest.
   void copyAhead(const Package& package, FunctionRef<bool()> hasTime);
   void write(const Package& package);
 
@@ -34,12 +35,13 @@ class ArchiveWriter {
     friend bool operator==(const Payload&, const Payload&) = default;
   };
 
-  /// Each payload once, and the name that each FQN knows its own by.
+  /// The payloads to write, each once, and for each FQN the name of its payload.
   struct Payloads {
     std::vector<Payload> inOrder;
     std::map<std::string_view, std::string> names;
   };
 
+  /// For each prefix of payload names, the next free number. All programs of an archive share them.
   using Counts = std::map<std::string_view, int>;
 
   static Payloads payloadsOf(const Package& package, const Program& program, bool inStateDict,
@@ -55,7 +57,8 @@ class ArchiveWriter {
 
 /// Where the parts of one program lie in an archive.
 struct ProgramPaths {
-  /// For the state_dict or for the constants.
+  /// The paths for either the state_dict or the constants. Older layouts have one `pickled` file,
+  /// and today's has a `folder` of payloads with a `config` that describes them.
   struct Tensors {
     std::string pickled;
     std::string folder;

@@ -83,7 +83,8 @@ class CheckpointReader {
     }
   }
 
-  /// Whatever else is there, such as the epoch or the settings, is passed over.
+  /// Adds the tensors of a dict and of the dicts inside it. Anything else, such as the epoch or the
+  /// settings, is passed over.
   void collect(const Pickled& dict, const std::string& prefix, int depth) {
     // A dict may hold itself, or one other dict many times over.
     constexpr int kDeepest = 8;

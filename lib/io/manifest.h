@@ -18,17 +18,19 @@ inline constexpr int64_t kJsonFormVersion = 1;
 inline constexpr auto kStoredForms =
     std::to_array<std::string_view>({"tensor", "subclass", "script-object", "python-object"});
 
-/// What the graph says of the tensor behind `input`: all but its storage. It holds wherever the
-/// manifest does not say otherwise. Nothing if the type is symbolic or not a tensor's.
+/// What the graph implies about the tensor behind `input`, which is everything but its storage. The
+/// manifest lists only the tensors that differ from this. Nothing if the type is symbolic or not a
+/// tensor's.
 std::optional<Stored> impliedBy(const Value& input);
 
-/// Whether the graph says all that there is to say of `stored`.
+/// Whether `stored` is just as the graph implies, so that the manifest need not list it.
 bool isImplied(const Stored& stored, const std::optional<Stored>& implied);
 
 /// The name and the FQN of each inline constant. `document` has the manifest under kExtensionKey.
 std::vector<std::pair<std::string, std::string>> readInlineConstants(JsonDocument& document);
 
-/// Gives the package's one program its state, from `given` and from the weights beside `path`.
+/// Fills in the state of the package's one program. Its tensors come from `given`, or else from the
+/// weights file, which by default lies beside `path`.
 void readManifest(JsonDocument& document, const std::string& path, const LoadOptions& options,
                   const text::InlineTensors& given, Package& package);
 
@@ -38,8 +40,9 @@ struct Manifest {
   std::string weightsId;
 };
 
-/// Writes the state of the package's one program. With `inlined` it leaves those tensors out, and
-/// writes nothing if there are no others.
+/// Writes the state of the package's one program as safetensors, and returns the manifest. The text
+/// form passes the tensors that it holds itself as `inlined`. They are left out, and if there are
+/// no others, nothing is written.
 Manifest writeWeights(OutputFile& weights, const Package& package,
                       const text::InlineTensors* inlined = nullptr);
 

@@ -17,7 +17,7 @@ namespace {
 /// A stored tensor, and where its bytes are.
 struct Wanted {
   Stored stored;
-  /// Whether they are to be found in the weights file.
+  /// Whether its bytes have to be looked up in the weights file.
   bool hasValues = true;
   /// If set, the tensor is a view of the storage of this FQN or key.
   std::string storage;
@@ -35,6 +35,8 @@ Passthrough readPassthrough(JsonValue& json) {
   return json.knownMembers([](std::string_view, JsonValue&) { return false; });
 }
 
+/// The weights file or index beside a program. If there is none, the name that it would usually
+/// have.
 std::string weightsBeside(const std::string& path) {
   std::string single = fs::path(path).replace_extension(".safetensors");
   std::error_code ignored;
@@ -160,6 +162,8 @@ class ManifestReader {
                              : "pt2opt.weights_id from the JSON"));
   }
 
+  /// Gives each tensor its storage: first those that the file holds under their own FQN, and then
+  /// the views of other storages.
   void attachWeights() {
     std::set<std::string> keys;
     for (const auto& [fqn, wanted] : wanted_) {

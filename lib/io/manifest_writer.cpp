@@ -56,7 +56,9 @@ class ManifestWriter {
     }
   }
 
-  /// Stores one storage once: as a tensor that covers it, or else as it is.
+  /// Adds one entry for all tensors on a storage: a tensor that covers the storage if there is one,
+  /// and else the flat storage under a key of its own. The other tensors become views of that
+  /// entry.
   void addStorage(const std::vector<const std::string*>& fqns) {
     const std::string& first = **std::ranges::min_element(fqns, {}, [&](const std::string* fqn) {
       return std::pair(!coversStorage(tensorOf(*fqn)), !tensorOf(*fqn).geometry.isContiguous());

@@ -26,7 +26,8 @@ struct Package {
     FlatZip,
   };
 
-  /// The program of that name. Without one: the only program, or else "model".
+  /// The program of that name. For an empty name: the only program, or else the one called "model".
+  /// Throws a usage error if there is none.
   Program& select(const std::string& name);
 
   Layout layout = Layout::Archive;
@@ -35,7 +36,7 @@ struct Package {
   std::vector<Program> programs;
   /// The other entries of the archive, by their path below its root.
   std::map<std::string, StoragePtr, std::less<>> files;
-  /// The files that it was read from, the one that was named first.
+  /// The files that it was read from. The first is the path that load() was given.
   std::vector<std::string> paths;
   std::vector<std::string> warnings;
   /// It was read from the text form.
@@ -77,9 +78,9 @@ class Destination {
   std::vector<std::string> paths() const;
   /// Throws a usage error if saving could leave the package's own files half replaced.
   void checkAgainst(const Package& package) const;
-  /// Starts to copy large tensors to the output for as long as `hasTime` says, such as while
-  /// LibTorch loads. What a pass then changes is written again, so the output is the same either
-  /// way. The package's layout must not change afterwards.
+  /// Copies large tensors to a `.pt2` output for as long as `hasTime` returns true, to use time
+  /// that would be spent waiting, as for LibTorch to load. What a pass then changes is written
+  /// again, so the output is the same either way. The package's layout must not change afterwards.
   void copyAhead(const Package& package, FunctionRef<bool()> hasTime);
   void write(const Package& package);
   void commit();

@@ -77,7 +77,8 @@ std::optional<Tensor> toPlainTensor(const Pickled& object) {
                   {"meta", {}},
                   (*meta)[3]->integer != 0};
   }
-  // (storage, offset, sizes, strides, requires_grad, hooks[, dtype]). More is a conjugate flag.
+  // The arguments are (storage, offset, sizes, strides, requires_grad, hooks[, dtype]). A tensor
+  // with one more has a flag such as the conjugate bit, and is not plain.
   const bool hasDType = object.callOf(kTensorWithDType) != nullptr;
   const auto* call = object.callOf(hasDType ? kTensorWithDType : kTensor);
   if (call == nullptr || call->size() != (hasDType ? 7 : 6) || !call->front()->storage)

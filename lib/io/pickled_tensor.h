@@ -11,17 +11,19 @@ namespace pt2opt {
 
 class OutputFile;
 
+/// The function that rebuilds a tensor subclass, or a plain tensor that has Python attributes.
 inline constexpr std::string_view kWithAttributes = "torch._tensor _rebuild_from_type_v2";
 inline constexpr std::string_view kOrderedDict = "collections OrderedDict";
 
-/// The root object. Its storages stay in the file.
+/// Reads a `torch.save` file, and returns its root object. The storages stay in the file.
 Pickled& loadPickle(const Storage& saved, PickleHeap& heap);
+/// Writes `root` and its storages as a `torch.save` file.
 void savePickle(OutputFile& file, const Pickled& root, PickleHeap& heap);
 /// The same into a scratch file.
 StoragePtr savePickle(const Pickled& root, PickleHeap& heap);
 
-/// Nothing for a subclass or any other object. Python attributes on a plain tensor are dropped,
-/// as today's format drops them.
+/// The plain tensor or parameter that `object` rebuilds; nothing for a subclass or any other
+/// object. Python attributes on a plain tensor are dropped, as today's `.pt2` drops them.
 std::optional<Stored> toStored(const Pickled& object);
 Pickled* fromStored(const Stored& stored, PickleHeap& heap);
 

@@ -15,11 +15,13 @@ namespace pt2opt {
 namespace fs = std::filesystem;
 namespace {
 
+/// Whether `output` will replace one of the files that the package was read from.
 bool overwrites(const OutputFile& output, const Package& package) {
   return std::ranges::any_of(
       package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
 }
 
+/// Whether there is a safetensors file at `path` that pt2opt did not write.
 bool isForeignCheckpoint(const std::string& path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
   const std::shared_ptr<const File> file = File::open(path);
@@ -30,7 +32,7 @@ bool isForeignCheckpoint(const std::string& path) {
   }
 }
 
-/// Empty if pt2opt did not write the file.
+/// The id in a weights file; empty if the file is missing, or if pt2opt did not write it.
 std::string idOfWeights(const std::string& path) {
   try {
     const TextMap metadata = readSafetensors(File::open(path)).metadata;
@@ -52,7 +54,8 @@ void checkNoInputIsReplaced(const OutputFile* main, const OutputFile* weights,
   }
 }
 
-/// A JSON and a text of one name have the same file beside them.
+/// `model.json` and `model.ir` both keep their weights in `model.safetensors`. Throws if writing
+/// `main` would replace the weights that the other of the two refers to.
 void checkNoTwinNeeds(const std::string& weights, const std::string& main) {
   const std::string twin = fs::path(main).replace_extension(namesText(main) ? ".json" : ".ir");
   if (std::error_code ignored; !fs::is_regular_file(twin, ignored) || !fs::exists(weights, ignored))
@@ -66,7 +69,8 @@ void checkNoTwinNeeds(const std::string& weights, const std::string& main) {
       "choose another name, or say where they go with --weights-out");
 }
 
-/// The file beside a JSON or a text. Nobody named it, so it must not be someone's checkpoint.
+/// The default weights path for a JSON or a text. The user did not choose it, so it must not
+/// replace a checkpoint of theirs.
 std::string impliedWeights(const std::string& json) {
   std::string path = fs::path(json).replace_extension(".safetensors");
   if (std::error_code ignored; !fs::exists(json, ignored) && isForeignCheckpoint(path)) {
@@ -111,7 +115,8 @@ std::vector<std::string> Destination::paths() const {
 
 void Destination::checkAgainst(const Package& package) const {
   if (!weights_ && package.paths.size() <= 1) return;
-  // A text may need no weights, or the very ones that are there. Only writing it tells.
+  // A text may need no weights file, or one equal to the file that is there. That shows only on
+  // writing it, so writeBesideWeights() checks.
   if (weights_ && (package.isText || namesText(main_->path()))) return;
   checkNoInputIsReplaced(main_.get(), weights_.get(), package);
 }
@@ -150,8 +155,8 @@ void Destination::writeBesideWeights(const Package& package) {
 }
 
 void Destination::commit() {
-  // The program goes first: it names its weights by id, so the moment in between cannot go
-  // unnoticed.
+  // Two files cannot be replaced in one step. The program goes first because it names its weights
+  // by id: should we be stopped in between, loading it fails rather than use the old weights.
   main_->commit();
   if (weights_) weights_->commit();
 }

@@ -14,7 +14,7 @@ namespace {
 using Kind = Pickled::Kind;
 
 constexpr std::string_view kFakeTensor = "torch._export.serde.serialize _reconstruct_fake_tensor";
-/// One string can be referred to a million times.
+/// Strings are cut to this length, since a small pickle can refer to a long one a million times.
 constexpr size_t kLongestText = 256;
 
 /// From little-endian bytes in two's complement.

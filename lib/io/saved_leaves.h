@@ -13,7 +13,7 @@ namespace pt2opt {
 struct SavedLeaf {
   std::vector<std::string> keys;
   Leaf value;
-  /// The file holds a dict, and this is one of its own values.
+  /// Whether the root of the file is a dict, and this is directly one of its values.
   bool isTopLevelMember = false;
 };
 
@@ -21,8 +21,8 @@ struct SavedLeaf {
 /// and without a type.
 std::vector<SavedLeaf> readSavedLeaves(const Storage& saved);
 
-/// The same nest with other leaves: one for each that it has. An empty one takes its leaf out
-/// of the nest. Throws an input error if there are too many or too few.
+/// A `torch.save` with the same nesting as `saved`, and with `leaves` in the place of its own. An
+/// empty optional removes its leaf. Throws an input error unless there is one entry per leaf.
 StoragePtr withLeaves(const Storage& saved, const std::vector<std::optional<Leaf>>& leaves);
 
 /// The `(args, kwargs)` of a call that passes these by position.

@@ -13,7 +13,8 @@
 namespace pt2opt {
 namespace {
 
-/// Tensors that were written in a text stay there while they can. Those of a model never move in.
+/// The tensors to write as `values` in the text itself. There are none unless the input was a text
+/// without a weights file, so that the weights of a real model never end up in a text.
 text::InlineTensors tensorsToInline(const Package& package) {
   text::InlineTensors tensors;
   if (!package.isText || package.paths.size() > 1) return tensors;

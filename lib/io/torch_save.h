@@ -18,8 +18,8 @@ void readPickledState(const Storage& saved, bool inStateDict, Program::State& st
 /// Writes the state_dict, or else the constants, as such a dict.
 void writePickledState(OutputFile& file, const Program& program, bool inStateDict);
 
-/// Fills in the class and the inner tensors of a pickled subclass. One that is pickled in a way of
-/// its own is left without them, and can still pass through.
+/// Fills in `className` and `innerTensors` of a pickled subclass. They stay empty for a class that
+/// pickles itself in some other way, which can still be passed through.
 void readSubclass(Stored& stored);
 
 }  // namespace pt2opt

@@ -14,12 +14,13 @@ namespace {
 
 constexpr size_t kMostListed = 3;
 
-/// The modules that `longer` has in front of `shorter`; empty if it is not that.
+/// "model." for "model.fc.weight" and "fc.weight"; empty unless `longer` ends with `shorter`.
 std::string prefixBefore(const std::string& longer, const std::string& shorter) {
   return longer.ends_with("." + shorter) ? longer.substr(0, longer.size() - shorter.size()) : "";
 }
 
-/// Whether `held` is `like`, or its bytes where safetensors lacks the dtype.
+/// Whether `held` has the dtype and sizes of `like`, or is its bytes if safetensors lacks its
+/// dtype.
 bool fits(const Tensor& held, const Tensor& like) {
   if (held.dtype == like.dtype) return held.geometry.sizes == like.geometry.sizes;
   Dims asBytes = like.geometry.sizes;

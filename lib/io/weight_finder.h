@@ -16,7 +16,8 @@ class WeightFinder {
   /// `wanted` is every key that the program may ask for.
   WeightFinder(Safetensors file, const LoadOptions& options, std::set<std::string> wanted);
 
-  /// `like`, with the values that the file holds under `key` or under a name tied to it.
+  /// Returns a tensor with the type and strides of `like`, and the values that the file holds under
+  /// `key` or under a name tied to it. Throws an input error if they are missing or do not fit.
   Tensor find(const std::string& key, const Tensor& like);
   /// The bytes under `key`, whatever their shape.
   StoragePtr findBytes(const std::string& key);
@@ -32,10 +33,10 @@ class WeightFinder {
 
   Safetensors file_;
   std::set<std::string> wanted_;
-  /// Each tied name leads to another of its group, and in the end to one that the file holds.
+  /// A union-find forest of tied names. Its roots are names that the file holds, where possible.
   std::map<std::string, std::string> ties_;
   std::set<std::string> used_;
-  /// So that names of one tensor get one storage.
+  /// The storages handed out so far, by key and strides, so that tied names share one.
   std::map<std::pair<std::string, Dims>, StoragePtr> storages_;
 };
 

@@ -62,7 +62,8 @@ bool Appendix::startsAt(Cursor& cursor) {
 
 Appendix::Appendix(Cursor& cursor, Program& program, Sizes& sizes) {
   program = programFrom("");
-  // These are read in the terms that the `program` line sets, which comes after them.
+  // How to read `range`, `symbol` and `operator` lines depends on the dialect and the schema. The
+  // `program` line gives those, and comes later, so these lines wait for a second round.
   std::vector<Place> waiting;
   uint32_t allLines = 0;
   std::optional<uint32_t> asWritten;

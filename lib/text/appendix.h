@@ -10,19 +10,23 @@
 
 namespace pt2opt::text {
 
-/// The statements that hold for the whole text, wherever they stand. They are read before the rest.
+/// The statements that apply to the whole text, wherever they stand: the version, the notes, and
+/// the `program`, `package`, `range`, `symbol` and `operator` lines. They are read before the
+/// graph.
 class Appendix {
  public:
   struct Note {
     Place place = 0;
+    /// What fingerprintOfOperands() gave for the call when the text was written.
     uint32_t operands = 0;
     std::string_view json;
-    /// A note serves its own line and one edited copy, so that copies cannot multiply its size.
+    /// A note is applied to at most one intact line and one edited line. Otherwise a small text
+    /// could fill memory by repeating the tag of a large note.
     bool isTakenIntact = false;
     bool isTakenEdited = false;
   };
 
-  /// Whether the statement at the cursor is one of them.
+  /// Whether the statement at the cursor belongs to the appendix.
   static bool startsAt(Cursor& cursor);
 
   /// Goes through the whole text, and fills in all of `program` but its graph and state.
@@ -30,11 +34,12 @@ class Appendix {
 
   /// By tag, without the "!".
   std::unordered_map<std::string_view, Note> notes;
-  /// By target.
+  /// The `operator` lines, by target.
   std::unordered_map<std::string, ParameterNames> operators;
   /// The fingerprint of the `symbol` lines.
   uint32_t symbolLines = 0;
-  /// From the `program` line: that fingerprint, continued over the `input` lines.
+  /// The fingerprint of the `symbol` and `input` lines as they were written, which the `program`
+  /// line records. Nothing if there is no such line.
   std::optional<uint32_t> userInputs;
   /// The lines above the notes do not have the fingerprint that the `program` line gives.
   bool isEdited = true;
@@ -42,7 +47,8 @@ class Appendix {
 
  private:
   void takeNote(Cursor& cursor);
-  /// Returns the fingerprint of all lines.
+  /// Reads the `program` line, and returns the fingerprint that it records for the lines above the
+  /// notes.
   uint32_t takeProgram(Cursor& cursor, Program& program);
   void takeOperator(Cursor& cursor, const Program& program);
 };

@@ -14,7 +14,7 @@ std::string spell(const Argument& argument);
 /// null.
 using FindValue = FunctionRef<Value*(const std::string& name, std::optional<Place> place)>;
 
-/// Anything but a subgraph.
+/// Reads any argument but a subgraph, which the parser handles itself.
 Argument takeArgument(Cursor& cursor, FindValue find);
 
 }  // namespace pt2opt::text

@@ -88,6 +88,7 @@ class Checker : public Renewal {
     return isNew;
   }
 
+  /// Remembers an in-place call, such as `t_`, that changes the sizes of its operand.
   void noteReshaping(const Node& call) {
     const TensorType* before = call.self() != nullptr ? call.self()->tensorType() : nullptr;
     const TensorType* after = call.result() != nullptr ? call.result()->tensorType() : nullptr;
@@ -96,7 +97,8 @@ class Checker : public Renewal {
       reshapedBy_[*call.self()] = &call;
   }
 
-  /// A value has one type, so after `t_` only the result of that call stands for the tensor.
+  /// A value has only one type. So once `t_` has changed a tensor's sizes, later calls have to read
+  /// the result of `t_`, and not its operand.
   void checkNoneIsReshaped(const Node& call) const {
     call.forEachOperand([&](const Value& operand) {
       const Node* other = reshapedBy_.get(operand);
@@ -192,6 +194,8 @@ class Checker : public Renewal {
         "correct the type, or leave it out");
   }
 
+  /// Gives the call its derived types. On an edited line, the written types have to agree with
+  /// them.
   void adopt(Derivation derivation, Node& call) {
     const Line& line = lineOf(call);
     if (!call.results().empty() && call.results().size() != derivation.types.size()) {
@@ -214,6 +218,7 @@ class Checker : public Renewal {
     giveRanges(call);
   }
 
+  /// Accepts the written types of a call whose types cannot be derived, and notes a warning.
   void trust(const Node& call, const std::string& cause) {
     requireTypes(call, cause);
     if (call.results().empty() || trusted_++ > 0) return;

@@ -5,8 +5,8 @@
 
 namespace pt2opt::text {
 
-/// Gives the calls that were written by hand the names and the metadata that PyTorch needs, and
-/// takes back what the notes of other calls say if that has become untrue.
+/// Gives the calls that were written by hand the names and the metadata that PyTorch needs. It also
+/// withdraws the metadata that marks a linear layer, if an edit has broken that layer up.
 void completeCalls(Program& program, const SourceMap& source);
 
 }  // namespace pt2opt::text

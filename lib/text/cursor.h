@@ -43,7 +43,8 @@ class Cursor {
   bool takeWord(std::string_view word);
   /// Words with dots between them.
   std::string_view takeDottedWords();
-  /// The word that starts a statement. It is empty for a call, whose first word may be the same.
+  /// The word that starts a statement, without taking it. It is empty for a call, even if its first
+  /// result is named like a keyword.
   std::string_view peekKeyword();
   /// A string as JSON writes it.
   std::string takeString();
@@ -59,7 +60,7 @@ class Cursor {
   /// "expected `what`", and what stands at the cursor instead.
   Error expected(std::string_view what, std::string hint = {});
 
-  /// Runs `work`, and has any Error that it throws point at `place`.
+  /// Runs `work`, and rethrows any Error as an input error at `place`.
   template <class Work>
   decltype(auto) blaming(Place place, const Work& work) const {
     try {

@@ -146,7 +146,8 @@ class Parser {
     source_.lines[call] = std::move(line);
   }
 
-  /// `isKeyword` says whether the one before had a keyword, and then whether this one has.
+  /// On entry, `isKeyword` says whether the previous argument had a keyword. On return, it says
+  /// whether this one has.
   NamedArgument takeNamedArgument(const Scope& scope, bool& isKeyword) {
     NamedArgument named;
     const Place start = cursor_.place();
@@ -177,7 +178,8 @@ class Parser {
     return named;
   }
 
-  /// Applies the note that the line's tag leads to, and returns its fingerprint of the operands.
+  /// Reads `unchecked` and the tag, and applies the tag's note to the call. Returns the fingerprint
+  /// of the operands that the note records; nothing if there is no note.
   std::optional<uint32_t> takeLineEnd(Node& call, Line& line) {
     const std::string fingerprint = fmt::format("{:08x}", fingerprintOf(cursor_.since(line.start)));
     line.isUnchecked = cursor_.takeWord("unchecked");

@@ -14,7 +14,7 @@ class Scope {
  public:
   Scope(Graph& graph, Cursor& cursor, Sizes& sizes, SourceMap& source)
       : graph_(graph), cursor_(cursor), sizes_(sizes), source_(source) {}
-  /// Of a subgraph, which sees nothing of `outer` but the inline constants.
+  /// The scope of a subgraph, which sees nothing of `outer` but the inline constants.
   Scope(Graph& graph, const Scope& outer)
       : Scope(graph, outer.cursor_, outer.sizes_, outer.source_) {
     top_ = outer.top_;
@@ -28,10 +28,10 @@ class Scope {
     return source_.declarations.get(value);
   }
 
-  /// `name` or `name: type`. The value is not known by its name until it is defined.
+  /// Reads `name` or `name: type`. The value cannot be looked up until it is passed to define().
   std::unique_ptr<Value> takeDeclaration(bool isParameter = false);
   void define(Value& value);
-  /// Null if there is none.
+  /// The value of that name; null if there is none.
   Value* lookUp(const std::string& name) const;
   Error undefined(const std::string& name, Place place) const;
   Argument takeOperand() const;

@@ -20,7 +20,8 @@ Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, InlineTensors& tens
 /// What may follow an output of the top graph, such as `(buffer_mutation count)`.
 OutputSpec takeRole(Cursor& cursor);
 
-/// The `module` lines, each of which `nextLine` goes to. A module without one loses its signature.
+/// Reads the `module` lines into `calls`. `nextLine` moves the cursor to the next statement, and
+/// returns false at the end. A submodule that has no line loses its signature.
 void takeModules(Cursor& cursor, const Scope& top, std::vector<ModuleCall>& calls,
                  FunctionRef<bool()> nextLine);
 

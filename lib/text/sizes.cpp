@@ -23,7 +23,7 @@ Literal takeExample(Cursor& cursor) {
   return *number;
 }
 
-/// Whether a Cursor would take just this text for one size.
+/// Whether take() would read exactly this text as one size, neither less nor more.
 bool isSelfContained(const std::string& infix) {
   const auto isPlain = [](char letter) {
     return isInWord(letter) || contains("+-*/<>=!(), .", {&letter, 1});

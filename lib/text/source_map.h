@@ -16,7 +16,7 @@ struct SourceMap {
     std::vector<Place> arguments;
     /// It is as pt2opt wrote it.
     bool isIntact = false;
-    /// It is intact, but something that it reads is not declared as it was then.
+    /// It is intact, but the declaration of one of its operands has been edited.
     bool isStale = false;
     /// It ends in `unchecked`.
     bool isUnchecked = false;

@@ -16,7 +16,8 @@ namespace pt2opt::text {
 
 inline constexpr int64_t kVersion = 1;
 
-/// Tensors that stand in the text itself, by FQN.
+/// The tensors whose `values` stand in the text itself, by FQN. They have nothing to do with
+/// InputKind::Inline.
 using InlineTensors = std::map<std::string, Tensor, std::less<>>;
 
 struct Parsed {

@@ -51,7 +51,8 @@ std::string spellTensor(const TensorType& type, bool isParameter, Sizes& sizes) 
   return spelt + spellExtras(type.passthrough);
 }
 
-/// A literal that is all there is to a size; else nothing, with the cursor where it was.
+/// Takes a number if it is a whole size, and not the start of an expression such as `2*s0`. Else it
+/// returns nothing, with the cursor where it was.
 std::optional<Literal> takeLoneNumber(Cursor& cursor) {
   const Place start = cursor.place();
   std::optional<Literal> number = cursor.peek() == '(' ? std::nullopt : takeLiteral(cursor);

@@ -33,7 +33,7 @@ bool withElementType(DType dtype, const Visit& visit) {
   }
 }
 
-/// Nothing if an element would not read back with the same bits.
+/// The text of each element; nothing if one would not read back with the same bits.
 std::optional<std::vector<std::string>> spellElements(const Tensor& tensor) {
   std::string bytes;
   streamElements(tensor, [&](std::string_view piece) { bytes += piece; });
@@ -62,7 +62,7 @@ DType readAs(DType dtype) {
                                                   : DType::Int64;
 }
 
-/// False if `dtype` cannot hold it.
+/// Appends `literal` to `bytes` as one element of `dtype`. False if `dtype` cannot hold it.
 bool appendElement(std::string& bytes, const Literal& literal, DType dtype) {
   const std::optional<double> real = toReal(literal);
   if (dtype == DType::Complex128) {

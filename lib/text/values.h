@@ -10,10 +10,11 @@
 /// The elements of a tensor that stands in the text: `[1, 2, 3, 4]`, in row-major order.
 namespace pt2opt::text {
 
-/// For a tensor that fitsInline().
+/// The elements as a flat list. fitsInline() has to hold for the tensor.
 std::string spellValues(const Tensor& tensor);
 
-/// The list may nest and span lines. Only a dtype that C++ lacks needs the back end.
+/// Reads a tensor of `type` from a list, which may nest and span lines. The back end is needed only
+/// for a dtype that C++ lacks, such as float16.
 Tensor takeValues(Cursor& cursor, const Type& type, const std::function<Backend&()>& backend);
 
 }  // namespace pt2opt::text

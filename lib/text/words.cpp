@@ -36,7 +36,7 @@ bool isPlainName(std::string_view word) {
   return isIdentifier(word) && !isTakenByPython(word) && !literalNamed(word);
 }
 
-/// For a code that has no name, as in "dtype99".
+/// The number in a word such as "dtype99", which is how a code without a name is written.
 std::optional<int> codeAfter(std::string_view prefix, std::string_view word) {
   const auto code =
       word.starts_with(prefix) ? parseInteger(word.substr(prefix.size())) : std::nullopt;
@@ -92,6 +92,8 @@ Device takeAnyDevice(Cursor& cursor) {
   return device;
 }
 
+/// The target that an operator as written, such as `aten.relu`, stands for in this program's
+/// dialect.
 std::string targetOf(std::string_view op, const Program& program) {
   const std::string_view prefix = "torch.ops.";
   const bool isSpeltOut = op.starts_with(prefix);

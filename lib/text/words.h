@@ -7,7 +7,8 @@
 #include "ir/program.h"
 #include "text/cursor.h"
 
-/// Names, literals and operators. Each has a function that spells it and one that takes it back.
+/// Names, literals and operators. For each, a `spell` function writes it and a `take` function
+/// reads it.
 namespace pt2opt::text {
 
 /// Whether it is letters, digits and underscores, and starts with no digit.
@@ -24,7 +25,7 @@ std::string spellPath(std::string_view path);
 std::string takePath(Cursor& cursor);
 
 std::string spell(const Literal& literal);
-/// Nothing, with the cursor where it was, if no literal stands there.
+/// Reads a literal. If none stands there, it returns nothing, with the cursor where it was.
 std::optional<Literal> takeLiteral(Cursor& cursor);
 int64_t takeInteger(Cursor& cursor);
 /// What a word such as "None", "float32" or "cpu" stands for.

@@ -12,12 +12,14 @@ namespace {
 constexpr const char* kExportIt =
     "load the model in Python, then use torch.export.export and torch.export.save";
 
+/// The start of a file as UTF-8, without leading white space.
 std::string textAt(std::string_view start) {
   std::string text = toUtf8(std::string(start));
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
-/// Its identifier follows the offset of its root, which is small enough to end in a zero byte.
+/// A flatbuffer starts with the 4-byte offset of its root, which is small enough to end in a zero
+/// byte, and goes on with its identifier.
 bool isFlatbuffer(std::string_view start, std::string_view identifier) {
   return start.size() >= 8 && start[3] == '\0' && start.substr(4).starts_with(identifier);
 }

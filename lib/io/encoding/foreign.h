@@ -11,10 +11,11 @@ namespace pt2opt {
 struct Foreign {
   std::string what;
   std::string wayOut;
+  /// False if the file is of no kind that we recognize.
   bool isKnown = true;
 };
 
-/// Enough of a file to tell its kind.
+/// The first bytes of a file, enough to tell its kind.
 std::string startOf(const File& file);
 bool startsLikeJson(std::string_view start);
 

@@ -27,7 +27,7 @@ class JsonWriter {
   /// Always with a fraction or exponent. Infinities and NaN are strings, unless `bare`.
   void real(double number, bool bare = false);
   void string(std::string_view text);
-  /// A value, or members of the open object, that are JSON already. Nothing if it is empty.
+  /// Inserts text that is JSON already: a value, or members of the open object. It may be empty.
   void raw(std::string_view json);
 
   template <class Body>
@@ -54,7 +54,7 @@ class JsonWriter {
     close(']');
   }
 
-  /// Hands what is buffered to the file, or returns it if there is none.
+  /// Writes what is buffered to the file. Without a file, it returns all that was written.
   std::string finish();
 
  private:

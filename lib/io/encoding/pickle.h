@@ -29,22 +29,24 @@ struct Pickled {
     /// For both, `parts` are the callable and its arguments.
     Call,
     NewObject,
-    /// `parts` is the one id. lib/io/pickled_tensor.h gives it its `storage`.
+    /// A reference to data outside the pickle. `parts[0]` is its id, and loadPickle() sets its
+    /// `storage`.
     Persistent,
   };
 
   bool is(std::string_view global) const { return kind == Kind::Global && text == global; }
   bool isSequence() const { return kind == Kind::Tuple || kind == Kind::List; }
-  /// The arguments, if this is a call of `global`.
+  /// The arguments, if this is a call of `global`; else null.
   const std::vector<Pickled*>* callOf(std::string_view global) const;
 
   Kind kind = Kind::None;
   int64_t integer = 0;
   double real = 0;
   std::string text;
-  /// The items of a tuple, or what the kind says.
+  /// The items of a tuple. Calls and persistent objects use it as Kind describes.
   std::vector<Pickled*> parts;
-  /// What was appended to it, and what was assigned in it: keys and values in turn.
+  /// What the pickle appends to it, as to a list, and what it assigns in it, as in a dict. The
+  /// latter alternates between keys and values.
   std::vector<Pickled*> appended;
   std::vector<Pickled*> assigned;
   Pickled* state = nullptr;

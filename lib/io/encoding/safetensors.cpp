@@ -26,7 +26,7 @@ constexpr uint64_t kLengthBytes = sizeof(uint64_t);
 struct Code {
   std::string_view name;
   DType dtype;
-  /// Some are in the format, but not yet in its PyTorch loader.
+  /// False for a dtype that is in the format, but not yet in its PyTorch loader.
   bool loads = true;
 };
 
@@ -209,8 +209,9 @@ SafetensorsEntry SafetensorsEntry::of(std::string key, const Tensor& tensor) {
 
 std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries,
                              TextMap metadata) {
-  // The format allows no padding. Whole cache lines first, then wide items, keeps most of them
-  // mappable and all of them aligned to their item size.
+  // The format allows no padding between tensors. Those whose size is a multiple of kAlignment go
+  // first, so that they stay aligned and can be mapped. Wider items go before narrower ones, so
+  // that every tensor is aligned at least to its item size.
   std::ranges::stable_sort(entries, {}, [](const SafetensorsEntry& entry) {
     return std::pair(entry.bytes() % static_cast<int64_t>(kAlignment) != 0, -itemSize(entry.dtype));
   });
@@ -221,6 +222,8 @@ std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> ent
     entry.sizes.push_back(itemSize(entry.dtype));
     entry.dtype = DType::UInt8;
   }
+  // The digest covers the data, but stands in the header. So the header is written with zeros in
+  // its place, and again at the end.
   metadata["format"] = "pt";
   std::string& id = metadata[std::string(kWeightsIdKey)];
   id.assign(16, '0');
@@ -230,7 +233,8 @@ std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> ent
 
   std::vector<uint64_t> offsets;
   for (const SafetensorsEntry& entry : entries) offsets.push_back(file.skip(entry.bytes()));
-  // One thread transposes and checks while the other writes. More would only wait for the file.
+  // While one thread writes, the other transposes and computes CRCs. More threads would only wait
+  // for the file.
   std::vector<uint32_t> crcs(entries.size());
   forEachInParallel(entries.size(), 2, [&](size_t i) {
     entries[i].stream([&](std::string_view bytes) {

@@ -49,8 +49,8 @@ struct SafetensorsEntry {
 /// The key in the metadata for a digest of the file.
 inline constexpr std::string_view kWeightsIdKey = "pt2opt_id";
 
-/// Streams the tensors out, and returns the digest. A dtype that the format lacks becomes bytes,
-/// with one more dimension.
+/// Writes the tensors, and returns the digest that it stores under kWeightsIdKey. A tensor of a
+/// dtype that the format lacks is written as bytes, with one more dimension.
 std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries,
                              TextMap metadata);
 

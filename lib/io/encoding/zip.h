@@ -15,11 +15,12 @@ namespace pt2opt {
 /// The files of an archive by path. None has been read, inflated or checked yet.
 using Entries = std::map<std::string, StoragePtr, std::less<>>;
 
-/// Lists a zip archive, without folders and without what macOS and Windows add to them. A folder
-/// that holds everything, however deep, is dropped from the paths.
+/// Lists the files of a zip archive, except for those that macOS and Windows add on their own. If
+/// one folder holds everything, however deeply, it is dropped from the paths.
 Entries readZip(const FileRange& archive);
 
-/// The same for an archive that is an entry of another.
+/// The same for a `torch.save`, which may be an entry of another archive. A CRC of 0 is not
+/// checked.
 Entries readZip(const Storage& archive);
 
 /// Writes an uncompressed zip archive whose data is aligned as PyTorch aligns it.
@@ -32,7 +33,7 @@ class ZipWriter {
   void add(std::string_view path, std::string_view content);
   /// Copies file to file, with the recorded CRC, where the storage has both.
   void add(std::string_view path, const Storage& content);
-  /// An entry of whatever `write` appends to the file.
+  /// Adds an entry whose content is whatever `write` appends to the file.
   void addWritten(std::string_view path, FunctionRef<void(OutputFile&)> write);
   /// Takes back all entries but the first `count`.
   void keepFirst(size_t count);

@@ -23,7 +23,8 @@ Error damaged(const std::string& cause) {
   return inputError(cause, "copy, download or export the file again");
 }
 
-/// miniz on a range of a file. It is C, so a failure to read has to wait until it returns.
+/// miniz, reading a range of a file. Exceptions must not pass through its C frames, so a callback
+/// saves its failure, and check() rethrows that once miniz has returned.
 class Archive {
  public:
   explicit Archive(FileRange range) : range_(std::move(range)) {
@@ -95,6 +96,7 @@ class Archive {
   std::mutex inflating;
 
  private:
+  /// Runs the body of a callback, and returns what miniz expects: `size`, or 0 for a failure.
   template <class Work>
   size_t guarded(size_t size, const Work& work) noexcept {
     try {
@@ -120,6 +122,7 @@ class Archive {
   uint64_t scratchEnd_ = 0;
 };
 
+/// A compressed entry, which is inflated when it is first needed.
 class DeflatedStorage final : public Storage {
  public:
   DeflatedStorage(std::shared_ptr<Archive> archive, const mz_zip_archive_file_stat& status,
@@ -155,13 +158,15 @@ class DeflatedStorage final : public Storage {
   mutable StoragePtr inflated_;
 };
 
+/// Whether the path is a folder, or is named like a file that macOS or Windows adds to archives.
 bool isNamedLikeClutter(std::string_view path) {
   const std::string_view name = path.substr(path.find_last_of('/') + 1);
   return name.empty() || contains(path, "__MACOSX/") || name.starts_with("._") ||
          isOneOf(name, {".DS_Store", "Thumbs.db", "desktop.ini"});
 }
 
-/// Users may give their extra files any name, but those hold text, and clutter does not.
+/// Whether an entry that is named like clutter is one of the user's `extra_files` after all. Those
+/// may have any name, but they hold text, and clutter is binary.
 bool isExtraFile(std::string_view path, const Storage& content) {
   constexpr int64_t kEnough = 64;
   return (path.starts_with("extra/") || path.starts_with("extra_files/")) &&
@@ -177,7 +182,7 @@ void refuseOverlaps(std::vector<std::pair<uint64_t, uint64_t>> spans) {
     throw damaged("entries of the zip archive overlap");
 }
 
-/// The folder that holds them all, with its slash.
+/// The deepest folder that holds all entries, with its slash; empty if there is none.
 std::string rootOf(const Entries& entries) {
   if (entries.empty()) return "";
   const std::string& first = entries.begin()->first;

@@ -15,6 +15,8 @@ constexpr uint16_t kZip64Version = 45;
 constexpr uint16_t kZip64Field = 1;
 constexpr uint16_t kPaddingField = 0x4246;  // "FB", as PyTorch writes it.
 
+/// Builds a header out of little-endian fields. A number that is too large for its field becomes
+/// all ones, which tells a reader to look in the zip64 record.
 class Record {
  public:
   Record& u16(uint64_t number) {
@@ -29,7 +31,8 @@ class Record {
     return *this;
   }
 
-  /// The fields that the local and the central header share. The date is fixed, at 1980-01-01.
+  /// The fields that the local and the central header share: version, flags, method (stored), time,
+  /// date (always 1980-01-01), CRC, both sizes and the length of the path.
   Record& common(bool isZip64, uint32_t crc, uint64_t size, const std::string& path) {
     constexpr uint16_t kUtf8Flag = 0x800;
     constexpr uint16_t kDate = 0x21;
@@ -87,7 +90,8 @@ void ZipWriter::addWritten(std::string_view path, FunctionRef<void(OutputFile&)>
 void ZipWriter::addEntry(std::string_view path, FunctionRef<uint32_t()> write) {
   Entry entry{.path = root_ + std::string(path), .offset = file_.position() - start_};
   if (entry.path.size() >= UINT16_MAX) throw inputError("a name is too long for a zip archive");
-  // The size is known only afterwards, so the padding always has room for the zip64 field.
+  // The header is written after the data, when the size and the CRC are known. So the gap for it
+  // always has room for the zip64 field, and a padding field fills the rest and aligns the data.
   uint64_t extraBytes = kZip64SizesBytes + kFieldHeaderBytes;
   const uint64_t fixedBytes = kLocalHeaderBytes + entry.path.size();
   extraBytes += (kAlignment - ((entry.offset + fixedBytes + extraBytes) % kAlignment)) % kAlignment;
@@ -133,6 +137,7 @@ void ZipWriter::finish() {
     header.text("PK\1\2")
         .u16(kZip64Version)
         .common(!large.bytes.empty(), entry.crc, entry.size, entry.path);
+    // The zeros are the length of the comment, the disk, and the internal and external attributes.
     header.u16(extra.bytes.size())
         .u16(0)
         .u16(0)
@@ -146,6 +151,7 @@ void ZipWriter::finish() {
   const uint64_t end = file_.position() - start_;
   const uint64_t count = entries_.size();
   constexpr uint64_t kZip64EndBytes = 44;
+  // The zip64 end record, its locator, and the classic end record.
   Record tail;
   tail.text("PK\6\6").u64(kZip64EndBytes).u16(kZip64Version).u16(kZip64Version).u32(0).u32(0);
   tail.u64(count).u64(count).u64(end - directory).u64(directory);

@@ -17,12 +17,14 @@ class CallSignature {
  public:
   explicit CallSignature(Program& program) : program_(program) {}
 
-  /// Adds a last user input. All three of these end with inputsChanged().
+  /// Adds a user input after all others. Like eraseInput() and setInputs(), it calls
+  /// inputsChanged() itself.
   Value& addInput(std::string name, Type type);
-  /// The user input must be unused. Says whether the others still nest as they did, which they do
-  /// unless it was part of something like a named tuple.
+  /// Removes a user input, which must be unused. Returns whether the others still nest as they did,
+  /// which they do unless it was part of something like a named tuple.
   bool eraseInput(const Value& input);
-  /// Makes these the user inputs, passed by position. Any other goes, unless it is still used.
+  /// Makes `inputs` the user inputs, passed by position. Any other user input is removed, unless it
+  /// is still used.
   void setInputs(const std::vector<Value*>& inputs);
   /// To be called after user inputs were added, removed or given other types. If their number has
   /// changed, they are all passed by position from then on. The guards and the sample inputs
@@ -33,7 +35,8 @@ class CallSignature {
   void setResults(const std::vector<Value*>& results);
   /// Removes an output of the graph that does not reach the caller: a mutation or a token.
   void eraseOutput(size_t index);
-  /// If the number of results has changed, they become one tuple, or a lone value.
+  /// To be called after results were added or removed. If their number has changed, they are
+  /// returned as one flat tuple from then on, or as a lone value.
   void resultsChanged();
 
   /// `size` is a symbol or an expression such as "2*s0". A bound that is left out is open.

@@ -74,6 +74,7 @@ std::pair<std::string, std::string> bracketsOf(const Tree& tree) {
   return {tree.type + (hasContext ? "<" + tree.context + ">(" : "("), ")"};
 }
 
+/// Adds `tree` to every field of `structure` but `isKnown`. `path` has the keys that lead to it.
 void describe(const Tree& tree, std::vector<std::string>& path, CallStructure& structure) {
   const auto say = [&](const std::string& text) {
     structure.outline += text;
@@ -132,10 +133,11 @@ std::optional<Tree> treeOfArguments(const Program& program) {
   return isPair ? std::optional(std::move(tree)) : std::nullopt;
 }
 
-/// As Python writes it. A key with a quote or an escape gives a path that no guard has.
+/// A dict key as Python writes it. This is wrong for a key with a quote or an escape, which is
+/// harmless: its path then matches no guard.
 std::string keyInPython(const std::string& json) { return replaceAll(json, "\"", "'"); }
 
-/// One for each positional argument, then one for each keyword; empty if the file has none.
+/// The names of `forward`'s arguments, positional ones first; empty if the file has none.
 std::vector<std::string> savedArgumentNames(const Program& program) {
   std::vector<std::string> names;
   JsonDocument("{" + program.moduleCalls.front().signaturePassthrough + "}")
@@ -154,8 +156,8 @@ void addPaths(const Tree& tree, const std::string& path, std::vector<std::string
   }
 }
 
-/// The strings and numbers of a list. Of a dataclass's context, which is the list of the fields
-/// that have values and the list of the others, those of the first.
+/// The strings and numbers in a JSON list, as text. The context of a dataclass is two lists, the
+/// fields that have values and those that are None, and gives the names in the first.
 std::vector<std::string> namesIn(JsonValue& list) {
   std::vector<std::string> names;
   bool hasEnded = false;
@@ -171,7 +173,7 @@ std::vector<std::string> namesIn(JsonValue& list) {
   return names;
 }
 
-/// The keys or fields of a container; their places if it has none.
+/// The keys or field names of a container's children, or else their indexes.
 std::vector<std::string> namesOfChildren(const Tree& tree, const Program& program) {
   std::vector<std::string> names;
   const auto read = [&](JsonValue& list) { names = namesIn(list); };
@@ -208,7 +210,7 @@ void addResultPaths(const Tree& tree, const std::string& prefix, const Program& 
   }
 }
 
-/// Says whether it has found the leaf in a container that can do without it.
+/// Removes the leaf at `place`. False if it is not there, or its container cannot lose an item.
 bool eraseLeaf(Tree& tree, size_t place) {
   const auto leaf = std::ranges::find_if(
       tree.children, [&](const Tree& child) { return child.type.empty() && child.place == place; });
@@ -278,7 +280,7 @@ std::vector<std::string> pathsOfResults(const Program& program) {
   size_t leaves = 0;
   if (structure.isKnown)
     addResultPaths(readRoot(program.moduleCalls.front().outputTree, leaves), "", program, paths);
-  // safetensors keeps one key for itself.
+  // The paths become keys in safetensors files, which reserve this one.
   std::set<std::string> taken = {"__metadata__"};
   for (std::string& path : paths) {
     while (!taken.insert(path).second) path += '\'';

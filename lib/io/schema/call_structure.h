@@ -16,7 +16,7 @@ struct CallStructure {
 
   /// False if the file has no tree that fits its graph. The leaves are then taken in their order.
   bool isKnown = false;
-  /// `({"a": *, "b": [*, *]},)`.
+  /// The nesting, with `*` for each leaf and with dicts sorted by key: `({"a": *, "b": [*, *]},)`.
   std::string outline;
   /// The same with each leaf's place in the flat order: `({"a": 2, "b": [0, 1]},)`.
   std::string numbered;
@@ -42,8 +42,8 @@ struct ForwardArguments {
   std::vector<std::string> names;
 };
 
-/// Those of the program, less the user input at `place`. Nothing if its container needs it, as a
-/// named tuple does.
+/// The program's arguments without the user input at index `place`. Nothing if its container cannot
+/// lose an item, as a named tuple cannot, or if the nesting is unknown.
 std::optional<ForwardArguments> argumentsWithout(const Program& program, size_t place);
 
 /// The conditions that PyTorch checks on the inputs of each call, as Python expressions.

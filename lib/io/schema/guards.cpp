@@ -16,7 +16,8 @@ namespace {
 
 using Spellings = std::vector<std::pair<std::string, SymInt>>;
 
-/// Each number of the input, with the Python that reads it.
+/// Adds each size and stride of a tensor input, or the value of a scalar one, with the Python that
+/// reads it.
 void addSpellings(const Value& input, const std::string& path, Spellings& spellings) {
   if (const auto* scalar = std::get_if<ScalarType>(&input.type); scalar != nullptr && scalar->expr)
     spellings.emplace_back(path, SymInt{0, scalar->expr});
@@ -28,12 +29,13 @@ void addSpellings(const Value& input, const std::string& path, Spellings& spelli
     spellings.emplace_back(fmt::format("{}.stride()[{}]", path, dim), type->strides[dim]);
 }
 
-/// A strict export counts the inputs instead of naming them, and PyTorch takes that for any
-/// program.
+/// A strict export refers to inputs by their index rather than by name. PyTorch accepts such a path
+/// in the guards of any program.
 std::string pathByPlace(size_t place) { return fmt::format("L['flat_args'][{}]", place); }
 
-/// The path that `python` starts with, and the name that export makes of it: `i_rest_0` of
-/// `L['i'].rest[0]`. That holds for containers of any class, and for `*args`.
+/// Returns the path of an input that `python` starts with, and the name that export derives from
+/// it: `L['i'].rest[0]` gives `i_rest_0`. The name finds an input that pathsOfInputs() has no path
+/// for, such as one in `*args` or in a container of the user's own class.
 std::pair<std::string, std::string> pathAndNameAt(std::string_view python) {
   std::vector<std::string> words;
   size_t end = 1;
@@ -99,7 +101,7 @@ SymTerm withTrueDivisions(SymTerm term) {
 
 /// Whether a condition on numbers holds; nothing if we cannot tell.
 std::optional<bool> truthOf(std::string python) {
-  // A long product becomes a deep tree, and its readers recurse.
+  // withTrueDivisions() turns a long product into a deep tree, and evaluating that recurses.
   constexpr size_t kLongest = 4096;
   if (python.size() > kLongest) return std::nullopt;
   for (const auto& [function, inSympy] : {std::pair("torch.sym_float(", "ToFloat("),
@@ -121,7 +123,8 @@ std::optional<bool> truthOf(std::string python) {
   return value ? std::optional(toReal(*value) != 0.0) : std::nullopt;
 }
 
-/// As `a == b` becomes, once both are read off one input.
+/// Whether the guard is `x == x`. That is what `a == b` becomes when both sizes are one symbol, and
+/// so are read from the same input.
 bool comparesWithItself(const std::string& python) {
   const std::string left = python.substr(0, python.find(" == "));
   return python == left + " == " + left;
@@ -189,6 +192,8 @@ Guards::Rewritten Guards::rewrittenFor(const Program& edited, const SymbolValues
     const std::optional<std::string> onNumbers = spell(guard, fixed, {});
     if (onNumbers && truthOf(*onNumbers) == true) continue;
     std::optional<std::string> python = spell(guard, fixed, sources);
+    // While the inputs keep their paths the old text is still valid, so it serves wherever there is
+    // nothing to substitute or no way to rewrite it.
     if (hasSamePaths && (!python || fixed.empty())) python = guard.text;
     if (python && comparesWithItself(*python)) continue;
     if (python) rewritten.kept.push_back(*python);

@@ -19,15 +19,16 @@ class Guards {
   struct Rewritten {
     /// What PyTorch has to go on checking.
     std::vector<std::string> kept;
-    /// Those of them that may be false for all inputs, as we could not work them out.
+    /// The kept guards that we could not evaluate, and that may now be false for all inputs.
     std::vector<std::string> undecided;
-    /// They speak of a size that no input has any more, or of one that we cannot place.
+    /// The guards that had to be dropped, because they refer to a size that no input has any more,
+    /// or to an input in a way that we do not understand.
     std::vector<std::string> lost;
   };
 
   explicit Guards(const Program& program);
 
-  /// The first that is false when the symbols have these values; empty if none.
+  /// The first guard that is false when the symbols have these values; empty if there is none.
   std::string firstBrokenBy(const SymbolValues& symbols) const;
 
   /// The guards for `edited`, in which the symbols `fixed` have become numbers.
@@ -50,7 +51,8 @@ class Guards {
   /// The Python that reads each size of an input, by the canonical form of that size.
   using Sources = std::map<std::string, std::string>;
 
-  /// Nothing if a size in it is neither fixed nor among the sources.
+  /// The guard as Python, with the `fixed` symbols as numbers and all other sizes read from
+  /// `sources`. Nothing if a size is neither, or if the guard is not understood.
   static std::optional<std::string> spell(const Guard& guard, const SymbolValues& fixed,
                                           const Sources& sources);
 

@@ -6,7 +6,7 @@
 
 namespace pt2opt {
 
-/// Gives the member `key` the value `json`; with an empty one, removes it.
+/// Sets the member `key` to the value `json`, or removes it if `json` is empty.
 void setMember(Passthrough& members, std::string_view key, std::string_view json);
 
 }  // namespace pt2opt

@@ -25,7 +25,8 @@ void writeGraphJson(JsonWriter& json, const Graph& graph, const Program& program
 /// Writes the members of `models/model.json` into an open object.
 void writeProgramMembers(JsonWriter& json, const Program& program);
 
-/// The same program once more, by way of its JSON. The two share their tensors' bytes.
+/// A deep copy, made by writing the program's JSON and reading it back. The two share the storages
+/// of their tensors.
 Program copyOf(const Program& program);
 
 }  // namespace pt2opt

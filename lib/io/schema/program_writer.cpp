@@ -8,6 +8,7 @@
 namespace pt2opt {
 namespace {
 
+/// The inputs that PyTorch knows as such, which are all but the inline constants.
 std::vector<const Value*> realInputs(const Graph& graph) {
   std::vector<const Value*> inputs;
   for (const auto& input : graph.inputs()) {

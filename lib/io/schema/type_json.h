@@ -29,9 +29,9 @@ class TypeWriter {
  public:
   TypeWriter(JsonWriter& json, const Origin& origin) : json_(json), origin_(origin) {}
 
-  /// `{"as_int": 1}`.
+  /// Writes a literal with its tag: `{"as_int": 1}`.
   void write(const Literal& literal);
-  /// `1`.
+  /// Writes a literal without its tag: `1`.
   void writeBody(const Literal& literal);
   void write(const TensorType& type);
   void write(const ScalarType& type);
@@ -39,6 +39,7 @@ class TypeWriter {
  private:
   void write(const SymInt& number);
   void write(const SymExpr& expr);
+  /// Writes an optional member that has no value: as null, or in an old schema not at all.
   void writeAbsent(std::string_view key);
 
   JsonWriter& json_;

@@ -9,31 +9,33 @@
 
 namespace pt2opt {
 
-/// What `set-weights` has to know of a state_dict, and can no longer see once a pass has run. It is
-/// saved under the key `pt2opt` of the weights config, which PyTorch ignores.
+/// Facts about the original state_dict that `set-weights` needs, and that the program no longer
+/// shows once passes have run. They are saved under the key `pt2opt` of the weights config, which
+/// PyTorch ignores.
 struct WeightNotes {
   /// Where a tensor that has lost its values lay in its storage.
   struct View {
-    /// The same for all on one storage.
+    /// A name for the storage, which is the same for all tensors that shared it.
     std::string storage;
     Geometry geometry;
   };
 
   static WeightNotes of(const Program& program);
-  /// Leaves out whatever the program shows by itself.
+  /// Saves the notes in the program, except for the ties and views that its tensors still show.
   void writeTo(Program& program) const;
 
-  /// Adds the names that are one tensor in the program as it is now.
+  /// Adds to `ties` each set of FQNs that are one tensor in the program as it is now.
   void addTiesOf(const Program& program);
 
   /// The weights that were built into other tensors or into the graph, or merged with equal ones.
   std::set<std::string> folded;
-  /// Names of one tensor. The program may have only some of them left.
+  /// Each entry lists the FQNs of one tied tensor. The program may have only some of them left.
   std::set<std::vector<std::string>> ties;
   std::map<std::string, View> views;
 };
 
-/// Whether it is of the state_dict, and not a tensor that a pass has made.
+/// Whether a checkpoint of the original model has this tensor: it is in the state_dict, and no pass
+/// has made it.
 bool isInCheckpoints(const std::string& fqn, const Stored& stored);
 
 /// Whether it has the name of a tensor that a pass has computed from other stored ones.
