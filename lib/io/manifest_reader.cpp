@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "io/manifest.h"
+#include "io/schema/passthrough.h"
 #include "io/schema/program_json.h"
 #include "io/schema/type_json.h"
 #include "io/weight_finder.h"
@@ -29,10 +30,6 @@ StoragePtr readBase64(JsonValue& json) {
   } catch (const Error& error) {
     throw json.error(error.what());
   }
-}
-
-Passthrough readPassthrough(JsonValue& json) {
-  return json.knownMembers([](std::string_view, JsonValue&) { return false; });
 }
 
 /// The weights file or index beside a program. If there is none, the name that it would usually

@@ -8,6 +8,7 @@
 #include "eval/python_math.h"
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
+#include "io/schema/passthrough.h"
 #include "support/text.h"
 
 namespace pt2opt::text {
@@ -242,7 +243,7 @@ Passthrough takeExtras(Cursor& cursor) {
   cursor.takeList("}", [&] { cursor.takeBalanced(); });
   cursor.blaming(start, [&] {
     JsonDocument(std::string(cursor.since(start))).read([&](JsonValue& json) {
-      members = json.knownMembers([](std::string_view, JsonValue&) { return false; });
+      members = readPassthrough(json);
     });
   });
   return members;

@@ -8,6 +8,7 @@
 
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
+#include "io/schema/passthrough.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -140,10 +141,11 @@ std::string keyInPython(const std::string& json) { return replaceAll(json, "\"",
 /// The names of `forward`'s arguments, positional ones first; empty if the file has none.
 std::vector<std::string> savedArgumentNames(const Program& program) {
   std::vector<std::string> names;
-  JsonDocument("{" + program.moduleCalls.front().signaturePassthrough + "}")
-      .readMember("forward_arg_names", [&](JsonValue& list) {
-        if (!list.isNull()) list.items([&](JsonValue& name) { names.emplace_back(name.string()); });
-      });
+  visitMember(program.moduleCalls.front().signaturePassthrough, "forward_arg_names",
+              [&](JsonValue& list) {
+                if (!list.isNull())
+                  list.items([&](JsonValue& name) { names.emplace_back(name.string()); });
+              });
   return names;
 }
 
@@ -182,9 +184,8 @@ std::vector<std::string> namesOfChildren(const Tree& tree, const Program& progra
   };
   try {
     if (tree.type == "collections.namedtuple") {
-      JsonDocument("{" + program.passthrough.module + "}")
-          .readMember("treespec_namedtuple_fields",
-                      [&](JsonValue& all) { all.members(readFields); });
+      visitMember(program.passthrough.module, "treespec_namedtuple_fields",
+                  [&](JsonValue& all) { all.members(readFields); });
     } else if (!tree.keys.empty() || tree.context.starts_with('[')) {
       JsonDocument(tree.keys.empty() ? tree.context : "[" + join(tree.keys, ",") + "]").read(read);
     }
@@ -307,14 +308,13 @@ std::optional<ForwardArguments> argumentsWithout(const Program& program, size_t 
 
 std::vector<std::string> guardsOf(const Program& program) {
   std::vector<std::string> guards;
-  JsonDocument("{" + program.passthrough.program + "}")
-      .readMember("guards_code", [&](JsonValue& list) {
-        if (list.kind() != JsonValue::Kind::Array) return;
-        list.items([&](JsonValue& guard) {
-          const bool isText = guard.kind() == JsonValue::Kind::String;
-          guards.push_back(isText ? std::string(guard.string()) : guard.canonical());
-        });
-      });
+  visitMember(program.passthrough.program, "guards_code", [&](JsonValue& list) {
+    if (list.kind() != JsonValue::Kind::Array) return;
+    list.items([&](JsonValue& guard) {
+      const bool isText = guard.kind() == JsonValue::Kind::String;
+      guards.push_back(isText ? std::string(guard.string()) : guard.canonical());
+    });
+  });
   return guards;
 }
 

@@ -1,9 +1,17 @@
 #include "io/schema/passthrough.h"
 
-#include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
 
 namespace pt2opt {
+
+Passthrough readPassthrough(JsonValue& object) {
+  return object.knownMembers([](std::string_view, JsonValue&) { return false; });
+}
+
+void visitMember(const Passthrough& members, std::string_view key,
+                 FunctionRef<void(JsonValue&)> visit) {
+  JsonDocument("{" + members + "}").readMember(key, visit);
+}
 
 void setMember(Passthrough& members, std::string_view key, std::string_view json) {
   const auto without = [](const Passthrough& all, std::optional<std::string_view> dropped) {

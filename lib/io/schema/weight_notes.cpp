@@ -54,8 +54,8 @@ WeightNotes WeightNotes::of(const Program& program) {
     }
   };
   within("the weights config", [&] {
-    JsonDocument("{" + program.passthrough.weightsConfig + "}")
-        .readMember(kExtensionKey, [&](JsonValue& json) { json.members(readMember); });
+    visitMember(program.passthrough.weightsConfig, kExtensionKey,
+                [&](JsonValue& json) { json.members(readMember); });
   });
   return notes;
 }
