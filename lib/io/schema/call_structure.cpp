@@ -7,67 +7,15 @@
 #include <set>
 
 #include "io/encoding/json_reader.h"
-#include "io/encoding/json_writer.h"
 #include "io/schema/passthrough.h"
+#include "io/schema/pytree.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
-struct Tree {
-  bool isDict() const { return isOneOf(type, {"builtins.dict", "collections.defaultdict"}); }
-
-  bool isSequence() const { return isOneOf(type, {"builtins.tuple", "builtins.list"}); }
-
-  /// Empty for a leaf.
-  std::string type;
-  /// What else tells containers of one type apart, such as the fields of a dataclass.
-  std::string context;
-  /// As JSON, one per child, for any kind of dict.
-  std::vector<std::string> keys;
-  std::vector<Tree> children;
-  size_t place = 0;
-  /// The type and the context as the file has them, in JSON.
-  std::string savedType = "null";
-  std::string savedContext = "null";
-};
-
-std::vector<std::string> keysIn(const std::string& context) {
-  std::vector<std::string> keys;
-  const auto readKeys = [&](JsonValue& list) {
-    list.items([&](JsonValue& key) { keys.push_back(key.canonical()); });
-  };
-  if (context.starts_with('[')) JsonDocument(context).read(readKeys);
-  if (context.starts_with('{')) JsonDocument(context).readMember("dict_context", readKeys);
-  return keys;
-}
-
-Tree readTree(JsonValue& json, size_t& leaves) {
-  Tree tree;
-  json.members([&](std::string_view key, JsonValue& member) {
-    if (member.isNull()) return;
-    const bool isText = member.kind() == JsonValue::Kind::String;
-    if (key == "type") tree.type = member.string();
-    if (key == "context") tree.context = isText ? std::string(member.string()) : member.canonical();
-    if (key == "type") tree.savedType = quoteJson(tree.type);
-    if (key == "context") tree.savedContext = isText ? quoteJson(tree.context) : tree.context;
-    if (key == "children_spec")
-      member.items([&](JsonValue& child) { tree.children.push_back(readTree(child, leaves)); });
-  });
-  if (tree.type.empty()) tree.place = leaves++;
-  // torch.fx has frozen twins of the plain containers, which PyTorch takes for the same.
-  if (tree.type.ends_with(".immutable_dict")) tree.type = "builtins.dict";
-  if (tree.type.ends_with(".immutable_list")) tree.type = "builtins.list";
-  if (tree.isDict() || tree.type == "collections.OrderedDict") {
-    tree.keys = keysIn(tree.context);
-    tree.context.clear();
-    json.require(tree.keys.size() == tree.children.size(), "context");
-  }
-  return tree;
-}
-
 /// The text that goes before and after a container's children.
-std::pair<std::string, std::string> bracketsOf(const Tree& tree) {
+std::pair<std::string, std::string> bracketsOf(const Pytree& tree) {
   if (tree.type == "builtins.tuple") return {"(", tree.children.size() == 1 ? ",)" : ")"};
   if (tree.type == "builtins.list") return {"[", "]"};
   if (tree.type == "builtins.dict") return {"{", "}"};
@@ -76,12 +24,12 @@ std::pair<std::string, std::string> bracketsOf(const Tree& tree) {
 }
 
 /// Adds `tree` to every field of `structure` but `isKnown`. `path` has the keys that lead to it.
-void describe(const Tree& tree, std::vector<std::string>& path, CallStructure& structure) {
+void describe(const Pytree& tree, std::vector<std::string>& path, CallStructure& structure) {
   const auto say = [&](const std::string& text) {
     structure.outline += text;
     structure.numbered += text;
   };
-  if (tree.type.empty()) {
+  if (tree.isLeaf()) {
     structure.outline += '*';
     structure.numbered += std::to_string(tree.place);
     structure.order.push_back(tree.place);
@@ -106,29 +54,11 @@ void describe(const Tree& tree, std::vector<std::string>& path, CallStructure& s
   say(closing);
 }
 
-/// The text is "[protocol, tree]".
-Tree readRoot(const std::string& text, size_t& leaves) {
-  Tree tree;
-  JsonDocument(text).read([&](JsonValue& root) {
-    root.items([&](JsonValue& item) {
-      if (item.kind() == JsonValue::Kind::Object) tree = readTree(item, leaves);
-    });
-  });
-  return tree;
-}
-
-std::string toJson(const Tree& tree) {
-  std::vector<std::string> children;
-  for (const Tree& child : tree.children) children.push_back(toJson(child));
-  return fmt::format(R"({{"type": {}, "context": {}, "children_spec": [{}]}})", tree.savedType,
-                     tree.savedContext, join(children, ", "));
-}
-
 /// The tree of a program's inputs if it is known, and is a pair of `args` and `kwargs`.
-std::optional<Tree> treeOfArguments(const Program& program) {
+std::optional<Pytree> treeOfArguments(const Program& program) {
   if (!CallStructure::ofInputs(program).isKnown) return std::nullopt;
   size_t leaves = 0;
-  Tree tree = readRoot(program.moduleCalls.front().inputTree, leaves);
+  Pytree tree = readPytree(program.moduleCalls.front().inputTree, leaves);
   const bool isPair =
       tree.children.size() == 2 && tree.children[0].isSequence() && tree.children[1].isDict();
   return isPair ? std::optional(std::move(tree)) : std::nullopt;
@@ -149,8 +79,8 @@ std::vector<std::string> savedArgumentNames(const Program& program) {
   return names;
 }
 
-void addPaths(const Tree& tree, const std::string& path, std::vector<std::string>& paths) {
-  if (tree.type.empty()) paths[tree.place] = path;
+void addPaths(const Pytree& tree, const std::string& path, std::vector<std::string>& paths) {
+  if (tree.isLeaf()) paths[tree.place] = path;
   if (!tree.isSequence() && tree.keys.empty()) return;
   for (size_t i = 0; i < tree.children.size(); ++i) {
     const std::string key = tree.isSequence() ? std::to_string(i) : keyInPython(tree.keys[i]);
@@ -176,7 +106,7 @@ std::vector<std::string> namesIn(JsonValue& list) {
 }
 
 /// The keys or field names of a container's children, or else their indexes.
-std::vector<std::string> namesOfChildren(const Tree& tree, const Program& program) {
+std::vector<std::string> namesOfChildren(const Pytree& tree, const Program& program) {
   std::vector<std::string> names;
   const auto read = [&](JsonValue& list) { names = namesIn(list); };
   const auto readFields = [&](std::string_view type, JsonValue& entry) {
@@ -199,43 +129,27 @@ std::vector<std::string> namesOfChildren(const Tree& tree, const Program& progra
   return names;
 }
 
-void addResultPaths(const Tree& tree, const std::string& prefix, const Program& program,
+void addResultPaths(const Pytree& tree, const std::string& prefix, const Program& program,
                     std::vector<std::string>& paths) {
   const std::vector<std::string> names = namesOfChildren(tree, program);
   for (size_t i = 0; i < names.size(); ++i) {
-    const Tree& child = tree.children[i];
-    if (child.type.empty())
+    const Pytree& child = tree.children[i];
+    if (child.isLeaf())
       paths[child.place] = prefix + names[i];
     else
       addResultPaths(child, prefix + names[i] + ".", program, paths);
   }
 }
 
-/// Removes the leaf at `place`. False if it is not there, or its container cannot lose an item.
-bool eraseLeaf(Tree& tree, size_t place) {
-  const auto leaf = std::ranges::find_if(
-      tree.children, [&](const Tree& child) { return child.type.empty() && child.place == place; });
-  if (leaf == tree.children.end())
-    return std::ranges::any_of(tree.children, [&](Tree& child) { return eraseLeaf(child, place); });
-  if (isOneOf(tree.type, {"builtins.dict", "collections.OrderedDict"})) {
-    tree.keys.erase(tree.keys.begin() + (leaf - tree.children.begin()));
-    tree.savedContext = quoteJson("[" + join(tree.keys, ", ") + "]");
-  } else if (!tree.isSequence()) {
-    return false;
-  }
-  tree.children.erase(leaf);
-  return true;
-}
-
-CallStructure read(const Program& program, std::string ModuleCall::* text, size_t count) {
+CallStructure structureOf(const Program& program, std::string ModuleCall::* text, size_t count) {
   CallStructure structure;
   structure.keys.resize(count);
   try {
     size_t leaves = 0;
-    const Tree tree =
-        readRoot(program.moduleCalls.empty() ? "" : program.moduleCalls.front().*text, leaves);
+    const Pytree tree =
+        readPytree(program.moduleCalls.empty() ? "" : program.moduleCalls.front().*text, leaves);
     std::vector<std::string> path;
-    if (leaves == count && (count > 0 || !tree.type.empty())) describe(tree, path, structure);
+    if (leaves == count && (count > 0 || !tree.isLeaf())) describe(tree, path, structure);
     structure.isKnown = structure.order.size() == count && !structure.outline.empty();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
@@ -249,21 +163,21 @@ CallStructure read(const Program& program, std::string ModuleCall::* text, size_
 }  // namespace
 
 CallStructure CallStructure::ofInputs(const Program& program) {
-  return read(program, &ModuleCall::inputTree, program.inputsOfKind(InputKind::User).size());
+  return structureOf(program, &ModuleCall::inputTree, program.inputsOfKind(InputKind::User).size());
 }
 
 CallStructure CallStructure::ofResults(const Program& program) {
-  return read(program, &ModuleCall::outputTree,
-              std::ranges::count_if(program.outputSpecs, &OutputSpec::reachesCaller));
+  return structureOf(program, &ModuleCall::outputTree,
+                     std::ranges::count_if(program.outputSpecs, &OutputSpec::reachesCaller));
 }
 
 std::vector<std::string> pathsOfInputs(const Program& program) {
   std::vector<std::string> paths(program.inputsOfKind(InputKind::User).size());
-  const std::optional<Tree> tree = treeOfArguments(program);
+  const std::optional<Pytree> tree = treeOfArguments(program);
   if (!tree) return paths;
   const std::vector<std::string> names = savedArgumentNames(program);
   size_t index = 0;
-  for (const Tree& group : tree->children) {
+  for (const Pytree& group : tree->children) {
     for (size_t i = 0; i < group.children.size(); ++i, ++index) {
       const std::string name = index < names.size() ? "'" + names[index] + "'"
                                : group.isDict()     ? keyInPython(group.keys[i])
@@ -280,7 +194,7 @@ std::vector<std::string> pathsOfResults(const Program& program) {
   while (paths.size() < structure.order.size()) paths.push_back(std::to_string(paths.size()));
   size_t leaves = 0;
   if (structure.isKnown)
-    addResultPaths(readRoot(program.moduleCalls.front().outputTree, leaves), "", program, paths);
+    addResultPaths(readPytree(program.moduleCalls.front().outputTree, leaves), "", program, paths);
   // The paths become keys in safetensors files, which reserve this one.
   std::set<std::string> taken = {"__metadata__"};
   for (std::string& path : paths) {
@@ -290,20 +204,20 @@ std::vector<std::string> pathsOfResults(const Program& program) {
 }
 
 std::optional<ForwardArguments> argumentsWithout(const Program& program, size_t place) {
-  std::optional<Tree> tree = treeOfArguments(program);
+  std::optional<Pytree> tree = treeOfArguments(program);
   if (!tree) return std::nullopt;
   std::vector<std::string> names;
   const std::vector<std::string> saved = savedArgumentNames(program);
   auto name = saved.begin();
-  for (const Tree& group : tree->children) {
-    for (const Tree& argument : group.children) {
+  for (const Pytree& group : tree->children) {
+    for (const Pytree& argument : group.children) {
       if (name == saved.end()) break;
-      if (!argument.type.empty() || argument.place != place) names.push_back(*name);
+      if (!argument.isLeaf() || argument.place != place) names.push_back(*name);
       ++name;
     }
   }
   if (!eraseLeaf(*tree, place)) return std::nullopt;
-  return ForwardArguments{"[1, " + toJson(*tree) + "]", std::move(names)};
+  return ForwardArguments{writePytree(*tree), std::move(names)};
 }
 
 std::vector<std::string> guardsOf(const Program& program) {
