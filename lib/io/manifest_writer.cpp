@@ -4,16 +4,11 @@
 #include "io/encoding/safetensors.h"
 #include "io/manifest.h"
 #include "io/schema/type_json.h"
+#include "ir/relayout.h"
 #include "support/encoding.h"
 
 namespace pt2opt {
 namespace {
-
-/// Whether its values and strides say all there is to say about its storage.
-bool coversStorage(const Tensor& tensor) {
-  return tensor.geometry.offset == 0 && tensor.geometry.isDense() &&
-         tensor.bytes() == tensor.storage->size();
-}
 
 Tensor flatView(const StoragePtr& storage, DType dtype) {
   return {dtype, Geometry::contiguous({storage->size() / itemSize(dtype)}), storage};
@@ -47,7 +42,7 @@ class ManifestWriter {
       const std::vector<const std::string*>& group =
           sharers[{stored.tensor.storage.get(), stored.tensor.dtype}];
       if (stored.pickled) {
-        entries_.push_back(SafetensorsEntry::of(fqn, flatView(stored.pickled, DType::UInt8)));
+        entries_.push_back(SafetensorsEntry::of(fqn, bytesIn(stored.pickled)));
       } else if (stored.tensor.hasValues() && stored.tensor.storage->size() == 0) {
         entries_.push_back(SafetensorsEntry::of(fqn, stored.tensor));
       } else if (stored.tensor.hasValues() && group.front() == &fqn) {

@@ -1,7 +1,7 @@
 #include "ir/names.h"
 
 #include <algorithm>
-#include <cctype>
+#include <functional>
 
 #include "support/text.h"
 
@@ -10,10 +10,7 @@ namespace {
 
 std::string toIdentifier(std::string_view text) {
   std::string identifier = lowercase(text);
-  const auto isForeign = [](unsigned char letter) {
-    return letter >= 0x80 || std::isalnum(letter) == 0;
-  };
-  std::ranges::replace_if(identifier, isForeign, '_');
+  std::ranges::replace_if(identifier, std::not_fn(isInWord), '_');
   return identifier;
 }
 

@@ -189,6 +189,11 @@ Tensor asContiguous(const Tensor& tensor) {
   return withStrides(tensor, Geometry::contiguous(tensor.geometry.sizes).strides);
 }
 
+bool coversStorage(const Tensor& tensor) {
+  return tensor.geometry.offset == 0 && tensor.geometry.isDense() &&
+         tensor.bytes() == tensor.storage->size();
+}
+
 bool trimStorage(std::vector<Tensor*> tensors) {
   struct Part {
     int64_t first;

@@ -22,6 +22,10 @@ void copyInto(const Tensor& target, const Tensor& source);
 /// `tensor` itself if it is contiguous, else a row-major copy that is made when it is read.
 Tensor asContiguous(const Tensor& tensor);
 
+/// Whether its elements fill its storage exactly, so that its values and strides are enough to
+/// rebuild that storage. The tensor has to have values.
+bool coversStorage(const Tensor& tensor);
+
 /// Cuts a storage down to the parts that `tensors` read, which have to be all the tensors on it.
 /// Tensors that overlap or touch go on sharing a storage, and the others get one each. Returns
 /// false, and changes nothing, if that would leave the storage whole or if a dtype is unknown.

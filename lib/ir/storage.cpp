@@ -5,6 +5,8 @@
 #include <mutex>
 #include <utility>
 
+#include "support/sizes.h"
+
 namespace pt2opt {
 namespace {
 
@@ -160,7 +162,7 @@ FileRange Spill::allocate(uint64_t size) {
   if (!file_) file_ = File::scratch(folder_);
   const uint64_t offset = end_;
   file_->reserve(offset, size);
-  end_ += (size + kAlignment - 1) / kAlignment * kAlignment;
+  end_ += roundUp(size, kAlignment);
   return {file_, offset, size};
 }
 

@@ -13,6 +13,9 @@ int64_t parseSize(std::string_view text);
 /// "512 B", "1.5 MiB".
 std::string formatSize(int64_t bytes);
 
+/// The least multiple of `step` that is not below `size`.
+constexpr uint64_t roundUp(uint64_t size, uint64_t step) { return (size + step - 1) / step * step; }
+
 /// Sizes come from files and may be anything, so arithmetic on them saturates at kHuge rather than
 /// wrap around.
 inline constexpr int64_t kHuge = std::numeric_limits<int64_t>::max() / 4;

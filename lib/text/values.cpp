@@ -123,8 +123,7 @@ void forEachElement(Cursor& cursor, const Dims& sizes,
 
 bool fitsInline(const Tensor& tensor) {
   return tensor.hasValues() && !tensor.device.isMeta() && tensor.geometry.numel() <= kMostPrinted &&
-         tensor.geometry.isDense() && tensor.geometry.offset == 0 &&
-         tensor.bytes() == tensor.storage->size() && spellElements(tensor);
+         coversStorage(tensor) && spellElements(tensor);
 }
 
 std::string spellValues(const Tensor& tensor) {

@@ -114,7 +114,7 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const TextMa
     }
   });
   std::string header = json.finish();
-  header.append((kAlignment - ((kLengthBytes + header.size()) % kAlignment)) % kAlignment, ' ');
+  header.resize(roundUp(kLengthBytes + header.size(), kAlignment) - kLengthBytes, ' ');
   return std::string(bytesOf<uint64_t>(header.size())) + header;
 }
 

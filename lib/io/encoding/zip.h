@@ -12,6 +12,9 @@
 
 namespace pt2opt {
 
+/// The fixed part of the header in front of each entry. The path and the extra fields follow it.
+inline constexpr uint64_t kLocalHeaderBytes = 30;
+
 /// The files of an archive by path. None has been read, inflated or checked yet.
 using Entries = std::map<std::string, StoragePtr, std::less<>>;
 

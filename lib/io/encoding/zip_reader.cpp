@@ -17,8 +17,6 @@
 namespace pt2opt {
 namespace {
 
-constexpr uint64_t kLocalHeaderBytes = 30;
-
 Error damaged(const std::string& cause) {
   return inputError(cause, "copy, download or export the file again");
 }
@@ -89,7 +87,7 @@ class Archive {
     check(mz_zip_reader_extract_to_callback(&zip_, index, write, this, 0),
           fmt::format("{}: entry '{}' is damaged", range_.file->path(), path));
     const FileRange inflated{scratch_, scratchEnd_, entry.m_uncomp_size};
-    scratchEnd_ += (inflated.size + kAlignment - 1) / kAlignment * kAlignment;
+    scratchEnd_ += roundUp(inflated.size, kAlignment);
     return fileStorage(inflated);
   }
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "io/encoding/zip.h"
+#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {
 
-constexpr uint64_t kLocalHeaderBytes = 30;
 constexpr uint64_t kFieldHeaderBytes = 4;
 constexpr uint64_t kZip64SizesBytes = kFieldHeaderBytes + 16;
 constexpr uint16_t kVersion = 20;
@@ -92,9 +92,10 @@ void ZipWriter::addEntry(std::string_view path, FunctionRef<uint32_t()> write) {
   if (entry.path.size() >= UINT16_MAX) throw inputError("a name is too long for a zip archive");
   // The header is written after the data, when the size and the CRC are known. So the gap for it
   // always has room for the zip64 field, and a padding field fills the rest and aligns the data.
-  uint64_t extraBytes = kZip64SizesBytes + kFieldHeaderBytes;
   const uint64_t fixedBytes = kLocalHeaderBytes + entry.path.size();
-  extraBytes += (kAlignment - ((entry.offset + fixedBytes + extraBytes) % kAlignment)) % kAlignment;
+  const uint64_t extraStart = entry.offset + fixedBytes;
+  const uint64_t extraBytes =
+      roundUp(extraStart + kZip64SizesBytes + kFieldHeaderBytes, kAlignment) - extraStart;
   file_.append(std::string(fixedBytes + extraBytes, '\0'));
 
   const uint64_t first = file_.position();
