@@ -142,11 +142,11 @@ class ManifestWriter {
 }  // namespace
 
 bool isImplied(const Stored& stored, const std::optional<Stored>& implied) {
-  const auto traits = [](const Stored& one) {
+  const auto fieldsOf = [](const Stored& one) {
     return std::tie(one.inStateDict, one.isParameter, one.form, one.passthrough,
                     one.tensor.geometry, one.tensor.device, one.tensor.requiresGrad);
   };
-  return implied && traits(stored) == traits(*implied) &&
+  return implied && fieldsOf(stored) == fieldsOf(*implied) &&
          stored.tensor.hasValues() != stored.tensor.device.isMeta();
 }
 

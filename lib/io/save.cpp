@@ -56,16 +56,17 @@ void checkNoInputIsReplaced(const OutputFile* main, const OutputFile* weights,
 
 /// `model.json` and `model.ir` both keep their weights in `model.safetensors`. Throws if writing
 /// `main` would replace the weights that the other of the two refers to.
-void checkNoTwinNeeds(const std::string& weights, const std::string& main) {
-  const std::string twin = fs::path(main).replace_extension(namesText(main) ? ".json" : ".ir");
-  if (std::error_code ignored; !fs::is_regular_file(twin, ignored) || !fs::exists(weights, ignored))
+void checkSiblingKeepsWeights(const std::string& weights, const std::string& main) {
+  const std::string sibling = fs::path(main).replace_extension(namesText(main) ? ".json" : ".ir");
+  if (std::error_code ignored;
+      !fs::is_regular_file(sibling, ignored) || !fs::exists(weights, ignored))
     return;
-  const std::shared_ptr<const File> file = File::open(twin);
+  const std::shared_ptr<const File> file = File::open(sibling);
   if (const std::string id = idOfWeights(weights);
       id.empty() || !contains(file->load(0, file->size()).view(), id))
     return;
   throw usageError(
-      fmt::format("{}: holds the weights of {}, and those of {} differ", weights, twin, main),
+      fmt::format("{}: holds the weights of {}, and those of {} differ", weights, sibling, main),
       "choose another name, or say where they go with --weights-out");
 }
 
@@ -149,7 +150,7 @@ void Destination::writeBesideWeights(const Package& package) {
   if (id.empty()) return weights_.reset();
   if (id != idOfWeights(weights_->path())) {
     checkNoInputIsReplaced(main_.get(), weights_.get(), package);
-    if (areWeightsImplied_) checkNoTwinNeeds(weights_->path(), main_->path());
+    if (areWeightsImplied_) checkSiblingKeepsWeights(weights_->path(), main_->path());
   }
   overwrites(*weights_, package) ? weights_->sync() : weights_->flush();
 }

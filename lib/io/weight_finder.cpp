@@ -49,30 +49,30 @@ WeightFinder::WeightFinder(Safetensors file, const LoadOptions& options,
   }
 }
 
-const std::string& WeightFinder::leaderOf(const std::string& name) const {
-  const std::string* leader = &name;
-  for (auto next = ties_.find(*leader); next != ties_.end(); next = ties_.find(*leader))
-    leader = &next->second;
-  return *leader;
+const std::string& WeightFinder::rootOf(const std::string& name) const {
+  const std::string* root = &name;
+  for (auto next = ties_.find(*root); next != ties_.end(); next = ties_.find(*root))
+    root = &next->second;
+  return *root;
 }
 
 void WeightFinder::tie(const std::string& a, const std::string& b) {
-  std::string follower = leaderOf(a);
-  std::string leader = leaderOf(b);
-  if (follower == leader) return;
-  if (!file_.tensors.contains(leader)) std::swap(follower, leader);
-  if (file_.tensors.contains(follower)) {
-    if (!haveSameElements(file_.tensors.at(follower), file_.tensors.at(leader))) {
-      throw inputError(fmt::format("--tie: the weights hold both '{}' and '{}', and they differ",
-                                   follower, leader));
+  std::string child = rootOf(a);
+  std::string root = rootOf(b);
+  if (child == root) return;
+  if (!file_.tensors.contains(root)) std::swap(child, root);
+  if (file_.tensors.contains(child)) {
+    if (!haveSameElements(file_.tensors.at(child), file_.tensors.at(root))) {
+      throw inputError(
+          fmt::format("--tie: the weights hold both '{}' and '{}', and they differ", child, root));
     }
-    used_.insert(follower);
+    used_.insert(child);
   }
-  ties_[follower] = leader;
+  ties_[child] = root;
 }
 
 const std::string& WeightFinder::locate(const std::string& key, const Tensor* like) {
-  const auto found = file_.tensors.find(leaderOf(key));
+  const auto found = file_.tensors.find(rootOf(key));
   if (found == file_.tensors.end()) throw missing(key, like);
   used_.insert(found->first);
   return found->first;
@@ -110,12 +110,12 @@ StoragePtr WeightFinder::findBytes(const std::string& key) {
 
 Error WeightFinder::missing(const std::string& key, const Tensor* like) const {
   std::vector<std::string> keys;
-  std::vector<std::string> twins;
+  std::vector<std::string> lookalikes;
   std::vector<std::string> hints;
   for (const auto& [held, tensor] : file_.tensors) {
     keys.push_back(held);
     if (wanted_.contains(held)) {
-      if (like != nullptr && fits(tensor, *like)) twins.push_back(held);
+      if (like != nullptr && fits(tensor, *like)) lookalikes.push_back(held);
     } else if (const std::string extra = prefixBefore(held, key); hints.empty() && !extra.empty()) {
       hints.push_back(
           fmt::format("the file's keys have the prefix '{}', which the program's lack", extra));
@@ -128,9 +128,9 @@ Error WeightFinder::missing(const std::string& key, const Tensor* like) const {
   if (const std::vector<std::string> near = nearest(key, keys, kMostListed); !near.empty()) {
     hints.push_back("nearest keys: " + listSome(near));
   }
-  if (!twins.empty()) {
-    hints.push_back(fmt::format("if it is tied to {}, say so: --tie {}={}", listSome(twins), key,
-                                twins.size() == 1 ? twins[0] : "NAME"));
+  if (!lookalikes.empty()) {
+    hints.push_back(fmt::format("if it is tied to {}, say so: --tie {}={}", listSome(lookalikes),
+                                key, lookalikes.size() == 1 ? lookalikes[0] : "NAME"));
   }
   if (hints.empty())
     hints.emplace_back("the file must hold the program's constants as well as its state_dict");

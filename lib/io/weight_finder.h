@@ -25,7 +25,7 @@ class WeightFinder {
   std::string describeExtras() const;
 
  private:
-  const std::string& leaderOf(const std::string& name) const;
+  const std::string& rootOf(const std::string& name) const;
   void tie(const std::string& a, const std::string& b);
   /// The key in the file that stands for `key`.
   const std::string& locate(const std::string& key, const Tensor* like);

@@ -6,7 +6,7 @@
 namespace pt2opt {
 namespace {
 
-struct Traits {
+struct Description {
   DType dtype;
   std::string_view name;
   int64_t itemSize;
@@ -15,7 +15,7 @@ struct Traits {
 
 using enum NumberKind;
 
-constexpr auto kTraits = std::to_array<Traits>({
+constexpr auto kDescriptions = std::to_array<Description>({
     {DType::Float32, "float32", 4, Real},
     {DType::BFloat16, "bfloat16", 2, Real},
     {DType::Float16, "float16", 2, Real},
@@ -39,25 +39,25 @@ constexpr auto kTraits = std::to_array<Traits>({
     {DType::Float8E8M0FNU, "float8_e8m0fnu", 1, Real},
 });
 
-Traits traitsOf(DType dtype) {
-  const auto* found = std::ranges::find(kTraits, dtype, &Traits::dtype);
-  return found != kTraits.end() ? *found : Traits{dtype, "", 1, Unknown};
+Description describe(DType dtype) {
+  const auto* found = std::ranges::find(kDescriptions, dtype, &Description::dtype);
+  return found != kDescriptions.end() ? *found : Description{dtype, "", 1, Unknown};
 }
 
 }  // namespace
 
-NumberKind numberKind(DType dtype) { return traitsOf(dtype).kind; }
+NumberKind numberKind(DType dtype) { return describe(dtype).kind; }
 
-int64_t itemSize(DType dtype) { return traitsOf(dtype).itemSize; }
+int64_t itemSize(DType dtype) { return describe(dtype).itemSize; }
 
 std::string nameOf(DType dtype) {
-  return isKnown(dtype) ? std::string(traitsOf(dtype).name)
+  return isKnown(dtype) ? std::string(describe(dtype).name)
                         : "dtype" + std::to_string(static_cast<int>(dtype));
 }
 
 std::optional<DType> dtypeNamed(std::string_view name) {
-  const auto* found = std::ranges::find(kTraits, name, &Traits::name);
-  return found != kTraits.end() ? std::optional(found->dtype) : std::nullopt;
+  const auto* found = std::ranges::find(kDescriptions, name, &Description::name);
+  return found != kDescriptions.end() ? std::optional(found->dtype) : std::nullopt;
 }
 
 }  // namespace pt2opt

@@ -131,11 +131,13 @@ Value& passInto(Graph& graph, Value& outer) {
 void eraseOperands(Node& node, const std::vector<size_t>& indexes) {
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
   if (!call) return;
-  // Operands end the sequence that holds them, so each lies as far from its end as from theirs.
+  // The shared operands are the last arguments of a region, and else the items of the last list.
+  // Either way, an operand is found by its distance from the end.
   const auto eraseFrom = [&](auto& sequence) {
-    const size_t first = sequence.size() - call->operands.size();
+    const size_t size = sequence.size();
     for (auto index = indexes.rbegin(); index != indexes.rend(); ++index) {
-      sequence.erase(sequence.begin() + static_cast<ptrdiff_t>(first + *index));
+      const size_t fromEnd = call->operands.size() - *index;
+      sequence.erase(sequence.begin() + static_cast<ptrdiff_t>(size - fromEnd));
     }
   };
   node.editArguments([&](std::vector<NamedArgument>& arguments) {

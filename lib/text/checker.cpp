@@ -54,11 +54,11 @@ class Checker : public Renewal {
             cursor_.path(), fqn));
       }
     }
-    if (trusted_ == 0) return;
+    if (underived_ == 0) return;
     parsed_.warnings.push_back(
-        firstTrusted_ +
-        (trusted_ > 1 ? fmt::format("; so are those of {}", counted(trusted_ - 1, "more call"))
-                      : ""));
+        firstWarning_ +
+        (underived_ > 1 ? fmt::format("; so are those of {}", counted(underived_ - 1, "more call"))
+                        : ""));
   }
 
  private:
@@ -138,7 +138,8 @@ class Checker : public Renewal {
           line.op, fmt::format("{} refuses these arguments: {}", call.op(), derivation.cause),
           describeOperands(call));
     }
-    derivation.verdict == Verdict::Known ? adopt(derivation, call) : trust(call, derivation.cause);
+    derivation.verdict == Verdict::Known ? adopt(derivation, call)
+                                         : takeAsWritten(call, derivation.cause);
     noteReshaping(call);
   }
 
@@ -219,10 +220,10 @@ class Checker : public Renewal {
   }
 
   /// Accepts the written types of a call whose types cannot be derived, and notes a warning.
-  void trust(const Node& call, const std::string& cause) {
+  void takeAsWritten(const Node& call, const std::string& cause) {
     requireTypes(call, cause);
-    if (call.results().empty() || trusted_++ > 0) return;
-    firstTrusted_ = fmt::format("{}: the types of '{}' are taken as written, since {}",
+    if (call.results().empty() || underived_++ > 0) return;
+    firstWarning_ = fmt::format("{}: the types of '{}' are taken as written, since {}",
                                 cursor_.describe(lineOf(call).start), call.name(), cause);
   }
 
@@ -260,8 +261,8 @@ class Checker : public Renewal {
   /// The in-place call that gave a value another shape.
   IdMap<Value, const Node*> reshapedBy_;
   /// The calls whose types could not be derived, and the warning about the first.
-  size_t trusted_ = 0;
-  std::string firstTrusted_;
+  size_t underived_ = 0;
+  std::string firstWarning_;
 };
 
 }  // namespace

@@ -189,28 +189,28 @@ std::string rootOf(const Entries& entries) {
   return common.substr(0, common.find_last_of('/') + 1);
 }
 
-Entries withoutRoot(Entries entries, Entries doubtful) {
+Entries withoutRoot(Entries entries, Entries maybeClutter) {
   const std::string root = rootOf(entries);
   Entries inner;
   for (auto& [path, storage] : entries)
     inner.emplace_hint(inner.end(), path.substr(root.size()), std::move(storage));
-  for (auto& [path, storage] : doubtful) {
+  for (auto& [path, storage] : maybeClutter) {
     if (path.starts_with(root) && isExtraFile(path.substr(root.size()), *storage))
       inner.emplace(path.substr(root.size()), std::move(storage));
   }
   return inner;
 }
 
-Entries list(const FileRange& range, bool mayLackCrcs) {
+Entries listEntries(const FileRange& range, bool mayLackCrcs) {
   const auto archive = std::make_shared<Archive>(range);
   uint64_t inflationLeft = limits::kInflatedBytes + (limits::kInflationRatio * range.size);
   std::vector<std::pair<uint64_t, uint64_t>> spans;
   Entries entries;
-  Entries doubtful;
+  Entries maybeClutter;
   for (mz_uint index = 0; index < archive->count(); ++index) {
     const std::string path = archive->path(index);
-    const bool mayBeClutter = isNamedLikeClutter(path);
-    if (mayBeClutter && !contains(path, "extra")) continue;
+    const bool looksLikeClutter = isNamedLikeClutter(path);
+    if (looksLikeClutter && !contains(path, "extra")) continue;
     const mz_zip_archive_file_stat status = archive->status(index);
     if (status.m_is_supported == 0) {
       throw inputError(
@@ -232,26 +232,26 @@ Entries list(const FileRange& range, bool mayLackCrcs) {
           fmt::format("entry '{}' takes the archive past the limit on inflated size", path),
           "if it is genuine, zip it again without compression (zip -0)");
     }
-    if (mayBeClutter) {
-      doubtful.emplace(path, std::move(storage));
+    if (looksLikeClutter) {
+      maybeClutter.emplace(path, std::move(storage));
     } else if (!entries.emplace(path, std::move(storage)).second) {
       throw damaged(fmt::format("entry '{}' is in the archive twice", path));
     }
   }
   refuseOverlaps(std::move(spans));
-  return withoutRoot(std::move(entries), std::move(doubtful));
+  return withoutRoot(std::move(entries), std::move(maybeClutter));
 }
 
 }  // namespace
 
-Entries readZip(const FileRange& archive) { return list(archive, false); }
+Entries readZip(const FileRange& archive) { return listEntries(archive, false); }
 
 Entries readZip(const Storage& archive) {
   // `torch.serialization.set_crc32_options(False)` leaves every CRC of a `torch.save` zero.
-  if (const FileRange* range = archive.fileRange()) return list(*range, true);
+  if (const FileRange* range = archive.fileRange()) return listEntries(*range, true);
   const std::shared_ptr<File> copy = File::scratch();
   copy->write(0, archive.read().view());
-  return list({copy, 0, copy->size()}, true);
+  return listEntries({copy, 0, copy->size()}, true);
 }
 
 }  // namespace pt2opt

@@ -14,19 +14,20 @@
 namespace pt2opt {
 namespace {
 
-using Spellings = std::vector<std::pair<std::string, SymInt>>;
+/// Python expressions such as `L['x'].size()[0]`, each with the number that it reads.
+using Accessors = std::vector<std::pair<std::string, SymInt>>;
 
 /// Adds each size and stride of a tensor input, or the value of a scalar one, with the Python that
 /// reads it.
-void addSpellings(const Value& input, const std::string& path, Spellings& spellings) {
+void addAccessors(const Value& input, const std::string& path, Accessors& accessors) {
   if (const auto* scalar = std::get_if<ScalarType>(&input.type); scalar != nullptr && scalar->expr)
-    spellings.emplace_back(path, SymInt{0, scalar->expr});
+    accessors.emplace_back(path, SymInt{0, scalar->expr});
   const TensorType* type = input.tensorType();
   if (type == nullptr) return;
   for (size_t dim = 0; dim < type->sizes.size(); ++dim)
-    spellings.emplace_back(fmt::format("{}.size()[{}]", path, dim), type->sizes[dim]);
+    accessors.emplace_back(fmt::format("{}.size()[{}]", path, dim), type->sizes[dim]);
   for (size_t dim = 0; dim < type->strides.size(); ++dim)
-    spellings.emplace_back(fmt::format("{}.stride()[{}]", path, dim), type->strides[dim]);
+    accessors.emplace_back(fmt::format("{}.stride()[{}]", path, dim), type->strides[dim]);
 }
 
 /// A strict export refers to inputs by their index rather than by name. PyTorch accepts such a path
@@ -56,13 +57,13 @@ std::pair<std::string, std::string> pathAndNameAt(std::string_view python) {
 
 std::map<std::string, std::string> sourcesOfSizes(const Program& program) {
   const std::vector<std::string> paths = pathsOfInputs(program);
-  Spellings spellings;
+  Accessors accessors;
   for (size_t i = 0; const Value* input : program.inputsOfKind(InputKind::User)) {
-    addSpellings(*input, paths[i].empty() ? pathByPlace(i) : paths[i], spellings);
+    addAccessors(*input, paths[i].empty() ? pathByPlace(i) : paths[i], accessors);
     ++i;
   }
   std::map<std::string, std::string> sources;
-  for (const auto& [python, number] : spellings) {
+  for (const auto& [python, number] : accessors) {
     if (number.expr && !contains(python, ".stride()"))
       sources.emplace(number.expr->parsed().canonical, python);
   }
@@ -134,27 +135,27 @@ bool comparesWithItself(const std::string& python) {
 
 Guards::Guards(const Program& program) : paths_(pathsOfInputs(program)) {
   const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
-  const auto spellingsAt = [&](std::string_view python) {
+  const auto accessorsAt = [&](std::string_view python) {
     const auto [path, name] = pathAndNameAt(python);
     auto place = static_cast<size_t>(std::ranges::find(paths_, path) - paths_.begin());
     for (size_t i = 0; i < inputs.size() && place == inputs.size(); ++i) {
       if (path == pathByPlace(i) || name == inputs[i]->name) place = i;
     }
-    Spellings spellings;
-    if (place < inputs.size()) addSpellings(*inputs[place], path, spellings);
-    return spellings;
+    Accessors accessors;
+    if (place < inputs.size()) addAccessors(*inputs[place], path, accessors);
+    return accessors;
   };
   for (const std::string& text : guardsOf(program)) {
     Guard& guard = guards_.emplace_back(Guard{text});
     std::string_view rest = text;
     for (size_t at = 0; guard.isUnderstood && (at = rest.find("L[")) != std::string_view::npos;) {
-      const Spellings spellings = spellingsAt(rest.substr(at));
-      const auto spelling = std::ranges::find_if(
-          spellings, [&](const auto& known) { return rest.substr(at).starts_with(known.first); });
-      guard.isUnderstood = spelling != spellings.end();
+      const Accessors accessors = accessorsAt(rest.substr(at));
+      const auto accessor = std::ranges::find_if(
+          accessors, [&](const auto& known) { return rest.substr(at).starts_with(known.first); });
+      guard.isUnderstood = accessor != accessors.end();
       if (!guard.isUnderstood) break;
-      guard.pieces.push_back({std::string(rest.substr(0, at)), spelling->second});
-      rest.remove_prefix(at + spelling->first.size());
+      guard.pieces.push_back({std::string(rest.substr(0, at)), accessor->second});
+      rest.remove_prefix(at + accessor->first.size());
     }
     guard.pieces.push_back({std::string(rest)});
   }
