@@ -8,7 +8,6 @@
 #include "io/encoding/safetensors.h"
 #include "io/pickled_tensor.h"
 #include "support/limits.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace fs = std::filesystem;

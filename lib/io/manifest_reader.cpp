@@ -9,7 +9,6 @@
 #include "io/schema/type_json.h"
 #include "io/weight_finder.h"
 #include "support/encoding.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace fs = std::filesystem;

@@ -63,7 +63,6 @@ std::optional<DType> toDType(const Pickled& global) {
 
 Device toDevice(std::string_view location) {
   const std::vector<std::string_view> parts = split(location, ':');
-  if (parts.empty()) return {};
   return {std::string(parts[0]), parts.size() > 1 ? parseInteger(parts[1]) : std::nullopt};
 }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "io/pickled_tensor.h"
 #include "support/limits.h"
 #include "support/text.h"

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "ir/relayout.h"
 #include "support/limits.h"
 #include "support/sizes.h"

@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <vector>
 
 #include "io/encoding/safetensors.h"
 #include "io/package.h"

@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <ranges>
 #include <span>
 #include <utility>
 

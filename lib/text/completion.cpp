@@ -1,6 +1,5 @@
 #include "text/completion.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 #include "analysis/linear_layers.h"

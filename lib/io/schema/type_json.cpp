@@ -1,6 +1,5 @@
 #include "io/schema/type_json.h"
 
-#include <algorithm>
 #include <array>
 #include <limits>
 
