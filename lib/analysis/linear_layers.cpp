@@ -4,6 +4,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "analysis/named_arguments.h"
 #include "analysis/views.h"
 #include "ir/traits.h"
 
@@ -41,8 +42,7 @@ struct Factor {
 };
 
 Factor traceFactor(const LinearLayer& layer, std::string_view parameter) {
-  const Argument* given = layer.product->argument(parameter);
-  Factor factor{.entry = given != nullptr ? given->value() : nullptr};
+  Factor factor{.entry = passedValue(*layer.product, parameter)};
   while (factor.entry != nullptr && isIn(factor.entry->producer(), layer)) {
     const Node& call = *factor.entry->producer();
     if (permutationOf(call) == Dims{1, 0}) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/named_arguments.h"
 #include "ir/traits.h"
 #include "support/bytes.h"
 
@@ -58,10 +59,8 @@ bool givesSparse(const Node& node) {
 }
 
 bool readsOnlySizes(const Node& node) {
-  const Argument* strides = node.argument("stride");
   return node.op() == "aten.sym_size.int" ||
-         (has(node, Trait::ChecksType) &&
-          (strides == nullptr || strides->literal<None>() != nullptr));
+         (has(node, Trait::ChecksType) && isAbsentOrNone(node, "stride"));
 }
 
 bool isQuantize(const Node& node) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/named_arguments.h"
 #include "analysis/views.h"
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
@@ -40,19 +41,16 @@ bool squeezeHolds(const Node& node) {
 /// A slice clamps its bounds, and export takes for granted that it will not have to.
 bool sliceHolds(const Node& node) {
   const auto isAtOrAbsent = [&](std::string_view bound, int64_t edge) {
-    const Argument* given = node.argument(bound);
-    return given == nullptr || given->literal<None>() != nullptr ||
-           (given->literal<int64_t>() != nullptr && *given->literal<int64_t>() == edge);
-  };
-  const auto valueOf = [&](std::string_view bound) {
-    return node.argument(bound) != nullptr ? node.argument(bound)->value() : nullptr;
+    return isAbsentOrNone(node, bound) || passesLiteral(node, bound, edge);
   };
   const SymInt* whole = sizeAlong(node, dimOf(node));
-  if (whole == nullptr || valueOf("start") != nullptr || valueOf("step") != nullptr) return false;
-  if (valueOf("end") == nullptr)
+  if (whole == nullptr || passedValue(node, "start") != nullptr ||
+      passedValue(node, "step") != nullptr)
+    return false;
+  if (passedValue(node, "end") == nullptr)
     return !whole->expr || (isAtOrAbsent("start", 0) && isAtOrAbsent("end", INT64_MAX));
   // `table[:length]`, where the table is no shorter than the length even if that is 1.
-  const auto* end = std::get_if<ScalarType>(&valueOf("end")->type);
+  const auto* end = std::get_if<ScalarType>(&passedValue(node, "end")->type);
   if (end == nullptr || !end->expr || !isAtOrAbsent("start", 0)) return false;
   const bool isInputSize = end->expr->asSymbol() && !isDataDependent(*end->expr->asSymbol());
   return whole->expr ? whole->expr->isSameAs(*end->expr) : isInputSize && whole->value >= 2;

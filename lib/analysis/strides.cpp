@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/named_arguments.h"
 #include "analysis/operators.h"
 #include "analysis/sizes.h"
 #include "analysis/views.h"
@@ -104,8 +105,7 @@ class StrideJudge {
   }
 
   MemoryFormat askedFormat() const {
-    const Argument* given = node_.argument("memory_format");
-    const MemoryFormat* format = given != nullptr ? given->literal<MemoryFormat>() : nullptr;
+    const auto* format = passedLiteral<MemoryFormat>(node_, "memory_format");
     return format != nullptr       ? *format
            : name_ == "contiguous" ? MemoryFormat::Contiguous
                                    : MemoryFormat::Preserve;
@@ -180,10 +180,8 @@ class StrideJudge {
     const bool agree = allTensors([&](const Value& operand) {
       const Geometry own = exampleOf(operand);
       tensors += own.sizes.empty() ? 0 : 1;
-      whole +=
-          !own.sizes.empty() && operand.tensorType()->sizes == type_.sizes && !own.isBroadcast()
-              ? 1
-              : 0;
+      const bool hasResultSizes = !own.sizes.empty() && operand.tensorType()->sizes == type_.sizes;
+      whole += hasResultSizes && !own.isBroadcast() ? 1 : 0;
       return analysis_.hasTrueStrides(operand) && own.isValid() && hasOrderOf(own, *example);
     });
     // Where an operand is broadcast, the stride of a unit size can tip the order of the others.
@@ -205,8 +203,7 @@ class StrideJudge {
   /// `matmul` of a matrix and a batch may compute the transposed product, and turn that back.
   bool swapsFactors() const {
     const auto rankOf = [&](std::string_view parameter) {
-      const Argument* given = node_.argument(parameter);
-      const Value* value = given != nullptr ? given->value() : nullptr;
+      const Value* value = passedValue(node_, parameter);
       return value != nullptr && value->tensorType() != nullptr ? value->tensorType()->sizes.size()
                                                                 : 0;
     };

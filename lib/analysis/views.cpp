@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/named_arguments.h"
 #include "analysis/strides.h"
 #include "ir/traits.h"
 
@@ -10,11 +11,6 @@ namespace pt2opt {
 namespace {
 
 bool isTensor(const Value* value) { return value != nullptr && value->tensorType() != nullptr; }
-
-const int64_t* integerNamed(const Node& node, std::string_view parameter) {
-  const Argument* given = node.argument(parameter);
-  return given != nullptr ? given->literal<int64_t>() : nullptr;
-}
 
 /// Whether its elements lie in memory without gaps, if the record says so.
 bool isAsDenseAsRecorded(const Value& value, const Analysis& analysis) {
@@ -26,15 +22,13 @@ bool isAsDenseAsRecorded(const Value& value, const Analysis& analysis) {
 }
 
 bool preservesFormat(const Node& node) {
-  const Argument* format = node.argument("memory_format");
-  return format == nullptr || format->literal<None>() != nullptr ||
-         (format->literal<MemoryFormat>() != nullptr &&
-          *format->literal<MemoryFormat>() == MemoryFormat::Preserve);
+  return isAbsentOrNone(node, "memory_format") ||
+         passesLiteral(node, "memory_format", MemoryFormat::Preserve);
 }
 
 bool isIntegerIdentity(const Node& node, const Value& subject) {
   const std::string_view name = atenName(node);
-  const int64_t* number = integerNamed(node, "other");
+  const int64_t* number = passedLiteral<int64_t>(node, "other");
   if (number == nullptr || numberKind(subject.tensorType()->dtype) != NumberKind::Integer)
     return false;
   return ((name == "add" || name == "sub") && *number == 0) || (name == "mul" && *number == 1);
@@ -55,8 +49,8 @@ std::optional<Dims> permutationOf(const Node& node) {
   Dims identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
   const auto wrapped = [&](int64_t dim) { return dim < 0 ? dim + rank : dim; };
-  const int64_t* first = integerNamed(node, name == "swapaxes" ? "axis0" : "dim0");
-  const int64_t* second = integerNamed(node, name == "swapaxes" ? "axis1" : "dim1");
+  const int64_t* first = passedLiteral<int64_t>(node, name == "swapaxes" ? "axis0" : "dim0");
+  const int64_t* second = passedLiteral<int64_t>(node, name == "swapaxes" ? "axis1" : "dim1");
   Dims order = identity;
   if (name == "t" || name == "numpy_T") {
     std::ranges::reverse(order);
@@ -85,12 +79,10 @@ bool isReshaping(const Node& node, const Analysis& analysis) {
 bool takesAllOf(const Node& node, const Analysis& analysis) {
   if (const std::optional<Dims> order = permutationOf(node))
     return std::ranges::is_sorted(*order) && analysis.trustIn(*node.self()) >= Trust::Rank;
-  const Argument* step = node.argument("step");
-  return has(node, Trait::MayTakeAll) &&
-         (step == nullptr ||
-          (step->literal<int64_t>() != nullptr && *step->literal<int64_t>() == 1)) &&
-         isTensor(node.self()) && isTensor(node.result()) &&
-         analysis.trustIn(*node.self()) >= Trust::Sizes &&
+  const bool hasUnitStep =
+      node.argument("step") == nullptr || passesLiteral(node, "step", int64_t{1});
+  return has(node, Trait::MayTakeAll) && hasUnitStep && isTensor(node.self()) &&
+         isTensor(node.result()) && analysis.trustIn(*node.self()) >= Trust::Sizes &&
          node.self()->tensorType()->sizes == node.result()->tensorType()->sizes;
 }
 
