@@ -133,7 +133,7 @@ bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
 
 Trust trustInSizes(const Node& node, const Analysis& analysis) {
   // Loaded where the default is float32 again, it gives another dtype than was recorded.
-  if (shownDefaultDType(node).value_or(DType::Float32) != DType::Float32) return Trust::Nothing;
+  if (showsUnusualDefaultDType(node)) return Trust::Nothing;
   Trust least = Trust::Sizes;
   bool hasDynamic = false;
   node.forEachOperand([&](const Value& operand) {

@@ -44,6 +44,10 @@ std::optional<DType> shownDefaultDType(const Node& node) {
   }
 }
 
+bool showsUnusualDefaultDType(const Node& node) {
+  return shownDefaultDType(node).value_or(DType::Float32) != DType::Float32;
+}
+
 DType exportersDefaultDType(const Graph& graph) {
   std::optional<DType> shown;
   forEachNode(graph, [&](const Node& node) {

@@ -12,6 +12,10 @@ namespace pt2opt {
 /// its recorded result shows. Nothing for any other call.
 std::optional<DType> shownDefaultDType(const Node& node);
 
+/// Whether the call shows a default dtype other than float32. Its result then has the recorded
+/// dtype only for a loader that sets the same default.
+bool showsUnusualDefaultDType(const Node& node);
+
 /// The first that a call of the graph shows; float32 if none does.
 DType exportersDefaultDType(const Graph& graph);
 

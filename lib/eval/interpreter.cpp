@@ -135,7 +135,8 @@ std::vector<Interpreter::Step>& Interpreter::stepsOf(const Graph& graph) {
     Step step{&node, std::nullopt, shownDefaultDType(node), {}, {}, lastUses[steps.size()]};
     for (const auto& result : node.results()) step.results.push_back(result.get());
     node.forEachOperand([&](const Value& operand) { step.operands.push_back(&operand); });
-    if (!onlyPrints(node.op()) && !lackOfKernel(node) && !isOnMeta(node)) step.binding = bind(node);
+    if (!onlyPrints(node.op()) && !lackOfKernel(node) && !givesMetaTensor(node))
+      step.binding = bind(node);
     steps.push_back(std::move(step));
   }
   steps.push_back({.node = &graph.exit(), .dying = lastUses.back()});

@@ -108,7 +108,6 @@ class Interpreter {
   std::optional<Error> lackOfValues(const Node& node) const;
   void skip(const Node& node, const Error& obstacle);
   bool isUnknown(const Datum& datum) const;
-  static bool isOnMeta(const Node& node);
 
   /// One datum per result of the node, each labelled with its recorded device.
   static std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat);
@@ -139,6 +138,9 @@ class Interpreter {
   /// Storages that a call which could not be run may have written.
   std::unordered_set<StoragePtr> spoiled_;
 };
+
+/// Whether one of the call's results is recorded on the meta device, and so has no values.
+bool givesMetaTensor(const Node& node);
 
 /// The options that hold inside the body of `region`, if its settings are literals.
 CallOptions optionsInside(const Node& region, CallOptions outside);

@@ -19,7 +19,7 @@ bool Interpreter::isUnknown(const Datum& datum) const {
          (!tensor->hasValues() || (!spoiled_.empty() && spoiled_.contains(tensor->storage)));
 }
 
-bool Interpreter::isOnMeta(const Node& node) {
+bool givesMetaTensor(const Node& node) {
   return std::ranges::any_of(node.results(), [](const auto& result) {
     return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
   });
@@ -63,7 +63,7 @@ std::optional<Error> Interpreter::lackOfValues(const Node& node) const {
           "run_decompositions() before saving leaves only the tensors in it");
     }
   });
-  if (!lack && isOnMeta(node)) lack = inputError("its result is on the meta device");
+  if (!lack && givesMetaTensor(node)) lack = inputError("its result is on the meta device");
   return lack;
 }
 

@@ -51,10 +51,7 @@ class KernelEvaluator final : public Evaluator {
   }
 
   Reason judge(const Node& call) const override {
-    const auto isOnMeta = [](const auto& result) {
-      return result->tensorType() != nullptr && result->tensorType()->device.isMeta();
-    };
-    return std::ranges::any_of(call.results(), isOnMeta) ? Reason::NoValues : Reason::None;
+    return givesMetaTensor(call) ? Reason::NoValues : Reason::None;
   }
 
   Outcome evaluate(const Request& request) override {
@@ -96,7 +93,7 @@ class KernelEvaluator final : public Evaluator {
   }
 
   bool dependsOnDefaultDType(const Node& node, Interpreter::Lookup lookup) {
-    if (shownDefaultDType(node).value_or(DType::Float32) != DType::Float32) return true;
+    if (showsUnusualDefaultDType(node)) return true;
     if (!comparesInDefaultDType(node)) return false;
     if (!analysis_.effects(node).writes.empty()) return true;
     const auto under = [&](DType dtype) {

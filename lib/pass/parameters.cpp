@@ -27,6 +27,15 @@ class NameSet {
   bool mayLackSome_ = false;
 };
 
+/// The FQNs that went into the tensors which this run made and the program still has.
+NameSet sourcesOfNewTensors(const Session& session) {
+  NameSet names;
+  for (const auto& [fqn, sources] : session.sources) {
+    if (session.program.state.contains(fqn)) names.add(sources);
+  }
+  return names;
+}
+
 }  // namespace
 
 ParameterRoll::ParameterRoll(const Program& program) {
@@ -36,11 +45,8 @@ ParameterRoll::ParameterRoll(const Program& program) {
 
 ParameterChanges ParameterRoll::changesIn(const Session& session) const {
   const Program& program = session.program;
-  NameSet livingOn;
+  const NameSet livingOn = sourcesOfNewTensors(session);
   NameSet merged;
-  for (const auto& [fqn, sources] : session.sources) {
-    if (program.state.contains(fqn)) livingOn.add(sources);
-  }
   for (const Remark* remark : session.log.remarks()) {
     if (remark->op.empty() && remark->action == "merged") merged.add(remark->sources);
   }
@@ -68,10 +74,7 @@ void rememberWeights(Session& session) {
 }
 
 void noteFateOfWeights(const Session& session) {
-  NameSet builtIn;
-  for (const auto& [fqn, sources] : session.sources) {
-    if (session.program.state.contains(fqn)) builtIn.add(sources);
-  }
+  NameSet builtIn = sourcesOfNewTensors(session);
   for (const Remark* remark : session.log.remarks()) {
     // A check leaves nothing behind when it is folded.
     if (isOneOf(remark->action, {"folded", "merged"}) && !remark->op.starts_with("aten._assert"))
