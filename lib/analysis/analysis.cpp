@@ -7,7 +7,6 @@
 #include "analysis/strides.h"
 #include "infer/derive.h"
 #include "ir/higher_order.h"
-#include "ir/names.h"
 #include "ir/subclass.h"
 #include "ir/traits.h"
 
@@ -28,26 +27,6 @@ bool isStatic(const HigherOrderCall& loop, const Analysis& analysis) {
 }
 
 }  // namespace
-
-bool Protection::skips(const Node& node) const { return matchesNode(skip, node); }
-
-bool Protection::skips(const Value& input) const { return matchesInput(skip, input); }
-
-Reason Protection::of(const Program& program, const Value& input) const {
-  if (skips(input)) return Reason::Skipped;
-  const Stored& stored = program.storedFor(input);
-  if (stored.form != Stored::Form::Tensor) return Reason::Opaque;
-  // Nobody has weights to reload into a tensor that this run made.
-  return stored.sources ? Reason::None : ofName(input);
-}
-
-Reason Protection::ofName(const Value& input) const {
-  if (skips(input)) return Reason::Skipped;
-  const Freeze needed = input.is(InputKind::Parameter) ? Freeze::All
-                        : input.is(InputKind::Buffer)  ? Freeze::Buffers
-                                                       : Freeze::Constants;
-  return freeze <= needed ? Reason::None : Reason::NotFrozen;
-}
 
 Analysis::Analysis(const Program& program, Backend& backend, const Protection& protection)
     : program_(program),
