@@ -69,7 +69,7 @@ bool FoldBudget::fitsAsComputed(Refusals& refusals) const {
   return fits(tensors, refusals);
 }
 
-bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) const {
+FoldBudget::Payloads FoldBudget::freedPayloads() const {
   const Program& program = rewriter_.program();
   const Analysis& analysis = rewriter_.analysis();
 
@@ -88,27 +88,35 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) co
     if (goes && orphaned.contains(program.storedFor(*input).tensor.storage.get()))
       dropped.insert(input->spec->fqn);
   }
-  std::map<PayloadKey, int64_t> unpaid;
-  std::map<PayloadKey, int64_t> freed;
+  std::set<PayloadKey> seen;
+  Payloads freed;
   for (const auto& [fqn, stored] : program.state) {
     if (!stored.tensor.hasValues()) continue;
     const PayloadKey key = payloadKey(stored.tensor, stored.inStateDict);
-    const bool isFirst = unpaid.emplace(key, 0).second;
+    const bool isFirst = seen.insert(key).second;
     if (!dropped.contains(fqn)) {
       freed.erase(key);
     } else if (isFirst) {
       freed[key] = stored.tensor.storage->size();
     }
   }
+  return freed;
+}
 
-  // A storage is trimmed to what is read of it, so its tensors together never cost more than it.
+std::vector<int64_t> FoldBudget::costsOf(const std::vector<Tensor>& tensors,
+                                         Payloads& freed) const {
+  // A storage is trimmed to what is read of it, so its tensors together never cost more than its
+  // size. A payload that the program has already costs nothing.
+  Payloads unpaid;
+  for (const auto& [fqn, stored] : rewriter_.program().state) {
+    if (stored.tensor.hasValues()) unpaid.emplace(payloadKey(stored.tensor, stored.inStateDict), 0);
+  }
   std::vector<int64_t> costs(tensors.size());
-  int64_t growth = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (!tensors[i].hasValues()) continue;
     const PayloadKey key =
         payloadKey(tensors[i], specFor(plan_.stores[i], timeline_).inStateDict());
-    const bool isWhole = analysis.facts(*plan_.stores[i].value).isStorageSeen;
+    const bool isWhole = rewriter_.analysis().facts(*plan_.stores[i].value).isStorageSeen;
     const auto reused = freed.find(key);
     int64_t& left = reused != freed.end()
                         ? reused->second
@@ -116,8 +124,15 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) co
     const int64_t taken = isWhole ? left : std::min(left, tensors[i].footprint());
     left -= taken;
     if (reused == freed.end()) costs[i] = taken;
-    growth = saturatingAdd(growth, costs[i]);
   }
+  return costs;
+}
+
+bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) const {
+  Payloads freed = freedPayloads();
+  const std::vector<int64_t> costs = costsOf(tensors, freed);
+  int64_t growth = 0;
+  for (const int64_t cost : costs) growth = saturatingAdd(growth, cost);
   std::unordered_map<const Storage*, int64_t> freedByStorage;
   int64_t excess = growth - std::max<int64_t>(rewriter_.room(), 0);
   for (const auto& [key, bytes] : freed) {

@@ -19,7 +19,16 @@ class FoldBudget {
   bool fitsAsComputed(Refusals& refusals) const;
 
  private:
+  /// A number of bytes for each payload.
+  using Payloads = std::map<PayloadKey, int64_t>;
+
+  /// `tensors` has one tensor for each of the plan's stores.
   bool fits(const std::vector<Tensor>& tensors, Refusals& refusals) const;
+  /// The payloads that the program would no longer need after the fold, with their sizes.
+  Payloads freedPayloads() const;
+  /// The bytes that each of `tensors` adds. A view of a freed payload adds none, but the bytes that
+  /// it reads are taken out of `freed`.
+  std::vector<int64_t> costsOf(const std::vector<Tensor>& tensors, Payloads& freed) const;
   /// Shares the `freed` bytes of each storage out among the calls that read it, and theirs among
   /// the readers of their results. So each store is credited with the weights that it replaces.
   IdMap<Value, double> credits(const std::unordered_map<const Storage*, int64_t>& freed) const;
