@@ -44,13 +44,14 @@ IdMap<Node, bool> anchoringChecks(const Program& program, const Analysis& analys
   IdMap<Node, bool> anchors;
   if (!analysis.hasPinnedValues()) return anchors;
   const IdMap<Value, bool> isNeeded = neededForOutputs(program.graph());
-  IdMap<Value, bool> followsFromLoose;
+  IdMap<Value, bool> followsFromUnneededPin;
   for (const Node& node : program.graph().nodes()) {
-    bool readsLoose = false;
-    node.forEachOperand([&](const Value& operand) { readsLoose |= followsFromLoose.get(operand); });
+    bool follows = false;
+    node.forEachOperand(
+        [&](const Value& operand) { follows |= followsFromUnneededPin.get(operand); });
     for (const auto& result : node.results())
-      followsFromLoose[*result] = readsLoose || (result->isPinned() && !isNeeded.get(*result));
-    if (!readsLoose) continue;
+      followsFromUnneededPin[*result] = follows || (result->isPinned() && !isNeeded.get(*result));
+    if (!follows) continue;
     const auto mark = [&](const Node& call) { anchors[call] = analysis.effects(call).isCheck; };
     mark(node);
     for (const Graph* body : node.subgraphs()) forEachNode(*body, mark);

@@ -167,13 +167,14 @@ Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backe
             .seesStorage = true,
             .lacksKernel = schema == nullptr};
   }
-  const bool isTame =
+  const bool isPureBuiltIn =
       schema != nullptr && !schema->isLoaded && !schema->isSeeded && !schema->isExternal &&
       std::ranges::none_of(schema->parameters, &OperatorSchema::Parameter::isWritten);
-  if (isTame && call.kind == WrappedCall::Kind::OutDType) return {};
+  if (isPureBuiltIn && call.kind == WrappedCall::Kind::OutDType) return {};
   // Only in the top graph can a token that nothing needs any more be taken out of the signature.
-  if (isTame && call.kind == WrappedCall::Kind::WithEffects && schema->returnAliases.empty() &&
-      node.result() != nullptr && node.graph().owner() == nullptr) {
+  if (isPureBuiltIn && call.kind == WrappedCall::Kind::WithEffects &&
+      schema->returnAliases.empty() && node.result() != nullptr &&
+      node.graph().owner() == nullptr) {
     return {.isCheck = true};
   }
   return unknownEffects(node);

@@ -116,16 +116,16 @@ std::vector<LinearLayer> findLinearLayers(Graph& graph) {
   return layers;
 }
 
-IdMap<Node, bool> callsOfLastingLayers(Program& program, const Analysis& analysis) {
-  IdMap<Node, bool> isLasting;
+IdMap<Node, bool> callsOfUnfoldableLayers(Program& program, const Analysis& analysis) {
+  IdMap<Node, bool> isUnfoldable;
   for (const LinearLayer& layer : findLinearLayers(program.graph())) {
     if (!layer.isWhole() || layer.weight() == nullptr ||
         analysis.frozenInput(*layer.weight()) != nullptr) {
       continue;
     }
-    for (const Node* call : layer.calls) isLasting[*call] = true;
+    for (const Node* call : layer.calls) isUnfoldable[*call] = true;
   }
-  return isLasting;
+  return isUnfoldable;
 }
 
 }  // namespace pt2opt

@@ -33,6 +33,6 @@ std::vector<LinearLayer> findLinearLayers(Graph& graph);
 
 /// The calls of the layers whose transpose cannot be folded. XNNPACK takes those only while they
 /// are whole, so merging one of their views with a neighbour would cost more than it saves.
-IdMap<Node, bool> callsOfLastingLayers(Program& program, const Analysis& analysis);
+IdMap<Node, bool> callsOfUnfoldableLayers(Program& program, const Analysis& analysis);
 
 }  // namespace pt2opt

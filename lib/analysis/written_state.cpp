@@ -18,20 +18,20 @@ WrittenState::WrittenState(const Program& program, const Analysis& analysis) {
     if (!input->isStored()) continue;
     const Tensor& tensor = program.storedFor(*input).tensor;
     const AliasFacts& facts = analysis.facts(*input);
-    if (facts.isWritten) written_[kindOf(tensor)].push_back(wholeStorageOf(tensor));
+    if (facts.isWritten) written_[keyOf(tensor)].push_back(wholeStorageOf(tensor));
     if ((facts.isWritten || facts.isReturned) && tensor.hasValues())
       storages_.insert(tensor.storage);
   }
 }
 
 bool WrittenState::mayHaveSharedWith(const Tensor& tensor) const {
-  const auto alike = written_.find(kindOf(tensor));
+  const auto alike = written_.find(keyOf(tensor));
   return alike != written_.end() && std::ranges::any_of(alike->second, [&](const Tensor& other) {
            return haveSameElements(wholeStorageOf(tensor), other);
          });
 }
 
-WrittenState::Kind WrittenState::kindOf(const Tensor& tensor) {
+WrittenState::Key WrittenState::keyOf(const Tensor& tensor) {
   if (!tensor.hasValues()) return {tensor.dtype, 0, tensor.geometry.sizes};
   return {tensor.dtype, tensor.storage->size(), {}};
 }

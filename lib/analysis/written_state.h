@@ -23,13 +23,13 @@ class WrittenState {
   bool mayHaveSharedWith(const Tensor& tensor) const;
 
  private:
-  using Kind = std::tuple<DType, int64_t, Dims>;
+  using Key = std::tuple<DType, int64_t, Dims>;
 
   /// Tensors without values have only their sizes to go by.
-  static Kind kindOf(const Tensor& tensor);
+  static Key keyOf(const Tensor& tensor);
 
   std::set<StoragePtr> storages_;
-  std::map<Kind, std::vector<Tensor>> written_;
+  std::map<Key, std::vector<Tensor>> written_;
 };
 
 }  // namespace pt2opt

@@ -76,7 +76,7 @@ void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
 }
 
 /// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
-Datum takeOut(const Datum& subclass, const std::string& attribute, const Node& access) {
+Datum innerTensorOf(const Datum& subclass, const std::string& attribute, const Node& access) {
   if (!subclass.innerTensors)
     throw inputError("only a stored tensor subclass can be looked into, not one that is passed in");
   InnerTensors deeper;
@@ -115,7 +115,7 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
   for (Step& step : stepsOf(graph)) {
     if (hooks_.beforeCall) hooks_.beforeCall(*step.node);
     if (step.node != &graph.exit()) {
-      take(step, options);
+      runStep(step, options);
     } else {
       for (const NamedArgument& output : graph.outputs()) {
         outputs.push_back(toDatum(output.argument,
@@ -148,7 +148,7 @@ void Interpreter::define(const Value& value, Datum datum) {
   values_[value] = std::move(datum);
 }
 
-void Interpreter::take(Step& step, CallOptions options) {
+void Interpreter::runStep(Step& step, CallOptions options) {
   const Node& node = *step.node;
   const auto hasNoValues = [&](const Value* operand) {
     return isUnknown(values_.get(*operand).value());
@@ -213,8 +213,8 @@ void Interpreter::skip(const Node& node, const Error& obstacle) {
   for (const auto& result : node.results()) values_[*result] = Datum::unknown();
 }
 
-std::vector<Datum> Interpreter::flatten(const Node& node, std::vector<Datum> returned,
-                                        bool isFlat) {
+std::vector<Datum> Interpreter::toResults(const Node& node, std::vector<Datum> returned,
+                                          bool isFlat) {
   std::vector<Datum> results = spread(node, std::move(returned), isFlat);
   if (results.size() != node.results().size()) {
     throw inputError(fmt::format("it gives {}, and the graph expects {}",
@@ -231,7 +231,7 @@ std::vector<Datum> Interpreter::flatten(const Node& node, std::vector<Datum> ret
 std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
                                          const CallOptions& options) {
   if (const std::optional<HigherOrderCall> call = HigherOrderCall::of(node)) {
-    return flatten(node, callHigherOrder(node, *call, lookup, options), true);
+    return toResults(node, callHigherOrder(node, *call, lookup, options), true);
   }
   if (const std::optional<SealedCall> call = SealedCall::of(node)) {
     std::vector<Datum> operands;
@@ -239,12 +239,12 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
     const auto runBody = [&](std::vector<Datum> inputs) {
       return run(*call->body, std::move(inputs), options);
     };
-    return flatten(node, call->run(backend_, std::move(operands), runBody), true);
+    return toResults(node, call->run(backend_, std::move(operands), runBody), true);
   }
   if (const std::optional<WrappedCall> call = WrappedCall::of(node))
-    return flatten(node, callWrapped(backend_, node, *call, lookup, options), false);
+    return toResults(node, callWrapped(backend_, node, *call, lookup, options), false);
   if (const std::string* attribute = accessedAttribute(node))
-    return flatten(node, {takeOut(lookup(*node.self()), *attribute, node)}, false);
+    return toResults(node, {innerTensorOf(lookup(*node.self()), *attribute, node)}, false);
   if (node.callsOperator()) {
     if (std::optional<Binding> binding = bind(node))
       return callOperator(node, *binding, lookup, options);
@@ -254,7 +254,7 @@ std::vector<Datum> Interpreter::evaluate(const Node& node, Lookup lookup,
   std::vector<Literal> operands;
   for (const NamedArgument& named : node.arguments())
     operands.push_back(toDatum(named.argument, lookup).asLiteral());
-  return flatten(node, {{callPythonMath(node.op(), operands)}}, true);
+  return toResults(node, {{callPythonMath(node.op(), operands)}}, true);
 }
 
 }  // namespace pt2opt

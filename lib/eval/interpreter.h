@@ -71,16 +71,16 @@ class Interpreter {
   /// A call of an operator, with its arguments in the order of the schema.
   struct Binding {
     /// An argument that reads values. `value` is set if it is just one.
-    struct Gap {
+    struct Operand {
       size_t place;
       const Argument* argument;
       const Value* value;
     };
 
     const OperatorSchema* schema;
-    /// The literals stay, and the gaps are filled for the time of a call.
+    /// The literals stay, and the operands are filled for the time of a call.
     Backend::Arguments arguments;
-    std::vector<Gap> gaps;
+    std::vector<Operand> operands;
     /// Such a call is made without a look at its node, which is seldom in the processor's cache.
     bool isPlain = false;
   };
@@ -101,7 +101,7 @@ class Interpreter {
   std::vector<Step>& stepsOf(const Graph& graph);
   std::optional<Binding> bind(const Node& node);
   void define(const Value& value, Datum datum);
-  void take(Step& step, CallOptions options);
+  void runStep(Step& step, CallOptions options);
   /// Why there is no way to compute the call, whatever its operands; nothing if there is one.
   std::optional<Error> lackOfKernel(const Node& node);
   /// Why its operands or results are nothing to compute with; nothing if they are.
@@ -110,7 +110,7 @@ class Interpreter {
   bool isUnknown(const Datum& datum) const;
 
   /// One datum per result of the node, each labelled with its recorded device.
-  static std::vector<Datum> flatten(const Node& node, std::vector<Datum> returned, bool isFlat);
+  static std::vector<Datum> toResults(const Node& node, std::vector<Datum> returned, bool isFlat);
   std::vector<Datum> callOperator(const Node& node, Binding& binding, Lookup lookup,
                                   const CallOptions& options);
   std::vector<Datum> callKernel(const Node& node, const OperatorSchema& schema,

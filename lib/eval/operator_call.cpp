@@ -13,7 +13,7 @@
 namespace pt2opt {
 namespace {
 
-bool transfers(const Node& node) {
+bool changesDevice(const Node& node) {
   if (node.family() != "aten.to" || node.self() == nullptr || node.result() == nullptr)
     return false;
   const TensorType* from = node.self()->tensorType();
@@ -26,7 +26,7 @@ bool transfers(const Node& node) {
 bool isPlainCall(const Node& node, const OperatorSchema& schema) {
   const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
   return type != nullptr && type->device == Device() && schema.returns.size() == 1 &&
-         !schema.returns.front().isList && !transfers(node) && !node.quantization &&
+         !schema.returns.front().isList && !changesDevice(node) && !node.quantization &&
          !has(node, Trait::PerChannelVectors, Trait::LeavesUninitialized);
 }
 
@@ -69,7 +69,7 @@ std::optional<Interpreter::Binding> Interpreter::bind(const Node& node) {
     if (argument->as<Literal>() != nullptr || argument->integers())
       binding.arguments[place] = toDatum(*argument, [](const Value&) { return Datum(); });
     else
-      binding.gaps.push_back({place, argument, argument->value()});
+      binding.operands.push_back({place, argument, argument->value()});
   }
   binding.isPlain = !hooks_.mayRoundDifferently && isPlainCall(node, *schema);
   return binding;
@@ -77,17 +77,17 @@ std::optional<Interpreter::Binding> Interpreter::bind(const Node& node) {
 
 std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding, Lookup lookup,
                                              const CallOptions& options) {
-  for (const auto& [place, argument, value] : binding.gaps)
+  for (const auto& [place, argument, value] : binding.operands)
     binding.arguments[place] = value != nullptr ? lookup(*value) : toDatum(*argument, lookup);
   const bool isPlain = binding.isPlain && !startsWithTensorInFile(binding.arguments);
   std::vector<Datum> returned = isPlain
                                     ? backend_.call(*binding.schema, binding.arguments, options)
                                     : callKernel(node, *binding.schema, binding.arguments, options);
-  for (const Binding::Gap& gap : binding.gaps) binding.arguments[gap.place].reset();
+  for (const Binding::Operand& operand : binding.operands) binding.arguments[operand.place].reset();
   if (isPlain) return returned;
   // Here all is on the CPU, where `to` may give the very tensor that it got.
-  if (transfers(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
-  return flatten(node, std::move(returned), false);
+  if (changesDevice(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
+  return toResults(node, std::move(returned), false);
 }
 
 std::vector<Datum> Interpreter::callKernel(const Node& node, const OperatorSchema& schema,

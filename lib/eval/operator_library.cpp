@@ -40,7 +40,7 @@ std::vector<fs::path> librariesIn(const fs::path& package) {
   return libraries;
 }
 
-Error misfit(const fs::path& library, const std::string& cause) {
+Error loadError(const fs::path& library, const std::string& cause) {
   const bool needsPython = contains(cause, "symbol: Py") || contains(cause, "symbol: _Py") ||
                            contains(cause, "pybind11") || contains(cause, "THP") ||
                            contains(cause, "libpython");
@@ -81,7 +81,7 @@ size_t loadOperators(Backend& backend, const std::string& path) {
   });
   const auto failed = std::ranges::find_if_not(failures, &std::string::empty);
   if (added == 0 && failed != failures.end())
-    throw misfit(libraries[failed - failures.begin()], *failed);
+    throw loadError(libraries[failed - failures.begin()], *failed);
   return added;
 }
 

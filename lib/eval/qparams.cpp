@@ -24,16 +24,16 @@ Datum perChannel(const Tensor& tensor, const QuantParams& params,
   return {Tensor::fromBytes(DType::Float32, std::move(sizes), bytes)};
 }
 
-Datum forEachTensor(const Datum& datum, FunctionRef<Datum(const Tensor&)> convert) {
+Datum mapTensors(const Datum& datum, FunctionRef<Datum(const Tensor&)> convert) {
   if (datum.tensor() != nullptr) return convert(*datum.tensor());
   if (datum.list() == nullptr) return datum;
   std::vector<Datum> items;
-  for (const Datum& item : *datum.list()) items.push_back(forEachTensor(item, convert));
+  for (const Datum& item : *datum.list()) items.push_back(mapTensors(item, convert));
   return {std::move(items)};
 }
 
 Datum dequantize(Backend& backend, const Datum& quantized, const QuantParams& params) {
-  return forEachTensor(quantized, [&](const Tensor& tensor) {
+  return mapTensors(quantized, [&](const Tensor& tensor) {
     const Datum centered = backend.apply(
         "aten.sub.Tensor", {backend.cast({tensor}, DType::Float32),
                             perChannel(tensor, params, params.zeroPoints, std::identity())});
@@ -43,7 +43,7 @@ Datum dequantize(Backend& backend, const Datum& quantized, const QuantParams& pa
 }
 
 Datum quantize(Backend& backend, const Datum& real, const QuantParams& params) {
-  return forEachTensor(real, [&](const Tensor& tensor) {
+  return mapTensors(real, [&](const Tensor& tensor) {
     const Datum inverse =
         perChannel(tensor, params, params.scales, [](double scale) { return 1 / scale; });
     Datum x = backend.apply("aten.mul.Tensor", {backend.cast({tensor}, DType::Float32), inverse});

@@ -1,7 +1,6 @@
 #include "fold/compute.h"
 
 #include <algorithm>
-#include <array>
 #include <unordered_set>
 
 #include "fold/symbols.h"
@@ -41,7 +40,7 @@ class Computer {
       const Timeline::Step& step = timeline_.steps()[index];
       if (isNeeded_[index]) compute(step);
       for (const auto& result : step.node->results()) {
-        const std::optional<Datum>& datum = computed_.outlines.get(*result);
+        const std::optional<Datum>& datum = computed_.shapes.get(*result);
         symbols_.note(index, *result, datum ? &*datum : nullptr);
       }
       for (; store != plan_.stores.end() && store->after == index; ++store) {
@@ -105,11 +104,11 @@ class Computer {
     // An operand is lacking if a step before this one was refused in this round.
     const auto isLacking = [&](const Timeline::Read& read) {
       return (!read.isShapeOnly && !read.origin->isStored() && !values_.get(*read.origin)) ||
-             unwritten_.contains(analysis_.groupOf(*read.origin));
+             missesWrite_.contains(analysis_.groupOf(*read.origin));
     };
     if (std::ranges::none_of(step.reads, isLacking) && evaluate(step)) return;
     for (const Value* written : analysis_.effects(*step.node).writes)
-      unwritten_.insert(analysis_.groupOf(*written));
+      missesWrite_.insert(analysis_.groupOf(*written));
   }
 
   bool evaluate(const Timeline::Step& step) {
@@ -135,7 +134,7 @@ class Computer {
       const Value& result = *call.results()[i];
       bool hasSymbols = false;
       forEachExpr(result.type, [&](const SymExpr&) { hasSymbols = true; });
-      if (hasSymbols) computed_.outlines[result] = withoutElements(outcome.results[i]);
+      if (hasSymbols) computed_.shapes[result] = withoutElements(outcome.results[i]);
       values_[result] = std::move(outcome.results[i]);
     }
     return true;
@@ -144,7 +143,7 @@ class Computer {
   /// Takes the value as it is at this moment.
   void capture(FoldPlan::Store& store) {
     const Value& value = *store.value;
-    if (!values_.get(value) || unwritten_.contains(analysis_.groupOf(value))) return;
+    if (!values_.get(value) || missesWrite_.contains(analysis_.groupOf(value))) return;
     store.datum = values_.get(value).value();
     if (lastUse_.get(value) == store.after) dying_.push_back(&value);
     Tensor* tensor = store.datum.tensor();
@@ -267,7 +266,7 @@ class Computer {
 
   std::vector<const Value*> dying_;
   /// Groups of aliases that lack a write, since the step that makes it was refused.
-  std::unordered_set<Analysis::Group> unwritten_;
+  std::unordered_set<Analysis::Group> missesWrite_;
   std::unordered_set<const Storage*> programStorages_;
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;
   FoldedSymbols symbols_{timeline_, plan_};

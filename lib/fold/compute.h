@@ -12,7 +12,7 @@ struct Computed {
   std::map<std::vector<size_t>, Datum> stores;
   IdMap<Value, std::optional<Tensor>> byLeader;
   /// The results whose types have symbols, without their elements. They give those their values.
-  IdMap<Value, std::optional<Datum>> outlines;
+  IdMap<Value, std::optional<Datum>> shapes;
   IdMap<Node, bool> hasRun;
 };
 

@@ -127,11 +127,11 @@ class Folder {
 }  // namespace
 
 void fold(Rewriter& rewriter, const FoldPolicy& policy) {
-  bool hasBusiness = false;
+  bool hasCandidate = false;
   forEachNode(rewriter.program().graph(), [&](const Node& node) {
-    hasBusiness = hasBusiness || policy.judge(node).has_value();
+    hasCandidate = hasCandidate || policy.judge(node).has_value();
   });
-  if (!hasBusiness) return;
+  if (!hasCandidate) return;
 
   // The budget refuses as little as it can for this many rounds, and then hurries.
   constexpr int kPatientRounds = 8;

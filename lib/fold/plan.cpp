@@ -194,12 +194,12 @@ FoldPlan::Index FoldPlan::lastChange(const Value& value, Index reader) const {
 }
 
 void FoldPlan::collectStores() {
-  std::map<std::pair<Index, uint32_t>, Store> byMoment;
+  std::map<std::pair<Index, uint32_t>, Store> byStep;
   const auto storeFor = [&](Value& value, Index reader) -> Store* {
     const Index producer = timeline_.producerOf(value);
     const Index after = lastChange(value, reader);
     if (after == producer && stays_[producer]) return nullptr;
-    return &byMoment.try_emplace({after, value.id()}, Store{&value, after}).first->second;
+    return &byStep.try_emplace({after, value.id()}, Store{&value, after}).first->second;
   };
   for (Index index = 0; index < timeline_.steps().size(); ++index) {
     if (!stays_[index]) continue;
@@ -226,7 +226,7 @@ void FoldPlan::collectStores() {
   const auto cannotTell = [&](const Reader& reader) {
     return has(*timeline_.steps()[reader.step].node, Trait::IgnoresStrides);
   };
-  for (auto& [moment, store] : byMoment) {
+  for (auto& [key, store] : byStep) {
     const TensorType* type = store.value->tensorType();
     const std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
     store.needsOwnStorage = std::ranges::any_of(store.readers, entersControlFlow);

@@ -46,9 +46,10 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Evaluator
     const Tensor& tensor = rewriter.program().storedFor(*input).tensor;
     Fact& fact = facts_[*input];
     Reason reason = analysis_.whyNotFrozen(*input);
-    const std::optional<Reason> unusable = evaluator.judge(tensor);
-    if (reason == Reason::None) reason = unusable.value_or(Reason::None);
-    fact.state = reason == Reason::None && unusable == Reason::None ? State::Known : State::Blocked;
+    const std::optional<Reason> usability = evaluator.judge(tensor);
+    if (reason == Reason::None) reason = usability.value_or(Reason::None);
+    fact.state =
+        reason == Reason::None && usability == Reason::None ? State::Known : State::Blocked;
     fact.obstacle =
         reason == Reason::Written ? obstacleOfWrite(analysis_.writerOf(*input)) : Obstacle{reason};
     fact.lineage = {input.get(), rewriter.sourcesOf(*input)};
@@ -63,7 +64,7 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Evaluator
 /// Where an earlier fold stored values with one leader, they are now equal views of one storage.
 void Timeline::findLeadersOfInputs(const Program& program) {
   std::unordered_map<const Storage*, const Value*> firstOn;
-  const auto traits = [&](const Value& input) {
+  const auto layoutOf = [&](const Value& input) {
     const Tensor& tensor = program.storedFor(input).tensor;
     return std::tie(tensor.dtype, tensor.geometry, tensor.device, tensor.requiresGrad);
   };
@@ -72,7 +73,7 @@ void Timeline::findLeadersOfInputs(const Program& program) {
     const Storage* storage = program.storedFor(*input).tensor.storage.get();
     if (storage == nullptr) continue;
     const auto [first, isNew] = firstOn.try_emplace(storage, input.get());
-    if (!isNew && traits(*input) == traits(*first->second)) leaders_[*input] = first->second;
+    if (!isNew && layoutOf(*input) == layoutOf(*first->second)) leaders_[*input] = first->second;
   }
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "ir/printer.h"
 #include "ir/traits.h"

@@ -79,8 +79,8 @@ Device deviceOf(const Node& call) {
 }
 
 /// Fills in the strides and the offset of a result whose sizes are known.
-bool explainLayout(Survey& survey, size_t index, TensorType& type) {
-  const Sighting::Result& example = survey.example().results[index];
+bool deriveLayout(Survey& survey, size_t index, TensorType& type) {
+  const ProbeOutcome::Result& example = survey.example().results[index];
   const Geometry geometry = example.datum.asTensor().geometry;
   const std::vector<SymInt> dense = denseStrides(type.sizes, geometry.dimensionsByStride());
   if (!std::ranges::all_of(example.varyingSizes, &Dims::empty)) {
@@ -93,7 +93,7 @@ bool explainLayout(Survey& survey, size_t index, TensorType& type) {
       return isOffset ? datum.asTensor().geometry.offset : datum.asTensor().geometry.strides[dim];
     };
     const std::optional<SymInt> number =
-        survey.explain(index, read, isOffset ? SymInt() : dense[dim]);
+        survey.formulaFor(index, read, isOffset ? SymInt() : dense[dim]);
     if (!number) return false;
     (isOffset ? type.offset : type.strides.emplace_back()) = *number;
   }
@@ -102,29 +102,29 @@ bool explainLayout(Survey& survey, size_t index, TensorType& type) {
 
 using NameSize = FunctionRef<SymInt(size_t dim, const Dims& varying)>;
 
-std::optional<Type> explainTensor(Survey& survey, size_t index, const Device& device,
-                                  NameSize nameSize) {
-  const Sighting::Result example = survey.example().results[index];
+std::optional<Type> deriveTensor(Survey& survey, size_t index, const Device& device,
+                                 NameSize nameSize) {
+  const ProbeOutcome::Result example = survey.example().results[index];
   const Tensor& tensor = example.datum.asTensor();
   TensorType type{.dtype = tensor.dtype, .device = device, .layout = tensor.layout};
   for (size_t dim = 0; dim < tensor.geometry.sizes.size(); ++dim) {
     const auto read = [&](const Datum& datum) { return datum.asTensor().geometry.sizes[dim]; };
     const Dims& varying = example.varyingSizes[dim];
     const std::optional<SymInt> size =
-        varying.empty() ? survey.explain(index, read) : nameSize(dim, varying);
+        varying.empty() ? survey.formulaFor(index, read) : nameSize(dim, varying);
     if (!size) return std::nullopt;
     type.sizes.push_back(*size);
   }
   if (type.layout != Layout::Strided) return type;
-  return explainLayout(survey, index, type) ? std::optional<Type>(std::move(type)) : std::nullopt;
+  return deriveLayout(survey, index, type) ? std::optional<Type>(std::move(type)) : std::nullopt;
 }
 
 /// For a number that follows from sizes alone.
-std::optional<Type> explainNumber(Survey& survey, size_t index) {
+std::optional<Type> deriveNumber(Survey& survey, size_t index) {
   const Literal example = survey.example().results[index].datum.asLiteral();
   if (!std::holds_alternative<int64_t>(example) && !std::holds_alternative<bool>(example))
     return std::nullopt;
-  const std::optional<SymInt> number = survey.explain(index, [](const Datum& datum) {
+  const std::optional<SymInt> number = survey.formulaFor(index, [](const Datum& datum) {
     const auto* integer = std::get_if<int64_t>(datum.literal());
     return integer != nullptr ? *integer : int64_t{std::get<bool>(datum.asLiteral())};
   });
@@ -132,7 +132,8 @@ std::optional<Type> explainNumber(Survey& survey, size_t index) {
   return ScalarType{scalarKindOf(example), number->expr, number->expr ? Literal() : example};
 }
 
-bool matchesRecord(const Sighting::Result& seen, const Type& recorded, const SymbolValues& sample) {
+bool matchesRecord(const ProbeOutcome::Result& seen, const Type& recorded,
+                   const SymbolValues& sample) {
   const auto* type = std::get_if<TensorType>(&recorded);
   const Tensor* tensor = seen.datum.tensor();
   const auto isSame = [&](const SymInt& size, int64_t real) {
@@ -166,7 +167,7 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
   if (space.symbols().size() > kMostSymbols)
     return Derivation::unknown("it has too many dynamic sizes");
   Survey survey(call, schema, space, options, backend_);
-  const Sighting example = survey.example();
+  const ProbeOutcome example = survey.example();
   Derivation derivation{example.verdict, example.cause, example.returns};
   std::map<Dims, SymInt> sizesFromData;
   for (size_t i = 0; i < example.results.size(); ++i) {
@@ -180,11 +181,11 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
       derivation.newSizes.emplace_back(*size.expr->asSymbol());
       return size;
     };
-    const Sighting::Result& seen = example.results[i];
-    const std::optional<Type> type = seen.isRead ? numberFromData(seen.datum.asLiteral(), recorded)
-                                     : seen.datum.tensor() != nullptr
-                                         ? explainTensor(survey, i, deviceOf(call), nameSize)
-                                         : explainNumber(survey, i);
+    const ProbeOutcome::Result& seen = example.results[i];
+    const std::optional<Type> type =
+        seen.isFromData                  ? numberFromData(seen.datum.asLiteral(), recorded)
+        : seen.datum.tensor() != nullptr ? deriveTensor(survey, i, deviceOf(call), nameSize)
+                                         : deriveNumber(survey, i);
     if (!type) {
       derivation = Derivation::unknown("pt2opt finds no formula for the sizes of its result");
       break;
@@ -265,12 +266,12 @@ bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
   std::string key = keyOf(call, *options);
   for (const auto& result : call.results()) appendKey(key, result->type);
   const auto [entry, isNew] = holds_.try_emplace(std::move(key));
-  if (isNew) entry->second = probesLikeItsRecord(call, *schema, *options);
+  if (isNew) entry->second = matchesRecordAtSmallSizes(call, *schema, *options);
   return entry->second;
 }
 
-bool TypeDeriver::probesLikeItsRecord(const Node& call, const OperatorSchema& schema,
-                                      const ProbeOptions& options) {
+bool TypeDeriver::matchesRecordAtSmallSizes(const Node& call, const OperatorSchema& schema,
+                                            const ProbeOptions& options) {
   constexpr size_t kMostCombined = 3;
   const SampleSpace space = spaceOfOperands(call);
   if (space.symbols().size() > kMostCombined) return false;
@@ -293,10 +294,10 @@ bool TypeDeriver::probesLikeItsRecord(const Node& call, const OperatorSchema& sc
                       [&](const SymExpr& expr) { isSmallElsewhere |= expr.evaluate(twos) < 2; });
   });
   return !isSmallElsewhere && std::ranges::all_of(samples, [&](const SymbolValues& sample) {
-    const Sighting seen = probe(call, schema, sample, options, backend_);
+    const ProbeOutcome seen = probe(call, schema, sample, options, backend_);
     return seen.verdict == Verdict::Known && !seen.dependsOnData() &&
            std::ranges::equal(seen.results, call.results(),
-                              [&](const Sighting::Result& one, const auto& result) {
+                              [&](const ProbeOutcome::Result& one, const auto& result) {
                                 return matchesRecord(one, result->type, sample);
                               });
   });

@@ -50,8 +50,8 @@ class TypeDeriver {
  private:
   Derivation deriveOperator(const Node& call, const OperatorSchema& schema,
                             const ProbeOptions& options);
-  bool probesLikeItsRecord(const Node& call, const OperatorSchema& schema,
-                           const ProbeOptions& options);
+  bool matchesRecordAtSmallSizes(const Node& call, const OperatorSchema& schema,
+                                 const ProbeOptions& options);
   bool areEqual(const ScalarType& x, const ScalarType& y);
   bool areEqual(const SymInt& x, const SymInt& y);
   std::optional<Type> numberFromData(const Literal& example, const Type& recorded);

@@ -26,7 +26,7 @@ double mixedElement(uint64_t index) {
   return 1 + (std::popcount(index + 1) % 2) - (std::popcount(index) % 2);
 }
 
-Sighting failure(Verdict verdict, std::string cause) {
+ProbeOutcome failure(Verdict verdict, std::string cause) {
   return {.verdict = verdict, .cause = std::move(cause)};
 }
 
@@ -61,8 +61,8 @@ void fill(Tensor& tensor, Filling filling, Backend& backend) {
   tensor.storage = memoryStorage(bytes);
 }
 
-Sighting observe(const std::vector<Datum>& returned) {
-  Sighting seen;
+ProbeOutcome observe(const std::vector<Datum>& returned) {
+  ProbeOutcome seen;
   const auto add = [&](Datum datum) {
     Tensor* tensor = datum.tensor();
     if (tensor != nullptr) tensor->storage = nullptr;
@@ -84,14 +84,14 @@ Sighting observe(const std::vector<Datum>& returned) {
 }
 
 /// `later`, with a note of all in which it differs from `earlier`.
-Sighting compared(const Sighting& earlier, Sighting later) {
+ProbeOutcome withDifferences(const ProbeOutcome& earlier, ProbeOutcome later) {
   if (earlier.results.size() != later.results.size())
     return failure(Verdict::Unknown, "the number of its results depends on data");
   for (size_t i = 0; i < later.results.size(); ++i) {
-    Sighting::Result& result = later.results[i];
+    ProbeOutcome::Result& result = later.results[i];
     const Tensor* before = earlier.results[i].datum.tensor();
-    result.isRead = before == nullptr;
-    if (result.isRead) continue;
+    result.isFromData = before == nullptr;
+    if (result.isFromData) continue;
     const Dims& sizes = result.datum.asTensor().geometry.sizes;
     if (before->geometry.sizes.size() != sizes.size())
       return failure(Verdict::Unknown, "the rank of its result depends on data");
@@ -103,23 +103,23 @@ Sighting compared(const Sighting& earlier, Sighting later) {
   return later;
 }
 
-Sighting runOnFillings(const Node& call, const OperatorSchema& schema,
-                       const Backend::Arguments& blanks, const ProbeOptions& options,
-                       Backend& backend) {
-  std::optional<Sighting> first;
+ProbeOutcome runOnFillings(const Node& call, const OperatorSchema& schema,
+                           const Backend::Arguments& blanks, const ProbeOptions& options,
+                           Backend& backend) {
+  std::optional<ProbeOutcome> first;
   std::string refusal;
   for (const Filling filling : {Filling::Zeros, Filling::Mixed, Filling::Ones, Filling::Twos}) {
     Backend::Arguments arguments = blanks;
     forEachTensor(arguments, [&](Tensor& tensor) { fill(tensor, filling, backend); });
     try {
-      Sighting seen =
+      ProbeOutcome seen =
           observe(backend.call(schema, arguments, {options.autocast, options.mostBytes}));
       if (options.effort == Effort::OneFilling) return seen;
       if (!first) {
         first = std::move(seen);
         continue;
       }
-      seen = compared(*first, std::move(seen));
+      seen = withDifferences(*first, std::move(seen));
       if (schema.sizesDependOnData && !seen.dependsOnData()) break;
       return seen;
     } catch (const NoKernel&) {
@@ -137,8 +137,8 @@ Sighting runOnFillings(const Node& call, const OperatorSchema& schema,
   return followsSizes ? *first : failure(Verdict::Unknown, "its sizes may depend on data");
 }
 
-Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-             ProbeOptions options, Backend& backend) {
+ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+                 ProbeOptions options, Backend& backend) {
   const auto bound = schema.bind(call);
   if (!bound || schema.isExternal) throw NoKernel("pt2opt cannot run it");
   Backend::Arguments blanks(bound->size());
@@ -159,7 +159,7 @@ Sighting run(const Node& call, const OperatorSchema& schema, const SymbolValues&
         options.effort == Effort::MetaOnly)
       return observe(*returned);
     options.effort = Effort::OneFilling;
-    const Sighting real = runOnFillings(call, schema, blanks, options, backend);
+    const ProbeOutcome real = runOnFillings(call, schema, blanks, options, backend);
     return real.verdict == Verdict::Known ? real : observe(*returned);
   }
   if (options.effort == Effort::MetaOnly) throw NoKernel("it has no meta kernel");
@@ -202,14 +202,14 @@ Datum blankOf(const Value& value, const SymbolValues& symbols) {
   return {std::move(tensor)};
 }
 
-bool Sighting::dependsOnData() const {
+bool ProbeOutcome::dependsOnData() const {
   return std::ranges::any_of(results, [](const Result& result) {
-    return result.isRead || !std::ranges::all_of(result.varyingSizes, &Dims::empty);
+    return result.isFromData || !std::ranges::all_of(result.varyingSizes, &Dims::empty);
   });
 }
 
-Sighting probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-               const ProbeOptions& options, Backend& backend) {
+ProbeOutcome probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+                   const ProbeOptions& options, Backend& backend) {
   try {
     return run(call, schema, symbols, options, backend);
   } catch (const Error& error) {

@@ -21,14 +21,14 @@ enum class Verdict : uint8_t {
   Refused,
 };
 
-struct Sighting {
+struct ProbeOutcome {
   struct Result {
     /// A tensor without values, or a number.
     Datum datum;
     /// For each dimension, the sizes that the fillings gave if they differ; else empty.
     std::vector<Dims> varyingSizes;
     /// It is a number that was read out of a tensor.
-    bool isRead = false;
+    bool isFromData = false;
   };
 
   bool dependsOnData() const;
@@ -58,7 +58,7 @@ struct ProbeOptions {
 Datum blankOf(const Value& value, const SymbolValues& symbols);
 
 /// `symbols` has a value for every symbol in the types of the call's operands.
-Sighting probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
-               const ProbeOptions& options, Backend& backend);
+ProbeOutcome probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
+                   const ProbeOptions& options, Backend& backend);
 
 }  // namespace pt2opt

@@ -25,7 +25,7 @@ void Renewal::renew(Graph& graph) {
     bool isStale = prepare(node) || readsChanged(node);
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
     for (Graph* body : node.subgraphs()) {
-      watching(body->inputs(), [&] {
+      markIfChanged(body->inputs(), [&] {
         for (size_t i = 0; i < body->inputs().size(); ++i) {
           Value& input = *body->inputs()[i];
           if (isStale || isChanged_.get(input))
@@ -36,7 +36,7 @@ void Renewal::renew(Graph& graph) {
     }
     for (Graph* body : node.subgraphs())
       isStale |= prepare(body->exit()) || readsChanged(body->exit());
-    if (isStale) watching(node.results(), [&] { retype(node); });
+    if (isStale) markIfChanged(node.results(), [&] { retype(node); });
   }
   if (graph.owner() == nullptr) prepare(graph.exit());
 }
@@ -47,8 +47,8 @@ bool Renewal::readsChanged(const Node& call) const {
   return reads;
 }
 
-void Renewal::watching(const std::vector<std::unique_ptr<Value>>& values,
-                       FunctionRef<void()> work) {
+void Renewal::markIfChanged(const std::vector<std::unique_ptr<Value>>& values,
+                            FunctionRef<void()> work) {
   std::vector<Type> before;
   for (const auto& value : values) before.push_back(value->type);
   work();

@@ -38,7 +38,7 @@ class Renewal {
   void renew(Graph& graph);
   bool readsChanged(const Node& call) const;
   /// Runs `work`, and marks those of `values` that have other types afterwards.
-  void watching(const std::vector<std::unique_ptr<Value>>& values, FunctionRef<void()> work);
+  void markIfChanged(const std::vector<std::unique_ptr<Value>>& values, FunctionRef<void()> work);
 
   Program& program_;
   std::function<Backend&()> backend_;

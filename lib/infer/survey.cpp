@@ -53,13 +53,13 @@ std::set<double> valuesOf(const SymExpr& expr, const std::vector<SymbolValues>& 
   return values;
 }
 
-bool isTooLargeToFit(const Sighting::Result& result) {
+bool isTooLargeToFit(const ProbeOutcome::Result& result) {
   const Tensor* tensor = result.datum.tensor();
   return tensor != nullptr &&
          std::max(tensor->geometry.numel(), tensor->geometry.span()) >= kLargestValue;
 }
 
-bool haveSameForm(const Sighting::Result& a, const Sighting::Result& b) {
+bool haveSameForm(const ProbeOutcome::Result& a, const ProbeOutcome::Result& b) {
   const Tensor* first = a.datum.tensor();
   const Tensor* second = b.datum.tensor();
   if (first == nullptr || second == nullptr)
@@ -83,14 +83,14 @@ Survey::Survey(const Node& call, const OperatorSchema& schema, const SampleSpace
   if (space.symbols().empty() || example().verdict != Verdict::Known) return;
   scope_ = scopeOf(call);
   if (!example().dependsOnData()) options_.effort = Effort::OneFilling;
-  for (const SymbolValues& sample : space.near()) take(sample, options_);
+  for (const SymbolValues& sample : space.near()) probeAt(sample, options_);
   // Otherwise two pairs of sizes that each have to be equal would look like four that do.
-  for (const SymbolValues& sample : space.combinations(tiedSymbols())) take(sample, options_);
+  for (const SymbolValues& sample : space.combinations(tiedSymbols())) probeAt(sample, options_);
   int64_t largest = largestArgumentOf(call);
   for (const SymInt& number : scope_)
     largest = std::max(largest, std::min<int64_t>(number.value, INT32_MAX));
-  for (const SymbolValues& sample : space.far()) takeDistant(sample);
-  for (const SymbolValues& sample : space.beyond(largest)) takeDistant(sample);
+  for (const SymbolValues& sample : space.far()) probeDistant(sample);
+  for (const SymbolValues& sample : space.beyond(largest)) probeDistant(sample);
   if (example().verdict == Verdict::Known && !hasSeenEnough())
     seen_.front() = {Verdict::Unknown, "it can be tried at too few of the dynamic sizes"};
 }
@@ -109,7 +109,7 @@ std::vector<const SampleSpace::Symbol*> Survey::tiedSymbols() const {
 }
 
 /// A real kernel gets only the samples that are cheap.
-void Survey::takeDistant(const SymbolValues& sample) {
+void Survey::probeDistant(const SymbolValues& sample) {
   constexpr double kLargestRun = 1024;
   ProbeOptions options = options_;
   options.mostBytes = uint64_t{32} << 20;
@@ -122,7 +122,7 @@ void Survey::takeDistant(const SymbolValues& sample) {
     if (has(call_, Trait::OwnLayout)) return tried_.push_back(sample);
     options.effort = Effort::MetaOnly;
   }
-  take(sample, options);
+  probeAt(sample, options);
 }
 
 /// Each size has to have varied as far as it can, up to three values. And it has to have gone well
@@ -146,11 +146,11 @@ bool Survey::hasSeenEnough() const {
   return isEnough;
 }
 
-void Survey::take(const SymbolValues& sample, const ProbeOptions& options) {
+void Survey::probeAt(const SymbolValues& sample, const ProbeOptions& options) {
   if (std::ranges::find(tried_, sample) != tried_.end()) return;
   tried_.push_back(sample);
   if (example().verdict != Verdict::Known || !assumesWhatExportDoes(sample)) return;
-  Sighting seen = probe(call_, schema_, sample, options, backend_);
+  ProbeOutcome seen = probe(call_, schema_, sample, options, backend_);
   if (seen.verdict != Verdict::Known || std::ranges::any_of(seen.results, isTooLargeToFit)) return;
   if (!std::ranges::equal(seen.results, example().results, haveSameForm)) {
     seen_.front() = {Verdict::Unknown,
@@ -174,8 +174,8 @@ bool Survey::assumesWhatExportDoes(const SymbolValues& sample) const {
   return holds;
 }
 
-std::optional<SymInt> Survey::explain(size_t result, FunctionRef<int64_t(const Datum&)> read,
-                                      const std::optional<SymInt>& guess) {
+std::optional<SymInt> Survey::formulaFor(size_t result, FunctionRef<int64_t(const Datum&)> read,
+                                         const std::optional<SymInt>& guess) {
   if (space_.symbols().empty()) return SymInt{read(example().results[result].datum)};
   constexpr int kMostTieBreakers = 24;
   for (int round = 0; round < kMostTieBreakers && example().verdict == Verdict::Known; ++round) {
@@ -192,13 +192,13 @@ std::optional<SymInt> Survey::explain(size_t result, FunctionRef<int64_t(const D
     std::optional<SymbolValues> sample = tieBreaker(formulas, true);
     if (!sample) sample = tieBreaker(formulas, false);
     if (!sample) return formulas.front();
-    take(*sample, options_);
+    probeAt(*sample, options_);
   }
   return std::nullopt;
 }
 
 std::optional<SymbolValues> Survey::tieBreaker(const std::vector<SymInt>& formulas,
-                                               bool isAtStep) const {
+                                               bool onlyAtSteps) const {
   if (formulas.size() == 1) return std::nullopt;
   for (int64_t distance = 1; distance <= 2 * kLargestDivisor; ++distance) {
     for (const SampleSpace::Symbol& symbol : space_.symbols()) {
@@ -212,7 +212,7 @@ std::optional<SymbolValues> Survey::tieBreaker(const std::vector<SymInt>& formul
         const auto stepsTo = [&](int64_t other) {
           return evaluate(formulas.front(), space_.with(symbol, other)) != first;
         };
-        if (isAtStep && !stepsTo(value - 1) && !stepsTo(value + 1)) continue;
+        if (onlyAtSteps && !stepsTo(value - 1) && !stepsTo(value + 1)) continue;
         if (std::ranges::any_of(formulas, differs) &&
             std::ranges::find(tried_, sample) == tried_.end())
           return sample;

@@ -17,22 +17,23 @@ class Survey {
          ProbeOptions options, Backend& backend);
 
   /// What the example gave. It is Unknown if the other samples do not bear it out.
-  const Sighting& example() const { return seen_.front(); }
+  const ProbeOutcome& example() const { return seen_.front(); }
 
   /// The formula for the number that `read` takes from a result; nothing if none is found. `guess`
   /// is tried first.
-  std::optional<SymInt> explain(size_t result, FunctionRef<int64_t(const Datum&)> read,
-                                const std::optional<SymInt>& guess = {});
+  std::optional<SymInt> formulaFor(size_t result, FunctionRef<int64_t(const Datum&)> read,
+                                   const std::optional<SymInt>& guess = {});
 
  private:
-  void take(const SymbolValues& sample, const ProbeOptions& options);
-  void takeDistant(const SymbolValues& sample);
+  void probeAt(const SymbolValues& sample, const ProbeOptions& options);
+  void probeDistant(const SymbolValues& sample);
   std::vector<const SampleSpace::Symbol*> tiedSymbols() const;
   bool hasSeenEnough() const;
   bool assumesWhatExportDoes(const SymbolValues& sample) const;
-  /// A sample that was not tried yet, and at which the formulas differ. One that `isAtStep` of the
-  /// first formula rules out about half of the quotients.
-  std::optional<SymbolValues> tieBreaker(const std::vector<SymInt>& formulas, bool isAtStep) const;
+  /// A sample that was not tried yet, and at which the formulas differ. One that `onlyAtSteps` of
+  /// the first formula rules out about half of the quotients.
+  std::optional<SymbolValues> tieBreaker(const std::vector<SymInt>& formulas,
+                                         bool onlyAtSteps) const;
 
   const Node& call_;
   const OperatorSchema& schema_;
@@ -43,7 +44,7 @@ class Survey {
   std::vector<SymbolValues> tried_;
   /// Those that the operator took, with what it gave.
   std::vector<SymbolValues> samples_;
-  std::vector<Sighting> seen_;
+  std::vector<ProbeOutcome> seen_;
   /// For the samples so far.
   std::optional<FormulaFinder> finder_;
 };

@@ -38,14 +38,14 @@ NameSet sourcesOfNewTensors(const Session& session) {
 
 }  // namespace
 
-ParameterRoll::ParameterRoll(const Program& program) {
+OriginalParameters::OriginalParameters(const Program& program) {
   for (const Value* input : program.inputsOfKind(InputKind::Parameter))
     wasUsed_[input->spec->fqn] |= input->isUsed();
 }
 
-ParameterChanges ParameterRoll::changesIn(const Session& session) const {
+ParameterChanges OriginalParameters::changesIn(const Session& session) const {
   const Program& program = session.program;
-  const NameSet livingOn = sourcesOfNewTensors(session);
+  const NameSet inNewTensors = sourcesOfNewTensors(session);
   NameSet merged;
   for (const Remark* remark : session.log.remarks()) {
     if (remark->op.empty() && remark->action == "merged") merged.add(remark->sources);
@@ -53,9 +53,9 @@ ParameterChanges ParameterRoll::changesIn(const Session& session) const {
   ParameterChanges changes;
   for (const auto& [fqn, wasUsed] : wasUsed_) {
     if (program.state.contains(fqn)) continue;
-    if (merged.contains(fqn) && !livingOn.contains(fqn)) {
+    if (merged.contains(fqn) && !inNewTensors.contains(fqn)) {
       ++changes.merged;
-    } else if (livingOn.contains(fqn) || (wasUsed && livingOn.mayLackSome())) {
+    } else if (inNewTensors.contains(fqn) || (wasUsed && inNewTensors.mayLackSome())) {
       ++changes.renamed;
     } else {
       ++changes.dropped;

@@ -10,9 +10,9 @@ namespace pt2opt {
 struct Session;
 
 /// The parameters that a program had before a pipeline ran.
-class ParameterRoll {
+class OriginalParameters {
  public:
-  explicit ParameterRoll(const Program& program);
+  explicit OriginalParameters(const Program& program);
 
   /// What became of those that the session's program no longer has.
   ParameterChanges changesIn(const Session& session) const;

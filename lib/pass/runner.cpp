@@ -106,7 +106,7 @@ void Listener::deliver(std::unique_ptr<OutputFile> file) { file->commit(); }
 
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings) {
   Log log;
-  const ParameterRoll parameters(program);
+  const OriginalParameters parameters(program);
   Runner runner(program, settings, log);
   runner.run(pipeline);
   for (const Pass& pass : pipeline.table().passes) {

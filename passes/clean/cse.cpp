@@ -27,7 +27,7 @@ class Merger {
   bool isMergeable(const Node& node) const {
     const Effects& effects = analysis_.effects(node);
     if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || node.hasSubgraphs() ||
-        node.quantization || isInLayer_.get(node)) {
+        node.quantization || isInLinearLayer_.get(node)) {
       return false;
     }
     if (isQuantize(node) || isDequantize(node) || has(node, Trait::ChoosesQParams)) return false;
@@ -61,7 +61,7 @@ class Merger {
   Rewriter& rewriter_;
   Analysis& analysis_;
   std::unordered_map<std::string, Node*> firstByKey_;
-  IdMap<Node, bool> isInLayer_ = callsOfLastingLayers(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLinearLayer_ = callsOfUnfoldableLayers(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

@@ -56,7 +56,7 @@ class Simplifier {
 
   void visit(Node& node) {
     Value* subject = subjectOf(node);
-    if (subject == nullptr || isInLayer_.get(node) || analysis_.facts(*subject).isReshaped ||
+    if (subject == nullptr || isInLinearLayer_.get(node) || analysis_.facts(*subject).isReshaped ||
         analysis_.facts(*node.result()).isReshaped) {
       return;
     }
@@ -88,7 +88,7 @@ class Simplifier {
   void mergeWithProducer(Node& node, Value& middle) {
     const Node* producer = middle.producer();
     Value* base = producer != nullptr ? subjectOf(*producer) : nullptr;
-    if (base == nullptr || isInLayer_.get(*producer) ||
+    if (base == nullptr || isInLinearLayer_.get(*producer) ||
         analysis_.whyUntouchable(*producer) != Reason::None)
       return;
     const bool isCopy = has(node, Trait::ViewCopy);
@@ -165,7 +165,7 @@ class Simplifier {
   Rewriter& rewriter_;
   Analysis& analysis_;
   IdMap<Node, bool> anchors_ = anchoringChecks(rewriter_.program(), analysis_);
-  IdMap<Node, bool> isInLayer_ = callsOfLastingLayers(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLinearLayer_ = callsOfUnfoldableLayers(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
