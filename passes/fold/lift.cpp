@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "eval/default_dtype.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 
@@ -55,6 +56,8 @@ class Lifter {
           !toReal(*number) || std::holds_alternative<WideInteger>(*number)) {
         continue;
       }
+      // Beside integers, a Python float takes the default dtype, and a tensor would keep its own.
+      if (std::holds_alternative<double>(*number) && showsUnusualDefaultDType(node)) continue;
       if (const std::optional<Tensor> tensor = standInFor(*number, self->dtype, hasDimensions)) {
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
         if (input == nullptr && !rewriter_.affords(tensor->bytes())) {

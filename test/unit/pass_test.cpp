@@ -4,6 +4,7 @@
 #include "pass/runner.h"
 #include "passes/passes.h"
 #include "test/unit/builder.h"
+#include "test/unit/texts.h"
 
 namespace pt2opt {
 namespace {
@@ -32,6 +33,15 @@ TEST_CASE("an inserted call that writes is not swept away as unused") {
   table.passes.push_back({"insert-write", "", "", {}, insertWrite});
   run(Pipeline(table, "insert-write"), b.program);
   CHECK(b.program.graph().nodes().front().op() == "aten.neg_.default");
+}
+
+TEST_CASE("lift leaves a float that promotes integers to a default dtype of float64") {
+  Program program = programOf("input ids: int64[3]\nmul = aten.mul.Tensor(ids, 0.1)\nreturn mul\n");
+  // A text cannot say this, since its types are checked under a default of float32.
+  std::get<TensorType>(program.graph().nodes().front().result()->type).dtype = DType::Float64;
+  const PassTable table = builtinPasses();
+  const Log log = run(Pipeline(table, "lift:scalars"), program);
+  CHECK_FALSE(log.changed());
 }
 
 TEST_CASE("a pipeline that does not settle says so") {
