@@ -89,6 +89,7 @@ void Analysis::visitInputs() {
     notes_[*input].isOpaque = stored.form == Stored::Form::Subclass;
     factsToEdit(*input).requiresGrad |= tensor.requiresGrad;
     factsToEdit(*input).isProtected = protection_.of(program_, *input) == Reason::NotFrozen;
+    // Inputs on one storage are aliases. Those without bytes are so only if they have one FQN.
     const bool hasBytes = tensor.hasValues() && tensor.storage->size() > 0;
     const void* identity = hasBytes ? static_cast<const void*>(tensor.storage.get()) : &stored;
     share(*input, *firstOn.try_emplace(identity, input.get()).first->second);
@@ -131,7 +132,7 @@ void Analysis::visit(const Node& node) {
                            numberKind(result->tensorType()->dtype) == NumberKind::Complex;
     factsToEdit(*result).isLazy |= isComplex || has(node, Trait::GivesLazy);
     hasPinnedValues_ |= result->isPinned();
-    // It may also have kept its result, to write to it later.
+    // An unknown operator may also hold on to its result, and write to it later.
     if (effects.isUnknown) noteWrite(*result, node);
   }
   judgeTypes(node);
@@ -139,6 +140,7 @@ void Analysis::visit(const Node& node) {
     visitBodies(node, *call);
     return;
   }
+  // The bodies of an unknown call are not analysed, so all that they read counts as written.
   for (const Graph* body : node.subgraphs()) {
     forEachNode(*body, [&](const Node& inner) {
       inner.forEachOperand([&](const Value& operand) { noteWrite(operand, node); });
@@ -166,7 +168,7 @@ void Analysis::judgeTypes(const Node& node) {
   }
 }
 
-/// For a `value` that is `bound` on the other side of the edge of a subgraph.
+/// The notes for `value`, which is another name for `bound` across the edge of a subgraph.
 Analysis::Notes Analysis::notesAcrossEdge(const Value& value, Value& bound) const {
   Notes notes = notes_.get(bound);
   notes.boundTo = &bound;
@@ -249,8 +251,8 @@ void Analysis::visitOutputs() {
 }
 
 /// A caller may pass one tensor for two inputs, or pass state as an input. So any write to an input
-/// or to state may hit every user input, and one to a user input may hit the state that is
-/// returned.
+/// or to state may hit every user input, and a write to a user input may hit the state that the
+/// program returns.
 void Analysis::spreadWritesThroughCaller() {
   const auto& inputs = program_.graph().inputs();
   const auto isWritten = [&](const auto& input) { return facts(*input).isWritten; };

@@ -20,11 +20,13 @@ enum class Freeze : uint8_t { All, Buffers, Constants };
 
 /// What the user keeps the passes from touching.
 struct Protection {
+  /// Whether a glob in `skip` matches the call or the input.
   bool skips(const Node& node) const;
   bool skips(const Value& input) const;
   /// Why the stored tensor behind `input` has to stay as it is, whatever the program does with it.
   Reason of(const Program& program, const Value& input) const;
-  /// The same for a pass that changes only how it is stored, and so its FQN.
+  /// Like of(), for a pass that keeps the tensor's values but stores it in another way, and so
+  /// under another FQN.
   Reason ofName(const Value& input) const;
 
   Freeze freeze = Freeze::All;
@@ -38,6 +40,7 @@ struct Protection {
 struct AliasFacts {
   bool isWritten = false;
   bool isReturned = false;
+  /// A call changes the sizes or strides of one of the values in place.
   bool isReshaped = false;
   /// Some call can see offsets, or the storage around a value.
   bool isStorageSeen = false;
@@ -45,19 +48,23 @@ struct AliasFacts {
   bool entersControlFlow = false;
   /// It is an output of a body of control flow, which must not share a storage with anything.
   bool leavesControlFlow = false;
+  /// One of the values is an input of the program: a user input or a stored tensor.
   bool hasInput = false;
   bool requiresGrad = false;
   /// It may be conjugated, negated or zero by a flag, which a copy would carry out.
   bool isLazy = false;
   bool hasGradientOutput = false;
+  /// It holds a stored tensor that `--freeze` does not cover.
   bool isProtected = false;
+  /// See Analysis::writerOf().
   const Node* writer = nullptr;
 };
 
 /// Effects and aliases of a whole program: the one place that says what is legal.
 ///
-/// It takes linear time, and describes the program as it was. It stays usable while a pass
-/// rewires uses and adds calls; not after a call is erased. What it returns by reference stays put.
+/// Making one takes linear time. It describes the program as it was then, and stays usable while a
+/// pass rewires uses and adds calls, but not after a call is erased. References that it returns
+/// stay valid as it grows.
 class Analysis {
  public:
   /// Values are in one group if they may share a storage at any time.
@@ -65,7 +72,8 @@ class Analysis {
 
   Analysis(const Program& program, Backend& backend, const Protection& protection);
 
-  /// Takes in a call that was made since. One that it knows already is left as it is.
+  /// Analyses a call that was created after the analysis was. Does nothing for a call that it
+  /// knows.
   void add(const Node& node);
 
   const Effects& effects(const Node& node) const { return allEffects_[placeOfEffects_.get(node)]; }
@@ -99,7 +107,7 @@ class Analysis {
   Reason whyNotShareable(const Value& value, const Value& other) const;
   /// The first call that may write to an alias of it; null if none does, or only the caller.
   const Node* writerOf(const Value& value) const { return facts(value).writer; }
-  /// What derives types for this program. It remembers its answers.
+  /// The type deriver for this program, shared so that its answers are cached.
   TypeDeriver& deriver() const { return *deriver_; }
   /// Records that the two now share a storage.
   void share(const Value& a, const Value& b);
@@ -129,7 +137,7 @@ class Analysis {
   Backend& backend_;
   const Protection& protection_;
   std::shared_ptr<TypeDeriver> deriver_;
-  /// The first is empty, and stands for any call that was not visited.
+  /// The first entry is empty, and stands for any call that was not visited.
   std::deque<Effects> allEffects_ = {Effects()};
   IdMap<Node, size_t> placeOfEffects_;
   IdMap<Value, Notes> notes_;

@@ -44,6 +44,7 @@ IdMap<Node, bool> anchoringChecks(const Program& program, const Analysis& analys
   IdMap<Node, bool> anchors;
   if (!analysis.hasPinnedValues()) return anchors;
   const IdMap<Value, bool> isNeeded = neededForOutputs(program.graph());
+  // A check is an anchor if it depends on a pinned value that no output needs.
   IdMap<Value, bool> followsFromUnneededPin;
   for (const Node& node : program.graph().nodes()) {
     bool follows = false;

@@ -16,6 +16,7 @@ namespace {
 
 enum class Sharing : uint8_t { Never, Maybe, Always };
 
+/// Works out the effects of a call whose arguments fit its operator's schema.
 class EffectFinder {
  public:
   EffectFinder(const Node& node, const OperatorSchema& schema, std::vector<const Argument*> bound,
@@ -105,7 +106,8 @@ class EffectFinder {
 
   void addAliases(std::span<const std::unique_ptr<Value>> results,
                   const std::vector<Value*>& operands, Sharing sharing) {
-    // Several operands give a result each, or else are combined into something new.
+    // Several operands either have a result each, as in `broadcast_tensors`, or are combined into a
+    // new tensor.
     if (operands.empty() || (operands.size() > 1 && operands.size() != results.size())) return;
     for (size_t i = 0; i < results.size(); ++i) {
       Value* operand = operands[operands.size() > 1 ? i : 0];
@@ -157,6 +159,7 @@ Effects unknownEffects(const Node& node) {
   return effects;
 }
 
+/// The effects of a higher-order call that takes an operator, such as `auto_functionalized`.
 Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backend,
                        bool isVouchedFor) {
   const OperatorSchema* schema = backend.schema(call.op);
@@ -183,7 +186,8 @@ Effects wrappedEffects(const Node& node, const WrappedCall& call, Backend& backe
 }  // namespace
 
 const Effects::Alias* Effects::aliasOf(const Value& result) const {
-  // A split can have thousands, and their ids nearly always count up.
+  // A split can have thousands of aliases. The ids of their results nearly always count up, which
+  // saves the search.
   if (aliases.size() > 1) {
     const auto guess = static_cast<size_t>(result.id() - aliases.front().result->id());
     if (guess < aliases.size() && aliases[guess].result == &result) return &aliases[guess];
@@ -223,14 +227,16 @@ Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
   if (std::ranges::any_of(node.arguments(), isOpaque) ||
       (isForeign && !matchesOperator(vouchedFor, node)))
     return unknownEffects(node);
-  // A call without results can only be there for what it does, whatever a wide glob says.
+  // A call without results can only be there for a side effect, even if a glob says that it is
+  // pure.
   if (schema == nullptr)
     return node.results().empty() ? unknownEffects(node) : Effects{.lacksKernel = true};
   auto bound = schema->bind(node);
   if (!bound) return unknownEffects(node);
   Effects effects = EffectFinder(node, *schema, std::move(*bound), trust).find();
   if (isForeign && effects.isCheck) return unknownEffects(node);
-  // With qparams, a view computes new values. PyTorch ignores them, and makes a view.
+  // A view with qparams computes new values, but PyTorch ignores the qparams and makes a real view.
+  // So its alias is uncertain, as is any that a loaded operator declares.
   for (Effects::Alias& alias : effects.aliases) alias.isCertain &= !node.quantization && !isForeign;
   return effects;
 }

@@ -21,7 +21,7 @@ struct Effects {
     bool isCertain;
   };
 
-  /// Whether it could go if nothing read its results.
+  /// Whether the call could be removed if nothing read its results.
   bool isPure() const {
     return !isUnknown && !isRandom && !isExternal && !isCheck && writes.empty();
   }
@@ -32,9 +32,11 @@ struct Effects {
   /// Whether it only makes views, without a look at the elements.
   bool isView() const;
 
-  /// It is taken to write and to alias all of its arguments.
+  /// Nothing is known of the operator, so the call is taken to write and to alias all of its
+  /// operands.
   bool isUnknown = false;
   bool isRandom = false;
+  /// It has an effect outside its tensors, such as printing, or swaps a tensor's storage.
   bool isExternal = false;
   /// It has no results but perhaps a token, and is there to raise an error.
   bool isCheck = false;
@@ -50,12 +52,12 @@ struct Effects {
   bool lacksKernel = false;
 };
 
-/// From the operator's schema and tags, and from tables of what those do not tell.
-/// `trust` is the least that the recorded type of any operand has. An operator that pt2opt does not
-/// bring itself is unknown, unless one of the globs `vouchedFor` matches it.
+/// The effects of a call, from its operator's schema, tags and traits. `trust` is the lowest trust
+/// in the recorded type of any operand. An operator that pt2opt does not bring itself is unknown,
+/// unless one of the globs `vouchedFor` matches it.
 Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
                      const std::vector<std::string>& vouchedFor = {});
-/// The same for a caller without an Analysis, who vouches for the recorded sizes.
+/// effectsGiven() for a caller that has no Analysis, and vouches for the recorded sizes itself.
 Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
 
 /// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.

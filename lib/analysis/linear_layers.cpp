@@ -14,10 +14,11 @@ namespace {
 constexpr std::string_view kModules = "nn_module_stack";
 constexpr std::string_view kLinearType = ",torch.nn.modules.linear.Linear";
 constexpr std::string_view kPlainType = ",torch.nn.modules.module.Module";
-/// Only a strict export records these, and then they count instead of the modules.
+/// Only a strict export records this stack. Where it is there, it counts instead of the modules.
 constexpr std::string_view kFunctions = "source_fn_stack";
 
-/// What the calls of one layer have in common; empty for a call that is in none.
+/// The metadata that all calls of one linear layer share; empty for a call that is in no such
+/// layer.
 std::string_view claimOf(const Node& node) {
   const std::string_view functions = node.metadata.get(kFunctions);
   const std::string_view stack = functions.empty() ? node.metadata.get(kModules) : functions;
@@ -38,6 +39,7 @@ bool isIn(const Node* node, const LinearLayer& layer) {
 struct Factor {
   const Value* entry = nullptr;
   int transposes = 0;
+  /// Apart from the transposes, it passes only through calls that fit a batch to the product.
   bool isOnlyMoved = true;
 };
 

@@ -17,9 +17,10 @@
 namespace pt2opt {
 
 struct LinearLayer {
-  /// Whether `linear` of what enters these calls still gives what leaves them.
+  /// Whether these calls still compute `linear` of the values that enter them.
   bool isWhole() const;
-  /// What the product's second factor is made from, outside the layer.
+  /// The value outside the layer that the product's second factor comes from; null if there is
+  /// none.
   const Value* weight() const;
   /// Rewrites the metadata to name a plain module at the same path.
   void disclaim() const;
@@ -31,8 +32,9 @@ struct LinearLayer {
 /// Each set of calls that claims to be such a layer, and has a matrix product.
 std::vector<LinearLayer> findLinearLayers(Graph& graph);
 
-/// The calls of the layers whose transpose cannot be folded. XNNPACK takes those only while they
-/// are whole, so merging one of their views with a neighbour would cost more than it saves.
+/// The calls of the layers whose weight is not frozen, so that its transpose cannot be folded.
+/// XNNPACK takes such a layer only while it is whole, so merging one of its views with a neighbour
+/// would cost more than it saves.
 IdMap<Node, bool> callsOfUnfoldableLayers(Program& program, const Analysis& analysis);
 
 }  // namespace pt2opt

@@ -15,7 +15,8 @@ bool hasOneReader(const Value& value) {
 }
 
 bool ownsMemory(const Value& value, const Analysis& analysis) {
-  // Asked of each link of a long chain, a walk to its start would take quadratic time.
+  // This may be asked of every link of a long chain, so an unbounded walk would take quadratic
+  // time.
   constexpr int kMostSteps = 16;
   const Value* link = &value;
   for (int step = 0; step < kMostSteps; ++step) {

@@ -9,10 +9,11 @@
 /// that `relu_` wrote.
 namespace pt2opt {
 
-/// Whether just one call reads its elements.
+/// Whether just one call reads the value's elements. Calls that read only its sizes do not count.
 bool hasOneReader(const Value& value);
 
-/// Whether its memory comes from a call of its graph, by way of values that have one reader each.
+/// Whether the value's memory is allocated by a call of its graph, and reaches the value through
+/// aliases that have one reader each.
 bool ownsMemory(const Value& value, const Analysis& analysis);
 
 /// Whether the call is pure, or would be but for a write to memory that only its result reaches.

@@ -20,7 +20,8 @@ const SymInt* sizeAlong(const Node& node, int64_t dim) {
   return dim >= -rank && dim < rank ? &type->sizes[dim < 0 ? dim + rank : dim] : nullptr;
 }
 
-/// The dimension that the call works along, which is the first unless it says.
+/// The call's argument `dim`: 0 if it is left out, and out of any range if it is not a literal
+/// integer.
 int64_t dimOf(const Node& node) {
   const Argument* given = node.argument("dim");
   if (given == nullptr) return 0;
@@ -56,7 +57,7 @@ bool sliceHolds(const Node& node) {
   return whole->expr ? whole->expr->isSameAs(*end->expr) : isInputSize && whole->value >= 2;
 }
 
-/// The common cases, which need no kernel to be run.
+/// holdsAtSmallSizes() for the common operators, without running a kernel.
 bool holdsByRule(const Node& node, const Effects& effects) {
   const std::string_view name = viewName(node);
   if (name == "squeeze" || name == "squeeze_") return squeezeHolds(node);
@@ -65,8 +66,8 @@ bool holdsByRule(const Node& node, const Effects& effects) {
   return effects.isPointwise || has(node, Trait::OneFormula);
 }
 
-/// sympy simplifies with the knowledge that sizes are at least 2, so that `max(size, 1)` is
-/// recorded as `size`. And a difference may be -1, which as a size means something else.
+/// holdsAtSmallSizes() for Python's arithmetic. sympy takes sizes to be at least 2, so it records
+/// `max(size, 1)` as `size`. And a difference may come out as -1, which as a size means "infer it".
 bool arithmeticHolds(const Node& node) {
   bool hasInputSize = false;
   node.forEachOperand([&](const Value& operand) {
@@ -87,7 +88,8 @@ bool arithmeticHolds(const Node& node) {
          isPositive(node.arguments().back());
 }
 
-/// What the call's own list of sizes says of its result, whatever its tensor operand is like.
+/// The trust that follows from the sizes that a call such as `view` is given, however little its
+/// tensor operand is trusted.
 Trust trustInAskedSizes(const Node& node, const Analysis& analysis) {
   const Argument* asked = node.argument(has(node, Trait::Reshapes) ? "shape" : "size");
   if (asked == nullptr || asked->as<List>() == nullptr || !has(node, Trait::TakesSizes))
@@ -100,7 +102,9 @@ Trust trustInAskedSizes(const Node& node, const Analysis& analysis) {
   return std::ranges::all_of(asked->as<List>()->items, isSure) ? Trust::Sizes : Trust::Rank;
 }
 
-/// Among floats, and among integers, a 0-dim tensor yields its dtype to one with dimensions.
+/// Whether the call has float operands of different dtypes, or integer operands of different
+/// dtypes. The result's dtype then depends on their ranks, since a 0-dim tensor yields to one with
+/// dimensions.
 bool mixesDTypes(const Node& node) {
   bool mixes = false;
   std::optional<DType> inexact;
@@ -132,7 +136,7 @@ bool holdsAtSmallSizes(const Node& node, const Analysis& analysis) {
 }
 
 Trust trustInSizes(const Node& node, const Analysis& analysis) {
-  // Loaded where the default is float32 again, it gives another dtype than was recorded.
+  // Such a call gives another dtype than was recorded, if the loader's default is float32.
   if (showsUnusualDefaultDType(node)) return Trust::Nothing;
   Trust least = Trust::Sizes;
   bool hasDynamic = false;
@@ -147,7 +151,8 @@ Trust trustInSizes(const Node& node, const Analysis& analysis) {
     return Trust::Nothing;
   if (least == Trust::Sizes && holdsAtSmallSizes(node, analysis)) return least;
   if (isNumber) return Trust::Rank;
-  // A probe starts from the recorded sizes of the operands, so only a rule can speak here.
+  // The sizes are in doubt, but the rank may not be. Only a rule can tell, since a probe starts
+  // from the recorded sizes of the operands.
   const Effects& effects = analysis.effects(node);
   const bool keepsRank =
       (!effects.isUnknown && holdsByRule(node, effects)) || has(node, Trait::KeepsRank);

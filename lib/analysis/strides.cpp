@@ -17,14 +17,15 @@ using enum Regularity;
 
 bool mayBeOne(const SymInt& size) { return size.expr || size.value == 1; }
 
-/// At the example's sizes and at others: `table[:, :n]` is contiguous only while it takes all.
+/// Whether the recorded strides are contiguous, both at the example's sizes and at a second set.
+/// One is not enough: `table[:, :n]` is contiguous only while `n` takes all columns.
 bool isRecordedContiguous(const TensorType& type) {
   const std::optional<Geometry> example = type.exampleGeometry();
   if (!example || !example->isContiguous()) return false;
   if (type.geometry()) return true;
   SymbolValues others;
   forEachExpr(type, [&](const SymExpr& expr) {
-    // Large, unlike each other, and divisible by much.
+    // The second set of sizes: large, all different, and with many divisors.
     for (const std::string& symbol : expr.parsed().symbols)
       others.try_emplace(symbol, 48 * (37 + std::ssize(others)));
   });
@@ -50,6 +51,7 @@ bool hasOrderOf(const Geometry& operand, const Geometry& result) {
   return true;
 }
 
+/// Has one rule for each way in which an operator lays out its result, and judge() picks the rule.
 class StrideJudge {
  public:
   StrideJudge(const Value& result, Trust sizes, const Analysis& analysis)
@@ -88,6 +90,7 @@ class StrideJudge {
     return {isSame, analysis_.regularityOf(operand)};
   }
 
+  /// The geometry at the example's sizes; an invalid one if that depends on data.
   static Geometry exampleOf(const Value& value) {
     return value.tensorType()->exampleGeometry().value_or(Geometry{{-1}, {-1}});
   }
@@ -126,7 +129,7 @@ class StrideJudge {
     return regularity == RowMajor ? rowMajor() : StrideFacts{isRecorded, regularity};
   }
 
-  /// A view if it can be, and else a copy.
+  /// For `reshape` and its kin, which give a view if the strides allow it, and else a copy.
   StrideFacts reshape(const Value& base) const {
     if (analysis_.regularityOf(base) == RowMajor) return rowMajor();
     const std::optional<Geometry> example = type_.exampleGeometry();
@@ -189,7 +192,8 @@ class StrideJudge {
            (whole == tensors || example->isContiguous() || !mayHaveUnitSize(type_));
   }
 
-  /// Kernels and export disagree about what to do with an unusual layout, not without one.
+  /// For any other operator. Kernels and export may disagree where an operand has an unusual
+  /// layout, so the record is trusted only if all operands and results are row-major.
   StrideFacts other() const {
     if (atenName(node_).empty() || !takesRowMajor() || has(node_, Trait::OwnLayout)) return {};
     const bool isNew = has(node_, Trait::KeepsRowMajor) || (name_ == "matmul" && !swapsFactors());

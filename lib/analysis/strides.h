@@ -8,21 +8,24 @@
 namespace pt2opt {
 
 struct StrideFacts {
-  /// The record is right, but for dimensions of size 1.
+  /// The recorded strides are the real ones, except perhaps those of dimensions of size 1.
   bool areRecorded = false;
   Regularity regularity = Regularity::Unknown;
 };
 
-/// For a tensor result of a known call, whose sizes have the trust `sizes`.
+/// What is known of the strides of a tensor that a known call gives. `sizes` is the trust in its
+/// sizes.
 StrideFacts strideFactsOf(const Value& result, Trust sizes, const Analysis& analysis);
 
+/// Whether a size is 1, or is symbolic and so may be 1.
 bool mayHaveUnitSize(const TensorType& type);
 
 Regularity regularityOf(const Geometry& geometry);
-/// All that follows for a tensor whose record has Trust::Strides, given what is `known` already.
+/// The regularity of a tensor whose recorded `type` has Trust::Strides. It is at least `known`.
 Regularity regularityOf(const TensorType& type, Regularity known);
 
-/// That of `base.view(...)`. `sizes` is its type if those sizes can be trusted, or else null.
+/// The regularity of `base.view(...)`. `sizes` is the view's type if its sizes can be trusted, or
+/// else null.
 Regularity regularityOfView(const Value& base, const TensorType* sizes, const Analysis& analysis);
 
 }  // namespace pt2opt

@@ -12,7 +12,7 @@ namespace {
 
 bool isTensor(const Value* value) { return value != nullptr && value->tensorType() != nullptr; }
 
-/// Whether its elements lie in memory without gaps, if the record says so.
+/// Whether the tensor is sure to have no gaps between its elements if its record shows none.
 bool isAsDenseAsRecorded(const Value& value, const Analysis& analysis) {
   const Node* producer = value.producer();
   const bool isNew = producer != nullptr && !producer->hasSubgraphs() &&
@@ -98,7 +98,8 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
   if (effects.isRandom) return Idleness::Busy;
   if (name == "detach" || name == "detach_") {
     const AliasFacts& facts = analysis.facts(subject);
-    // With gradients on, autograd rejects some writes of what it tracks, and hangs on to the rest.
+    // If the program is called with gradients on, a missing `detach` shows: autograd rejects some
+    // writes to a tracked tensor, and keeps the history of a returned one.
     const bool wouldShow =
         analysis.mayBeTracked(subject) && (analysis.hasWrites() || facts.isReturned);
     if (facts.requiresGrad || wouldShow) return Idleness::Busy;
@@ -112,13 +113,13 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
   const bool hasTrueSizes = analysis.trustIn(result) >= Trust::Sizes;
   const bool isIdentity = has(node, Trait::Identity) ||
                           (takesAllOf(node, analysis) && (hasTrueSizes || permutationOf(node)));
-  // Unlike those, a view to the same sizes gives new strides to the dimensions of size 1.
+  // Unlike an identity, a view to the same sizes gives new strides to the dimensions of size 1.
   const bool reshapes = isReshaping(node, analysis) || has(node, Trait::Reshapes);
   if (!has(node, Trait::ViewCopy) && (isIdentity || reshapes))
     return isIdentity || areSureToMatch(result, subject, analysis) ? Idleness::Alias
                                                                    : Idleness::Busy;
 
-  // Whatever the real strides are, a copy without a format has them too, if they are dense.
+  // A copy that preserves the memory format has the real strides of its source, if that is dense.
   const bool isPlainCopy = has(node, Trait::Copies);
   if (isPlainCopy && preservesFormat(node)) {
     const bool isSure =

@@ -8,7 +8,8 @@
 /// What calls that only move or relabel elements do with them.
 namespace pt2opt {
 
-/// atenName(), but for the copying form of a view that of the view.
+/// Like atenName(), but the copying form of a view has the view's name: "permute" for
+/// `permute_copy`.
 std::string_view viewName(const Node& node);
 
 /// The order in which a permuting view, or its copying form, takes its argument's dimensions.
@@ -21,19 +22,22 @@ bool isReshaping(const Node& node, const Analysis& analysis);
 /// that the recorded sizes of its result are the real ones.
 bool takesAllOf(const Node& node, const Analysis& analysis);
 
-/// Whether two tensors that are recorded alike really have the same sizes and strides, provided
-/// that they are views of the same elements.
+/// Given two views of the same elements with equal recorded types: whether their real sizes and
+/// strides are sure to be equal too.
 bool areSureToMatch(const Value& a, const Value& b, const Analysis& analysis);
 
-/// The same for a copy and its source.
+/// Like areSureToMatch(), for a copy and its source.
 bool isSureCopy(const Value& copy, const Value& source, const Analysis& analysis);
 
 /// Whether the tensor's record is static, and real down to the strides of its unit sizes.
 bool hasExactRecord(const Value& value, const Analysis& analysis);
 
+/// A call is idle if it gives its operand back unchanged, as an alias or as a copy. Busy means that
+/// it does something, or that this cannot be ruled out.
 enum class Idleness : uint8_t { Busy, Alias, Copy };
 
-/// What the call's result is of `subject`, given that both are recorded alike.
+/// Whether the call is idle on its operand `subject`. The caller has to check that the result and
+/// `subject` have equal recorded types.
 Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis);
 
 }  // namespace pt2opt
