@@ -127,7 +127,7 @@ List::Of kindOfEmptyList(const Kind& kind) {
   }
 }
 
-/// Whether a file can hold the list as what it is called.
+/// Whether the list's items are ones that a file can hold in a list of its kind.
 bool fitsItsKind(const List& list) {
   using enum List::Of;
   const auto fitsKind = [&](const Argument& item) {

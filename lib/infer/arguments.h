@@ -23,18 +23,20 @@ std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& sch
 /// kind of its parameter.
 void bindArguments(Node& call, const OperatorSchema& schema);
 
-/// How a program of this origin says that an argument is passed. Older schemas do not say.
+/// What a program of this origin records of how an argument is passed. Nothing for schemas from
+/// before PyTorch 2.7, which do not record it.
 std::optional<NamedArgument::Passed> usuallyPassed(bool byKeyword, const Origin& origin);
 
-/// What a file calls a list that has these items.
+/// The kind under which a file would hold a list with these items.
 List::Of kindOfList(const List& list);
 
-/// Calls each list in `argument` by a kind that fits its items. False if a file has no such kind.
+/// Gives each list in `argument` a kind that fits its items. Returns false if files have no such
+/// kind.
 bool classify(Argument& argument);
-/// The same for all arguments of a call.
+/// Runs classify() on all arguments of a call, and returns the first failure.
 std::optional<ArgumentFault> classifyLists(Node& call);
 
-/// Only a program in training form may call an operator that declares a write.
+/// A fault if the operator declares a write, which only a program in training form may have.
 std::optional<ArgumentFault> faultInDialect(const Node& call, const OperatorSchema& schema,
                                             const Origin& origin);
 

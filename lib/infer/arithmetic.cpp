@@ -56,7 +56,7 @@ std::optional<ScalarType> scalarOf(const Argument& argument) {
   return ScalarType{scalarKindOf(*literal), nullptr, *literal};
 }
 
-/// Its value at export, or else one of its kind.
+/// The number's value at export, or else a made-up value of its kind.
 Literal exampleOf(const ScalarType& scalar) {
   const Literal& known = scalar.expr ? scalar.expr->hint : scalar.value;
   return toReal(known)
@@ -64,6 +64,7 @@ Literal exampleOf(const ScalarType& scalar) {
              : std::array<Literal, 3>{int64_t{2}, 2.0, true}.at(static_cast<size_t>(scalar.kind));
 }
 
+/// The call as a sympy expression of its operands; nothing if kFunctions has none for them.
 std::optional<SymTerm> termFor(const Node& call, const std::vector<ScalarType>& operands) {
   const auto* function = std::ranges::find(kFunctions, call.op(), &Function::op);
   if (function == kFunctions.end()) return std::nullopt;

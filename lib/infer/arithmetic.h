@@ -4,7 +4,7 @@
 
 namespace pt2opt {
 
-/// For a call of Python's arithmetic on numbers, such as `_operator.floordiv`.
+/// Derives the type of a call of Python's arithmetic on numbers, such as `_operator.floordiv`.
 Derivation deriveArithmetic(const Node& call);
 
 }  // namespace pt2opt

@@ -56,7 +56,8 @@ std::string keyOf(const Node& call, const ProbeOptions& options) {
   return key;
 }
 
-/// Nothing under autocast for another device, whose rules only that device's kernels know.
+/// The options with which to probe the call. Nothing if it is under autocast for another device
+/// than the CPU, whose rules only that device's kernels know.
 std::optional<ProbeOptions> optionsAt(const Node& call) {
   for (const Node* region = call.graph().owner(); region != nullptr;
        region = region->graph().owner()) {
@@ -65,7 +66,8 @@ std::optional<ProbeOptions> optionsAt(const Node& call) {
   return ProbeOptions{.autocast = optionsAround(call).autocast};
 }
 
-/// The device that the call names, or else that of its tensors. One on the CPU yields to others.
+/// The device that the call names, or else that of its tensor operands. An operand on the CPU
+/// yields to one on another device.
 Device deviceOf(const Node& call) {
   for (const NamedArgument& named : call.arguments()) {
     if (const auto* device = named.argument.literal<Device>()) return *device;
@@ -78,7 +80,8 @@ Device deviceOf(const Node& call) {
   return device;
 }
 
-/// Fills in the strides and the offset of a result whose sizes are known.
+/// Fills in the strides and the offset of a result whose sizes are known. Returns false if no
+/// formula fits one of them.
 bool deriveLayout(Survey& survey, size_t index, TensorType& type) {
   const ProbeOutcome::Result& example = survey.example().results[index];
   const Geometry geometry = example.datum.asTensor().geometry;
@@ -100,6 +103,7 @@ bool deriveLayout(Survey& survey, size_t index, TensorType& type) {
   return true;
 }
 
+/// Gives the symbol for a size that depends on data. `varying` is as in ProbeOutcome::Result.
 using NameSize = FunctionRef<SymInt(size_t dim, const Dims& varying)>;
 
 std::optional<Type> deriveTensor(Survey& survey, size_t index, const Device& device,
@@ -119,7 +123,7 @@ std::optional<Type> deriveTensor(Survey& survey, size_t index, const Device& dev
   return deriveLayout(survey, index, type) ? std::optional<Type>(std::move(type)) : std::nullopt;
 }
 
-/// For a number that follows from sizes alone.
+/// The type of a number that follows from sizes alone; nothing if no formula fits.
 std::optional<Type> deriveNumber(Survey& survey, size_t index) {
   const Literal example = survey.example().results[index].datum.asLiteral();
   if (!std::holds_alternative<int64_t>(example) && !std::holds_alternative<bool>(example))
@@ -197,6 +201,8 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
   return derivation;
 }
 
+/// The type of a number that is read out of a tensor: the recorded one if it is of the right kind,
+/// or else a new symbol.
 std::optional<Type> TypeDeriver::numberFromData(const Literal& example, const Type& recorded) {
   if (!toReal(example)) return std::nullopt;
   const ScalarType::Kind kind = scalarKindOf(example);
@@ -261,7 +267,8 @@ bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
   if (schema == nullptr || schema->isLoaded || !options || call.quantization ||
       call.results().empty())
     return false;
-  // Every analysis asks this, so it has to be cheap. And some CPU kernels crash on empty tensors.
+  // Only meta kernels are asked: this runs in every analysis, so it has to be cheap, and some CPU
+  // kernels crash on empty tensors.
   options->effort = ProbeOptions::Effort::MetaOnly;
   std::string key = keyOf(call, *options);
   for (const auto& result : call.results()) appendKey(key, result->type);
@@ -270,6 +277,7 @@ bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
   return entry->second;
 }
 
+/// Probes every combination in which each symbol is 0, 1 or as in the example.
 bool TypeDeriver::matchesRecordAtSmallSizes(const Node& call, const OperatorSchema& schema,
                                             const ProbeOptions& options) {
   constexpr size_t kMostCombined = 3;
@@ -287,7 +295,7 @@ bool TypeDeriver::matchesRecordAtSmallSizes(const Node& call, const OperatorSche
       }
     }
   }
-  // A size such as `s0 // 4` is small at more values of its symbol than these.
+  // A size such as `s0 // 4` is 0 or 1 at larger values of its symbol too, which the samples miss.
   bool isSmallElsewhere = false;
   call.forEachOperand([&](const Value& operand) {
     forEachLoadedExpr(operand.type,

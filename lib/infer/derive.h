@@ -27,9 +27,10 @@ struct Derivation {
 
 /// Gives the types of a call's results from those of its operands.
 ///
-/// With symbolic sizes it probes the operator at several samples, and names what it sees with the
-/// expressions that are in scope. Where a size depends on data, it keeps what the result's type
-/// says already, or else makes a new symbol.
+/// It runs the operator on stand-ins for the operands (probe.h). With symbolic sizes it does so at
+/// several values of the symbols (samples.h, survey.h), and fits a formula to each size and stride
+/// that it sees (formulas.h). Where a size depends on data, it keeps what the result's type says
+/// already, or else makes a new symbol.
 class TypeDeriver {
  public:
   TypeDeriver(const Program& program, Backend& backend) : program_(program), backend_(backend) {}
@@ -63,12 +64,13 @@ class TypeDeriver {
   Backend& backend_;
   std::optional<SymbolValues> examples_;
   std::optional<int64_t> nextSymbol_;
-  /// By all that the answer depends on. The layers of a model repeat the same few calls.
+  /// Caches, keyed by the operator and the types of its arguments. The layers of a model repeat the
+  /// same few calls.
   std::unordered_map<std::string, Derivation> derived_;
   std::unordered_map<std::string, bool> holds_;
 };
 
-/// Gives the call the derived results: the types of those that it has, or else new ones, named by
+/// Gives the call's results the derived types. Results that it lacks are added, and named by
 /// `nameFor`.
 void applyDerivation(const Derivation& derivation, Node& call, Program& program,
                      FunctionRef<std::string()> nameFor);

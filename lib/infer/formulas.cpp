@@ -66,7 +66,8 @@ std::vector<SymInt> FormulaFinder::find(const Dims& observed) const {
   return {};
 }
 
-/// The line through two samples. Its slope may be a fraction where only multiples are valid sizes.
+/// Fits `factor * expr + shift` through the samples with the least and the greatest `expr`. The
+/// factor may be a fraction, where the operator accepts only multiples of some size.
 std::vector<SymInt> FormulaFinder::multiples(const Dims& observed) const {
   std::vector<SymInt> fractions;
   for (const auto& [expr, values] : terms_) {
@@ -93,10 +94,11 @@ std::vector<SymInt> FormulaFinder::multiples(const Dims& observed) const {
   return fractions;
 }
 
+/// Fits `min` or `max` of `expr + shift` and a constant, or of two expressions.
 std::vector<SymInt> FormulaFinder::clamps(const Dims& observed) const {
   const auto [low, high] = std::ranges::minmax_element(observed);
   for (const Term& term : terms_) {
-    // The line shows at the end that is not clamped.
+    // The shift is read off at the end that is not clamped.
     const auto lineThrough = [&](auto at) {
       return affine(term.expr, 1, *at - term.values[at - observed.begin()]);
     };
@@ -114,12 +116,14 @@ std::vector<SymInt> FormulaFinder::clamps(const Dims& observed) const {
   return {};
 }
 
+/// Fits `(factor * expr + shift) // divisor` by trying all small factors and divisors. Where
+/// several shifts fit, it returns the middle one and both extremes.
 std::vector<SymInt> FormulaFinder::quotients(const Dims& observed) const {
   std::vector<SymInt> found;
   for (const auto& [expr, values] : terms_) {
     for (int64_t factor = 1; factor <= kLargestFactor; ++factor) {
       for (int64_t divisor = 2; divisor <= kLargestDivisor; ++divisor) {
-        // Each sample confines the shift to as many values as the divisor has.
+        // Each sample confines the shift to an interval of `divisor` values.
         int64_t least = INT64_MIN;
         int64_t most = INT64_MAX;
         for (size_t i = 0; i < values.size() && least <= most; ++i) {
@@ -154,11 +158,12 @@ std::vector<SymInt> FormulaFinder::sums(const Dims& observed) const {
   return {};
 }
 
-/// Gauss-Jordan elimination, with a row for each sample: its terms, a 1, and the observed number.
+/// Solves for whole factors of `terms`, and a constant, that sum to `observed`. It is Gauss-Jordan
+/// elimination, with a row for each sample: its terms, a 1, and the observed number.
 std::optional<SymInt> FormulaFinder::solveSum(const std::vector<const Term*>& terms,
                                               const Dims& observed) const {
   const size_t unknowns = terms.size() + 1;
-  // Any numbers can be fitted with as many unknowns.
+  // With as many unknowns as samples anything would fit, so two more samples are needed as a test.
   if (observed.size() < unknowns + 2) return std::nullopt;
   std::vector<std::vector<long double>> rows(observed.size());
   for (size_t i = 0; i < rows.size(); ++i) {

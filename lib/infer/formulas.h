@@ -10,17 +10,19 @@ inline constexpr int64_t kLargestDivisor = 1024;
 /// Below this, a number times a factor or a divisor cannot overflow.
 inline constexpr int64_t kLargestValue = int64_t{1} << 51;
 
-/// Names a size that was observed at several samples with the expressions that are in scope.
+/// Finds a formula for a size that was observed at several samples, in terms of the expressions
+/// that are in scope.
 ///
-/// It tries the shapes that sizes come in, the simplest first: a constant, a multiple of one
-/// expression, a clamped one, a quotient that rounds down, and a sum of two or three.
+/// It tries the forms that sizes commonly have, the simplest first: a constant, a multiple of one
+/// expression, a clamped expression, a quotient that rounds down, and a sum of two or three
+/// expressions.
 class FormulaFinder {
  public:
   /// `scope` has the preferred expressions first. Their products are tried too.
   FormulaFinder(const std::vector<SymInt>& scope, const std::vector<SymbolValues>& samples);
 
-  /// The formulas of the simplest shape that give `observed`, which has one number per sample.
-  /// There are several if the samples leave open where a quotient steps.
+  /// The formulas of the simplest form that give `observed`, which has one number per sample. There
+  /// are several if the samples leave open at which values a quotient goes up by one.
   std::vector<SymInt> find(const Dims& observed) const;
 
  private:

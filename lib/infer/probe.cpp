@@ -12,7 +12,8 @@ namespace {
 
 using Effort = ProbeOptions::Effort;
 
-/// In the order in which they are tried. The small numbers are valid as most indices.
+/// What operands are filled with, in the order in which it is tried. Such small numbers are valid
+/// as indices into most tensors.
 enum class Filling : uint8_t { Zeros, Mixed, Ones, Twos };
 
 /// Only this many elements are filled in. The rest stay zeros, which cost no memory.
@@ -83,7 +84,8 @@ ProbeOutcome observe(const std::vector<Datum>& returned) {
   return seen;
 }
 
-/// `later`, with a note of all in which it differs from `earlier`.
+/// Returns `later`, with the sizes in which it differs from `earlier`, and all numbers, marked as
+/// depending on data.
 ProbeOutcome withDifferences(const ProbeOutcome& earlier, ProbeOutcome later) {
   if (earlier.results.size() != later.results.size())
     return failure(Verdict::Unknown, "the number of its results depends on data");
@@ -103,6 +105,7 @@ ProbeOutcome withDifferences(const ProbeOutcome& earlier, ProbeOutcome later) {
   return later;
 }
 
+/// Runs the CPU kernel on the first two fillings that it accepts, and compares what they give.
 ProbeOutcome runOnFillings(const Node& call, const OperatorSchema& schema,
                            const Backend::Arguments& blanks, const ProbeOptions& options,
                            Backend& backend) {

@@ -9,8 +9,8 @@
 /// Finds out what a call gives at one set of sizes, with no real weights.
 ///
 /// A meta kernel answers if there is one. Many exist only in Python, so otherwise the CPU kernel
-/// runs on made-up operands. It then runs on a second filling of them, and a size that comes out
-/// differently is known to depend on data.
+/// runs on operands that are filled with made-up numbers. It then runs on a second such *filling*,
+/// and a size that comes out differently is known to depend on data.
 namespace pt2opt {
 
 enum class Verdict : uint8_t {
@@ -21,6 +21,7 @@ enum class Verdict : uint8_t {
   Refused,
 };
 
+/// What a call gave at one set of sizes.
 struct ProbeOutcome {
   struct Result {
     /// A tensor without values, or a number.
@@ -53,11 +54,12 @@ struct ProbeOptions {
   uint64_t mostBytes = limits::kProbeBytes;
 };
 
-/// A stand-in for a value at these sizes, which reads as zeros. Throws an input error if there is
-/// none.
+/// A stand-in for `value` where its symbols have these values. A tensor reads as zeros. Throws an
+/// input error if the value's type allows no stand-in.
 Datum blankOf(const Value& value, const SymbolValues& symbols);
 
-/// `symbols` has a value for every symbol in the types of the call's operands.
+/// Runs the call on stand-ins. `symbols` needs a value for every symbol in the types of its
+/// operands.
 ProbeOutcome probe(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
                    const ProbeOptions& options, Backend& backend);
 

@@ -6,8 +6,8 @@
 
 namespace pt2opt {
 
-/// The one walk that derives types anew downstream of edits. It stops wherever a call turns out to
-/// give what it gave before.
+/// Derives types anew downstream of edits, in one walk over the program. A change travels no
+/// further than to a call whose results keep their types.
 class Renewal {
  public:
   /// The back end is asked for only if there is something to derive.
@@ -23,8 +23,8 @@ class Renewal {
   void run() { renew(program_.graph()); }
 
  protected:
-  /// Sees each call and each exit once the types of its operands are final. Says whether it has
-  /// itself been edited.
+  /// A hook that sees each call and each exit once the types of its operands are final. Returns
+  /// whether it has edited the call.
   virtual bool prepare(Node& /*call*/) { return false; }
   /// Gives a call that has been edited, or whose operands have changed, its new types.
   virtual void retype(Node& call);

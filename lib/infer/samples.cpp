@@ -57,7 +57,8 @@ std::vector<SymbolValues> SampleSpace::near() const {
       add(with(symbol, std::clamp(value, symbol.min, symbol.max)));
     if (symbol.mayBeNegative) add(with(symbol, -2));
   }
-  // The first two keep equal symbols equal, and the others pull them apart.
+  // Now all symbols change together. The first two rounds keep equal symbols equal, and the others
+  // pull them apart.
   for (int64_t round = 0; round < 5 && symbols_.size() > 1; ++round) {
     SymbolValues sample;
     for (const Symbol& symbol : symbols_) {

@@ -7,7 +7,7 @@
 
 namespace pt2opt {
 
-/// The values that some symbols may take, and a few well-chosen sets of them.
+/// The ranges of some symbols, and a few well-chosen *samples*: assignments of a value to each.
 ///
 /// Like export, it takes a size to be at least 2.
 class SampleSpace {
@@ -35,11 +35,13 @@ class SampleSpace {
   /// Neighbours and multiples of the example: of each symbol alone, and of all together. Neighbours
   /// show rounding, and multiples keep sizes divisible.
   std::vector<SymbolValues> near() const;
-  /// Each choice of two or more of `tied` doubled together.
+  /// One sample for each subset of two or more of `tied`, with those symbols doubled.
   std::vector<SymbolValues> combinations(const std::vector<const Symbol*>& tied) const;
-  /// Each symbol past `largest` if its range allows, which shows where a size is clamped.
+  /// One sample for each symbol, with it well past `largest` if its range allows. That shows
+  /// whether a size is clamped.
   std::vector<SymbolValues> beyond(int64_t largest) const;
-  /// Ever further from the example, up to a million times it. Close by, `s0 // 160` is a constant.
+  /// Samples ever further from the example, up to a million times it. Close to the example, a size
+  /// such as `s0 // 160` looks like a constant.
   std::vector<SymbolValues> far() const;
 
  private:

@@ -6,7 +6,7 @@
 /// How types cross the edges of subgraphs.
 namespace pt2opt {
 
-/// What the bodies get for the operand at `index`; nothing if the call cannot pass it.
+/// The type that the operand at `index` has inside the bodies; nothing if that cannot be told.
 std::optional<Type> typeInsideBodies(const HigherOrderCall& call, size_t index);
 
 /// The call's results, from what its bodies return.

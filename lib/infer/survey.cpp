@@ -84,7 +84,8 @@ Survey::Survey(const Node& call, const OperatorSchema& schema, const SampleSpace
   scope_ = scopeOf(call);
   if (!example().dependsOnData()) options_.effort = Effort::OneFilling;
   for (const SymbolValues& sample : space.near()) probeAt(sample, options_);
-  // Otherwise two pairs of sizes that each have to be equal would look like four that do.
+  // Without these samples, two pairs of sizes that each have to be equal would look like four sizes
+  // that all have to be equal.
   for (const SymbolValues& sample : space.combinations(tiedSymbols())) probeAt(sample, options_);
   int64_t largest = largestArgumentOf(call);
   for (const SymInt& number : scope_)
@@ -95,7 +96,7 @@ Survey::Survey(const Node& call, const OperatorSchema& schema, const SampleSpace
     seen_.front() = {Verdict::Unknown, "it can be tried at too few of the dynamic sizes"};
 }
 
-/// Those that the operator has not let change alone.
+/// The symbols that no accepted sample changes alone, probably since each has to equal another.
 std::vector<const SampleSpace::Symbol*> Survey::tiedSymbols() const {
   std::vector<const SampleSpace::Symbol*> tied;
   for (const SampleSpace::Symbol& symbol : space_.symbols()) {
@@ -108,7 +109,7 @@ std::vector<const SampleSpace::Symbol*> Survey::tiedSymbols() const {
   return tied;
 }
 
-/// A real kernel gets only the samples that are cheap.
+/// Probes a sample far from the example. The CPU kernel runs only if the sample is cheap.
 void Survey::probeDistant(const SymbolValues& sample) {
   constexpr double kLargestRun = 1024;
   ProbeOptions options = options_;
@@ -118,15 +119,16 @@ void Survey::probeDistant(const SymbolValues& sample) {
            toReal(symbol.second) <= kLargestRun;
   };
   if (!std::ranges::all_of(sample, isCheap)) {
-    // A meta kernel must not speak for the strides of such an operator.
+    // A meta kernel may get this operator's strides wrong, so the sample counts as refused.
     if (has(call_, Trait::OwnLayout)) return tried_.push_back(sample);
     options.effort = Effort::MetaOnly;
   }
   probeAt(sample, options);
 }
 
-/// Each size has to have varied as far as it can, up to three values. And it has to have gone well
-/// past any argument that may be a step, below which a quotient looks like a constant.
+/// Whether the accepted samples are enough to trust a formula. Each dynamic size must have taken
+/// three values, or all that were tried. It must also have gone well past any argument that may be
+/// a step, since below the step a quotient looks like a constant.
 bool Survey::hasSeenEnough() const {
   const bool mayStep = !has(call_, Trait::OneFormula) || has(call_, Trait::Convolution);
   const double reach = mayStep ? 3 * static_cast<double>(largestArgumentOf(call_)) : 0;
@@ -162,7 +164,8 @@ void Survey::probeAt(const SymbolValues& sample, const ProbeOptions& options) {
   seen_.push_back(std::move(seen));
 }
 
-/// No size of an operand, such as `s0 - 1`, drops below 2.
+/// Whether the sample keeps each size of an operand, such as `s0 - 1`, at 2 or more, or else as it
+/// is in the example.
 bool Survey::assumesWhatExportDoes(const SymbolValues& sample) const {
   bool holds = true;
   call_.forEachOperand([&](const Value& operand) {

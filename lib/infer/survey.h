@@ -9,7 +9,12 @@
 
 namespace pt2opt {
 
-/// What one call gives at samples of its symbols, and the formulas that explain it.
+/// Probes one call at many samples of its symbols, and finds formulas for the sizes that it gives.
+///
+/// An operator may refuse a sample, as `mm` does where its inner sizes differ, and such samples are
+/// ignored. If too few are left to pin a formula down, the survey gives no answer. If several
+/// formulas fit, it probes further samples at which they disagree, until they agree on all that are
+/// left to try.
 class Survey {
  public:
   /// Probes the example, and further samples if the call has symbols.
@@ -30,8 +35,9 @@ class Survey {
   std::vector<const SampleSpace::Symbol*> tiedSymbols() const;
   bool hasSeenEnough() const;
   bool assumesWhatExportDoes(const SymbolValues& sample) const;
-  /// A sample that was not tried yet, and at which the formulas differ. One that `onlyAtSteps` of
-  /// the first formula rules out about half of the quotients.
+  /// A sample that was not tried yet, and at which the formulas disagree. With `onlyAtSteps`, it
+  /// has to lie where the first formula changes its value; such a sample rules out about half of
+  /// the quotients.
   std::optional<SymbolValues> tieBreaker(const std::vector<SymInt>& formulas,
                                          bool onlyAtSteps) const;
 
@@ -42,10 +48,10 @@ class Survey {
   Backend& backend_;
   std::vector<SymInt> scope_;
   std::vector<SymbolValues> tried_;
-  /// Those that the operator took, with what it gave.
+  /// The samples of `tried_` that the operator accepted, and what it gave for each.
   std::vector<SymbolValues> samples_;
   std::vector<ProbeOutcome> seen_;
-  /// For the samples so far.
+  /// Built from `samples_` when it is needed, and dropped when those grow.
   std::optional<FormulaFinder> finder_;
 };
 
