@@ -9,8 +9,8 @@
 namespace pt2opt {
 namespace {
 
-/// A stand-in of the size that the value will take. It has no storage if its sizes are symbolic,
-/// and so not yet known, or if it is on the meta device.
+/// A blank tensor as large as the value will be. It has no storage if the value's sizes are
+/// symbolic, and so not yet known, or if the value is on the meta device.
 Tensor recordedTensor(const Value& value) {
   const TensorType* type = value.tensorType();
   if (type == nullptr || type->device.isMeta()) return {};
@@ -141,6 +141,7 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) co
   }
   if (excess <= 0) return true;
 
+  // Refuse the stores that cost most for what they free, until the excess is made up.
   const IdMap<Value, double> credit = credits(freedByStorage);
   const auto netCost = [&](size_t i) {
     return static_cast<double>(costs[i]) - credit.get(*plan_.stores[i].value);

@@ -8,8 +8,8 @@ namespace pt2opt {
 class FoldBudget {
  public:
   /// When a value is refused, the next plan stores its operands instead, which may not fit either.
-  /// Finding that out costs a round for each call of a chain. A budget that `isImpatient` refuses
-  /// all such operands at once, at the risk of refusing one that would have fitted.
+  /// Finding that out costs one round for each call of a chain. With `isImpatient`, the budget
+  /// refuses all such operands at once, at the risk of refusing one that would have fitted.
   FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan, bool isImpatient)
       : rewriter_(rewriter), timeline_(timeline), plan_(plan), isImpatient_(isImpatient) {}
 
@@ -29,10 +29,13 @@ class FoldBudget {
   /// The bytes that each of `tensors` adds. A view of a freed payload adds none, but the bytes that
   /// it reads are taken out of `freed`.
   std::vector<int64_t> costsOf(const std::vector<Tensor>& tensors, Payloads& freed) const;
-  /// Shares the `freed` bytes of each storage out among the calls that read it, and theirs among
-  /// the readers of their results. So each store is credited with the weights that it replaces.
+  /// For each value, its share of the `freed` bytes. The bytes of a storage are divided among the
+  /// calls that read it, then among the readers of their results, and so on. So each store is
+  /// credited with the weights that it replaces.
   IdMap<Value, double> credits(const std::unordered_map<const Storage*, int64_t>& freed) const;
-  /// Refuses the store, and goes on to its operands for as long as storing those `isNoBetter`.
+  /// Refuses the store, and then the values that it is computed from, for as long as `isNoBetter`
+  /// says that storing one of them would not help. A store that was to become contiguous is refused
+  /// only that.
   void refuse(const FoldPlan::Store& store, Refusals& refusals,
               FunctionRef<bool(const Value&)> isNoBetter) const;
 
@@ -42,7 +45,8 @@ class FoldBudget {
   bool isImpatient_;
 };
 
-/// The kind that the tensor for `store` will have.
+/// The kind of input that the tensor for `store` becomes: `kind` if that is given, else that of the
+/// first stored tensor that it came from, else a buffer.
 InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
                   std::optional<InputKind> kind = {});
 

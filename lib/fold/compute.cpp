@@ -140,7 +140,7 @@ class Computer {
     return true;
   }
 
-  /// Takes the value as it is at this moment.
+  /// Fills in the store's datum from its value as that is now, before any later write.
   void capture(FoldPlan::Store& store) {
     const Value& value = *store.value;
     if (!values_.get(value) || missesWrite_.contains(analysis_.groupOf(value))) return;
@@ -183,9 +183,9 @@ class Computer {
     return Reason::None;
   }
 
-  /// No file can mark a tensor as lazily conjugated or negated. A pointwise call carries them out
-  /// first anyway, but a matrix product hands them to BLAS, and a view or a caller gets them as
-  /// they are.
+  /// Whether a reader could tell a lazily conjugated or negated tensor from the plain one that a
+  /// file would hold. A pointwise call resolves those flags first anyway, but a matrix product
+  /// hands them to BLAS, and a view or a caller gets them as they are.
   bool showsLazyFlags(const FoldPlan::Store& store) const {
     const auto cannotTell = [&](const FoldPlan::Reader& reader) {
       const Effects& effects = analysis_.effects(*timeline_.steps()[reader.step].node);
@@ -194,9 +194,10 @@ class Computer {
     return store.isCloned || !std::ranges::all_of(store.readers, cannotTell);
   }
 
-  /// Export may have recorded other strides for this value than it really has, and then those of
-  /// its views are wrong too. The analysis distrusts them as long as it can see the call that made
-  /// the value. It would trust the views of a stored tensor, so the value must not become one.
+  /// Whether storing the value would make the analysis trust wrong strides. If export recorded
+  /// other strides for the value than the `real` ones, those of its views are wrong too. The
+  /// analysis distrusts them as long as it can see the call that made the value, but it would trust
+  /// the views of a stored tensor.
   bool misleadsViews(const FoldPlan::Store& store, const Geometry& real) const {
     const std::optional<Geometry> recorded = store.value->tensorType()->geometry();
     if (!recorded || addressAlike(*recorded, real)) return false;
@@ -265,7 +266,7 @@ class Computer {
   IdMap<Value, std::optional<Datum>> values_;
 
   std::vector<const Value*> dying_;
-  /// Groups of aliases that lack a write, since the step that makes it was refused.
+  /// The groups of aliases whose contents are wrong, since a step that writes to them did not run.
   std::unordered_set<Analysis::Group> missesWrite_;
   std::unordered_set<const Storage*> programStorages_;
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;

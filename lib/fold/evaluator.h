@@ -13,7 +13,7 @@ namespace pt2opt {
 
 class Rewriter;
 
-/// What gives a fold the results of a call.
+/// Gives a fold the results of a call, from real kernels or from recorded types.
 class Evaluator {
  public:
   struct Request {
@@ -37,10 +37,10 @@ class Evaluator {
   Evaluator& operator=(const Evaluator&) = delete;
   virtual ~Evaluator() = default;
 
-  /// Reason::None if it can start from this stored tensor. Else why not, or nothing if that is not
-  /// worth a remark.
+  /// Reason::None if the evaluator can compute with this stored tensor. Else why not, or nothing if
+  /// that is not worth a remark.
   virtual std::optional<Reason> judge(const Tensor& stored) const = 0;
-  /// Why it need not even try the call; Reason::None if it should.
+  /// Why the evaluator need not even try the call; Reason::None if it should.
   virtual Reason judge(const Node& call) const = 0;
 
   virtual Outcome evaluate(const Request& request) = 0;

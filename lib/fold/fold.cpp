@@ -47,7 +47,8 @@ class Folder {
                         store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
     storedAs_[producer].push_back(&input);
     rewriter_.log().changedRounding |= store.becomesContiguous;
-    // So that a storage which `as_strided` can see is not trimmed.
+    // The new input takes over the value's alias facts, so that a storage which `as_strided` can
+    // see is not trimmed.
     if (!store.isCloned) rewriter_.analysis().share(*store.value, input);
     for (const FoldPlan::Reader& reader : store.readers) {
       Graph& graph = timeline_.steps()[reader.step].node->graph();
@@ -133,7 +134,8 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
   });
   if (!hasCandidate) return;
 
-  // The budget refuses as little as it can for this many rounds, and then hurries.
+  // For this many rounds the budget refuses as little as it can. See FoldBudget for what it does
+  // then.
   constexpr int kPatientRounds = 8;
   Refusals refusals;
   Computed computed;

@@ -35,16 +35,17 @@ namespace pt2opt {
 
 /// What tells the folding passes apart.
 struct FoldPolicy {
-  /// Nothing for a call that is none of the pass's business; else why it stays, or Reason::None.
+  /// Reason::None if the pass wants the call folded, or else why it stays. Nothing for a call that
+  /// the pass has no interest in, which then gets no remark.
   std::function<std::optional<Reason>(const Node&)> judge;
   /// The stem of the FQN for a stored result of this call.
   std::function<std::string(const Node&)> nameFor;
   /// The kind of every new tensor. Without it, that of the first stored tensor that it came from.
   std::optional<InputKind> kind;
   std::unique_ptr<Evaluator> (*makeEvaluator)(Rewriter&) = kernelEvaluator;
-  /// It stores the result of a constructor even if nothing was folded into it.
+  /// Whether the result of a constructor is stored even if nothing was folded into it.
   bool storesConstructors = true;
-  /// It lays results out contiguously where their users cannot tell.
+  /// Whether results are stored contiguously where their users cannot tell.
   bool prefersContiguous = false;
 };
 

@@ -14,6 +14,7 @@
 namespace pt2opt {
 namespace {
 
+/// Whether a computed result has the dtype and the static sizes that were recorded for `value`.
 bool agrees(const Datum& datum, const Value& value) {
   const TensorType* type = value.tensorType();
   if (type == nullptr) {
@@ -92,6 +93,7 @@ class KernelEvaluator final : public Evaluator {
     return {.results = std::move(results)};
   }
 
+  /// A comparison of integers with a float is run under each default dtype to find this out.
   bool dependsOnDefaultDType(const Node& node, Interpreter::Lookup lookup) {
     if (showsUnusualDefaultDType(node)) return true;
     if (!comparesInDefaultDType(node)) return false;
@@ -105,7 +107,8 @@ class KernelEvaluator final : public Evaluator {
                                [&](DType other) { return !haveSameElements(usual, under(other)); });
   }
 
-  /// Refuses from the recorded sizes what would take too much memory, or too long on a broadcast.
+  /// Throws TooLarge if an operand or a recorded result has too many elements. That also stops a
+  /// call that would take too long on a huge broadcast.
   void checkSizes(const Request& request) const {
     const auto check = [&](const Tensor& tensor) {
       if (std::cmp_less_equal(tensor.bytes(), mostBytes_)) return;

@@ -5,8 +5,9 @@
 namespace pt2opt {
 namespace {
 
-/// It goes by the record, which is what PyTorch's own meta kernels gave, since many of those exist
-/// only in Python. The policy has to pick calls whose results are static tensors.
+/// Takes each result from its recorded type, which is what PyTorch's own meta kernel gave. Many of
+/// those kernels exist only in Python, so they cannot be run again. The policy has to pick calls
+/// whose results are static tensors.
 class MetaEvaluator final : public Evaluator {
  public:
   explicit MetaEvaluator(const Analysis& analysis) : analysis_(analysis) {}

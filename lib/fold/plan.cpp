@@ -127,10 +127,10 @@ void FoldPlan::markEscaping(const Value& value, Reason reason) {
   noteReader(value, group.firstReader);
 }
 
-/// An escaping base becomes a clone of a stored tensor. If no write is folded into it, that may
-/// gain nothing: it is such a clone already, or a constructor that this pass does not store. It
-/// then stays as it is. Which writes fold is known only after propagate(). Says whether it kept
-/// any.
+/// Keeps the escaping bases that folding would not improve, and returns whether there were any.
+/// Such a base would become a clone of a stored tensor. If no write is folded into it, that gains
+/// nothing where it is such a clone already, or a constructor that this pass does not store. Which
+/// writes fold is known only after propagate().
 bool FoldPlan::keepPlainBases() {
   for (auto& [id, group] : groups_) {
     if (group.escapesBecause == Reason::None) continue;

@@ -30,7 +30,7 @@ class FoldPlan {
   /// A tensor to store, or a number to write into its readers.
   struct Store {
     Value* value;
-    /// It is the value as it is after this step.
+    /// The value is captured as it is after this step: its producer, or a later write.
     Index after;
     std::vector<Reader> readers;
     /// It is the base of an escaping group. A clone reads it, so `readers` is empty.
@@ -69,14 +69,16 @@ class FoldPlan {
   };
 
   Group& groupOf(const Value& value) { return groups_[analysis_.groupOf(value)]; }
-  /// Works through both lists below until nothing more has to stay.
+  /// Works through `stepsToVisit_` and `valuesToProvide_` until nothing more has to stay.
   void propagate();
   void keep(Index step, Reason reason);
   void visitKept(Index index);
+  /// Notes that a step which stays reads the value.
   void demand(Value& value);
   /// Decides whether a demanded value is stored, or its producer stays.
   void provide(Value& value);
-  /// If the group escapes, every write after its first reader has to stay.
+  /// Notes that `step` stays and sees the value's elements. If the group escapes, every write from
+  /// its first reader on has to stay.
   void noteReader(const Value& value, Index step);
   void markEscaping(const Value& value, Reason reason);
   bool keepPlainBases();
@@ -84,7 +86,7 @@ class FoldPlan {
   bool isBase(const Value& value) const;
   bool isForwardable(Index writer) const;
   Reason whyNotStorable(const Value& value, bool isCloned) const;
-  /// The last step before `reader` that has a part in the value's elements.
+  /// The last step before `reader` that produces the value or writes to an alias of it.
   Index lastChange(const Value& value, Index reader) const;
   void collectStores();
 

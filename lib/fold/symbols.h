@@ -27,13 +27,15 @@ class FoldedSymbols {
 
  private:
   void bind(const Value& result, const SymExpr* expr, const Literal& value);
+  /// Whether `expr` is still right, and PyTorch can still load it, once the folded symbols are
+  /// numbers.
   bool canLoseSymbols(const SymExpr& expr) const;
 
   const Timeline& timeline_;
   const FoldPlan& plan_;
   /// A symbol belongs to the first call whose results mention it. Null if that call stays.
   std::map<std::string_view, const Node*> owners_;
-  /// By calls that stay.
+  /// The symbols that a call which stays defines.
   std::set<std::string_view> stillDefined_;
   SymbolValues values_;
 };

@@ -22,7 +22,7 @@ Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b)
           a.isDequantized || b.isDequantized};
 }
 
-/// A buffer of bytes does not count, as it is more likely a mask.
+/// Whether the input is a parameter of one-byte numbers. Such a buffer is more likely a mask.
 bool isQuantizedWeight(const Value* input) {
   return input != nullptr && input->is(InputKind::Parameter) && input->tensorType() != nullptr &&
          itemSize(input->tensorType()->dtype) == 1;
@@ -165,6 +165,7 @@ void Timeline::addRegion(Node& node, const HigherOrderCall& call, Mode mode) {
 
 void Timeline::addControlFlow(Node& node, const HigherOrderCall& call, Mode mode) {
   mode.isInControlFlow = true;
+  // The bodies read these operands under their origins, so the call itself is no reader of them.
   std::unordered_set<const Argument*> transparent;
   for (size_t i = call.firstShared; i < call.operands.size(); ++i) {
     const Value* operand = call.operands[i]->value();
@@ -269,8 +270,9 @@ bool Timeline::isShapeOnly(const Node& node, const Value& origin) const {
   node.forEachOperand([&](const Value& operand) { reads += &operand == node.self() ? 1 : 0; });
   if (reads > 1 || !canStandIn(node, origin, analysis_)) return false;
   if (stateNow(origin).first == State::Known) return true;
-  // The operand varies. A check on it tests the caller's input, so it has to stay. And without this
-  // use, only a preserved signature might still read it, on which `run_decompositions()` fails.
+  // The operand is not known. A check on it may test the caller's input, so the check has to stay.
+  // And folding any other call drops a use of the operand, which may leave it to be read by a
+  // preserved signature alone; `run_decompositions()` fails on that.
   return !analysis_.effects(node).isCheck && !analysis_.hasPinnedValues();
 }
 

@@ -20,7 +20,8 @@ struct Refusals {
   IdMap<Value, Reason> toStore;
   /// Values that may be stored, but not as a contiguous copy.
   IdMap<Value, bool> toRelayOut;
-  /// Grows with `toCompute`, which is all that a timeline depends on.
+  /// Counts the refusals in `toCompute`. The timeline depends on no others, so it is made anew only
+  /// when this has grown.
   size_t refusedCalls = 0;
 };
 
@@ -89,14 +90,15 @@ class Timeline {
   /// The known steps that write to an alias of it, in order.
   const std::vector<Index>& writersOf(const Value& value) const;
   /// The first value that is sure to equal this one: the result of the same call on the same
-  /// operands, where nothing is written. Every layer of a model makes the same mask. With one
-  /// leader they are stored and paid for once, where a copy each would use up the budget.
+  /// operands, where nothing is written. Values with one leader are stored, and paid for, once.
+  /// That matters since every layer of a model may make the same mask, and a copy each would use up
+  /// the budget.
   const Value& leaderOf(const Value& origin) const {
     return leaders_.get(origin) != nullptr ? *leaders_.get(origin) : origin;
   }
-  /// It includes the lineage of whatever known steps write into the value.
+  /// Where the value comes from, including whatever known steps write into it.
   Lineage lineageOf(const Value& origin) const;
-  /// What it means for a fold that `writer` may write to a value; null stands for the caller.
+  /// The obstacle for a value that `writer` may write to. Null stands for the caller.
   Obstacle obstacleOfWrite(const Node* writer) const;
 
  private:
@@ -116,6 +118,7 @@ class Timeline {
     Obstacle unknownBecause;
   };
 
+  /// What the regions and the control flow around a call mean for it.
   struct Mode {
     std::optional<DType> autocast;
     bool isInControlFlow = false;
@@ -132,6 +135,7 @@ class Timeline {
   void findLeadersOfInputs(const Program& program);
   void findLeadersOfResults();
 
+  /// The state of a value after the steps that were added so far, whose writes may have blocked it.
   std::pair<State, Obstacle> stateNow(const Value& origin) const;
   bool isShapeOnly(const Node& node, const Value& origin) const;
   std::optional<Reason> judge(const Node& node, const Mode& mode) const;

@@ -19,7 +19,7 @@ struct Trace;
 /// The FQNs of the input's tensors that something was computed from, sorted. Null for none.
 using Sources = std::shared_ptr<const std::vector<std::string>>;
 
-/// A list of this length takes in no more, which keeps long chains linear.
+/// A list of sources stops growing at this length, so that a long chain of folds takes linear time.
 inline constexpr size_t kMostSources = 1000;
 
 /// One decision about a call or a stored tensor.
@@ -79,13 +79,15 @@ struct ValueRange {
   int64_t nonFinite = 0;
 };
 
-/// The story of one program's way through a pipeline.
+/// What a pipeline did to one program, and why.
 class Log {
  public:
   void add(Remark remark) { remarks_.push_back(std::move(remark)); }
-  /// A call has one reason for staying, the latest, and none once it is gone.
+  /// Records why a call stays, in place of any earlier reason.
   void addKept(const Node& node, Remark remark);
+  /// Withdraws the reason why a call stays, once it is gone.
   void forget(const Node& node);
+  /// Whether a reason for the call to stay is on record.
   bool explains(const Node& node) const;
   std::vector<const Remark*> remarks() const;
 
@@ -100,7 +102,7 @@ class Log {
   /// this itself if one of its options has it round.
   bool changedRounding = false;
   ParameterChanges parameters;
-  /// That of the loosest pass that changed something.
+  /// The loosest exactness among the passes that changed something.
   Exactness exactness = Exactness::Exact;
   /// What the last `trace` found; null if there was none.
   std::shared_ptr<const Trace> trace;
@@ -110,7 +112,7 @@ class Log {
   bool changedDTypes = false;
 
  private:
-  /// Those that were withdrawn have no action.
+  /// A remark that was withdrawn stays here, with an empty action.
   std::vector<Remark> remarks_;
   std::unordered_map<uint32_t, size_t> keptAt_;
 };

@@ -10,7 +10,7 @@
 namespace pt2opt {
 namespace {
 
-/// The union of lists, many of which are one and the same.
+/// The union of lists of sources. Many tensors share one list, which is read only once.
 class NameSet {
  public:
   void add(const Sources& list) {
@@ -18,6 +18,7 @@ class NameSet {
     names_.insert(list->begin(), list->end());
     mayLackSome_ |= list->size() >= kMostSources;
   }
+  /// Whether a list was cut off at kMostSources.
   bool mayLackSome() const { return mayLackSome_; }
   bool contains(std::string_view name) const { return names_.contains(name); }
 

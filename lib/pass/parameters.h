@@ -14,18 +14,18 @@ class OriginalParameters {
  public:
   explicit OriginalParameters(const Program& program);
 
-  /// What became of those that the session's program no longer has.
+  /// What became of the parameters that the session's program no longer has.
   ParameterChanges changesIn(const Session& session) const;
 
  private:
   std::unordered_map<std::string, bool> wasUsed_;
 };
 
-/// Adds the program's weights and ties to those that the session knows.
+/// Adds the FQNs of the program's weights, and which of them are tied, to the session.
 void rememberWeights(Session& session);
 
-/// Records in the program what `set-weights` will have to know of those: which the run has built
-/// into other tensors or into the graph, and which tied names it has dropped.
+/// Records in the program what `set-weights` needs to know of the remembered weights: which ones
+/// the run has built into other tensors or into the graph, and which tied names it has dropped.
 void noteFateOfWeights(const Session& session);
 
 }  // namespace pt2opt

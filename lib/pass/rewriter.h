@@ -24,12 +24,13 @@ struct Session {
   Log& log;
   Spill spill;
   int64_t mostStoredBytes = 0;
-  /// Both are dropped after a pass that changes the program.
+  /// The analysis, and which values were unused before the pass. Both are made on demand, and
+  /// dropped after a pass that changes the program.
   std::unique_ptr<Analysis> analysis;
   std::optional<IdMap<Value, bool>> wasUnused;
-  /// For each tensor that the run made, by FQN. Many share one list, as prefix sums do.
+  /// The sources of each tensor that the run made, by its FQN. Many tensors may share one list.
   std::map<std::string, Sources, std::less<>> sources = {};
-  /// How many of those names were copied into the program.
+  /// How many names of sources were copied into the program, which is capped.
   size_t copiedSources = 0;
   /// The FQNs that the state_dict has had in this run, and those of them that were one tensor.
   std::set<std::string> weights = {};
@@ -85,7 +86,8 @@ class Rewriter {
   bool affords(int64_t growth) const { return growth <= 0 || growth <= room(); }
   /// Takes `growth` out of the room, for tensors that are stored without a replace().
   void charge(int64_t growth) { charged_ += growth; }
-  /// Takes `bytes` that the pass adds out of the budget's reckoning.
+  /// Raises the budget by `bytes`, for tensors that the pass adds and that are not to count as
+  /// growth.
   void exempt(int64_t bytes) { session_.mostStoredBytes += bytes; }
 
   /// Visits the calls that a pass may change, in execution order and inside subgraphs too.
@@ -94,20 +96,21 @@ class Rewriter {
   /// Adds a stored tensor of the kind of `like`, with an FQN made from `stem`.
   Value& store(const InputSpec& like, std::string_view stem, Tensor tensor, const Sources& sources,
                std::string inputName = {});
-  /// The same under a whole `fqn`, which may lie in a module, and has to be free.
+  /// Like store(), but with exactly this `fqn`, which may lie in a module and has to be free.
   Value& storeAs(const InputSpec& like, const std::string& fqn, Tensor tensor,
                  const Sources& sources);
-  /// What stands for the stored input `input` inside `graph`.
+  /// The value by which `graph` can read the stored `input`. For a subgraph, it is passed in as an
+  /// operand.
   Value& reach(Graph& graph, Value& input);
   /// Adds a call before `model`, with its metadata. Its arguments are checked against the schema,
   /// its types are derived and the analysis learns its effects. Throws if the call is wrong, or if
   /// it has neither derived nor fallback types.
   Node& create(const Node& model, Call call);
 
-  /// Has the users of the call's results read `values` instead, and has the call removed. The pass
-  /// vouches that they are equal. If a user or the caller could tell the difference all the same,
-  /// or if the budget does not allow it, nothing changes and the answer says why. A result that is
-  /// unused needs no value, and may get null.
+  /// Makes the users of the call's results read `values` instead, and discards the call. The pass
+  /// vouches that the values equal the results. If a user or the caller could tell the difference
+  /// all the same, or if the budget does not allow it, nothing changes and the answer says why. A
+  /// result that is unused needs no value, and may get null.
   Reason replace(Node& call, const std::vector<Value*>& values, Replacement replacement);
   /// The same with the results of `other`.
   Reason replace(Node& call, const Node& other, Replacement replacement);
@@ -127,16 +130,18 @@ class Rewriter {
 
   /// Gives a value another type. The types downstream of it are derived anew when the pass ends.
   void retype(Value& input, Type type);
-  /// The analysis does not follow what is done through this, so a pass does that last.
+  /// For editing how the program is called. The analysis does not follow such edits, so a pass
+  /// makes them last.
   CallSignature signature() {
     changed_ = true;
     return CallSignature(program());
   }
 
-  /// For a pass that changes what the program takes or gives, before it starts on that. It fills
-  /// in how the program will relate to what it is now, so that the two can still be compared.
+  /// A pass that changes what the program takes or gives calls this before it starts on that. The
+  /// pass fills in the result with how the new program relates to the present one, so that the two
+  /// can still be compared.
   Correspondence& beginEdit();
-  /// Null if the pass has not begun one.
+  /// What beginEdit() returned; null if the pass has not called it.
   const Correspondence* edit() const { return edit_.get(); }
   /// Does now what is otherwise done when the pass ends, for a pass that works in phases. Calls are
   /// erased, and the analysis is made anew.
@@ -152,14 +157,16 @@ class Rewriter {
   static bool canForward(const Value& value, const Value& other);
   void forward(Value& value, Value& other);
 
-  /// Has the call removed, whatever its effects, once nothing uses it.
+  /// Marks the call for removal, whatever its effects. The sweeper erases it if nothing uses it.
   void discard(const Node& node, std::string_view action, Sources sources = {},
                std::string detail = {});
-  /// Has the stored input removed, whatever it is, once nothing uses it.
+  /// Marks the stored input for removal, even if it is protected. The sweeper erases it if nothing
+  /// uses it.
   void discard(const Value& input, std::string_view action, std::string detail = {});
-  /// Has every unused pure call and tensor removed, not only those that this pass orphaned.
+  /// Makes the sweeper remove every unused pure call and tensor, not only those that this pass
+  /// orphaned.
   void discardAllUnused() { discardsAllUnused_ = true; }
-  /// For an edit made straight on the IR.
+  /// Tells the runner of an edit that was made straight on the IR.
   void noteChange() { changed_ = true; }
 
   void remark(const Node& node, std::string_view action, std::string detail = {});
@@ -168,13 +175,15 @@ class Rewriter {
   void remarkKept(const Node& node, Reason reason, std::string detail = {});
   /// Adds a line to the summary and the reports.
   void note(const std::string& text) { log().notes.push_back(passName_ + ": " + text); }
-  /// Has the remarks of this pass give `remedy` for `reason`; with an empty one, none.
+  /// Makes the remarks of this pass suggest `remedy` for `reason`, instead of the usual one. With
+  /// an empty `remedy`, they suggest none.
   void advise(Reason reason, std::string remedy) { remedies_[reason] = std::move(remedy); }
 
   /// The input's own FQN, or if this run made it, those that it came from.
   Sources sourcesOf(const Value& input);
 
   bool changed() const { return changed_; }
+  /// Ends the pass: renews types, sweeps, and checks new and edited calls. The runner calls it.
   void finish();
 
  private:
@@ -208,7 +217,7 @@ class Rewriter {
   bool changed_ = false;
 };
 
-/// All of them together, up to kMostSources.
+/// The union of the lists, or just the longest if that has reached kMostSources.
 Sources unite(const std::vector<Sources>& several);
 
 }  // namespace pt2opt

@@ -145,7 +145,8 @@ void Rewriter::renewTypes() {
   renewal.run();
 }
 
-/// A call from another release of PyTorch may not fit our schema, which is no fault of the pass.
+/// Notes whether the call fits its schema before it is edited. One from another release of PyTorch
+/// may not, which verifyCalls() must not blame on the pass.
 void Rewriter::noteEdit(const Node& call) {
   changed_ = true;
   if (didFit_.contains(call.id())) return;
@@ -153,7 +154,8 @@ void Rewriter::noteEdit(const Node& call) {
   didFit_[call.id()] = schema != nullptr && !faultIn(call, *schema);
 }
 
-/// Covers the calls that a pass has put straight into the graph too.
+/// Checks new and edited calls against their schemas, including those that a pass has put straight
+/// into the graph.
 void Rewriter::verifyCalls() {
   forEachNode(program().graph(), [&](const Node& call) {
     const auto edited = didFit_.find(call.id());

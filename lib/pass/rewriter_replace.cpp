@@ -53,7 +53,7 @@ Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& 
 
 Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
                                    const Replacement& replacement) {
-  // What a call on a subclass means is for the pass to know.
+  // A pass may replace a call on a tensor subclass, since it vouches for what the call means.
   if (const Reason reason = analysis().whyUntouchable(call);
       reason != Reason::None && reason != Reason::Opaque)
     return reason;
@@ -90,7 +90,7 @@ Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value,
     return known.effects(*one.producer()).aliasOf(one) != nullptr;
   };
   if (isView(result) && known.facts(result).isReturned) return Reason::Returned;
-  // One new tensor for another: nobody else holds it, so it may be written or returned.
+  // If both are new tensors and nothing else holds `value`, it is safe to write or to return.
   const auto isLeaving = [&](const Use& use) {
     return use.user() == result.producer() ||
            (use.user() != nullptr && discarded_.contains(use.user()->id()));

@@ -16,7 +16,7 @@ namespace pt2opt {
 class OutputFile;
 struct Correspondence;
 
-/// Whoever runs a pipeline hears from it through this. By default nobody listens.
+/// How the passes of a pipeline report to whoever runs it. The defaults ignore all reports.
 class Listener {
  public:
   Listener() = default;
@@ -37,8 +37,8 @@ class Listener {
   virtual void willRead(const std::string& /*path*/) {}
   /// One line on what a pass has done.
   virtual void inform(const std::string& /*message*/) {}
-  /// Both see the program around a pass that changes what it takes or gives, ahead of afterPass().
-  /// `changed` says whether that pass has done anything else first.
+  /// Called before and after a pass changes what the program takes or gives, and ahead of
+  /// afterPass(). `changed` says whether that pass has already changed something else.
   virtual void beforeEdit(const Program& /*program*/, bool /*changed*/) {}
   virtual void afterEdit(const Pass& /*pass*/, const Program& /*program*/,
                          const Correspondence& /*correspondence*/) {}

@@ -37,7 +37,7 @@ bool Sweeper::isDiscarded(const Value& value) const {
                                      : rewriter_.isDiscardedInput_.get(value);
 }
 
-/// Of a call and of all that is left in its bodies.
+/// Whether the call is pure, and so is every call in its bodies that is not discarded.
 bool Sweeper::isPure(const Node& node) {
   const auto allPure = [&](const Graph* body) {
     return std::ranges::all_of(
@@ -59,6 +59,7 @@ bool Sweeper::mayErase(const Node& node) {
   return (isOrphan || isEmptyShell) && isPure(node);
 }
 
+/// Goes backwards, so that a chain of unused calls is erased in one sweep.
 void Sweeper::sweep(Graph& graph) {
   for (auto next = graph.nodes().end(); next != graph.nodes().begin();) {
     Node& node = *std::prev(next);
@@ -117,7 +118,8 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
   }
 }
 
-/// A tensor that costs `body` nothing to return, as one of its effects makes or needs it anyway.
+/// A tensor that `body` can return without keeping a call alive, since a call with effects makes or
+/// reads it anyway. Null if there is none.
 Value* Sweeper::valueThatStays(const Graph& body) {
   for (const Node& node : body.nodes()) {
     if (isDiscarded(node) || node.hasSubgraphs() || isPure(node)) continue;
@@ -145,7 +147,7 @@ void Sweeper::erase(Node& node) {
   node.graph().erase(node);
 }
 
-/// `module()` fails on a token that goes straight from the inputs to the outputs.
+/// Removes the tokens that go straight from the inputs to the outputs, on which `module()` fails.
 void Sweeper::sweepTokens() {
   Graph& graph = program_.graph();
   for (size_t i = graph.outputs().size(); rewriter_.changed_ && i-- > 0;) {
@@ -179,7 +181,8 @@ void Sweeper::sweepTensors() {
       orphaned.insert(program_.storedFor(*input).tensor.storage);
   }
   orphaned.erase(nullptr);
-  // The graph reads tied weights through one name, and the other must not hold on to the bytes.
+  // Tied weights go together: the graph reads them through one name, and the other name must not
+  // keep the bytes in the file.
   program_.eraseStoredIf([&](const Value& input) {
     if (!isFree(input) ||
         (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage))) {
@@ -194,6 +197,7 @@ void Sweeper::sweepTensors() {
     return;
   }
 
+  // The state may also hold tensors that no input stands for.
   std::unordered_set<std::string_view> taken;
   for (const auto& input : program_.graph().inputs()) taken.insert(input->spec->fqn);
   const auto isStray = [&](const auto& entry) {
@@ -203,6 +207,7 @@ void Sweeper::sweepTensors() {
   rewriter_.changed_ |= std::erase_if(program_.state, isStray) > 0;
 }
 
+/// Cuts the touched storages down to the parts that their tensors still read.
 void Sweeper::trimStorages() {
   touched_.erase(nullptr);
   if (touched_.empty()) return;

@@ -16,6 +16,8 @@ class Sweeper {
   void sweep();
 
  private:
+  /// Whether the value is unused, and either this pass made it so or the pass wants all unused
+  /// values gone.
   bool isAbandoned(const Value& value) const;
   bool isDiscarded(const Node& node) const { return rewriter_.discarded_.contains(node.id()); }
   bool isDiscarded(const Value& value) const;
@@ -33,9 +35,9 @@ class Sweeper {
   Rewriter& rewriter_;
   Program& program_;
   SymbolCensus symbols_{program_};
-  /// On the erased calls, from the last to the first.
+  /// The remarks on the erased calls, from the last call to the first.
   std::vector<Remark> remarks_;
-  /// Those that gained or lost a tensor.
+  /// The storages that gained or lost a tensor, and so may need trimming.
   std::unordered_set<StoragePtr> touched_;
 };
 

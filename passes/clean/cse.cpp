@@ -10,6 +10,8 @@
 namespace pt2opt::passes {
 namespace {
 
+/// Replaces each call by an earlier one with the same key. Where that fails, the later call becomes
+/// the one that the calls after it are merged with.
 class Merger {
  public:
   explicit Merger(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}

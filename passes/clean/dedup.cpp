@@ -21,7 +21,8 @@ std::string sampleOf(const Tensor& tensor) {
   return tensor.storage->peek(first * itemSize(tensor.dtype), count * itemSize(tensor.dtype));
 }
 
-/// In storage order where that is dense, since all that are compared have the same strides.
+/// A CRC of the elements. A dense tensor is read in storage order, which is quicker, and is sound
+/// since only tensors with equal strides are compared.
 size_t hashOf(Tensor tensor) {
   if (tensor.geometry.isBroadcast()) return 0;
   if (tensor.geometry.isDense())
@@ -50,7 +51,8 @@ void merge(Rewriter& rewriter, const Inputs& equals) {
   const auto tensorOf = [&](const Value* input) -> const Tensor& {
     return rewriter.program().storedFor(*input).tensor;
   };
-  // An inline constant can stand in for no other kind: a subgraph would have to be handed it.
+  // Inline constants merge only with each other. A subgraph reads them directly, and any other kind
+  // has to be passed into it.
   Value* first = *std::ranges::min_element(
       equals, {}, [](const Value* input) { return input->is(InputKind::Inline); });
   for (Value* input : equals) {
@@ -74,6 +76,8 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
       groups[0].push_back(input.get());
     }
   }
+  // The candidates are split by ever more costly tests, so that most weights are never read in
+  // full.
   groups = refine(groups, program, [](const Tensor& tensor) {
     // Kernels choose by alignment and by `requires_grad`, and round accordingly.
     const int64_t misalignment =

@@ -21,7 +21,8 @@ Value* subjectOf(const Node& node) {
   return values.size() == 1 && values[0]->tensorType() != nullptr ? values[0] : nullptr;
 }
 
-/// Sizes for a `view`, where one that is symbolic can be left for it to infer.
+/// The sizes of `type` as arguments for `view`, with -1 for a symbolic one. Nothing if there are
+/// several symbolic sizes, or a size of 0.
 std::optional<Dims> viewSizes(const TensorType& type) {
   Dims sizes;
   for (const SymInt& size : type.sizes) sizes.push_back(size.expr ? -1 : size.value);
@@ -44,7 +45,8 @@ class Simplifier {
  public:
   explicit Simplifier(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
 
-  /// The type of anything but a user input follows from the types of the user inputs.
+  /// Removes a type check that is sure to hold. Checks on user inputs stay, since the types of all
+  /// other values follow from those.
   void dropTypeCheck(const Node& node) {
     if (!has(node, Trait::ChecksType) || node.self() == nullptr) return;
     const Value* checked = node.self();
@@ -71,7 +73,8 @@ class Simplifier {
     return idleness != Idleness::Busy && bypass(node, subject, idleness == Idleness::Copy);
   }
 
-  /// Has the users of the call's result read `source`, if they cannot tell.
+  /// Makes the users of the call's result read `source`, if they cannot tell. Returns whether it
+  /// did.
   bool bypass(Node& node, Value& source, bool isCopy) {
     const Value& result = *node.result();
     const TensorType& type = *source.tensorType();
@@ -85,6 +88,8 @@ class Simplifier {
     return rewriter_.replace(node, {&source}, {"removed", "it does nothing"}) == Reason::None;
   }
 
+  /// For `node(producer(base))`, where both permute or both reshape: makes one call of the two, or
+  /// none if the second undoes the first. `middle` is the value between them.
   void mergeWithProducer(Node& node, Value& middle) {
     const Node* producer = middle.producer();
     Value* base = producer != nullptr ? subjectOf(*producer) : nullptr;
@@ -116,14 +121,15 @@ class Simplifier {
     }
   }
 
-  /// XNNPACK takes a view with a size of -1, and none with a size that is computed.
+  /// Replaces the one dynamic size of a view by -1. XNNPACK takes such a view, but none with a size
+  /// that is computed.
   void inferSize(Node& node) {
     const Argument* size = node.argument("size");
     const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType());
     const auto hasSureSizes = [&](const Value* value) {
       return analysis_.trustIn(*value) >= Trust::Sizes && value->tensorType()->exampleGeometry();
     };
-    // To drop a use could leave a value that only a preserved signature still reads.
+    // Dropping the use of the size could leave a value that only a preserved signature still reads.
     if (size == nullptr || size->integers() || !sizes || analysis_.hasPinnedValues() ||
         !hasSureSizes(node.self()) || !hasSureSizes(node.result())) {
       return;
@@ -152,7 +158,8 @@ class Simplifier {
     }
   }
 
-  /// Another operator is worth it only if the call in between then goes.
+  /// Replaces `node` by the view `name` of `base`. Changing to another operator is worth it only if
+  /// the call in between then goes.
   void replaceByOne(Node& node, const std::string& name, Value& base, const Dims& numbers) {
     if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) return;
     const Node& merged =
@@ -170,7 +177,8 @@ class Simplifier {
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
   Simplifier simplifier(rewriter);
-  // First, since a check on a removed cast would become one on the user input behind it.
+  // Checks go first: once a cast is removed, a check on its result would become one on the user
+  // input behind it, and stay.
   rewriter.forEachCall([&](const Node& node) { simplifier.dropTypeCheck(node); });
   rewriter.forEachCall([&](Node& node) { simplifier.visit(node); });
 }

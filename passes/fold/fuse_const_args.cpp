@@ -12,7 +12,7 @@ namespace {
 bool isSoleUser(const Node& node, const Analysis& analysis) {
   bool isSole = true;
   node.forEachOperand([&](const Value& operand) {
-    // Export puts a check before every cast, which is no user to speak of.
+    // A check does not count as a user, since export puts one before every cast.
     const auto isOther = [&](const Use& use) {
       return use.user() != &node &&
              (use.user() == nullptr || !analysis.effects(*use.user()).isCheck);
@@ -22,7 +22,8 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
   return isSole || analysis.effects(node).isCheck;
 }
 
-/// `run_decompositions()` makes `addmm(bias, x, permute(weight))` of a linear layer.
+/// Whether the call transposes the weight of a linear layer, which `run_decompositions()` turns
+/// into `addmm(bias, x, permute(weight))`.
 bool transposesForLinear(const Node& node) {
   const auto isProduct = [](const Use& use) {
     return use.user() != nullptr &&
