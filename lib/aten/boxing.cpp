@@ -103,6 +103,8 @@ class SparseStorage final : public Storage {
   at::Tensor tensor_;
 };
 
+/// A LibTorch storage on the same bytes, which keeps them alive. On the meta device it has only
+/// their size.
 c10::Storage borrow(const Storage& storage, c10::DeviceType device) {
   const c10::Storage::use_byte_size_t inBytes;
   const auto size = static_cast<size_t>(storage.size());
@@ -256,7 +258,7 @@ Tensor Boxer::unbox(const at::Tensor& tensor) {
                 tensor.requires_grad(),
                 tensor.is_conj(),
                 tensor.is_neg()};
-  // A few view operators take their caller's word for it.
+  // A few view operators do not check that the view lies inside its storage.
   if (!result.fitsStorage()) throw inputError("its result reaches outside its storage");
   return result;
 }

@@ -21,7 +21,8 @@ class Boxer {
   /// On the meta device, tensors are boxed without their bytes.
   explicit Boxer(c10::DeviceType device) : device_(device) {}
 
-  /// As Python's binding would convert it for a parameter of this type.
+  /// Converts `datum` as Python's binding would for a parameter of this type. Where the type is a
+  /// list of a fixed `listLength`, a single item is repeated.
   c10::IValue box(const Datum& datum, const c10::TypePtr& type,
                   std::optional<int32_t> listLength = {});
   Datum unbox(const c10::IValue& value);

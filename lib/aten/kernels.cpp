@@ -72,7 +72,7 @@ Tensor dequantizeChannels(const Tensor& input, const Tensor& scales, const Maybe
       .transpose(0, axis);
 }
 
-/// Unlike the two above, this one adds the zero point before it rounds.
+/// Unlike quantizeTensor() and quantizeChannels(), this adds the zero point before it rounds.
 Tensor quantizeRows(const Tensor& input, const Tensor& scales, const Tensor& zeroPoints,
                     int64_t min, int64_t max, ScalarType dtype) {
   return ((input * scales.reciprocal()) + zeroPoints).round().clamp(min, max).to(dtype);
@@ -240,7 +240,7 @@ TORCH_LIBRARY(pt2opt_dim_order_ops, m) {
       });
 }
 
-// The one that `run_decompositions()` commonly leaves behind.
+// The one operator of `prims` that `run_decompositions()` commonly leaves behind.
 TORCH_LIBRARY(pt2opt_prims, m) {
   m.def("convert_element_type(Tensor a, ScalarType dtype) -> Tensor",
         [](const Tensor& a, ScalarType dtype) { return a.to(dtype, false, true); });

@@ -41,7 +41,7 @@ class BoundedAllocator final : public c10::Allocator {
     default_copy_data(to, from, size);
   }
 
-  /// The threads of a kernel start after this, so they see it without a fence.
+  /// Sets the bounds for the next call. A kernel's threads start after this, so they need no fence.
   void bound(size_t mostBytes, bool zeroes) {
     mostBytes_.store(mostBytes, std::memory_order_relaxed);
     zeroes_.store(zeroes, std::memory_order_relaxed);
@@ -145,7 +145,8 @@ OperatorSchema::Kind kindOf(const c10::Argument& argument) {
   return kind;
 }
 
-/// A schema holds a dtype, a layout or a memory format as LibTorch's number for it.
+/// The parameter's default as a datum. A schema holds a dtype, a layout or a memory format as
+/// LibTorch's number for it.
 std::optional<Datum> defaultOf(const c10::Argument& parameter) {
   using Item = OperatorSchema::Kind::Item;
   const std::optional<c10::IValue>& value = parameter.default_value();
@@ -194,6 +195,7 @@ OperatorNames registeredOperators() {
   return {names.begin(), names.end()};
 }
 
+/// Looks `op` up among our own kernels, the `loaded` operators and `aten`; null if it is in none.
 /// LibTorch's other namespaces hold collectives and the like, which no file gets to run.
 std::unique_ptr<Operator> find(const std::string& op, const OperatorNames& loaded) {
   const std::vector<std::string_view> parts = split(op, '.');
@@ -251,7 +253,8 @@ std::vector<Datum> dispatch(const Operator& op, const Backend::Arguments& argume
   }
 }
 
-/// A constructor that is given no device would really make its tensor, on the CPU.
+/// Sets each device argument to "meta". A constructor that is given no device would really make its
+/// tensor, on the CPU.
 Backend::Arguments onMetaDevice(const OperatorSchema& schema, Backend::Arguments arguments) {
   arguments.resize(schema.parameters.size());
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -19,7 +19,8 @@ namespace {
 
 using Factory = Backend* (*)();
 
-/// The launcher that pip installs knows which PyTorch is there, and says so in the environment.
+/// The value of an environment variable, or else `otherwise`. The launcher that pip installs sets
+/// these to say which PyTorch is there.
 std::string fromLauncher(const char* variable, const std::string& otherwise) {
   const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
   return value != nullptr ? value : otherwise;

@@ -70,7 +70,8 @@ struct OperatorSchema {
   bool isExternal = false;
   /// It comes from a user's library. It can be run, but nothing says that its schema is all true.
   bool isLoaded = false;
-  /// It is tagged so. Operators that only call such a one are not.
+  /// The operator has the tag `dynamic_output_shape`. One that only calls such an operator may lack
+  /// it.
   bool sizesDependOnData = false;
   std::vector<Kind> returns = {};
   /// As PyTorch prints it: "aten::t(Tensor(a) self) -> Tensor(a)".
@@ -117,7 +118,8 @@ class Backend {
   /// written in place. Throws an input error if the operator fails.
   virtual std::vector<Datum> call(const OperatorSchema& schema, const Arguments& arguments,
                                   const CallOptions& options) = 0;
-  /// The same without reading a byte, if all results turn out to be views; else nothing.
+  /// Like call(), but without reading a byte of the arguments. Nothing unless all results turn out
+  /// to be views.
   virtual std::optional<std::vector<Datum>> callView(const OperatorSchema& schema,
                                                      const Arguments& arguments) = 0;
   virtual void seed(uint64_t seed) = 0;
@@ -132,12 +134,13 @@ class Backend {
   }
   /// The names that schema() knows.
   virtual std::vector<std::string> operatorNames() { return {}; }
-  /// How many a call may compute on.
+  /// How many threads a call may compute on.
   virtual int threads() const { return 1; }
 
-  /// The first result of `op`, for computations of our own.
+  /// Calls `op` by name, with default options, and returns its first result.
   Datum apply(const std::string& op, const Arguments& arguments);
-  /// With bytes that hold its elements: dense, and any lazy conjugation or negation carried out.
+  /// The tensor in a form whose bytes are its elements: not sparse, and with any lazy conjugation
+  /// or negation carried out.
   Tensor resolved(const Tensor& tensor);
   /// A cast that keeps the strides, and copies only if it has to.
   Datum cast(const Datum& tensor, DType dtype);
@@ -146,7 +149,7 @@ class Backend {
 /// The LibTorch back end. The first call loads it, from beside this library or from the file that
 /// PT2OPT_BACKEND names.
 Backend& libTorch();
-/// Starts to load it on another thread, and says whether that is still under way.
+/// Starts to load LibTorch on another thread, and returns whether that is still under way.
 bool preloadLibTorch();
 
 std::string_view version();

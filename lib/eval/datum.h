@@ -25,7 +25,7 @@ struct Datum {
   Tensor* tensor() { return std::get_if<Tensor>(&content); }
   const std::vector<Datum>* list() const { return std::get_if<std::vector<Datum>>(&content); }
 
-  /// Throws an input error if it is something else.
+  /// Both throw an input error if the datum is something else.
   const Tensor& asTensor() const;
   const Literal& asLiteral() const;
 };

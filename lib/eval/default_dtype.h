@@ -8,15 +8,15 @@
 /// the program may have set it as its exporter did, or left it at float32.
 namespace pt2opt {
 
-/// For a call that makes floats out of none, such as `ones(3)` or `ids / 2`: the default dtype that
-/// its recorded result shows. Nothing for any other call.
+/// For a call that makes floats without a float operand or a dtype, such as `ones(3)` or `ids / 2`:
+/// the default dtype that its recorded result shows. Nothing for any other call.
 std::optional<DType> shownDefaultDType(const Node& node);
 
 /// Whether the call shows a default dtype other than float32. Its result then has the recorded
 /// dtype only for a loader that sets the same default.
 bool showsUnusualDefaultDType(const Node& node);
 
-/// The first that a call of the graph shows; float32 if none does.
+/// The first default dtype that a call of the graph shows; float32 if none does.
 DType exportersDefaultDType(const Graph& graph);
 
 /// Whether it compares integers with a Python float. Both are rounded to the default dtype first,

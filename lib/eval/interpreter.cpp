@@ -57,7 +57,7 @@ std::string describeCall(const Node& node, Interpreter::Lookup lookup) {
 void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
   const auto bind = [&](const std::shared_ptr<const SymExpr>& expr, int64_t number) {
     if (!expr) return;
-    // In a loop, a size that depends on data is another in each round.
+    // In a loop, a size that depends on data may differ from round to round.
     if (const auto symbol = expr->asSymbol(); symbol && isDataDependent(*symbol))
       symbols.erase(std::string(*symbol));
     solve(*expr, number, symbols);
@@ -75,7 +75,8 @@ void bindSymbols(const Type& type, const Datum& datum, SymbolValues& symbols) {
     bind(recorded->sizes[dim].expr, tensor->geometry.sizes[dim]);
 }
 
-/// The plain tensor that an access takes out of `subclass`, or else the subclass inside it.
+/// What `access` reads from a tensor subclass under `attribute`: a plain tensor, or a nested
+/// subclass.
 Datum innerTensorOf(const Datum& subclass, const std::string& attribute, const Node& access) {
   if (!subclass.innerTensors)
     throw inputError("only a stored tensor subclass can be looked into, not one that is passed in");

@@ -46,8 +46,8 @@ class Interpreter {
     std::function<void(const Node&)> beforeCall = nullptr;
     /// Sees the operands of each call that is about to be made, and the options that it runs under.
     std::function<void(const Node&, Lookup, const CallOptions&)> onOperands = nullptr;
-    /// The values only have to be close to PyTorch's, so large 16-bit products may go the quick
-    /// way.
+    /// If set, results only have to be close to PyTorch's, so large products of 16-bit floats are
+    /// computed in float32, which is quicker.
     bool mayRoundDifferently = false;
   };
 
@@ -61,7 +61,8 @@ class Interpreter {
 
   void limitIterations(int64_t most) { mostIterations_ = most; }
 
-  /// What may explain an operator or argument that LibTorch lacks; see seriesGap().
+  /// `gap` is quoted in the error for an operator or an argument that LibTorch lacks. See
+  /// seriesGap().
   void blameMissingOperatorsOn(std::string gap) { seriesGap_ = std::move(gap); }
 
   /// Runs one call, and returns one datum per result. A view reads none of its base's bytes.
@@ -78,15 +79,16 @@ class Interpreter {
     };
 
     const OperatorSchema* schema;
-    /// The literals stay, and the operands are filled for the time of a call.
+    /// The literals are filled in once, and the operands only for the time of a call.
     Backend::Arguments arguments;
     std::vector<Operand> operands;
-    /// Such a call is made without a look at its node, which is seldom in the processor's cache.
+    /// The kernel's result can be used as it is. The call is then made without a look at its node,
+    /// which is seldom in the processor's cache.
     bool isPlain = false;
   };
 
-  /// What is the same each time that a call is made. A small operator takes a few microseconds,
-  /// and so does finding all this out.
+  /// What is the same each time that a call is made. Working it out takes a few microseconds, which
+  /// is as long as a small kernel takes.
   struct Step {
     const Node* node;
     /// Set if it calls an operator that has a kernel.
@@ -94,6 +96,7 @@ class Interpreter {
     std::optional<DType> defaultDType = std::nullopt;
     std::vector<const Value*> operands = {};
     std::vector<const Value*> results = {};
+    /// The values that no later step reads.
     std::vector<const Value*> dying = {};
   };
 
@@ -104,12 +107,14 @@ class Interpreter {
   void runStep(Step& step, CallOptions options);
   /// Why there is no way to compute the call, whatever its operands; nothing if there is one.
   std::optional<Error> lackOfKernel(const Node& node);
-  /// Why its operands or results are nothing to compute with; nothing if they are.
+  /// The error if an operand has no values, or a result is on the meta device; else nothing.
   std::optional<Error> lackOfValues(const Node& node) const;
+  /// Gives a call that cannot be run unknown results, or throws if there is no Hooks::onUnknown.
   void skip(const Node& node, const Error& obstacle);
   bool isUnknown(const Datum& datum) const;
 
-  /// One datum per result of the node, each labelled with its recorded device.
+  /// Turns what a call returned into one datum per result of its node, each labelled with its
+  /// recorded device. With `isFlat`, the items of a returned list come one by one already.
   static std::vector<Datum> toResults(const Node& node, std::vector<Datum> returned, bool isFlat);
   std::vector<Datum> callOperator(const Node& node, Binding& binding, Lookup lookup,
                                   const CallOptions& options);
@@ -145,7 +150,7 @@ bool givesMetaTensor(const Node& node);
 /// The options that hold inside the body of `region`, if its settings are literals.
 CallOptions optionsInside(const Node& region, CallOptions outside);
 
-/// Those that hold where `call` stands.
+/// The options that hold where `call` stands, given the regions around it.
 CallOptions optionsAround(const Node& call);
 
 /// Whether `region` may turn autocast on for another device than the CPU.
@@ -155,7 +160,7 @@ bool castsForAnotherDevice(const Node& region);
 /// `batch_norm` checks this, but the kernels that it decomposes to run past the end of a vector.
 void checkChannels(const OperatorSchema& schema, const Backend::Arguments& arguments);
 
-/// An argument with data in the place of its values.
+/// The argument as a datum, with each value that it reads looked up.
 Datum toDatum(const Argument& argument, Interpreter::Lookup lookup);
 
 }  // namespace pt2opt

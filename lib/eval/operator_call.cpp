@@ -85,7 +85,8 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding,
                                     : callKernel(node, *binding.schema, binding.arguments, options);
   for (const Binding::Operand& operand : binding.operands) binding.arguments[operand.place].reset();
   if (isPlain) return returned;
-  // Here all is on the CPU, where `to` may give the very tensor that it got.
+  // A move to another device makes a copy. Here everything runs on the CPU, where `to` may return
+  // its argument.
   if (changesDevice(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
   return toResults(node, std::move(returned), false);
 }

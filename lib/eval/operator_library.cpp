@@ -13,13 +13,15 @@ namespace pt2opt {
 namespace fs = std::filesystem;
 namespace {
 
-/// Why the library did not load; empty if it did. A missing symbol shows now, not in some call.
+/// Loads the library, and returns why that failed; empty if it did not. Symbols are resolved at
+/// once, so that a missing one is an error here rather than a crash in some call.
 std::string open(const fs::path& library) {
   if (dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return "";
   return replaceAll(dlerror(), library.string() + ": ", "");  // NOLINT(concurrency-mt-unsafe)
 }
 
-/// Libraries count on `import torch` to have loaded two more than pt2opt itself needs.
+/// Libraries of operators count on `import torch` to have loaded libtorch_python.so and
+/// libtorch.so, which pt2opt itself does not need.
 void loadWhatImportTorchWould() {
   dlopen("libpt2opt_no_python.so", RTLD_NOW | RTLD_GLOBAL);
   void* cpu = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
@@ -71,7 +73,8 @@ size_t loadOperators(Backend& backend, const std::string& path) {
   std::vector<std::string> failures;
   const size_t added = backend.admitOperators([&] {
     for (const fs::path& library : libraries) {
-      // A library registers as it loads, and one that does not fit may end the process right there.
+      // A library registers its operators as it loads, and a misfit may end the process right
+      // there. So a child process tries it first.
       const std::string failure =
           inChildProcess([&] {
             return open(library);

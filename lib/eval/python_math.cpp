@@ -110,7 +110,8 @@ int shiftCount(const Literal& number) {
 
 Literal bitwise(Operands x, Wide bits) { return allBool(x) ? Literal(bits != 0) : narrow(bits); }
 
-/// Unlike Python's `max`, these give a float if either operand is one.
+/// The result of `sym_max` or `sym_min`. Unlike Python's `max`, they give a float if either operand
+/// is one.
 Literal pick(Operands x, bool second) {
   return anyReal(x) ? Literal(real(x[second ? 1 : 0])) : x[second ? 1 : 0];
 }

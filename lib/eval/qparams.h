@@ -5,8 +5,8 @@
 
 namespace pt2opt {
 
-/// What a call with `input_qparams` or `output_qparams` means: its inputs are dequantized, it runs
-/// in float32, and its results are quantized.
+/// Runs a call that has `input_qparams` or `output_qparams`: its inputs are dequantized, it runs in
+/// float32, and its results are quantized.
 std::vector<Datum> callQuantized(Backend& backend, const OperatorSchema& schema,
                                  Backend::Arguments arguments, const QuantAnnotation& annotation,
                                  const CallOptions& options);

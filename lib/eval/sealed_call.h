@@ -9,8 +9,9 @@
 namespace pt2opt {
 
 /// A call of a higher-order operator whose body can be run, but must not be edited. Calls of
-/// `invoke_subgraph` share one body by name, and that of `associative_scan` runs on other sizes
-/// than it records. So these are no HigherOrderCall, and passes take them for unknown.
+/// `invoke_subgraph` share one body by name, and the body of `associative_scan` runs on other sizes
+/// than it records. So HigherOrderCall does not cover these calls, and passes treat them as
+/// unknown.
 struct SealedCall {
   /// Nothing for any other call, and for one whose arguments do not fit its operator.
   static std::optional<SealedCall> of(const Node& node);

@@ -6,9 +6,9 @@
 
 namespace pt2opt {
 
-/// "the file is from PyTorch 2.16.0, and this is LibTorch 2.14.1", if those are of different
-/// series: kernels then round differently, and operators come and go. Else, or if the file does not
-/// say, empty.
+/// "the file is from PyTorch 2.16.0, and this is LibTorch 2.14.1", if the two differ in their
+/// series (2.16 and 2.14): kernels then round differently, and operators come and go. Empty if they
+/// do not, or if the file names no version.
 std::string seriesGap(const Origin& origin);
 
 }  // namespace pt2opt

@@ -9,7 +9,8 @@ namespace pt2opt {
 
 std::optional<Datum> multiplyInFloat32(const Node& call, const OperatorSchema& schema,
                                        Backend::Arguments arguments, Backend& backend) {
-  // In elements. A smaller weight is quick either way, and the copy of a larger one needs too much.
+  // Bounds on the elements of the largest operand. Below them the call is quick either way, and
+  // above them a float32 copy takes too much memory.
   constexpr int64_t kLeast = int64_t{1} << 14;
   constexpr int64_t kMost = int64_t{1} << 26;
   const TensorType* type = call.result() != nullptr ? call.result()->tensorType() : nullptr;

@@ -16,6 +16,7 @@ bool isNone(const Datum& datum) {
   return datum.literal() != nullptr && std::holds_alternative<None>(*datum.literal());
 }
 
+/// The arguments of a wrapped operator, by name, and one way to call it for each kind of wrapper.
 class Wrapper {
  public:
   Wrapper(Backend& backend, const WrappedCall& call, Interpreter::Lookup lookup,
@@ -111,13 +112,14 @@ class Wrapper {
     return *integer;
   }
 
+  /// Calls the operator, and returns its results followed by `copies`.
   std::vector<Datum> followedBy(const std::vector<Datum>& copies) {
     std::vector<Datum> returned = callOperator();
     returned.insert(returned.end(), copies.begin(), copies.end());
     return returned;
   }
 
-  /// With the same strides and offset, which the descriptions of views rely on.
+  /// A copy with the same strides and offset, which the descriptions of views rely on.
   static Datum copyOf(Datum datum) {
     if (Tensor* tensor = datum.tensor(); tensor != nullptr && tensor->hasValues())
       tensor->storage = memoryStorage(tensor->storage->readCopy());

@@ -1,8 +1,9 @@
 // Stands in for libtorch_python.so, which only a Python process can load.
 //
-// PyTorch's build helpers link every extension against that library, whether it calls it or not.
-// Many an extension also defines an empty module, only so that `import` can load it. Nothing here
-// imports it, so the functions that would make that module have to exist, but are never called.
+// PyTorch's build helpers link every extension against that library, whether the extension calls it
+// or not. Many extensions also define an empty module, only so that `import` can load them. pt2opt
+// imports nothing, so the functions that would make that module have to exist, but are never
+// called.
 
 #include <cstdlib>
 
