@@ -14,43 +14,43 @@ double spacingOf(DType dtype) {
 
 }  // namespace
 
-Datum TrialData::call(std::string_view op, const Backend::Arguments& arguments) {
-  return backend_.apply("aten." + std::string(op), arguments);
-}
-
 Datum TrialData::reals(int64_t count, DType drawn, Filling filling) {
   const Backend::Arguments shape = {Datum::of({count}), Datum{drawn}};
   if (filling == Filling::Positive)
-    return call("add.Scalar",
-                {call("mul.Scalar", {call("rand.default", shape), Datum{0.9}}), Datum{0.05}});
-  Datum normal = call("randn.default", shape);
-  if (filling == Filling::Large) return call("mul.Scalar", {normal, Datum{8.0}});
+    return backend_.apply("aten.add.Scalar",
+                          {backend_.apply("aten.mul.Scalar",
+                                          {backend_.apply("aten.rand.default", shape), Datum{0.9}}),
+                           Datum{0.05}});
+  Datum normal = backend_.apply("aten.randn.default", shape);
+  if (filling == Filling::Large) return backend_.apply("aten.mul.Scalar", {normal, Datum{8.0}});
   if (filling == Filling::Normal || drawn != DType::Float32) return normal;
-  return call("mul.Scalar",
-              {call("round.default", {call("mul.Scalar", {normal, Datum{4.0}})}), Datum{0.5}});
+  return backend_.apply("aten.mul.Scalar",
+                        {backend_.apply("aten.round.default",
+                                        {backend_.apply("aten.mul.Scalar", {normal, Datum{4.0}})}),
+                         Datum{0.5}});
 }
 
 Datum TrialData::integers(int64_t count, Filling filling) {
   constexpr std::array<std::pair<int64_t, int64_t>, 4> kRanges = {
       {{-4, 5}, {1, 5}, {-100, 101}, {0, 2}}};
   const auto [first, end] = kRanges.at(static_cast<size_t>(filling));
-  return call("randint.low", {Datum{first}, Datum{end}, Datum::of({count})});
+  return backend_.apply("aten.randint.low", {Datum{first}, Datum{end}, Datum::of({count})});
 }
 
 /// A mask that is all true or all false is a case of its own, and chance would never draw one.
 Datum TrialData::flags(int64_t count, Filling filling) {
   if (filling == Filling::Normal || filling == Filling::Round)
     return integers(count, Filling::Round);
-  return call(filling == Filling::Positive ? "ones.default" : "zeros.default",
-              {Datum::of({count})});
+  return backend_.apply(filling == Filling::Positive ? "aten.ones.default" : "aten.zeros.default",
+                        {Datum::of({count})});
 }
 
 Datum TrialData::laidOut(const Value& value, Datum elements, const Geometry& geometry) {
   const DType dtype = value.tensorType()->dtype;
   for (const Match::Assumption& known : assumptions_) {
     if (known.value != &value || numberKind(dtype) == NumberKind::Complex) continue;
-    elements = call("clamp.default", {backend_.cast(elements, DType::Float64), Datum{known.least},
-                                      Datum{known.most}});
+    elements = backend_.apply("aten.clamp.default", {backend_.cast(elements, DType::Float64),
+                                                     Datum{known.least}, Datum{known.most}});
   }
   Tensor tensor = backend_.cast(elements, dtype).asTensor();
   tensor.geometry = geometry;
@@ -77,10 +77,12 @@ Datum TrialData::nudged(const Value& value, const Datum& datum) {
   Tensor flat = *tensor;
   flat.geometry = Geometry::contiguous({tensor->geometry.offset + tensor->geometry.span()});
   const Datum noise =
-      call("randn.default", {Datum::of(flat.geometry.sizes), Datum{DType::Float64}});
-  const Datum factors = call(
-      "add.Scalar", {call("mul.Scalar", {noise, Datum{spacingOf(tensor->dtype)}}), Datum{1.0}});
-  return laidOut(value, call("mul.Tensor", {Datum{flat}, factors}), tensor->geometry);
+      backend_.apply("aten.randn.default", {Datum::of(flat.geometry.sizes), Datum{DType::Float64}});
+  const Datum factors = backend_.apply(
+      "aten.add.Scalar",
+      {backend_.apply("aten.mul.Scalar", {noise, Datum{spacingOf(tensor->dtype)}}), Datum{1.0}});
+  return laidOut(value, backend_.apply("aten.mul.Tensor", {Datum{flat}, factors}),
+                 tensor->geometry);
 }
 
 }  // namespace pt2opt::match

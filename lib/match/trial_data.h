@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <string_view>
+#include <vector>
 
 #include "eval/backend.h"
 #include "ir/type.h"
@@ -37,7 +37,6 @@ class TrialData {
   Datum nudged(const Value& value, const Datum& datum);
 
  private:
-  Datum call(std::string_view op, const Backend::Arguments& arguments);
   Datum reals(int64_t count, DType drawn, Filling filling);
   Datum integers(int64_t count, Filling filling);
   Datum flags(int64_t count, Filling filling);

@@ -72,12 +72,9 @@ void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
 /// factor of H's inverse, an error e in column i is best made up for by taking e * U[i, j] / U[i,
 /// i] from each later column j, and then costs (e / U[i, i])^2.
 std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
-  const auto call = [&](const std::string& op, const Backend::Arguments& arguments) {
-    return backend.apply("aten." + op, arguments);
-  };
   std::vector<float> squares;
   for (const Datum& band : bands_) {
-    std::ranges::copy(floatsIn(call("diagonal.default", {band}), backend),
+    std::ranges::copy(floatsIn(backend.apply("aten.diagonal.default", {band}), backend),
                       std::back_inserter(squares));
   }
   const double typical = typicalOf(squares);
@@ -89,18 +86,21 @@ std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
     // A larger diagonal keeps the weights from fitting these very inputs, the more so the fewer
     // they are. It also makes H invertible.
     const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
-    const Datum moments =
-        call("div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});
-    const Datum diagonal = call("diagonal.default", {moments});
-    call("add_.Scalar",
-         {call("mul_.Scalar", {diagonal, Datum{Literal(1 + damping)}}), Datum{Literal(damping)}});
-    const Datum inverse =
-        call("cholesky_inverse.default", {call("linalg_cholesky.default", {moments})});
-    const Datum factor = call("linalg_cholesky.default", {inverse, Datum{Literal(true)}});
-    const Datum pivots =
-        call("unsqueeze.default", {call("diagonal.default", {factor}), integer(1)});
-    sensitivity.bands.push_back({std::ssize(sensitivity.costs), size,
-                                 floatsIn(call("div.Tensor", {factor, pivots}), backend)});
+    const Datum moments = backend.apply(
+        "aten.div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});
+    const Datum diagonal = backend.apply("aten.diagonal.default", {moments});
+    backend.apply("aten.add_.Scalar",
+                  {backend.apply("aten.mul_.Scalar", {diagonal, Datum{Literal(1 + damping)}}),
+                   Datum{Literal(damping)}});
+    const Datum inverse = backend.apply("aten.cholesky_inverse.default",
+                                        {backend.apply("aten.linalg_cholesky.default", {moments})});
+    const Datum factor =
+        backend.apply("aten.linalg_cholesky.default", {inverse, Datum{Literal(true)}});
+    const Datum pivots = backend.apply(
+        "aten.unsqueeze.default", {backend.apply("aten.diagonal.default", {factor}), integer(1)});
+    sensitivity.bands.push_back(
+        {std::ssize(sensitivity.costs), size,
+         floatsIn(backend.apply("aten.div.Tensor", {factor, pivots}), backend)});
     for (const float pivot : floatsIn(pivots, backend))
       sensitivity.costs.push_back(1 / (pivot * pivot));
   }

@@ -17,12 +17,12 @@ struct Affine {
   std::optional<Datum> shift;
 };
 
-Affine affineOf(std::string_view step, const Datum& operand, const LayerEdit& edit) {
+Affine affineOf(std::string_view step, const Datum& operand, Backend& backend) {
   if (step == "multiply") return {operand};
-  if (step == "divide") return {edit.call("reciprocal.default", {operand})};
+  if (step == "divide") return {backend.apply("aten.reciprocal.default", {operand})};
   if (step == "add") return {.shift = operand};
-  if (step == "subtract") return {.shift = edit.call("neg.default", {operand})};
-  return {edit.call("full_like.default", {operand, Datum{-1.0}}), operand};
+  if (step == "subtract") return {.shift = backend.apply("aten.neg.default", {operand})};
+  return {backend.apply("aten.full_like.default", {operand, Datum{-1.0}}), operand};
 }
 
 /// How many dimensions of the layer's result follow its channels.
@@ -77,12 +77,12 @@ class AffineFolder {
       return {reason};
 
     const double number = match["c"].number().value_or(0);
-    const Datum flat = edit.call(
-        "reshape.default",
+    const Datum flat = backend_.apply(
+        "aten.reshape.default",
         {edit.wide(operand.value_or(Tensor::fromBytes(DType::Float64, {}, bytesOf(number)))),
          Datum::of({-1})});
-    const Affine affine =
-        affineOf(step, edit.call("expand.default", {flat, Datum::of({channels.value})}), edit);
+    const Affine affine = affineOf(
+        step, backend_.apply("aten.expand.default", {flat, Datum::of({channels.value})}), backend_);
     std::optional<Tensor> newWeight;
     std::optional<Tensor> newBias;
     if (weight) {
@@ -108,15 +108,16 @@ class AffineFolder {
   }
 
  private:
-  static Datum applied(const Affine& affine, const std::optional<Tensor>& bias,
-                       const LayerEdit& edit) {
+  Datum applied(const Affine& affine, const std::optional<Tensor>& bias,
+                const LayerEdit& edit) const {
     if (!bias) return affine.shift.value();
     const Datum scaled =
-        edit.call("mul.Tensor", {edit.wide(*bias), affine.scale.value_or(Datum{1.0})});
-    return edit.call("add.Tensor", {scaled, affine.shift.value_or(Datum{0.0})});
+        backend_.apply("aten.mul.Tensor", {edit.wide(*bias), affine.scale.value_or(Datum{1.0})});
+    return backend_.apply("aten.add.Tensor", {scaled, affine.shift.value_or(Datum{0.0})});
   }
 
   Rewriter& rewriter_;
+  Backend& backend_ = rewriter_.backend();
   Sharers sharers_ = countSharers(rewriter_.program());
 };
 

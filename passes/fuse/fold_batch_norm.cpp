@@ -24,7 +24,7 @@ class BatchNormFolder {
 
  private:
   std::optional<Literal> literalOf(const Node& node, std::string_view name) {
-    return literalArgument(node, *rewriter_.backend().schema(node.op()), name);
+    return literalArgument(node, *backend_.schema(node.op()), name);
   }
 
   Reason fold(Node& norm, const Layer& layer) {
@@ -77,11 +77,12 @@ class BatchNormFolder {
       return tensor ? edit.wide(*tensor) : Datum{absent};
     };
     const Datum deviation =
-        edit.call("sqrt.default", {edit.call("add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
-    const Datum scale = edit.call("div.Tensor", {wide(gamma, 1), deviation});
-    const Datum centred = edit.call("sub.Tensor", {wide(bias, 0), wide(mean, 0)});
-    const Datum shift =
-        edit.call("add.Tensor", {edit.call("mul.Tensor", {centred, scale}), wide(beta, 0)});
+        backend_.apply("aten.sqrt.default",
+                       {backend_.apply("aten.add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
+    const Datum scale = backend_.apply("aten.div.Tensor", {wide(gamma, 1), deviation});
+    const Datum centred = backend_.apply("aten.sub.Tensor", {wide(bias, 0), wide(mean, 0)});
+    const Datum shift = backend_.apply(
+        "aten.add.Tensor", {backend_.apply("aten.mul.Tensor", {centred, scale}), wide(beta, 0)});
     Value& newWeight =
         edit.store("_bn_weight", edit.shapedLike(*weight, edit.scaled(*weight, scale)));
     Value& newBias = edit.store("_bn_bias", edit.typedLike(*weight, shift));
@@ -93,8 +94,9 @@ class BatchNormFolder {
   }
 
   Rewriter& rewriter_;
+  Backend& backend_ = rewriter_.backend();
   Analysis& analysis_ = rewriter_.analysis();
-  match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
+  match::Constants constants_{rewriter_.program(), analysis_, backend_};
   Sharers sharers_ = countSharers(rewriter_.program());
   std::unordered_set<const Node*> folded_;
 };

@@ -69,12 +69,8 @@ Sources LayerEdit::sources() const {
   return unite(each);
 }
 
-Datum LayerEdit::call(const std::string& op, const Backend::Arguments& arguments) const {
-  return rewriter_.backend().apply("aten." + op, arguments);
-}
-
 Datum LayerEdit::wide(const Tensor& tensor) const {
-  return rewriter_.backend().cast({tensor}, DType::Float64);
+  return backend_.cast({tensor}, DType::Float64);
 }
 
 Datum LayerEdit::scaled(const Tensor& weight, const Datum& scale) const {
@@ -85,18 +81,22 @@ Datum LayerEdit::scaled(const Tensor& weight, const Datum& scale) const {
   if (layer_.isTransposed) {
     shape[0] = sizes[0];
     shape[1] = sizes[1];
-    factors = call("reshape.default", {scale, Datum::of({layer_.groups, 1, sizes[1]})});
-    factors = call("expand.default",
-                   {factors, Datum::of({layer_.groups, sizes[0] / layer_.groups, sizes[1]})});
+    factors =
+        backend_.apply("aten.reshape.default", {scale, Datum::of({layer_.groups, 1, sizes[1]})});
+    factors =
+        backend_.apply("aten.expand.default",
+                       {factors, Datum::of({layer_.groups, sizes[0] / layer_.groups, sizes[1]})});
   }
-  return call("mul.Tensor", {wide(weight), call("reshape.default", {factors, Datum::of(shape)})});
+  return backend_.apply(
+      "aten.mul.Tensor",
+      {wide(weight), backend_.apply("aten.reshape.default", {factors, Datum::of(shape)})});
 }
 
 Tensor LayerEdit::shapedLike(const Tensor& weight, const Datum& values) const {
-  const Datum empty = call(
-      "empty_strided.default",
+  const Datum empty = backend_.apply(
+      "aten.empty_strided.default",
       {Datum::of(weight.geometry.sizes), Datum::of(weight.geometry.strides), Datum{weight.dtype}});
-  return call("copy_.default", {empty, values}).asTensor();
+  return backend_.apply("aten.copy_.default", {empty, values}).asTensor();
 }
 
 Tensor LayerEdit::typedLike(const Tensor& weight, const Datum& values) const {
@@ -104,22 +104,25 @@ Tensor LayerEdit::typedLike(const Tensor& weight, const Datum& values) const {
 }
 
 bool LayerEdit::holds(const Tensor& stored, const Datum& values) const {
-  const Statistics seen = Statistics::of(rewriter_.backend(), stored);
+  const Statistics seen = Statistics::of(backend_, stored);
   if (seen.nanCount > 0 || seen.infCount > 0) return false;
   // Only float16 ends close enough to 0 for a layer scale to push weights off that end.
   const Dims& sizes = stored.geometry.sizes;
   if (stored.dtype != DType::Float16 || sizes.size() < 2 || seen.finiteCount == 0) return true;
   const int64_t channels = layer_.isTransposed ? 1 : 0;
   const auto sumsOf = [&](const Datum& all) {
-    const Datum rows =
-        call("reshape.default", {call("transpose.int", {all, Datum{int64_t{0}}, Datum{channels}}),
-                                 Datum::of({sizes[channels], -1})});
-    return call("sum.dim_IntList", {call("abs.default", {rows}), Datum::of({1})});
+    const Datum rows = backend_.apply(
+        "aten.reshape.default",
+        {backend_.apply("aten.transpose.int", {all, Datum{int64_t{0}}, Datum{channels}}),
+         Datum::of({sizes[channels], -1})});
+    return backend_.apply("aten.sum.dim_IntList",
+                          {backend_.apply("aten.abs.default", {rows}), Datum::of({1})});
   };
-  const Datum shares =
-      call("div.Tensor", {sumsOf(call("sub.Tensor", {wide(stored), values})), sumsOf(values)});
+  const Datum shares = backend_.apply(
+      "aten.div.Tensor",
+      {sumsOf(backend_.apply("aten.sub.Tensor", {wide(stored), values})), sumsOf(values)});
   constexpr double kMostLost = 0x1p-8;
-  return Statistics::of(rewriter_.backend(), shares.asTensor()).max <= kMostLost;
+  return Statistics::of(backend_, shares.asTensor()).max <= kMostLost;
 }
 
 Value& LayerEdit::store(const std::string& suffix, Tensor tensor) {

@@ -47,8 +47,6 @@ class LayerEdit {
   int64_t freed() const { return freed_; }
   Sources sources() const;
 
-  /// The first result of an operator such as "add.Tensor".
-  Datum call(const std::string& op, const Backend::Arguments& arguments) const;
   Datum wide(const Tensor& tensor) const;
   /// `weight` with each output channel times its element of `scale`, in float64.
   Datum scaled(const Tensor& weight, const Datum& scale) const;
@@ -67,6 +65,7 @@ class LayerEdit {
 
  private:
   Rewriter& rewriter_;
+  Backend& backend_ = rewriter_.backend();
   match::Constants& constants_;
   const Sharers& sharers_;
   Layer layer_;

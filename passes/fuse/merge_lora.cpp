@@ -7,8 +7,8 @@ namespace pt2opt::passes {
 namespace {
 
 /// The weight as [out, in].
-Datum upright(const Layer& layer, const Datum& weight, const LayerEdit& edit) {
-  return layer.isTransposed ? edit.call("t.default", {weight}) : weight;
+Datum upright(const Layer& layer, const Datum& weight, Backend& backend) {
+  return layer.isTransposed ? backend.apply("aten.t.default", {weight}) : weight;
 }
 
 match::Outcome merge(const match::Match& match, match::Constants& constants, Rewriter& rewriter,
@@ -37,12 +37,13 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
       reason != Reason::None)
     return {reason};
 
-  const Datum sum =
-      edit.call("addmm.default",
-                {upright(base, edit.wide(*weight), edit), upright(up, edit.wide(*b), edit),
-                 upright(down, edit.wide(*a), edit), Datum{1.0}, Datum{*match["scale"].literal()}});
-  const Tensor merged = edit.shapedLike(*weight, upright(base, sum, edit));
-  if (!edit.holds(merged, upright(base, sum, edit))) return {Reason::OutOfRange};
+  Backend& backend = rewriter.backend();
+  const Datum sum = backend.apply(
+      "aten.addmm.default",
+      {upright(base, edit.wide(*weight), backend), upright(up, edit.wide(*b), backend),
+       upright(down, edit.wide(*a), backend), Datum{1.0}, Datum{*match["scale"].literal()}});
+  const Tensor merged = edit.shapedLike(*weight, upright(base, sum, backend));
+  if (!edit.holds(merged, upright(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
   return {rewriter.replace(*match.root, {&result},
                            {"merged", "into " + base.node->name(), edit.sources(), growth, true})};
