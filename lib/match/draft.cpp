@@ -130,10 +130,12 @@ std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool h
     return !fault;
   };
   if (std::ranges::none_of(line.overloads, fits))
-    return Fault{Reason::Failed, misfit.value().cause, !hasNamedNumber};
+    return Fault{.reason = Reason::Failed,
+                 .cause = misfit.value().cause,
+                 .provesRuleWrong = !hasNamedNumber};
   const Derivation derivation = rewriter_.analysis().deriver().derive(rehearsal);
   if (derivation.verdict == Verdict::Refused)
-    return Fault{Reason::Failed, fmt::format("{} fails: {}", call.op, derivation.cause), true};
+    return Fault::ofRule(Reason::Failed, fmt::format("{} fails: {}", call.op, derivation.cause));
   if (derivation.verdict == Verdict::Unknown) {
     return Fault{Reason::Failed,
                  fmt::format("the types of {} cannot be derived: {}", call.op, derivation.cause)};
@@ -149,7 +151,7 @@ std::optional<Fault> Draft::define(const Line& line, Node& call) {
                                     : Reason::Effect,
                  call.op() + " is not known to be pure"};
   }
-  Fault miscounted{Reason::Mismatch, call.op() + " has another number of results", true};
+  Fault miscounted = Fault::ofRule(Reason::Mismatch, call.op() + " has another number of results");
   if (line.results.size() != call.returns().size()) return miscounted;
   const auto name = [&](const Expression& result, Bound bound) {
     if (result.kind == Expression::Kind::Name) names_[result.slot] = std::move(bound);
@@ -184,7 +186,7 @@ std::optional<Fault> Draft::takeResults(const Rule& rule) {
     const Bound::List after = itemsAt(newSlot);
     const std::string& name = rule.pattern.names[oldSlot];
     if (before.size() != after.size())
-      return Fault{Reason::Mismatch, fmt::format("'{}' has another length", name), true};
+      return Fault::ofRule(Reason::Mismatch, fmt::format("'{}' has another length", name));
     for (size_t i = 0; i < before.size(); ++i) {
       const Value* old = before[i].value();
       Value* value = after[i].value();

@@ -14,6 +14,10 @@ class Draft {
  public:
   /// Why there is no replacement for this match.
   struct Fault {
+    static Fault ofRule(Reason reason, std::string cause) {
+      return {.reason = reason, .cause = std::move(cause), .provesRuleWrong = true};
+    }
+
     Reason reason;
     std::string cause;
     /// The rule itself is at fault, rather than not being meant for this match.

@@ -186,10 +186,8 @@ class Trial {
       // Data that the pattern refuses, such as an index out of range, says nothing of the rule.
       obstacle_ = error.what();
       if (!expected) return std::nullopt;
-      return Fault{
-          Reason::Failed,
-          fmt::format("with {}, only the replacement fails: {}", describe(operands), obstacle_),
-          true};
+      return Fault::ofRule(Reason::Failed, fmt::format("with {}, only the replacement fails: {}",
+                                                       describe(operands), obstacle_));
     }
   }
 
@@ -197,10 +195,9 @@ class Trial {
                                     const Data& operands) {
     const Tensor* tensor = expected.tensor();
     if (tensor != nullptr && toString(expected) != toString(actual)) {
-      return Fault{Reason::Mismatch,
-                   fmt::format("with {}, the pattern gives {} and the replacement {}",
-                               describe(operands), toString(expected), toString(actual)),
-                   true};
+      return Fault::ofRule(Reason::Mismatch,
+                           fmt::format("with {}, the pattern gives {} and the replacement {}",
+                                       describe(operands), toString(expected), toString(actual)));
     }
     const bool rounds =
         tensor != nullptr ? isInexact(tensor->dtype) : !isInteger(expected.asLiteral());
@@ -212,10 +209,10 @@ class Trial {
     if (!place || (rounds && distance(a, b) <= kRoundings * distance(a, whenNudged(old, operands))))
       place = firstStrayNonFinite(a, b);
     if (!place) return std::nullopt;
-    return Fault{Reason::Mismatch,
-                 fmt::format("with {}, the pattern gives {} and the replacement {}",
-                             describe(operands, tensor, *place), show(a[*place]), show(b[*place])),
-                 true};
+    return Fault::ofRule(
+        Reason::Mismatch,
+        fmt::format("with {}, the pattern gives {} and the replacement {}",
+                    describe(operands, tensor, *place), show(a[*place]), show(b[*place])));
   }
 
   /// A small tensor may hold nothing but numbers near 0, so the earlier results count too.

@@ -102,9 +102,12 @@ class AffineFolder {
       if (result == layer.node->result()) result = &raw;
       rewriter_.forward(*layer.node->result(), raw);
     }
-    return {
-        rewriter_.replace(*match.root, {result},
-                          {"folded", "into " + layer.node->name(), edit.sources(), growth, true})};
+    return {rewriter_.replace(*match.root, {result},
+                              {.action = "folded",
+                               .detail = "into " + layer.node->name(),
+                               .sources = edit.sources(),
+                               .growth = growth,
+                               .ownsMemory = true})};
   }
 
  private:

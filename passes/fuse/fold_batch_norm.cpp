@@ -87,8 +87,11 @@ class BatchNormFolder {
         edit.store("_bn_weight", edit.shapedLike(*weight, edit.scaled(*weight, scale)));
     Value& newBias = edit.store("_bn_bias", edit.typedLike(*weight, shift));
     results.front() = &edit.setWeights(&newWeight, &newBias);
-    const Reason refusal = rewriter_.replace(
-        norm, results, {"folded", "into " + layer.node->name(), edit.sources(), growth});
+    const Reason refusal = rewriter_.replace(norm, results,
+                                             {.action = "folded",
+                                              .detail = "into " + layer.node->name(),
+                                              .sources = edit.sources(),
+                                              .growth = growth});
     if (refusal == Reason::None) folded_.insert(&norm);
     return refusal;
   }

@@ -17,9 +17,11 @@ std::optional<Layer> Layer::of(const Value& result, Rewriter& rewriter) {
   };
   const std::string_view name = atenName(*node);
   if (name == "addmm" && toReal(literalOf("alpha")) == 1.0 && toReal(literalOf("beta")) == 1.0)
-    return Layer{node, "mat2", "self", true};
-  if (name == "mm") return Layer{node, "mat2", "", true};
-  if (name == "matmul") return Layer{node, "other", "", true};
+    return Layer{.node = node, .weightName = "mat2", .biasName = "self", .isTransposed = true};
+  if (name == "mm")
+    return Layer{.node = node, .weightName = "mat2", .biasName = "", .isTransposed = true};
+  if (name == "matmul")
+    return Layer{.node = node, .weightName = "other", .biasName = "", .isTransposed = true};
   if (name == "linear") return Layer{node};
   if (!has(*node, Trait::Convolution)) return std::nullopt;
   const double groups = toReal(literalOf("groups")).value_or(0);

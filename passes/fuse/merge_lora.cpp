@@ -46,7 +46,11 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
   if (!edit.holds(merged, upright(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
   return {rewriter.replace(*match.root, {&result},
-                           {"merged", "into " + base.node->name(), edit.sources(), growth, true})};
+                           {.action = "merged",
+                            .detail = "into " + base.node->name(),
+                            .sources = edit.sources(),
+                            .growth = growth,
+                            .ownsMemory = true})};
 }
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
