@@ -19,7 +19,7 @@ namespace {
 constexpr int kMostDepth = 24;
 constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
 
-bool takesFloats(const Node& call) {
+bool startsFromFloats(const Node& call) {
   const TensorType* type = call.self() != nullptr ? call.self()->tensorType() : nullptr;
   return type != nullptr && isInexact(type->dtype);
 }
@@ -45,7 +45,7 @@ std::vector<const Value*> frozenLeavesOf(const Value& value, const Analysis& ana
 }  // namespace
 
 /// `detach_` counts as a write, but follows every tensor literal and changes no element.
-bool Constants::staysAsItIs(const Value& value) const {
+bool Constants::keepsItsElements(const Value& value) const {
   return !analysis_.facts(value).isWritten || (hasOneReader(value) && ownsMemory(value, analysis_));
 }
 
@@ -60,7 +60,7 @@ Reason Constants::whyNotConstant(const Value& value, int depth) {
       reason = Reason::NoValues;
   } else if (outer == &value && value.producer() != nullptr && depth < kMostDepth) {
     reason = whyNotComputable(*value.producer(), depth);
-    if (reason == Reason::None && !staysAsItIs(value)) reason = Reason::Written;
+    if (reason == Reason::None && !keepsItsElements(value)) reason = Reason::Written;
   }
   return *(reasons_[value] = reason);
 }
@@ -143,12 +143,12 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
   double bound = kUnbounded;
   if (const std::optional<Span> span = spanOf(value)) {
     bound = floor ? leastAbove(value, *floor) : span->least;
-  } else if (type != nullptr && call != nullptr && depth < kMostDepth && staysAsItIs(value) &&
+  } else if (type != nullptr && call != nullptr && depth < kMostDepth && keepsItsElements(value) &&
              !call->quantization) {
     // Narrower integers wrap around, and so do large floats in a cast, so these have no bound.
     if (numberKind(type->dtype) == NumberKind::Real)
       bound = rounded(lowerBoundOfResult(*call, floor, depth + 1), type->dtype);
-    if (type->dtype == DType::Int64 && !takesFloats(*call))
+    if (type->dtype == DType::Int64 && !startsFromFloats(*call))
       bound = std::floor(lowerBoundOfResult(*call, floor, depth + 1));
   }
   return lowerBounds_[{value.id(), floor}] = bound;

@@ -39,7 +39,7 @@ class Constants {
 
   Reason whyNotConstant(const Value& value, int depth);
   Reason whyNotComputable(const Node& call, int depth);
-  bool staysAsItIs(const Value& value) const;
+  bool keepsItsElements(const Value& value) const;
   std::optional<Span> spanOf(const Value& value);
   double lowerBoundOf(const Value& value, std::optional<double> floor, int depth);
   double lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth);

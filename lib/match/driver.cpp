@@ -171,10 +171,10 @@ class Round {
         for (const auto& result : call->results()) {
           for (const Use& use : result->uses()) {
             if (!isIn(use.user())) users.push_back(use.user());
-            if (!users.empty() && !isIdleCheck(users.back())) break;
+            if (!users.empty() && !isNeedlessCheck(users.back())) break;
           }
         }
-        if (!std::ranges::all_of(users, [&](const Node* user) { return isIdleCheck(user); }))
+        if (!std::ranges::all_of(users, [&](const Node* user) { return isNeedlessCheck(user); }))
           continue;
         needless.push_back(call);
         needless.insert(needless.end(), users.begin(), users.end());
@@ -183,7 +183,7 @@ class Round {
     return needless;
   }
 
-  bool isIdleCheck(const Node* call) const {
+  bool isNeedlessCheck(const Node* call) const {
     return call != nullptr && has(*call, Trait::ChecksType) && !anchors_.get(*call) &&
            analysis_.whyUntouchable(*call) == Reason::None && passesTypeCheck(*call, analysis_);
   }

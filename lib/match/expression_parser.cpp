@@ -85,12 +85,12 @@ class ExpressionParser {
     Expression whole = takePrimary();
     while (cursor_.take("[")) {
       grow();
-      const auto takeBound = [&](char after) {
+      const auto takeLimit = [&](char after) {
         return cursor_.peek() == after ? Expression() : takeOr();
       };
-      Expression first = takeBound(':');
+      Expression first = takeLimit(':');
       whole = cursor_.take(":")
-                  ? callOf("[:]", {std::move(whole), std::move(first), takeBound(']')})
+                  ? callOf("[:]", {std::move(whole), std::move(first), takeLimit(']')})
                   : callOf("[]", {std::move(whole), std::move(first)});
       cursor_.expect("]");
     }

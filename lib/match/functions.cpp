@@ -152,8 +152,8 @@ constexpr auto kFunctions = std::to_array<Function>({
 });
 
 /// One operand that decides it makes up for another that has no answer.
-Answer connect(const Expression& call, std::span<const std::optional<Bound>> names,
-               Surroundings& around) {
+Answer evaluateAndOr(const Expression& call, std::span<const std::optional<Bound>> names,
+                     Surroundings& around) {
   const bool decisive = call.function == "or";
   std::optional<bool> truth = !decisive;
   for (const Expression& operand : call.operands) {
@@ -180,7 +180,7 @@ std::optional<Bound> evaluate(const Expression& expression,
   if (expression.kind == Literal) return Bound{expression.literal};
   if (expression.kind == Name) return names[expression.slot];
   if (expression.function == "and" || expression.function == "or")
-    return connect(expression, names, around);
+    return evaluateAndOr(expression, names, around);
   Bound::List operands;
   for (const Expression& operand : expression.operands) {
     Answer answer = evaluate(operand, names, around);

@@ -77,7 +77,7 @@ Value* LayoutFit::fit(Value& value, Draft& draft, bool mayCopy) {
   return copyIntoLayout(value, draft, isAlike);
 }
 
-Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayBeThere) {
+Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayFitAlready) {
   TypeDeriver& deriver = rewriter_.analysis().deriver();
   const TensorType& wanted = *result_.tensorType();
   TensorType dense = wanted;
@@ -96,8 +96,8 @@ Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayBeThere) {
                : draft.add({"aten.permute", {Argument::of(source), Argument::of(dims)}});
   };
   // `contiguous` costs nothing where the layout is right after all, but Core ATen lacks it.
-  const bool asksFirst = mayBeThere && rewriter_.program().origin.dialect == "TRAINING";
-  Value& copy = draft.add({asksFirst ? "aten.contiguous" : "aten.clone",
+  const bool copiesOnlyIfNeeded = mayFitAlready && rewriter_.program().origin.dialect == "TRAINING";
+  Value& copy = draft.add({copiesOnlyIfNeeded ? "aten.contiguous" : "aten.clone",
                            {Argument::of(permuted(value, order))},
                            {{"memory_format", {Literal(MemoryFormat::Contiguous)}}}});
   Value& fitted = permuted(copy, inverse);

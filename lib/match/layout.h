@@ -26,7 +26,7 @@ class LayoutFit {
   bool takesAnyStrides(const Value& value, int depth);
   bool hasSureStrides(const Value& value) const;
   bool mayLayOutOtherwise(const Value& value, const Draft& draft) const;
-  Value* copyIntoLayout(Value& value, Draft& draft, bool mayBeThere);
+  Value* copyIntoLayout(Value& value, Draft& draft, bool mayFitAlready);
 
   Rewriter& rewriter_;
   const Match& match_;

@@ -72,8 +72,8 @@ class Trial {
     calls_.assign(match.calls.begin(), match.calls.end());
     calls_.insert(calls_.end(), draft.calls().begin(), draft.calls().end());
     for (const Node* call : calls_) {
-      call->forEachOperand([&](const Value& operand) { meet(operand); });
-      for (const auto& result : call->results()) meet(*result);
+      call->forEachOperand([&](const Value& operand) { addValue(operand); });
+      for (const auto& result : call->results()) addValue(*result);
     }
   }
 
@@ -108,7 +108,7 @@ class Trial {
     for (int64_t round = 0; round < rounds; ++round) {
       if (std::optional<Fault> fault = runAt(example)) return fault;
     }
-    if (!hasCompared_) return Fault{Reason::Failed, "it cannot be tried: " + obstacle_};
+    if (!hasCompared_) return Fault{Reason::Failed, "it cannot be tried: " + lastFailure_};
     SymbolValues least = example;
     SymbolValues larger = example;
     for (const SampleSpace::Symbol& symbol : space.symbols()) {
@@ -124,7 +124,7 @@ class Trial {
   }
 
  private:
-  void meet(const Value& value) {
+  void addValue(const Value& value) {
     if (std::ranges::count(values_, &value) != 0) return;
     values_.push_back(&value);
     const TensorType* type = value.tensorType();
@@ -184,10 +184,10 @@ class Trial {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
       // Data that the pattern refuses, such as an index out of range, says nothing of the rule.
-      obstacle_ = error.what();
+      lastFailure_ = error.what();
       if (!expected) return std::nullopt;
       return Fault::ofRule(Reason::Failed, fmt::format("with {}, only the replacement fails: {}",
-                                                       describe(operands), obstacle_));
+                                                       describe(operands), lastFailure_));
     }
   }
 
@@ -204,7 +204,7 @@ class Trial {
     const std::vector<double> a = numbersIn(expected, backend_);
     const std::vector<double> b = numbersIn(actual, backend_);
     const double tolerance = !rounds ? 0 : isNarrow_ ? 2e-2 : 1e-4;
-    std::optional<size_t> place = worstPlace(a, b, tolerance, usualSize(a));
+    std::optional<size_t> place = worstPlace(a, b, tolerance, usualMagnitude(a));
     constexpr double kRoundings = 8;
     if (!place || (rounds && distance(a, b) <= kRoundings * distance(a, whenNudged(old, operands))))
       place = firstStrayNonFinite(a, b);
@@ -216,14 +216,15 @@ class Trial {
   }
 
   /// A small tensor may hold nothing but numbers near 0, so the earlier results count too.
-  double usualSize(const std::vector<double>& numbers) {
+  double usualMagnitude(const std::vector<double>& numbers) {
     constexpr size_t kMostRemembered = 1024;
     for (const double number : numbers) {
-      if (sizes_.size() < kMostRemembered && std::isnormal(number))
-        sizes_.push_back(std::abs(number));
+      if (magnitudes_.size() < kMostRemembered && std::isnormal(number))
+        magnitudes_.push_back(std::abs(number));
     }
-    std::ranges::sort(sizes_);
-    return std::max(distance(numbers), sizes_.empty() ? 0 : sizes_[sizes_.size() / 2]);
+    std::ranges::sort(magnitudes_);
+    return std::max(distance(numbers),
+                    magnitudes_.empty() ? 0 : magnitudes_[magnitudes_.size() / 2]);
   }
 
   std::vector<double> whenNudged(const Value& old, const Data& operands) {
@@ -263,10 +264,10 @@ class Trial {
   std::vector<const Node*> calls_;
   std::vector<const Value*> values_;
   /// Of the first elements that the pattern has given.
-  std::vector<double> sizes_;
+  std::vector<double> magnitudes_;
   bool isNarrow_ = false;
   bool hasCompared_ = false;
-  std::string obstacle_;
+  std::string lastFailure_;
 };
 
 }  // namespace

@@ -13,8 +13,8 @@ WriteOrder::WriteOrder(const Program& program, const Analysis& analysis) : analy
   });
 }
 
-void WriteOrder::add(const Node& call, const Node& model) {
-  const size_t place = places_.get(model);
+void WriteOrder::add(const Node& call, const Node& next) {
+  const size_t place = places_.get(next);
   places_[call] = place;
 }
 

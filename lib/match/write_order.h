@@ -15,7 +15,7 @@ class WriteOrder {
   WriteOrder(const Program& program, const Analysis& analysis);
 
   /// For a call that has been made in front of `model`.
-  void add(const Node& call, const Node& model);
+  void add(const Node& call, const Node& next);
 
   /// A call outside the match that may write to one of its values before it ends; else null.
   const Node* writerWithin(const Match& match) const;

@@ -75,7 +75,8 @@ class Converter {
     const DType dtype = isNarrow ? narrow_ : DType::Float32;
     checkNeedsNoCastOfMemory(call, dtype);
     call.forEachSlot([&](Argument& slot) {
-      if (wasFloat32_.get(*slot.value())) slot.as<Use>()->set(as(dtype, *slot.value(), call));
+      if (wasFloat32_.get(*slot.value()))
+        slot.as<Use>()->set(operandAs(dtype, *slot.value(), call));
     });
     if (!isNarrow) return;
     narrowLiterals(call);
@@ -127,7 +128,7 @@ class Converter {
   }
 
   /// What `user` reads in the place of `value`, to have it as `dtype`.
-  Value& as(DType dtype, Value& value, const Node& user) {
+  Value& operandAs(DType dtype, Value& value, const Node& user) {
     if (value.tensorType()->dtype == dtype) return value;
     // After a write, an earlier cast is out of date. And `unflatten` lets nothing new cross the
     // edge of a module whose signature is preserved.
@@ -146,7 +147,7 @@ class Converter {
     const Node* source = value.producer();
     if (source != nullptr && source->op() == "aten.expand.default" &&
         !analysis_.facts(value).isReshaped) {
-      const Argument repeated = Argument::of(as(dtype, *source->self(), next));
+      const Argument repeated = Argument::of(operandAs(dtype, *source->self(), next));
       return *rewriter_
                   .create(next, {.op = source->op(),
                                  .arguments = {repeated, *source->argument("size")},

@@ -123,16 +123,16 @@ Value& IntegerCalls::packed(const WeightUse& use) {
   return *matrix;
 }
 
-Value& IntegerCalls::withBatchOf(Value& rows, Value& model, size_t count, int64_t length) {
-  const bool trustsSizes = rewriter_.analysis().trustIn(model) >= Trust::Sizes;
+Value& IntegerCalls::withBatchOf(Value& rows, Value& batched, size_t count, int64_t length) {
+  const bool trustsSizes = rewriter_.analysis().trustIn(batched) >= Trust::Sizes;
   List sizes{List::Of::SymInts};
   for (size_t dim = 0; dim < count; ++dim) {
-    const SymInt size = model.tensorType()->sizes[dim];
+    const SymInt size = batched.tensorType()->sizes[dim];
     sizes.items.push_back(
         trustsSizes && !size.expr
             ? integer(size.value)
             : Argument::of(call("aten.sym_size.int",
-                                {Argument::of(model), integer(static_cast<int64_t>(dim))})));
+                                {Argument::of(batched), integer(static_cast<int64_t>(dim))})));
   }
   sizes.items.push_back(integer(length));
   return call("aten.view", {Argument::of(rows), Argument{std::move(sizes)}});

@@ -38,7 +38,7 @@ class IntegerCalls {
   /// The activations as a matrix of bfloat16, which layers with the same input share.
   Value& packed(const WeightUse& use);
   /// Views `rows` with the first `count` sizes of `model`, and then `length`.
-  Value& withBatchOf(Value& rows, Value& model, size_t count, int64_t length);
+  Value& withBatchOf(Value& rows, Value& batched, size_t count, int64_t length);
 
   Rewriter& rewriter_;
   Target target_;

@@ -229,13 +229,13 @@ Plan Plan::carriedOver(const Program& program, const Program& copy) const {
   auto next = graphs.begin();
   forEachGraph(copy.graph(), [&](const Graph& graph) {
     const Graph& original = **next++;
-    for (auto call = original.nodes().begin(); const Node& twin : graph.nodes())
-      plan.computesNarrow[twin] = computesNarrow.get(*call++);
+    for (auto call = original.nodes().begin(); const Node& copied : graph.nodes())
+      plan.computesNarrow[copied] = computesNarrow.get(*call++);
     std::unordered_map<std::string_view, const Value*> byName;
     forEachValue(original, [&](const Value& value) { byName[value.name] = &value; });
-    forEachValue(graph, [&](const Value& twin) {
-      plan.isNarrow[twin] = isNarrow.get(*byName.at(twin.name));
-      plan.isCastForCaller[twin] = isCastForCaller.get(*byName.at(twin.name));
+    forEachValue(graph, [&](const Value& copied) {
+      plan.isNarrow[copied] = isNarrow.get(*byName.at(copied.name));
+      plan.isCastForCaller[copied] = isCastForCaller.get(*byName.at(copied.name));
     });
   });
   return plan;

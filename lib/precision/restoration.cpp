@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "precision/plan_scorer.h"
 #include "precision/search.h"
-#include "precision/trials.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -65,9 +65,9 @@ void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& ca
   const auto planWith = [&](Hazards own) {
     return makePlan(program, rewriter.analysis(), request, own);
   };
-  const Trials trials(rewriter, calibration, request.dtype);
+  const PlanScorer scorer(rewriter, calibration, request.dtype);
   const Plan boldest = planWith(hazards);
-  const double cosineBefore = trials.cosineWith(boldest);
+  const double cosineBefore = scorer.cosineWith(boldest);
   if (1 - cosineBefore <= allowed) {
     return rewriter.note(fmt::format("min-cosine={} costs nothing, as the cosine is {:.7f}",
                                      leastCosine, cosineBefore));
@@ -76,10 +76,10 @@ void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& ca
   const Parts parts(program, boldest, hazards);
   size_t done = 0;
   const auto lossOf = [&](const Restored& restored) {
-    rewriter.listener().progress("min-cosine", done++, kMostTrials);
+    rewriter.listener().progress("min-cosine", done++, kMostRuns);
     Hazards more = hazards;
     parts.restore(restored, more);
-    return 1 - trials.cosineWith(planWith(std::move(more)));
+    return 1 - scorer.cosineWith(planWith(std::move(more)));
   };
   if (const double loss = lossOf(Restored(parts.costs.size(), true)); loss > allowed) {
     throw inputError(
@@ -89,12 +89,12 @@ void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& ca
   }
   const size_t count = parts.restore(cheapestRestoration(parts.costs, allowed, lossOf), hazards);
   const Plan chosen = planWith(hazards);
-  rewriter.listener().progress("min-cosine", kMostTrials, kMostTrials);
+  rewriter.listener().progress("min-cosine", kMostRuns, kMostRuns);
   rewriter.note(fmt::format(
       "min-cosine={} costs {} in float32 and {}, and takes the cosine from {:.7f} to {:.7f}",
       leastCosine, counted(count, "call"),
       formatSize(bytesSavedBy(boldest, program) - bytesSavedBy(chosen, program)), cosineBefore,
-      trials.cosineWith(chosen)));
+      scorer.cosineWith(chosen)));
 }
 
 }  // namespace pt2opt::precision

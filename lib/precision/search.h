@@ -10,7 +10,7 @@ namespace pt2opt::precision {
 using Restored = std::vector<bool>;
 
 /// The most times that the search asks for a loss, for a progress bar.
-inline constexpr size_t kMostTrials = 56;
+inline constexpr size_t kMostRuns = 56;
 
 /// Picks parts to restore so that the loss is at most `allowed`, at a low total of their `costs`.
 /// The caller has seen that none is too few, and that all are enough. Any other answer is one for

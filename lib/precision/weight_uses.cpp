@@ -126,7 +126,7 @@ class Finder {
       rewriter_.remarkKept(call, obstacle.reason, std::move(obstacle.detail));
       return nullptr;
     }
-    takeInBatch(use);
+    includeBatchViews(use);
     uses_.push_back(std::move(use));
     return given;
   }
@@ -165,7 +165,7 @@ class Finder {
   }
 
   /// Adds the two views with which Core ATen fits a batch to a product of matrices.
-  void takeInBatch(WeightUse& use) {
+  void includeBatchViews(WeightUse& use) {
     const Value& product = *use.call->result();
     Node* before = use.operand->producer();
     Node* after = product.hasOneUse() ? (*product.uses().begin()).user() : nullptr;

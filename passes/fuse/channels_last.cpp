@@ -49,13 +49,13 @@ struct Patch {
   double converted = 0;
 };
 
-class ImageRelayer {
+class LayoutConverter {
  public:
-  explicit ImageRelayer(Rewriter& rewriter) : rewriter_(rewriter) {
+  explicit LayoutConverter(Rewriter& rewriter) : rewriter_(rewriter) {
     forEachNode(rewriter.program().graph(), [&](const Node& call) {
       if (actsAsFunction(call, analysis_)) return;
       for (const Value* written : analysis_.effects(call).writes)
-        seenWrites_.insert(analysis_.groupOf(*written));
+        visiblyWritten_.insert(analysis_.groupOf(*written));
     });
   }
 
@@ -70,8 +70,8 @@ class ImageRelayer {
       }
     }
     std::map<uint32_t, Patch> patches;
-    for (Node* call : calls) weigh(*call, patches[leaderOf(*call).id()]);
-    for (const auto& [leader, patch] : patches) {
+    for (Node* call : calls) weigh(*call, patches[rootOf(*call).id()]);
+    for (const auto& [root, patch] : patches) {
       const Reason reason =
           patch.saved >= 2 * patch.converted && patch.saved > 0 ? convert(patch) : Reason::Slower;
       for (const Node* call : patch.calls) {
@@ -97,7 +97,8 @@ class ImageRelayer {
 
   /// Whether some of its users may get a copy without anyone noticing.
   bool mayBeCopied(const Value& image) const {
-    return !seenWrites_.contains(analysis_.groupOf(image)) && !analysis_.facts(image).isStorageSeen;
+    return !visiblyWritten_.contains(analysis_.groupOf(image)) &&
+           !analysis_.facts(image).isStorageSeen;
   }
 
   bool isCandidate(const Node& call) {
@@ -139,21 +140,21 @@ class ImageRelayer {
   }
 
   bool isInPatch(const Node* call) const {
-    return call != nullptr && leaders_.get(*call) != nullptr;
+    return call != nullptr && parents_.get(*call) != nullptr;
   }
 
-  const Node& leaderOf(const Node& call) {
+  const Node& rootOf(const Node& call) {
     const Node* at = &call;
-    while (leaders_.get(*at) != at) at = leaders_[*at] = leaders_.get(*leaders_.get(*at));
+    while (parents_.get(*at) != at) at = parents_[*at] = parents_.get(*parents_.get(*at));
     return *at;
   }
 
   void join(const Node& call) {
-    leaders_[call] = &call;
+    parents_[call] = &call;
     call.forEachOperand([&](const Value& operand) {
       if (!isInPatch(operand.producer())) return;
-      const Node& leader = leaderOf(*operand.producer());
-      leaders_[leaderOf(call)] = &leader;
+      const Node& root = rootOf(*operand.producer());
+      parents_[rootOf(call)] = &root;
     });
   }
 
@@ -184,9 +185,9 @@ class ImageRelayer {
       const std::optional<Tensor> weight = edit.read(layer.weight());
       if (!weight) return edit.obstacle();
       const auto isConverting = [&](const Use& use) { return isInPatch(use.user()); };
-      const bool goes =
+      const bool isFreed =
           layer.weight()->isStored() && std::ranges::all_of(layer.weight()->uses(), isConverting);
-      if (relaid.emplace(layer.weight(), nullptr).second && !goes)
+      if (relaid.emplace(layer.weight(), nullptr).second && !isFreed)
         growth += weight->bytes() - edit.freed();
       edits.emplace_back(layer, std::move(edit));
     }
@@ -268,16 +269,16 @@ class ImageRelayer {
   match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
   Sharers sharers_ = countSharers(rewriter_.program());
   /// The groups that have a write which more than its own result can show.
-  std::set<Analysis::Group> seenWrites_;
+  std::set<Analysis::Group> visiblyWritten_;
   /// A union-find forest over the calls of all patches.
-  IdMap<Node, const Node*> leaders_;
+  IdMap<Node, const Node*> parents_;
   IdMap<Node, bool> isConverted_;
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
   rewriter.advise(Reason::NoValues, "");
-  ImageRelayer(rewriter).visit(rewriter.program().graph());
+  LayoutConverter(rewriter).visit(rewriter.program().graph());
 }
 
 }  // namespace

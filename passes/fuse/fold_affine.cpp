@@ -79,7 +79,7 @@ class AffineFolder {
     const double number = match["c"].number().value_or(0);
     const Datum flat = backend_.apply(
         "aten.reshape.default",
-        {edit.wide(operand.value_or(Tensor::fromBytes(DType::Float64, {}, bytesOf(number)))),
+        {edit.inFloat64(operand.value_or(Tensor::fromBytes(DType::Float64, {}, bytesOf(number)))),
          Datum::of({-1})});
     const Affine affine = affineOf(
         step, backend_.apply("aten.expand.default", {flat, Datum::of({channels.value})}), backend_);
@@ -87,12 +87,12 @@ class AffineFolder {
     std::optional<Tensor> newBias;
     if (weight) {
       const Datum values = edit.scaled(*weight, affine.scale.value());
-      if (!edit.holds(newWeight.emplace(edit.shapedLike(*weight, values)), values))
+      if (!edit.isFaithful(newWeight.emplace(edit.shapedLike(*weight, values)), values))
         return {Reason::OutOfRange};
     }
     if (needsBias) {
       const Datum values = applied(affine, bias, edit);
-      if (!edit.holds(newBias.emplace(edit.typedLike({type.dtype}, values)), values))
+      if (!edit.isFaithful(newBias.emplace(edit.asBias(type.dtype, values)), values))
         return {Reason::OutOfRange};
     }
 
@@ -114,8 +114,8 @@ class AffineFolder {
   Datum applied(const Affine& affine, const std::optional<Tensor>& bias,
                 const LayerEdit& edit) const {
     if (!bias) return affine.shift.value();
-    const Datum scaled =
-        backend_.apply("aten.mul.Tensor", {edit.wide(*bias), affine.scale.value_or(Datum{1.0})});
+    const Datum scaled = backend_.apply("aten.mul.Tensor",
+                                        {edit.inFloat64(*bias), affine.scale.value_or(Datum{1.0})});
     return backend_.apply("aten.add.Tensor", {scaled, affine.shift.value_or(Datum{0.0})});
   }
 

@@ -73,19 +73,19 @@ class BatchNormFolder {
         reason != Reason::None)
       return reason == Reason::Mismatch ? Reason::Layout : reason;
 
-    const auto wide = [&](const std::optional<Tensor>& tensor, double absent) {
-      return tensor ? edit.wide(*tensor) : Datum{absent};
+    const auto orElse = [&](const std::optional<Tensor>& tensor, double absent) {
+      return tensor ? edit.inFloat64(*tensor) : Datum{absent};
     };
     const Datum deviation =
         backend_.apply("aten.sqrt.default",
-                       {backend_.apply("aten.add.Tensor", {wide(variance, 1), Datum{*epsilon}})});
-    const Datum scale = backend_.apply("aten.div.Tensor", {wide(gamma, 1), deviation});
-    const Datum centred = backend_.apply("aten.sub.Tensor", {wide(bias, 0), wide(mean, 0)});
+                       {backend_.apply("aten.add.Tensor", {orElse(variance, 1), Datum{*epsilon}})});
+    const Datum scale = backend_.apply("aten.div.Tensor", {orElse(gamma, 1), deviation});
+    const Datum centred = backend_.apply("aten.sub.Tensor", {orElse(bias, 0), orElse(mean, 0)});
     const Datum shift = backend_.apply(
-        "aten.add.Tensor", {backend_.apply("aten.mul.Tensor", {centred, scale}), wide(beta, 0)});
+        "aten.add.Tensor", {backend_.apply("aten.mul.Tensor", {centred, scale}), orElse(beta, 0)});
     Value& newWeight =
         edit.store("_bn_weight", edit.shapedLike(*weight, edit.scaled(*weight, scale)));
-    Value& newBias = edit.store("_bn_bias", edit.typedLike(*weight, shift));
+    Value& newBias = edit.store("_bn_bias", edit.asBias(weight->dtype, shift));
     results.front() = &edit.setWeights(&newWeight, &newBias);
     const Reason refusal = rewriter_.replace(norm, results,
                                              {.action = "folded",

@@ -71,7 +71,7 @@ Sources LayerEdit::sources() const {
   return unite(each);
 }
 
-Datum LayerEdit::wide(const Tensor& tensor) const {
+Datum LayerEdit::inFloat64(const Tensor& tensor) const {
   return backend_.cast({tensor}, DType::Float64);
 }
 
@@ -91,7 +91,7 @@ Datum LayerEdit::scaled(const Tensor& weight, const Datum& scale) const {
   }
   return backend_.apply(
       "aten.mul.Tensor",
-      {wide(weight), backend_.apply("aten.reshape.default", {factors, Datum::of(shape)})});
+      {inFloat64(weight), backend_.apply("aten.reshape.default", {factors, Datum::of(shape)})});
 }
 
 Tensor LayerEdit::shapedLike(const Tensor& weight, const Datum& values) const {
@@ -101,11 +101,11 @@ Tensor LayerEdit::shapedLike(const Tensor& weight, const Datum& values) const {
   return backend_.apply("aten.copy_.default", {empty, values}).asTensor();
 }
 
-Tensor LayerEdit::typedLike(const Tensor& weight, const Datum& values) const {
-  return shapedLike({weight.dtype, Geometry::contiguous(values.asTensor().geometry.sizes)}, values);
+Tensor LayerEdit::asBias(DType dtype, const Datum& values) const {
+  return shapedLike({dtype, Geometry::contiguous(values.asTensor().geometry.sizes)}, values);
 }
 
-bool LayerEdit::holds(const Tensor& stored, const Datum& values) const {
+bool LayerEdit::isFaithful(const Tensor& stored, const Datum& values) const {
   const Statistics seen = Statistics::of(backend_, stored);
   if (seen.nanCount > 0 || seen.infCount > 0) return false;
   // Only float16 ends close enough to 0 for a layer scale to push weights off that end.
@@ -122,7 +122,7 @@ bool LayerEdit::holds(const Tensor& stored, const Datum& values) const {
   };
   const Datum shares = backend_.apply(
       "aten.div.Tensor",
-      {sumsOf(backend_.apply("aten.sub.Tensor", {wide(stored), values})), sumsOf(values)});
+      {sumsOf(backend_.apply("aten.sub.Tensor", {inFloat64(stored), values})), sumsOf(values)});
   constexpr double kMostLost = 0x1p-8;
   return Statistics::of(backend_, shares.asTensor()).max <= kMostLost;
 }

@@ -47,15 +47,15 @@ class LayerEdit {
   int64_t freed() const { return freed_; }
   Sources sources() const;
 
-  Datum wide(const Tensor& tensor) const;
+  Datum inFloat64(const Tensor& tensor) const;
   /// `weight` with each output channel times its element of `scale`, in float64.
   Datum scaled(const Tensor& weight, const Datum& scale) const;
   /// `values` with the dtype and the strides of `weight`, which decide those of the layer's result.
   Tensor shapedLike(const Tensor& weight, const Datum& values) const;
   /// The same for a bias, which is contiguous.
-  Tensor typedLike(const Tensor& weight, const Datum& values) const;
+  Tensor asBias(DType dtype, const Datum& values) const;
   /// Whether `stored` is finite, and has lost no more of any channel of `values` than by rounding.
-  bool holds(const Tensor& stored, const Datum& values) const;
+  bool isFaithful(const Tensor& stored, const Datum& values) const;
 
   /// Under the layer's name and `suffix`, as a tensor of the kind that was read first.
   Value& store(const std::string& suffix, Tensor tensor);

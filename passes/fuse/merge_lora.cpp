@@ -7,7 +7,7 @@ namespace pt2opt::passes {
 namespace {
 
 /// The weight as [out, in].
-Datum upright(const Layer& layer, const Datum& weight, Backend& backend) {
+Datum asOutByIn(const Layer& layer, const Datum& weight, Backend& backend) {
   return layer.isTransposed ? backend.apply("aten.t.default", {weight}) : weight;
 }
 
@@ -38,12 +38,13 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
     return {reason};
 
   Backend& backend = rewriter.backend();
-  const Datum sum = backend.apply(
-      "aten.addmm.default",
-      {upright(base, edit.wide(*weight), backend), upright(up, edit.wide(*b), backend),
-       upright(down, edit.wide(*a), backend), Datum{1.0}, Datum{*match["scale"].literal()}});
-  const Tensor merged = edit.shapedLike(*weight, upright(base, sum, backend));
-  if (!edit.holds(merged, upright(base, sum, backend))) return {Reason::OutOfRange};
+  const Datum sum =
+      backend.apply("aten.addmm.default", {asOutByIn(base, edit.inFloat64(*weight), backend),
+                                           asOutByIn(up, edit.inFloat64(*b), backend),
+                                           asOutByIn(down, edit.inFloat64(*a), backend), Datum{1.0},
+                                           Datum{*match["scale"].literal()}});
+  const Tensor merged = edit.shapedLike(*weight, asOutByIn(base, sum, backend));
+  if (!edit.isFaithful(merged, asOutByIn(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
   return {rewriter.replace(*match.root, {&result},
                            {.action = "merged",

@@ -6,10 +6,10 @@
 namespace pt2opt::precision {
 
 /// Tells how good a plan is, by converting a copy of the program and running it.
-class Trials {
+class PlanScorer {
  public:
   /// Runs the program as it is, and keeps its results.
-  Trials(Rewriter& rewriter, Calibration& calibration, DType narrow);
+  PlanScorer(Rewriter& rewriter, Calibration& calibration, DType narrow);
 
   /// The least cosine of any result on any batch; 0 for a new NaN or infinity. Throws an input
   /// error if there is nothing to measure.

@@ -1,4 +1,4 @@
-#include "precision/trials.h"
+#include "precision/plan_scorer.h"
 
 #include "io/schema/program_json.h"
 #include "precision/conversion.h"
@@ -7,7 +7,7 @@
 
 namespace pt2opt::precision {
 
-Trials::Trials(Rewriter& rewriter, Calibration& calibration, DType narrow)
+PlanScorer::PlanScorer(Rewriter& rewriter, Calibration& calibration, DType narrow)
     : rewriter_(rewriter), calibration_(calibration), narrow_(narrow) {
   Instance instance(rewriter.program(), rewriter.backend());
   calibration.run(instance, [&](const Batch&, const Instance::Outcome& outcome) {
@@ -19,7 +19,7 @@ Trials::Trials(Rewriter& rewriter, Calibration& calibration, DType narrow)
   if (expected_.empty()) throw Calibration::lackOfBatches();
 }
 
-double Trials::cosineWith(const Plan& plan) const {
+double PlanScorer::cosineWith(const Plan& plan) const {
   Backend& backend = rewriter_.backend();
   Program copy = copyOf(rewriter_.program());
   const RunSettings settings{.protection = rewriter_.protection(), .backend = &backend};
