@@ -173,9 +173,4 @@ Expression takeTemplate(text::Cursor& cursor, SlotOf slotOf) {
   return ExpressionParser(cursor, slotOf).takeTemplate();
 }
 
-void forEachName(const Expression& expression, FunctionRef<void(size_t)> visit) {
-  if (expression.kind == Kind::Name) visit(expression.slot);
-  for (const Expression& operand : expression.operands) forEachName(operand, visit);
-}
-
 }  // namespace pt2opt::match

@@ -16,7 +16,4 @@ Expression takeExpression(text::Cursor& cursor, SlotOf slotOf);
 /// What a value can be matched against: a name, `_`, a literal, or a list of these.
 Expression takeTemplate(text::Cursor& cursor, SlotOf slotOf);
 
-/// Visits the slot of each name in it.
-void forEachName(const Expression& expression, FunctionRef<void(size_t)> visit);
-
 }  // namespace pt2opt::match

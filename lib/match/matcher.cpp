@@ -6,7 +6,6 @@
 
 #include "eval/default_dtype.h"
 #include "ir/traits.h"
-#include "match/expression_parser.h"
 #include "match/functions.h"
 #include "match/operators.h"
 
@@ -153,25 +152,32 @@ class Search {
                       bool isSwapped, const Frame& frame) {
     const std::vector<Parameter>& parameters = overload.schema->parameters;
     const auto given = overload.schema->bind(call);
-    for (size_t i = 0; given && i < parameters.size(); ++i) {
+    if (!given) return false;
+    for (size_t i = 0; i < parameters.size(); ++i) {
       const size_t from = isSwapped && i < 2 ? 1 - i : i;
-      const std::optional<Datum>& usual = parameters[from].spelledDefault;
-      const std::optional<Bound> actual = (*given)[from] != nullptr ? Bound::of(*(*given)[from])
-                                          : usual ? std::optional(Bound::of(*usual))
-                                                  : std::nullopt;
+      const Argument* passed = (*given)[from];
       const std::optional<size_t> written = overload.argumentFor[i];
-      if (!written && (line.takesAnyRest || (*given)[from] == nullptr)) continue;
-      if (!actual || (!written && !usual)) return false;
+      if (!written && (line.takesAnyRest || passed == nullptr)) continue;
+      const std::optional<Datum>& byDefault = parameters[from].spelledDefault;
+      const std::optional<Bound> actual = passed != nullptr ? Bound::of(*passed)
+                                          : byDefault       ? std::optional(Bound::of(*byDefault))
+                                                            : std::nullopt;
+      if (!actual) return false;
       const bool fits =
-          written && line.arguments[*written].kind != Kind::Literal &&
-                  !(parameters[i].kind.repeatsItem && isListOfLiterals(line.arguments[*written]))
-              ? unify(line.arguments[*written], *actual, frame)
-              : isSameArgument(
-                    written ? *evaluate(line.arguments[*written], {}, around_) : Bound::of(*usual),
-                    *actual, parameters[i], call);
+          written
+              ? unifyArgument(line.arguments[*written], *actual, parameters[i], call, frame)
+              : byDefault && isSameArgument(Bound::of(*byDefault), *actual, parameters[i], call);
       if (!fits) return false;
     }
-    return given.has_value();
+    return true;
+  }
+
+  /// Like unify(), but literals are compared by what they mean to this parameter of the call.
+  bool unifyArgument(const Expression& wanted, const Bound& actual, const Parameter& parameter,
+                     const Node& call, const Frame& frame) {
+    if (wanted.kind == Kind::Literal || (parameter.kind.repeatsItem && isListOfLiterals(wanted)))
+      return isSameArgument(*evaluate(wanted, {}, around_), actual, parameter, call);
+    return unify(wanted, actual, frame);
   }
 
   static bool isListOfLiterals(const Expression& expression) {
@@ -255,12 +261,6 @@ class Search {
 };
 
 }  // namespace
-
-const Bound& Match::operator[](std::string_view name) const {
-  return names.at(std::ranges::find(clause->names, name) - clause->names.begin()).value();
-}
-
-bool Match::contains(const Node& call) const { return std::ranges::count(calls, &call) != 0; }
 
 bool search(const Clause& clause, Node& root, const Analysis& analysis, Constants& constants,
             const SearchHooks& hooks) {

@@ -12,6 +12,11 @@ std::string Position::describe() const {
   return text::Cursor(file->text, file->path).describe(offset);
 }
 
+void forEachName(const Expression& expression, FunctionRef<void(size_t)> visit) {
+  if (expression.kind == Expression::Kind::Name) visit(expression.slot);
+  for (const Expression& operand : expression.operands) forEachName(operand, visit);
+}
+
 void RuleSet::read(std::string_view content, const std::string& path) {
   std::string lines = replaceAll(replaceAll(content, "\r\n", "\n"), "\r", "\n");
   Parser(*this, std::make_shared<Position::File>(path, std::move(lines))).parse();

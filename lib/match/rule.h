@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "eval/backend.h"
+#include "support/functional.h"
 
 /// Rule files as the parser leaves them. docs/rules.md gives their grammar.
 namespace pt2opt::match {
@@ -47,6 +48,9 @@ struct Expression {
   std::string function = {};
   std::vector<Expression> operands = {};
 };
+
+/// Visits the slot of each name in the expression.
+void forEachName(const Expression& expression, FunctionRef<void(size_t)> visit);
 
 struct Pattern;
 

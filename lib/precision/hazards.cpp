@@ -35,6 +35,11 @@ bool isMatrix(const Value& value) {
 
 }  // namespace
 
+NormalRange NormalRange::of(DType dtype) {
+  return dtype == DType::Float16 ? NormalRange{0x1p-14, 0x1.ffcp15}
+                                 : NormalRange{0x1p-126, 0x1.fep127};
+}
+
 Hazards::Hazards(Rewriter& rewriter, const Request& request, const Ranges* ranges)
     : rewriter_(rewriter),
       analysis_(rewriter.analysis()),

@@ -26,6 +26,14 @@ struct Request {
   std::vector<std::string> keep = {};
 };
 
+/// The magnitudes that a dtype of 16 bits holds with all of its digits.
+struct NormalRange {
+  static NormalRange of(DType dtype);
+
+  double least;
+  double most;
+};
+
 /// The calls and the memory that have to stay wide, whatever becomes of the rest.
 class Hazards {
  public:

@@ -77,9 +77,4 @@ Role roleOf(const Node& call, const Effects& effects) {
   return roleByName(name);
 }
 
-NormalRange NormalRange::of(DType dtype) {
-  return dtype == DType::Float16 ? NormalRange{0x1p-14, 0x1.ffcp15}
-                                 : NormalRange{0x1p-126, 0x1.fep127};
-}
-
 }  // namespace pt2opt::precision

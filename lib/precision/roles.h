@@ -27,14 +27,6 @@ enum class Role : uint8_t {
 
 Role roleOf(const Node& call, const Effects& effects);
 
-/// The magnitudes that a dtype of 16 bits holds with all of its digits.
-struct NormalRange {
-  static NormalRange of(DType dtype);
-
-  double least;
-  double most;
-};
-
 inline bool isFloat32(const Value& value) {
   return value.tensorType() != nullptr && value.tensorType()->dtype == DType::Float32;
 }

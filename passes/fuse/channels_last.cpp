@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/operators.h"
 #include "analysis/ownership.h"

@@ -1,6 +1,5 @@
-#include <algorithm>
+#include <functional>
 
-#include "analysis/ownership.h"
 #include "ir/traits.h"
 #include "match/driver.h"
 #include "passes/fuse/layer.h"
