@@ -78,7 +78,14 @@ class Finder {
         judge_(judge) {}
 
   std::vector<WeightUse> run() {
-    forEachNode(rewriter_.program().graph(), [&](Node& call) { noteReads(call, accept(call)); });
+    IdMap<Node, size_t> places;
+    size_t count = 0;
+    forEachNode(rewriter_.program().graph(), [&](Node& call) {
+      places[call] = count++;
+      noteReads(call, accept(call));
+    });
+    // A layer's new calls go in front of its last call, and a later layer may reuse some of them.
+    std::ranges::sort(uses_, {}, [&](const WeightUse& use) { return places.get(*use.last); });
     std::erase_if(uses_, [&](const WeightUse& use) {
       const auto other = otherReaders_.find(identityOf(*use.stored));
       if (other == otherReaders_.end()) return false;

@@ -28,8 +28,9 @@ struct WeightUse {
   Tensor matrix = {};
 };
 
-/// The uses that `judge` accepts, in execution order. All others get a remark. A tensor that has to
-/// stay for one of its readers stays for all, so tied weights stay tied and none is stored twice.
+/// Returns the layers that `judge` has no obstacle for, in the order in which their `last` calls
+/// run. All other layers get a remark. If one reader of a tensor needs it unquantized, no reader of
+/// it is returned, so tied weights stay tied and none is stored twice.
 std::vector<WeightUse> findWeightUses(Rewriter& rewriter,
                                       FunctionRef<Obstacle(const WeightUse&)> judge);
 
