@@ -24,6 +24,8 @@ std::string describe(const Match& match) {
   return source.empty() ? names : fmt::format("{} ({})", names, source);
 }
 
+/// Applies a rule to a match: drafts the replacement, runs the trial, fits the layout of the new
+/// results, and replaces the root. If any step fails, the draft is taken out again.
 class Applier {
  public:
   Applier(Rewriter& rewriter, const Policy& policy)
@@ -47,7 +49,8 @@ class Applier {
   }
 
  private:
-  /// Such a call would stay, and write to an operand that the replacement reads as it was before.
+  /// Whether the replacement reads a result from inside a match that has an in-place call. That
+  /// call might then have to stay, and would overwrite an operand before the replacement reads it.
   bool readsWrittenResult(const Draft& draft, const Match& match) const {
     const auto writes = [&](const Node* call) {
       return !rewriter_.analysis().effects(*call).writes.empty();
@@ -111,7 +114,7 @@ class Applier {
     return {.created = draft.keep()};
   }
 
-  /// Whether the draft has made it and its memory, and nothing reads it yet.
+  /// Whether a call of the draft gives `value`, in memory of its own, and nothing reads it yet.
   bool isNew(const Value& value, const Draft& draft) const {
     return !value.isUsed() && std::ranges::count(draft.calls(), value.producer()) != 0 &&
            ownsMemory(value, rewriter_.analysis());

@@ -13,10 +13,10 @@ namespace pt2opt::match {
 struct Policy {
   /// What the report calls a rewrite.
   std::string action;
-  /// Built-in rules have tests, so they go untried on large tensors. And a match on which one turns
-  /// out wrong is left as it is, where a user's rule ends the run.
+  /// Built-in rules have tests of their own, so on large tensors they are applied without a trial.
+  /// If one fails its trial, that match is left as it is, whereas a user's rule ends the run.
   bool isBuiltIn = false;
-  /// A result may be copied to give it the strides that it had.
+  /// Whether a copy may be added to give a new result the strides of the old one.
   bool mayCopy = true;
 };
 

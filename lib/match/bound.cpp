@@ -7,7 +7,7 @@
 namespace pt2opt::match {
 namespace {
 
-/// The expression that it equals on every call, if it is an integer.
+/// The number or symbolic expression that `bound` equals on every call of the program, if known.
 std::optional<ScalarType> formulaOf(const Bound& bound, const Analysis& analysis) {
   if (const int64_t* integer = bound.integer()) return ScalarType{.value = *integer};
   if (const auto* size = std::get_if<Bound::DynamicSize>(&bound.content))

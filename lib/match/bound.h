@@ -8,7 +8,8 @@
 
 namespace pt2opt::match {
 
-/// What a name stands for in a match. Unlike an Argument, it is no use of a value.
+/// What a name is bound to in a match, or what an expression gives: a literal, a value of the
+/// program, a dynamic size, or a list of these. Unlike an Argument, it does not count as a use.
 struct Bound {
   /// A size that is known only when the program runs.
   struct DynamicSize {
@@ -17,7 +18,7 @@ struct Bound {
   };
   using List = std::vector<Bound>;
 
-  /// Nothing for a subgraph, or for what only a file understands.
+  /// Nothing for a subgraph, a dict, or an argument that pt2opt only passes through.
   static std::optional<Bound> of(const Argument& argument);
   static Bound of(const Datum& numbers);
   static Bound of(const Dims& numbers);
@@ -30,14 +31,14 @@ struct Bound {
   /// The value, if it is a tensor.
   Value* tensor() const;
   const int64_t* integer() const { return std::get_if<int64_t>(literal()); }
-  /// Of an int or a float.
+  /// The value of a literal int or float. A bool is no number.
   std::optional<double> number() const;
 
   std::variant<Literal, Value*, DynamicSize, List> content;
 };
 
-/// Nothing where that depends on the inputs. Two tensors are equal only if they are one value, and
-/// as in Python, `1` equals `1.0`.
+/// Returns nothing if the answer depends on the program's inputs. Two tensors are equal only if
+/// they are the same value of the program. As in Python, `1` equals `1.0`.
 std::optional<bool> areEqual(const Bound& a, const Bound& b, const Analysis& analysis);
 
 }  // namespace pt2opt::match

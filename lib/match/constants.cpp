@@ -15,16 +15,17 @@
 namespace pt2opt::match {
 namespace {
 
-/// Longer chains are for the folding passes.
+/// How many calls are looked through. Longer chains are left to the folding passes.
 constexpr int kMostDepth = 24;
 constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
 
+/// Whether the first argument is a tensor of floats, as in a cast of floats to integers.
 bool startsFromFloats(const Node& call) {
   const TensorType* type = call.self() != nullptr ? call.self()->tensorType() : nullptr;
   return type != nullptr && isInexact(type->dtype);
 }
 
-/// The values that a constant is computed from, each a frozen input or what a subgraph calls one.
+/// The values that a constant is computed from: frozen inputs, or their stand-ins in a subgraph.
 std::vector<const Value*> frozenLeavesOf(const Value& value, const Analysis& analysis) {
   std::vector<const Value*> leaves;
   std::unordered_set<const Value*> seen = {&value};
@@ -44,7 +45,8 @@ std::vector<const Value*> frozenLeavesOf(const Value& value, const Analysis& ana
 
 }  // namespace
 
-/// `detach_` counts as a write, but follows every tensor literal and changes no element.
+/// Whether no write can change `value` before it is read. The second case is for `detach_`, which
+/// export puts after every tensor literal, and which counts as a write.
 bool Constants::keepsItsElements(const Value& value) const {
   return !analysis_.facts(value).isWritten || (hasOneReader(value) && ownsMemory(value, analysis_));
 }
@@ -145,7 +147,7 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
     bound = floor ? leastAbove(value, *floor) : span->least;
   } else if (type != nullptr && call != nullptr && depth < kMostDepth && keepsItsElements(value) &&
              !call->quantization) {
-    // Narrower integers wrap around, and so do large floats in a cast, so these have no bound.
+    // Integers of under 64 bits may wrap around, and so may floats that are cast to integers.
     if (numberKind(type->dtype) == NumberKind::Real)
       bound = rounded(lowerBoundOfResult(*call, floor, depth + 1), type->dtype);
     if (type->dtype == DType::Int64 && !startsFromFloats(*call))
@@ -154,7 +156,8 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
   return lowerBounds_[{value.id(), floor}] = bound;
 }
 
-/// It knows the calls that attention masks and positions are made with.
+/// Derives a bound from those of the operands, for the calls that masks and positions are made
+/// with.
 double Constants::lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth) {
   const auto boundAt = [&](size_t place) {
     if (place >= call.arguments().size()) return kUnbounded;

@@ -16,17 +16,18 @@ class Constants {
   Constants(const Program& program, const Analysis& analysis, Backend& backend)
       : program_(program), analysis_(analysis), backend_(backend) {}
 
-  /// Reason::None if a few calls compute it from frozen tensors, and nothing writes to it.
+  /// Reason::None for a *constant*: a value that a few calls compute from frozen tensors, and that
+  /// nothing writes to.
   Reason whyNotConstant(const Value& value) { return whyNotConstant(value, 0); }
-  /// Of a constant: its elements, or nothing if they cannot be computed.
+  /// Computes a constant, anew each time. Returns nothing if that fails.
   std::optional<Tensor> tensorOf(const Value& value);
-  /// Of a constant: the stored tensors that it is computed from.
+  /// The stored tensors that a constant is computed from.
   std::vector<const Value*> inputsOf(const Value& value) const;
 
-  /// The number that all of its elements are, if it is a constant that has just one.
+  /// The number that all elements are, if `value` is a constant whose elements are all equal.
   std::optional<double> onlyNumberIn(const Value& value);
-  /// No element is below this, and none is NaN; minus infinity where that is not known.
-  /// With a `floor`, only the elements above it count.
+  /// A number that no element is below, for values that are not constant too. Minus infinity if
+  /// none is known, or if an element may be NaN. With a `floor`, only the elements above it count.
   double lowerBoundOf(const Value& value, std::optional<double> floor = std::nullopt) {
     return lowerBoundOf(value, floor, 0);
   }
@@ -44,7 +45,7 @@ class Constants {
   double lowerBoundOf(const Value& value, std::optional<double> floor, int depth);
   double lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth);
   double leastAbove(const Value& constant, double floor);
-  /// As a tensor of this dtype would hold it.
+  /// `number` as a tensor of this dtype would hold it.
   double rounded(double number, DType dtype);
 
   const Program& program_;

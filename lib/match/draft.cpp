@@ -18,7 +18,8 @@ namespace {
 using Fault = Draft::Fault;
 using Passed = NamedArgument::Passed;
 
-/// Makes `node`, which is in no graph, this call, and says what is wrong with it.
+/// Turns the scratch `node` into `call`, and returns what is wrong with its arguments, if anything.
+/// This finds the overload that fits without touching the graph.
 std::optional<ArgumentFault> rehearse(Node& node, const Rewriter::Call& call,
                                       const OperatorSchema* schema, const Program& program) {
   node.setTarget(schema != nullptr ? program.targetFor(call.op) : call.op);
@@ -43,8 +44,8 @@ bool dependsOnData(const Type& type) {
   return depends;
 }
 
-/// A rule that casts, permutes or reshapes whatever it finds should leave no call where there is no
-/// need.
+/// Whether a cast, a permute or a reshape just returns its operand. Such a call is dropped, so that
+/// a rule can ask for a dtype or a shape without first testing whether the operand has it.
 bool doesNothing(const Node& call, const Analysis& analysis) {
   const Value* subject = call.self();
   if (subject == nullptr || subject->tensorType() == nullptr || call.result() == nullptr)
@@ -117,8 +118,9 @@ std::optional<Fault> Draft::addLine(const Line& line) {
   return create(line, std::move(call), hasNamedNumber);
 }
 
-/// A name matches a number as well as a tensor, which a rule's author easily overlooks. So a call
-/// that does not take what such a name stands for proves nothing against the rule.
+/// Creates the call with the first overload that takes its arguments. If none does, the rule is
+/// wrong, unless `hasNamedNumber`: a name matches a number as well as a tensor, which is easily
+/// overlooked, and the rule was then just not meant for this match.
 std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool hasNamedNumber) {
   Node rehearsal(0, match_.root->graph());
   std::optional<ArgumentFault> misfit;
@@ -143,6 +145,7 @@ std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool h
   return define(line, *calls_.emplace_back(&rewriter_.create(*match_.root, std::move(call))));
 }
 
+/// Binds the names on the left of the line to the results of its new call.
 std::optional<Fault> Draft::define(const Line& line, Node& call) {
   const Effects& effects = rewriter_.analysis().effects(call);
   if (!effects.isPure()) {
@@ -175,6 +178,7 @@ std::optional<Fault> Draft::define(const Line& line, Node& call) {
   return std::nullopt;
 }
 
+/// Fills `values`, and checks that each new result has the type of the old one.
 std::optional<Fault> Draft::takeResults(const Rule& rule) {
   values.resize(match_.root->results().size());
   for (const auto& [oldSlot, newSlot] : rule.results) {

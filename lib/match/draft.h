@@ -8,8 +8,8 @@
 
 namespace pt2opt::match {
 
-/// The calls of a rule's replacement for one match. They stand in front of the match's root, and
-/// are taken out again unless they are kept.
+/// The calls of a rule's replacement for one match. They are inserted in front of the match's root,
+/// and the destructor erases them again unless keep() has been called.
 class Draft {
  public:
   /// Why there is no replacement for this match.
@@ -30,14 +30,15 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
+  /// Creates the calls and fills `values`. Returns nothing if all went well.
   std::optional<Fault> build(const Rule& rule);
   /// Adds a call of one result.
   Value& add(Rewriter::Call call);
-  /// Returns the calls, which then stay.
+  /// Leaves the calls in the program for good, and returns them.
   std::vector<Node*> keep() { return std::exchange(calls_, {}); }
 
   const std::vector<Node*>& calls() const { return calls_; }
-  /// One per result of the root; null for those that the rule does not define.
+  /// What is to replace each result of the root; null where the rule defines nothing.
   std::vector<Value*> values;
 
  private:
@@ -50,7 +51,7 @@ class Draft {
   Rewriter& rewriter_;
   Match& match_;
   Constants& constants_;
-  /// By slot: those of the match, and those that the replacement defines.
+  /// What each slot stands for: first as matched, and then as the replacement defines it.
   std::vector<std::optional<Bound>> names_;
   std::vector<Node*> calls_;
 };

@@ -29,7 +29,7 @@ class Index {
     }
   }
 
-  /// In the order in which they were given.
+  /// The rewrites whose root may be `call`, in the order in which they were given.
   std::vector<const Rewrite*> at(const Node& call) const {
     std::vector<const Rewrite*> found = anywhere_;
     const auto add = [&](const std::string& op) {
@@ -48,7 +48,7 @@ class Index {
   std::vector<const Rewrite*> anywhere_;
 };
 
-/// `applied` are the clauses that have been applied, the latest last.
+/// The error for rules that loop. It names those among the last of `applied`, which is in order.
 Error neverSettles(const std::vector<const Clause*>& applied, const std::string& where) {
   constexpr size_t kRecent = 64;
   std::vector<const Clause*> recent;
@@ -92,7 +92,7 @@ class Round {
   std::string lastPlace;
 
  private:
-  /// Rewrites the call, then the calls that this has made, and so on.
+  /// Rewrites the call, then the new calls of that rewrite, and so on until nothing matches.
   void settle(Node& first) {
     const size_t start = applied.size();
     for (std::vector pending = {&first}; !pending.empty();) {
@@ -107,13 +107,14 @@ class Round {
     if (applied.size() > start) lastPlace = first.name();
   }
 
-  /// Returns the new calls.
+  /// Applies the first rewrite that fits at `root`, and returns its new calls. If some have matched
+  /// but none could be applied, `root` gets a remark.
   std::vector<Node*> rewrite(Node& root) {
     std::optional<Outcome> left;
     for (const Rewrite* rewrite : index_.at(root)) {
       const Clause& clause = *rewrite->clause;
       const auto leave = [&](Reason reason, const std::string& detail) {
-        // A match that met its conditions says more than one that did not.
+        // Keep the first reason, but prefer that of a match whose conditions have held.
         if (!left || (left->reason == Reason::Condition && reason != Reason::Condition))
           left = {reason, detail.empty() ? clause.name : clause.name + ": " + detail};
       };
@@ -145,7 +146,7 @@ class Round {
       return {Reason::Written, fmt::format("'{}' writes between its calls", writer->name())};
     Outcome outcome = rewrite.apply(match, constants_);
     if (outcome.reason != Reason::None) return outcome;
-    // The sweeper takes only pure calls of its own accord.
+    // The sweeper removes unused pure calls by itself, but not in-place calls and checks.
     for (const Node* call : needless) {
       if (call != match.root && !analysis_.effects(*call).isPure())
         rewriter_.discard(*call, "removed", nullptr, "unused");
@@ -153,6 +154,8 @@ class Round {
     return outcome;
   }
 
+  /// Why `call` cannot be computed where the root stands instead. An in-place call can, provided
+  /// that it goes away with the root and only its own result shows its write.
   Reason whyNotMovable(const Node& call, bool isNeedless) const {
     if (const Reason reason = analysis_.whyUntouchable(call); reason != Reason::None) return reason;
     const Effects& effects = analysis_.effects(call);
@@ -160,7 +163,8 @@ class Round {
     return effects.isCheck ? Reason::Effect : effects.whyNeeded();
   }
 
-  /// The root, the calls of the match that only serve it, and the checks of their types.
+  /// The calls that nothing needs once the root is replaced: the root, the matched calls that only
+  /// lead to it, and the checks of their results' types.
   std::vector<const Node*> needlessWithoutRoot(const Match& match) const {
     std::vector<const Node*> needless = {match.root};
     const auto isIn = [&](const Node* call) { return std::ranges::count(needless, call) != 0; };
@@ -183,6 +187,7 @@ class Round {
     return needless;
   }
 
+  /// Whether `call` checks a type, is sure to pass, and may be removed.
   bool isNeedlessCheck(const Node* call) const {
     return call != nullptr && has(*call, Trait::ChecksType) && !anchors_.get(*call) &&
            analysis_.whyUntouchable(*call) == Reason::None && passesTypeCheck(*call, analysis_);
@@ -194,14 +199,15 @@ class Round {
   Constants constants_;
   WriteOrder writes_;
   IdMap<Node, bool> anchors_;
-  /// Enough to move a call past all others, one step at a time.
+  /// The limit for one settle(). It lets rules move a call past all others, one step at a time.
   size_t mostRewrites_ = 256 + rewriter_.program().countCalls();
 };
 
 }  // namespace
 
 void rewriteUntilSettled(Rewriter& rewriter, const std::vector<Rewrite>& rewrites) {
-  // A later round finds only what the calls that have since been erased stood in the way of.
+  // Replaced calls are erased only between rounds. Until then they count as users, and may block a
+  // match that a later round finds.
   constexpr int kMostRounds = 64;
   const Index index(rewrites);
   for (int count = 1;; ++count) {

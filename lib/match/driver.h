@@ -10,9 +10,9 @@
 
 namespace pt2opt::match {
 
-/// What came of a match.
+/// What a rewrite has done with a match.
 struct Outcome {
-  /// Why it was left as it is; Reason::None if its root has been replaced.
+  /// Why the match was left as it is; Reason::None if its root has been replaced.
   Reason reason = Reason::None;
   std::string detail = {};
   /// The new calls, in order. They are searched next.
@@ -22,9 +22,9 @@ struct Outcome {
 /// What to look for, and what to do with it: the two sides of a rule, or a pattern and some C++.
 struct Rewrite {
   const Clause* clause = nullptr;
-  /// It gets only matches whose calls could all run where the root stands.
+  /// Is called only for matches whose calls could all be moved to where the root stands.
   std::function<Outcome(Match&, Constants&)> apply;
-  /// For what a pattern cannot say. A match that fails it gets no remark.
+  /// An optional filter, for what a pattern cannot express. A match that it rejects gets no remark.
   std::function<bool(const Match&, Constants&)> isCandidate = nullptr;
 };
 
@@ -33,7 +33,7 @@ struct Rewrite {
 /// error that names the rewrites if they never come to an end.
 void rewriteUntilSettled(Rewriter& rewriter, const std::vector<Rewrite>& rewrites);
 
-/// The same with the functions of `rewrite` for all spellings of a pattern.
+/// The same, with one copy of `rewrite` for each spelling of `pattern` as its clause.
 void rewriteUntilSettled(Rewriter& rewriter, const Pattern& pattern, Rewrite rewrite);
 
 }  // namespace pt2opt::match

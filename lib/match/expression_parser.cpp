@@ -17,7 +17,7 @@ Expression callOf(std::string_view function, std::vector<Expression> operands) {
   return {.kind = Kind::Call, .function = std::string(function), .operands = std::move(operands)};
 }
 
-/// Each method takes what binds at least as tightly as its name says.
+/// Recursive descent with Python's precedence: one method for each level, from `or` down to a leaf.
 class ExpressionParser {
  public:
   ExpressionParser(text::Cursor& cursor, SlotOf slotOf) : cursor_(cursor), slotOf_(slotOf) {}
@@ -33,7 +33,7 @@ class ExpressionParser {
  private:
   using Step = Expression (ExpressionParser::*)();
 
-  /// Evaluating recurses as deep as the expression is, so its size has a limit.
+  /// Counts one more part of the expression. Parsing and evaluating recurse, so there is a limit.
   void grow() {
     if (++parts_ > limits::kRuleParts)
       throw cursor_.error(cursor_.place(), "the expression is larger than the limit");

@@ -15,7 +15,7 @@ namespace {
 using Answer = std::optional<Bound>;
 using Operands = const Bound::List&;
 
-/// The type of a tensor whose record can be trusted that far; else null.
+/// The recorded type of a tensor, if it can be trusted as far as `needed`; else null.
 const TensorType* typeOf(const Bound& bound, Trust needed, const Surroundings& around) {
   const Value* tensor = bound.tensor();
   return tensor != nullptr && around.analysis.trustIn(*tensor) >= needed ? tensor->tensorType()
@@ -83,7 +83,7 @@ Answer valueOf(Operands x, Surroundings& around) {
   if (x[0].number()) return x[0];
   const Value* tensor = x[0].tensor();
   const auto number = tensor != nullptr ? around.constants.onlyNumberIn(*tensor) : std::nullopt;
-  // A double has lost digits of a larger integer.
+  // From here on, a double cannot hold every integer exactly.
   constexpr double kLargestWhole = 0x1p53;
   const bool isWhole = number && !isInexact(tensor->tensorType()->dtype);
   if (!number || (isWhole && std::abs(*number) >= kLargestWhole)) return std::nullopt;
@@ -151,7 +151,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"range", 1, rangeOf},
 });
 
-/// One operand that decides it makes up for another that has no answer.
+/// In three-valued logic: `unknown or True` is true, and `unknown and False` is false.
 Answer evaluateAndOr(const Expression& call, std::span<const std::optional<Bound>> names,
                      Surroundings& around) {
   const bool decisive = call.function == "or";
@@ -192,7 +192,7 @@ std::optional<Bound> evaluate(const Expression& expression,
   Answer answer = expression.kind == List
                       ? Bound{std::move(operands)}
                       : applyOperator(expression.function, operands, around.analysis);
-  // A list could double with each `let`.
+  // Without a limit, each `let` could double the length of a list.
   return answer && countItems(*answer) <= limits::kRuleParts ? answer : std::nullopt;
 }
 

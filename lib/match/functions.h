@@ -15,12 +15,12 @@ namespace pt2opt::match {
 struct Surroundings {
   const Analysis& analysis;
   Constants& constants;
-  /// It gains an assumption for each look at a tensor's elements.
+  /// `value` and `least` add to its assumptions what they have told the rule about a tensor.
   Match& match;
 };
 
-/// Nothing where the answer is not sure to be the same on every call of the program, and where
-/// there is none, as for the rank of a number. `names` are indexed by slot.
+/// The value of the expression, where `names` gives what each slot stands for. Returns nothing if
+/// the value may differ between calls of the program, or is undefined, like the rank of a number.
 std::optional<Bound> evaluate(const Expression& expression,
                               std::span<const std::optional<Bound>> names, Surroundings& around);
 

@@ -27,6 +27,7 @@ bool LayoutFit::hasSureStrides(const Value& value) const {
   return analysis.hasTrueStrides(value) || analysis.regularityOf(value) == Regularity::RowMajor;
 }
 
+/// Whether no user depends on the strides of `value`. Collects the views on the way in `views_`.
 bool LayoutFit::takesAnyStrides(const Value& value, int depth) {
   constexpr int kMostDepth = 8;
   const Analysis& analysis = rewriter_.analysis();
@@ -35,7 +36,8 @@ bool LayoutFit::takesAnyStrides(const Value& value, int depth) {
     if (user == nullptr || analysis.whyUntouchable(*user) != Reason::None) return false;
     if (has(*user, Trait::IgnoresStrides) || readsOnlySizes(*user)) return true;
     if (user->result() == nullptr || user->self() != &value) return false;
-    // By its operand's strides, `reshape` or `contiguous` copies or not, which a write would show.
+    // `reshape` and `contiguous` copy for some strides and give a view for others. A write, the
+    // caller or a look at the storage could tell the two apart.
     const AliasFacts& facts = analysis.facts(*user->result());
     const bool mayShow = facts.isWritten || facts.isReturned || facts.isStorageSeen;
     if (makesRowMajor(*user)) return !mayShow || !has(*user, Trait::MayCopy);
@@ -46,8 +48,8 @@ bool LayoutFit::takesAnyStrides(const Value& value, int depth) {
   });
 }
 
-/// Whether the new calls may give other strides at run time than were derived for them, in a way
-/// that the old ones would not have.
+/// Whether the strides of `value` at run time may differ from the derived ones, where the users of
+/// the old result could count on theirs.
 bool LayoutFit::mayLayOutOtherwise(const Value& value, const Draft& draft) const {
   const auto isUnsureOperand = [&](const Value& operand) {
     return operand.tensorType() != nullptr && !hasSureStrides(operand) &&
@@ -72,11 +74,13 @@ Value* LayoutFit::fit(Value& value, Draft& draft, bool mayCopy) {
   if (isAlike && (hasSureStrides(value) || !mayLayOutOtherwise(value, draft))) return &value;
   // A rule that removes calls is not there to put a copy in their place.
   if (!mayCopy || draft.calls().empty()) return nullptr;
-  // All tensors of the Edge dialect are dense, and it has no views to relay one with.
+  // All tensors of the Edge dialect are dense, and it lacks the views that copyIntoLayout() needs.
   if (rewriter_.program().origin.isEdge()) return isAlike ? &value : nullptr;
   return copyIntoLayout(value, draft, isAlike);
 }
 
+/// Permutes the dimensions into the order in which the old result had them in memory, makes a
+/// row-major copy, and permutes them back.
 Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayFitAlready) {
   TypeDeriver& deriver = rewriter_.analysis().deriver();
   const TensorType& wanted = *result_.tensorType();

@@ -6,17 +6,18 @@
 
 namespace pt2opt::match {
 
-/// Sees to it that the users of a result get strides that they can live with from its replacement.
+/// Makes sure that the strides of a replacement suit the users of the old result.
 ///
-/// If they all end in calls that take any strides, nothing is needed. Otherwise the replacement is
-/// copied into the layout that the result had.
+/// Nothing has to be done if the strides are the same, or if every use leads, perhaps through
+/// views, to a call that takes any strides. Otherwise the replacement is copied into the old
+/// layout.
 class LayoutFit {
  public:
   LayoutFit(Rewriter& rewriter, const Match& match, const Value& result)
       : rewriter_(rewriter), match_(match), result_(result) {}
 
-  /// What is to replace the result: `value`, or with `mayCopy` perhaps a copy of it that is added
-  /// to the draft. Null if neither will do.
+  /// Returns what is to replace the result: `value` itself, or with `mayCopy` a copy of it, which
+  /// is added to the draft. Null if neither will do.
   Value* fit(Value& value, Draft& draft, bool mayCopy);
   /// After the replacement, gives the calls downstream of `value` their new strides.
   void renewTypes(Value& value);
@@ -32,7 +33,7 @@ class LayoutFit {
   const Value& result_;
   /// The views between the result and the calls that take any strides, in order.
   std::vector<Node*> views_;
-  /// The result had gaps or repeats, which its copy lacks.
+  /// The old result had gaps or was broadcast, so even the copy has other strides.
   bool isDenser_ = false;
 };
 

@@ -11,7 +11,8 @@ namespace pt2opt::match {
 
 /// A place in a program where a clause holds.
 struct Match {
-  /// What a condition has learnt about the elements of a tensor.
+  /// The range that a condition has found the elements of a tensor to lie in. The trial draws its
+  /// data from within that range.
   struct Assumption {
     const Value* value;
     double least;
@@ -23,11 +24,11 @@ struct Match {
   bool contains(const Node& call) const;
 
   const Clause* clause = nullptr;
-  /// The call of its last line.
+  /// The call that the clause's last line has matched.
   Node* root = nullptr;
-  /// By slot.
+  /// What each slot stands for. The clause's own come first, then those of the patterns in it.
   std::vector<std::optional<Bound>> names;
-  /// Each once, the root first.
+  /// All matched calls, each once. The root is the first.
   std::vector<Node*> calls;
   std::vector<Assumption> assumptions;
 };

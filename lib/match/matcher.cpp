@@ -27,6 +27,9 @@ bool mayRoundInPlace(const Node& call) {
   return mixes;
 }
 
+/// Backtracking with continuations: each step is given the rest of the search as `next`, and
+/// returns true only if that succeeds too. So a step can still try another choice when a later step
+/// fails.
 class Search {
  public:
   Search(const Clause& clause, Node& root, const Analysis& analysis, Constants& constants,
@@ -41,7 +44,7 @@ class Search {
   }
 
  private:
-  /// One use of a clause. Its names are those of the match from `base` on.
+  /// One use of a clause. Its slot i is `match_.names[base + i]`.
   struct Frame {
     const Clause& clause;
     size_t base;
@@ -75,7 +78,7 @@ class Search {
     });
   }
 
-  /// The first `count` lines, from the last of them.
+  /// Matches the first `count` lines of the clause, last line first.
   bool matchLines(const Frame& frame, size_t count, Next next) {
     if (count == 0) return next();
     if (++steps_ > limits::kRuleSteps) {
@@ -94,7 +97,8 @@ class Search {
     return call != nullptr && !call->quantization && matchCall(line, *call, frame, rest);
   }
 
-  /// The first of the line's results that a later line has bound. The parser has seen to one.
+  /// What a later line has bound one of this line's results to; for a call that gives a list, the
+  /// first item. The parser has checked that every line leads to the clause's result.
   Bound resultOf(const Line& line, const Frame& frame) const {
     std::optional<Bound> found;
     for (const Expression& result : line.results) {
@@ -106,6 +110,8 @@ class Search {
     return items != nullptr && !items->empty() ? items->front() : found.value();
   }
 
+  /// Tries each spelling in a frame of its own, and then unifies the line's arguments with what
+  /// that spelling has found for its parameters.
   bool matchPattern(const Line& line, const Bound& result, const Frame& outer, Next next) {
     const auto handBack = [&](const Frame& inner) {
       for (size_t i = 0; i < line.arguments.size(); ++i) {
@@ -148,6 +154,8 @@ class Search {
     return true;
   }
 
+  /// Compares the line with the call, parameter by parameter. An argument that either leaves out
+  /// stands for its default. With `isSwapped`, the call's first two arguments change places.
   bool unifyArguments(const Line& line, const Line::Overload& overload, const Node& call,
                       bool isSwapped, const Frame& frame) {
     const std::vector<Parameter>& parameters = overload.schema->parameters;
@@ -186,7 +194,8 @@ class Search {
                                [](const Expression& item) { return item.kind == Kind::Literal; });
   }
 
-  /// Whether the literals `wanted` mean to this call what `actual` does.
+  /// Whether the call would do the same with the literals `wanted` in the place of `actual`. For a
+  /// kernel size, say, `[2, 2]` is the same as `2`.
   bool isSameArgument(const Bound& wanted, const Bound& actual, const Parameter& parameter,
                       const Node& call) const {
     const auto shortest = [&](const Bound& bound) {
@@ -202,7 +211,7 @@ class Search {
     return isSame(shortest(wanted), shortest(actual)) && (!mayPromote || takesFloatTensor(call));
   }
 
-  /// Without a schema, the line has to list all arguments that the call has.
+  /// For an operator without a schema. No defaults are known, so arguments are compared one to one.
   bool unifyAsWritten(const Line& line, const Node& call, const Frame& frame) {
     const std::vector<NamedArgument>& given = call.arguments();
     if (line.takesAnyRest ? given.size() < line.arguments.size()
@@ -255,7 +264,7 @@ class Search {
   Match match_;
   Surroundings around_;
   const SearchHooks& hooks_;
-  /// The names that have been bound, in order.
+  /// The indexes in `match_.names` that have been bound, in order, so that attempt() can undo them.
   std::vector<size_t> trail_;
   size_t steps_ = 0;
 };

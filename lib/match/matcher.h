@@ -18,20 +18,21 @@
 namespace pt2opt::match {
 
 struct SearchHooks {
-  /// Gets each match until it returns true.
+  /// Is offered each match in turn. Returning true ends the search.
   FunctionRef<bool(Match&)> accept;
-  /// The calls were all there, and only this condition of the clause itself did not hold.
+  /// Is called when all calls have matched, but a condition fails. Conditions inside the patterns
+  /// that the clause uses do not count.
   FunctionRef<void(const Condition&)> onUnmet;
 };
 
-/// Whether a match that ends at `root` was accepted.
+/// Looks for matches that end at `root`. Returns whether one was accepted.
 bool search(const Clause& clause, Node& root, const Analysis& analysis, Constants& constants,
             const SearchHooks& hooks);
 
 /// The operator of a call as a pattern names it: "aten.add.Tensor" also for `aten.add_.Tensor`.
 std::string functionalOp(const Node& call);
 
-/// The operators at which a match can end. Null stands for any.
+/// The operators that the root of a match can have. A null entry stands for any operator.
 std::vector<const std::string*> rootsOf(const Clause& clause);
 
 }  // namespace pt2opt::match

@@ -12,7 +12,7 @@ namespace pt2opt::match {
 std::optional<Bound> applyOperator(std::string_view sign, const Bound::List& operands,
                                    const Analysis& analysis);
 
-/// Nothing for anything but a bool.
+/// The bool that `bound` holds; nothing if it holds anything else.
 std::optional<bool> truthOf(const std::optional<Bound>& bound);
 std::optional<Bound> boundOf(std::optional<bool> truth);
 

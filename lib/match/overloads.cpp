@@ -13,7 +13,7 @@ namespace {
 
 using Parameter = OperatorSchema::Parameter;
 
-/// Says which argument goes to which parameter. Throws if the line does not fit.
+/// Assigns the line's arguments to the schema's parameters. Throws if they do not fit.
 Line::Overload bind(const std::string& op, const OperatorSchema& schema, const Line& line,
                     Side side) {
   const std::vector<Parameter>& parameters = schema.parameters;

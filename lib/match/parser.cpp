@@ -146,7 +146,7 @@ void Parser::takeCondition(bool isLet) {
   Condition condition{here()};
   const text::Place start = cursor_.place();
   const auto skip = [](const std::string& /*name*/, text::Place /*place*/) { return size_t{0}; };
-  // The target is read last, since the value must not see the names that it brings.
+  // The target is skipped here and read last, so that the value cannot use the names it defines.
   if (isLet) {
     takeTemplate(cursor_, skip);
     cursor_.expect("=");
@@ -165,7 +165,7 @@ void Parser::takeCondition(bool isLet) {
   clause_->conditions.push_back(std::move(condition));
 }
 
-/// `: float32[n, 3]` is short for two conditions.
+/// `y: float32[n, 3]` is short for `let float32 = dtype(y)` and `let [n, 3] = sizes(y)`.
 void Parser::takeType(const Expression& result) {
   const Position position = here();
   const auto slotOf = [&](const std::string& name, text::Place /*place*/) { return anySlot(name); };
@@ -185,7 +185,7 @@ void Parser::takeReplacement(Rule& rule) {
   const Line& last = pattern.lines.back();
   if (last.isAssignment())
     throw cursor_.error(last.position.offset, "the last line of a rule's pattern has to be a call");
-  // What is being replaced cannot be read, so its names are free again.
+  // The replacement cannot read the results that it replaces, so their names are free again.
   std::vector<size_t> replaced;
   forEachNameIn(last.results, [&](size_t slot) {
     replaced.push_back(slot);
@@ -220,7 +220,7 @@ Line Parser::takeLine(Side side) {
   } while (cursor_.take(","));
   if (!cursor_.take("=")) throw cursor_.expected("'='", "a call reads `y = aten.relu(x)`");
   takeCallee(line, side);
-  // Only now, so that `x = aten.neg(x)` in a replacement reads the earlier x.
+  // The results get their names last, so that `x = aten.neg(x)` in a replacement reads the old x.
   for (size_t slot = firstNew; slot < clause_->names.size(); ++slot)
     slots_[clause_->names[slot]] = slot;
   cursor_.expectLineEnd();
@@ -339,7 +339,7 @@ void Parser::checkOrder() const {
   }
 }
 
-/// The search goes from the result to what it is computed from, and would find no other call.
+/// A search goes backwards from the result, so it could never find a line that does not lead there.
 void Parser::checkAllLeadToResult() const {
   std::vector<bool> isNeeded(clause_->names.size());
   isNeeded[clause_->result] = true;

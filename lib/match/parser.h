@@ -11,7 +11,7 @@
 
 namespace pt2opt::match {
 
-/// Reads one file into a rule set, and refuses all that is wrong without a program to look at.
+/// Reads one file into a rule set. It rejects every mistake that can be seen without a program.
 class Parser {
  public:
   Parser(RuleSet& set, std::shared_ptr<const Position::File> file)
@@ -27,7 +27,8 @@ class Parser {
   void begin(Clause& clause);
   bool isInBlock();
 
-  /// Returns the number of lines of its longest spelling.
+  /// Takes the lines and conditions of a clause. Returns their number, in which a use of a pattern
+  /// also counts as that pattern's longest spelling.
   size_t takeBody();
   void takeCondition(bool isLet);
   void takeType(const Expression& result);
@@ -41,11 +42,11 @@ class Parser {
   void checkAllLeadToResult() const;
 
   Position here() { return {file_, cursor_.place()}; }
-  /// The slot of a name that is there, or else a new one.
+  /// The slot that the name stands for. An unknown name gets a new one.
   size_t anySlot(const std::string& name);
-  /// A slot that the name does not stand for yet.
+  /// Adds a slot for the name, without making the name stand for it yet.
   size_t newSlot(const std::string& name);
-  /// Throws unless something above gives the name a meaning.
+  /// The slot that the name stands for. Throws if nothing above has defined the name.
   size_t knownSlot(const std::string& name, text::Place place) const;
 
   RuleSet& set_;
@@ -56,7 +57,7 @@ class Parser {
   /// The pattern to which a further spelling may be added.
   Pattern* open_ = nullptr;
 
-  /// Of the rule or pattern that is being read.
+  /// The clause that is being read, and the slots that its names stand for so far.
   Clause* clause_ = nullptr;
   std::map<std::string, size_t> slots_;
 };

@@ -14,6 +14,7 @@
 /// Rule files as the parser leaves them. docs/rules.md gives their grammar.
 namespace pt2opt::match {
 
+/// The version of the grammar, which a file may state in its first line.
 inline constexpr int64_t kVersion = 1;
 
 /// Where something stands in a rule file.
@@ -43,7 +44,7 @@ struct Expression {
 
   Kind kind = Kind::Literal;
   Literal literal = {};
-  /// Of a name: its index in Clause::names.
+  /// For a name: its *slot*, which is its index in Clause::names.
   size_t slot = 0;
   std::string function = {};
   std::vector<Expression> operands = {};
@@ -54,14 +55,15 @@ void forEachName(const Expression& expression, FunctionRef<void(size_t)> visit);
 
 struct Pattern;
 
-/// `results = callee(arguments)`, or `result = name`, which has neither overloads nor a pattern.
+/// `results = callee(arguments)`, where the callee is some operators or a pattern. Or an
+/// assignment, `result = name`, which has no callee.
 struct Line {
   /// An operator that the line may mean.
   struct Overload {
     std::string op;
     /// Null for an operator that LibTorch lacks.
     const OperatorSchema* schema = nullptr;
-    /// For each parameter of the schema, the argument of the line that goes there.
+    /// For each parameter of the schema, the index of the line's argument for it, if there is one.
     std::vector<std::optional<size_t>> argumentFor = {};
   };
 
@@ -74,7 +76,7 @@ struct Line {
   std::vector<Expression> arguments;
   /// One per argument; empty for a positional one.
   std::vector<std::string> keywords;
-  /// It ends in `...`, so the arguments that it leaves out may be anything.
+  /// The arguments end in `...`, so those that the line leaves out may be anything.
   bool takesAnyRest = false;
 };
 
@@ -86,13 +88,15 @@ struct Condition {
   Expression value;
 };
 
-/// Calls to look for, and what has to hold of them.
+/// The left side of a rule, or one spelling of a pattern: calls to look for, and conditions on
+/// them.
 struct Clause {
   std::string name;
   Position position;
   std::vector<std::string> names;
-  /// The name from which a search starts. All calls lead to it.
+  /// The slot at which a search starts. All calls lead to it.
   size_t result = 0;
+  /// The slots of a pattern's parameters. Empty for a rule.
   std::vector<size_t> parameters;
   std::vector<Line> lines;
   std::vector<Condition> conditions;
@@ -102,16 +106,16 @@ struct Clause {
 /// tried first. A clause uses only patterns above it, so a match has a bounded size.
 struct Pattern {
   std::vector<Clause> clauses;
-  /// The lines of its longest spelling, with those of the patterns in it.
+  /// The number of lines in its longest spelling, counting those of the patterns that it uses.
   size_t mostLines = 0;
 };
 
 struct Rule {
   Clause pattern;
-  /// Its names are among those of the pattern.
+  /// The names that these lines define are in `pattern.names` too, in slots of their own.
   std::vector<Line> replacement;
-  /// For each name among the results of the pattern's last line that the replacement defines: its
-  /// slot on the one side and on the other.
+  /// One pair for each result of the pattern's last line that the replacement defines anew: the
+  /// slot of the old value, and the slot of the new one.
   std::vector<std::pair<size_t, size_t>> results;
   bool isLossy = false;
 };
@@ -132,7 +136,7 @@ class RuleSet {
   void readBuiltIn(std::string_view path);
 
   const std::deque<Rule>& rules() const { return rules_; }
-  /// Null if there is none.
+  /// The latest pattern of this name; null if there is none.
   const Pattern* pattern(std::string_view name) const;
 
  private:
@@ -142,7 +146,7 @@ class RuleSet {
   std::deque<Rule> rules_;
   std::deque<Pattern> patterns_;
   std::map<std::string, const Pattern*, std::less<>> byName_;
-  /// Asked for on first need.
+  /// The names of all operators that the back end knows. The parser fills it on first need.
   std::vector<std::string> operators_;
 };
 

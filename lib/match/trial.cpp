@@ -37,8 +37,8 @@ double distance(const std::vector<double>& a, const std::vector<double>& b = {})
   return a.empty() ? 0 : std::sqrt(sum / static_cast<double>(a.size()));
 }
 
-/// The place where `b` is furthest outside the tolerance, which is relative both to the element and
-/// to the `usual` size; nothing if there is none. It looks only where both are finite.
+/// The index at which `b` is furthest from `a` beyond the tolerance; nothing if all are within it.
+/// The tolerance is relative to the element plus the `usual` magnitude. Only finite pairs count.
 std::optional<size_t> worstPlace(const std::vector<double>& a, const std::vector<double>& b,
                                  double tolerance, double usual) {
   std::optional<size_t> worst;
@@ -51,7 +51,7 @@ std::optional<size_t> worstPlace(const std::vector<double>& a, const std::vector
   return worst;
 }
 
-/// The first place where just one has a NaN or an infinity, or each has another.
+/// The first index at which one side has a NaN or an infinity, and the other side something else.
 std::optional<size_t> firstStrayNonFinite(const std::vector<double>& a,
                                           const std::vector<double>& b) {
   for (size_t i = 0; i < a.size(); ++i) {
@@ -77,7 +77,7 @@ class Trial {
     }
   }
 
-  /// All that the verdict depends on.
+  /// A text that is equal for two trials only if they would come to the same verdict.
   std::string key() const {
     const auto numberOf = [&](const Value& value) {
       return static_cast<uint32_t>(std::ranges::find(values_, &value) - values_.begin());
@@ -92,7 +92,8 @@ class Trial {
     return key;
   }
 
-  /// At the example's sizes, with every dynamic size at 1, and with each doubled.
+  /// Compares the sides at the example's sizes, then with all dynamic sizes at their least, and
+  /// then with all of them doubled.
   std::optional<Fault> run(SampleSpace space, int64_t mostBytes) {
     for (const Value* value : values_) space.add(value->type);
     const SymbolValues example = space.example();
@@ -132,6 +133,7 @@ class Trial {
       isNarrow_ = true;
   }
 
+  /// Whether `value` comes from outside both sides, so that data has to be drawn for it.
   bool isOperand(const Value& value) const {
     return std::ranges::count(calls_, value.producer()) == 0;
   }
@@ -149,7 +151,7 @@ class Trial {
     return total;
   }
 
-  /// On copies of the operands, since the pattern may write to them.
+  /// Computes `value` from copies of the operands, since the pattern may write to them.
   Datum computeFrom(Data operands, const Value& value) {
     for (auto& [operand, datum] : operands) {
       if (Tensor* tensor = datum.tensor())
@@ -215,7 +217,8 @@ class Trial {
                     describe(operands, tensor, *place), show(a[*place]), show(b[*place])));
   }
 
-  /// A small tensor may hold nothing but numbers near 0, so the earlier results count too.
+  /// How large the pattern's results typically are. A small tensor may happen to hold only numbers
+  /// near 0, so this is at least the median of the earlier results.
   double usualMagnitude(const std::vector<double>& numbers) {
     constexpr size_t kMostRemembered = 1024;
     for (const double number : numbers) {
@@ -260,11 +263,12 @@ class Trial {
   const Draft& draft_;
   Backend& backend_;
   TrialData data_;
-  /// Of both sides.
+  /// The calls of both sides, and all values that they take or give.
   std::vector<const Node*> calls_;
   std::vector<const Value*> values_;
-  /// Of the first elements that the pattern has given.
+  /// The magnitudes of the first numbers that the pattern has given, sorted.
   std::vector<double> magnitudes_;
+  /// Whether some value holds floats of under 32 bits, which get a wider tolerance.
   bool isNarrow_ = false;
   bool hasCompared_ = false;
   std::string lastFailure_;

@@ -10,15 +10,16 @@ namespace pt2opt::match {
 
 /// Runs both sides of a rule on seeded data of the types that it has matched.
 ///
-/// They agree if each element is as close as `--check` asks of a pass that rounds. Where a sum
-/// cancels or a softmax is steep, two right ways to compute it can be further apart. So they also
-/// agree if they differ little more than the pattern does from itself when its operands are nudged.
+/// The sides agree if each element is as close as `--check` demands after a pass that changes
+/// rounding. Where a sum cancels or a softmax is steep, two correct computations can be further
+/// apart. So the sides also agree if their distance is at most a few times what the pattern's own
+/// result moves when its operands are *nudged* by one rounding error.
 class Trials {
  public:
   /// A match whose tensors take more than `mostBytes` is not tried.
   Trials(Rewriter& rewriter, int64_t mostBytes) : rewriter_(rewriter), mostBytes_(mostBytes) {}
 
-  /// Nothing if the sides agree. Matches that differ only in their names share one trial.
+  /// Returns nothing if the sides agree. Matches that differ only in their names share one trial.
   std::optional<Draft::Fault> judge(const Match& match, const Draft& draft);
 
  private:

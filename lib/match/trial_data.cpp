@@ -7,7 +7,7 @@
 namespace pt2opt::match {
 namespace {
 
-/// The gap between 1 and the next number.
+/// The gap between 1 and the next float of this dtype. float64 gets that of float32.
 double spacingOf(DType dtype) {
   return dtype == DType::BFloat16 ? 0x1p-7 : itemSize(dtype) < 4 ? 0x1p-10 : 0x1p-23;
 }
@@ -45,6 +45,7 @@ Datum TrialData::flags(int64_t count, Filling filling) {
                         {Datum::of({count})});
 }
 
+/// Clamps the flat `elements` to the assumptions on `value`, casts them, and applies `geometry`.
 Datum TrialData::laidOut(const Value& value, Datum elements, const Geometry& geometry) {
   const DType dtype = value.tensorType()->dtype;
   for (const Match::Assumption& known : assumptions_) {

@@ -10,13 +10,13 @@
 /// The seeded operands that a rule is tried on.
 namespace pt2opt::match {
 
-/// Each shows mistakes that the others hide.
+/// The kinds of data to draw. Each shows mistakes that the others hide.
 enum class Filling : uint8_t {
-  /// Of both signs.
+  /// Normally distributed, so of both signs.
   Normal,
-  /// For logarithms and roots, which are NaN on both sides for half of the above.
+  /// For logarithms and roots, where a negative number only gives NaN on both sides.
   Positive,
-  /// Past the bounds of a clamp.
+  /// Large enough to pass the bounds of a clamp.
   Large,
   /// With zeros and ties. Its integers are 0 and 1, which are valid as most indices.
   Round,
@@ -30,10 +30,10 @@ class TrialData {
   TrialData(Backend& backend, const std::vector<Match::Assumption>& assumptions)
       : backend_(backend), assumptions_(assumptions) {}
 
-  /// With the sizes and strides that the value's type has for these symbols, and within what the
-  /// rule's conditions know of it. Throws an input error if there is no such datum.
+  /// Random data for `value`, with the sizes and strides that its type has for these symbols, and
+  /// within the match's assumptions. Throws an input error if no such data can be made.
   Datum draw(const Value& value, const SymbolValues& symbols, Filling filling);
-  /// The same floats, each moved about as far as rounding would move it.
+  /// `datum` with each float moved at random, about as far as one rounding would move it.
   Datum nudged(const Value& value, const Datum& datum);
 
  private:

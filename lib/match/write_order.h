@@ -14,10 +14,11 @@ class WriteOrder {
  public:
   WriteOrder(const Program& program, const Analysis& analysis);
 
-  /// For a call that has been made in front of `model`.
+  /// Registers a new `call` that has been inserted in front of `next`.
   void add(const Node& call, const Node& next);
 
-  /// A call outside the match that may write to one of its values before it ends; else null.
+  /// A call outside the match that runs before the root, and may overwrite a value that the match
+  /// has read or made by then. Null if there is none.
   const Node* writerWithin(const Match& match) const;
 
  private:
@@ -26,7 +27,7 @@ class WriteOrder {
 
   const Analysis& analysis_;
   IdMap<Node, size_t> places_;
-  /// In order.
+  /// The calls that may write, in execution order.
   std::vector<const Node*> writers_;
 };
 
