@@ -14,7 +14,8 @@ class Calibration {
  public:
   using Observer = FunctionRef<void(const Batch&, const Instance::Outcome&)>;
 
-  /// Without `paths` they are the sample inputs, or else seeded random ones.
+  /// `paths` are files or folders of batches. Without any, the program's sample inputs are used, or
+  /// else seeded random ones.
   Calibration(Rewriter& rewriter, std::string pass, const std::vector<std::string>& paths);
 
   /// Calls `instance` on each batch in turn, with a progress bar. A batch that was made up is
@@ -24,7 +25,7 @@ class Calibration {
   /// writes to it, and calls that cannot be run are passed over. Throws if no batch is left.
   void run(Interpreter::Hooks hooks);
 
-  /// Those that the program has not rejected.
+  /// The batches, less any that a run has dropped.
   const std::vector<Batch>& batches() const { return batches_; }
   /// What to throw if a pass cannot do without a batch, and none is left.
   static Error lackOfBatches();

@@ -85,7 +85,8 @@ class Converter {
     if (call.results().size() > 1 && analysis_.effects(call).aliases.empty()) typeStatistics(call);
   }
 
-  /// A call that viewed or wrote to a cast would miss the memory that it is meant for.
+  /// A cast is a copy, so a call must not view or write to one in the place of its operand. The
+  /// plan rules that out, and this throws an internal error if it has not.
   void checkNeedsNoCastOfMemory(const Node& call, DType dtype) const {
     const Effects& effects = analysis_.effects(call);
     std::vector<Value*> shared = effects.writes;
@@ -96,7 +97,7 @@ class Converter {
     }
   }
 
-  /// The dtype that a cast, a constructor or a check names.
+  /// Replaces each argument `float32`, as a cast, a constructor or a check has one.
   void narrowLiterals(Node& call) const {
     call.editArguments([&](std::vector<NamedArgument>& arguments) {
       for (NamedArgument& named : arguments) {
@@ -106,7 +107,8 @@ class Converter {
     });
   }
 
-  /// Some kernels give their statistics in float32 whatever they are given. Nothing reads them.
+  /// Derives the dtypes of a norm's further results, since some kernels give their statistics in
+  /// float32 whatever they are given. A call whose statistics are used is never narrow.
   void typeStatistics(const Node& call) {
     const std::vector<Type> types = analysis_.deriver().derive(call).types;
     for (size_t i = 1; i < std::min(types.size(), call.results().size()); ++i) {
@@ -115,7 +117,8 @@ class Converter {
     }
   }
 
-  /// The cast becomes the memory that all users share, and may write to.
+  /// For a narrow call whose result has to be wide: casts the result once, and has all users read
+  /// the cast. So they still share one memory, and may write to it.
   void widenAfter(Value& result, const Node& next) {
     setDType(result, narrow_);
     Value& wide = cast(result, DType::Float32, next);
@@ -127,7 +130,8 @@ class Converter {
     narrowSource_[wide] = &result;
   }
 
-  /// What `user` reads in the place of `value`, to have it as `dtype`.
+  /// Returns `value` as `dtype` for `user` to read: the value itself, an earlier cast, or a new
+  /// one.
   Value& operandAs(DType dtype, Value& value, const Node& user) {
     if (value.tensorType()->dtype == dtype) return value;
     // After a write, an earlier cast is out of date. And `unflatten` lets nothing new cross the
@@ -143,7 +147,8 @@ class Converter {
   Value& cast(Value& value, DType dtype, const Node& next) {
     TensorType type = *value.tensorType();
     type.dtype = dtype;
-    // A cast would spell a broadcast out, and its strides could change the layout of what follows.
+    // Cast before an `expand`, not after. A cast of the broadcast would store every repeat, and its
+    // strides could change the layout of what follows.
     const Node* source = value.producer();
     if (source != nullptr && source->op() == "aten.expand.default" &&
         !analysis_.facts(value).isReshaped) {
@@ -179,8 +184,9 @@ class Converter {
   Analysis& analysis_;
   const Plan& plan_;
   DType narrow_;
-  /// These may need a cast. Floats that the model itself made narrow never do.
+  /// The values that may need a cast. Floats that the model itself has made narrow never do.
   IdMap<Value, bool> wasFloat32_;
+  /// For each cast that widenAfter() has made, the narrow result that it reads.
   IdMap<Value, Value*> narrowSource_;
   std::map<std::pair<const Graph*, const Value*>, Value*> casts_;
   size_t count_ = 0;

@@ -27,7 +27,7 @@ void forEachTensor(const Node& call, FunctionRef<void(const Value&)> visit) {
   }
 }
 
-/// Whether it is no vector, however many dimensions of size 1 it has.
+/// Whether at least two of its dimensions have a size other than 1.
 bool isMatrix(const Value& value) {
   const auto isLong = [](const SymInt& size) { return !size.is(1); };
   return std::ranges::count_if(value.tensorType()->sizes, isLong) > 1;
@@ -82,7 +82,7 @@ void Hazards::keepWide(const Node& call, const Obstacle& obstacle) {
   const Effects& effects = analysis_.effects(call);
   for (const Value* written : effects.writes) keepWide(*written, obstacle);
   for (const Effects::Alias& alias : effects.aliases) keepWide(*alias.operand, obstacle);
-  // Such a call has to compute just what it did, so its weights keep their digits too.
+  // For these reasons the call has to compute exactly what it did, so its weights stay wide too.
   const Reason reason = obstacle.reason;
   if (reason != Reason::Asked && reason != Reason::Skipped && reason != Reason::Accuracy) return;
   call.forEachOperand([&](const Value& operand) {
@@ -155,7 +155,8 @@ Obstacle Hazards::whyNotNarrow(const Node& call) const {
   return literal ? literal : whyTooLarge(call);
 }
 
-/// This holds whatever the trace shows: a mask of `finfo.min` is idle unless a batch is padded.
+/// Calibration cannot replace this test: a mask of `finfo.min` shows in no result unless a batch
+/// happens to be padded.
 Obstacle Hazards::whyLiteralsDoNotFit(const Node& call) const {
   using Item = OperatorSchema::Kind::Item;
   const OperatorSchema* schema = rewriter_.backend().schema(call.op());
@@ -190,7 +191,7 @@ Obstacle Hazards::whyTooLarge(const Node& call) const {
   return {Reason::Large, fmt::format("it reaches {:.3g}", largest)};
 }
 
-/// A back end finds such a layer by its `dequantize`, and would miss it behind a cast.
+/// A back end finds a quantized layer by the `dequantize` before it, so no cast may come between.
 void Hazards::protectQuantizedLayers() {
   std::unordered_set<Analysis::Group> dequantized;
   forEachNode(rewriter_.program().graph(), [&](const Node& call) {
@@ -203,8 +204,9 @@ void Hazards::protectQuantizedLayers() {
   });
 }
 
-/// Rotary angles grow with the position, far beyond what a short sample shows. So all that leads to
-/// an angle stays wide, back to the first layer.
+/// Rotary angles grow with the position, far beyond what a short sample shows. So this walks
+/// backwards from each sine or cosine and keeps every call wide, up to and including the nearest
+/// layer with a weight matrix.
 void Hazards::protectAngles() {
   const Obstacle angle{Reason::Delicate, "it leads to an angle"};
   std::vector<const Node*> calls;

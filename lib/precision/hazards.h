@@ -20,13 +20,14 @@ class Ranges;
 /// What the user has asked of `mixed-precision`.
 struct Request {
   DType dtype = DType::Float16;
+  /// A call that sees a larger magnitude stays wide.
   double threshold = 0;
   bool isForWeightsOnly = false;
   bool convertsInterface = false;
   std::vector<std::string> keep = {};
 };
 
-/// The magnitudes that a dtype of 16 bits holds with all of its digits.
+/// The magnitudes that a 16-bit dtype holds without overflow, and without becoming subnormal.
 struct NormalRange {
   static NormalRange of(DType dtype);
 
@@ -37,21 +38,23 @@ struct NormalRange {
 /// The calls and the memory that have to stay wide, whatever becomes of the rest.
 class Hazards {
  public:
-  /// Without `ranges`, nothing counts as too large unless a literal or a weight shows it. Throws if
-  /// a parameter holds NaN or infinity.
+  /// `ranges` may be null. Then only literals and weights can be found too large. Throws if a
+  /// parameter holds NaN or infinity.
   Hazards(Rewriter& rewriter, const Request& request, const Ranges* ranges);
 
+  /// Why the call, or the memory of the value, has to stay wide; false if it need not.
   const Obstacle& of(const Node& call) const { return ofCall_.get(call); }
   const Obstacle& of(const Value& value) const;
   Role roleOf(const Node& call) const { return precision::roleOf(call, analysis_.effects(call)); }
-  /// The stored input whose memory `value` is; else null.
+  /// The stored input that shares its memory with `value`; null if there is none.
   const Value* storedBehind(const Value& value) const;
-  /// Whether the trace shows it to be beyond the range of the narrow dtype.
+  /// Whether calibration has seen the memory of `value` exceed the range of the narrow dtype.
   bool overflows(const Value& value) const;
-  /// Whether a literal of the call is too large or too small to be mixed with narrow numbers.
+  /// An obstacle if a literal of the call is too large or too small to mix with narrow numbers.
   Obstacle whyLiteralsDoNotFit(const Node& call) const;
 
-  /// Each keeps the first obstacle that it is given.
+  /// Records an obstacle, unless there is one already. With a call, the memory that it views or
+  /// writes to stays wide too.
   void keepWide(const Node& call, const Obstacle& obstacle);
   void keepWide(const Value& value, const Obstacle& obstacle);
 

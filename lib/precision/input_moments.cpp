@@ -19,8 +19,8 @@ std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
   return {reals.all().begin(), reals.all().end()};
 }
 
-/// What a typical column sums to; 0 if there is nothing to go by. A few huge activations, as
-/// language models have, would swamp a mean.
+/// The median of the columns' sums of squares that are not 0; 0 if there is none, or if one is not
+/// finite. A mean would be swamped by the few huge activations that language models have.
 double typicalOf(std::vector<float> squares) {
   if (!std::isfinite(std::accumulate(squares.begin(), squares.end(), 0.0))) return 0;
   std::erase(squares, 0.0F);
@@ -69,8 +69,8 @@ void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
 }
 
 /// This is the method of GPTQ (Frantar et al., 2022). With H the moments and U the upper Cholesky
-/// factor of H's inverse, an error e in column i is best made up for by taking e * U[i, j] / U[i,
-/// i] from each later column j, and then costs (e / U[i, i])^2.
+/// factor of H's inverse, an error e in column i is best made up for by subtracting
+/// e * U[i, j] / U[i, i] from each later column j. What is left of it costs (e / U[i, i])^2.
 std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
   std::vector<float> squares;
   for (const Datum& band : bands_) {
@@ -83,8 +83,8 @@ std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
   Sensitivity sensitivity{.samples = samples_};
   for (const Datum& band : bands_) {
     const int64_t size = band.asTensor().geometry.sizes[0];
-    // A larger diagonal keeps the weights from fitting these very inputs, the more so the fewer
-    // they are. It also makes H invertible.
+    // Adding to the diagonal makes H invertible, and keeps the weights from overfitting the
+    // calibration inputs. The fewer rows there were, the more is added.
     const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
     const Datum moments = backend.apply(
         "aten.div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});

@@ -10,7 +10,7 @@ namespace pt2opt::precision {
 /// What an error in each column of a weight does to the results of its layer, and how far the
 /// columns after it can make up for that.
 struct Sensitivity {
-  /// Neighbouring columns that are looked at together.
+  /// Neighbouring columns. An error is made up for only within its band.
   struct Band {
     int64_t first = 0;
     int64_t size = 0;
@@ -25,14 +25,14 @@ struct Sensitivity {
   std::vector<float> samples;
 };
 
-/// The sums of x[i] * x[j] over the rows x that a layer has been given. Only pairs within a band
-/// are kept, so that memory grows with the width of a layer and not with its square.
+/// The sums of x[i] * x[j] over all input rows x that a layer has seen. Only pairs within a band of
+/// columns are kept, so that memory grows with the width of a layer and not with its square.
 class InputMoments {
  public:
   void add(const Tensor& activations, Backend& backend);
   void add(const InputMoments& other, Backend& backend);
 
-  /// Nothing if the inputs tell nothing: there were none, or just zeros, or a NaN or an infinity.
+  /// Returns nothing if there were no inputs, only zeros, or a NaN or an infinity among them.
   std::optional<Sensitivity> sensitivity(Backend& backend) const;
 
  private:

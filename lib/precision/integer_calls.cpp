@@ -43,7 +43,8 @@ Value& IntegerCalls::lookUp(const WeightUse& use, const IntegerWeight& weight) {
 
 Value& IntegerCalls::multiplyInAten(const WeightUse& use, const IntegerWeight& weight) {
   Value& activations = packed(use);
-  // It has no meta kernel in C++, so deriving its type would take a product at each sample size.
+  // The operator has no meta kernel in C++. Its type is written out here, since deriving it would
+  // run a real product at each sample size.
   TensorType type = *activations.tensorType();
   type.sizes[1] = {use.rows()};
   type.strides = {{use.rows()}, {1}};
@@ -57,7 +58,9 @@ Value& IntegerCalls::multiplyInAten(const WeightUse& use, const IntegerWeight& w
   return plus(rank == 2 ? rows : withBatchOf(rows, *use.input, rank - 1, use.rows()), use.bias);
 }
 
-/// The partitioner reads these arguments by position, and wants a chain of its own for each layer.
+/// Writes what torchao writes: quantize and dequantize the activations per token, dequantize the
+/// weight, and call `linear`. XNNPACK's partitioner reads the arguments by position, and needs
+/// these calls anew for each layer, so none is shared.
 Value& IntegerCalls::multiplyInXnnpack(const WeightUse& use, const IntegerWeight& weight) {
   const Argument int8{Literal(DType::Int8)};
   const Argument none{Literal(None())};

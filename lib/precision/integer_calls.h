@@ -23,7 +23,7 @@ class IntegerCalls {
  public:
   IntegerCalls(Rewriter& rewriter, Target target) : rewriter_(rewriter), target_(target) {}
 
-  /// A new value that can stand for the result of `use.last`.
+  /// Inserts the calls in front of `use.last`, and returns the value that can replace its result.
   Value& resultOf(const WeightUse& use, const IntegerWeight& weight);
 
  private:
@@ -37,7 +37,7 @@ class IntegerCalls {
   Value& plus(Value& value, Value* bias);
   /// The activations as a matrix of bfloat16, which layers with the same input share.
   Value& packed(const WeightUse& use);
-  /// Views `rows` with the first `count` sizes of `model`, and then `length`.
+  /// Views `rows` with the first `count` sizes of `batched`, followed by `length`.
   Value& withBatchOf(Value& rows, Value& batched, size_t count, int64_t length);
 
   Rewriter& rewriter_;

@@ -6,7 +6,7 @@
 
 namespace pt2opt::precision {
 
-/// Why something keeps its precision; false if it need not.
+/// Why a call or a tensor has to keep its precision. It converts to false if there is no reason.
 struct Obstacle {
   explicit operator bool() const { return reason != Reason::None; }
 

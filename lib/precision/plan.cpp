@@ -11,6 +11,10 @@
 namespace pt2opt::precision {
 namespace {
 
+/// Walks forwards, and decides each call from the memory that it reads. Memory is narrow if a
+/// narrow call has made it. Wide memory is *moderate* if its numbers are known to be small enough
+/// to cast, as those of a sine are. Only wide memory that is not moderate keeps a follower wide.
+/// Inputs and weights are decided last, by the calls that read them.
 class Planner {
  public:
   Planner(const Program& program, const Analysis& analysis, const Request& request,
@@ -18,7 +22,8 @@ class Planner {
       : program_(program), analysis_(analysis), request_(request), hazards_(hazards) {}
 
   Plan run() {
-    // A write can show that memory has to be wide after others have read it as narrow.
+    // A wide call may write to memory that earlier calls have read as narrow. Then the memory has
+    // to be wide after all, and the walk starts again.
     do {
       hasWidened_ = false;
       narrow_.clear();
@@ -46,7 +51,7 @@ class Planner {
     bool hasWide = false;
     bool hasStored = false;
     bool hasParameter = false;
-    /// Why one that is stored stays wide.
+    /// The obstacle of a stored operand that has to stay wide, if there is one.
     Obstacle ofStored = {};
   };
 
@@ -90,6 +95,7 @@ class Planner {
     }
   }
 
+  /// Whether a call that may be narrow is worth making so.
   bool gains(const Node& call, Role role, const Operands& operands) const {
     // Widening a few rows beats widening the table, and gives the same numbers.
     if (request_.isForWeightsOnly) return role == Role::Lookup && operands.hasStored;
@@ -112,13 +118,13 @@ class Planner {
     return operands;
   }
 
-  /// Whether it is wide, and nothing says that it would fit into a narrow dtype on every input.
+  /// Whether `value` is wide, and not known to fit into the narrow dtype on every input.
   bool needsWidth(const Value& value) const {
     if (hazards_.storedBehind(value) != nullptr) return static_cast<bool>(hazards_.of(value));
     return !isNarrow(value) && !isIn(moderate_, value);
   }
 
-  /// Whatever a product adds to its sums may be a mask.
+  /// Whether a product adds a bias or a mask that needs float32. Any addend may be a mask.
   bool addsWide(const Node& call) const {
     const bool addsSelf = isOneOf(atenName(call), {"addmm", "addmm_", "baddbmm", "baddbmm_"});
     return std::ranges::any_of(call.arguments(), [&](const NamedArgument& named) {
@@ -128,7 +134,8 @@ class Planner {
     });
   }
 
-  /// Whether it computes with integers or dynamic sizes, which no sample puts a bound on.
+  /// Whether the call computes with integers or dynamic sizes, which may be far larger than in any
+  /// sample. Arguments that only index or shape do not count.
   static bool takesUnboundedNumbers(const Node& call) {
     return std::ranges::any_of(call.arguments(), [](const NamedArgument& named) {
       if (isOneOf(named.name, {"index", "indices", "size", "shape", "start", "end", "repeats",
@@ -141,7 +148,7 @@ class Planner {
     });
   }
 
-  /// Whether the results of a wide call are of a size that no input can change much.
+  /// Whether the results of a wide call stay small, whatever the program's inputs are.
   bool givesModerate(const Node& call, Role role, const Operands& operands) const {
     if (isOneOf(atenName(call), {"sin", "cos"})) return true;
     const bool fills = isOneOf(atenName(call), {"zeros", "ones", "full", "scalar_tensor"});
@@ -149,7 +156,8 @@ class Planner {
            !hazards_.whyLiteralsDoNotFit(call);
   }
 
-  /// A weight that only wide calls read stays wide, as it would need a cast on every call.
+  /// Makes all inputs narrow that have no hazard, except for weights that only wide calls read.
+  /// Such a weight would need a cast on every call of the program.
   void placeInputs() {
     Groups readNarrow;
     Groups readWide;
@@ -168,8 +176,9 @@ class Planner {
     narrowLargestWeights();
   }
 
-  /// Where wide calls own much of a model, as in T5, the file would hardly shrink. So the largest
-  /// of their weights are stored narrow after all.
+  /// Where wide calls read much of a model's weights, as in T5, the file would hardly shrink. So
+  /// the largest of these are stored narrow after all, until at most `kMostShare` of the size is
+  /// left.
   void narrowLargestWeights() {
     constexpr double kMostShare = 0.59;
     constexpr int64_t kLeastBytes = int64_t{512} << 10;
@@ -192,7 +201,8 @@ class Planner {
     }
   }
 
-  /// A cast would part a result from the input or the state that it is a view of.
+  /// Picks the wide results to cast for the caller. One that is a view of an input or of state is
+  /// left alone, since a cast would end that alias.
   void placeResults() {
     for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
       const Value* result = program_.graph().outputs()[i].argument.value();
@@ -208,10 +218,10 @@ class Planner {
   const Request& request_;
   Hazards& hazards_;
   Plan plan_;
-  /// Narrow unless there is a hazard. Inputs join last: a caller may pass a mask in any dtype, so
-  /// no call becomes narrow for their sake.
+  /// The memory that is narrow, unless it has a hazard. User inputs are added last, so that no call
+  /// becomes narrow because of them: an input may be a mask.
   Groups narrow_;
-  /// Wide, but safe to cast.
+  /// The memory that is wide, but safe to cast.
   Groups moderate_;
   bool hasWidened_ = false;
 };

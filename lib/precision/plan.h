@@ -6,14 +6,15 @@ namespace pt2opt::precision {
 
 /// Which calls and values of a program become narrow.
 struct Plan {
-  /// The same for a `copy` of the `program` that it was made for.
+  /// This plan, which was made for `program`, translated to the calls and values of its `copy`.
   Plan carriedOver(const Program& program, const Program& copy) const;
 
-  /// Such a call takes and gives narrow floats in the place of float32.
+  /// The calls that take and give narrow floats in the place of float32.
   IdMap<Node, bool> computesNarrow;
-  /// As its users find it, after any cast that follows its call.
+  /// The values that their users get narrow. A narrow call's result is not among them if it is cast
+  /// back to float32 at once.
   IdMap<Value, bool> isNarrow;
-  /// It is wide, but the caller gets it narrow.
+  /// The results of the program that are computed wide, and cast for the caller.
   IdMap<Value, bool> isCastForCaller;
 };
 
@@ -21,7 +22,7 @@ struct Plan {
 /// promotion does: one wide operand keeps a call wide. So a mask, a position or the result of a
 /// delicate call is never rounded on its way to a softmax or a norm.
 ///
-/// Adds to `hazards` what it finds has to stay wide besides.
+/// Planning finds further calls and memory that have to stay wide, and adds them to `hazards`.
 Plan makePlan(const Program& program, const Analysis& analysis, const Request& request,
               Hazards& hazards);
 

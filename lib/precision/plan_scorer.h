@@ -19,7 +19,7 @@ class PlanScorer {
   Rewriter& rewriter_;
   const Calibration& calibration_;
   DType narrow_;
-  /// For each batch.
+  /// The results of the unconverted program, for each batch.
   std::vector<std::vector<Datum>> expected_;
 };
 

@@ -11,11 +11,12 @@ class Ranges {
  public:
   Ranges(Calibration& calibration, Rewriter& rewriter);
 
-  /// Whether it has given a number. An empty batch or one of NaN shows nothing.
+  /// Whether the call has given any number. Empty results and NaN do not count.
   bool hasRun(const Node& call) const { return hasRun_.get(call); }
   /// The largest finite magnitude that a result had when it was made.
   double ofResult(const Value& result) const { return ofResult_.get(result); }
-  /// The largest that the memory of a value has ever held. A stored tensor's own does not count.
+  /// The largest finite magnitude that the memory of `value` has ever held. What a stored tensor
+  /// holds from the start does not count.
   double ofMemory(const Value& value) const;
 
  private:

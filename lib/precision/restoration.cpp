@@ -18,10 +18,11 @@ int64_t bytesSavedBy(const Plan& plan, const Program& program) {
   return counter.total() / 2;
 }
 
-/// The calls that a plan affects, in parts: each a layer and what follows it up to the next.
+/// The calls that a plan affects, cut into parts that go back to float32 together. A part is a
+/// layer and the calls after it, up to the next layer. Its cost is the bytes of its weights.
 struct Parts {
   Parts(const Program& program, const Plan& plan, const Hazards& hazards) {
-    // It stands for the time that a layer saves, so that one without weights has a cost too.
+    // Added to each part for the time that it saves, so that one without weights is not free.
     constexpr double kCostOfPart = 65'536;
     forEachNode(program.graph(), [&](const Node& call) {
       const Role role = hazards.roleOf(call);
@@ -40,7 +41,7 @@ struct Parts {
     });
   }
 
-  /// Returns the number of calls.
+  /// Keeps the calls of the `restored` parts wide, and returns their number.
   size_t restore(const Restored& restored, Hazards& hazards) const {
     size_t count = 0;
     for (size_t part = 0; part < calls.size(); ++part) {

@@ -11,15 +11,15 @@ enum class Role : uint8_t {
   Product,
   /// An embedding, which gives rows of its weight as they are.
   Lookup,
-  /// It is as good in either precision, and so takes that of its operands.
+  /// A call that is as good in either precision, and so takes that of its operands.
   Follower,
-  /// It gives another view of the same memory, and so has no precision of its own.
+  /// A call that gives another view of the same memory, and so has no precision of its own.
   View,
   /// A sum, a power or the like, which overflows, underflows or loses digits.
   Delicate,
-  /// It takes an angle, where an error that is small beside the angle is large beside the result.
+  /// A function of an angle. Rounding a large angle changes the result entirely.
   Periodic,
-  /// It reads only sizes, or hands its operands to subgraphs.
+  /// A call that reads only types and sizes, or hands its operands to subgraphs.
   Bystander,
   /// Anything else. It may not even have a kernel for 16 bits.
   Other,

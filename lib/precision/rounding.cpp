@@ -15,8 +15,8 @@ namespace {
 
 using Floats = std::span<const float>;
 
-/// The next bfloat16 up, so that rounding a scale clips no weight. Zeros get a scale that is tiny
-/// but normal, as XNNPACK demands.
+/// Rounds a scale up to a bfloat16, since rounding it down would clip weights. A group of zeros
+/// gets a scale that is tiny but normal, as XNNPACK demands.
 float asScale(float wanted) {
   constexpr float kLeast = 0x1p-100F;
   constexpr uint32_t kDroppedBits = 0xFFFF;
@@ -86,7 +86,8 @@ class RowRounder {
     return scales_[(row * groups_) + (column / grid_.group)];
   }
 
-  /// A smaller scale clips the largest weights of a group, and has finer steps for all others.
+  /// Tries a few scales, and returns the one whose errors cost least. A smaller scale clips the
+  /// largest weights of the group, but has finer steps for all others.
   float bestScale(Floats group, int64_t firstColumn) const {
     static constexpr std::array kTries = {1.0F, 1.06F, 0.96F, 0.92F, 0.88F, 0.84F, 0.8F, 0.74F};
     const auto [low, high] = std::ranges::minmax(group);
@@ -135,7 +136,8 @@ class RowRounder {
     return true;
   }
 
-  /// Goes from column to column, and has those that are still floats make up for each error.
+  /// Rounds one column after the other, and adjusts the later columns, which are still floats, to
+  /// make up for each error.
   void roundWithFeedback(int64_t firstRow, std::vector<float> block, std::span<int8_t> integers) {
     const int64_t rows = std::ssize(block) / columns_;
     for (const Sensitivity::Band& band : sensitivity_->bands) {

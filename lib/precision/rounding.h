@@ -25,13 +25,14 @@ struct RoundedMatrix {
   Tensor integers;
   /// float32[rows, groups]. Each is positive, and exact in bfloat16, to which both targets round.
   Tensor scales;
-  /// The norm of the error over that of the truth: of the results on the samples of the
-  /// sensitivity if there is one, and else of the weight.
+  /// The norm of the error, relative to that of the exact numbers. With a sensitivity, these are
+  /// the layer's results on its samples. Without one, they are the weights.
   double error = 0;
 };
 
-/// With a `sensitivity` it keeps the layer's results close, and without one the weights. The
-/// integers go straight to `spill`. Nothing if the matrix holds NaN or infinity.
+/// With a `sensitivity`, rounds so that the layer's results change least. With null, rounds each
+/// weight to its nearest step. The integers are written straight to `spill`. Returns nothing if the
+/// matrix holds NaN or infinity.
 std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
                                          const Sensitivity* sensitivity, Spill& spill,
                                          Backend& backend);

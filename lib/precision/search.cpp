@@ -18,7 +18,7 @@ void mark(Restored& restored, const Stretch& stretch, bool isRestored) {
 }
 
 std::vector<Stretch> measureStretches(size_t parts, FunctionRef<double(const Restored&)> lossOf) {
-  // Each split takes two trials, and the bisection at the end takes five.
+  // Each split takes two runs, and the bisection at the end takes five.
   constexpr size_t kMostStretches = (kMostRuns - 5) / 2;
   const auto measured = [&](Stretch stretch) {
     Restored others(parts, true);

@@ -24,7 +24,7 @@ StoragePtr floatsOf(const Tensor& matrix, Backend& backend) {
 }  // namespace
 
 void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read) {
-  // Few enough to stay in the cache, and for LibTorch not to wake its own threads for a cast.
+  // Small enough to stay in the cache, and for LibTorch to cast a block on the calling thread.
   constexpr int64_t kBlockElements = 32'000;
   constexpr auto kFloatBytes = static_cast<int64_t>(sizeof(float));
   if (matrix.geometry.numel() == 0) return;
@@ -33,7 +33,7 @@ void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read
   const int64_t step = std::max<int64_t>(1, kBlockElements / columns);
   const int64_t blocks = (rows + step - 1) / step;
   const StoragePtr floats = floatsOf(matrix, backend);
-  // Peeking skips the checksum, so the first task is to check it.
+  // peek() does not verify the checksum, so task 0 does that while the others read.
   forEachInParallel(blocks + 1, blocks > 1 ? INT_MAX : 1, [&](size_t task) {
     if (task == 0) return floats->check();
     const int64_t first = static_cast<int64_t>(task - 1) * step;

@@ -10,11 +10,11 @@ namespace pt2opt::precision {
 
 using BlockReader = FunctionRef<void(int64_t firstRow, std::span<const float> elements)>;
 
-/// Hands over a matrix of floats as row-major float32, a few rows at a time. The blocks are the
-/// same for any number of threads, but come in any order, and several at once.
+/// Calls `read` with the rows of a matrix of floats, a few at a time and as row-major float32. The
+/// blocks are the same for any number of threads, but come in any order, and several at once.
 void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read);
 
-/// The largest magnitude among the numbers: infinite if one of them is, and NaN if one is.
+/// The largest absolute value. It is NaN if any number is, and else infinite if any is.
 float largestMagnitude(std::span<const float> numbers);
 
 struct Magnitude {
@@ -25,7 +25,7 @@ struct Magnitude {
 
 Magnitude magnitudeOf(const Tensor& tensor, Backend& backend);
 
-/// What both passes say of a weight that holds NaN or infinity.
+/// The error that both passes throw for a weight that holds NaN or infinity.
 Error nonFiniteWeight(const std::string& fqn);
 
 }  // namespace pt2opt::precision

@@ -41,7 +41,7 @@ std::span<const SymInt> sizesOf(const Value* value) {
                                                             : std::span<const SymInt>();
 }
 
-/// Core ATen may repeat a weight for each matrix of a batch. This is the one that it repeats.
+/// Core ATen may expand a weight to one copy per matrix of a batch. Returns the weight before that.
 const Value* withoutBatch(const Value* weight) {
   while (sizesOf(weight).size() > 2 && weight->producer() != nullptr &&
          has(*weight->producer(), Trait::FitsBatch)) {
@@ -56,7 +56,7 @@ const Value* withoutBatch(const Value* weight) {
 
 /// The stored tensor that `value` is a view of, also from inside a subgraph; else null.
 const Value* storedBehind(const Value& value, const Analysis& analysis) {
-  // It keeps a long chain of views from taking quadratic time.
+  // Without a limit, a long chain of views would take quadratic time.
   constexpr int kMostSteps = 32;
   const Value* link = &value;
   for (int step = 0; step < kMostSteps && link != nullptr; ++step) {
@@ -101,7 +101,7 @@ class Finder {
   }
 
  private:
-  /// The same for tied weights, but not for neighbours in one storage.
+  /// A storage and an offset in it. Tied weights share both, and neighbours in a storage do not.
   using Identity = std::pair<const Storage*, int64_t>;
 
   Identity identityOf(const Value& stored) {
@@ -109,7 +109,8 @@ class Finder {
     return {tensor.storage.get(), tensor.geometry.offset};
   }
 
-  /// Returns the operand that holds the weight, if the call is a use that may be quantized.
+  /// Records `call` if it is a layer that may be quantized, and then returns the operand that holds
+  /// its weight. Otherwise returns null.
   const Value* accept(Node& call) {
     const auto spelling = std::ranges::find(kSpellings, call.op(), &Spelling::op);
     if (spelling == kSpellings.end() || call.result() == nullptr) return nullptr;
@@ -171,7 +172,8 @@ class Finder {
     return {};
   }
 
-  /// Adds the two views with which Core ATen fits a batch to a product of matrices.
+  /// Core ATen flattens a batch into rows before a product, and restores it afterwards. This makes
+  /// both views part of the layer.
   void includeBatchViews(WeightUse& use) {
     const Value& product = *use.call->result();
     Node* before = use.operand->producer();
@@ -194,6 +196,7 @@ class Finder {
     use.last = after;
   }
 
+  /// Records which stored tensors the call needs unquantized, or only checks the type of.
   void noteReads(const Node& call, const Value* acceptedWeight) {
     if (HigherOrderCall::of(call) || analysis_.effects(call).isView()) return;
     call.forEachOperand([&](const Value& operand) {

@@ -15,11 +15,11 @@ struct WeightUse {
 
   /// The product or the lookup.
   Node* call = nullptr;
-  /// That call, or the view with which Core ATen gives its result a batch again.
+  /// The last call of the layer: `call`, or the view with which Core ATen restores the batch.
   Node* last = nullptr;
   /// What `call` reads: the activations or the indices.
   Value* operand = nullptr;
-  /// The same with the batch of `last`.
+  /// The input of the whole layer: `operand`, or the tensor that Core ATen has flattened into it.
   Value* input = nullptr;
   Value* bias = nullptr;
   /// The stored tensor that the weight is a view of.

@@ -1,10 +1,10 @@
 // A convolution whose weight is channels-last gives a channels-last image, and so do most calls
-// that follow it. So the pass relays the weights, follows the images forwards, and copies one back
-// wherever it reaches a call that may care. Images that flow into each other form a patch, which is
-// converted whole or not at all.
+// that follow it. So the pass stores the weights channels-last, follows the images forwards, and
+// copies an image back to row-major wherever it reaches a call that may care. Calls that hand such
+// images to each other form a *patch*, which is converted whole or not at all.
 //
-// Which layout a kernel picks is never relied on: a call that is left with such an image computes
-// the same from any layout.
+// The pass never relies on the layout that a kernel picks: every call of a patch computes the same
+// from any layout.
 
 #include <algorithm>
 #include <map>
@@ -32,7 +32,7 @@ bool hasFourDimensions(const Value* value) {
          value->tensorType()->sizes.size() == 4;
 }
 
-/// What a change of layout has to move. An image of one pixel or one channel has only one layout.
+/// How many elements a change of layout moves. None, for an image of one pixel or one channel.
 double elementsToMove(const Value& image) {
   const std::optional<Geometry> example = image.tensorType()->exampleGeometry();
   const bool hasOneLayout =
@@ -43,10 +43,10 @@ double elementsToMove(const Value& image) {
 struct Patch {
   /// In order.
   std::vector<Node*> calls;
-  /// The elements that its convolutions read and write. Each is converted once more inside a kernel
-  /// that is given row-major images.
+  /// The elements that its convolutions read and write. A kernel converts each of them internally
+  /// as long as the images are row-major.
   double saved = 0;
-  /// Those that have to be converted at its edge.
+  /// The elements that would have to be converted where images enter or leave the patch.
   double converted = 0;
 };
 
@@ -96,7 +96,7 @@ class LayoutConverter {
            hasStrides(*value, rowMajorStrides(value->tensorType()->sizes));
   }
 
-  /// Whether some of its users may get a copy without anyone noticing.
+  /// Whether some users of `image` can be given a copy, without a write or a view showing it.
   bool mayBeCopied(const Value& image) const {
     return !visiblyWritten_.contains(analysis_.groupOf(image)) &&
            !analysis_.facts(image).isStorageSeen;
@@ -117,13 +117,15 @@ class LayoutConverter {
     return layer && reason == Reason::None && !isConverted(*layer->weight());
   }
 
-  /// A weight of one pixel counts as row-major too, so its very strides have to tell.
+  /// Whether the weight is channels-last already. A 1x1 kernel counts as both layouts, so this
+  /// compares the strides exactly.
   static bool isConverted(const Value& weight) {
     const TensorType& type = *weight.tensorType();
     return type.strides == channelsLastStrides(type.sizes) &&
            type.strides != rowMajorStrides(type.sizes);
   }
 
+  /// Whether the call reads an image of a patch, and would give a channels-last image in turn.
   bool passesLayoutOn(const Node& call) const {
     const Effects& effects = analysis_.effects(call);
     bool readsPatch = false;
@@ -208,6 +210,9 @@ class LayoutConverter {
     return Reason::None;
   }
 
+  /// The weight with channels-last strides. It is fetched again here, which is free for a stored
+  /// tensor. Keeping it from the check of the budget would hold all computed weights of a patch in
+  /// memory at once.
   Tensor inChannelsLast(const Value& value, const LayerEdit& edit) {
     const Tensor weight = constants_.tensorOf(value).value();
     Tensor relaid = weight;
@@ -269,7 +274,7 @@ class LayoutConverter {
   Analysis& analysis_ = rewriter_.analysis();
   match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
   Sharers sharers_ = countSharers(rewriter_.program());
-  /// The groups that have a write which more than its own result can show.
+  /// The groups with a write that can be seen other than through the result of the writing call.
   std::set<Analysis::Group> visiblyWritten_;
   /// A union-find forest over the calls of all patches.
   IdMap<Node, const Node*> parents_;

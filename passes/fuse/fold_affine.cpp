@@ -10,7 +10,7 @@ namespace {
 
 using match::Match;
 
-/// Over a layer's output channels, in float64. Each is absent where it would change nothing.
+/// `x * scale + shift`, with one float64 per output channel. A part that changes nothing is absent.
 struct Affine {
   std::optional<Datum> scale;
   std::optional<Datum> shift;
@@ -33,7 +33,8 @@ class AffineFolder {
  public:
   explicit AffineFolder(Rewriter& rewriter) : rewriter_(rewriter) {}
 
-  /// Whether the operand is the same all over each channel, and does not come from the inputs.
+  /// Whether the operand `c` has one number per channel, and does not depend on the inputs. The
+  /// names are those of the pattern `affine` in rules/layers.rules.
   bool isCandidate(const Match& match, match::Constants& constants) const {
     const std::optional<Layer> layer = Layer::of(*match["raw"].value(), rewriter_);
     if (!layer || layer->weight()->tensorType()->sizes.size() < 2) return false;
@@ -110,6 +111,7 @@ class AffineFolder {
   }
 
  private:
+  /// The new bias: `affine` applied to the old one, or to zeros.
   Datum applied(const Affine& affine, const std::optional<Tensor>& bias,
                 const LayerEdit& edit) const {
     if (!bias) return affine.shift.value();

@@ -36,12 +36,13 @@ std::vector<std::string> namedBy(const Options& options, std::string_view option
   return names;
 }
 
-/// A rule says why it has left a match. This speaks for attention that no rule has matched.
+/// Adds a remark to attention that no rule has matched. Where one has, the driver has said why the
+/// match was left.
 void explainLeftovers(Rewriter& rewriter, const match::Pattern& leftover) {
   const auto explain = [](const match::Match& /*match*/, match::Constants& /*constants*/) {
     return match::Outcome{Reason::Condition, "no rule knows this form of attention"};
   };
-  // In Core ATen, a rule's remark is on the view after the product.
+  // In Core ATen, a rule's remark is on the view after the product, so its users count too.
   const auto lacksRemark = [&](const match::Match& match, match::Constants& /*constants*/) {
     const auto explains = [&](const Use& use) {
       return use.user() != nullptr && rewriter.log().explains(*use.user());

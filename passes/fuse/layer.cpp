@@ -108,7 +108,7 @@ Tensor LayerEdit::asBias(DType dtype, const Datum& values) const {
 bool LayerEdit::isFaithful(const Tensor& stored, const Datum& values) const {
   const Statistics seen = Statistics::of(backend_, stored);
   if (seen.nanCount > 0 || seen.infCount > 0) return false;
-  // Only float16 ends close enough to 0 for a layer scale to push weights off that end.
+  // Underflow matters only in float16, where a small layer scale can round weights to 0.
   const Dims& sizes = stored.geometry.sizes;
   if (stored.dtype != DType::Float16 || sizes.size() < 2 || seen.finiteCount == 0) return true;
   const int64_t channels = layer_.isTransposed ? 1 : 0;

@@ -8,22 +8,22 @@
 #include "match/constants.h"
 #include "pass/rewriter.h"
 
-/// What the passes share that give a convolution or a linear layer other weights.
+/// Shared by the passes that give a convolution or a linear layer new weights.
 namespace pt2opt::passes {
 
 /// A call that has a weight and may have a bias.
 struct Layer {
-  /// The one that gives `result`, if a pass may change it.
+  /// The layer whose call gives `result`. Nothing if that is no layer, or if no pass may change it.
   static std::optional<Layer> of(const Value& result, Rewriter& rewriter);
 
-  /// Null for one that is None.
+  /// Null if the call does not pass a tensor for it.
   Value* weight() const { return operand(weightName); }
   Value* bias() const { return operand(biasName); }
   Value* operand(std::string_view name) const;
 
   Node* node = nullptr;
   std::string weightName = "weight";
-  /// Empty for a plain product.
+  /// Empty for `mm` and `matmul`, which take no bias.
   std::string biasName = "bias";
   /// The weight is [in, out / groups, ...], rather than [out, in / groups, ...].
   bool isTransposed = false;
@@ -40,10 +40,11 @@ class LayerEdit {
   LayerEdit(Rewriter& rewriter, match::Constants& constants, const Sharers& sharers, Layer layer)
       : rewriter_(rewriter), constants_(constants), sharers_(sharers), layer_(std::move(layer)) {}
 
-  /// Nothing for null, and for a value that is not constant, which sets obstacle().
+  /// Computes a constant, and records it as a source of the new weights. Returns nothing for null,
+  /// and for a value that is not constant, in which case obstacle() says why.
   std::optional<Tensor> read(const Value* value);
   Reason obstacle() const { return obstacle_; }
-  /// The bytes of what has been read that nothing else reads.
+  /// The stored bytes that the edit frees: those that read() has seen and no other call reads.
   int64_t freed() const { return freed_; }
   Sources sources() const;
 
@@ -52,15 +53,18 @@ class LayerEdit {
   Datum scaled(const Tensor& weight, const Datum& scale) const;
   /// `values` with the dtype and the strides of `weight`, which decide those of the layer's result.
   Tensor shapedLike(const Tensor& weight, const Datum& values) const;
-  /// The same for a bias, which is contiguous.
+  /// `values` as a contiguous tensor of `dtype`.
   Tensor asBias(DType dtype, const Datum& values) const;
-  /// Whether `stored` is finite, and has lost no more of any channel of `values` than by rounding.
+  /// Whether `stored`, which is `values` cast to the layer's dtype, is finite and has lost no more
+  /// of any channel than rounding explains.
   bool isFaithful(const Tensor& stored, const Datum& values) const;
 
-  /// Under the layer's name and `suffix`, as a tensor of the kind that was read first.
+  /// Stores a new weight or bias, named after the layer with `suffix`. It is of the same kind, such
+  /// as a parameter or a buffer, as the first tensor that was read.
   Value& store(const std::string& suffix, Tensor tensor);
-  /// Null keeps what is there. Returns the layer's result, which is a new one if a plain product
-  /// has had to make way for one with a bias.
+  /// Has the layer read these; null keeps the old one. Returns the layer's result. If `mm` or
+  /// `matmul` gets a bias, that is the result of a new `addmm`, and the caller has to rewire the
+  /// users.
   Value& setWeights(Value* weight, Value* bias);
 
  private:
@@ -74,8 +78,8 @@ class LayerEdit {
   Reason obstacle_ = Reason::None;
 };
 
-/// Why `call` cannot give way to `result` once `layer` has taken over its work. `result` is that of
-/// the layer, or follows from it by views and copies.
+/// Why `call` cannot be replaced by `result` once the layer's weights do its work; Reason::None if
+/// it can. `result` is the layer's result, or follows from it by views and copies.
 Reason whyNotAbsorbable(const Node& call, Value& result, const Layer& layer, int64_t growth,
                         Rewriter& rewriter);
 

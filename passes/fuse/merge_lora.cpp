@@ -6,11 +6,12 @@
 namespace pt2opt::passes {
 namespace {
 
-/// The weight as [out, in].
+/// Turns a weight from the layer's own orientation into [out, in], or back.
 Datum asOutByIn(const Layer& layer, const Datum& weight, Backend& backend) {
   return layer.isTransposed ? backend.apply("aten.t.default", {weight}) : weight;
 }
 
+/// The names in the match are those of the pattern `lora` in rules/layers.rules.
 match::Outcome merge(const match::Match& match, match::Constants& constants, Rewriter& rewriter,
                      const Sharers& sharers) {
   const auto layerAt = [&](std::string_view name) {

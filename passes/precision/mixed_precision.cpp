@@ -36,7 +36,8 @@ std::optional<double> leastCosineOf(const Options& options) {
   return least;
 }
 
-/// bfloat16 has the range of float32, and weights show theirs without a run.
+/// Whether the program has to be run to see how large its values get. bfloat16 has the range of
+/// float32, and the range of a weight can be read off without a run.
 bool needsRanges(const Request& request) {
   if (request.dtype == DType::BFloat16 && std::isinf(request.threshold)) return false;
   return !request.isForWeightsOnly || request.convertsInterface;

@@ -97,8 +97,7 @@ class Quantizer {
 
  private:
   Obstacle whyNotQuantizable(const WeightUse& use) const {
-    // The x86 kernel of `_weight_int8pack_mm` reads this many at a time, even past the end of a
-    // row.
+    // The x86 kernel of `_weight_int8pack_mm` reads this many at once, even past the end of a row.
     constexpr int64_t kAtenStep = 16;
     if (matchesNode(options_.list("keep"), *use.call)) return {Reason::Asked};
     if (const Reason reason = whyKept(*use.stored); reason != Reason::None) return {reason};
@@ -108,7 +107,7 @@ class Quantizer {
       return {Reason::Unsupported, "its weight is " + nameOf(dtype)};
     if (use.rows() == 0 || use.columns() == 0) return {Reason::Unsupported, "its weight is empty"};
     if (use.isLookup()) {
-      // Every token reads a table such as BERT's of token types, so its error would be everywhere.
+      // A small table, such as BERT's token types, saves little, and its error reaches every token.
       if (use.matrix.bytes() >= rewriter_.log().after.storedBytes / 1000) return {};
       return {Reason::Unsupported, "a table of under a thousandth of the model is not worth it"};
     }
@@ -122,7 +121,8 @@ class Quantizer {
             fmt::format("its {} input features are no multiple of {}", use.columns(), step)};
   }
 
-  /// The graph reads tied weights through one name, and the user may give another.
+  /// Whether `keep=` or `--skip` names this tensor. It compares memory and not names, since the
+  /// graph reads tied weights through one name, and the user may give another.
   Reason whyKept(const Value& stored) const {
     const Tensor& tensor = rewriter_.program().storedFor(stored).tensor;
     for (const auto& [other, reason] : kept_) {
@@ -131,7 +131,8 @@ class Quantizer {
     return Reason::None;
   }
 
-  /// Layers with the same input, as those of queries, keys and values, share its moments.
+  /// Collects the moments of each layer's input. Layers with the same input, such as the
+  /// projections to queries, keys and values, share them.
   void calibrate(const std::vector<WeightUse>& uses) {
     IdMap<Node, const WeightUse*> firstReaders;
     for (const WeightUse& use : uses) {
@@ -170,7 +171,7 @@ class Quantizer {
   void quantize(Weight& weight) {
     const WeightUse& first = weight.first();
     const bool isMultiplied = !std::ranges::all_of(weight.uses, &WeightUse::isLookup);
-    // A table takes a byte per number in every file, so fewer bits would gain it nothing.
+    // Only XNNPACK's linear layers pack 4 bits, so a table that none of them shares gets 8.
     const bool hasGroups = isMultiplied && scheme_.bits == 4;
     const Grid grid = hasGroups ? Grid{4, scheme_.group} : Grid{8, first.columns()};
     const std::optional<Sensitivity> sensitivity = sensitivityOf(weight);
@@ -200,7 +201,7 @@ class Quantizer {
                     100 * weight.error, sensitivity ? "results" : "weight");
   }
 
-  /// In the module of the weight. Integers cannot be trained, so they are no parameters.
+  /// Stores `tensor` in the module of the weight. It is never a parameter, as it cannot be trained.
   Value& store(const WeightUse& use, std::string_view suffix, Tensor tensor) {
     const InputSpec& original = *use.stored->spec;
     const InputSpec like{
