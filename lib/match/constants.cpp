@@ -156,8 +156,7 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
   return lowerBounds_[{value.id(), floor}] = bound;
 }
 
-/// Derives a bound from those of the operands, for the calls that masks and positions are made
-/// with.
+/// Derives a bound from those of the operands, for the calls that make masks and positions.
 double Constants::lowerBoundOfResult(const Node& call, std::optional<double> floor, int depth) {
   const auto boundAt = [&](size_t place) {
     if (place >= call.arguments().size()) return kUnbounded;

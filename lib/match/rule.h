@@ -88,8 +88,7 @@ struct Condition {
   Expression value;
 };
 
-/// The left side of a rule, or one spelling of a pattern: calls to look for, and conditions on
-/// them.
+/// The left side of a rule, or one spelling of a pattern: calls to look for, and their conditions.
 struct Clause {
   std::string name;
   Position position;

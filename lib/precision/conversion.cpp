@@ -130,8 +130,7 @@ class Converter {
     narrowSource_[wide] = &result;
   }
 
-  /// Returns `value` as `dtype` for `user` to read: the value itself, an earlier cast, or a new
-  /// one.
+  /// Returns `value` as `dtype` for `user` to read: itself, an earlier cast, or a new one.
   Value& operandAs(DType dtype, Value& value, const Node& user) {
     if (value.tensorType()->dtype == dtype) return value;
     // After a write, an earlier cast is out of date. And `unflatten` lets nothing new cross the

@@ -13,8 +13,8 @@ namespace {
 
 /// Walks forwards, and decides each call from the memory that it reads. Memory is narrow if a
 /// narrow call has made it. Wide memory is *moderate* if its numbers are known to be small enough
-/// to cast, as those of a sine are. Only wide memory that is not moderate keeps a follower wide.
-/// Inputs and weights are decided last, by the calls that read them.
+/// to cast, as those of a sine are. Unlike other wide memory, it does not keep a follower wide.
+/// Inputs and weights are decided last.
 class Planner {
  public:
   Planner(const Program& program, const Analysis& analysis, const Request& request,

@@ -96,7 +96,7 @@ class LayoutConverter {
            hasStrides(*value, rowMajorStrides(value->tensorType()->sizes));
   }
 
-  /// Whether some users of `image` can be given a copy, without a write or a view showing it.
+  /// Whether some users of `image` can get a copy, which no write or look at the storage shows.
   bool mayBeCopied(const Value& image) const {
     return !visiblyWritten_.contains(analysis_.groupOf(image)) &&
            !analysis_.facts(image).isStorageSeen;
