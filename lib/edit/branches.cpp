@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 
+#include "edit/autocast.h"
 #include "eval/interpreter.h"
 #include "infer/renewal.h"
 #include "ir/higher_order.h"
@@ -53,11 +54,7 @@ class Decider {
   }
 
   bool mayCompute(const Node& node) const {
-    for (const Node* owner = node.graph().owner(); owner != nullptr;
-         owner = owner->graph().owner()) {
-      if (owner->op() == "higher_order.wrap_with_autocast") return false;
-    }
-    return !node.hasSubgraphs() && analysis_.effects(node).isPure() &&
+    return !isUnderAutocast(node) && !node.hasSubgraphs() && analysis_.effects(node).isPure() &&
            analysis_.whyUntouchable(node) == Reason::None &&
            !has(node, Trait::LeavesUninitialized, Trait::DependsOnMachine);
   }

@@ -11,6 +11,7 @@
 #include "ir/sym_algebra.h"
 #include "ir/symbols.h"
 #include "run/inputs.h"
+#include "run/numbers.h"
 #include "run/signature.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -29,8 +30,7 @@ std::optional<Literal> toNumber(const std::string& word) {
 
 bool holds(DType dtype, const Literal& number) {
   if (const double real = toReal(number).value_or(0); isInexact(dtype)) {
-    constexpr double kLargestHalf = 65504;
-    const double largest = dtype == DType::Float16 ? kLargestHalf
+    const double largest = dtype == DType::Float16 ? kLargestFloat16
                            : itemSize(dtype) < 8   ? FLT_MAX
                                                    : DBL_MAX;
     return toReal(number) && !(std::isfinite(real) && std::abs(real) > largest);

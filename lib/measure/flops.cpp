@@ -8,6 +8,7 @@
 
 #include "ir/names.h"
 #include "ir/wrapped_call.h"
+#include "measure/arguments.h"
 #include "measure/einsum.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -99,15 +100,11 @@ int64_t einsum(const SizedCall& call) {
 /// PyTorch takes Euclidean distances by a matrix product, of rows with two more numbers each.
 int64_t distances(const SizedCall& call) {
   constexpr int64_t kMostRowsWithout = 25;
-  const auto numberAt = [&](std::string_view name, double fallback) {
-    const Argument* argument = call.node.argument(name);
-    const Literal* literal = argument != nullptr ? argument->as<Literal>() : nullptr;
-    return literal != nullptr ? toReal(*literal).value_or(fallback) : fallback;
-  };
   const Dims result = call.result();
-  const double mode = numberAt("compute_mode", 0);
+  const double mode = numberPassed(call.node, "compute_mode").value_or(0);
+  const bool isEuclidean = numberPassed(call.node, "p").value_or(2) == 2;
   const bool hasManyRows = std::max(sizeOf(result, -1), sizeOf(result, -2)) > kMostRowsWithout;
-  if (numberAt("p", 2) != 2 || !(mode == 1 || (mode == 0 && hasManyRows))) return 0;
+  if (!isEuclidean || !(mode == 1 || (mode == 0 && hasManyRows))) return 0;
   return productOf({numelOf(result), sizeOf(call.sizesAt(0), -1) + 2});
 }
 

@@ -7,22 +7,17 @@
 #include "ir/liveness.h"
 #include "ir/subclass.h"
 #include "ir/traits.h"
+#include "measure/arguments.h"
 #include "support/sizes.h"
 
 namespace pt2opt {
 namespace {
 
-bool passes(const Node& call, std::string_view parameter, double number) {
-  const Argument* argument = call.argument(parameter);
-  const Literal* literal = argument != nullptr ? argument->as<Literal>() : nullptr;
-  return literal != nullptr && toReal(*literal) == number;
-}
-
 /// For an operator that copies only where it has to.
 bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
   const std::optional<Geometry> before = example.geometryOf(from);
   const std::optional<Geometry> after = example.geometryOf(to);
-  if (!before || !after || passes(call, "copy", 1) ||
+  if (!before || !after || numberPassed(call, "copy") == 1.0 ||
       from.tensorType()->dtype != to.tensorType()->dtype ||
       from.tensorType()->device != to.tensorType()->device)
     return true;
@@ -45,8 +40,8 @@ const Value* baseOf(const Node& call, size_t place, const Example& example) {
   // Such an operator is taken to alias where each result spans just as many bytes as its operand.
   if (has(call, Trait::MayAliasUndeclared) && firsts.size() == call.results().size())
     return example.bytesOf(*base) == example.bytesOf(*call.results()[place]) ? base : nullptr;
-  const bool isIdleDropout =
-      has(call, Trait::Dropout) && (passes(call, "train", 0) || passes(call, "p", 0));
+  const bool isIdleDropout = has(call, Trait::Dropout) &&
+                             (numberPassed(call, "train") == 0.0 || numberPassed(call, "p") == 0.0);
   const bool writesInPlace =
       namesInPlaceForm(call.family()) || call.family().starts_with("aten.__i");
   return has(call, Trait::View, Trait::AliasesUndeclared) || isIdleDropout || writesInPlace ||

@@ -8,16 +8,15 @@
 #include "measure/trace_text.h"
 #include "report/page.h"
 #include "report/table.h"
+#include "run/numbers.h"
 #include "support/text.h"
 
 namespace pt2opt {
 namespace {
 
-constexpr double kLargestHalf = 65504;
-
 /// Cut off at the largest float16, so that a mask of 3e38 does not flatten all other bars.
 double barOf(const Statistics& seen) {
-  return std::log1p(std::clamp(seen.absMax(), 0.0, kLargestHalf));
+  return std::log1p(std::clamp(seen.absMax(), 0.0, kLargestFloat16));
 }
 
 Listing culpritsOf(const Trace& trace) {
@@ -49,7 +48,7 @@ Listing largeOf(const Trace& trace) {
     listing.rows.push_back({{site.name, site.module, fmt::format("{:.4g}", seen.absMax()),
                              withCommas(std::ssize(group)), site.sourceLine},
                             {barOf(seen)},
-                            seen.absMax() > kLargestHalf});
+                            seen.absMax() > kLargestFloat16});
   }
   return listing;
 }

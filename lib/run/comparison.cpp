@@ -24,7 +24,6 @@
 namespace pt2opt {
 namespace {
 
-constexpr int kCallsPerBatch = 2;
 constexpr const char* kSignatures = "their signatures";
 
 std::vector<size_t> inOrder(size_t count) {

@@ -12,6 +12,9 @@ namespace pt2opt {
 
 class Narrowing;
 
+/// The second call on a batch shows what the first one did to the state.
+inline constexpr int kCallsPerBatch = 2;
+
 /// How two programs behaved on the same inputs.
 struct Comparison {
   /// A result, an input or state that a call changed, or anything else in which they differ.

@@ -42,7 +42,7 @@ struct Side {
   /// Whether one is about `finfo.min`. bfloat16 ends a little short of float32, and a score may
   /// have been added.
   bool isLowest(size_t index) const {
-    const double lowest = dtype == DType::Float16   ? -65504.0
+    const double lowest = dtype == DType::Float16   ? -kLargestFloat16
                           : dtype == DType::Float64 ? std::numeric_limits<double>::lowest()
                                                     : std::numeric_limits<float>::lowest();
     return numbers[index] <= 0.99 * lowest;

@@ -10,6 +10,8 @@
 /// Looking at the elements of tensors, whatever their dtype.
 namespace pt2opt {
 
+inline constexpr double kLargestFloat16 = 65504;
+
 /// A copy with the same strides, which later writes to `tensor` do not reach.
 Tensor snapshot(Backend& backend, const Tensor& tensor);
 

@@ -18,8 +18,6 @@
 namespace pt2opt {
 namespace {
 
-constexpr int kCallsPerBatch = 2;
-
 /// A part makes only some of the calls, so they cannot be paired off in order. Instead the results
 /// of each are made up from its arguments, and any difference in those shows further on.
 class StubsByArguments final : public Interpreter::StandIn {
