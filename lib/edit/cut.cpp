@@ -7,8 +7,8 @@
 
 #include "analysis/sizes.h"
 #include "edit/fixed_types.h"
-#include "edit/input_edit.h"
 #include "edit/outline.h"
+#include "edit/size_source.h"
 #include "eval/python_math.h"
 #include "ir/straight_line.h"
 #include "support/text.h"

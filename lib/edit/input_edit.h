@@ -47,12 +47,4 @@ class InputEdit {
   std::string obstacle_;
 };
 
-/// The dimension of an input that has the dynamic size `size`.
-struct SizeSource {
-  static std::optional<SizeSource> find(const SymExpr& size, const std::vector<Value*>& inputs);
-
-  Value* input;
-  int64_t dim;
-};
-
 }  // namespace pt2opt

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "edit/input_edit.h"
+#include "edit/size_source.h"
 #include "infer/renewal.h"
 #include "ir/sym_algebra.h"
 #include "ir/symbols.h"

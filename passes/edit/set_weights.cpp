@@ -142,6 +142,19 @@ class WeightSetter {
         inNoCheckpoint.push_back(weight.fqns.front());
       }
     }
+    reportUnsettable();
+    if (!missing.empty()) complain(lacking(missing), hintFor(missing.front()));
+    if (inNoCheckpoint.empty()) return;
+    constexpr size_t kMostNamed = 12;
+    complain(
+        fmt::format(
+            "{} no values, and no state_dict holds a constant or a non-persistent buffer",
+            listSome(inNoCheckpoint, kMostNamed) + (inNoCheckpoint.size() == 1 ? " has" : " have")),
+        "save such tensors under their FQNs, and pass that as one more file=");
+  }
+
+  /// Remarks on skipped tensors and on subclasses. A subclass is an error without `partial`.
+  void reportUnsettable() {
     for (const auto& [fqn, input] : inputs_) {
       const bool isSkipped = rewriter_.protection().skips(*input);
       const bool isSubclass = program_.storedFor(*input).pickled && input->spec->inStateDict();
@@ -152,14 +165,6 @@ class WeightSetter {
                          "partial=true leaves it as it is");
       }
     }
-    if (!missing.empty()) complain(lacking(missing), hintFor(missing.front()));
-    if (inNoCheckpoint.empty()) return;
-    constexpr size_t kMostNamed = 12;
-    complain(
-        fmt::format(
-            "{} no values, and no state_dict holds a constant or a non-persistent buffer",
-            listSome(inNoCheckpoint, kMostNamed) + (inNoCheckpoint.size() == 1 ? " has" : " have")),
-        "save such tensors under their FQNs, and pass that as one more file=");
   }
 
   std::string lacking(const std::vector<std::string>& missing) const {

@@ -9,6 +9,7 @@
 #include "edit/known_numbers.h"
 #include "edit/needless_copies.h"
 #include "edit/regions.h"
+#include "edit/size_source.h"
 #include "passes/passes.h"
 #include "run/narrowing.h"
 #include "run/signature.h"
