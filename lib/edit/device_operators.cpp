@@ -8,7 +8,6 @@
 
 #include "infer/arguments.h"
 #include "ir/traits.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {

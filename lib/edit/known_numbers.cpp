@@ -1,7 +1,5 @@
 #include "edit/known_numbers.h"
 
-#include <fmt/format.h>
-
 #include "eval/python_math.h"
 #include "ir/higher_order.h"
 #include "ir/printer.h"

@@ -1,6 +1,5 @@
 #include "edit/slice.h"
 
-#include <algorithm>
 #include <map>
 
 #include "ir/straight_line.h"

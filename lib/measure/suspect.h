@@ -21,7 +21,6 @@ class Suspect {
   /// To be called before the call is made.
   void addOperand(const Value& operand, const Datum& datum, const Taint& taint);
 
-  const Node& call() const { return call_; }
   /// Whether `result` is a view of an operand that the call has left as it was.
   bool givesView(const Datum& result) const;
 

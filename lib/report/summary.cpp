@@ -39,6 +39,13 @@ void addBytesByDType(Counts& counts, const Stored& stored, int64_t bytes) {
   if (rest > 0) counts[stored.pickled ? "pickled" : nameOf(stored.tensor.dtype)] += rest;
 }
 
+/// The entries from the largest count down.
+std::vector<std::pair<std::string, int64_t>> ranked(const Counts& counts) {
+  std::vector<std::pair<std::string, int64_t>> entries(counts.begin(), counts.end());
+  std::ranges::stable_sort(entries, std::greater(), [](const auto& entry) { return entry.second; });
+  return entries;
+}
+
 /// Bytes by module, at the shallowest depth at which the model branches enough to say something.
 Counts byOuterModule(const Counts& byModule) {
   constexpr size_t kDeepest = 4;
@@ -199,12 +206,6 @@ Census Census::of(const Program& program) {
     census.bytesByModule[contains(fqn, ".") ? fqn.substr(0, fqn.rfind('.')) : ""] += bytes;
   }
   return census;
-}
-
-std::vector<std::pair<std::string, int64_t>> ranked(const Counts& counts) {
-  std::vector<std::pair<std::string, int64_t>> entries(counts.begin(), counts.end());
-  std::ranges::stable_sort(entries, std::greater(), [](const auto& entry) { return entry.second; });
-  return entries;
 }
 
 Summary::Summary(const Program& summarized) : program(summarized), census(Census::of(summarized)) {

@@ -21,9 +21,6 @@ struct Census {
   Counts bytesByModule;
 };
 
-/// The entries from the largest count down.
-std::vector<std::pair<std::string, int64_t>> ranked(const Counts& counts);
-
 /// What `inspect` says. It needs neither LibTorch nor the tensors' bytes.
 struct Summary {
   struct TensorEntry {

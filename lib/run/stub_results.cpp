@@ -5,7 +5,6 @@
 
 #include "ir/wrapped_call.h"
 #include "run/signature.h"
-#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {

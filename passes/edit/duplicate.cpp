@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "ir/higher_order.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
