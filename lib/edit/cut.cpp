@@ -18,7 +18,7 @@ namespace {
 
 using Points = std::vector<Cut::Point>;
 
-bool has(const Points& points, const Value& value) {
+bool hasPointFor(const Points& points, const Value& value) {
   return std::ranges::count(points, &value, &Cut::Point::value) > 0;
 }
 
@@ -38,7 +38,7 @@ class CutFinder {
   Cut between(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
     for (const std::string& name : inputs) {
       for (const Cut::Point& point : pointsNamed(name)) {
-        if (has(cut_.inputs, *point.value))
+        if (hasPointFor(cut_.inputs, *point.value))
           throw usageError(fmt::format("'{}' is given as an input twice", point.value->name));
         cut_.inputs.push_back(point);
       }
@@ -67,9 +67,9 @@ class CutFinder {
       addInputsOf(steps, [](const Value& value) { return value.tensorType() != nullptr; });
     }
     findSizeReads();
-    const IdMap<Value, bool> isAtHand = numbersAtHand();
+    const IdMap<Value, bool> isComputable = computableNumbers();
     for (const Outline::Steps& steps : calls)
-      addInputsOf(steps, [&](const Value& value) { return !isAtHand.get(value); });
+      addInputsOf(steps, [&](const Value& value) { return !isComputable.get(value); });
     return checked();
   }
 
@@ -107,7 +107,7 @@ class CutFinder {
       forEachRead(*line_[step], [&](Value& value) {
         const bool isArgument =
             !outline_.isMadeIn(steps, value) && (!value.spec || value.is(InputKind::User));
-        if (!isArgument || !isWanted(value) || has(cut_.inputs, value)) return;
+        if (!isArgument || !isWanted(value) || hasPointFor(cut_.inputs, value)) return;
         cut_.inputs.push_back({&value, value.spec && !analysis_.facts(value).isWritten
                                            ? 0
                                            : std::max(steps.front(), outline_.momentOf(value))});
@@ -123,10 +123,10 @@ class CutFinder {
       if (isDynamic(*point.value) && !analysis_.facts(*point.value).isReshaped)
         sources.push_back(point.value);
     }
-    sources = thoseWithTrueSizes(std::move(sources), rewriter_);
+    sources = valuesWithReliableSizes(std::move(sources), rewriter_);
     for (Node* call : line_) {
       const Value* size = call->op() == "aten.sym_size.int" ? call->result() : nullptr;
-      if (size == nullptr || !isInteger(*size) || has(cut_.inputs, *size) ||
+      if (size == nullptr || !isInteger(*size) || hasPointFor(cut_.inputs, *size) ||
           analysis_.trustIn(*size) < Trust::Sizes ||
           analysis_.whyUntouchable(*call) != Reason::None)
         continue;
@@ -139,18 +139,18 @@ class CutFinder {
   }
 
   /// Those that follow from the sizes of the inputs so far.
-  IdMap<Value, bool> numbersAtHand() const {
-    IdMap<Value, bool> isAtHand;
-    for (const Cut::SizeRead& read : cut_.sizeReads) isAtHand[*read.call->result()] = true;
+  IdMap<Value, bool> computableNumbers() const {
+    IdMap<Value, bool> isComputable;
+    for (const Cut::SizeRead& read : cut_.sizeReads) isComputable[*read.call->result()] = true;
     for (const Node* call : line_) {
       if (call->result() == nullptr || call->result()->tensorType() != nullptr) continue;
       bool follows = isPythonMath(call->op()) || call->family().starts_with("aten.sym_");
       forEachRead(*call, [&](const Value& operand) {
-        follows &= isAtHand.get(operand) || has(cut_.inputs, operand);
+        follows &= isComputable.get(operand) || hasPointFor(cut_.inputs, operand);
       });
-      isAtHand[*call->result()] |= follows;
+      isComputable[*call->result()] |= follows;
     }
-    return isAtHand;
+    return isComputable;
   }
 
   Cut checked() {

@@ -56,14 +56,14 @@ class Mover {
     rewriter_.endPhase();
     const std::string replaced = generalizeOperators(rewriter_, device_);
     rewriter_.endPhase();
-    if (hasMovedAutocast_) settleAutocast();
+    if (hasMovedAutocast_) keepAutocastDTypes();
     if (!replaced.empty()) return replaced + " cannot be run here";
     return hasMovedAutocast_ ? "autocast can be run for the CPU alone" : "";
   }
 
  private:
   /// Each kind of device has its own list of the operators that autocast narrows.
-  void settleAutocast() {
+  void keepAutocastDTypes() {
     if (device_.type == "cpu") {
       keepRecordedDTypes(rewriter_);
     } else {
@@ -101,7 +101,7 @@ class Mover {
   /// The types still have their old devices.
   void moveCall(Node& call) {
     if (call.op() == "higher_order.wrap_with_autocast") moveAutocast(call);
-    if (needsToGoOnCopying(call)) rewriter_.setArgument(call, "copy", {Literal(true)});
+    if (isTransferThatMustCopy(call)) rewriter_.setArgument(call, "copy", {Literal(true)});
     call.editArguments([&](std::vector<NamedArgument>& arguments) {
       for (NamedArgument& named : arguments) {
         if (isDevice(named)) named.argument = {Literal(device_)};
@@ -112,7 +112,7 @@ class Mover {
   }
 
   /// A transfer gives a copy, while `to` on one device gives the very tensor.
-  bool needsToGoOnCopying(const Node& call) {
+  bool isTransferThatMustCopy(const Node& call) {
     const TensorType* from = call.self() != nullptr ? call.self()->tensorType() : nullptr;
     const TensorType* to = call.result() != nullptr ? call.result()->tensorType() : nullptr;
     if (call.family() != "aten.to" || from == nullptr || to == nullptr ||
@@ -141,14 +141,14 @@ class Mover {
     const Graph& body = *region.subgraphs().front();
     const bool isInForce = anyDevice(
         body, [&](const Device& device) { return device.type == *label || device.isMeta(); });
-    const bool wakes = *isEnabled && !isInForce && *label == device_.type;
+    const bool wouldComeIntoForce = *isEnabled && !isInForce && *label == device_.type;
     hasMovedAutocast_ |= *isEnabled && isInForce && anyDevice(body, [&](const Device& old) {
       return old.type != device_.type;
     });
-    hasMovedAutocast_ |= wakes;
+    hasMovedAutocast_ |= wouldComeIntoForce;
     region.editArguments([&](std::vector<NamedArgument>& arguments) {
       if (isInForce) arguments[0].argument = {Literal(device_.type)};
-      if (wakes) arguments[2].argument = {Literal(false)};
+      if (wouldComeIntoForce) arguments[2].argument = {Literal(false)};
     });
   }
 

@@ -113,7 +113,7 @@ class TypeFixer final : public Renewal {
     std::optional<Type> dynamicType;
     bool isSmall = false;
     /// Its dtype or sizes are not those that the record gives.
-    bool defiesRecord = false;
+    bool differsFromRecord = false;
   };
 
   void substituteIn(Value& value, const SymbolValues& symbols, const SymbolValues& example) {
@@ -151,7 +151,8 @@ class TypeFixer final : public Renewal {
   void retype(Node& call) override {
     // Attention would have to be run, at any cost, for sizes that are sure and strides that no pass
     // believes.
-    if (has(call, Trait::OneFormula) && has(call, Trait::OwnLayout) && !isDefied(call)) return;
+    if (has(call, Trait::OneFormula) && has(call, Trait::OwnLayout) && !hasUnrecordedOperands(call))
+      return;
     const Derivation derivation = derive(call);
     if (derivation.verdict == Verdict::Known && derivation.types.size() == call.results().size()) {
       for (size_t i = 0; i < derivation.types.size(); ++i)
@@ -189,18 +190,20 @@ class TypeFixer final : public Renewal {
   }
 
   /// Whether its recorded types were made for other operands than it has.
-  bool isDefied(const Node& call) const {
-    bool is = false;
-    const auto look = [&](const Value& operand) { is |= notes_.get(operand).defiesRecord; };
+  bool hasUnrecordedOperands(const Node& call) const {
+    bool differs = false;
+    const auto look = [&](const Value& operand) {
+      differs |= notes_.get(operand).differsFromRecord;
+    };
     call.forEachOperand(look);
     for (const Graph* body : call.subgraphs()) body->exit().forEachOperand(look);
-    return is;
+    return differs;
   }
 
   /// For a call whose types cannot be derived.
   void keepRecord(const Node& call, const std::string& cause) {
     if (call.results().empty()) return;
-    if (isDefied(call)) {
+    if (hasUnrecordedOperands(call)) {
       throw inputError(
           fmt::format("at these sizes '{}' ({}) gets other operands than export recorded, and its "
                       "types cannot be derived: {}",
@@ -237,7 +240,7 @@ class TypeFixer final : public Renewal {
       derived->requiresGrad = recorded->requiresGrad;
       derived->passthrough = recorded->passthrough;
     }
-    notes.defiesRecord = !deriver().agree(type, value.type);
+    notes.differsFromRecord = !deriver().agree(type, value.type);
     value.type = std::move(type);
   }
 
@@ -248,8 +251,8 @@ class TypeFixer final : public Renewal {
   std::vector<const Node*> guessed_;
 };
 
-constexpr char kTrue = '+';
-constexpr char kFalse = '-';
+constexpr char kAgrees = '+';
+constexpr char kDiffers = '-';
 
 /// For each value, whether it has its recorded sizes there. It leaves the program at those sizes.
 std::string verdictsAt(const SymbolValues& symbols, const std::vector<Value*>& values,
@@ -257,12 +260,12 @@ std::string verdictsAt(const SymbolValues& symbols, const std::vector<Value*>& v
   rewriter.backend().setThreads(1);
   std::vector<Type> recorded;
   for (const Value* value : values) substitute(recorded.emplace_back(value->type), symbols);
-  std::string verdicts(values.size(), kTrue);
+  std::string verdicts(values.size(), kAgrees);
   try {
     const bool isSure = TypeFixer(rewriter).fix(symbols).empty();
     for (size_t i = 0; i < values.size(); ++i) {
       if (!isSure || !rewriter.analysis().deriver().agree(recorded[i], values[i]->type))
-        verdicts[i] = kFalse;
+        verdicts[i] = kDiffers;
     }
   } catch (const Error& error) {
     // Where the whole program fails, there is nothing for a part to agree with.
@@ -283,7 +286,7 @@ void fixTypes(Rewriter& rewriter, const SymbolValues& symbols) {
       counted(guessed.size(), "call"), guessed.front()->name(), guessed.front()->op()));
 }
 
-std::vector<Value*> thoseWithTrueSizes(std::vector<Value*> values, Rewriter& rewriter) {
+std::vector<Value*> valuesWithReliableSizes(std::vector<Value*> values, Rewriter& rewriter) {
   const Program& program = rewriter.program();
   const auto isVouchedFor = [&](const Value* value) {
     return rewriter.analysis().trustIn(*value) >= Trust::Sizes;
@@ -295,10 +298,10 @@ std::vector<Value*> thoseWithTrueSizes(std::vector<Value*> values, Rewriter& rew
     // There the program can be changed at no cost, and a kernel that traps does no harm.
     const std::string verdicts = inChildProcess([&] {
                                    return verdictsAt(symbols, values, rewriter);
-                                 }).value_or(std::string(values.size(), kFalse));
+                                 }).value_or(std::string(values.size(), kDiffers));
     size_t index = 0;
     std::erase_if(values, [&](const Value* value) {
-      return verdicts.at(index++) == kFalse && !isVouchedFor(value);
+      return verdicts.at(index++) == kDiffers && !isVouchedFor(value);
     });
   }
   return values;

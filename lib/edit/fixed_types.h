@@ -14,6 +14,6 @@ void fixTypes(Rewriter& rewriter, const SymbolValues& symbols);
 
 /// Those of the values that have their recorded sizes on every call. Where the analysis cannot
 /// vouch for one, the types of the whole program are worked out at sizes 0 and 1, and compared.
-std::vector<Value*> thoseWithTrueSizes(std::vector<Value*> values, Rewriter& rewriter);
+std::vector<Value*> valuesWithReliableSizes(std::vector<Value*> values, Rewriter& rewriter);
 
 }  // namespace pt2opt

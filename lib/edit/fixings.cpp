@@ -28,7 +28,7 @@ std::optional<Literal> toNumber(const std::string& word) {
   return std::nullopt;
 }
 
-bool holds(DType dtype, const Literal& number) {
+bool canRepresent(DType dtype, const Literal& number) {
   if (const double real = toReal(number).value_or(0); isInexact(dtype)) {
     const double largest = dtype == DType::Float16 ? kLargestFloat16
                            : itemSize(dtype) < 8   ? FLT_MAX
@@ -166,7 +166,7 @@ class FixingsReader {
         scalar != nullptr && scalar->expr && std::holds_alternative<int64_t>(number);
     if (isSize) fix({0, scalar->expr}, std::get<int64_t>(number), "'" + input.name + "'");
     if (isSize ||
-        (type != nullptr && type->layout == Layout::Strided && holds(type->dtype, number)))
+        (type != nullptr && type->layout == Layout::Strided && canRepresent(type->dtype, number)))
       return;
     throw usageError(fmt::format("'{}' is {}, so it cannot be {}", input.name, toString(input.type),
                                  toString(number)));

@@ -85,8 +85,7 @@ void InputEdit::renewConditions(const SymbolValues& fixed) {
   if (!guards.lost.empty()) {
     rewriter_.listener().warn(
         fmt::format("{}: dropped {} that cannot be said of the new inputs, such as `{}`; keep to "
-                    "sizes that the "
-                    "original takes",
+                    "sizes that the original takes",
                     pass_, counted(guards.lost.size(), "guard"), guards.lost.front()));
   }
   if (!guards.undecided.empty() && !fixed.empty()) {
@@ -146,7 +145,7 @@ StoragePtr InputEdit::refitted(bool nestsAsBefore) const {
   return withLeaves(*saved_, inOldPlaces);
 }
 
-std::vector<Datum> InputEdit::trace(const std::vector<Tap>& taps) {
+std::vector<Datum> InputEdit::samplesAt(const std::vector<Tap>& taps) {
   Backend& backend = rewriter_.backend();
   Taps tapped(program_, taps, backend);
   if (!saved_) return tapped.take();

@@ -24,7 +24,7 @@ class InputEdit {
   void refitSamples(bool nestsAsBefore);
   /// What the program, not yet edited, has at the taps when it is run on its sample inputs. Where
   /// that cannot be computed, a datum has no values.
-  std::vector<Datum> trace(const std::vector<Tap>& taps);
+  std::vector<Datum> samplesAt(const std::vector<Tap>& taps);
   /// For inputs that are all passed by position: one datum each. It makes up those without values.
   void setSamples(std::vector<Datum> data);
 
@@ -43,7 +43,7 @@ class InputEdit {
   std::vector<std::pair<std::string, bool>> oldInputs_;
   /// Empty if the samples cannot be read, or are fake.
   std::map<std::string, Datum> samples_;
-  /// Why trace() has first had no values.
+  /// Why samplesAt() has first had no values.
   std::string obstacle_;
 };
 

@@ -132,8 +132,8 @@ class SymbolNamer {
 
 }  // namespace
 
-void makeTypesOfInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
-                       FunctionRef<bool(const Node&)> stays, Rewriter& rewriter) {
+void retypeAsInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
+                    FunctionRef<bool(const Node&)> stays, Rewriter& rewriter) {
   SymbolNamer namer(inputs, others, rewriter);
   RenewalOfPart renewal(rewriter, stays);
   for (Value* input : inputs) {

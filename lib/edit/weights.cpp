@@ -36,16 +36,16 @@ void addTiesThatCallsShow(const Program& program, WeightNotes& notes) {
 }
 
 /// Each tied name leads to another, and in the end to the one that stands for them all.
-class Leaders {
+class TiedNames {
  public:
   void tie(const std::vector<std::string>& names) {
     for (const std::string& name : names) {
-      const std::string leader = of(names.front());
-      if (const std::string follower = of(name); follower != leader) next_[follower] = leader;
+      const std::string root = rootOf(names.front());
+      if (const std::string other = rootOf(name); other != root) next_[other] = root;
     }
   }
 
-  std::string of(std::string name) const {
+  std::string rootOf(std::string name) const {
     for (auto next = next_.find(name); next != next_.end(); next = next_.find(name))
       name = next->second;
     return name;
@@ -63,17 +63,17 @@ std::vector<Weight> weightsOf(const Program& program, const WeightNotes& notes,
   all.addTiesOf(program);
   all.ties.insert(ties.begin(), ties.end());
   addTiesThatCallsShow(program, all);
-  Leaders leaders;
-  for (const std::vector<std::string>& tie : all.ties) leaders.tie(tie);
+  TiedNames tied;
+  for (const std::vector<std::string>& tie : all.ties) tied.tie(tie);
 
   std::vector<Weight> weights;
-  std::map<std::string, size_t> byLeader;
+  std::map<std::string, size_t> byRoot;
   std::map<std::variant<PayloadKey, std::string>, size_t> storages;
   for (const std::string& fqn : program.stateOrder()) {
     const Stored& stored = program.state.at(fqn);
     const Tensor& tensor = stored.tensor;
     if (stored.form != Stored::Form::Tensor) continue;
-    const auto [entry, isNew] = byLeader.try_emplace(leaders.of(fqn), weights.size());
+    const auto [entry, isNew] = byRoot.try_emplace(tied.rootOf(fqn), weights.size());
     if (isNew) {
       const auto view = notes.views.find(fqn);
       const bool isNoted = !tensor.hasValues() && view != notes.views.end() &&
@@ -95,8 +95,8 @@ std::vector<Weight> weightsOf(const Program& program, const WeightNotes& notes,
   }
   for (const std::vector<std::string>& tie : all.ties) {
     for (const std::string& name : tie) {
-      const auto weight = byLeader.find(leaders.of(name));
-      if (weight != byLeader.end() && std::ranges::count(weights[weight->second].names, name) == 0)
+      const auto weight = byRoot.find(tied.rootOf(name));
+      if (weight != byRoot.end() && std::ranges::count(weights[weight->second].names, name) == 0)
         weights[weight->second].names.push_back(name);
     }
   }

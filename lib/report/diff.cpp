@@ -17,10 +17,10 @@ namespace {
 
 using Change = Diff::Change;
 /// Names with descriptions, in order.
-using Listing = std::vector<std::pair<std::string, std::string>>;
+using Entries = std::vector<std::pair<std::string, std::string>>;
 
 /// `differs` may find a difference between two entries that read the same.
-std::vector<Change> compare(const Listing& a, const Listing& b,
+std::vector<Change> compare(const Entries& a, const Entries& b,
                             FunctionRef<std::string(const std::string&, size_t)> differs) {
   std::unordered_map<std::string_view, size_t> places(2 * b.size());
   for (size_t i = 0; i < b.size(); ++i) places.emplace(b[i].first, i);
@@ -53,32 +53,32 @@ std::string unusualStrides(const Type& type) {
   return " strides [" + join(strides, ", ") + "]";
 }
 
-Listing listSignature(const Program& program) {
-  Listing listing;
+Entries listSignature(const Program& program) {
+  Entries listed;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    listing.emplace_back(fmt::format("input {}", listing.size()),
-                         input->name + ": " + toString(input->type) + unusualStrides(input->type));
+    listed.emplace_back(fmt::format("input {}", listed.size()),
+                        input->name + ": " + toString(input->type) + unusualStrides(input->type));
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Argument& output = program.graph().outputs()[i].argument;
     const OutputSpec& spec = program.outputSpecs[i];
-    listing.emplace_back(
+    listed.emplace_back(
         fmt::format("output {}", i),
         (output.value() != nullptr ? toString(output.value()->type) : toString(output)) +
             (spec.target.empty() ? "" : fmt::format(" ({} {})", nameOf(spec.kind), spec.target)));
   }
   for (const auto& [symbol, range] : program.ranges)
-    listing.emplace_back("range " + symbol, toString(range, symbol));
+    listed.emplace_back("range " + symbol, toString(range, symbol));
   for (const auto& [name, structure] : {std::pair("inputs", CallStructure::ofInputs(program)),
                                         {"outputs", CallStructure::ofResults(program)}}) {
-    if (structure.isKnown) listing.emplace_back(name, structure.numbered);
+    if (structure.isKnown) listed.emplace_back(name, structure.numbered);
   }
   if (const std::vector<std::string> guards = guardsOf(program); !guards.empty())
-    listing.emplace_back("guards", join(guards, "; "));
-  return listing;
+    listed.emplace_back("guards", join(guards, "; "));
+  return listed;
 }
 
-void listNodes(const Graph& graph, const std::string& prefix, Listing& listing) {
+void listNodes(const Graph& graph, const std::string& prefix, Entries& listed) {
   // Calls without results have no name, and several calls may share one subgraph.
   std::unordered_map<std::string, int> counts;
   const auto numbered = [&](const std::string& name) {
@@ -92,21 +92,21 @@ void listNodes(const Graph& graph, const std::string& prefix, Listing& listing) 
     for (const auto& result : node.results())
       text += (result == node.results().front() ? " -> " : ", ") + toString(result->type);
     if (node.quantization) text.append(" with ").append(node.metadata.get("custom"));
-    listing.emplace_back(name, std::move(text));
+    listed.emplace_back(name, std::move(text));
     for (const NamedArgument& named : node.arguments()) {
       if (const auto* subgraph = named.argument.as<Subgraph>())
-        listNodes(*subgraph->graph, prefix + numbered(subgraph->name) + ".", listing);
+        listNodes(*subgraph->graph, prefix + numbered(subgraph->name) + ".", listed);
     }
   }
   std::vector<std::string> names;
   for (const auto& input : graph.inputs()) names.push_back(input->name);
-  if (graph.owner() != nullptr) listing.emplace_back(prefix + "(inputs)", join(names, ", "));
-  listing.emplace_back(prefix + "(outputs)", callToString(graph.exit()));
+  if (graph.owner() != nullptr) listed.emplace_back(prefix + "(inputs)", join(names, ", "));
+  listed.emplace_back(prefix + "(outputs)", callToString(graph.exit()));
 }
 
 std::vector<Change> compareNodes(const Program& a, const Program& b) {
-  Listing before;
-  Listing after;
+  Entries before;
+  Entries after;
   listNodes(a.graph(), "", before);
   listNodes(b.graph(), "", after);
   size_t previous = 0;
@@ -116,8 +116,8 @@ std::vector<Change> compareNodes(const Program& a, const Program& b) {
 }
 
 /// Ties are told only among the tensors that `other` has too.
-Listing listTensors(std::vector<Summary::TensorEntry> entries, const Program& other) {
-  Listing listing;
+Entries listTensors(std::vector<Summary::TensorEntry> entries, const Program& other) {
+  Entries listed;
   std::unordered_map<const Storage*, std::string> firstOn;
   std::ranges::sort(entries, {}, &Summary::TensorEntry::fqn);
   for (const Summary::TensorEntry& entry : entries) {
@@ -133,9 +133,9 @@ Listing listTensors(std::vector<Summary::TensorEntry> entries, const Program& ot
       if (const auto [first, isNew] = firstOn.try_emplace(tensor.storage.get(), entry.fqn); !isNew)
         text += " tied to " + first->second;
     }
-    listing.emplace_back(entry.fqn, std::move(text));
+    listed.emplace_back(entry.fqn, std::move(text));
   }
-  return listing;
+  return listed;
 }
 
 bool haveSameContent(const Stored& a, const Stored& b) {

@@ -21,7 +21,7 @@ bool isComplex(const Value& value) {
          numberKind(value.tensorType()->dtype) == NumberKind::Complex;
 }
 
-std::string some(std::vector<std::string> names) {
+std::string firstFew(std::vector<std::string> names) {
   constexpr size_t kMostNames = 3;
   const size_t more = names.size() - std::min(names.size(), kMostNames);
   names.resize(names.size() - more);
@@ -98,7 +98,7 @@ class Screen {
             [&](size_t i) { return std::vector{inputs[i]->name, toString(inputs[i]->type)}; });
     std::vector<std::string> ranges;
     for (const auto& [symbol, range] : program_.ranges) ranges.push_back(toString(range, symbol));
-    if (!ranges.empty()) line("  where " + some(ranges));
+    if (!ranges.empty()) line("  where " + firstFew(ranges));
     section("outputs", "lll", program_.outputSpecs.size(), 2 * kMostRows,
             [&](size_t i) -> std::vector<std::string> {
               const Argument& output = program_.graph().outputs()[i].argument;
@@ -159,7 +159,7 @@ class Screen {
     }
     for (const Node* node : summary_.complexNodes)
       names["calls on complex tensors"].push_back(node->name());
-    for (const auto& [heading, list] : names) line(fmt::format("{}: {}", heading, some(list)));
+    for (const auto& [heading, list] : names) line(fmt::format("{}: {}", heading, firstFew(list)));
   }
 
   const Summary& summary_;
@@ -183,7 +183,7 @@ std::string typeOf(const Stored& stored) {
   for (const auto& [path, tensor] : stored.innerTensors)
     parts.push_back(path + " " + toString(tensor));
   return fmt::format("{}({})", stored.className.substr(stored.className.rfind('.') + 1),
-                     some(parts));
+                     firstFew(parts));
 }
 
 std::string originOf(const Summary& summary) {

@@ -68,7 +68,7 @@ class Comparer {
       // To agree on an empty batch alone would prove nothing.
       if (!suitsBoth(batches[i]) || (batches[i].isDoubtful && result_.calls == 0)) continue;
       if (batches[i].isDoubtful) {
-        compareApart(batches[i]);
+        compareInChildProcess(batches[i]);
       } else {
         compareOn(batches[i], i + 1 == batches.size() || batches[i + 1].isDoubtful);
       }
@@ -81,7 +81,7 @@ class Comparer {
     if (!result_.isEqual()) findDivergence();
     // These come last, so that a difference in the numbers is still found and measured.
     noteFault("ranges", match_.rangeFault, kSignatures);
-    for (const auto& [subject, fault] : loneState_) noteFault(subject, fault, "their state");
+    for (const auto& [subject, fault] : unmatchedState_) noteFault(subject, fault, "their state");
     if (result_.tolerance.ignoresDType)
       result_.unchecked.emplace_back("whose memory each result is, since that depends on dtypes");
     if (!match_.knowsNesting)
@@ -127,7 +127,7 @@ class Comparer {
 
   /// Some kernels trap, or write out of bounds, on sizes that no model was meant to give them. So
   /// such a batch is tried in a child process, and here only to describe a difference.
-  void compareApart(const Batch& batch) {
+  void compareInChildProcess(const Batch& batch) {
     constexpr std::string_view kDiffers = "differs";
     const auto attempt = [&](Comparer& comparer) {
       return inChildProcess([&] {
@@ -167,7 +167,7 @@ class Comparer {
     if (std::exchange(hasFedBack_, true)) return;
     const std::vector<Datum> inputs = batch.load();
     for (Call& call : callsThatShareMemory(batch, inputs, *last)) {
-      if (result_.tolerance.leastCosine && dwarfs(call, inputs)) {
+      if (result_.tolerance.leastCosine && feedsBackHugeValues(call, inputs)) {
         result_.skipped.push_back({call.label + ": they are far larger than any input", true});
       } else if (!compareCall(std::move(call), false)) {
         return;
@@ -176,7 +176,7 @@ class Comparer {
   }
 
   /// A lossy program is made for the range of its inputs, and a result need not be in that.
-  bool dwarfs(const Call& call, const std::vector<Datum>& inputs) const {
+  bool feedsBackHugeValues(const Call& call, const std::vector<Datum>& inputs) const {
     constexpr double kFar = 16;
     return std::ranges::any_of(call.fedBack, [&](const auto& entry) {
       const Datum* fed = std::get_if<Datum>(&entry.second);
@@ -223,7 +223,7 @@ class Comparer {
     compareStubbedCalls(call.label, true);
     compareValues(call, inputs, expected, actual);
     compareState(call.label, readsAllState);
-    compareUnseen(call.label, expected, actual);
+    compareAliasesAndGenerator(call.label, expected, actual);
     return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
   }
 
@@ -280,23 +280,23 @@ class Comparer {
       if (isInFirst && second_->instance().hasState(fqn)) {
         compare(subject, {first_->instance().stateOf(fqn)}, {second_->instance().stateOf(fqn)},
                 place);
-      } else if (hasNames(kind)) {
-        loneState_[subject] =
+      } else if (isVisibleByName(kind)) {
+        unmatchedState_[subject] =
             fmt::format("it changes, and only {} has it", (isInFirst ? a_ : b_).label);
       }
     }
   }
 
   /// An inline constant has no name for a caller, and gets a new one when it is lifted.
-  bool hasNames(InputKind kind) const {
+  bool isVisibleByName(InputKind kind) const {
     return kind == InputKind::Parameter || kind == InputKind::Buffer ||
            (a_.program.inputsOfKind(InputKind::Inline).empty() &&
             b_.program.inputsOfKind(InputKind::Inline).empty());
   }
 
   /// What shows in no value of this call, but would in what the caller does next.
-  void compareUnseen(const std::string& place, const Observation& expected,
-                     const Observation& actual) {
+  void compareAliasesAndGenerator(const std::string& place, const Observation& expected,
+                                  const Observation& actual) {
     // A cast is a copy in one dtype, and the very tensor in another.
     for (size_t i = 0; i < expected.results.size() && !result_.tolerance.ignoresDType; ++i) {
       const std::string& before = expected.results[i].memory;
@@ -361,7 +361,7 @@ class Comparer {
   /// The state that either program was seen to change.
   std::map<std::string, InputKind> changed_;
   /// That of it which the other program lacks, with the words for it.
-  std::map<std::string, std::string> loneState_;
+  std::map<std::string, std::string> unmatchedState_;
   bool hasFedBack_ = false;
 };
 

@@ -12,10 +12,10 @@ double itemOf(Backend& backend, const Datum& tensor) {
 }
 
 /// By two of LibTorch's vectorised reductions, which will do if all elements turn out moderate.
-std::optional<Statistics> takeQuickly(Backend& backend, const Tensor& tensor) {
-  const bool isSingle = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float16 ||
-                        tensor.dtype == DType::BFloat16;
-  if (!isSingle) return std::nullopt;
+std::optional<Statistics> statisticsByReductions(Backend& backend, const Tensor& tensor) {
+  const bool fitsFloat32 = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float16 ||
+                           tensor.dtype == DType::BFloat16;
+  if (!fitsFloat32) return std::nullopt;
   const std::vector<Datum> bounds =
       backend.call(*backend.schema("aten.aminmax.default"), {Datum{tensor}}, {});
   const double low = itemOf(backend, bounds[0]);
@@ -50,7 +50,7 @@ Statistics Statistics::of(Backend& backend, const Tensor& tensor) {
                     : tensor;
   // Order does not matter here, so a transposed tensor need not be copied.
   if (flat.geometry.isDense()) flat.geometry = {{flat.geometry.numel()}, {1}, flat.geometry.offset};
-  if (const std::optional<Statistics> quick = takeQuickly(backend, flat)) return *quick;
+  if (const std::optional<Statistics> quick = statisticsByReductions(backend, flat)) return *quick;
   const Reals reals(backend, flat);
   for (const double number : reals.all()) {
     ++(std::isnan(number) ? seen.nanCount : std::isinf(number) ? seen.infCount : seen.finiteCount);

@@ -31,9 +31,9 @@ bool contradicts(const Literal& given, const Literal& fixed) {
          toString(given) != toString(fixed);
 }
 
-class Matcher {
+class InputChecker {
  public:
-  explicit Matcher(const Program& program) : program_(program) {}
+  explicit InputChecker(const Program& program) : program_(program) {}
 
   void check(const Value& input, const Datum& datum) {
     const auto wrong = [&](const std::string& why) {
@@ -140,9 +140,9 @@ bool acceptsSizes(const Program& program, const SymbolValues& symbols) {
 }
 
 void checkInputs(const Program& program, const std::vector<Datum>& data) {
-  Matcher matcher(program);
+  InputChecker checker(program);
   auto next = data.begin();
-  for (const Value* input : program.inputsOfKind(InputKind::User)) matcher.check(*input, *next++);
+  for (const Value* input : program.inputsOfKind(InputKind::User)) checker.check(*input, *next++);
 }
 
 bool accepts(const Program& program, const std::vector<Datum>& data) {
@@ -172,7 +172,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   const auto isFixed = [](const Value* input) {
     return std::holds_alternative<Literal>(input->type);
   };
-  Matcher matcher(program);
+  InputChecker checker(program);
   std::vector<std::optional<Datum>> given(inputs.size());
   std::vector<const SavedLeaf*> unnamed;
   if (!needsNames) unnamed = leavesByKeys(program, leaves);
@@ -183,7 +183,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     if (input != inputs.end() && !given[input - inputs.begin()]) {
       given[input - inputs.begin()] = toInput(leaf, **input);
     } else if (needsNames) {
-      throw matcher.error(fmt::format("the program has no input '{}'", name));
+      throw checker.error(fmt::format("the program has no input '{}'", name));
     } else {
       unnamed.push_back(&leaf);
     }
@@ -197,21 +197,21 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     }
   }
   // What export fixed to a literal may be left out.
-  const bool hasFixed = std::cmp_equal(
+  const bool includesFixed = std::cmp_equal(
       unnamed.size(), std::ranges::count(given, false, &std::optional<Datum>::has_value));
   auto next = unnamed.begin();
   std::vector<Datum> matched;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!given[i] && next != unnamed.end() && (hasFixed || !isFixed(inputs[i])))
+    if (!given[i] && next != unnamed.end() && (includesFixed || !isFixed(inputs[i])))
       given[i] = toInput(**next++, *inputs[i]);
-    if (isFixed(inputs[i]) && given[i]) matcher.check(*inputs[i], *given[i]);
+    if (isFixed(inputs[i]) && given[i]) checker.check(*inputs[i], *given[i]);
     if (isFixed(inputs[i])) given[i] = {std::get<Literal>(inputs[i]->type)};
-    if (!given[i]) throw matcher.error(fmt::format("input '{}' is missing", inputs[i]->name));
+    if (!given[i]) throw checker.error(fmt::format("input '{}' is missing", inputs[i]->name));
     matched.push_back(std::move(given[i]).value());
-    matcher.check(*inputs[i], matched.back());
+    checker.check(*inputs[i], matched.back());
   }
   if (next != unnamed.end()) {
-    throw matcher.error(fmt::format("it has {} too many", counted(unnamed.end() - next, "input")));
+    throw checker.error(fmt::format("it has {} too many", counted(unnamed.end() - next, "input")));
   }
   return matched;
 }

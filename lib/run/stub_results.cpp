@@ -12,10 +12,10 @@ namespace {
 /// Operators such as `nms` pick some rows of an argument, and return their indexes. So a size that
 /// depends on data is at most the fewest rows that an argument has, and integers in a result of
 /// such a size are below it.
-class Inventor {
+class ResultMaker {
  public:
-  Inventor(const Program& program, SymbolValues symbols, int64_t rows, uint64_t seed,
-           Backend& backend)
+  ResultMaker(const Program& program, SymbolValues symbols, int64_t rows, uint64_t seed,
+              Backend& backend)
       : program_(program),
         symbols_(std::move(symbols)),
         rows_(rows),
@@ -88,9 +88,9 @@ std::vector<Datum> makeUpResults(const Program& program, const Node& node,
     if (tensor != nullptr && !tensor->geometry.sizes.empty() && &operand != tokenOf(node))
       rows = std::min(rows, tensor->geometry.sizes.front());
   });
-  Inventor inventor(program, std::move(symbols), rows, seed, backend);
+  ResultMaker maker(program, std::move(symbols), rows, seed, backend);
   std::vector<Datum> results;
-  for (const auto& result : node.results()) results.push_back(inventor.make(*result));
+  for (const auto& result : node.results()) results.push_back(maker.make(*result));
   return results;
 }
 

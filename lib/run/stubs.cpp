@@ -54,10 +54,10 @@ std::vector<Datum> Stubs::Side::resultsOf(const Node& node, Interpreter::Lookup 
   stubs_.operators_.insert(call.op);
 
   const bool isFirst = this == &stubs_.first_;
-  const Call* model = !isFirst      ? stubs_.findCounterpart(call)
-                      : call.isPure ? stubs_.findIdentical(call)
-                                    : nullptr;
-  if (model != nullptr) return copiesOf(model->results);
+  const Call* counterpart = !isFirst      ? stubs_.findCounterpart(call)
+                            : call.isPure ? stubs_.findIdentical(call)
+                                          : nullptr;
+  if (counterpart != nullptr) return copiesOf(counterpart->results);
   call.results = makeUpResults(program_, node, lookup, symbols, stubs_.seed_++, stubs_.backend_);
   if (!isFirst) return call.results;
   stubs_.calls_.push_back(std::move(call));

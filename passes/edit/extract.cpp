@@ -41,7 +41,8 @@ class Extractor {
       part.inputs.push_back({names.get(*value), moment});
     for (const Value* input : originalInputs_) part.inputs.push_back({input->name, 0});
     const bool changesInputs = !cut_.inputs.empty();
-    std::vector<Datum> samples = changesInputs ? edit_.trace(part.inputs) : std::vector<Datum>();
+    std::vector<Datum> samples =
+        changesInputs ? edit_.samplesAt(part.inputs) : std::vector<Datum>();
 
     addInputs();
     cutOffTheRest();
@@ -109,7 +110,7 @@ class Extractor {
     }
     const Analysis analysis(program_, rewriter_.backend(), rewriter_.protection());
     Slice slice(program_, analysis, transient);
-    fill(slice, analysis);
+    fillSlice(slice, analysis);
     refusePartedAliases(slice, newInputs_, rewriter_.analysis(), analysis, rewriter_.listener());
 
     dropSignaturesOutside(slice);
@@ -122,11 +123,11 @@ class Extractor {
     if (!cut_.results.empty()) setResults(slice);
     for (Value* input : transient) {
       const Node* writer = slice.writerFrom(*input, 0);
-      if (writer != nullptr && !analysis.effects(*writer).isUnknown) shield(*input);
+      if (writer != nullptr && !analysis.effects(*writer).isUnknown) copyOnEntry(*input);
     }
   }
 
-  void fill(Slice& slice, const Analysis& analysis) {
+  void fillSlice(Slice& slice, const Analysis& analysis) {
     size_t end = 0;
     for (const auto& [value, moment] : cut_.results) {
       slice.addValue(*value, moment);
@@ -196,7 +197,7 @@ class Extractor {
       while (outer != nullptr && !goes.get(*outer)) outer = outer->graph().owner();
       return outer == nullptr;
     };
-    makeTypesOfInputs(added, others, stays, rewriter_);
+    retypeAsInputs(added, others, stays, rewriter_);
   }
 
   /// A result is copied where the part goes on to write it, and where the caller would get state.
@@ -220,7 +221,7 @@ class Extractor {
   }
 
   /// The whole wrote to a tensor of its own. The part must not write to the caller's instead.
-  void shield(Value& input) {
+  void copyOnEntry(Value& input) {
     Value& copy = copyBefore(graph_.nodes().front(), input, rewriter_);
     input.replaceUsesWith(copy);
     rewriter_.setArgument(*copy.producer(), "self", Argument::of(input));
