@@ -16,7 +16,8 @@ std::optional<DType> otherDTypeOf(const Node& call, size_t index, Rewriter& rewr
   return derived->dtype;
 }
 
-/// What was computed in float32 to keep it from overflowing has to get its operands so.
+/// Casts the 16-bit operands to float32. Casting only the result would come too late for a call
+/// that ran in float32 to avoid an overflow.
 void widenOperands(Node& call, Rewriter& rewriter) {
   call.forEachSlot([&](Argument& slot) {
     const TensorType* type = slot.value()->tensorType();
@@ -26,6 +27,7 @@ void widenOperands(Node& call, Rewriter& rewriter) {
   });
 }
 
+/// Gives `result` the dtype `given`, and its users a cast back to the recorded one.
 void castResult(Node& call, Value& result, DType given, const Node& next, Rewriter& rewriter) {
   const DType recorded = std::exchange(std::get<TensorType>(result.type).dtype, given);
   Value& cast = castBefore(next, result, recorded, rewriter);

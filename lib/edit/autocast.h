@@ -4,15 +4,15 @@
 
 namespace pt2opt {
 
-/// Whether it is inside an autocast region, be that on or off.
+/// Whether the call is inside an autocast region, enabled or not.
 bool isUnderAutocast(const Node& call);
 
-/// A copy of `value` as `dtype`, made before `next`.
+/// Inserts a cast of `value` to `dtype` before `next`, and returns its result.
 Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter);
 
-/// For a program that has come to the CPU. Each device has its own list of what autocast computes
-/// in float32: CUDA's has `softmax` and `sum`, and the CPU's has not. Wherever a call under
-/// autocast would now give another dtype than it did, this adds casts that make it give the same.
+/// Adds casts wherever a call under autocast would give another dtype on the CPU than it gave on
+/// its old device. Each device has its own list of the operators that autocast computes in float32:
+/// that of CUDA has `softmax` and `sum`, and that of the CPU does not.
 void keepRecordedDTypes(Rewriter& rewriter);
 
 }  // namespace pt2opt

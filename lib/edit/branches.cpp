@@ -29,9 +29,10 @@ class Decider {
     });
   }
 
-  /// The stored inputs that the last answer has come from.
+  /// The stored inputs that the last truthOf() read.
   const std::vector<const Value*>& readInputs() const { return readInputs_; }
 
+  /// Nothing if the condition cannot be computed ahead of time.
   std::optional<bool> truthOf(const Argument& condition) {
     readInputs_.clear();
     if (const auto* literal = condition.as<Literal>()) return toReal(*literal) != 0.0;
@@ -42,7 +43,7 @@ class Decider {
       return toReal(datum.asLiteral()) != 0.0;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
-      return std::nullopt;  // It goes on raising that error when the program runs.
+      return std::nullopt;  // The call stays, and raises the error when the program runs.
     }
   }
 
@@ -63,6 +64,7 @@ class Decider {
     return analysis_.frozenInput(value) != nullptr || isComputable_.get(outermost(value));
   }
 
+  /// Runs just the calls that `wanted` depends on.
   Datum compute(const Value& wanted) {
     IdMap<Value, bool> isNeeded;
     isNeeded[outermost(wanted)] = true;
@@ -97,7 +99,8 @@ class Decider {
   std::vector<const Value*> readInputs_;
 };
 
-/// A branch has names of its own, and its calls may not say which module they are in.
+/// Renames whatever in the branch would clash with a name in the graph of `cond`, and gives the
+/// module stack of `cond` to the calls that lack it.
 void prepareToMoveOut(Graph& branch, const Node& cond, NameSupply& supply) {
   std::set<std::string> taken;
   forEachValue(cond.graph(), [&](const Value& value) { taken.insert(value.name); });
@@ -125,7 +128,7 @@ void prepareToMoveOut(Graph& branch, const Node& cond, NameSupply& supply) {
   }
 }
 
-/// The users of `value` read `other` instead, which may be a literal.
+/// Makes the users of `value` read `other` instead, which may be a literal.
 void forwardTo(Value& value, const Argument& other, Rewriter& rewriter, Renewal& renewal) {
   if (Value* source = other.value()) {
     if (toString(value.type) != toString(source->type)) renewal.markChanged(*source);
@@ -178,7 +181,8 @@ bool takeDecidedBranches(Rewriter& rewriter) {
     rewriter.discard(*cond, "folded", unite(sources), *isTrue ? "it is true" : "it is false");
     decided.emplace_back(cond, *isTrue);
   }
-  // Where the branches give different sizes, those downstream have depended on data until now.
+  // A `cond` whose branches give different sizes has data-dependent results. Those sizes are now
+  // known, so the types downstream are derived anew.
   Renewal renewal(rewriter.program(), [&]() -> Backend& { return rewriter.backend(); });
   for (const auto& [cond, isTrue] : decided) takeBranch(*cond, isTrue, rewriter, renewal);
   renewal.run();

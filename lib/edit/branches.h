@@ -5,7 +5,8 @@
 namespace pt2opt {
 
 /// Replaces each `cond` whose condition is a literal, or follows from constants alone, by the calls
-/// of the branch that it takes. Says whether there was one: its branch may hold further ones.
+/// of the branch that it takes. Returns whether it replaced any, in which case another round may
+/// decide more.
 bool takeDecidedBranches(Rewriter& rewriter);
 
 }  // namespace pt2opt

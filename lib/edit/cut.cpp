@@ -45,8 +45,8 @@ class CutFinder {
     }
     for (const std::string& name : outputs) {
       for (Cut::Point point : pointsNamed(name)) {
-        // A tensor that is filled in place is returned under the name that it had when it was
-        // empty.
+        // A tensor that is filled in place is returned under the name that it had while empty. So a
+        // result of the program is taken at the end, after those writes.
         if (values_.contains(name) && outline_.isReturned(*point.value))
           point.moment = line_.size();
         cut_.results.push_back(point);
@@ -81,6 +81,7 @@ class CutFinder {
     return results;
   }
 
+  /// The value of that name, or else the results of each call of the module of that name.
   Points pointsNamed(const std::string& name) const {
     if (const auto found = values_.find(name); found != values_.end()) {
       Value& value = originOf(*found->second);
@@ -101,7 +102,8 @@ class CutFinder {
     throw usageError(fmt::format("there is no value or module '{}'", name), suggest(name, names));
   }
 
-  /// What it reads from outside, in the order in which it first does.
+  /// Adds to the inputs of the cut the wanted values that these steps read from outside, in the
+  /// order of their first reads. Stored tensors stay stored.
   void addInputsOf(const Outline::Steps& steps, FunctionRef<bool(const Value&)> isWanted) {
     for (const size_t step : steps) {
       forEachRead(*line_[step], [&](Value& value) {
@@ -115,8 +117,9 @@ class CutFinder {
     }
   }
 
-  /// Export reads each dynamic size off the first input that has it. The part would need that input
-  /// for its size alone.
+  /// Finds the `sym_size` calls that can read an input of the cut instead. Export reads each
+  /// dynamic size off the first input that has it, which the part would otherwise need for its size
+  /// alone.
   void findSizeReads() {
     std::vector<Value*> sources;
     for (const Cut::Point& point : cut_.inputs) {
@@ -138,7 +141,7 @@ class CutFinder {
     }
   }
 
-  /// Those that follow from the sizes of the inputs so far.
+  /// Marks the numbers that the part can compute from the inputs that the cut has so far.
   IdMap<Value, bool> computableNumbers() const {
     IdMap<Value, bool> isComputable;
     for (const Cut::SizeRead& read : cut_.sizeReads) isComputable[*read.call->result()] = true;
@@ -153,12 +156,14 @@ class CutFinder {
     return isComputable;
   }
 
+  /// Returns the cut, or throws a usage error for a value that a part cannot take or give.
   Cut checked() {
     for (const Points* points : {&cut_.inputs, &cut_.results}) {
       for (const auto& [value, moment] : *points) {
         const TensorType* type = value->tensorType();
         const bool isPlain = type != nullptr ? !analysis_.isOpaque(*value) : isInteger(*value);
-        // Such a call counts from the start of the storage, which for an input is somewhere else.
+        // A call such as `as_strided` counts from the start of the storage, and an input would lie
+        // at another offset than this view does.
         if (points == &cut_.inputs && type != nullptr && value->producer() != nullptr &&
             !type->offset.is(0) && analysis_.facts(*value).isStorageSeen) {
           throw usageError(

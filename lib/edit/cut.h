@@ -9,13 +9,14 @@ namespace pt2opt {
 
 /// Where `extract` cuts: the values that its options name.
 struct Cut {
-  /// A value at a moment of straightLine(). It is its own originOf().
+  /// A value at a moment of straightLine(). The value is always an origin; see originOf().
   struct Point {
     Value* value;
     size_t moment;
   };
 
-  /// A call of `sym_size` that can read its size off one of `inputs`, and so needs nothing else.
+  /// A call of `sym_size` that can read its size off dimension `dim` of `inputs[input]`, so that
+  /// the part does not need the tensor that the call reads now.
   struct SizeRead {
     Node* call;
     size_t input;

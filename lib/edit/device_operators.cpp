@@ -16,7 +16,8 @@ constexpr std::string_view kAttention = "aten.scaled_dot_product_attention.defau
 constexpr std::string_view kBatchNorm = "aten.batch_norm.default";
 constexpr std::string_view kConvolution = "aten.convolution.default";
 
-/// The general operator gives the first result of the special one, and takes the same arguments.
+/// Device-specific operators, each with its general form. That takes the same arguments, and gives
+/// the first of their results.
 constexpr auto kGeneralForms = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"aten._scaled_dot_product_flash_attention.default", kAttention},
     {"aten._scaled_dot_product_flash_attention_for_cpu.default", kAttention},
@@ -34,7 +35,7 @@ constexpr auto kGeneralForms = std::to_array<std::pair<std::string_view, std::st
     {"aten._mps_convolution_transpose.default", kConvolution},
 });
 
-/// What the special operators call some of those arguments.
+/// Parameters of the general operators, each with its name in the device-specific ones.
 constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"input", "self"},
     {"attn_mask", "attn_bias"},
@@ -42,14 +43,14 @@ constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::stri
     {"eps", "epsilon"},
 });
 
-/// Nothing where the default of the general operator is right.
+/// What to pass for a parameter of the general operator; nothing where its default is right.
 std::optional<Argument> argumentFor(const std::string& parameter, const Node& call) {
   const auto* other =
       std::ranges::find(kOtherNames, parameter, [](auto& pair) { return pair.first; });
   if (const Argument* given = call.argument(parameter)) return *given;
   if (other != kOtherNames.end() && call.argument(other->second) != nullptr)
     return *call.argument(other->second);
-  // What the special operator takes for granted.
+  // The rest is implied by the device-specific operator, which has no parameter for it.
   if (parameter == "bias") return Argument();
   if (parameter == "transposed") return Argument{Literal(call.family().ends_with("_transpose"))};
   if (parameter == "output_padding")
@@ -63,7 +64,8 @@ std::optional<Argument> argumentFor(const std::string& parameter, const Node& ca
   return std::nullopt;
 }
 
-/// Each attention kernel lays its result out in its own way, and a later `view` may count on that.
+/// Returns a copy of `value` whose dimensions lie in memory as those of `recorded` do. Each
+/// attention kernel lays its result out in its own way, and a later `view` may count on that.
 Value& inLayoutOf(const Value& recorded, Value& value, Rewriter& rewriter) {
   const std::optional<Geometry> example = recorded.tensorType()->exampleGeometry();
   const auto apply = [&](std::string op, Value& operand, const std::string& name,

@@ -24,7 +24,7 @@ bool anyDevice(const Graph& top, FunctionRef<bool(const Device&)> test) {
   return found;
 }
 
-/// PyTorch's own pass leaves devices as strings.
+/// Whether the argument names a device. PyTorch's `move_to_device_pass` writes devices as strings.
 bool isDevice(const NamedArgument& named) {
   return named.argument.literal<Device>() != nullptr ||
          (named.name == "device" && named.argument.literal<std::string>() != nullptr);
@@ -38,6 +38,7 @@ class Mover {
         device_(std::move(device)),
         pass_(std::move(pass)) {}
 
+  /// Returns what moveToDevice() does.
   std::string run() {
     InputEdit edit(rewriter_, pass_);
     rewriter_.noteChange();
@@ -98,7 +99,7 @@ class Mover {
     }
   }
 
-  /// The types still have their old devices.
+  /// Has to run before the types are relabelled, since it goes by their old devices.
   void moveCall(Node& call) {
     if (call.op() == "higher_order.wrap_with_autocast") moveAutocast(call);
     if (isTransferThatMustCopy(call)) rewriter_.setArgument(call, "copy", {Literal(true)});
@@ -111,7 +112,8 @@ class Mover {
       rewriter_.setArgument(call, "device", {Literal(device_)});
   }
 
-  /// A transfer gives a copy, while `to` on one device gives the very tensor.
+  /// Whether the call is a `to` between two devices whose copy the program depends on. Once both
+  /// tensors are on one device, `to` would return the very tensor that it got.
   bool isTransferThatMustCopy(const Node& call) {
     const TensorType* from = call.self() != nullptr ? call.self()->tensorType() : nullptr;
     const TensorType* to = call.result() != nullptr ? call.result()->tensorType() : nullptr;
@@ -124,6 +126,8 @@ class Mover {
            (copy.isReturned && (source.hasInput || source.isReturned));
   }
 
+  /// Whether the call is a constructor, such as `ones`, that is given no device and so uses the
+  /// CPU.
   bool buildsOnDefaultDevice(const Node& call) {
     bool readsTensor = false;
     call.forEachOperand(
@@ -133,7 +137,8 @@ class Mover {
            std::ranges::count(schema->parameters, "device", &OperatorSchema::Parameter::name) > 0;
   }
 
-  /// A region casts only the tensors of the kind of device that it names.
+  /// A region casts only the tensors on the kind of device that it names. So one that was in force
+  /// gets the new name, and one that would only now come into force is disabled.
   void moveAutocast(Node& region) {
     const auto* label = region.arguments().at(0).argument.literal<std::string>();
     const auto* isEnabled = region.arguments().at(2).argument.literal<bool>();

@@ -29,7 +29,7 @@ void forEachNumber(Type& type, FunctionRef<void(std::shared_ptr<const SymExpr>&)
   visit(tensor->offset.expr);
 }
 
-/// `s0*s1` has another example value once `s0` is a number.
+/// Recomputes the example value of each expression: that of `s0*s1` changes once `s0` is fixed.
 void renewHints(Type& type, const SymbolValues& example) {
   forEachNumber(type, [&](std::shared_ptr<const SymExpr>& expr) {
     const std::optional<Literal> hint =
@@ -38,7 +38,8 @@ void renewHints(Type& type, const SymbolValues& example) {
   });
 }
 
-/// Whether a size that was dynamic is now less than export assumed, or is one that we cannot tell.
+/// Whether a size that was dynamic is now 0 or 1. An expression that has lost all its symbols, and
+/// yet could not be evaluated, counts too.
 bool hasBecomeSmall(const Type& before, const Type& now) {
   const auto isSmall = [](const std::shared_ptr<const SymExpr>& expr, double value) {
     return expr ? expr->symbols().empty() : value < 2;
@@ -109,10 +110,11 @@ class TypeFixer final : public Renewal {
 
  private:
   struct Notes {
-    /// Set if it has a symbol that is now a number.
+    /// The type before any size was fixed; set only if it may have changed.
     std::optional<Type> dynamicType;
+    /// See hasBecomeSmall().
     bool isSmall = false;
-    /// Its dtype or sizes are not those that the record gives.
+    /// The derived dtype or sizes are not those that the record gives.
     bool differsFromRecord = false;
   };
 
@@ -126,7 +128,7 @@ class TypeFixer final : public Renewal {
     substitute(value.type, symbols);
     renewHints(value.type, example);
     notes_[value] = {before, hasBecomeSmall(before, value.type)};
-    // A stride of `s0` is 1 where that size is 0.
+    // An empty input gets its strides anew, since PyTorch makes a stride of `s0` 1 where `s0` is 0.
     auto* type = std::get_if<TensorType>(&value.type);
     const std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
     if (!value.is(InputKind::User) || !geometry || geometry->numel() > 0) return;
@@ -149,8 +151,8 @@ class TypeFixer final : public Renewal {
   }
 
   void retype(Node& call) override {
-    // Attention would have to be run, at any cost, for sizes that are sure and strides that no pass
-    // believes.
+    // To derive the types of attention means to run it, which may take long. Its sizes follow from
+    // the record anyway, and no pass relies on its strides.
     if (has(call, Trait::OneFormula) && has(call, Trait::OwnLayout) && !hasUnrecordedOperands(call))
       return;
     const Derivation derivation = derive(call);
@@ -162,7 +164,8 @@ class TypeFixer final : public Renewal {
     const bool fails = derivation.verdict != Verdict::Unknown;
     // A branch that fails at these sizes may be one that is never taken at them.
     if (fails && isInControlFlow(call)) return;
-    // Made-up operands fail some operators at any size.
+    // Some operators fail on made-up operands at any size. So the fixed sizes are to blame only if
+    // the derivation succeeds at the dynamic ones.
     if (fails && askAtDynamicSizes(call, [&] { return derive(call).verdict == Verdict::Known; })) {
       throw usageError(
           fmt::format(
@@ -189,7 +192,7 @@ class TypeFixer final : public Renewal {
     return derivation;
   }
 
-  /// Whether its recorded types were made for other operands than it has.
+  /// Whether an operand, or an output of one of the call's bodies, now differs from its record.
   bool hasUnrecordedOperands(const Node& call) const {
     bool differs = false;
     const auto look = [&](const Value& operand) {
@@ -200,7 +203,9 @@ class TypeFixer final : public Renewal {
     return differs;
   }
 
-  /// For a call whose types cannot be derived.
+  /// Leaves the recorded types on a call whose types cannot be derived. Throws if they were
+  /// recorded for other operands, and notes the call as guessed if they may be wrong at sizes 0 and
+  /// 1.
   void keepRecord(const Node& call, const std::string& cause) {
     if (call.results().empty()) return;
     if (hasUnrecordedOperands(call)) {
@@ -215,6 +220,7 @@ class TypeFixer final : public Renewal {
     if (!holds) guessed_.push_back(&call);
   }
 
+  /// Answers `question` while the operands and results of the call have their old, dynamic types.
   bool askAtDynamicSizes(const Node& call, FunctionRef<bool()> question) {
     std::set<Value*> values;
     call.forEachOperand([&](Value& operand) { values.insert(&operand); });
@@ -245,7 +251,7 @@ class TypeFixer final : public Renewal {
   }
 
   Program& program_;
-  /// Of the program with its dynamic sizes.
+  /// Describes the program as it was with its dynamic sizes.
   Analysis& analysis_;
   IdMap<Value, Notes> notes_;
   std::vector<const Node*> guessed_;
@@ -254,7 +260,8 @@ class TypeFixer final : public Renewal {
 constexpr char kAgrees = '+';
 constexpr char kDiffers = '-';
 
-/// For each value, whether it has its recorded sizes there. It leaves the program at those sizes.
+/// Fixes the types of the program at `symbols`, for good. Returns one letter per value, which says
+/// whether its sizes then agree with the record.
 std::string verdictsAt(const SymbolValues& symbols, const std::vector<Value*>& values,
                        Rewriter& rewriter) {
   rewriter.backend().setThreads(1);
@@ -295,7 +302,8 @@ std::vector<Value*> valuesWithReliableSizes(std::vector<Value*> values, Rewriter
   for (const SymbolValues& symbols : smallSizes(program, exampleSymbols(program))) {
     if (std::ranges::all_of(values, isVouchedFor)) break;
     if (!guards.firstBrokenBy(symbols).empty()) continue;
-    // There the program can be changed at no cost, and a kernel that traps does no harm.
+    // In a child process the types need not be changed back, and a kernel that crashes does no
+    // harm.
     const std::string verdicts = inChildProcess([&] {
                                    return verdictsAt(symbols, values, rewriter);
                                  }).value_or(std::string(values.size(), kDiffers));

@@ -139,6 +139,8 @@ class FixingsReader {
     });
   }
 
+  /// Checks a tensor against the type of the input, fixes the sizes, and gives it the layout and
+  /// the device of the input.
   void fit(const Value& input, Tensor& tensor, const std::string& path) {
     const TensorType* type = input.tensorType();
     if (type == nullptr || tensor.dtype != type->dtype ||
@@ -172,7 +174,8 @@ class FixingsReader {
                                  toString(number)));
   }
 
-  /// Whether it holds is told once all options are read: `s0*s1` may come before `s0`.
+  /// Demands that `size` be `wanted`. That is checked only once all options are read, since `s0*s1`
+  /// may come before `s0`.
   void fix(const SymInt& size, int64_t wanted, std::string what) {
     if (size.expr) solve(*size.expr, wanted, fixings_.symbols);
     demands_.push_back({size, wanted, std::move(what)});

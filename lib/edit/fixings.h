@@ -21,7 +21,7 @@ struct Fixings {
   SymbolValues symbols;
   /// As Correspondence::fixedInputs.
   std::map<std::string, Leaf> inputs;
-  /// Those that the values were read from.
+  /// The files that values were read from.
   std::vector<std::string> files;
 };
 

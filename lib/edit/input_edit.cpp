@@ -39,11 +39,12 @@ std::vector<Leaf> toLeaves(const std::vector<Datum>& data, const Program& progra
   return leaves;
 }
 
-/// A range is that of a symbol, or of an expression such as "2*s0".
+/// Erases the ranges that mention a symbol which no type has any more. A range is that of a symbol,
+/// or of an expression such as "2*s0".
 void eraseIdleRanges(Program& program) {
   std::set<std::string> live;
   forEachGraph(program.graph(), [&](Graph& graph) {
-    // PyTorch would bring the symbols of these back to life.
+    // PyTorch would load the symbols of these types too, though no value has them.
     graph.spareTypes.clear();
     forEachValue(graph, [&](const Value& value) {
       forEachExpr(value.type, [&](const SymExpr& expr) {

@@ -9,8 +9,8 @@
 
 namespace pt2opt {
 
-/// What has to follow an edit of the user inputs: ranges, guards and sample inputs. It is made
-/// before the edit, while these still fit the program.
+/// Keeps the ranges, the guards and the sample inputs in step with an edit of the user inputs.
+/// Construct it before the edit, while those still fit the program.
 class InputEdit {
  public:
   InputEdit(Rewriter& rewriter, std::string pass);
@@ -22,14 +22,15 @@ class InputEdit {
   /// Crops, tiles or casts the old sample inputs to the inputs as they are now, and makes up any
   /// that have no values. `nestsAsBefore` is false if the inputs are now all passed by position.
   void refitSamples(bool nestsAsBefore);
-  /// What the program, not yet edited, has at the taps when it is run on its sample inputs. Where
-  /// that cannot be computed, a datum has no values.
+  /// Runs the program on its sample inputs, and returns one datum per tap. Call it before the edit.
+  /// A datum that cannot be computed has no values.
   std::vector<Datum> samplesAt(const std::vector<Tap>& taps);
-  /// For inputs that are all passed by position: one datum each. It makes up those without values.
+  /// Saves `data` as the sample inputs, one per user input and all passed by position. A tensor
+  /// without values is replaced by a made-up one, with a warning.
   void setSamples(std::vector<Datum> data);
 
  private:
-  /// One for each user input that the program has now; none if they cannot be read.
+  /// The old sample for each user input that the program has now; none if they cannot be read.
   std::vector<Datum> oldSamples() const;
   /// Throws an input error if the old sample inputs cannot be read as a nest of leaves.
   StoragePtr refitted(bool nestsAsBefore) const;
@@ -43,7 +44,7 @@ class InputEdit {
   std::vector<std::pair<std::string, bool>> oldInputs_;
   /// Empty if the samples cannot be read, or are fake.
   std::map<std::string, Datum> samples_;
-  /// Why samplesAt() has first had no values.
+  /// Why samplesAt() could not compute a value.
   std::string obstacle_;
 };
 

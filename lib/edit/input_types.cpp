@@ -30,6 +30,7 @@ class RenewalOfPart final : public Renewal {
   FunctionRef<bool(const Node&)> stays_;
 };
 
+/// Replaces each size that a caller cannot give by a new symbol.
 class SymbolNamer {
  public:
   SymbolNamer(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
@@ -47,7 +48,7 @@ class SymbolNamer {
     }
   }
 
-  /// Says whether the type has changed in a way that its users may notice.
+  /// Makes `type` that of an input. Returns whether it has changed in a way that users may notice.
   bool fit(Type& type) {
     if (auto* scalar = std::get_if<ScalarType>(&type)) return fit(scalar->expr);
     auto& tensor = std::get<TensorType>(type);
@@ -98,7 +99,7 @@ class SymbolNamer {
       name = fmt::format("s{}", number++);
     const auto* hint = std::get_if<int64_t>(&size.hint);
     const int64_t example = std::max<int64_t>(hint != nullptr ? *hint : 0, 2);
-    // Sizes grow with their symbols, but for a remainder.
+    // A size grows with its symbols, so their bounds give its own, unless it has a remainder in it.
     const bool grows =
         !size.parsed().root.any([](const SymTerm& term) { return term.text.ends_with("Mod"); });
     const std::optional<int64_t> least = grows ? atBound(size, &Range::min) : std::nullopt;
@@ -110,6 +111,7 @@ class SymbolNamer {
         SymExpr{spell(symbolNamed(name), size.parsed().spelling), example});
   }
 
+  /// The size when each of its symbols is at this end of its range; nothing if one is unbounded.
   std::optional<int64_t> atBound(const SymExpr& size, std::optional<int64_t> Range::* bound) const {
     SymbolValues values;
     for (const std::string& symbol : size.parsed().symbols) {
@@ -124,6 +126,7 @@ class SymbolNamer {
 
   Rewriter& rewriter_;
   Program& program_;
+  /// The symbols that get their values from the inputs as they are.
   std::set<std::string> given_;
   /// By the canonical form of the size that each stands for.
   std::map<std::string, std::shared_ptr<const SymExpr>> symbols_;

@@ -32,8 +32,8 @@ class NumberFolder {
     }
   }
 
-  /// Operands stay as they are, since their lists hold no literals. The sweeper removes those that
-  /// no body reads any more.
+  /// The operands of the call stay as they are, since its lists cannot hold literals. The sweeper
+  /// removes those that no body reads any more.
   void foldBodies(Node& node, const HigherOrderCall& call, bool isSureToRun) {
     if (isSkipped(node)) return;
     const auto learnAcrossEdge = [&](const auto& values) {
@@ -80,7 +80,7 @@ class NumberFolder {
 
   std::optional<Literal> numberGivenBy(const Node& node) const {
     if (node.result() == nullptr) return std::nullopt;
-    // Not a stride or an offset, whose record is a guess.
+    // Recorded strides and offsets are only guesses, so `sym_stride` and the like stay.
     if (isOneOf(node.family(), {"aten.sym_size", "aten.sym_numel"}))
       return recordedNumber(*node.result());
     if (!isPythonMath(node.op())) return std::nullopt;
@@ -93,10 +93,11 @@ class NumberFolder {
     try {
       return callPythonMath(node.op(), operands);
     } catch (const Error&) {
-      return std::nullopt;  // It goes on raising that error when the program runs.
+      return std::nullopt;  // The call stays, and raises the error when the program runs.
     }
   }
 
+  /// Discards the call if it is a check that always holds, and returns whether it did.
   bool dropsCheck(const Node& node, bool isSureToRun) {
     if (node.family() != "aten._assert_scalar" || node.self() == nullptr) return false;
     const std::optional<Literal> holds = known_.get(*node.self());

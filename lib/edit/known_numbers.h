@@ -5,7 +5,8 @@
 namespace pt2opt {
 
 /// Puts a literal in the place of each size that is no longer dynamic, and of all arithmetic on
-/// such sizes. Checks of them are dropped; one that fails is a usage error.
+/// such sizes. Run-time checks of these numbers are dropped if they hold, and are a usage error if
+/// they are sure to fail.
 void foldKnownNumbers(Rewriter& rewriter);
 
 }  // namespace pt2opt

@@ -76,8 +76,9 @@ std::vector<Value*> Outline::resultsOf(const Steps& steps) const {
   }
 
   std::vector<Value*> results;
-  // Views of an argument that the outside only happens to read too: `cse` has merged its own equal
-  // view with them, or they are the `x.to(dtype)` that returned `x` itself.
+  // Views of an argument count as results only if there are no others. The outside may read one
+  // just by chance: `cse` has merged an equal view with it, or it is an `x.to(dtype)` that returned
+  // `x`.
   std::vector<Value*> borrowed;
   std::vector<Value*> last;
   IdMap<Value, bool> viewsArgument;

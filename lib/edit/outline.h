@@ -16,24 +16,26 @@ class Outline {
   Outline(const Program& program, const Analysis& analysis);
 
   const std::vector<Node*>& line() const { return line_; }
-  /// The first moment at which it exists; 0 also for a value inside control flow.
+  /// The moment right after the call that makes the value. It is 0 for an input, and also for a
+  /// value inside control flow.
   size_t momentOf(const Value& value) const;
-  /// Whether it is the origin of a result of the program.
+  /// Whether the value is the origin of a result of the program.
   bool isReturned(const Value& value) const { return isReturned_.get(value); }
 
   std::vector<std::string> modulePaths() const;
-  /// `relu@1` is the second call of `relu`, as PyTorch counts. A list of modules is never called
-  /// itself, so all calls of its members count as one.
+  /// The steps of each call of a module; empty if there is no such module. `relu@1` names only the
+  /// second call of `relu`, as PyTorch counts. A `ModuleList` is never called itself, so all calls
+  /// of its members count as one.
   std::vector<Steps> callsOf(const std::string& name) const;
   bool isMadeIn(const Steps& steps, const Value& value) const;
-  /// A file does not say what a module returned. These are the tensors that it makes or writes, and
-  /// that are read outside it. If there are none, it is the last that it makes.
+  /// What a call of a module returned. A file does not say, so this takes the tensors that the
+  /// steps make or write and that are read outside them, or else the last tensor that they make.
   std::vector<Value*> resultsOf(const Steps& steps) const;
 
  private:
   const Analysis& analysis_;
   std::vector<Node*> line_;
-  /// Also for regions.
+  /// A region has an entry too: the moment after its last call.
   IdMap<Node, size_t> momentAfter_;
   IdMap<Value, bool> isReturned_;
 };

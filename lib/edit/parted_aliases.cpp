@@ -8,10 +8,11 @@
 namespace pt2opt {
 namespace {
 
-/// One of the groups that a group of the whole has fallen into.
+/// The cut may split an alias group of the whole program into several. This is one of those.
 struct Fragment {
   const Value* member = nullptr;
-  /// Earlier writes are in the input that it holds, if it holds one.
+  /// The moment of the new input that it holds, if any. That input already shows all earlier
+  /// writes.
   size_t firstMoment = 0;
   size_t lastRead = 0;
 };

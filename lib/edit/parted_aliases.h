@@ -14,10 +14,9 @@ struct NewInput {
   size_t moment;
 };
 
-/// An input has memory of its own, while the value that it stands for may have been a view of
-/// something else. A write to the one then no longer shows in the other. This throws a usage error
-/// if the slice would read the difference, or warns if it is only that an unknown operator may
-/// write.
+/// Throws a usage error if the cut separates two aliases, and the slice reads one after a write to
+/// the other. A new input has memory of its own, so that write would no longer show. If the writer
+/// is an unknown operator, which may not write at all, it only warns.
 void refusePartedAliases(const Slice& slice, const std::vector<NewInput>& inputs,
                          const Analysis& ofWhole, const Analysis& ofPart, Listener& listener);
 

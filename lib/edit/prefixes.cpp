@@ -23,7 +23,7 @@ std::vector<std::string> prefixesOf(const std::string& name) {
   return prefixes;
 }
 
-/// The longest that all names have.
+/// The longest of prefixesOf() that all names share.
 std::string commonPrefixOf(const Names& names) {
   std::string common;
   for (const std::string& prefix : prefixesOf(*names.begin())) {
@@ -32,7 +32,8 @@ std::string commonPrefixOf(const Names& names) {
   return common;
 }
 
-/// For each prefix, how many of `names` are among `others` with `instead` in its place.
+/// For each prefix, how many of `names` are found in `others` once that prefix is replaced by
+/// `instead`.
 std::map<std::string, size_t> countMatches(const Names& names, const Names& others,
                                            const std::string& instead) {
   std::map<std::string, size_t> counts;
@@ -52,7 +53,8 @@ Prefixes Prefixes::find(const Names& fqns, const Names& keys) {
   for (const auto& [prefix, count] : countMatches(fqns, keys, "")) votes[{prefix, ""}] = count;
   if (votes.contains({})) return {};
   for (const auto& [prefix, count] : countMatches(keys, fqns, "")) votes[{"", prefix}] = count;
-  // Both may have a wrapper. A number is the place of a layer in a list, and never a wrapper.
+  // Failing that, both sides may have a wrapper. A number in a prefix is the index of a layer in a
+  // list, and never a wrapper.
   const auto mayWrap = [](const std::string& prefix) {
     return !prefix.empty() && std::ranges::none_of(split(prefix, '.'), [](std::string_view part) {
       return parseInteger(part).has_value();

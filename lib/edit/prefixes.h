@@ -9,8 +9,8 @@ namespace pt2opt {
 /// How the keys of a checkpoint differ from the FQNs of a program. A wrapper around the model, such
 /// as the one that export needed or `DistributedDataParallel`, puts its name in front of either.
 struct Prefixes {
-  /// Those under which the most FQNs have a key. If any FQN is a key as it stands, there are none.
-  /// Throws an input error if two choices are equally good.
+  /// The prefixes under which the most FQNs have a key. Both are empty if any FQN is a key as it
+  /// stands. Throws an input error if two choices are equally good.
   static Prefixes find(const std::set<std::string>& fqns, const std::set<std::string>& keys);
 
   /// Nothing if the FQN lacks the program's prefix.

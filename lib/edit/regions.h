@@ -4,11 +4,12 @@
 
 namespace pt2opt {
 
-/// What stands for `value` in `graph`, where only regions lie between the two. It adds results to
-/// those that the value has to leave, and operands to those that it has to enter.
+/// Returns the value that stands for `value` in `graph`. Only regions may lie between the two. Each
+/// region that the value has to leave gets a result for it, and each that it has to enter an
+/// operand.
 Value& bringInto(Graph& graph, Value& value, Rewriter& rewriter);
 
-/// A copy of `value`, made before `next`, which may be in another region.
+/// Inserts a copy of `value` before `next`, which may be in another region, and returns it.
 Value& copyBefore(const Node& next, Value& value, Rewriter& rewriter);
 
 /// Whether a value or a call of the graph itself has this name.

@@ -76,7 +76,8 @@ void Slice::follow(Access read) {
   if (std::exchange(hasValue_[value], true)) return;
 
   if (value.producer() != nullptr) {
-    // A region is no call of the line, and is the origin of a result only if that is a literal.
+    // A region is not on the line, so there is no call to take for it. It is the origin of a result
+    // only where its body returns a literal.
     if (line_[stepOf_.get(*value.producer())] == value.producer())
       take(stepOf_.get(*value.producer()));
     return;
@@ -92,6 +93,7 @@ void Slice::follow(Access read) {
 }
 
 void Slice::addChecks() {
+  // Numbers that the slice lacks, but can compute from its own values without bringing in more.
   IdMap<Value, bool> isFree;
   for (size_t step = 0; step < line_.size(); ++step) {
     const Node& call = *line_[step];

@@ -20,7 +20,7 @@ struct View {
   std::optional<Tensor> values;
 };
 
-/// Room for all views, with what the old storage holds.
+/// A new storage with room for all views: a copy of the old one, or zeros if that has no values.
 StoragePtr storageFor(const std::vector<View>& views) {
   if (const Tensor& old = *views.front().old; old.hasValues())
     return memoryStorage(old.storage->readCopy());
@@ -38,7 +38,8 @@ StoragePtr storageFor(const std::vector<View>& views) {
   return memoryStorage(Bytes::zeros(size));
 }
 
-/// Different views of one storage have to stay so, since a write to one shows in all.
+/// Returns one storage with the new values of all views. They have to go on sharing it, since a
+/// write to one shows in the others.
 StoragePtr assemble(const std::vector<View>& views) {
   StoragePtr storage = storageFor(views);
   const auto placeOf = [&](const View& view) {

@@ -8,9 +8,10 @@
 
 namespace pt2opt {
 
-/// New values for weights, with the dtypes, the strides and the sharing of memory that the program
-/// has for them. `values` has one entry per weight, which is null if it is to keep its own. So has
-/// the answer, in which such a weight is empty unless it moves along with others on its storage.
+/// Returns the new tensor for each weight, with the dtype, the strides and the sharing of memory
+/// that the program has for it. `values` has one entry per weight, which is null if the weight is
+/// to keep its values. Such a weight gets no new tensor, unless it shares a storage with one that
+/// does.
 std::vector<std::optional<Tensor>> layOut(const std::vector<Weight>& weights,
                                           const std::vector<const Tensor*>& values,
                                           Rewriter& rewriter);

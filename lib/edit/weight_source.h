@@ -14,7 +14,7 @@ namespace pt2opt {
 /// A checkpoint, as seen under the names of one program.
 class WeightSource {
  public:
-  /// `names` are all that the program may ask for. Without `prefixes`, it finds them.
+  /// `names` are all that the program may ask for. Without `prefixes`, Prefixes::find() chooses.
   WeightSource(std::string path, const std::set<std::string>& names,
                const std::optional<Prefixes>& prefixes);
 
@@ -22,10 +22,10 @@ class WeightSource {
   const std::vector<std::string>& files() const { return checkpoint_.paths; }
   const Prefixes& prefixes() const { return prefixes_; }
 
-  /// Its values as the checkpoint has them, in any dtype that they can be cast from; null if it has
-  /// none. Throws an input error if they do not fit, or if two of its names have different ones.
+  /// The checkpoint's tensor for a weight, not yet cast; null if there is none. Throws an input
+  /// error if its sizes or dtype do not fit, or if two names of the weight have different values.
   const Tensor* find(const Weight& weight);
-  /// The key that looks most like a misspelling of what `fqn` should be under; empty if none does.
+  /// The unused key that looks most like a misspelling of the one for `fqn`; empty if none does.
   std::string nearestKey(const std::string& fqn) const;
   /// The keys with the program's prefix that find() was never asked for.
   std::vector<std::string> unusedKeys() const;

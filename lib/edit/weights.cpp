@@ -10,8 +10,9 @@
 namespace pt2opt {
 namespace {
 
-/// A file cannot show that tensors without values are tied. But export then reads just one of them,
-/// so a module is seen to read another's `weight`, and never its own of the same type.
+/// Infers ties between tensors without values, which a file cannot show. Export reads just one of
+/// the tied names. So if a module reads the `weight` of another, and never its own `weight` of the
+/// same type, the two are tied.
 void addTiesThatCallsShow(const Program& program, WeightNotes& notes) {
   std::map<std::string, const Value*> unused;
   for (const auto& input : program.graph().inputs()) {
@@ -35,7 +36,7 @@ void addTiesThatCallsShow(const Program& program, WeightNotes& notes) {
   }
 }
 
-/// Each tied name leads to another, and in the end to the one that stands for them all.
+/// A union-find of names: all names of one tensor have the same root.
 class TiedNames {
  public:
   void tie(const std::vector<std::string>& names) {

@@ -7,16 +7,16 @@
 
 namespace pt2opt {
 
-/// One tensor of a program, which tied weights have several names for.
+/// One stored tensor of a program. If it is tied, it has several names.
 struct Weight {
   /// Its FQNs in the program.
   std::vector<std::string> fqns;
-  /// Those, and any that it had before a pass dropped them. A checkpoint may use any of them.
+  /// The FQNs, and any that a pass has dropped. A checkpoint may use any of these names.
   std::vector<std::string> names;
   DType dtype = DType::Float32;
   /// Where it lies in its storage.
   Geometry geometry;
-  /// The same for weights that are different views of one storage.
+  /// Numbers the storages: weights that are different views of one have the same number.
   size_t storage = 0;
 };
 

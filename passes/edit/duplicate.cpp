@@ -40,7 +40,7 @@ void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
   }
 }
 
-/// A call that reads a stored tensor, and what it knows the tensor as inside its graph.
+/// A call that reads a stored tensor, and the value that stands for the tensor in its graph.
 struct User {
   Node* node;
   const Value* operand;

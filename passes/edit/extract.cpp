@@ -59,7 +59,8 @@ class Extractor {
   }
 
  private:
-  /// Each read of a value at the cut, from its moment on, becomes one of a new input.
+  /// Adds an input for each value at the cut, and makes all reads of the value from its moment on
+  /// read that input instead.
   void addInputs() {
     for (const auto& [value, moment] : cut_.inputs) {
       if (value->is(InputKind::User) && moment == 0) {
@@ -127,6 +128,7 @@ class Extractor {
     }
   }
 
+  /// Adds the results, the calls that `--skip` protects, and the checks that cost nothing more.
   void fillSlice(Slice& slice, const Analysis& analysis) {
     size_t end = 0;
     for (const auto& [value, moment] : cut_.results) {
@@ -155,6 +157,7 @@ class Extractor {
     slice.addChecks();
   }
 
+  /// Drops each preserved call signature that names a value which is cut off.
   void dropSignaturesOutside(const Slice& slice) {
     for (ModuleCall& call : program_.moduleCalls) {
       const auto isInside = [&](const Argument& argument) {
@@ -173,7 +176,7 @@ class Extractor {
       if (!slice.hasCall(step)) rewriter_.discard(*line_[step], "removed", nullptr, "cut off");
     }
     for (const auto& input : graph_.inputs()) {
-      // The sweeper knows which other names of a tensor that stays have to stay with it.
+      // The sweeper decides on the tied names of a tensor that stays.
       if (!input->isStored() || slice.hasValue(*input) || slice.isState(*input)) continue;
       if (const Reason reason = rewriter_.protection().ofName(*input); reason != Reason::None) {
         rewriter_.remark(*input, "kept", reason);
@@ -200,8 +203,9 @@ class Extractor {
     retypeAsInputs(added, others, stays, rewriter_);
   }
 
-  /// A result is copied where the part goes on to write it, and where the caller would get state.
-  /// PyTorch also wants each output to be a call of its own.
+  /// A result is copied if the part goes on to write to it, or if the caller would get state. So is
+  /// one that is an input or already an output, since PyTorch wants a call of its own for each
+  /// output.
   void setResults(const Slice& slice) {
     std::set<const Value*> outputs;
     for (size_t output = 0; output < graph_.outputs().size(); ++output) {
@@ -220,15 +224,17 @@ class Extractor {
     rewriter_.signature().setResults(results);
   }
 
-  /// The whole wrote to a tensor of its own. The part must not write to the caller's instead.
+  /// Makes the part work on a copy of `input`. The whole program wrote to a tensor of its own
+  /// there, so the part must not write to that of its caller.
   void copyOnEntry(Value& input) {
     Value& copy = copyBefore(graph_.nodes().front(), input, rewriter_);
     input.replaceUsesWith(copy);
     rewriter_.setArgument(*copy.producer(), "self", Argument::of(input));
   }
 
-  /// `taps` and `samples` have an entry for each input of the cut, and then for each original
-  /// input. Those of the latter that the part has no more use for lose theirs.
+  /// Makes the user inputs those of the cut, followed by the original ones that are still needed.
+  /// `taps` and `samples` come with an entry for each input of the cut and each original one, and
+  /// lose the entries that are left over.
   void setInputs(std::vector<Tap>& taps, std::vector<Datum> samples) {
     std::vector<Value*> inputs = inputs_;
     for (Value* input : originalInputs_) {
@@ -248,7 +254,7 @@ class Extractor {
       warnOfPitfalls(*added.input, inputs, rewriter_.listener());
   }
 
-  /// The values that the new inputs stand for have gone, and with them their names.
+  /// Gives each new input the name of the value that it stands for, if that name is free by now.
   void nameInputs() {
     for (size_t i = 0; i < newInputs_.size(); ++i) {
       Value& input = *newInputs_[i].input;

@@ -11,7 +11,7 @@ Device deviceOf(const Options& options) {
   const std::string given = options.text("index");
   if (type == "cpu" && !given.empty()) throw usageError("the CPU has no index");
   if (type == "cpu") return {};
-  // LibTorch keeps it in a byte. A tensor on an accelerator always has one.
+  // LibTorch keeps the index in a byte. A tensor on an accelerator always has an index.
   const std::optional<int64_t> index = given.empty() ? 0 : parseInteger(given);
   if (!index || *index < 0 || *index > INT8_MAX)
     throw usageError("index=" + given + ": expected a number from 0 to 127");

@@ -87,7 +87,8 @@ class WeightSetter {
                     [&](const Value& input) { return rewriter_.protection().skips(input); });
   }
 
-  /// A file that has no notes, as after PyTorch saved it again, still has the names.
+  /// Throws if weights were folded. The notes say so. A file that PyTorch has saved again has none,
+  /// and then the names of the folded tensors tell.
   void refuseFolded() const {
     std::vector<std::string> folded(notes_.folded.begin(), notes_.folded.end());
     for (const auto& [fqn, stored] : program_.state) {
@@ -134,7 +135,8 @@ class WeightSetter {
       const Stored& stored = storedOf(weight);
       if (values_[i] != nullptr || weight.geometry.numel() == 0 || isSkipped(weight)) continue;
       if (isInCheckpoints(weight.fqns.front(), stored)) {
-        // A user's own weight may be called so too, but then the checkpoint has it.
+        // Folding a batch norm gives such a name. A weight of the user's may have it too, but then
+        // the checkpoint would not lack it.
         const std::string& fqn = missing.emplace_back(weight.fqns.front());
         if (!contains(fqn, ".") && fqn.ends_with("_bn_weight")) throw refusalOfFolded({fqn});
       } else if (!stored.tensor.hasValues() &&
@@ -180,8 +182,9 @@ class WeightSetter {
                       : "tie=A=B says that one is tied to another tensor");
   }
 
+  /// Throws, or only warns with `partial`.
   void complain(const std::string& cause, const std::string& hint) {
-    // Nothing is what a wrong file gives, and nobody asks for that.
+    // A file that gave no tensor at all is the wrong file, which `partial` does not excuse.
     if (!options_.flag("partial") || std::ranges::count(counts_, 0) > 0)
       throw inputError(cause, hint);
     rewriter_.listener().warn("set-weights: " + cause);
@@ -196,7 +199,7 @@ class WeightSetter {
       if (tensor.device.isMeta()) tensor.device = {};
       for (auto [entry, end] = inputs_.equal_range(fqn); entry != end; ++entry) {
         auto& type = std::get<TensorType>(entry->second->type);
-        // A stripped tensor is on the meta device, and the graph knows where it was.
+        // A stripped tensor is on the meta device, and its type in the graph has the real one.
         if (!type.device.isMeta()) tensor.device = type.device;
         type.offset = {values.geometry.offset};
         rewriter_.remark(*entry->second, "set");
@@ -206,7 +209,7 @@ class WeightSetter {
 
   void landOnCpu() {
     for (auto& entry : program_.state) {
-      // On the CPU, PyTorch would load one without values as zeros.
+      // On the CPU, PyTorch would load a tensor without values as zeros.
       if (isFake(entry)) entry.second.tensor.device = {"meta"};
     }
     for (const auto& [fqn, input] : inputs_) {
@@ -244,7 +247,8 @@ class WeightSetter {
     if (hasLanded) listener.inform("set-weights: the program is now on the CPU");
   }
 
-  /// A float32 checkpoint may come to a program that `mixed-precision` has converted.
+  /// Throws if a weight would overflow float16. A float32 checkpoint may be set on a program that
+  /// `mixed-precision` has converted.
   void refuseOverflow() {
     constexpr float kRoundsToInfinity = 65520;
     for (size_t i = 0; i < weights_.size(); ++i) {

@@ -86,13 +86,16 @@ class Specializer {
     Value& stored = rewriter_.store({.kind = InputKind::Constant}, input.name + "_fixed_input",
                                     tensor, nullptr);
     rewriter_.remark(stored, "fixed", Reason::None, "in the place of " + input.name);
-    // Each call has to start from the same values. A preserved signature needs a call to name.
+    // The program works on a copy if it writes to the tensor or returns it, so that each call
+    // starts from the same values. So it does if a preserved signature names the input, which takes
+    // a call.
     const AliasFacts& facts = rewriter_.analysis().facts(input);
     if (!facts.isWritten && !facts.isReturned && !input.isPinned()) return stored;
     return copyBefore(firstCall(), stored, rewriter_);
   }
 
-  /// Its sizes are read off the inputs that stay.
+  /// Creates a call of `full` in the place of `input`. It reads dynamic sizes off the inputs that
+  /// stay.
   Value& createFull(const Value& input, const Literal& number) {
     const TensorType& type = *input.tensorType();
     std::vector<Value*> others = program_.inputsOfKind(InputKind::User);
@@ -122,14 +125,15 @@ class Specializer {
     return *rewriter_.create(firstCall(), std::move(call)).result();
   }
 
-  /// Of those that the program had.
+  /// The first of the calls that the program came with, so that new ones go before it in order.
   const Node& firstCall() {
     Graph& graph = program_.graph();
     if (first_ == nullptr) first_ = graph.nodes().empty() ? &graph.exit() : &graph.nodes().front();
     return *first_;
   }
 
-  /// Says whether those that are left still nest as they did.
+  /// Removes the fixed inputs, and makes a literal of each integer input whose value is now known.
+  /// Returns whether the inputs that are left still nest as they did.
   bool renewInputs() {
     bool nestsAsBefore = true;
     for (Value* input : program_.inputsOfKind(InputKind::User)) {

@@ -21,7 +21,8 @@ void stripChecks(Rewriter& rewriter) {
   });
 }
 
-/// The tensors whose values can go. Those on one payload go together or not at all.
+/// The FQNs of the tensors whose values can go, by payload. Those that share a payload go together
+/// or not at all.
 std::map<PayloadKey, std::vector<std::string>> strippablePayloads(Rewriter& rewriter) {
   const Program& program = rewriter.program();
   std::map<PayloadKey, std::vector<std::string>> payloads;

@@ -84,7 +84,8 @@ class Unwrapper {
     }
   }
 
-  /// Returns whether the bodies of the call get the operand as it is.
+  /// Follows the operand into the bodies of the call. Returns false if they do not get it as it is,
+  /// as with a value that a loop carries.
   bool followInto(const HigherOrderCall& call, const Use& operand, Usage& usage) {
     for (size_t i = call.firstShared; i < call.operands.size(); ++i) {
       if (call.operands[i]->as<Use>() != &operand) continue;
@@ -94,6 +95,7 @@ class Unwrapper {
     return false;
   }
 
+  /// Whether the part is itself a subclass, with tensors inside it.
   bool holdsMore(const SubclassPart& part) const {
     if (part.input == nullptr) return false;
     const InnerTensors& all = program_.storedFor(*part.input).innerTensors;
