@@ -19,7 +19,8 @@ bool hasMemory(const Datum& datum) {
 /// Names each storage after the first input or result that lies on it.
 class Owners {
  public:
-  /// Says where the tensor lies, as seen from that first one.
+  /// Describes whose memory the tensor is on. If it is the first on its storage, `name` becomes the
+  /// owner.
   std::string place(const Tensor& tensor, const std::string& name) {
     const int64_t start = tensor.geometry.offset * itemSize(tensor.dtype);
     const auto [entry, isNew] = firstOn_.try_emplace(tensor.storage.get(), name, start);
@@ -33,7 +34,8 @@ class Owners {
   std::unordered_map<const Storage*, std::pair<std::string, int64_t>> firstOn_;
 };
 
-/// A program is promised inputs in the layout that it was exported with, and only those.
+/// Whether `result` may be passed for `input`. The layouts have to match too, since a program is
+/// only promised inputs in the layout that it was exported with.
 bool canStandFor(const Datum& result, const Datum& input) {
   if (!hasMemory(result) || !hasMemory(input)) return false;
   const Geometry& a = result.tensor()->geometry;
@@ -42,7 +44,8 @@ bool canStandFor(const Datum& result, const Datum& input) {
          (a.strides == b.strides || (a.isContiguous() && b.isContiguous()));
 }
 
-/// With a number of its own for each result, so that the state shows which of them it is.
+/// Fills a result with a number that depends on its index. If the result is a view of state, the
+/// state then shows which result that was.
 void overwrite(Backend& backend, Tensor result, size_t index) {
   Geometry& geometry = result.geometry;
   for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
@@ -115,7 +118,8 @@ std::vector<Call> callsThatShareMemory(const Batch& batch, const std::vector<Dat
     bool isPlaced = false;
     for (size_t input = 0; input < inputs.size(); ++input) {
       if (!canStandFor(result.datum, inputs[input])) continue;
-      // Only state can be more than its values, so only state is worth a call for each input.
+      // A view of state is an alias as well as values, so it is worth a call for each input. All
+      // other results share one call.
       if (!result.isState) {
         isPlaced = isPlaced || withAll.fedBack.try_emplace(input, result.datum).second;
       } else if (calls.size() < kMostCalls) {

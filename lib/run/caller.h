@@ -10,24 +10,27 @@
 
 namespace pt2opt {
 
-/// One call of a comparison. It counts inputs and results in the order of the first program.
+/// One call of both programs in a comparison. Inputs and results are numbered in the order of the
+/// first program.
 struct Call {
-  /// A result of the call before that is a view of state. Each program gets its own.
+  /// Stands for a result of the previous call that is a view of state. Each program is passed its
+  /// own such result, so that the alias is real.
   struct OwnResult {
     size_t index;
   };
 
-  /// Whether a sound program may well reject it.
+  /// Whether a correct program may well reject this call.
   bool isDoubtful() const { return batch->isDoubtful || !fedBack.empty(); }
 
   const Batch* batch = nullptr;
   /// For messages: "call 2 on the sample inputs".
   std::string label;
-  /// What is passed in the place of some of the batch's inputs.
+  /// By the index of an input, what is passed instead of what the batch has there.
   std::map<size_t, std::variant<Datum, OwnResult>> fedBack;
 };
 
-/// What a caller sees of one call, but for the state. Later calls do not change it.
+/// All that a caller sees of one call, except the state. It holds copies, which later calls do not
+/// change.
 struct Observation {
   struct Result {
     Datum datum;
@@ -39,7 +42,7 @@ struct Observation {
   std::vector<Result> results;
   /// As the call left them.
   std::vector<Datum> inputs;
-  /// The next numbers that the generator gives.
+  /// The next numbers that the random generator gives, which reveal its state.
   std::vector<Datum> draws;
 };
 
@@ -47,8 +50,8 @@ struct Observation {
 /// passes some back in.
 class Caller {
  public:
-  /// The places say where the program has each input and result that a Call counts. `adapt`
-  /// makes the inputs fit it: it fills in any that it has besides, or casts them.
+  /// `inputPlaces` and `resultPlaces` map the indexes that a Call uses to those of this program.
+  /// `adapt` makes the inputs fit the program: it casts them, or fills in those that a Call lacks.
   Caller(const Program& program, std::vector<size_t> inputPlaces, std::vector<size_t> resultPlaces,
          Backend& backend, Interpreter::Hooks hooks = {},
          std::function<void(std::vector<Datum>&)> adapt = nullptr)
@@ -74,8 +77,8 @@ class Caller {
   uint64_t calls_ = 0;
 };
 
-/// Calls that pass the results of `last` for those of its `inputs` that have their types, and that
-/// pass an input which it changed for another one too.
+/// Further calls that bring out differences in aliasing. Some pass results of `last` back in, for
+/// inputs of the same type. Others pass an input that `last` has changed for a second input too.
 std::vector<Call> callsThatShareMemory(const Batch& batch, const std::vector<Datum>& inputs,
                                        const Observation& last);
 

@@ -32,7 +32,7 @@ std::vector<size_t> inOrder(size_t count) {
   return places;
 }
 
-/// What each FQN that is an input stands for.
+/// The kind of each stored input by its FQN, also for the tensors inside subclasses.
 std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) {
   std::unordered_map<std::string, InputKind> kinds;
   for (const auto& input : program.graph().inputs()) {
@@ -44,6 +44,10 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
   return kinds;
 }
 
+/// Runs the two programs side by side. Each keeps its state from call to call, so a wrong write
+/// shows in a later call at the latest. After each call it compares the stubbed calls, the results,
+/// the inputs, the state, the aliasing of results and the random generator. At the first difference
+/// it replays all calls so far, to find the value at which the programs part.
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
@@ -117,6 +121,7 @@ class Comparer {
             backend_, std::move(hooks),     [this](auto& inputs) { narrowing_->addFixed(inputs); }};
   }
 
+  /// Where the programs accept different ranges of sizes, whether the second accepts this batch.
   bool suitsBoth(const Batch& batch) const {
     if (match_.rangeFault.empty()) return true;
     std::vector<Datum> inputs = batch.load();
@@ -125,8 +130,10 @@ class Comparer {
     return accepts(b_.program, inDTypesOf(b_.program, std::move(passed), backend_));
   }
 
-  /// Some kernels trap, or write out of bounds, on sizes that no model was meant to give them. So
-  /// such a batch is tried in a child process, and here only to describe a difference.
+  /// Compares on a batch with sizes of 0 or 1, on which some kernels crash or write out of bounds.
+  /// The child answers "" if the programs agree, `kDiffers` if not, or else why it skipped the
+  /// batch. A crash or a difference counts only if the first program agrees with itself on that
+  /// batch. A difference is then run again in this process, to describe it.
   void compareInChildProcess(const Batch& batch) {
     constexpr std::string_view kDiffers = "differs";
     const auto attempt = [&](Comparer& comparer) {
@@ -175,7 +182,8 @@ class Comparer {
     }
   }
 
-  /// A lossy program is made for the range of its inputs, and a result need not be in that.
+  /// Whether the call passes back a result that is far larger than the input which it replaces. A
+  /// lossy program is only made for the range of its usual inputs.
   bool feedsBackHugeValues(const Call& call, const std::vector<Datum>& inputs) const {
     constexpr double kFar = 16;
     return std::ranges::any_of(call.fedBack, [&](const auto& entry) {
@@ -187,7 +195,8 @@ class Comparer {
     });
   }
 
-  /// What the first program did; nothing if they differ, or if it rejects the call.
+  /// Makes one call of both programs, and compares them. Returns what the first did; nothing if
+  /// they differ, or if the first rejects the call.
   std::optional<Observation> compareCall(Call next, bool readsAllState) {
     if (history_.empty()) {
       stubs_.restart();
@@ -214,7 +223,8 @@ class Comparer {
       actual = within(b_.label, [&] { return second_->call(call, inputs); });
     } catch (const Error& error) {
       compareStubbedCalls(call.label, false);
-      // One that has run before lacks nothing that pt2opt needs, so this is a difference.
+      // If the second program has run before, pt2opt lacks nothing to run it, so its failure is a
+      // difference between the programs.
       if ((result_.calls == 0 && result_.isEqual()) || error.kind() != ErrorKind::Input) throw;
       noteFault("failure", error.what(), call.label);
       return std::nullopt;
@@ -227,7 +237,8 @@ class Comparer {
     return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
   }
 
-  /// A program that takes another dtype has got a cast of `before`.
+  /// Whether a call has left an input as it was. A program that takes another dtype was passed a
+  /// cast of `before`.
   bool isUnchanged(const Datum& before, const Datum& after) const {
     if (before.tensor() == nullptr) return true;
     const DType dtype = after.asTensor().dtype;
@@ -258,8 +269,9 @@ class Comparer {
     }
   }
 
-  /// State that reaches no result can still be read from the module. To read all weights takes as
-  /// long as a call, so mostly it is only the buffers, and what was seen to change.
+  /// Compares the state that either program has changed, since a user can read it from the module
+  /// even if it reaches no result. To scan all weights takes as long as a call. So unless
+  /// `readsAll`, only buffers are scanned for new changes.
   void compareState(const std::string& place, bool readsAll) {
     const auto noteChanges = [&](const Program& program, Caller& caller) {
       const std::unordered_map<std::string, InputKind> kinds = kindsOfState(program);
@@ -287,17 +299,19 @@ class Comparer {
     }
   }
 
-  /// An inline constant has no name for a caller, and gets a new one when it is lifted.
+  /// Whether state of this kind has to keep its name. An inline constant has no name for a caller,
+  /// and gets a new one when it is lifted, so with any of those the names of constants prove
+  /// nothing.
   bool isVisibleByName(InputKind kind) const {
     return kind == InputKind::Parameter || kind == InputKind::Buffer ||
            (a_.program.inputsOfKind(InputKind::Inline).empty() &&
             b_.program.inputsOfKind(InputKind::Inline).empty());
   }
 
-  /// What shows in no value of this call, but would in what the caller does next.
+  /// These two show in no value of this call, but would in what the caller does next.
   void compareAliasesAndGenerator(const std::string& place, const Observation& expected,
                                   const Observation& actual) {
-    // A cast is a copy in one dtype, and the very tensor in another.
+    // Aliases are not compared across dtypes: `to` copies in one program, and may not in the other.
     for (size_t i = 0; i < expected.results.size() && !result_.tolerance.ignoresDType; ++i) {
       const std::string& before = expected.results[i].memory;
       const std::string& after = actual.results[i].memory;
@@ -356,11 +370,11 @@ class Comparer {
   Stubs stubs_;
   std::optional<Caller> first_;
   std::optional<Caller> second_;
-  /// The calls that those two have made.
+  /// The calls that `first_` and `second_` have made since they were set up.
   std::vector<Call> history_;
   /// The state that either program was seen to change.
   std::map<std::string, InputKind> changed_;
-  /// That of it which the other program lacks, with the words for it.
+  /// Changed state that only one program has: the fault to report, by subject.
   std::map<std::string, std::string> unmatchedState_;
   bool hasFedBack_ = false;
 };

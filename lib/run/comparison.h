@@ -17,7 +17,8 @@ inline constexpr int kCallsPerBatch = 2;
 
 /// How two programs behaved on the same inputs.
 struct Comparison {
-  /// A result, an input or state that a call changed, or anything else in which they differ.
+  /// One thing that was compared: a result, an input or state that a call changed, or anything else
+  /// in which the programs differ.
   struct Subject {
     std::string name;
     Difference difference;
@@ -34,12 +35,12 @@ struct Comparison {
   struct Skip {
     /// With the cause.
     std::string text;
-    /// Many programs do, as on an empty batch.
+    /// Many correct programs fail on such inputs, as on an empty batch.
     bool isUsual = false;
   };
 
   bool isEqual() const { return failedOn.empty(); }
-  /// Adds to what is known of the subject `name`, from the call that `place` describes.
+  /// Adds `difference` to the subject `name`. `place` describes the call that showed it.
   void note(const std::string& name, const Difference& difference, const std::string& place);
 
   Tolerance tolerance;
@@ -50,32 +51,35 @@ struct Comparison {
   /// The first value of the second program that differs from its namesake in the first.
   std::optional<Divergence> divergence;
   std::vector<Skip> skipped;
-  /// Where they may differ without a way for us to find out.
+  /// The ways in which they may differ that could not be tested, a sentence each.
   std::vector<std::string> unchecked;
   /// The operators that were stubbed, and so not run.
   std::vector<std::string> stubbed;
   /// A program was exported by another series of PyTorch than that of the LibTorch which ran it.
   bool ranOnOtherSeries = false;
-  /// The index of each subject.
+  /// By name, the index of each entry of `subjects`.
   std::unordered_map<std::string, size_t> subjectAt;
 };
 
 struct NamedProgram {
   const Program& program;
   std::string label;
-  /// Passes have made the values from this id on, which may have the names of removed ones.
+  /// Values from this id on were made by passes. They may reuse the names of removed values, so
+  /// they have no namesake in the original.
   uint32_t firstNewValue = UINT32_MAX;
 };
 
-/// Globs for the operators to stub where they cannot be run, and for those of them that are pure.
+/// Globs for the operators that get a stub where they cannot be run, and for the pure ones among
+/// them.
 struct StubChoice {
   std::vector<std::string> stubbed;
   std::vector<std::string> pure;
 };
 
-/// Calls both twice on each batch with the same seed, and then with results passed back in, and
-/// compares all that a caller sees. It stops at the first call that differs. Throws an input error
-/// if either cannot be run. With a `narrowing` from `a` to `b`, the batches are those of `b`.
+/// Calls both programs twice on each batch with the same seed, and then with results passed back
+/// in, and compares all that a caller sees. It stops at the first call that differs. Throws an
+/// input error if either cannot be run. With a `narrowing` from `a` to `b`, the batches are those
+/// of `b`.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,
                    const Narrowing* narrowing = nullptr);

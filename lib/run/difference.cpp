@@ -28,8 +28,8 @@ bool looksChannelsLast(const Geometry& geometry) {
   return true;
 }
 
-/// The stride of a dimension of size 1 addresses nothing. It counts only by tipping that guess, and
-/// only where no rounding is allowed.
+/// Whether `tolerance` lets one layout stand for the other. The stride of a dimension of size 1
+/// addresses nothing. It matters only if it changes looksChannelsLast(), and only to an exact test.
 bool allowsLayouts(const Tolerance& tolerance, const Geometry& a, const Geometry& b) {
   if (a.numel() == 0) return true;
   if (tolerance.isExact())
@@ -39,8 +39,8 @@ bool allowsLayouts(const Tolerance& tolerance, const Geometry& a, const Geometry
 
 /// The numbers of one side.
 struct Side {
-  /// Whether one is about `finfo.min`. bfloat16 ends a little short of float32, and a score may
-  /// have been added.
+  /// Whether the number at `index` is about `finfo.min`. It need not be exactly that: bfloat16 ends
+  /// a little short of float32, and an attention score may have been added to the mask.
   bool isLowest(size_t index) const {
     const double lowest = dtype == DType::Float16   ? -kLargestFloat16
                           : dtype == DType::Float64 ? std::numeric_limits<double>::lowest()
@@ -59,8 +59,9 @@ bool areBothMasked(const Side& first, const Side& second, size_t index) {
          (a <= -1e8 && std::abs(a - second.numbers[index]) <= 0.01 * -a);
 }
 
-/// Whether `b` lacks a NaN or an infinity only by having more range. Had it just lost a mask, no
-/// cosine would show that.
+/// Whether a finite `b` may pass for a NaN or an infinity `a`, as when a wider dtype avoids an
+/// overflow. In the place of an infinity it has to be large and of the same sign. Otherwise a mask
+/// may have been lost, which the cosine would not show.
 bool mendsNonFinite(double a, double b) {
   constexpr double kLarge = 1e4;
   return std::isfinite(b) && (std::isnan(a) || (std::abs(b) >= kLarge && (a < 0) == (b < 0)));

@@ -9,7 +9,8 @@
 /// How far two values are apart, and whether that is too far.
 namespace pt2opt {
 
-/// What `b` has to meet to pass for `a`. With nothing set, it needs the same bits and strides.
+/// How close a value `b` has to be to the expected value `a`. With nothing set, it needs the same
+/// bits and strides.
 struct Tolerance {
   bool isExact() const { return !boundsElements() && !leastCosine; }
   bool boundsElements() const { return relative != 0 || absolute != 0; }
@@ -17,8 +18,8 @@ struct Tolerance {
   /// Each element is within `absolute + relative * |a|`.
   double relative = 0;
   double absolute = 0;
-  /// Floats have no new NaN or infinity, and at least this cosine. Integers have no direction, so
-  /// at least this share of them is equal.
+  /// Floats need at least this cosine, and no new NaN or infinity. For integers, a cosine means
+  /// nothing, so at least this share of them has to be equal.
   std::optional<double> leastCosine = std::nullopt;
   /// Two floats, or two integers, may be of different widths.
   bool ignoresDType = false;
@@ -29,7 +30,8 @@ struct Tolerance {
 /// Whether `tolerance` lets a tensor of one dtype stand for one of the other.
 bool allowsDTypes(const Tolerance& tolerance, DType a, DType b);
 
-/// Over any number of pairs of values: the worst of each figure, but for `top1`.
+/// How far the values of any number of pairs are apart. Each figure is the worst over all pairs,
+/// except top1(), which is over all their rows.
 struct Difference {
   void include(const Difference& other);
   /// The share of rows whose largest element is at the same place; nothing if there are no rows.
@@ -43,7 +45,7 @@ struct Difference {
   /// finite, or where both hold a mask.
   std::optional<double> cosine = std::nullopt;
   std::optional<double> snrDecibels = std::nullopt;
-  /// Along the last dimension.
+  /// A row runs along the last dimension. Two rows agree if their argmax is the same.
   int64_t rows = 0;
   int64_t agreeingRows = 0;
   /// Any NaN equals any other, so there the comparison proves nothing.

@@ -6,7 +6,8 @@
 
 namespace pt2opt {
 
-/// Makes the calls of a comparison again, and shows its argument each value of the last one.
+/// Repeats the calls of a comparison on one program, and passes each value of the last call to the
+/// given function.
 using Replay = FunctionRef<void(FunctionRef<void(const Value&, const Datum&)>)>;
 
 /// The first value of the second program that differs from its namesake in the first.

@@ -37,8 +37,9 @@ class Generator {
   /// How many integers at the start of a row stay 0 or 1, which are the usual ids of padding.
   static constexpr int64_t kBinaryPlaces = 16;
 
-  /// Draws the others anew, each from 0 to its bound, so that an index stays valid. A long text of
-  /// just two tokens makes a model's sums round many times worse than any real one.
+  /// Returns `binary` with each integer past `kBinaryPlaces` drawn anew, from 0 to its element of
+  /// `bounds` so that an index stays valid. A long text of just two different tokens would make the
+  /// sums of a model round many times worse than any real text.
   Datum spread(const Datum& binary, const Datum& bounds) {
     const Datum most = backend_.apply(
         "aten.clamp.default", {backend_.cast(bounds, DType::Float64), Datum{1.0}, Datum{0x1p31}});

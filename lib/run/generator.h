@@ -7,11 +7,11 @@
 
 namespace pt2opt {
 
-/// What made-up inputs take from the samples.
+/// What made-up inputs take from the sample inputs.
 enum class SampleUse : uint8_t {
-  /// They are the samples, tiled or cropped.
+  /// The elements: each sample is tiled or cropped to the wanted sizes.
   Elements,
-  /// They are random, and no integer is larger than the sample's, unless it is 1.
+  /// Only bounds: the inputs are random, and no integer is above both 1 and the sample's.
   Bounds,
 };
 

@@ -32,7 +32,7 @@ std::vector<Datum> readBatch(const Program& program, const std::string& path) {
   return laidOut(program, matchInputs(program, leaves, isFlatDict));
 }
 
-/// In the order in which people number files: batch2 before batch10.
+/// The data files of a folder, in natural order: batch2 before batch10.
 std::vector<std::string> filesIn(const std::string& folder) {
   std::vector<std::string> paths;
   std::error_code failure;
@@ -50,10 +50,8 @@ std::vector<std::string> filesIn(const std::string& folder) {
   return paths;
 }
 
-/// Makes inputs of the sizes that `symbols` give: from samples where there are some, since made-up
-/// token ids or masks may mean nothing to the model.
-/// The example's sizes moved by one, then to the low end of their ranges, then towards the high
-/// end.
+/// Up to three other settings of the symbols: the example's sizes moved by one, at the low end of
+/// their ranges, and towards the high end.
 std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues& example) {
   constexpr int64_t kCheapSize = 64;
   std::vector<SymbolValues> variants(3, example);
@@ -75,6 +73,8 @@ std::vector<SymbolValues> otherSizes(const Program& program, const SymbolValues&
   return distinct;
 }
 
+/// A batch of the sizes that `symbols` give. It is made from `samples` where there are some, since
+/// random token ids or masks may mean nothing to the model.
 Batch generatedBatch(const Program& program, Backend& backend, const SymbolValues& symbols,
                      const std::vector<Datum>& samples, SampleUse use = SampleUse::Elements) {
   std::vector<std::string> settings;
@@ -102,7 +102,8 @@ std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues&
       if (offer(alone)) together[symbol] = size;
     }
     offer(together);
-    // Several sizes of 1 can turn a copy into a view, while all of them leave nothing to reorder.
+    // Several sizes of 1 can turn a copy into a view. With all sizes at 1 that would not show, as
+    // there is no order of elements left to get wrong.
     for (const auto& [symbol, value] : size == 1 ? example : SymbolValues()) {
       SymbolValues allButOne = together;
       allButOne[symbol] = value;
@@ -124,7 +125,8 @@ std::vector<SavedLeaf> readLeaves(const std::string& path) {
 }
 
 std::vector<Datum> readSampleInputs(const Program& program) {
-  // They were saved in the order of the inputs, and a key may be some other input's name.
+  // The samples were saved in the order of the inputs. Their keys are ignored, since one may be the
+  // name of some other input.
   std::vector<SavedLeaf> leaves = readSavedLeaves(*program.sampleInputs);
   for (SavedLeaf& leaf : leaves) {
     leaf.keys.clear();

@@ -14,7 +14,7 @@ namespace pt2opt {
 struct Batch {
   /// For messages: a path, "the sample inputs", "generated inputs with s0=5".
   std::string label;
-  /// The program may rightly reject what we made up.
+  /// The inputs are made up, so the program may rightly reject them.
   bool isGenerated = false;
   /// One datum per user input.
   std::function<std::vector<Datum>()> load;
@@ -22,8 +22,9 @@ struct Batch {
   bool isDoubtful = false;
 };
 
-/// Export takes dynamic sizes to be at least 2, but callers may pass less: each symbol alone, and
-/// then all together, at 1 and at 0, and all but one at 1.
+/// The settings of the symbols at which to try sizes 0 and 1, which export rules out but callers
+/// may pass. They are each symbol alone at 1 and at 0, all symbols together at 1 and at 0, and all
+/// but one at 1. Those outside the ranges of the program are left out.
 std::vector<SymbolValues> smallSizes(const Program& program, const SymbolValues& example);
 
 /// What a safetensors or `torch.save` file holds.

@@ -12,7 +12,7 @@
 namespace pt2opt {
 namespace {
 
-/// The input that each in-place reshape of the top graph is of, if it is of one.
+/// For the result of each in-place reshape in the top graph, the input that it reshapes, if any.
 IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backend) {
   IdMap<Value, const Value*> sameAs;
   IdMap<Value, const Value*> reshapes;
@@ -30,7 +30,7 @@ IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backe
   return reshapes;
 }
 
-/// No file of inputs holds a sparse tensor, so one comes as its dense equal.
+/// Makes an input sparse if the program declares it so. A file of inputs holds only dense tensors.
 Datum asDeclared(const Datum& datum, const Value& input, Backend& backend) {
   const TensorType* type = input.tensorType();
   if (type == nullptr || type->layout == Layout::Strided) return datum;
@@ -81,7 +81,7 @@ Tensor Instance::stateOf(const std::string& fqn) {
   return tensor;
 }
 
-/// For any input but the user's.
+/// What to pass for an input that is not the user's.
 Datum Instance::datumFor(const Value& input) {
   if (input.is(InputKind::Token)) return newToken();
   if (!input.isStored() || !input.isUsed()) return Datum::unknown();

@@ -31,8 +31,8 @@ class Instance {
   Outcome callWithoutCopying(std::vector<Datum> userInputs);
 
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
-  /// Saves the copies of the stored inputs that `isReadOnly` vouches for. Each is then in memory
-  /// only while a call reads it.
+  /// Has the stored inputs that `isReadOnly` vouches for read where they are, with no private copy.
+  /// Each is then in memory only while a call reads it.
   void readInPlace(std::function<bool(const Value&)> isReadOnly) {
     isReadOnly_ = std::move(isReadOnly);
   }
@@ -41,11 +41,11 @@ class Instance {
   bool hasState(const std::string& fqn) const { return saved_.contains(fqn); }
   /// A stored tensor as it is now.
   Tensor stateOf(const std::string& fqn);
-  /// Whether it is a view of a stored tensor.
+  /// Whether the tensor is a view of the state.
   bool isState(const Tensor& tensor) const { return stateStorages_.contains(tensor.storage); }
   /// The FQNs of the stored tensors that are not as they were saved, among those `wanted`.
   std::vector<std::string> changedState(FunctionRef<bool(const std::string&)> wanted);
-  /// Makes these stored tensors again as they were saved.
+  /// Resets these stored tensors to their saved values.
   void restore(const std::vector<std::string>& fqns);
 
  private:
@@ -62,17 +62,18 @@ class Instance {
   Backend& backend_;
   DType defaultDType_;
   std::function<bool(const Value&)> isReadOnly_;
-  /// Calls such as `x.t_()` change the tensor that the caller or the module holds. These are the
-  /// inputs that they reached, each with the geometry that it was left with.
+  /// Calls such as `x.t_()` change the geometry of a tensor that the caller or the module holds.
+  /// These are the inputs that the current call has reshaped so, each with its latest geometry.
   std::shared_ptr<std::map<const Value*, Geometry>> reshaped_ =
       std::make_shared<std::map<const Value*, Geometry>>();
   std::map<std::string, Geometry> reshapedState_;
   Interpreter interpreter_;
   std::map<std::string, Saved> saved_;
-  /// Private copies, shared as they would be after loading. A file is mapped, not read.
+  /// Private copies of the storages. Tensors share them as they would after loading in PyTorch. A
+  /// file is mapped, not read.
   std::map<PayloadKey, StoragePtr> state_;
   std::set<StoragePtr> stateStorages_;
-  /// What datumFor() gave, which saves looking up each weight by name for each call.
+  /// A cache of datumFor(), which saves looking up each weight by name on each call.
   IdMap<Value, std::optional<Datum>> keptInputs_;
 };
 

@@ -37,8 +37,9 @@ bool overlap(const Type& a, const Type& b, const Tolerance& tolerance) {
          std::ranges::equal(first->sizes, second.sizes, fits);
 }
 
-/// The sizes that `inputs` accept, with symbols numbered as they come, since each export names its
-/// own. One that first comes as `s + 1` is renamed to stand for that sum.
+/// The sizes and ranges that `inputs` accept, in a form that can be compared between programs. Each
+/// export names its own symbols, so they are numbered in the order in which they come. A symbol
+/// that first comes as `s + 1` is redefined to stand for that sum.
 std::vector<std::string> acceptedSizes(const Program& program, const std::vector<Value*>& inputs) {
   std::vector<std::string> accepted;
   std::map<std::string, SymTerm> renamed;

@@ -8,7 +8,7 @@
 
 namespace pt2opt {
 
-/// How two programs are called, compared without running them.
+/// Compares the signatures of two programs, without running them.
 struct InterfaceMatch {
   InterfaceMatch(const Program& a, const Program& b, const Tolerance& tolerance = {});
 

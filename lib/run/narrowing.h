@@ -7,7 +7,8 @@
 
 namespace pt2opt {
 
-/// Translates inputs between a program and one that `specialize` has made of it.
+/// Translates inputs between a program, the *wide* one, and the *narrow* one that `specialize` has
+/// made of it.
 class Narrowing {
  public:
   Narrowing(const Program& wide, const Program& narrow, const Correspondence& correspondence,
@@ -17,10 +18,11 @@ class Narrowing {
   /// Where the wide program has each input of the narrow one.
   const std::vector<size_t>& places() const { return places_; }
 
-  /// Puts the constants among inputs for the wide program, whose other places are filled.
+  /// Completes inputs for the wide program, whose places() are filled, with the values that were
+  /// fixed.
   void addFixed(std::vector<Datum>& inputs) const;
-  /// Inputs for the wide program, without those that are constants now. Throws an input error if
-  /// they do not have the sizes that were fixed.
+  /// Takes inputs for the wide program, and returns them without those that are constants now.
+  /// Throws an input error if they do not have the sizes that were fixed.
   std::vector<Datum> narrowed(const std::vector<Datum>& inputs) const;
 
  private:

@@ -11,7 +11,8 @@ double itemOf(Backend& backend, const Datum& tensor) {
   return toReal(backend.apply("aten.item.default", {tensor}).asLiteral()).value();
 }
 
-/// By two of LibTorch's vectorised reductions, which will do if all elements turn out moderate.
+/// The fast path, by LibTorch's vectorised `aminmax` and `sum`. Nothing if an element is not
+/// finite, or so large that a sum in float32 could overflow.
 std::optional<Statistics> statisticsByReductions(Backend& backend, const Tensor& tensor) {
   const bool fitsFloat32 = tensor.dtype == DType::Float32 || tensor.dtype == DType::Float16 ||
                            tensor.dtype == DType::BFloat16;

@@ -18,8 +18,9 @@
 namespace pt2opt {
 namespace {
 
-/// A part makes only some of the calls, so they cannot be paired off in order. Instead the results
-/// of each are made up from its arguments, and any difference in those shows further on.
+/// Stubs for comparing a part with the whole. A part makes only some of the calls, so they cannot
+/// be paired off in order as Stubs does. Instead the results of each call are seeded by its
+/// arguments, so that a difference in those shows in the results.
 class StubsByArguments final : public Interpreter::StandIn {
  public:
   StubsByArguments(const Program& program, const StubChoice& choice, Backend& backend)
@@ -118,7 +119,8 @@ class PartComparer {
   }
 
  private:
-  /// Some kernels trap on sizes that no model was meant to give them.
+  /// Whether the batch can be run without a crash, which a child process tries out. Some kernels
+  /// crash on sizes of 0 or 1.
   bool survives(const Batch& batch) {
     const auto attempt = [&] {
       backend_.setThreads(1);
@@ -130,7 +132,7 @@ class PartComparer {
     return false;
   }
 
-  /// False if the batch is one to skip.
+  /// Makes one call of both programs, and compares them. Returns false if the batch is skipped.
   bool compareCall(const Batch& batch, const std::string& place) {
     if (!first_) {
       first_.emplace(whole_.program, taps_, stubs_, backend_);
@@ -183,7 +185,7 @@ class PartComparer {
         note("input " + ofPart[i]->name, expected.inputs[shared - ofWhole.begin()],
              actual.inputs[i]);
     }
-    // To read all weights takes as long as a call.
+    // To compare all weights takes as long as a call, so that is done after the first call only.
     for (const auto& input : part_.program.graph().inputs()) {
       const bool isWorthReading = result_.calls == 1 || !input->is(InputKind::Parameter);
       if (!input->isStored() || !input->isUsed() || !isWorthReading) continue;
@@ -194,7 +196,8 @@ class PartComparer {
     }
   }
 
-  /// The part returns a copy of a value that it goes on to write, and a copy closes the gaps.
+  /// Makes a tensor dense, so that layouts can be compared. The part may return a copy where the
+  /// whole has a view with gaps.
   Datum withoutGaps(const Datum& datum) {
     const Tensor* tensor = datum.tensor();
     if (tensor == nullptr || !tensor->hasValues()) return datum;
@@ -209,7 +212,7 @@ class PartComparer {
   const StubChoice& stubs_;
   Backend& backend_;
   Comparison result_;
-  /// Those of the inputs, then those of the results.
+  /// The taps for the inputs of the part, then those for its results.
   std::vector<Tap> taps_;
   std::optional<Side> first_;
   std::optional<Side> second_;

@@ -37,7 +37,7 @@ class Recorder {
  private:
   Backend& backend_;
   IdMap<Value, std::string> names_;
-  /// One more than the index of its record.
+  /// For each value, one more than the index of its record; 0 if it has none yet.
   IdMap<Value, size_t> places_;
   std::vector<Record> records_;
   std::optional<JoinedBatches> values_;

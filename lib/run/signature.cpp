@@ -21,8 +21,8 @@ bool isIn(int64_t size, const Range& range) {
   return size >= range.min.value_or(size) && size <= range.max.value_or(size);
 }
 
-/// Whether both are numbers or both are strings, and they differ. A long string is read only in
-/// part.
+/// Whether both are numbers or both are strings, and they differ. Only the start of a long saved
+/// string is read, so a prefix counts as equal.
 bool contradicts(const Literal& given, const Literal& fixed) {
   const auto* text = std::get_if<std::string>(&given);
   if (text != nullptr && std::holds_alternative<std::string>(fixed))
@@ -79,7 +79,8 @@ class InputChecker {
   SymbolValues symbols_;
 };
 
-/// safetensors can hold a number only as a tensor.
+/// The datum for a leaf. An integer input may come as a tensor, since safetensors holds nothing
+/// else.
 Datum toInput(const SavedLeaf& leaf, const Value& input) {
   const auto* tensor = std::get_if<Tensor>(&leaf.value);
   if (tensor == nullptr) return {std::get<Literal>(leaf.value)};

@@ -13,9 +13,10 @@ namespace pt2opt {
 /// "x: float32[s0, 4], n: 3; 2 <= s0 <= 12".
 std::string describeInputs(const Program& program);
 
-/// Hands `leaves` to the user inputs, and checks dtypes, sizes and dynamic ranges. Leaves that nest
-/// as the program's arguments do go by their keys. Others go by name where they have one, and else
-/// in order. An error shows what is expected.
+/// Returns one datum per user input, taken from `leaves` and checked for dtype, sizes and ranges.
+/// Leaves that nest as the program's arguments do are matched by their keys. Others are matched by
+/// name where they have one, and else in order, which `needsNames` forbids. An error shows what is
+/// expected.
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
                                bool needsNames);
 
@@ -29,7 +30,7 @@ Range acceptedRange(const Program& program, std::string_view symbol, int64_t shi
 bool acceptsSizes(const Program& program, const SymbolValues& symbols);
 /// Whether `data` have the types of the user inputs.
 bool accepts(const Program& program, const std::vector<Datum>& data);
-/// Throws an input error that shows what is expected, if they have not.
+/// Like accepts(), but throws an input error that shows what is expected.
 void checkInputs(const Program& program, const std::vector<Datum>& data);
 
 /// The strides of a tensor of these sizes whose dimensions lie in memory in the recorded order.

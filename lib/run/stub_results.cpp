@@ -9,9 +9,9 @@
 namespace pt2opt {
 namespace {
 
-/// Operators such as `nms` pick some rows of an argument, and return their indexes. So a size that
-/// depends on data is at most the fewest rows that an argument has, and integers in a result of
-/// such a size are below it.
+/// Makes up the results of a stubbed call. Operators such as `nms` pick some rows of an argument,
+/// and return their indexes. So a size that depends on data is at most `rows`, the fewest that an
+/// argument has, and the integers in a result of such a size are valid indexes.
 class ResultMaker {
  public:
   ResultMaker(const Program& program, SymbolValues symbols, int64_t rows, uint64_t seed,

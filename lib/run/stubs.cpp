@@ -25,7 +25,7 @@ Subject faultOfCalls(const std::string& op, std::string fault) {
   return {"calls of " + op, {.fault = std::move(fault)}};
 }
 
-/// Each program gets its own, since it may write to them.
+/// Each program gets its own copy of the results, since it may write to them.
 std::vector<Datum> copiesOf(std::vector<Datum> results) {
   for (Datum& result : results) {
     if (Tensor* tensor = result.tensor())
@@ -37,7 +37,7 @@ std::vector<Datum> copiesOf(std::vector<Datum> results) {
 }  // namespace
 
 bool Stubs::Side::covers(const Node& node) const {
-  // A difference between two bodies would go unseen.
+  // A call with subgraphs is never stubbed, since a difference between its bodies would go unseen.
   return !node.hasSubgraphs() && matchesOperator(stubs_.choice_.stubbed, operatorCalledBy(node));
 }
 
@@ -130,7 +130,7 @@ std::vector<Subject> Stubs::compareCalls(const Call& expected, const Call& actua
   for (size_t i = 0; i < expected.arguments.size(); ++i) {
     const auto& [name, datum] = expected.arguments[i];
     const bool isTensor = datum.tensor() != nullptr;
-    // A number such as a threshold is no result of rounding.
+    // Numbers such as a threshold are no result of rounding, so they have to be equal.
     const Difference difference =
         compare(backend_, datum, actual.arguments[i].second, isTensor ? tolerance_ : Tolerance());
     if (isTensor || !difference.fault.empty())

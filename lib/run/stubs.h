@@ -11,10 +11,11 @@ namespace pt2opt {
 
 /// Lets two programs be compared past operators that cannot be run.
 ///
-/// The first program gets seeded results, and its arguments are noted. The second has to make the
-/// same calls in the same order, and gets the same results. So if the arguments agree, the programs
-/// agree up to the operator, and from it on for results of its kind. A pure operator gives equal
-/// results for equal arguments, so its calls may be merged, moved or dropped.
+/// A stubbed call of the first program gets seeded results, and its arguments are noted. The second
+/// program has to make the same calls in the same order, and gets the same results. So equal
+/// arguments show that the programs agree up to the operator, and equal outputs that they agree
+/// after it, at least on the made-up results. A pure operator gives equal results for equal
+/// arguments, so its calls may be merged, moved or dropped.
 class Stubs {
  public:
   Stubs(const Program& first, const Program& second, StubChoice choice, const Tolerance& tolerance,
@@ -29,8 +30,8 @@ class Stubs {
   Interpreter::StandIn* forFirst() { return choice_.stubbed.empty() ? nullptr : &first_; }
   Interpreter::StandIn* forSecond() { return choice_.stubbed.empty() ? nullptr : &second_; }
 
-  /// How the calls since the last time compared. If the second program `hasEnded`, a call that it
-  /// left out is a difference too.
+  /// Returns and forgets how the stubbed calls have compared so far. If the second program
+  /// `hasEnded`, a call that it left out is a difference too.
   std::vector<Comparison::Subject> takeFindings(bool hasEnded);
   /// Forgets all calls, and starts over with the first seed.
   void restart();
@@ -56,7 +57,7 @@ class Stubs {
     const Node* node = nullptr;
     std::string op;
     bool isPure = false;
-    /// Without lists: their items have names such as "boxes[0]".
+    /// Lists are flattened: their items have names such as "boxes[0]".
     std::vector<std::pair<std::string, Datum>> arguments;
     std::vector<Datum> results;
   };
@@ -73,7 +74,7 @@ class Stubs {
   Backend& backend_;
   Side first_;
   Side second_;
-  /// Those of the first program. The second has repeated all before `next_` that are not pure.
+  /// The calls of the first program. The second has repeated all before `next_` that are not pure.
   std::vector<Call> calls_;
   size_t next_ = 0;
   uint64_t seed_ = 0;

@@ -14,7 +14,7 @@ class Taps {
  public:
   Taps(const Program& program, const std::vector<Tap>& taps, Backend& backend);
 
-  /// For the interpreter that runs the program. They must not outlive this.
+  /// The hooks for the interpreter that runs the program. They must not outlive this object.
   Interpreter::Hooks hooks();
   /// Whether the run has passed all taps.
   bool isDone() const { return passed_ == seen_.size(); }
@@ -23,7 +23,8 @@ class Taps {
 
  private:
   Backend& backend_;
-  /// Both hold indexes of taps.
+  /// The indexes of the taps, by the value that they take and by the call before which they copy
+  /// it.
   std::unordered_multimap<const Value*, size_t> onValue_;
   std::unordered_multimap<const Node*, size_t> beforeCall_;
   std::vector<Datum> seen_;
