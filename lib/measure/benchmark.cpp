@@ -24,7 +24,7 @@ double quantileOf(std::vector<double> numbers, double share) {
                    numbers[static_cast<size_t>(std::ceil(place))], place - std::floor(place));
 }
 
-/// Calls a program once, and watches which storages are alive after each result.
+/// Calls a program once, and returns the most bytes that its results held at the same time.
 int64_t measurePeak(const Contender& contender, Backend& backend) {
   std::set<StoragePtr> given;
   std::map<std::weak_ptr<const Storage>, int64_t, std::owner_less<>> alive;
@@ -64,7 +64,7 @@ class Stopwatch {
   }
 
   void run() {
-    // A cache that fills up would otherwise make each run another, and in the end overflow.
+    // Without this, a KV cache would fill up: each run would do other work, until one overflows it.
     instance_.restore(changedState_);
     backend_.seed(0);
     std::vector<Datum> inputs = instance_.copiesOf(contender_.inputs);
@@ -98,7 +98,8 @@ class Stopwatch {
   }
 
  private:
-  /// The time until the next call starts falls to a call, and so includes freeing its operands.
+  /// The time of each call in the latest run, by its id. A call is charged until the next one
+  /// starts, so its time includes freeing its operands.
   std::vector<float> timesOfCalls() const {
     std::vector<float> times(contender_.program.graph().ids().nodes);
     for (size_t i = 0; i + 1 < starts_.size(); ++i) {
@@ -118,7 +119,8 @@ class Stopwatch {
   std::vector<double> runs_;
   /// For each run, by the id of the call.
   std::vector<std::vector<float>> byCall_;
-  /// Of the latest run. They are sorted out afterwards, to keep the clock cheap.
+  /// When each call of the latest run started. They are summed up afterwards, to keep the hook
+  /// cheap.
   std::vector<std::pair<const Node*, Clock::time_point>> starts_;
 };
 

@@ -22,7 +22,7 @@ struct Contender {
 
 /// How long the calls of one program took.
 struct Timing {
-  /// What falls to one operator or one module: the sum of the median times of its calls.
+  /// The share of one operator or one module: the sum of the median times of its calls.
   struct Part {
     int64_t calls = 0;
     double milliseconds = 0;
@@ -46,20 +46,22 @@ struct Timing {
 
 /// How much faster the second program is than the first.
 struct Speedup {
-  /// The runs at the same place in both were made right after each other.
+  /// Run `i` of the one has to be made right after run `i` of the other, as they are compared in
+  /// pairs.
   static Speedup of(const Timing& first, const Timing& second);
 
   bool isWithinNoise() const { return ratio <= 1 + noise && ratio >= 1 / (1 + noise); }
 
-  /// Of the medians; above 1 if the second is faster.
+  /// The ratio of the median times; above 1 if the second is faster.
   double ratio = 1;
-  /// How far off that may be, as a share of it.
+  /// How far off the ratio may be, as a share of it.
   double noise = 0;
 };
 
 struct Benchmark {
   struct Settings {
-    /// For each program. Without it, as many as take `seconds`, and enough to tell the noise.
+    /// How many runs of each program. By default as many as take `seconds`, but enough to tell the
+    /// noise.
     std::optional<int> runs;
     double seconds = 2;
   };

@@ -20,7 +20,7 @@ DType dtypeOf(const Datum& datum) {
   return datum.tensor() != nullptr ? datum.tensor()->dtype : DType::Float64;
 }
 
-/// With the culprits of `second` for the kinds that `first` has none for.
+/// `first`, filled up from `second` for the kinds that it has no culprit for.
 Taint orElse(Taint first, const Taint& second) {
   for (const NonFinite kind : kNonFinites) first[kind] = first[kind] ? first[kind] : second[kind];
   return first;
@@ -37,7 +37,8 @@ bool isGivenInfinity(const Node& call) {
   });
 }
 
-/// Batch norms update their statistics, and calls such as `_foreach_add_` have no results.
+/// Whether the call writes to this argument without returning it. Batch norms update their
+/// statistics so, and calls such as `_foreach_add_` have no results at all.
 bool writesUnseen(const Node& call, const NamedArgument& named) {
   if (has(call, Trait::UpdatesStatistics)) return named.name.starts_with("running_");
   return call.results().empty() && namesInPlaceForm(call.family()) &&
@@ -181,7 +182,8 @@ void Blame::noteOutcome(const std::vector<Datum>& results, const std::string& ba
     const Datum& result = results[place];
     const std::string& path = resultPaths_[place++];
     const NonFiniteCounts counts = countsIn(result, backend_);
-    // The storage knows of later writes, and the value of a result that has become state.
+    // The storage's taint comes first, since it includes later writes. The value's is for a result
+    // that was copied into the state, and so is returned on another storage.
     const Taint known = result.tensor() != nullptr ? orElse(taintOn(result), produced) : produced;
     const auto accuseOutput = [&](NonFinite kind) {
       return charge(&output, {{path, "result"}, Given, dtypeOf(result)}, kind, counts[kind]);

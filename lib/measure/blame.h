@@ -25,10 +25,10 @@ class Blame {
   void noteInput(const Value& input, const Datum& datum);
   void noteOperands(const Node& call, Interpreter::Lookup lookup, const CallOptions& options);
   void noteResult(const Value& result, const Datum& datum, const NonFiniteCounts& counts);
-  /// Takes what the caller got from a batch.
+  /// To be called after each batch, with the results that the caller got.
   void noteOutcome(const std::vector<Datum>& results, const std::string& batch);
 
-  /// In the order that Trace has them in.
+  /// Sorted as Trace::culprits is.
   std::vector<Culprit> culprits() const;
 
  private:
@@ -39,14 +39,14 @@ class Blame {
   };
 
   Taint taintOn(const Datum& datum) const;
-  /// Taints the storage for each kind in `counts`: as `known` says, or else with what `accuse`
-  /// gives.
+  /// Taints the storage of `datum` for each kind of number that `counts` has, and returns that
+  /// taint. The culprit is the one in `known`, or else the one that `accuse` returns.
   Taint spread(const Datum& datum, const NonFiniteCounts& counts, const Taint& known,
                FunctionRef<size_t(NonFinite)> accuse);
   Taint taintFromSubgraphs(const Value& result, const Datum& datum) const;
   void noteHiddenWrites();
 
-  /// `result` is null for a hidden write.
+  /// Makes the call a culprit, and returns its index. `result` is null for a hidden write.
   size_t accuseCall(const Node& call, const Value* result, const Datum& datum, NonFinite kind,
                     const NonFiniteCounts& counts);
   /// Adds to the counts of the culprit that `subject` is, and returns its index.
@@ -62,8 +62,9 @@ class Blame {
 
   /// Python numbers have no storage, and share the entry for null.
   std::map<std::weak_ptr<const Storage>, Taint, std::owner_less<>> byStorage_;
-  /// For the copies that are made outside of any call: a loop stacks the outputs of its body, and
-  /// those of a functional program are written back to its state.
+  /// These two carry a taint through the copies that are made outside of any call: a loop stacks
+  /// the outputs of its body, and the outputs of a functional program are written back to its
+  /// state.
   std::unordered_map<const Value*, Taint> byValue_;
   std::map<std::string, Taint> byWrittenFqn_;
 

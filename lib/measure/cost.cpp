@@ -49,6 +49,7 @@ class Counter {
     return flops;
   }
 
+  /// The cost of each call in a graph that runs `rounds` times, and in its subgraphs.
   Work workOf(const Graph& graph, int64_t rounds) {
     Work work;
     for (const Node& call : graph.nodes()) {
@@ -71,7 +72,8 @@ class Counter {
     return work;
   }
 
-  /// That of the subgraphs which a call runs; nothing if it is not known to run any.
+  /// The work of the subgraphs that a call runs; nothing if it is not known to run any. Of the
+  /// branches of a `cond`, the one with more FLOPs counts.
   std::optional<Work> workInside(const Node& call, int64_t rounds) {
     if (const std::optional<SealedCall> sealed = SealedCall::of(call)) {
       if (sealed->scanned > 0) openLoops_.push_back(call.name());
@@ -89,6 +91,7 @@ class Counter {
     return work;
   }
 
+  /// How often the body runs. A loop whose length is not known is noted, and counts once.
   int64_t roundsOf(const Node& call, const HigherOrderCall& flow) {
     using enum HigherOrderCall::Kind;
     if (flow.isRegion() || flow.kind == Cond) return 1;

@@ -14,7 +14,7 @@ namespace pt2opt {
 /// What one call of a program takes at the sizes of its example. It is worked out from the recorded
 /// types, so it needs neither LibTorch nor the weights.
 struct Cost {
-  /// What falls to one operator or one module.
+  /// The share of one operator or one module.
   struct Part {
     void include(const Part& other);
 
@@ -22,13 +22,13 @@ struct Cost {
     int64_t flops = 0;
     /// All that its calls allocate, whether or not at the same time.
     int64_t resultBytes = 0;
-    /// A stored tensor falls to the first call that reads it.
+    /// A stored tensor is charged to the first call that reads it.
     int64_t stateBytes = 0;
   };
   using Parts = std::map<std::string, Part, std::less<>>;
 
   static Cost of(const Program& program);
-  /// For programs that run one after the other.
+  /// Adds the cost of a program that runs after this one: totals add up, and peaks do not.
   void include(const Cost& other);
 
   int64_t flops = 0;

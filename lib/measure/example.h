@@ -14,7 +14,7 @@ class Example {
   const SymbolValues& symbols() const { return symbols_; }
   /// Nothing for what is no tensor, and for sizes that depend on data.
   std::optional<Geometry> geometryOf(const Value& value) const;
-  /// What such a tensor takes on a storage of its own; 0 if it has no geometry.
+  /// The bytes that the value takes on a storage of its own; 0 if it has no geometry.
   int64_t bytesOf(const Value& value) const;
 
  private:

@@ -31,7 +31,7 @@ struct SizedCall {
     return sizesOf(argumentAt(place) != nullptr ? argumentAt(place)->value() : nullptr);
   }
 
-  /// Of each tensor in a list.
+  /// The sizes of each tensor in a list.
   std::vector<Dims> allSizesAt(size_t place) const {
     std::vector<Dims> all;
     if (const Argument* list = argumentAt(place)) {
@@ -81,7 +81,7 @@ int64_t inner(const SizedCall& call) {
 int64_t tensorDot(const SizedCall& call) {
   const Argument* summed = call.argumentAt(2);
   const Dims sizes = call.sizesAt(0);
-  // Down to one number, it is a dot product, which the counter does not see either.
+  // A contraction to one number is a dot product, which PyTorch's counter does not see either.
   int64_t count = call.result().empty() ? 0 : numelOf(call.result());
   for (const int64_t dim : summed != nullptr ? summed->integers().value_or(Dims()) : Dims())
     count = productOf({count, sizeOf(sizes, dim)});
@@ -97,7 +97,8 @@ int64_t einsum(const SizedCall& call) {
                                  path != nullptr ? path->integers().value_or(Dims()) : Dims());
 }
 
-/// PyTorch takes Euclidean distances by a matrix product, of rows with two more numbers each.
+/// PyTorch computes Euclidean distances by a matrix product, with two more numbers in each row. By
+/// default it does so only for more than 25 rows.
 int64_t distances(const SizedCall& call) {
   constexpr int64_t kMostRowsWithout = 25;
   const Dims result = call.result();

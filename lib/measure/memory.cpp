@@ -13,7 +13,7 @@
 namespace pt2opt {
 namespace {
 
-/// For an operator that copies only where it has to.
+/// Whether an operator such as `reshape` or `to`, which copies only where it must, does so here.
 bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
   const std::optional<Geometry> before = example.geometryOf(from);
   const std::optional<Geometry> after = example.geometryOf(to);
@@ -50,6 +50,7 @@ const Value* baseOf(const Node& call, size_t place, const Example& example) {
              : nullptr;
 }
 
+/// Walks through the program as the interpreter would, with reference-counted blocks for storages.
 class Simulation {
  public:
   Simulation(const Example& example, ActivationMemory& memory)

@@ -61,10 +61,11 @@ Taint Suspect::inherit(const Value* result, const NonFiniteCounts& counts,
   const auto tryWith = [&](std::optional<size_t> kept) {
     return tryAgain(result, [&](const Operand& operand) { return cleaned(operand, kept); });
   };
-  // A mask is meant, so it is the fault of the call if it turns one into NaN.
+  // The infinities of a mask are intended, so a call that turns them into NaN is itself to blame.
   const auto mayCause = [](const Lead& lead, NonFinite kind) {
     return kind != NotANumber || !lead.isMask;
   };
+  // What the call makes by itself, from clean operands. A lead is guilty if it adds to that.
   const std::optional<NonFiniteCounts> own = tryWith(std::nullopt);
   Taint found;
   for (const Lead& lead : leads | std::views::take(own ? kMostTried : 0)) {
@@ -74,8 +75,8 @@ Taint Suspect::inherit(const Value* result, const NonFiniteCounts& counts,
         found[kind] = lead.culprit;
     }
   }
-  // What is left took two culprits together, as inf - inf may, or could not be tried. It goes to
-  // the likeliest lead.
+  // A kind that is still unexplained took two culprits together, as inf - inf may, or could not be
+  // tried. The likeliest lead gets the blame.
   for (const NonFinite kind : kNonFinites) {
     const auto lead = std::ranges::find_if(leads, [&](const Lead& one) {
       return (one.kind == kind || kind == NotANumber) && mayCause(one, kind);

@@ -18,14 +18,15 @@ class Suspect {
  public:
   Suspect(const Node& call, const CallOptions& options, Backend& backend);
 
-  /// To be called before the call is made.
+  /// Has to come before the call runs, since the call may write to the operand.
   void addOperand(const Value& operand, const Datum& datum, const Taint& taint);
 
   /// Whether `result` is a view of an operand that the call has left as it was.
   bool givesView(const Datum& result) const;
 
-  /// For each kind that `counts` has, the culprit that an operand has brought it from, if any.
-  /// `result` is null for a tensor that the call writes without returning it.
+  /// For each kind of number that the result has, the culprit from which an operand passed it on;
+  /// none if the call made it itself. `result` is null for a tensor that the call writes without
+  /// returning it.
   Taint inherit(const Value* result, const NonFiniteCounts& counts,
                 const std::vector<Culprit>& culprits);
   /// Whether `result` would have fewer infinities in float64. That tells an overflow from a pole.
@@ -37,7 +38,7 @@ class Suspect {
     Taint taint;
   };
 
-  /// A culprit whose numbers are in an operand. The likelier one is the lesser.
+  /// A culprit whose NaN or infinity is in an operand. The likelier leads sort first.
   struct Lead {
     auto operator<=>(const Lead&) const = default;
 
@@ -47,10 +48,11 @@ class Suspect {
   };
 
   std::vector<Lead> findLeads(const std::vector<Culprit>& culprits);
-  /// What `result` holds if `change` is applied to each operand; nothing if that cannot be tried.
+  /// Runs the call again with `change` applied to each operand, and counts what `result` then
+  /// holds. Nothing if the call cannot be repeated.
   std::optional<NonFiniteCounts> tryAgain(const Value* result,
                                           FunctionRef<Datum(const Operand&)> change);
-  /// With only the numbers of the culprit `kept` left in it.
+  /// The operand with each NaN and infinity made harmless, except for those of the culprit `kept`.
   Datum cleaned(const Operand& operand, std::optional<size_t> kept);
   Datum safeFromWrites(const Datum& datum);
 

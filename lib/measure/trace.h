@@ -11,15 +11,16 @@ namespace pt2opt {
 
 /// A call that made NaN or infinity out of numbers that had none, or an input that came with them.
 struct Culprit {
-  /// Of several causes, the first counts. A matrix product that overflows gives NaN too, for one.
+  /// If a call has several causes, the one listed first counts: a matrix product that overflows
+  /// also gives NaN.
   enum class Cause : uint8_t {
     /// A number grew too large for its dtype.
     Overflow,
-    /// It has no value there, as `log(0)` or `sqrt(-1)`.
+    /// The function is not defined for its argument, as in `log(0)` or `sqrt(-1)`.
     Undefined,
-    /// An input or a stored tensor holds it.
+    /// An input or a stored tensor came with the number.
     Given,
-    /// The infinity is meant: the call is given it as a number, or it is the -inf of an input.
+    /// The infinity is intended: it is a literal argument of the call, or the -inf of an input.
     Mask,
   };
 
@@ -32,7 +33,7 @@ struct Culprit {
   int64_t infCount = 0;
   /// The paths of the results that got NaN or infinity from it. It is harmless if there are none.
   std::vector<std::string> results = {};
-  /// The first batch in which one did.
+  /// The first batch in which a result got any.
   std::string batch = {};
 };
 
@@ -52,7 +53,8 @@ struct Trace {
 
   size_t batches = 0;
   double threshold = 0;
-  /// Those that reach a result come first, masks last among them, and else in the order of the run.
+  /// The culprits that reach a result come first, and within either kind masks come last. Otherwise
+  /// they are in the order of the run.
   std::vector<Culprit> culprits;
   /// In the order in which they were first produced.
   std::vector<Range> values;

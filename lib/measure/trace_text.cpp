@@ -10,7 +10,8 @@
 namespace pt2opt {
 namespace {
 
-/// Keeps the order. Without a source line, calls of one operator in one kind of module go together.
+/// Groups the wanted findings by source line, and keeps their order. Without a source line, calls
+/// of one operator in one kind of module go together.
 template <class Finding, class IsWanted>
 std::vector<Group<Finding>> groupByLine(const Group<Finding>& findings, const IsWanted& isWanted) {
   std::vector<Group<Finding>> groups;

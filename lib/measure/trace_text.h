@@ -9,11 +9,11 @@ namespace pt2opt {
 
 /// What a culprit did: "overflows float16, giving 12 infs".
 std::string deedOf(const Culprit& culprit);
-/// That with its place and the results that it reaches, but without its source line.
+/// deedOf() with the site of the culprit and the results that it reaches, but no source line.
 std::string toString(const Culprit& culprit);
 
-/// Findings that come from one line of source, as those of repeated layers do. Its first one speaks
-/// for it.
+/// Findings that come from one line of source, as those of repeated layers do. Reports show the
+/// first, and count the rest.
 template <class Finding>
 using Group = std::vector<const Finding*>;
 

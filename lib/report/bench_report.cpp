@@ -16,7 +16,7 @@ std::string formatMilliseconds(double time) {
   return fmt::format("{:.{}f}", time, time >= 100 ? 0 : time >= 10 ? 1 : time >= 1 ? 2 : 3);
 }
 
-/// What tells the columns of two programs apart.
+/// The letter that tells the columns of two programs apart; empty if there is only one.
 std::string suffixOf(const Benchmark& benchmark, size_t index) {
   return benchmark.programs.size() == 1 ? "" : index == 0 ? " A" : " B";
 }

@@ -11,7 +11,7 @@ struct Summary;
 /// "1.24 G", by powers of 1,000.
 std::string formatFlops(int64_t flops);
 
-/// With repeated layers as one; see modulePattern().
+/// The cost by module, with repeated layers counted as one; see modulePattern().
 Cost::Parts byModulePattern(const Cost& cost);
 
 /// What `inspect --cost` prints.

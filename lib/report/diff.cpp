@@ -19,7 +19,8 @@ using Change = Diff::Change;
 /// Names with descriptions, in order.
 using Entries = std::vector<std::pair<std::string, std::string>>;
 
-/// `differs` may find a difference between two entries that read the same.
+/// Matches the entries by name. `differs` gets a name and its index in `b`, and returns a note on a
+/// difference that the descriptions do not show; empty if there is none.
 std::vector<Change> compare(const Entries& a, const Entries& b,
                             FunctionRef<std::string(const std::string&, size_t)> differs) {
   std::unordered_map<std::string_view, size_t> places(2 * b.size());
@@ -115,7 +116,8 @@ std::vector<Change> compareNodes(const Program& a, const Program& b) {
   });
 }
 
-/// Ties are told only among the tensors that `other` has too.
+/// Describes each stored tensor. Ties are mentioned only among the tensors that `other` has too, so
+/// that removing one name does not show as a change of another.
 Entries listTensors(std::vector<Summary::TensorEntry> entries, const Program& other) {
   Entries listed;
   std::unordered_map<const Storage*, std::string> firstOn;

@@ -10,7 +10,7 @@ namespace pt2opt {
 
 /// How two programs differ as they are written. Stack traces and module stacks do not count.
 struct Diff {
-  /// Without `before` it was added, and without `after` removed.
+  /// An entry without `before` was added, and one without `after` was removed.
   struct Change {
     std::string name;
     std::optional<std::string> before;

@@ -9,7 +9,8 @@ namespace pt2opt {
 struct Listing {
   struct Row {
     std::vector<std::string> cells;
-    /// What a page draws beside them, to the scale of the longest bar. Two are before and after.
+    /// The lengths of the bars that a page draws beside the cells, scaled to the longest in the
+    /// listing. Two bars stand for before and after.
     std::vector<double> bars = {};
     bool isAlarming = false;
   };
@@ -24,7 +25,8 @@ struct Listing {
   std::vector<Row> rows = {};
 };
 
-/// With a blank line before it, and only the first rows unless `isWhole`. Empty if it has none.
+/// The table after a blank line, with only its first rows unless `isWhole`. Empty if it has no
+/// rows.
 std::string toText(const Listing& listing, bool isWhole);
 
 }  // namespace pt2opt

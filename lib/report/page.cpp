@@ -66,7 +66,7 @@ std::string escaped(std::string_view text) {
   return html;
 }
 
-/// Only a long name is broken in the middle where there is no room.
+/// Only a cell with a long name may wrap in the middle of a word.
 std::string cellOf(std::string_view text, char alignment) {
   constexpr size_t kLong = 28;
   return fmt::format(R"(<td class="{}{}">{}</td>)", alignment, text.size() > kLong ? " long" : "",

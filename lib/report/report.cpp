@@ -111,7 +111,7 @@ std::string parameterText(const Report& report) {
     if (count > 0) parts.push_back(fmt::format("{} {}", withCommas(count), fate));
   }
   if (parts.empty()) return "";
-  // Whoever cuts a part out means to lose the other parameters.
+  // `extract` is meant to drop the other parameters, so it gets no advice on keeping them.
   const bool isMeant = changes.merged + changes.renamed == 0 &&
                        std::ranges::count(report.remarks(), "extract", &Remark::pass) > 0;
   return "parameters: " + join(parts, ", ") +

@@ -13,7 +13,7 @@ namespace pt2opt {
 /// A `--check` that has passed.
 struct CheckVerdict {
   std::string program;
-  /// That of an exactness, or "given".
+  /// Which test it was: the name of an exactness, or "given" if the user set the tolerance.
   std::string test;
   /// It has no calls if nothing could be compared.
   Comparison comparison;
@@ -44,9 +44,9 @@ struct Report {
 
 /// The before/after table, what became of the parameters, and why constant calls were left.
 std::string toText(const Report& report);
-/// One line without its end; empty if all parameters are still there.
+/// One line, without a newline, on what became of the parameters; empty if all are still there.
 std::string parameterText(const Report& report);
-/// One line for each reason that a pass had to leave things, with the names of the first few.
+/// One line for each reason that a pass had to keep calls or tensors, with the first few names.
 std::vector<std::string> explanations(const Report& report);
 /// The time and the effect of each pass.
 std::string timingText(const Report& report);

@@ -11,7 +11,7 @@ namespace pt2opt {
 
 using Counts = std::map<std::string, int64_t>;
 
-/// What a program is made of. It stays true of the program as it was.
+/// What a program is made of. It holds only counts, so it outlasts any change to the program.
 struct Census {
   static Census of(const Program& program);
 
@@ -41,20 +41,21 @@ struct Summary {
   /// The calls that read or produce a complex tensor.
   std::vector<const Node*> complexNodes;
 
-  /// Of the file, for the caller to fill in.
+  /// These four describe the file, and are for the caller to fill in.
   std::string path;
   std::string layout;
   std::vector<std::string> programs;
   std::vector<std::string> otherFiles;
 };
 
-/// A subclass claims the dtype that it stands for, so these two go by the tensors in it.
+/// The size and the type of a stored tensor. For a subclass both go by the tensors inside it, since
+/// its own dtype is only the one that it stands for.
 int64_t bytesOfElements(const Stored& stored);
 std::string typeOf(const Stored& stored);
 
 /// "exported by PyTorch 2.14.1, dialect ATEN, schema 8.20, archive".
 std::string originOf(const Summary& summary);
-/// One screen.
+/// What `inspect` prints, cut to fit one screen.
 std::string toText(const Summary& summary);
 
 }  // namespace pt2opt

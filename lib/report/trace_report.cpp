@@ -14,7 +14,8 @@
 namespace pt2opt {
 namespace {
 
-/// Cut off at the largest float16, so that a mask of 3e38 does not flatten all other bars.
+/// The length of the bar for a value, on a log scale. It is cut off at the largest float16, so that
+/// a mask of 3e38 does not flatten all other bars.
 double barOf(const Statistics& seen) {
   return std::log1p(std::clamp(seen.absMax(), 0.0, kLargestFloat16));
 }

@@ -71,7 +71,7 @@ class Tracer {
     });
   }
 
-  /// A NaN may come from a call that is not selected, so all of them are looked at.
+  /// Only selected calls are recorded. The blame sees all, since a NaN may come from any.
   void noteResult(const Value& value, const Datum& datum) {
     if (datum.tensor() == nullptr || !isSelected_.get(*value.producer()))
       return blame_.noteResult(value, datum, countsIn(datum, rewriter_.backend()));
