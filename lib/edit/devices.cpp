@@ -120,6 +120,10 @@ class Mover {
     if (call.family() != "aten.to" || from == nullptr || to == nullptr ||
         from->device == to->device || from->dtype != to->dtype)
       return false;
+    // A copy has no gaps or repeats, and a later `view` may count on that.
+    if (const std::optional<Geometry> example = from->exampleGeometry();
+        example && !example->isDense())
+      return true;
     const AliasFacts& source = rewriter_.analysis().facts(*call.self());
     const AliasFacts& copy = rewriter_.analysis().facts(*call.result());
     return source.isWritten || copy.isWritten ||
