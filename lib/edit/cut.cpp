@@ -118,8 +118,7 @@ class CutFinder {
   }
 
   /// Finds the `sym_size` calls that can read an input of the cut instead. Export reads each
-  /// dynamic size off the first input that has it, which the part would otherwise need for its size
-  /// alone.
+  /// dynamic size off the first input that has it, which the part would else need just for that.
   void findSizeReads() {
     std::vector<Value*> sources;
     for (const Cut::Point& point : cut_.inputs) {

@@ -10,8 +10,7 @@ namespace pt2opt {
 bool existsOn(const Node& call, const Device& device);
 
 /// Replaces each call that does not exist on `device` by the general form of its operator, or
-/// throws an input error that names the call. Returns the first operator that it replaced; empty if
-/// none.
+/// throws an input error that names the call. Returns the first operator replaced, or "".
 std::string generalizeOperators(Rewriter& rewriter, const Device& device);
 
 }  // namespace pt2opt

@@ -130,8 +130,7 @@ class Mover {
            (copy.isReturned && (source.hasInput || source.isReturned));
   }
 
-  /// Whether the call is a constructor, such as `ones`, that is given no device and so uses the
-  /// CPU.
+  /// Whether the call is a constructor, such as `ones`, that uses the CPU for lack of a device.
   bool buildsOnDefaultDevice(const Node& call) {
     bool readsTensor = false;
     call.forEachOperand(

@@ -204,8 +204,7 @@ class TypeFixer final : public Renewal {
   }
 
   /// Leaves the recorded types on a call whose types cannot be derived. Throws if they were
-  /// recorded for other operands, and notes the call as guessed if they may be wrong at sizes 0 and
-  /// 1.
+  /// recorded for other operands, and notes the call as guessed if they may fail at 0 and 1.
   void keepRecord(const Node& call, const std::string& cause) {
     if (call.results().empty()) return;
     if (hasUnrecordedOperands(call)) {
@@ -302,8 +301,7 @@ std::vector<Value*> valuesWithReliableSizes(std::vector<Value*> values, Rewriter
   for (const SymbolValues& symbols : smallSizes(program, exampleSymbols(program))) {
     if (std::ranges::all_of(values, isVouchedFor)) break;
     if (!guards.firstBrokenBy(symbols).empty()) continue;
-    // In a child process the types need not be changed back, and a kernel that crashes does no
-    // harm.
+    // A child process need not change the types back, and a kernel may crash in it.
     const std::string verdicts = inChildProcess([&] {
                                    return verdictsAt(symbols, values, rewriter);
                                  }).value_or(std::string(values.size(), kDiffers));

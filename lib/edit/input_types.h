@@ -6,8 +6,7 @@
 
 namespace pt2opt {
 
-/// Gives `inputs`, which stand for values from the middle of a program, types that a caller can
-/// meet.
+/// Gives `inputs`, which were values in the middle of a program, types that a caller can meet.
 ///
 /// A caller can give a size `s0`, but not `(s0 - 1)//2 + 1` where no input has `s0`, nor a size
 /// that depends on data. Each such size gets a symbol of its own, and the calls for which `stays`

@@ -76,9 +76,8 @@ std::vector<Value*> Outline::resultsOf(const Steps& steps) const {
   }
 
   std::vector<Value*> results;
-  // Views of an argument count as results only if there are no others. The outside may read one
-  // just by chance: `cse` has merged an equal view with it, or it is an `x.to(dtype)` that returned
-  // `x`.
+  // Views of an argument count as results only if there are no others. The outside may read one by
+  // chance: `cse` has merged an equal view with it, or it is an `x.to(dtype)` that returned `x`.
   std::vector<Value*> borrowed;
   std::vector<Value*> last;
   IdMap<Value, bool> viewsArgument;
