@@ -102,7 +102,11 @@ class Mover {
   /// Has to run before the types are relabelled, since it goes by their old devices.
   void moveCall(Node& call) {
     if (call.op() == "higher_order.wrap_with_autocast") moveAutocast(call);
-    if (isTransferThatMustCopy(call)) rewriter_.setArgument(call, "copy", {Literal(true)});
+    if (isTransferThatMustCopy(call)) {
+      // `to(other)` takes the same arguments as `type_as(other)`, and can be told to copy.
+      if (call.family() == "aten.type_as") call.setTarget(program_.targetFor("aten.to.other"));
+      rewriter_.setArgument(call, "copy", {Literal(true)});
+    }
     call.editArguments([&](std::vector<NamedArgument>& arguments) {
       for (NamedArgument& named : arguments) {
         if (isDevice(named)) named.argument = {Literal(device_)};
@@ -112,14 +116,12 @@ class Mover {
       rewriter_.setArgument(call, "device", {Literal(device_)});
   }
 
-  /// Whether the call is a `to` between two devices whose copy the program depends on. Once both
-  /// tensors are on one device, `to` would return the very tensor that it got.
+  /// Whether the call is a transfer whose copy the program depends on. Once both tensors are on one
+  /// device, it would return the very tensor that it got.
   bool isTransferThatMustCopy(const Node& call) {
-    const TensorType* from = call.self() != nullptr ? call.self()->tensorType() : nullptr;
-    const TensorType* to = call.result() != nullptr ? call.result()->tensorType() : nullptr;
-    if (call.family() != "aten.to" || from == nullptr || to == nullptr ||
-        from->device == to->device || from->dtype != to->dtype)
-      return false;
+    if (!isTransfer(call)) return false;
+    const TensorType* from = call.self()->tensorType();
+    if (from->dtype != call.result()->tensorType()->dtype) return false;
     // A copy has no gaps or repeats, and a later `view` may count on that.
     if (const std::optional<Geometry> example = from->exampleGeometry();
         example && !example->isDense())

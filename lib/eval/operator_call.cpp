@@ -13,20 +13,12 @@
 namespace pt2opt {
 namespace {
 
-bool changesDevice(const Node& node) {
-  if (node.family() != "aten.to" || node.self() == nullptr || node.result() == nullptr)
-    return false;
-  const TensorType* from = node.self()->tensorType();
-  const TensorType* to = node.result()->tensorType();
-  return from != nullptr && to != nullptr && from->device != to->device;
-}
-
 /// Whether there is nothing to do for a call but to hand its arguments to the kernel, which gives
 /// one tensor on the CPU.
 bool isPlainCall(const Node& node, const OperatorSchema& schema) {
   const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
   return type != nullptr && type->device == Device() && schema.returns.size() == 1 &&
-         !schema.returns.front().isList && !changesDevice(node) && !node.quantization &&
+         !schema.returns.front().isList && !isTransfer(node) && !node.quantization &&
          !has(node, Trait::PerChannelVectors, Trait::LeavesUninitialized);
 }
 
@@ -87,7 +79,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding,
   if (isPlain) return returned;
   // A move to another device makes a copy. Here everything runs on the CPU, where `to` may return
   // its argument.
-  if (changesDevice(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
+  if (isTransfer(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
   return toResults(node, std::move(returned), false);
 }
 

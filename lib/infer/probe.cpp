@@ -140,6 +140,15 @@ ProbeOutcome runOnFillings(const Node& call, const OperatorSchema& schema,
   return followsSizes ? *first : failure(Verdict::Unknown, "its sizes may depend on data");
 }
 
+/// A blank that is laid out as a copy of `blank` would be. All blanks are on one device, where a
+/// transfer would keep the gaps and repeats of its operand.
+Datum blankCopyOf(const Datum& blank, Backend& backend) {
+  const OperatorSchema& clone = *backend.schema("aten.clone.default");
+  const auto copies = backend.callMeta(clone, {blank, std::nullopt});
+  if (!copies) return blank;
+  return {Tensor::blank(blank.asTensor().dtype, copies->front().asTensor().geometry)};
+}
+
 ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
                  ProbeOptions options, Backend& backend) {
   const auto bound = schema.bind(call);
@@ -150,6 +159,7 @@ ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolVal
       blanks[i] =
           toDatum(*(*bound)[i], [&](const Value& value) { return blankOf(value, symbols); });
   }
+  if (isTransfer(call)) blanks[0] = blankCopyOf(blanks[0].value(), backend);
   int64_t largest = 0;
   forEachTensor(blanks, [&](const Tensor& tensor) {
     largest = std::max({largest, tensor.bytes(), tensor.storage->size()});

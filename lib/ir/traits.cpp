@@ -202,6 +202,13 @@ const Index& index() {
 
 }  // namespace
 
+bool isTransfer(const Node& call) {
+  if (!has(call, Converts) || call.self() == nullptr || call.result() == nullptr) return false;
+  const TensorType* from = call.self()->tensorType();
+  const TensorType* to = call.result()->tensorType();
+  return from != nullptr && to != nullptr && from->device != to->device;
+}
+
 bool namesInPlaceForm(std::string_view family) {
   return family.ends_with('_') && !family.ends_with("__");
 }

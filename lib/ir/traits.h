@@ -149,6 +149,10 @@ bool has(const Node& node, Traits... traits) {
   return (node.traitBits() & (bitOf(traits) | ...)) != 0;
 }
 
+/// Whether the call moves a tensor to another device. That always makes a copy, although `to` and
+/// `type_as` may return their argument when it stays where it is.
+bool isTransfer(const Node& call);
+
 /// Whether an operator is named as the in-place form of another: "aten.add_", not "aten.__and__".
 bool namesInPlaceForm(std::string_view family);
 

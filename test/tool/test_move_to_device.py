@@ -198,10 +198,15 @@ def test_autocast_for_a_device_that_was_not_in_use_stays_without_effect():
     assert_same_bits(run(move(source, "to=cpu", "--check"), x), x @ x)
 
 
-def test_a_transfer_that_is_written_stays_a_copy():
+@pytest.mark.parametrize(
+    "transfer",
+    ["to.dtype_layout(x, dtype=float32, layout=strided, device=cpu)", "type_as(x, on_cpu)"],
+)
+def test_a_transfer_that_is_written_stays_a_copy(transfer):
     source = from_text(
         "input x: float32[2]@cuda:0\n"
-        "y = aten.to.dtype_layout(x, dtype=float32, layout=strided, device=cpu)\n"
+        "on_cpu = aten.ones([1], device=cpu)\n"
+        f"y = aten.{transfer}\n"
         "z = aten.add_.Tensor(y, 1)\n"
         "return z\n"
     )
