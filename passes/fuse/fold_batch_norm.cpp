@@ -83,9 +83,13 @@ class BatchNormFolder {
     const Datum centred = backend_.apply("aten.sub.Tensor", {orElse(bias, 0), orElse(mean, 0)});
     const Datum shift = backend_.apply(
         "aten.add.Tensor", {backend_.apply("aten.mul.Tensor", {centred, scale}), orElse(beta, 0)});
-    Value& newWeight =
-        edit.store("_bn_weight", edit.shapedLike(*weight, edit.scaled(*weight, scale)));
-    Value& newBias = edit.store("_bn_bias", edit.asBias(weight->dtype, shift));
+    const Datum scaled = edit.scaled(*weight, scale);
+    const Tensor foldedWeight = edit.shapedLike(*weight, scaled);
+    const Tensor foldedBias = edit.asBias(weight->dtype, shift);
+    if (!edit.isFaithful(foldedWeight, scaled) || !edit.isFaithful(foldedBias, shift))
+      return Reason::OutOfRange;
+    Value& newWeight = edit.store("_bn_weight", foldedWeight);
+    Value& newBias = edit.store("_bn_bias", foldedBias);
     results.front() = &edit.setWeights(&newWeight, &newBias);
     const Reason refusal = rewriter_.replace(norm, results,
                                              {.action = "folded",
@@ -121,7 +125,8 @@ Pass foldBatchNorm() {
           "transposed or bias-free "
           "convolution, or of a linear layer, computing in float64. The new tensors are "
           "`{node}_bn_weight` and `{node}_bn_bias`. A norm stays if the layer's result has another "
-          "user, or if its weights or statistics are not constant.",
+          "user, if its weights or statistics are not constant, or if the layer's dtype cannot "
+          "hold the new numbers.",
           {},
           run,
           Exactness::Rounding};
