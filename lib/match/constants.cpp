@@ -18,6 +18,8 @@ namespace {
 /// How many calls are looked through. Longer chains are left to the folding passes.
 constexpr int kMostDepth = 24;
 constexpr double kUnbounded = -std::numeric_limits<double>::infinity();
+/// What lies below this stands for minus infinity, and is taken to stay there in a sum.
+constexpr double kMaskFloor = -1e30;
 
 /// Whether the first argument is a tensor of floats, as in a cast of floats to integers.
 bool startsFromFloats(const Node& call) {
@@ -170,8 +172,11 @@ double Constants::lowerBoundOfResult(const Node& call, std::optional<double> flo
   const std::string_view name = viewName(call);
   if (name == "where") return std::min(boundAt(1), boundAt(2));
   if (name == "masked_fill") return std::min(boundAt(0), boundAt(2));
-  if (name == "add" && call.argument("alpha") == nullptr)
+  if (name == "add" && call.argument("alpha") == nullptr) {
+    // An addend can lift an element from below the floor, unless that is as deep as a mask's.
+    if (floor > kMaskFloor) return lowerBoundOfResult(call, std::nullopt, depth);
     return std::min(boundAt(0), boundAt(1)) == kUnbounded ? kUnbounded : boundAt(0) + boundAt(1);
+  }
   if (isOneOf(name, {"full", "full_like"})) return boundAt(1);
   if (isOneOf(name, {"zeros", "zeros_like", "new_zeros"})) return 0;
   if (name == "arange" && call.argument("step") == nullptr)

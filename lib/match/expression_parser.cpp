@@ -74,9 +74,11 @@ class ExpressionParser {
   Expression takeSigned() {
     grow();
     const text::Place start = cursor_.place();
-    if (cursor_.peek() == '-' && !text::takeLiteral(cursor_) && cursor_.take("-"))
-      return callOf("*", {{.literal = int64_t{-1}}, takeSigned()});
+    // A minus is part of a literal, except before a power: `-2 ** 2` is -4, as in Python.
+    const bool negates =
+        cursor_.peek() == '-' && (!text::takeLiteral(cursor_) || cursor_.take("**"));
     cursor_.moveTo(start);
+    if (negates && cursor_.take("-")) return callOf("*", {{.literal = int64_t{-1}}, takeSigned()});
     Expression base = takeIndexed();
     return cursor_.take("**") ? callOf("**", {std::move(base), takeSigned()}) : base;
   }
