@@ -88,6 +88,16 @@ bool appendElement(std::string& bytes, const Literal& literal, DType dtype) {
   return fits;
 }
 
+/// Whether casting `literal` to `dtype`, from the wider dtype that it is read as, would spoil it.
+bool overflowsInCast(const Literal& literal, DType dtype) {
+  const double number = toReal(literal).value_or(0);
+  // Halfway between the largest finite number and the next power of two.
+  const double limit = dtype == DType::Float16 ? 0x1.ffep15 : 0x1.ffp127;
+  if (dtype == DType::Float16 || dtype == DType::BFloat16)
+    return std::isfinite(number) && std::abs(number) >= limit;
+  return dtype == DType::UInt64 && number < 0;
+}
+
 /// Visits each element of a list that is flat, or nests as `sizes` say.
 void forEachElement(Cursor& cursor, const Dims& sizes,
                     FunctionRef<void(Place, const Literal&)> visit) {
@@ -145,8 +155,7 @@ Tensor takeValues(Cursor& cursor, const Type& type, const std::function<Backend&
   int64_t count = 0;
   forEachElement(cursor, geometry->sizes, [&](Place place, const Literal& element) {
     ++count;
-    const bool wrapsAround = wanted->dtype == DType::UInt64 && toReal(element) < 0;
-    if (appendElement(bytes, element, read) && !wrapsAround) return;
+    if (appendElement(bytes, element, read) && !overflowsInCast(element, wanted->dtype)) return;
     throw cursor.error(place, fmt::format("{} cannot hold this value", nameOf(wanted->dtype)));
   });
   if (count != geometry->numel()) {
