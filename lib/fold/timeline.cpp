@@ -142,7 +142,8 @@ void Timeline::addRegion(Node& node, const HigherOrderCall& call, Mode mode) {
     mode.enablesGrad = isOn(0);
   } else if (const auto* device = node.arguments()[0].argument.literal<std::string>();
              device == nullptr || *device != "cpu") {
-    mode.hasForeignAutocast = isOn(2);
+    // A region that turns autocast off may be for another device than the one around it.
+    mode.hasForeignAutocast |= isOn(2);
   }
   mode.autocast = optionsInside(node, {mode.autocast}).autocast;
 

@@ -122,7 +122,7 @@ void Graph::takeCalls(Graph& other, const Node& next) {
     node.graph_ = this;
     for (const auto& result : node.results_) result->graph_ = this;
   }
-  nodes_.splice(next.place_, other.nodes_);
+  nodes_.splice(&next == &exit_ ? nodes_.end() : next.place_, other.nodes_);
 }
 
 Node& Graph::insertAt(std::list<Node>::iterator place) {
