@@ -12,10 +12,6 @@ namespace {
 
 using Kind = WrappedCall::Kind;
 
-bool isNone(const Datum& datum) {
-  return datum.literal() != nullptr && std::holds_alternative<None>(*datum.literal());
-}
-
 /// The arguments of a wrapped operator, by name, and one way to call it for each kind of wrapper.
 class Wrapper {
  public:
@@ -82,7 +78,7 @@ class Wrapper {
       if (!parameter.isWritten) continue;
       const std::string prefix = "_" + parameter.name;
       const std::optional<Datum> length = takeIfGiven(prefix + "_length");
-      if (!length || isNone(*length)) {
+      if (!length || isNone(length->literal())) {
         given_[parameter.name] = length ? Datum() : viewOf(*copies.list(), prefix);
         continue;
       }
@@ -130,7 +126,7 @@ class Wrapper {
 
   Datum viewOf(const std::vector<Datum>& bases, const std::string& prefix) {
     const Datum index = take(prefix + "_base_index");
-    if (isNone(index)) return {};
+    if (isNone(index.literal())) return {};
     if (toInteger(index) < 0 || toInteger(index) >= std::ssize(bases))
       throw inputError(fmt::format("it has no base {}", toString(index)));
     const Datum& base = bases[toInteger(index)];

@@ -74,7 +74,7 @@ ProbeOutcome observe(const std::vector<Datum>& returned) {
     if (const std::vector<Datum>* items = datum.list()) {
       seen.returns.push_back({Return::Form::List, items->size()});
       std::ranges::for_each(*items, add);
-    } else if (datum.literal() != nullptr && std::holds_alternative<None>(*datum.literal())) {
+    } else if (isNone(datum.literal())) {
       seen.returns.push_back({Return::Form::Absent, 0});
     } else {
       seen.returns.emplace_back();

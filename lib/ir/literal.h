@@ -57,6 +57,10 @@ std::string toString(const Literal& literal);
 /// The value of a bool, an int or a float.
 std::optional<double> toReal(const Literal& literal);
 
+inline bool isNone(const Literal& literal) { return std::holds_alternative<None>(literal); }
+/// False for null, which is what the `literal()` of anything but a literal gives.
+inline bool isNone(const Literal* literal) { return literal != nullptr && isNone(*literal); }
+
 /// Whether it is an int, of any size.
 bool isInteger(const Literal& literal);
 

@@ -10,7 +10,9 @@ Calibration::Calibration(Rewriter& rewriter, std::string pass,
                               [&](const std::string& message) { warn(message); });
     return;
   }
-  batches_ = batchesFrom(rewriter.program(), paths);
+  // The files were saved for the original program, whose inputs an earlier pass may have narrowed.
+  Backend* floatCaster = rewriter.log().changedDTypes ? &rewriter.backend() : nullptr;
+  batches_ = batchesFrom(rewriter.program(), paths, floatCaster);
   for (const Batch& batch : batches_) rewriter.listener().willRead(batch.label);
 }
 

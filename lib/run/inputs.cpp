@@ -25,11 +25,11 @@ std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
   return data;
 }
 
-std::vector<Datum> readBatch(const Program& program, const std::string& path) {
+std::vector<Datum> readBatch(const Program& program, const std::string& path, Backend* floatCaster) {
   const std::vector<SavedLeaf> leaves = readLeaves(path);
   // A plain dict names its tensors; only export knows how it named the leaves of a nest.
   const bool isFlatDict = std::ranges::all_of(leaves, &SavedLeaf::isTopLevelMember);
-  return laidOut(program, matchInputs(program, leaves, isFlatDict));
+  return laidOut(program, matchInputs(program, leaves, isFlatDict, floatCaster));
 }
 
 /// The data files of a folder, in natural order: batch2 before batch10.
@@ -160,14 +160,14 @@ std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, B
   return data;
 }
 
-std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths) {
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths, Backend* floatCaster) {
   std::vector<Batch> batches;
   for (const std::string& given : paths) {
     std::error_code ignored;
     for (const std::string& path :
          fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
-      batches.push_back({path, false, [&program, path] {
-                           return within(path, [&] { return readBatch(program, path); });
+      batches.push_back({path, false, [&program, path, floatCaster] {
+                           return within(path, [&] { return readBatch(program, path, floatCaster); });
                          }});
     }
   }

@@ -43,7 +43,9 @@ std::vector<Datum> generateInputs(const Program& program, Backend& backend,
 std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend);
 
 /// One batch per safetensors or `torch.save` file; a folder stands for those in it, by name.
-std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths);
+/// `floatCaster` is as for matchInputs().
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
+                               Backend* floatCaster = nullptr);
 
 /// The program's sample inputs, or else seeded random ones. With `variesSizes`, more batches follow
 /// at other values of each dynamic size, the last of them at 1 and 0. `warn` hears why sample

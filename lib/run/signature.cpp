@@ -108,11 +108,15 @@ std::vector<const SavedLeaf*> leavesByKeys(const Program& program,
   return paired;
 }
 
-}  // namespace
-
-bool isNone(const Literal* literal) {
-  return literal != nullptr && std::holds_alternative<None>(*literal);
+void castFloatsFor(const Value& input, Datum& datum, Backend& backend) {
+  const Tensor* tensor = datum.tensor();
+  const TensorType* type = input.tensorType();
+  if (tensor != nullptr && type != nullptr && numberKind(tensor->dtype) == NumberKind::Real &&
+      numberKind(type->dtype) == NumberKind::Real)
+    datum = backend.cast(datum, type->dtype);
 }
+
+}  // namespace
 
 Range acceptedRange(const Program& program, std::string_view symbol, int64_t shift) {
   const auto found = program.ranges.find(symbol);
@@ -168,7 +172,7 @@ std::string describeInputs(const Program& program) {
 }
 
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
-                               bool needsNames) {
+                               bool needsNames, Backend* floatCaster) {
   const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
   const auto isFixed = [](const Value* input) {
     return std::holds_alternative<Literal>(input->type);
@@ -209,6 +213,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     if (isFixed(inputs[i])) given[i] = {std::get<Literal>(inputs[i]->type)};
     if (!given[i]) throw checker.error(fmt::format("input '{}' is missing", inputs[i]->name));
     matched.push_back(std::move(given[i]).value());
+    if (floatCaster != nullptr) castFloatsFor(*inputs[i], matched.back(), *floatCaster);
     checker.check(*inputs[i], matched.back());
   }
   if (next != unnamed.end()) {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "eval/datum.h"
+#include "eval/backend.h"
 #include "io/saved_leaves.h"
 #include "ir/program.h"
 
@@ -16,12 +16,9 @@ std::string describeInputs(const Program& program);
 /// Returns one datum per user input, taken from `leaves` and checked for dtype, sizes and ranges.
 /// Leaves that nest as the program's arguments do are matched by their keys. Others are matched by
 /// name where they have one, and else in order, which `needsNames` forbids. An error shows what is
-/// expected.
+/// expected. With a `floatCaster`, floats of another width are cast instead of refused.
 std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLeaf>& leaves,
-                               bool needsNames);
-
-/// False for null.
-bool isNone(const Literal* literal);
+                               bool needsNames, Backend* floatCaster = nullptr);
 
 /// The bounds that PyTorch holds `symbol + shift` to. It traces as if sizes were at least 2, but
 /// lets 0 and 1 through.

@@ -14,7 +14,6 @@
 namespace pt2opt::text {
 namespace {
 
-bool isNone(const Literal& literal) { return std::holds_alternative<None>(literal); }
 
 Literal takeExample(Cursor& cursor) {
   const Place start = cursor.place();
