@@ -10,8 +10,8 @@
 #include "cli/verify.h"
 #include "eval/interpreter.h"
 #include "io/schema/program_json.h"
-#include "run/narrowing.h"
 #include "run/part_comparison.h"
+#include "run/specialization.h"
 
 namespace pt2opt::cli {
 namespace {
@@ -175,9 +175,9 @@ Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
   }
   if (const auto& cut = leg.correspondence.part)
     return compareWithPart(before, after, *cut, batches, tolerance, stubs_, libTorch());
-  const Narrowing narrowing(*leg.before, *leg.after, leg.correspondence, libTorch());
+  const Specialization specialization(*leg.before, *leg.after, leg.correspondence, libTorch());
   return pt2opt::compare(before, after, batches, tolerance, stubs_, libTorch(),
-                         isNarrowed ? &narrowing : nullptr);
+                         isNarrowed ? &specialization : nullptr);
 }
 
 void Check::carryBatchesOver(const Leg& leg) {
@@ -193,13 +193,13 @@ void Check::carryBatchesOver(const Leg& leg) {
           &leg == legs_.data() && within(batch.label, [&] {
                                     return readLeaves(batch.label).size();
                                   }) <= leg.after->inputsOfKind(InputKind::User).size();
-      const Narrowing narrowing(*leg.before, *leg.after, leg.correspondence, libTorch());
-      batch.load = isForResult
-                       ? batchesFrom(*leg.after, {batch.label}).front().load
-                       : [narrowing, earlier = batch] {
-                           const std::vector<Datum> inputs = earlier.load();
-                           return within(earlier.label, [&] { return narrowing.narrowed(inputs); });
-                         };
+      const Specialization specialization(*leg.before, *leg.after, leg.correspondence, libTorch());
+      batch.load = isForResult ? batchesFrom(*leg.after, {batch.label}).front().load
+                               : [specialization, earlier = batch] {
+                                   const std::vector<Datum> inputs = earlier.load();
+                                   return within(earlier.label,
+                                                 [&] { return specialization.narrowed(inputs); });
+                                 };
     }
   }
 }

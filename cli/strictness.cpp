@@ -23,7 +23,7 @@ Strictness strictnessFor(Exactness exactness, const Program& original, const Che
   if (flags.rtol || flags.atol) {
     strictness = {"given", {flags.rtol.value_or(0), flags.atol.value_or(0)}};
   } else if (exactness == Exactness::Rounding) {
-    tolerance.relative = tolerance.absolute = computesInNarrowFloats(original) ? 2e-2 : 1e-4;
+    tolerance.relative = tolerance.absolute = roundingTolerance(computesInNarrowFloats(original));
     tolerance.keepsDenseLayouts = true;
   } else if (exactness == Exactness::Lossy) {
     tolerance.leastCosine = kUsualLeastCosine;

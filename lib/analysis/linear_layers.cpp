@@ -4,8 +4,8 @@
 #include <span>
 #include <unordered_map>
 
-#include "analysis/named_arguments.h"
 #include "analysis/views.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 
 namespace pt2opt {

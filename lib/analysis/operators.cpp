@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/named_arguments.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "support/bytes.h"
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "analysis/named_arguments.h"
 #include "analysis/views.h"
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
 #include "infer/derive.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "support/text.h"
 

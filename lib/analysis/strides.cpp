@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "analysis/named_arguments.h"
 #include "analysis/operators.h"
 #include "analysis/sizes.h"
 #include "analysis/views.h"
+#include "ir/named_arguments.h"
 #include "ir/sym_term.h"
 #include "ir/traits.h"
 #include "support/sizes.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "analysis/named_arguments.h"
 #include "analysis/strides.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 
 namespace pt2opt {

@@ -141,7 +141,8 @@ ScalarType toScalarType(DType wanted) {
 c10::IValue Boxer::box(const Datum& datum, const c10::TypePtr& type,
                        std::optional<int32_t> listLength) {
   if (const auto* optional = type->castRaw<c10::OptionalType>()) {
-    return isNone(datum.literal()) ? c10::IValue() : box(datum, optional->getElementType(), listLength);
+    return isNone(datum.literal()) ? c10::IValue()
+                                   : box(datum, optional->getElementType(), listLength);
   }
   if (const auto* list = type->castRaw<c10::ListType>()) {
     if (datum.list() == nullptr && !listLength) throw mismatch(datum, *type);

@@ -28,7 +28,7 @@ Value& passOut(Value& inner, Rewriter& rewriter) {
   const bool isFree = !definesName(region.graph(), inner.name);
   Value& result =
       region.addResult(isFree ? inner.name : rewriter.names().valueName(inner.name), inner.type);
-  sayHowItReturns(region, rewriter.program().origin);
+  setTupleFlags(region, rewriter.program().origin);
   if (wasNamedByResult) region.ownName = rewriter.names().valueName(stemOf(region));
   return result;
 }

@@ -34,7 +34,7 @@ Item itemOf(const Argument& argument) {
 }
 
 bool isNumber(Item item) { return item >= Item::Int && item <= Item::Scalar; }
-bool isNone(const Argument& argument) { return argument.literal<None>() != nullptr; }
+bool holdsNone(const Argument& argument) { return argument.literal<None>() != nullptr; }
 
 bool fitsItem(const Argument& argument, Item wanted, const Node& call) {
   const Item given = itemOf(argument);
@@ -53,12 +53,12 @@ bool fitsItem(const Argument& argument, Item wanted, const Node& call) {
 }
 
 bool fits(const Argument& argument, const Kind& kind, const Node& call) {
-  if (isNone(argument)) return kind.isOptional;
+  if (holdsNone(argument)) return kind.isOptional;
   const auto* list = argument.as<List>();
   if (list == nullptr)
     return (!kind.isList || kind.repeatsItem) && fitsItem(argument, kind.item, call);
   return kind.isList && std::ranges::all_of(list->items, [&](const Argument& item) {
-           return isNone(item) ? kind.hasOptionalItems : fitsItem(item, kind.item, call);
+           return holdsNone(item) ? kind.hasOptionalItems : fitsItem(item, kind.item, call);
          });
 }
 
@@ -139,7 +139,7 @@ bool fitsItsKind(const List& list) {
     switch (list.of) {
       // Control flow lists numbers among its tensors.
       case Tensors: return isValue;
-      case OptionalTensors: return isValue || isNone(item);
+      case OptionalTensors: return isValue || holdsNone(item);
       case Ints: return !isValue && given == Item::Int;
       case SymInts: return given == Item::Int;
       case Floats: return !isValue && (given == Item::Float || given == Item::Int);
@@ -197,7 +197,7 @@ List::Of kindOfList(const List& list) {
     });
   };
   const bool isSymbolic = any([](const Argument& item) { return item.value() != nullptr; });
-  if (any(isNone)) return OptionalTensors;
+  if (any(holdsNone)) return OptionalTensors;
   const auto isObject = [](const Argument& item) {
     return item.value() != nullptr && itemOf(item) == Item::Other;
   };

@@ -32,7 +32,7 @@ std::vector<std::pair<std::string, std::string>> readInlineConstants(JsonDocumen
 /// Fills in the state of the package's one program. Its tensors come from `given`, or else from the
 /// weights file, which by default lies beside `path`.
 void readManifest(JsonDocument& document, const std::string& path, const LoadOptions& options,
-                  const text::InlineTensors& given, Package& package);
+                  const text::EmbeddedTensors& given, Package& package);
 
 struct Manifest {
   std::string json;
@@ -44,6 +44,6 @@ struct Manifest {
 /// form passes the tensors that it holds itself as `inlined`. They are left out, and if there are
 /// no others, nothing is written.
 Manifest writeWeights(OutputFile& weights, const Package& package,
-                      const text::InlineTensors* inlined = nullptr);
+                      const text::EmbeddedTensors* inlined = nullptr);
 
 }  // namespace pt2opt

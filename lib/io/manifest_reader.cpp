@@ -59,7 +59,7 @@ class ManifestReader {
   ManifestReader(const std::string& path, const LoadOptions& options, Package& package)
       : path_(path), options_(options), package_(package) {}
 
-  void read(JsonDocument& document, const text::InlineTensors& given) {
+  void read(JsonDocument& document, const text::EmbeddedTensors& given) {
     Program& program = package_.programs.front();
     if (program.origin.hasOldSchema()) package_.layout = Package::Layout::FlatZip;
     for (const auto& input : program.graph().inputs()) {
@@ -238,7 +238,7 @@ std::vector<std::pair<std::string, std::string>> readInlineConstants(JsonDocumen
 }
 
 void readManifest(JsonDocument& document, const std::string& path, const LoadOptions& options,
-                  const text::InlineTensors& given, Package& package) {
+                  const text::EmbeddedTensors& given, Package& package) {
   ManifestReader(path, options, package).read(document, given);
 }
 

@@ -16,7 +16,7 @@ Tensor flatView(const StoragePtr& storage, DType dtype) {
 
 class ManifestWriter {
  public:
-  ManifestWriter(const Package& package, const text::InlineTensors* inlined)
+  ManifestWriter(const Package& package, const text::EmbeddedTensors* inlined)
       : package_(package), program_(package.programs.front()), inlined_(inlined) {}
 
   Manifest write(OutputFile& weights) {
@@ -133,7 +133,7 @@ class ManifestWriter {
   JsonWriter json_;
   const Package& package_;
   const Program& program_;
-  const text::InlineTensors* inlined_;
+  const text::EmbeddedTensors* inlined_;
   std::vector<SafetensorsEntry> entries_;
   TextMap ties_;
   TextMap viewOf_;
@@ -151,7 +151,7 @@ bool isImplied(const Stored& stored, const std::optional<Stored>& implied) {
 }
 
 Manifest writeWeights(OutputFile& weights, const Package& package,
-                      const text::InlineTensors* inlined) {
+                      const text::EmbeddedTensors* inlined) {
   return ManifestWriter(package, inlined).write(weights);
 }
 

@@ -15,8 +15,8 @@ namespace {
 
 /// The tensors to write as `values` in the text itself. There are none unless the input was a text
 /// without a weights file, so that the weights of a real model never end up in a text.
-text::InlineTensors tensorsToInline(const Package& package) {
-  text::InlineTensors tensors;
+text::EmbeddedTensors tensorsToInline(const Package& package) {
+  text::EmbeddedTensors tensors;
   if (!package.isText || package.paths.size() > 1) return tensors;
   const Program& program = package.programs.front();
   std::map<const Storage*, int> users;
@@ -62,7 +62,7 @@ Package readTextForm(const File& file, const LoadOptions& options) {
 }
 
 std::string writeTextForm(OutputFile& file, OutputFile& weights, const Package& package) {
-  const text::InlineTensors inlined = tensorsToInline(package);
+  const text::EmbeddedTensors inlined = tensorsToInline(package);
   const Manifest manifest = writeWeights(weights, package, &inlined);
   file.append(text::print(package.programs.front(), inlined, manifest.json));
   return manifest.weightsId;

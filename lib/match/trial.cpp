@@ -12,6 +12,7 @@
 #include "ir/symbols.h"
 #include "match/compute.h"
 #include "match/trial_data.h"
+#include "run/difference.h"
 #include "run/numbers.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -205,7 +206,7 @@ class Trial {
         tensor != nullptr ? isInexact(tensor->dtype) : !isInteger(expected.asLiteral());
     const std::vector<double> a = numbersIn(expected, backend_);
     const std::vector<double> b = numbersIn(actual, backend_);
-    const double tolerance = !rounds ? 0 : isNarrow_ ? 2e-2 : 1e-4;
+    const double tolerance = rounds ? roundingTolerance(isNarrow_) : 0;
     std::optional<size_t> place = worstPlace(a, b, tolerance, usualMagnitude(a));
     constexpr double kRoundings = 8;
     if (!place || (rounds && distance(a, b) <= kRoundings * distance(a, whenNudged(old, operands))))

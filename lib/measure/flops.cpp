@@ -6,9 +6,9 @@
 #include <numeric>
 #include <span>
 
+#include "ir/named_arguments.h"
 #include "ir/names.h"
 #include "ir/wrapped_call.h"
-#include "measure/arguments.h"
 #include "measure/einsum.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -102,8 +102,8 @@ int64_t einsum(const SizedCall& call) {
 int64_t distances(const SizedCall& call) {
   constexpr int64_t kMostRowsWithout = 25;
   const Dims result = call.result();
-  const double mode = numberPassed(call.node, "compute_mode").value_or(0);
-  const bool isEuclidean = numberPassed(call.node, "p").value_or(2) == 2;
+  const double mode = passedNumber(call.node, "compute_mode").value_or(0);
+  const bool isEuclidean = passedNumber(call.node, "p").value_or(2) == 2;
   const bool hasManyRows = std::max(sizeOf(result, -1), sizeOf(result, -2)) > kMostRowsWithout;
   if (!isEuclidean || !(mode == 1 || (mode == 0 && hasManyRows))) return 0;
   return productOf({numelOf(result), sizeOf(call.sizesAt(0), -1) + 2});

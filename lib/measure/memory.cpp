@@ -5,9 +5,9 @@
 #include "eval/sealed_call.h"
 #include "ir/higher_order.h"
 #include "ir/liveness.h"
+#include "ir/named_arguments.h"
 #include "ir/subclass.h"
 #include "ir/traits.h"
-#include "measure/arguments.h"
 #include "support/sizes.h"
 
 namespace pt2opt {
@@ -17,7 +17,7 @@ namespace {
 bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
   const std::optional<Geometry> before = example.geometryOf(from);
   const std::optional<Geometry> after = example.geometryOf(to);
-  if (!before || !after || numberPassed(call, "copy") == 1.0 ||
+  if (!before || !after || passedNumber(call, "copy") == 1.0 ||
       from.tensorType()->dtype != to.tensorType()->dtype ||
       from.tensorType()->device != to.tensorType()->device)
     return true;
@@ -41,7 +41,7 @@ const Value* baseOf(const Node& call, size_t place, const Example& example) {
   if (has(call, Trait::MayAliasUndeclared) && firsts.size() == call.results().size())
     return example.bytesOf(*base) == example.bytesOf(*call.results()[place]) ? base : nullptr;
   const bool isIdleDropout = has(call, Trait::Dropout) &&
-                             (numberPassed(call, "train") == 0.0 || numberPassed(call, "p") == 0.0);
+                             (passedNumber(call, "train") == 0.0 || passedNumber(call, "p") == 0.0);
   const bool writesInPlace =
       namesInPlaceForm(call.family()) || call.family().starts_with("aten.__i");
   return has(call, Trait::View, Trait::AliasesUndeclared) || isIdleDropout || writesInPlace ||

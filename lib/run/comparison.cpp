@@ -14,9 +14,9 @@
 #include "run/caller.h"
 #include "run/divergence.h"
 #include "run/interface.h"
-#include "run/narrowing.h"
 #include "run/numbers.h"
 #include "run/signature.h"
+#include "run/specialization.h"
 #include "run/stubs.h"
 #include "support/child_process.h"
 #include "support/text.h"
@@ -51,14 +51,14 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
-           const StubChoice& stubChoice, Backend& backend, const Narrowing* narrowing)
+           const StubChoice& stubChoice, Backend& backend, const Specialization* specialization)
       : a_(a),
         b_(b),
         stubChoice_(stubChoice),
         backend_(backend),
-        narrowing_(narrowing),
-        called_(narrowing != nullptr ? narrowing->narrow() : a.program),
-        match_(called_, narrowing != nullptr ? called_ : b.program, tolerance),
+        specialization_(specialization),
+        called_(specialization != nullptr ? specialization->narrow() : a.program),
+        match_(called_, specialization != nullptr ? called_ : b.program, tolerance),
         result_{tolerance},
         stubs_(a.program, b.program, stubChoice, tolerance, backend) {}
 
@@ -109,7 +109,7 @@ class Comparer {
 
   Caller callerOf(const Program& program, const std::vector<size_t>& inputPlaces,
                   const std::vector<size_t>& resultPlaces, Interpreter::Hooks hooks) {
-    if (narrowing_ == nullptr || &program == &called_) {
+    if (specialization_ == nullptr || &program == &called_) {
       return {program,
               inputPlaces,
               resultPlaces,
@@ -117,8 +117,9 @@ class Comparer {
               std::move(hooks),
               [this, &program](auto& inputs) { inputs = inDTypesOf(program, inputs, backend_); }};
     }
-    return {program,  narrowing_->places(), resultPlaces,
-            backend_, std::move(hooks),     [this](auto& inputs) { narrowing_->addFixed(inputs); }};
+    return {program,          specialization_->places(),
+            resultPlaces,     backend_,
+            std::move(hooks), [this](auto& inputs) { specialization_->addFixed(inputs); }};
   }
 
   /// Where the programs accept different ranges of sizes, whether the second accepts this batch.
@@ -152,7 +153,8 @@ class Comparer {
       result_.calls += kCallsPerBatch;
     } else if (answer && answer != kDiffers) {
       result_.skipped.push_back({*answer, true});
-    } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_, narrowing_);
+    } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_,
+                                   specialization_);
                attempt(withItself) != "") {
       result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
     } else if (answer) {
@@ -362,7 +364,7 @@ class Comparer {
   const NamedProgram& b_;
   const StubChoice& stubChoice_;
   Backend& backend_;
-  const Narrowing* narrowing_;
+  const Specialization* specialization_;
   /// The program whose inputs the batches have.
   const Program& called_;
   InterfaceMatch match_;
@@ -391,8 +393,8 @@ void Comparison::note(const std::string& name, const Difference& difference,
 
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,
-                   const Narrowing* narrowing) {
-  return Comparer(a, b, tolerance, stubs, backend, narrowing).run(batches);
+                   const Specialization* specialization) {
+  return Comparer(a, b, tolerance, stubs, backend, specialization).run(batches);
 }
 
 }  // namespace pt2opt

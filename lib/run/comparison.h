@@ -10,7 +10,7 @@
 
 namespace pt2opt {
 
-class Narrowing;
+class Specialization;
 
 /// The second call on a batch shows what the first one did to the state.
 inline constexpr int kCallsPerBatch = 2;
@@ -78,10 +78,10 @@ struct StubChoice {
 
 /// Calls both programs twice on each batch with the same seed, and then with results passed back
 /// in, and compares all that a caller sees. It stops at the first call that differs. Throws an
-/// input error if either cannot be run. With a `narrowing` from `a` to `b`, the batches are those
-/// of `b`.
+/// input error if either cannot be run. With a `specialization` from `a` to `b`, the batches are
+/// those of `b`.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,
-                   const Narrowing* narrowing = nullptr);
+                   const Specialization* specialization = nullptr);
 
 }  // namespace pt2opt

@@ -27,6 +27,11 @@ struct Tolerance {
   bool keepsDenseLayouts = false;
 };
 
+/// The relative and the absolute tolerance for results that may round differently.
+constexpr double roundingTolerance(bool computesInNarrowFloats) {
+  return computesInNarrowFloats ? 2e-2 : 1e-4;
+}
+
 /// Whether `tolerance` lets a tensor of one dtype stand for one of the other.
 bool allowsDTypes(const Tolerance& tolerance, DType a, DType b);
 

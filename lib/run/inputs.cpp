@@ -25,7 +25,8 @@ std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
   return data;
 }
 
-std::vector<Datum> readBatch(const Program& program, const std::string& path, Backend* floatCaster) {
+std::vector<Datum> readBatch(const Program& program, const std::string& path,
+                             Backend* floatCaster) {
   const std::vector<SavedLeaf> leaves = readLeaves(path);
   // A plain dict names its tensors; only export knows how it named the leaves of a nest.
   const bool isFlatDict = std::ranges::all_of(leaves, &SavedLeaf::isTopLevelMember);
@@ -160,14 +161,16 @@ std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, B
   return data;
 }
 
-std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths, Backend* floatCaster) {
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
+                               Backend* floatCaster) {
   std::vector<Batch> batches;
   for (const std::string& given : paths) {
     std::error_code ignored;
     for (const std::string& path :
          fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
       batches.push_back({path, false, [&program, path, floatCaster] {
-                           return within(path, [&] { return readBatch(program, path, floatCaster); });
+                           return within(path,
+                                         [&] { return readBatch(program, path, floatCaster); });
                          }});
     }
   }

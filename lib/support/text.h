@@ -16,7 +16,7 @@ char32_t takeCodePoint(std::string_view& text);
 /// `text` as one line that a terminal shows rather than obeys: controls become `\n` or `\x1b`.
 std::string printable(std::string_view text);
 
-/// Both are of ASCII alone. A word has letters, digits and underscores.
+/// These know ASCII alone, whatever the locale. A word has letters, digits and underscores.
 bool isDigit(char letter);
 bool isInWord(char letter);
 

@@ -87,7 +87,7 @@ void completeCalls(Program& program, const SourceMap& source) {
       const bool isIntact = source.lines.get(call).isIntact;
       if (!isIntact) {
         joinModuleOf(neighbour, call);
-        sayHowItReturns(call, program.origin);
+        setTupleFlags(call, program.origin);
       }
       namer.nameSubgraphs(call);
       if (namesCalls) namer.nameCall(call, isIntact);

@@ -33,7 +33,7 @@ std::string spellAll(const std::vector<Argument>& arguments) {
 
 class Printer {
  public:
-  Printer(const Program& program, const InlineTensors& tensors)
+  Printer(const Program& program, const EmbeddedTensors& tensors)
       : program_(program), tensors_(tensors), sizes_(program) {}
 
   std::string print(std::string_view manifest) {
@@ -157,7 +157,7 @@ class Printer {
   }
 
   const Program& program_;
-  const InlineTensors& tensors_;
+  const EmbeddedTensors& tensors_;
   Sizes sizes_;
   IdMap<Value, uint32_t> declarations_;
   uint32_t userInputs_ = 0;
@@ -170,7 +170,8 @@ class Printer {
 
 }  // namespace
 
-std::string print(const Program& program, const InlineTensors& tensors, std::string_view manifest) {
+std::string print(const Program& program, const EmbeddedTensors& tensors,
+                  std::string_view manifest) {
   return Printer(program, tensors).print(manifest);
 }
 

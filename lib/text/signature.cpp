@@ -57,7 +57,7 @@ std::optional<InputKind> inputKindNamed(std::string_view keyword) {
   return memberNamed(keyword, InputKind::User);
 }
 
-Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, InlineTensors& tensors,
+Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, EmbeddedTensors& tensors,
                  const std::function<Backend&()>& backend) {
   Value& input = top.graph().addInput(top.takeDeclaration(kind == InputKind::Parameter));
   const SourceMap::Declaration declaration = top.declarationOf(input);

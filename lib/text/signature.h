@@ -14,7 +14,7 @@ std::vector<std::string> inputKeywords();
 std::optional<InputKind> inputKindNamed(std::string_view keyword);
 
 /// What follows the keyword of an input, to the end of its line.
-Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, InlineTensors& tensors,
+Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, EmbeddedTensors& tensors,
                  const std::function<Backend&()>& backend);
 
 /// What may follow an output of the top graph, such as `(buffer_mutation count)`.

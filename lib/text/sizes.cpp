@@ -14,7 +14,6 @@
 namespace pt2opt::text {
 namespace {
 
-
 Literal takeExample(Cursor& cursor) {
   const Place start = cursor.place();
   const std::optional<Literal> number = takeLiteral(cursor);

@@ -17,12 +17,12 @@ inline constexpr int64_t kVersion = 1;
 
 /// The tensors whose `values` stand in the text itself, by FQN. They have nothing to do with
 /// InputKind::Inline.
-using InlineTensors = std::map<std::string, Tensor, std::less<>>;
+using EmbeddedTensors = std::map<std::string, Tensor, std::less<>>;
 
 struct Parsed {
   /// Its state is still empty.
   Program program;
-  InlineTensors tensors;
+  EmbeddedTensors tensors;
   /// The JSON of the `package` line; empty if there is none.
   std::string manifest;
   /// The `input` lines are not those that pt2opt wrote.
@@ -42,6 +42,7 @@ Parsed parse(std::string_view content, const std::string& path,
 bool fitsInline(const Tensor& tensor);
 
 /// All of the program but its state, of which it shows only `tensors`.
-std::string print(const Program& program, const InlineTensors& tensors, std::string_view manifest);
+std::string print(const Program& program, const EmbeddedTensors& tensors,
+                  std::string_view manifest);
 
 }  // namespace pt2opt::text

@@ -11,8 +11,8 @@
 #include "edit/regions.h"
 #include "edit/size_source.h"
 #include "passes/passes.h"
-#include "run/narrowing.h"
 #include "run/signature.h"
+#include "run/specialization.h"
 
 namespace pt2opt::passes {
 namespace {

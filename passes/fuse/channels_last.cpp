@@ -16,7 +16,7 @@
 #include "ir/higher_order.h"
 #include "ir/sym_algebra.h"
 #include "ir/traits.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/fuse/layer.h"
 #include "passes/passes.h"
 

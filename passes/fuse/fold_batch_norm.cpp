@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "passes/fuse/layer.h"
 #include "passes/passes.h"
@@ -41,9 +42,7 @@ class BatchNormFolder {
     }
 
     LayerEdit edit(rewriter_, constants_, sharers_, layer);
-    const auto ofNorm = [&](std::string_view name) {
-      return edit.read(norm.argument(name) != nullptr ? norm.argument(name)->value() : nullptr);
-    };
+    const auto ofNorm = [&](std::string_view name) { return edit.read(passedValue(norm, name)); };
     const std::optional<Tensor> weight = edit.read(layer.weight());
     const std::optional<Tensor> bias = edit.read(layer.bias());
     const std::optional<Tensor> mean = ofNorm("running_mean");

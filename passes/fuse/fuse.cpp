@@ -5,7 +5,7 @@
 #include "match/apply.h"
 #include "match/driver.h"
 #include "pass/rewriter.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/passes.h"
 #include "support/text.h"
 

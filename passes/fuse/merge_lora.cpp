@@ -1,5 +1,5 @@
 #include "match/driver.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/fuse/layer.h"
 #include "passes/passes.h"
 

@@ -1,6 +1,6 @@
 #include "match/apply.h"
 #include "pass/rewriter.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/passes.h"
 
 namespace pt2opt::passes {

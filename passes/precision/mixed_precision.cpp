@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "edit/input_edit.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/passes.h"
 #include "passes/precision/options.h"
 #include "precision/conversion.h"

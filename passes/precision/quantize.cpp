@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/subclass.h"
-#include "passes/fuse/dialect.h"
+#include "passes/dialect.h"
 #include "passes/passes.h"
 #include "passes/precision/options.h"
 #include "precision/calibration.h"

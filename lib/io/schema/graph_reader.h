@@ -23,7 +23,7 @@ class GraphReader {
   GraphReader(Graph& graph, const Origin& origin, const Globals& globals)
       : graph_(graph), origin_(origin), globals_(globals) {}
 
-  /// Makes room for the names in so many bytes of JSON. A crowded table is mostly cache misses.
+  /// Sizes the table of names for a graph of so many bytes of JSON, so that it need not grow.
   void reserve(size_t jsonBytes) { names_.reserve(jsonBytes / 128); }
   void read(JsonValue& json);
   /// An argument outside the graph that names its values.

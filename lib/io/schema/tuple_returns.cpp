@@ -19,7 +19,7 @@ bool givesTuple(const Node& call) {
          contains(call.passthrough, kReturnsOne + std::string("false"));
 }
 
-void sayHowItReturns(Node& call, const Origin& origin) {
+void setTupleFlags(Node& call, const Origin& origin) {
   const std::string single = R"("is_single_tensor_return":true)";
   const std::string tuple = R"("is_single_tensor_return":false)";
   bool isSingle = contains(call.passthrough, kReturnsOne + std::string("true"));

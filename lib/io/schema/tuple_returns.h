@@ -14,6 +14,6 @@ bool givesTuple(const Node& call);
 
 /// Sets both flags for a call that is new or whose results have changed, and for its subgraphs. It
 /// replaces the call's passthrough, and ungroups a list that a HigherOrderCall returns.
-void sayHowItReturns(Node& call, const Origin& origin);
+void setTupleFlags(Node& call, const Origin& origin);
 
 }  // namespace pt2opt

@@ -1,11 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "ir/graph.h"
 
 /// Reads what a call passes for a parameter. These need no schema, and so know nothing of defaults;
-/// literalArgument() in effects.h does.
+/// literalArgument() in analysis/effects.h does.
 namespace pt2opt {
 
 /// Null if the call leaves the parameter out, or passes anything but a literal of this kind.
@@ -19,6 +20,13 @@ const Kind* passedLiteral(const Node& call, std::string_view parameter) {
 inline const Value* passedValue(const Node& call, std::string_view parameter) {
   const Argument* given = call.argument(parameter);
   return given != nullptr ? given->value() : nullptr;
+}
+
+/// Nothing if the call leaves the parameter out, or passes anything but a literal number or bool.
+inline std::optional<double> passedNumber(const Node& call, std::string_view parameter) {
+  const Argument* given = call.argument(parameter);
+  const Literal* literal = given != nullptr ? given->as<Literal>() : nullptr;
+  return literal != nullptr ? toReal(*literal) : std::nullopt;
 }
 
 template <class Kind>

@@ -9,10 +9,10 @@ namespace pt2opt {
 
 /// Translates inputs between a program, the *wide* one, and the *narrow* one that `specialize` has
 /// made of it.
-class Narrowing {
+class Specialization {
  public:
-  Narrowing(const Program& wide, const Program& narrow, const Correspondence& correspondence,
-            Backend& backend);
+  Specialization(const Program& wide, const Program& narrow, const Correspondence& correspondence,
+                 Backend& backend);
 
   const Program& narrow() const { return narrow_; }
   /// Where the wide program has each input of the narrow one.

@@ -1,4 +1,4 @@
-#include "run/narrowing.h"
+#include "run/specialization.h"
 
 #include "ir/sym_algebra.h"
 #include "ir/symbols.h"
@@ -6,8 +6,8 @@
 
 namespace pt2opt {
 
-Narrowing::Narrowing(const Program& wide, const Program& narrow,
-                     const Correspondence& correspondence, Backend& backend)
+Specialization::Specialization(const Program& wide, const Program& narrow,
+                               const Correspondence& correspondence, Backend& backend)
     : wide_(wide), narrow_(narrow), correspondence_(correspondence), backend_(backend) {
   const std::vector<Value*> inputs = wide.inputsOfKind(InputKind::User);
   for (size_t place = 0; place < inputs.size(); ++place) {
@@ -15,7 +15,7 @@ Narrowing::Narrowing(const Program& wide, const Program& narrow,
   }
 }
 
-void Narrowing::addFixed(std::vector<Datum>& inputs) const {
+void Specialization::addFixed(std::vector<Datum>& inputs) const {
   const std::vector<Value*> declared = wide_.inputsOfKind(InputKind::User);
   SymbolValues symbols = correspondence_.fixedSymbols;
   for (const size_t place : places_) {
@@ -36,7 +36,7 @@ void Narrowing::addFixed(std::vector<Datum>& inputs) const {
   }
 }
 
-std::vector<Datum> Narrowing::narrowed(const std::vector<Datum>& inputs) const {
+std::vector<Datum> Specialization::narrowed(const std::vector<Datum>& inputs) const {
   std::vector<Datum> left;
   for (const size_t place : places_) left.push_back(inputs[place]);
   checkInputs(narrow_, left);
