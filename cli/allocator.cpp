@@ -3,7 +3,7 @@
 #include <malloc.h>
 
 void pt2opt::cli::keepFreedTensorMemory() {
-  // The first is the most that glibc accepts.
+  // 32 MiB is the highest threshold for mmap that glibc accepts.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 512 << 20);
 }
@@ -18,13 +18,13 @@ void pt2opt::cli::keepFreedTensorMemory() {
 
 namespace {
 
-/// By default it holds on to freed memory for a second, which is longer than most runs.
+/// By default mimalloc holds on to freed memory for a second, which is longer than most runs.
 [[gnu::constructor]] void returnMemoryPromptly() {
   constexpr long kMilliseconds = 10;
   mi_option_set(mi_option_purge_delay, kMilliseconds);
 }
 
-/// By default it reserves 1 GiB of addresses, which under `ulimit -v` LibTorch may then lack.
+/// By default mimalloc reserves 1 GiB of addresses, which under `ulimit -v` LibTorch may then lack.
 void reserveLittleIfLimited() {
   constexpr long kKibibytes = 32L << 10;
   rlimit limit{};

@@ -52,7 +52,7 @@ bool narrows(const Correspondence& correspondence) {
   return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty();
 }
 
-/// For a comparison that has failed.
+/// What the user might do about a comparison that has failed.
 std::string_view hintFor(const Comparison& comparison, Exactness exactness) {
   static constexpr double kCloseCosine = 0.999;
   const auto isClose = [](const Comparison::Subject& subject) {

@@ -26,21 +26,21 @@ class Check {
                  const Correspondence& correspondence);
   void afterPass(bool changed);
 
-  /// Compares all legs, and prints the verdict. Nothing if one fails.
+  /// Compares all legs, and prints the verdict. Returns nothing if one of them fails.
   std::optional<CheckVerdict> judge(const Program& rewritten, const Log& log);
 
  private:
   struct Leg {
     const Program* before;
     const Program* after;
-    /// Empty for a stretch between edits.
+    /// The name of the pass; empty for a stretch between edits.
     std::string edit = {};
     Correspondence correspondence = {};
   };
 
   void addLeg(const Program& after, std::string edit = {}, Correspondence correspondence = {});
-  /// Whether it lacks weights that the run starts or ends with. If it never has any, the comparison
-  /// is tried all the same, and fails with the cause.
+  /// Whether `program` lacks weights that the run starts or ends with. If the run never has any,
+  /// the comparison is tried all the same, so that it fails and names the cause.
   bool isWeightless(const Program& program) const;
   /// Why the leg cannot be compared; empty if it can.
   std::string gapAt(const Leg& leg) const;
@@ -55,10 +55,10 @@ class Check {
   std::deque<Program> copies_;
   std::vector<Leg> legs_;
   const Program* latest_ = &original_;
-  /// Since `latest_`.
+  /// Whether a pass has changed the program since `latest_`.
   bool hasChanged_ = false;
   bool isInEdit_ = false;
-  /// Those of `--inputs`, for the program after the current leg and for the one before it.
+  /// The batches of `--inputs`, for the program after the current leg and for the one before it.
   std::vector<Batch> given_;
   std::vector<Batch> givenBefore_;
 };

@@ -41,7 +41,7 @@ void handleSignals() {
   handle(SIGBUS, [](int) {
     abandon("pt2opt: error: an input file shrank or failed while it was being read\n", Exit::Io);
   });
-  // LibTorch checks for division by zero, but not for this.
+  // LibTorch checks for division by zero, but not for the smallest integer divided by -1.
   handle(SIGFPE, [](int) {
     abandon(
         "pt2opt: error: the program divides the smallest integer by -1, which traps\n"

@@ -17,7 +17,7 @@ const Kind* passedLiteral(const Node& call, std::string_view parameter) {
 }
 
 /// Null if the call leaves the parameter out, or passes anything but a single value.
-inline const Value* passedValue(const Node& call, std::string_view parameter) {
+inline Value* passedValue(const Node& call, std::string_view parameter) {
   const Argument* given = call.argument(parameter);
   return given != nullptr ? given->value() : nullptr;
 }

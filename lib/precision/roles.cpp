@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/higher_order.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "support/text.h"
 
@@ -68,8 +69,7 @@ Role roleOf(const Node& call, const Effects& effects) {
   }
   std::string_view name = atenName(call);
   if (namesInPlaceForm(name)) name.remove_suffix(1);
-  const Value* other =
-      call.argument("other") != nullptr ? call.argument("other")->value() : nullptr;
+  const Value* other = passedValue(call, "other");
   const bool dividesByTensor = other != nullptr && other->tensorType() != nullptr;
   if (name == "div" && (dividesByTensor || call.argument("rounding_mode") != nullptr))
     return Role::Delicate;

@@ -6,6 +6,7 @@
 
 #include "eval/interpreter.h"
 #include "ir/higher_order.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "match/constants.h"
 
@@ -31,10 +32,6 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"aten.bmm.default", "self", "mat2", ""},
     {"aten.matmul.default", "self", "other", ""},
 });
-
-Value* operandOf(const Node& call, std::string_view name) {
-  return call.argument(name) != nullptr ? call.argument(name)->value() : nullptr;
-}
 
 std::span<const SymInt> sizesOf(const Value* value) {
   return value != nullptr && value->tensorType() != nullptr ? std::span(value->tensorType()->sizes)
@@ -114,12 +111,12 @@ class Finder {
   const Value* accept(Node& call) {
     const auto spelling = std::ranges::find(kSpellings, call.op(), &Spelling::op);
     if (spelling == kSpellings.end() || call.result() == nullptr) return nullptr;
-    const Value* given = operandOf(call, spelling->weight);
+    const Value* given = passedValue(call, spelling->weight);
     const Value* weight = atenName(call) == "bmm" ? withoutBatch(given) : given;
     WeightUse use{.call = &call,
                   .last = &call,
-                  .operand = operandOf(call, spelling->operand),
-                  .bias = spelling->bias.empty() ? nullptr : operandOf(call, spelling->bias)};
+                  .operand = passedValue(call, spelling->operand),
+                  .bias = spelling->bias.empty() ? nullptr : passedValue(call, spelling->bias)};
     if (sizesOf(weight).size() != 2 || use.operand == nullptr || use.operand == given)
       return nullptr;
     use.input = use.operand;

@@ -30,8 +30,7 @@ std::string manualOnReasons() {
       "\n## Reasons\n\n" +
       wrapped(
           "When a pass leaves a call that it might have changed, `-v` and the report say why. In "
-          "the "
-          "JSON report, this code is the `reason` of a remark whose `action` is `kept`.") +
+          "the JSON report, this code is the `reason` of a remark whose `action` is `kept`.") +
       "\n| Code | Meaning | What would change it |\n|---|---|---|\n";
   for (int code = 1; code <= static_cast<int>(kLastReason); ++code) {
     const ReasonText& reason = describe(static_cast<Reason>(code));
@@ -92,8 +91,7 @@ std::string passManual(const PassTable& table) {
           "[Commands](commands.md#pipelines) has the pipeline syntax. Every pass but `set-weights` "
           "works with no options, alone and in any order. Each removes the calls and tensors that "
           "it leaves unused. The names that it gives to new tensors get a number if they are "
-          "taken. "
-          "Its exactness decides how [`--check`](commands.md#checking) compares.") +
+          "taken. Its exactness decides how [`--check`](commands.md#checking) compares.") +
       "\n## Pipelines\n\nA named pipeline repeats until it changes nothing more.\n"
       "\n| Pipeline | | Passes |\n|---|---|---|\n";
   for (const NamedPipeline& pipeline : table.pipelines)

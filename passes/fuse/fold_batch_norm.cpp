@@ -121,11 +121,10 @@ Pass foldBatchNorm() {
           "Merge eval-mode batch norms into the layer before them",
           "In eval mode a batch norm is a scale and a shift per channel, which the layer before it "
           "can do for free. This scales the weight and shifts the bias of a 1-D to 3-D, grouped, "
-          "transposed or bias-free "
-          "convolution, or of a linear layer, computing in float64. The new tensors are "
-          "`{node}_bn_weight` and `{node}_bn_bias`. A norm stays if the layer's result has another "
-          "user, if its weights or statistics are not constant, or if the layer's dtype cannot "
-          "hold the new numbers.",
+          "transposed or bias-free convolution, or of a linear layer, computing in float64. The "
+          "new tensors are `{node}_bn_weight` and `{node}_bn_bias`. A norm stays if the layer's "
+          "result has another user, if its weights or statistics are not constant, or if the "
+          "layer's dtype cannot hold the new numbers.",
           {},
           run,
           Exactness::Rounding};

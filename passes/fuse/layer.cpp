@@ -1,6 +1,7 @@
 #include "passes/fuse/layer.h"
 
 #include "analysis/ownership.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "run/numbers.h"
 
@@ -33,7 +34,7 @@ std::optional<Layer> Layer::of(const Value& result, Rewriter& rewriter) {
 }
 
 Value* Layer::operand(std::string_view name) const {
-  return node->argument(name) != nullptr ? node->argument(name)->value() : nullptr;
+  return passedValue(*node, name);
 }
 
 Sharers countSharers(const Program& program) {
