@@ -56,16 +56,6 @@ std::string keyOf(const Node& call, const ProbeOptions& options) {
   return key;
 }
 
-/// The options with which to probe the call. Nothing if it is under autocast for another device
-/// than the CPU, whose rules only that device's kernels know.
-std::optional<ProbeOptions> optionsAt(const Node& call) {
-  for (const Node* region = call.graph().owner(); region != nullptr;
-       region = region->graph().owner()) {
-    if (HigherOrderCall::of(*region) && castsForAnotherDevice(*region)) return std::nullopt;
-  }
-  return ProbeOptions{.autocast = optionsAround(call).autocast};
-}
-
 /// The device that the call names, or else that of its tensor operands. An operand on the CPU
 /// yields to one on another device.
 Device deviceOf(const Node& call) {
@@ -78,6 +68,19 @@ Device deviceOf(const Node& call) {
     if (type != nullptr && (device.type == "cpu" || has(call, Trait::Casts))) device = type->device;
   });
   return device;
+}
+
+/// The options with which to probe the call. Nothing if it is under autocast for another device
+/// than the CPU, whose rules only that device's kernels know.
+std::optional<ProbeOptions> optionsAt(const Node& call) {
+  for (const Node* region = call.graph().owner(); region != nullptr;
+       region = region->graph().owner()) {
+    if (HigherOrderCall::of(*region) && castsForAnotherDevice(*region)) return std::nullopt;
+  }
+  const TensorType* self = call.self() != nullptr ? call.self()->tensorType() : nullptr;
+  return ProbeOptions{.autocast = optionsAround(call).autocast,
+                      .isTransfer = has(call, Trait::Converts) && self != nullptr &&
+                                    self->device != deviceOf(call)};
 }
 
 /// Fills in the strides and the offset of a result whose sizes are known. Returns false if no

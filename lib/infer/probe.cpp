@@ -159,7 +159,7 @@ ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolVal
       blanks[i] =
           toDatum(*(*bound)[i], [&](const Value& value) { return blankOf(value, symbols); });
   }
-  if (isTransfer(call)) blanks[0] = blankCopyOf(blanks[0].value(), backend);
+  if (options.isTransfer) blanks[0] = blankCopyOf(blanks[0].value(), backend);
   int64_t largest = 0;
   forEachTensor(blanks, [&](const Tensor& tensor) {
     largest = std::max({largest, tensor.bytes(), tensor.storage->size()});

@@ -52,6 +52,8 @@ struct ProbeOptions {
   Effort effort = Effort::Full;
   std::optional<DType> autocast;
   uint64_t mostBytes = limits::kProbeBytes;
+  /// The call moves its first operand to another device. Its result may have no type yet to tell.
+  bool isTransfer = false;
 };
 
 /// A stand-in for `value` where its symbols have these values. A tensor reads as zeros. Throws an

@@ -33,9 +33,7 @@ std::optional<Layer> Layer::of(const Value& result, Rewriter& rewriter) {
                .groups = static_cast<int64_t>(groups)};
 }
 
-Value* Layer::operand(std::string_view name) const {
-  return passedValue(*node, name);
-}
+Value* Layer::operand(std::string_view name) const { return passedValue(*node, name); }
 
 Sharers countSharers(const Program& program) {
   Sharers sharers;

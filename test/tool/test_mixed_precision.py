@@ -304,6 +304,15 @@ def test_io_convert(core):
     assert_fit_for_pytorch(result)
 
 
+def test_a_pass_after_io_convert_takes_the_inputs_of_the_original():
+    x = randn(2, 16)
+    source = export(mlp(), x)
+    save_file({"input": x}, "x.safetensors")
+    rewrite(source, "-p", "mixed-precision:io=convert,trace:inputs=x.safetensors:stats=stats.json")
+    assert read_json("stats.json", "trace")["batches"] == 1
+    assert "float16" in refusal("out.pt2", "-p", "trace:inputs=x.safetensors")
+
+
 def test_inputs_decide_what_is_too_large():
     x = randn(2, 16)
     source = export(mlp(), x)

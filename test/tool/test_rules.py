@@ -128,6 +128,21 @@ def test_a_trial_keeps_to_what_a_condition_has_said():
     assert "embedding" in counts(rewrite(source, *rule(f"{lines}; where least(i) >= 0", lookup)))
 
 
+def test_a_sum_can_lift_an_element_from_below_the_floor():
+    source = program(
+        "a = aten.where.Scalar(c, -8.0, 9.0); b = aten.add.Tensor(a, 4); y = aten.relu(b)",
+        "c: bool[4]",
+    )
+    for least, applies in [(-4, True), (0, False)]:
+        flags = rule(f"y = aten.relu(x); where least_above(x, -5) >= {least}", "y = aten.clamp(x, 0)")
+        assert ("clamp" in counts(rewrite(source, *flags))) == applies
+
+
+def test_a_power_binds_more_tightly_than_a_minus():
+    flags = rule("y = aten.mul(x, n); where n == -2 ** 2", "y = aten.div(x, 1 / n)")
+    assert "div" in counts(rewrite(program("y = aten.mul.Tensor(x, -4)"), *flags))
+
+
 def test_a_float_that_overflows_in_a_cast_has_no_bound():
     lines = "f = aten.where.Scalar(c, 1e30, 1.0); i = aten.to.dtype(f, int64); y = aten.relu(i)"
     needless = rule("y = aten.relu(x); where least(x) >= 0", "y = aten.clone(x)")

@@ -100,6 +100,7 @@ TEST_CASE("a mistake points at its line and column, with a way out") {
       {"input y: float32[batch]", "2:10: PyTorch cannot have a size called 'batch'"},
       {"buffer y: float32[2] values [1]", "2:29: float32[2] has 2 elements, not 1"},
       {"buffer y: int8[2] values [1,\n 300]", "3:2: int8 cannot hold this value"},
+      {"buffer y: float16[2] values [65519,\n 65520]", "3:2: float16 cannot hold this value"},
       {"operator lib.f(a)\ny = lib.f(x)", "3:1: cannot derive what lib.f.default gives"},
       {"y = higher_order.cond(True, [x])",
        "2:5: the arguments, graphs and results of higher_order.cond"},
