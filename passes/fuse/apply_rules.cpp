@@ -12,8 +12,12 @@ void run(Rewriter& rewriter, const Options& options) {
     rewriter.listener().willRead(path);
     rules.readFile(path);
   }
-  if (rules.rules().empty()) rewriter.listener().warn("apply-rules: its files hold no rule");
   match::applyRules(rewriter, rules, {.action = "rewritten"});
+  // A rule often leaves as many calls as it found, so the summary would not show this.
+  if (!rewriter.changed()) {
+    rewriter.listener().warn(rules.rules().empty() ? "apply-rules: its files hold no rule"
+                                                   : "apply-rules: no rule was applied");
+  }
 }
 
 }  // namespace
@@ -22,7 +26,7 @@ Pass applyRules() {
   return {
       "apply-rules",
       "Rewrite by rules of your own, each of which is tried first",
-      "Replaces each match of a [rule](rules.md)'s pattern, until none is left. Both sides "
+      "Applies your [rules](rules.md) until none matches. Both sides "
       "first run on seeded data of the matched types, and if they disagree the run stops with "
       "exit 1. A rule marked `lossy` is not tried, and makes the run lossy. A match stays if a "
       "write comes between its calls, or if an alias would change. Rules that never settle are "

@@ -134,7 +134,9 @@ def test_a_sum_can_lift_an_element_from_below_the_floor():
         "c: bool[4]",
     )
     for least, applies in [(-4, True), (0, False)]:
-        flags = rule(f"y = aten.relu(x); where least_above(x, -5) >= {least}", "y = aten.clamp(x, 0)")
+        flags = rule(
+            f"y = aten.relu(x); where least_above(x, -5) >= {least}", "y = aten.clamp(x, 0)"
+        )
         assert ("clamp" in counts(rewrite(source, *flags))) == applies
 
 
@@ -315,6 +317,7 @@ def test_the_examples_for_missing_operators(shape):
     assert_close(source, result, x)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("core", [False, True])
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("table", ["stored", "indexed", "computed"])
@@ -339,3 +342,10 @@ def test_the_example_for_a_complex_rotary_embedding(table, dynamic, core):
     assert inspect(source)["complex_nodes"]
     assert inspect(result)["complex_nodes"] == []
     assert_close(source, result, *args, more=[shorter] if dynamic else [])
+
+
+def test_rules_that_change_nothing_get_a_warning():
+    for operator, is_warned in [(torch.log1p, False), (torch.exp, True)]:
+        source = export(net(lambda m, x, f=operator: f(x)), randn(2).abs())
+        done = pt2opt("rewrite", source, "--dry-run", *applying(LOG1P))
+        assert ("no rule was applied" in done.stderr) == is_warned
