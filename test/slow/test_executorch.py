@@ -1,11 +1,11 @@
 """pt2opt before lowering, and on the Edge dialect in the middle of it."""
 
 import json
-import subprocess
-import sys
+import shutil
 from collections import Counter
 from pathlib import Path
 
+import manual
 import pytest
 import run as suite
 import torch
@@ -169,11 +169,8 @@ def test_a_convolution_under_weight_norm_is_delegated():
 
 
 def test_the_recipe_in_the_manual():
-    subprocess.run([sys.executable, ROOT / "examples/export_model.py", "model.pt2"], check=True)
-    rewrite("model.pt2", "--check")
-    subprocess.run(
-        [sys.executable, ROOT / "examples/lower_to_pte.py", "out.pt2", "model.pte"], check=True
-    )
+    shutil.copytree(ROOT / "examples", "examples")
+    manual.follow(ROOT / "docs/executorch.md", "make test-ecosystem")
     ids = torch.arange(32)[None]
     outputs = run_pte(Path("model.pte").read_bytes(), ids)
     torch.testing.assert_close(outputs[0], run("model.pt2", ids), rtol=1e-4, atol=1e-5)

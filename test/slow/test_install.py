@@ -7,8 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import manual
 import pytest
-from helpers import ROOT, SAMPLE, operators, rewrite
+from helpers import ROOT, SAMPLE, operators, pt2opt, rewrite
 
 BIN = Path(sys.executable).parent
 BARE = {"PATH": "/usr/bin:/bin"}
@@ -40,6 +41,15 @@ def does_the_main_job(tool, may_use=()):
     assert Path("got.pt2").read_bytes() == rewrite(SAMPLE).read_bytes()
 
 
+def has_the_man_page_and_completions(prefix):
+    for path, words in [
+        ("man/man1/pt2opt.1", ["man"]),
+        ("bash-completion/completions/pt2opt", ["completion", "bash"]),
+        ("zsh/site-functions/_pt2opt", ["completion", "zsh"]),
+    ]:
+        assert (prefix / "share" / path).read_text() == pt2opt(*words).stdout
+
+
 def builds_the_cmake_example(*options):
     shutil.copytree(ROOT / "examples", "examples")
     call(BIN / "cmake", "-S", "examples/cmake", "-B", "example", *options)
@@ -61,6 +71,7 @@ def test_make_install_can_be_moved_and_found_by_cmake():
     prefix = Path("first").rename("moved here").resolve()
     does_the_main_job(prefix / "bin/pt2opt")
     assert (prefix / "share/pt2opt/schemas/program.schema.json").exists()
+    has_the_man_page_and_completions(prefix)
     builds_the_cmake_example(f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
@@ -86,6 +97,7 @@ def test_a_wheel_uses_the_pytorch_that_is_there_or_brings_one():
     wheel = next(Path("wheels").glob("*.whl"))
     pip(wheel)
     does_the_main_job("venv/bin/pt2opt", may_use=(str(BIN.parent),))
+    has_the_man_page_and_completions(Path("venv"))
 
     Path("other/torch").mkdir(parents=True)
     Path("other/torch/__init__.py").touch()
@@ -133,9 +145,20 @@ def test_pip_beside_the_oldest_and_the_newest_pytorch(series):
             assert "arange" not in operators("out.pt2")
             call(*python, detector, "detector.pt2", "out.pt2", env=judging)
 
+    activated = {**judging, "PATH": f"{Path('venv/bin').resolve()}:{BARE['PATH']}"}
+    manual.follow(ROOT / "docs/operators.md", "make test-install", activated)
+
     if series == "2.12":
         pip("torch==2.15.*")
         checks_with_the_installed_pytorch()
+
+
+def test_plain_cmake_with_ones_own_libraries(monkeypatch):
+    call("git", "clone", "--quiet", ROOT, "clone")
+    monkeypatch.chdir("clone")
+    env = {**BUILDING, "PREFIXES": str(BIN.parent), "PATH": f"{BARE['PATH']}:{BIN}"}
+    manual.follow(ROOT / "docs/install.md", "make test-install", env)
+    does_the_main_job("build-own/bin/pt2opt", may_use=(str(BIN.parent),))
 
 
 def test_fetch_content():

@@ -23,7 +23,9 @@ from helpers import (
 from modules import net, param
 from torch import nn, randn
 
-EXAMPLE = re.search(r"```\n(# A comment.*?)```", (ROOT / "docs/text.md").read_text(), re.DOTALL)[1]
+EXAMPLE = re.search(
+    r"```text\n(# A comment.*?)```", (ROOT / "docs/text.md").read_text(), re.DOTALL
+)[1]
 
 
 def convert(source, to="out.pt2"):

@@ -1,0 +1,114 @@
+"""The README, the docs and the examples of the help say what is so."""
+
+import re
+import shutil
+from pathlib import Path
+
+import manual
+import pytest
+import torch
+from helpers import ROOT, commands, export, flags_in, plain_pair, pt2opt, rewrite
+from modules import net
+from safetensors.torch import save_file
+from torch import nn
+from torch.export import Dim
+
+EACH_PAGE = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+
+
+def transformer():
+    """What the manual calls `model.pt2`: token ids and a mask in, logits out."""
+
+    def layer(m, x, mask):
+        scores = m.query(x) @ x.transpose(1, 2) / 8 + (mask[:, None] - 1) * 100.0
+        return x + m.mlp(scores.softmax(-1) @ x)
+
+    def forward(m, input_ids, mask):
+        x = m.embed(input_ids) * m.gain.exp()
+        for one in m.layers:
+            x = one(x, mask)
+        return m.head(m.norm(x))
+
+    def mlp():
+        return nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 64))
+
+    return net(
+        forward,
+        embed=nn.Embedding(100, 64),
+        gain=nn.Buffer(torch.zeros(64)),
+        layers=nn.ModuleList(net(layer, query=nn.Linear(64, 64), mlp=mlp()) for _ in range(2)),
+        norm=nn.LayerNorm(64),
+        head=nn.Linear(64, 100),
+    )
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The files that a page may take for granted."""
+    folder = tmp_path_factory.mktemp("manual")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        torch.manual_seed(0)
+        model, ids, mask = transformer(), torch.randint(100, (2, 8)), torch.ones(2, 8).long()
+        sizes = {0: Dim("batch", max=8), 1: Dim("length", max=128)}
+        source = export(model, ids, mask, to="model.pt2", dynamic_shapes=(sizes, sizes))
+        plain_pair(source)
+        rewrite(source)
+        rewrite(source, "-p", "mixed-precision", to="half.pt2")
+        save_file(transformer().state_dict(), "checkpoint.safetensors")
+        Path("batches").mkdir()
+        for i in range(2):
+            batch = {"input_ids": torch.randint(100, (4, 32)), "mask": torch.ones(4, 32).long()}
+            save_file(batch, f"batches/{i}.safetensors")
+        for name in ("examples", "rules"):
+            shutil.copytree(ROOT / name, name)
+    return folder
+
+
+@EACH_PAGE
+def test_the_commands_of_a_page_run(page, files):
+    shutil.copytree(files, ".", dirs_exist_ok=True)
+    manual.follow(page)
+
+
+@EACH_PAGE
+def test_no_command_escapes_the_tests(page):
+    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    for block in manual.blocks_of(page):
+        assert block.language, block.text
+        assert block.run_by in (None, *(f"make {target}" for target in targets))
+    prose = manual.BLOCK.sub("", page.read_text())
+    assert not re.findall(r"^ *pt2opt \S+ \S+\.(?:pt2|json|ir) .*|^ +```", prose, re.MULTILINE)
+    assert set(re.findall(r"`make ([a-z-]+)", prose)) <= set(targets)
+
+
+def test_the_examples_of_the_help_run(files):
+    for words in ([], *([command] for command in commands())):
+        shutil.copytree(files, ".", dirs_exist_ok=True)
+        examples = re.search(r"^Examples:\n((?:  .*\n)+)", pt2opt(*words, "--help").stdout, re.M)
+        for example in examples[1].splitlines():
+            finds_a_difference = example.startswith("  pt2opt diff")
+            manual.run_command(f"{example} # exits with {int(finds_a_difference)}")
+
+
+def test_the_pass_reference_is_current():
+    generated = pt2opt("passes", "--markdown").stdout
+    assert (ROOT / "docs/passes.md").read_text() == generated, "run `make docs`"
+
+
+def test_the_command_reference_has_exactly_the_flags():
+    helps = [pt2opt(*words, "--help").stdout for words in ([], *([name] for name in commands()))]
+    assert flags_in((ROOT / "docs/commands.md").read_text()) == flags_in("".join(helps))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", manual.BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@EACH_PAGE
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
