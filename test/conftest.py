@@ -1,7 +1,27 @@
 import logging
+from collections import Counter
 
 import pytest
 import torch
+from haste import hasten_pytorch
+
+# A prime, so that the cases that are picked differ in every parameter.
+SWEEP_STRIDE = 7
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` takes a few cases of each sweep, and `make test-sweeps` the rest."""
+    seen = Counter()
+    for item in items:
+        if item.get_closest_marker("sweep"):
+            if seen[item.function] % SWEEP_STRIDE:
+                item.add_marker("rest_of_sweep")
+            seen[item.function] += 1
+
+
+def pytest_collection_finish():
+    hasten_pytorch()
 
 
 @pytest.fixture(autouse=True)

@@ -85,7 +85,7 @@ def check_cost(name, source, case):
     _, build = CASES[name.removesuffix("_core") + "_core"]
     core = source.with_stem(build.__name__)
     if not core.exists():
-        suite.prepare(build, core)
+        suite.saved(build, core)
     found = cost(source)
     assert found["flops"] == counted_flops(torch.export.load(core), *case.args)
     held = bench(source)["programs"][0]["peak_activation_bytes"]
@@ -100,7 +100,13 @@ def check_text_form(options, source):
     suite.check_no_difference(options, source, back)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.sweep] if "models" in file.name else [])
+        for name, (file, _) in CASES.items()
+    ],
+)
 def test_case(name):
     file, build = CASES[name]
     source = suite.cache_folder(ROOT / "build/exports", file) / f"{name}.pt2"

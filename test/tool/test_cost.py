@@ -52,6 +52,7 @@ PRODUCTS = {
 }
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_both_forms_have_the_flops_that_pytorch_counts(name):
     function, *sizes = PRODUCTS[name]

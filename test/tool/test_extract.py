@@ -42,6 +42,7 @@ def halves(source, layer):
     return first, extract(source, f"input={cut}", to="second.pt2")
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", ["llama", "llama_core", "llama_dynamic", "llama_dynamic_core"])
 def test_a_llama_in_two_halves(name):
     case = getattr(cases_models, name)()

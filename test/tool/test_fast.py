@@ -97,6 +97,7 @@ def adapted(dtype=torch.float32, adapters=1):
     return net(forward, base=nn.Linear(8, 6).to(dtype), downs=downs, ups=ups)
 
 
+@pytest.mark.sweep
 @BOTH_FORMS
 @pytest.mark.parametrize("passes", ["merge-lora", "default,merge-lora", "fast"])
 @pytest.mark.parametrize(
@@ -135,6 +136,7 @@ ENDINGS = {
 }
 
 
+@pytest.mark.sweep
 @BOTH_FORMS
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.parametrize("shape", [(1, 4, 5, 1), (2, 4, 3, 5)], ids=str)

@@ -30,6 +30,7 @@ def blamed(source, *flags):
     ]
 
 
+@pytest.mark.sweep
 @FORMS
 @pytest.mark.parametrize("model", ["llama", "t5"])
 def test_a_planted_overflow_is_named_first(model, core):

@@ -26,6 +26,7 @@ def fused(module, *args, more=(), passes="fuse", **options):
     return counts(result)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_no_model_has_anything_spelled_out_left(name):
     case = MODELS[name]()
@@ -102,6 +103,7 @@ FORMS = {
 }
 
 
+@pytest.mark.sweep
 @BOTH_FORMS
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_becomes_one_call(form, core):
@@ -118,6 +120,7 @@ def test_a_form_becomes_one_call(form, core):
     assert not SPELLED_OUT & set(left)
 
 
+@pytest.mark.sweep
 @BOTH_FORMS
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize(
@@ -183,6 +186,7 @@ MASKINGS = {
 }
 
 
+@pytest.mark.sweep
 @BOTH_FORMS
 @pytest.mark.parametrize("masking", MASKINGS)
 @pytest.mark.parametrize("batch", [(1, 1), (2, 3), (3,)], ids=str)

@@ -38,10 +38,11 @@ def mlp():
     return nn.Sequential(nn.Linear(16, 32), nn.GELU(), nn.LayerNorm(32), nn.Linear(32, 1))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", MODELS)
 def test_every_conformance_model(name):
     source = suite.cache_folder(ROOT / "build/exports", MODELS_FILE) / f"{name}.pt2"
-    case, _ = suite.prepare(MODELS[name], source)
+    case = suite.saved(MODELS[name], source)
     original = torch.export.load(source).module()
     for dtype, least in (("float16", 0.9999), ("bfloat16", 0.999)):
         result = rewrite(source, "-p", f"mixed-precision:dtype={dtype}", "--check")
@@ -89,6 +90,7 @@ MASKS = {
 }
 
 
+@pytest.mark.sweep
 @FORMS
 @DTYPES
 @pytest.mark.parametrize("name", MASKS)
@@ -211,6 +213,7 @@ STRUCTURES = {
 }
 
 
+@pytest.mark.sweep
 @FORMS
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_writes_views_and_subgraphs(name, core):

@@ -90,6 +90,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.sweep
 @FORMS
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_each_spelling_of_a_layer(name, core):

@@ -224,6 +224,7 @@ def test_a_stripped_program_that_a_release_wrote_still_opens():
     assert run("out.pt2", torch.ones(2)).tolist() == [[3, 6], [2, 4]]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
 @pytest.mark.parametrize(
     "mode", [lambda: torch.device("meta"), FakeTensorMode], ids=["meta", "fake"]

@@ -46,6 +46,7 @@ def has_symbols(path):
     return "as_expr" in str(program) or program["range_constraints"] or program["guards_code"]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("size", [(1, 5), (2, 16), (3, 64)], ids=str)
 @pytest.mark.parametrize(
     "name", ["bert_dynamic", "bert_dynamic_core", "llama_dynamic", "llama_dynamic_core"]
@@ -53,7 +54,7 @@ def has_symbols(path):
 def test_a_model_comes_out_as_a_static_export_does(name, size):
     folder = suite.cache_folder(ROOT / "build/exports", ROOT / "test/conformance/cases_models.py")
     source = folder / f"{name}.pt2"
-    case, _ = suite.prepare(getattr(cases_models, name), source)
+    case = suite.saved(getattr(cases_models, name), source)
     args = cases_models.tokens(*size)
     result = specialize(source, f"shape=inputs_0={size[0]}x{size[1]},default")
     assert not has_symbols(result)
@@ -275,6 +276,7 @@ def test_a_value_from_a_file_fixes_the_sizes_too():
     assert "batch.pt: input 'x' is float32[5, 2, 4, 4]" in message
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
 @pytest.mark.parametrize(("flag", "batch"), [(0, 1), (1, 1), (1, 6)])
 def test_a_decided_cond_becomes_its_branch(flag, batch, core):
