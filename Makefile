@@ -18,9 +18,9 @@ BUILD := $(BIN)/cmake --build build -j $(JOBS) --target
 CXX_FILES := $(shell find cli examples include lib passes test -name '*.cpp' -o -name '*.h')
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
-.PHONY: all demo test lint format docs goldens install package clean
+.PHONY: all demo test test-sweeps lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-sanitized fuzz bench bench-models bench-quantize bench-scaling
+.PHONY: test-sanitized fuzz bench bench-models bench-quantize bench-jobs bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -33,17 +33,22 @@ build/build.ninja: $(ENV)/.ready
 	$(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(BIN)/x86_64-conda-linux-gnu-g++ -DPT2OPT_WERROR=ON
 	touch $@
 
-build/demo/model.pt2: examples/export_model.py | $(ENV)/.ready
+build/demo/minilm.pt2: examples/export_minilm.py | $(ENV)/.ready
 	mkdir -p $(@D)
-	$(PYTHON) -W ignore $< $@ --core
+	$(PYTHON) -W ignore $< $@
 
-demo: all build/demo/model.pt2
-	$(TOOL) rewrite build/demo/model.pt2 -o build/demo/out.pt2 --check --report build/demo/report.html
+demo: all build/demo/minilm.pt2
+	$(TOOL) rewrite build/demo/minilm.pt2 -o build/demo/out.pt2 -p fast,quantize --check \
+		--report build/demo/report.html
+	$(TOOL) bench build/demo/minilm.pt2 build/demo/out.pt2
 
 test: build/build.ninja
 	$(BUILD) all
 	$(BIN)/ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest -n $(JOBS)
+	$(PYTHON) -m pytest -n $(JOBS) -m 'not rest_of_sweep'
+
+test-sweeps: all
+	$(PYTHON) -m pytest -n $(JOBS) -m rest_of_sweep
 
 lint: build/build.ninja
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
@@ -118,7 +123,8 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
-		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py $(FLAGS)
+		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
+		test/slow/test_first_steps.py $(FLAGS)
 
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1
@@ -129,8 +135,9 @@ build-sanitized/build.ninja: $(ENV)/.ready | $(DEPS)/clang/bin/clang++
 
 # LibTorch frees nothing that it registers.
 test-sanitized: build-sanitized/build.ninja
-	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target unit_tests
+	$(BIN)/cmake --build build-sanitized -j $(JOBS) --target unit_tests pass_tests
 	ASAN_OPTIONS=detect_leaks=0 build-sanitized/bin/unit_tests
+	ASAN_OPTIONS=detect_leaks=0 build-sanitized/bin/pass_tests test/passes
 
 SECONDS ?= 600
 fuzz: build-sanitized/build.ninja
@@ -159,6 +166,9 @@ bench-models: all $(DEPS)/stock/.ready
 
 bench-quantize: all $(DEPS)/stock/.ready
 	$(DEPS)/stock/bin/python -W ignore bench/quantized.py $(TOOL) $(WORKLOADS)/quantized $(FLAGS)
+
+bench-jobs: all $(DEPS)/stock/.ready
+	$(DEPS)/stock/bin/python -W ignore bench/jobs.py $(TOOL) $(WORKLOADS)/jobs
 
 bench-scaling: all
 	$(PYTHON) -W ignore bench/make_workloads.py $(WORKLOADS) deep

@@ -116,14 +116,18 @@ def measure(tool: str, name: str, form: str, folder: Path) -> bool:
         subprocess.run([str(word) for word in command], check=True)
     programs = [torch.export.load(path) for path in (source, *results)]
     modules, args = [program.module() for program in programs], programs[0].example_inputs[0]
-    torch.testing.assert_close(modules[-1](*args), modules[0](*args), rtol=1e-3, atol=1e-3)
+    actual, expected = modules[-1](*args), modules[0](*args)
+    torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3)
     before, *after = time_in_turns(modules, args)
     default, fast = (
         statistics.median(a / b for a, b in zip(before, own, strict=True)) for own in after
     )
     linears = [count_linears(tool, result) for result in results]
     is_met = fast >= model.least_speedup and model.linears in (None, linears[1])
-    cells = f"{1000 * statistics.median(before):.1f} ms | {default:.2f}x | {fast:.2f}x"
+    times = [f"{1000 * statistics.median(own):.1f} ms" for own in (before, after[-1])]
+    sizes = [f"{path.stat().st_size / 1e6:.0f} MB" for path in (source, results[-1])]
+    error = (actual - expected).abs().max().item()
+    cells = " | ".join([*times, f"{fast:.2f}x", f"{default:.2f}x", *sizes, f"{error:.0e}"])
     note = f"{linears[0]} linears, then {linears[1]}" if model.linears else ""
     print(f"| {name} | {form} | {cells} | {note}{'' if is_met else ' MISSED'} |", flush=True)
     return is_met
@@ -134,7 +138,8 @@ def main() -> int:
     torch.set_num_threads(1)
     tool, folder = sys.argv[1], Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
-    print("| Model | Form | As exported | `default` | `fast` | |\n|---|---|--:|--:|--:|---|")
+    print("| Model | Form | Time | After `fast` | Gain | Of `default` | Size | After | Error | |")
+    print("|---|---" + "|--:" * 7 + "|---|")
     names = sys.argv[3:] or MODELS
     met = [measure(tool, name, form, folder) for name in names for form in MODELS[name].forms]
     return int(not all(met))
