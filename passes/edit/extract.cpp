@@ -317,7 +317,7 @@ Pass extract() {
           {{"output", List, "NAME", "", "The results: one tensor, or a tuple in this order"},
            {"input", List, "NAME", "",
             "The positional inputs. Any original input that is still needed follows them"},
-           {"module", Text, "PATH", "", "Just this module; `PATH@1` is its second call"}},
+           {"module", Text, "MODULE", "", "Just this module; `MODULE@1` is its second call"}},
           run};
 }
 

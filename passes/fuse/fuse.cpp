@@ -72,18 +72,19 @@ void run(Rewriter& rewriter, const Options& options) {
 }  // namespace
 
 Pass fuse() {
-  return {"fuse",
-          "Put attention, norms, activations and linear layers back together",
-          "Replaces the spelled-out or decomposed forms of `scaled_dot_product_attention` (with "
-          "masks, scaling and repeated key heads), `layer_norm`, `rms_norm`, `gelu`, `silu`, "
-          "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
-          "the [rules](rules.md#built-in-rules) in `rules/fuse`. A row that a mask hides whole "
-          "gives what it gave. A form stays if something else reads a value inside it, as when a "
-          "model returns its attention weights.",
-          {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
-           {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
-          run,
-          Exactness::Rounding};
+  return {
+      "fuse",
+      "Put attention, norms, activations and linear layers back together",
+      "Replaces the spelled-out or decomposed forms of `scaled_dot_product_attention` (with "
+      "masks, scaling and repeated key heads), `layer_norm`, `rms_norm`, `gelu`, `silu`, "
+      "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
+      "the [rules](speed.md#what-is-fused) in `rules/fuse`. A fully masked row gives the "
+      "same result as before. A form stays if something else reads a value inside it, as when a "
+      "model returns its attention weights.",
+      {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
+       {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
+      run,
+      Exactness::Rounding};
 }
 
 }  // namespace pt2opt::passes

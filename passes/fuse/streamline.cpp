@@ -21,7 +21,7 @@ Pass streamline() {
           "Drop copies before a reshape, and fit attention to its quick kernel",
           "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
           "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
-          "dimensions whose rows have no gaps. The [rules](rules.md#built-in-rules) in "
+          "dimensions whose rows have no gaps. The [rules](speed.md#what-is-fused) in "
           "`rules/streamline.rules` see to both. A call stays if its users need its strides.",
           {},
           run,
