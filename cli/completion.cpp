@@ -25,14 +25,6 @@ Offer Offer::forOption(const OptionSpec& option) {
   return forPlaceholder(option.type == OptionSpec::Type::Flag ? "true|false" : option.placeholder);
 }
 
-std::vector<std::string> stepNames(const PassTable& table) {
-  std::vector<std::string> names;
-  names.reserve(table.pipelines.size() + table.passes.size());
-  for (const NamedPipeline& pipeline : table.pipelines) names.push_back(pipeline.name);
-  for (const Pass& pass : table.passes) names.push_back(pass.name);
-  return names;
-}
-
 Exit printCompletion(const CompletionFlags& flags) {
   const auto script = flags.shell == "bash" ? bashCompletion : zshCompletion;
   terminal::print(script(usage(), builtinPasses()));

@@ -18,9 +18,6 @@ struct Offer {
   std::vector<std::string> words;
 };
 
-/// The names of all passes and pipelines.
-std::vector<std::string> stepNames(const PassTable& table);
-
 std::string bashCompletion(const CommandUsage& tool, const PassTable& table);
 std::string zshCompletion(const CommandUsage& tool, const PassTable& table);
 

@@ -57,6 +57,15 @@ _pt2opt() {
 complete -F _pt2opt pt2opt
 )bash";
 
+/// The names of all passes and pipelines.
+std::vector<std::string> stepNames(const PassTable& table) {
+  std::vector<std::string> names;
+  names.reserve(table.pipelines.size() + table.passes.size());
+  for (const NamedPipeline& pipeline : table.pipelines) names.push_back(pipeline.name);
+  for (const Pass& pass : table.passes) names.push_back(pass.name);
+  return names;
+}
+
 class Cases {
  public:
   void add(const std::string& place, const std::vector<std::string>& words) {
