@@ -23,6 +23,7 @@ import torch
 import torch.nn.functional as F
 import torch.utils._pytree as pytree
 from case import Case
+from haste import hasten_pytorch
 from helpers import rewrite
 from torch import nn
 
@@ -328,6 +329,7 @@ def run_seeds(check_seed):
     """Checks the seeds that the command line names, each in a folder that is kept if it fails."""
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    hasten_pytorch()
     seeds = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
     passed = failed = 0
     for seed in seeds:

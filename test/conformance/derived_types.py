@@ -21,6 +21,7 @@ import run as suite
 import sympy
 import torch
 import torch.utils._pytree as pytree
+from haste import hasten_pytorch
 from referee import Failure, calls
 
 SAMPLES = 40
@@ -120,6 +121,7 @@ def main() -> int:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
+    hasten_pytorch()
     counts = dict.fromkeys(("equal", "not derived", "wrong"), 0)
     for file in options.files:
         folder = suite.cache_folder(options.cache, file)
