@@ -82,7 +82,11 @@ def extract(source, case, chance, passes):
 
     part = torch.export.load("part.pt2").module()
     taken = [entry["name"] for entry in inspect("part.pt2")["inputs"]]
-    assert taken[: len(inputs)] == inputs
+    staying = {node.name for node in part.graph.nodes if node.op == "call_function"}
+    for position, name in enumerate(inputs):
+        # A call that stays in the part keeps its name, and the input then has another.
+        assert taken[position] == name or name in staying, f"{name} became {taken[position]}"
+        taken[position] = name
     is_random = any(
         word in str(node.target) for node in referee.calls(program) for word in RANDOM_OPERATORS
     )

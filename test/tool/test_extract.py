@@ -102,6 +102,14 @@ def test_state_can_become_an_input(core):
     assert not torch.export.load(result).state_dict
 
 
+def test_an_input_gets_another_name_if_its_call_has_to_stay():
+    module = net(lambda m, x: (m.sum.view(3).add_(x) * 2, m.sum + 1), sum=buffer(3))
+    result = extract(export(module, randn(3)), "input=add_")
+    assert inputs_of(result) == ["add__1", "x"]
+    given, x = randn(3), randn(3)
+    assert_same_bits(run(result, given, x), (given * 2, module.sum + x + 1))
+
+
 def test_a_value_is_taken_before_it_is_written_in_place():
     module = nn.Sequential(nn.Linear(4, 4), nn.ReLU(inplace=True), nn.Linear(4, 2))
     x = randn(3, 4)
