@@ -15,6 +15,7 @@ from helpers import (
     TOOL,
     WEIGHTS_CONFIG,
     assert_same,
+    assert_same_bits,
     edit,
     entries,
     export,
@@ -26,8 +27,10 @@ from helpers import (
     pt2opt,
     refusal,
     rewrite,
+    run,
 )
 from modules import buffer, net
+from safetensors.torch import load_file, save_file
 from torch import nn, randn
 from torch.export.pt2_archive._package import load_pt2, package_pt2
 from torch.testing._internal.two_tensor import TwoTensor
@@ -71,6 +74,16 @@ def test_a_file_of_pytorch_2_6_gets_nothing_that_it_cannot_load():
     )
     assert b'"kind"' not in entries(result)["serialized_exported_program.json"]
     assert "schema 8.2 gives higher_order.cond" in refusal(source, "--upgrade")
+
+
+@pytest.mark.parametrize("version", ["2.6", "2.7"])
+def test_forward_of_an_older_version_loses_an_input_that_is_fixed(version):
+    source = FIXTURES / f"versions/torch-{version}.pt2"
+    rewrite(source, "-p", "specialize:value=x=ones", "--check")
+    # Today's PyTorch cannot load the `cond` of 2.6, so it cannot give the reference.
+    save_file({"x": torch.ones_like(X)}, "ones.safetensors")
+    pt2opt("run", source, "--inputs", "ones.safetensors", "-o", "results.safetensors")
+    assert_same_bits(run("out.pt2"), [*load_file("results.safetensors").values()])
 
 
 def test_a_newer_minor_schema_passes_through_and_a_newer_major_is_refused():

@@ -88,7 +88,8 @@ void CallSignature::passByPosition() {
 
 void CallSignature::setArguments(std::string tree, const std::vector<std::string>& names) {
   root().inputTree = std::move(tree);
-  if (!program_.origin.predatesPyTorch27())
+  // The old schemas have no such list, and their loaders reject a member that they do not know.
+  if (!program_.origin.hasOldSchema())
     setList(root().signaturePassthrough, "forward_arg_names", names);
 }
 
