@@ -11,6 +11,7 @@
 #include "edit/size_source.h"
 #include "eval/python_math.h"
 #include "ir/straight_line.h"
+#include "ir/traits.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -155,16 +156,43 @@ class CutFinder {
     return isComputable;
   }
 
+  /// Whether the tensor may be a view that leaves out some of its base.
+  bool mayLeaveOutElements(const Value& value) const {
+    const Effects::Alias* alias =
+        value.producer() != nullptr ? analysis_.effects(*value.producer()).aliasOf(value) : nullptr;
+    if (alias == nullptr || !alias->isCertain) return false;
+    const Value& base = originOf(*alias->operand);
+    if (base.tensorType() == nullptr) return false;
+    const auto own = value.tensorType()->geometry();
+    const auto whole = base.tensorType()->geometry();
+    const bool hasAll = value.tensorType()->isLaidOutLike(*base.tensorType()) ||
+                        (own && whole && own->isDense() && own->numel() == whole->numel());
+    return !hasAll || mayLeaveOutElements(base);
+  }
+
+  /// Whether a call such as `as_strided` may see the storage around this inner tensor. An input in
+  /// its place would lie at another offset, or have nothing beside it.
+  bool isSeenAround(const Value& value, size_t moment) const {
+    if (value.producer() == nullptr || !analysis_.facts(value).isStorageSeen) return false;
+    if (!value.tensorType()->offset.is(0)) return true;
+    // An unknown operator may depend on an offset, but is not taken to read outside its operand.
+    bool isSeen = false;
+    for (const Node* call : line_ | std::views::drop(moment)) {
+      if (!has(*call, Trait::SeesStorage)) continue;
+      call->forEachOperand([&](const Value& operand) {
+        isSeen |= analysis_.groupOf(operand) == analysis_.groupOf(value);
+      });
+    }
+    return isSeen && mayLeaveOutElements(value);
+  }
+
   /// Returns the cut, or throws a usage error for a value that a part cannot take or give.
   Cut checked() {
     for (const Points* points : {&cut_.inputs, &cut_.results}) {
       for (const auto& [value, moment] : *points) {
         const TensorType* type = value->tensorType();
         const bool isPlain = type != nullptr ? !analysis_.isOpaque(*value) : isInteger(*value);
-        // A call such as `as_strided` counts from the start of the storage, and an input would lie
-        // at another offset than this view does.
-        if (points == &cut_.inputs && type != nullptr && value->producer() != nullptr &&
-            !type->offset.is(0) && analysis_.facts(*value).isStorageSeen) {
+        if (points == &cut_.inputs && type != nullptr && isSeenAround(*value, moment)) {
           throw usageError(
               fmt::format("'{}' lies inside a larger tensor, and a call such as as_strided would "
                           "see that across the cut",

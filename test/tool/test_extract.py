@@ -168,6 +168,18 @@ def test_what_a_caller_would_not_expect_is_said():
     assert "as_strided" in refusal(source, "-p", "extract:input=slice_1", status=2)
 
 
+@pytest.mark.parametrize("view", [lambda y: y[:4], lambda y: y[::2], lambda y: y[:4].expand(2, 4)])
+def test_a_cut_at_a_view_is_refused_if_as_strided_sees_the_rest(view):
+    source = export(net(lambda m, x: view(x * 2).detach().as_strided((8,), (1,)) + 1), randn(8))
+    assert "as_strided" in refusal(source, "-p", "extract:input=detach", status=2)
+
+
+def test_a_cut_before_as_strided_may_be_at_a_view_of_everything():
+    source = export(net(lambda m, x: (x * 2).view(2, 4).as_strided((4,), (2,)) + 1), randn(8))
+    y = randn(2, 4)
+    assert_same_bits(run(extract(source, "input=view"), y), y.flatten()[::2] + 1)
+
+
 def test_a_cut_through_a_view_that_is_written_is_refused():
     def forward(m, x):
         base = x * 2
@@ -326,6 +338,6 @@ def test_the_check_follows_inputs_and_random_calls_through_several_edits():
 
 def test_the_check_finds_a_part_that_reads_outside_its_input():
     """`as_strided` reads outside its argument, and an input has nothing there."""
-    module = net(lambda m, x: (x * 2)[:16].as_strided((4,), (1,), 60) + 1)
-    message = refusal(export(module, randn(64)), "-p", "extract:input=slice_1", "--check", status=1)
+    module = net(lambda m, x: m.head.as_strided((4,), (1,), 60) + x, head=nn.Buffer(randn(64)[:16]))
+    message = refusal(export(module, randn(4)), "-p", "extract:input=b_head", "--check", status=1)
     assert "the program after extract behaves differently" in message
