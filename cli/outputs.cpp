@@ -39,7 +39,7 @@ void Outputs::willWrite(const std::string& path) {
 }
 
 void Outputs::deliver(std::unique_ptr<OutputFile> file) {
-  file->flush();
+  file->complete();
   delivered_.push_back(std::move(file));
 }
 

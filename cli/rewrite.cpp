@@ -100,7 +100,6 @@ class Rewrite final : public Outputs {
 
   void openOutputs() {
     read = package_->paths;
-    if (!flags_.pipelineFile.empty()) read.push_back(flags_.pipelineFile);
     if (package_->programs.size() > 1) clashHint = "choose one program with --program";
     if (!flags_.dryRun) {
       destination_.emplace(flags_.output, flags_.weightsOut);
@@ -108,6 +107,9 @@ class Rewrite final : public Outputs {
       written = destination_->paths();
       settings_.scratchFolder = destination_->folder();
     }
+    if (!flags_.pipelineFile.empty()) willRead(flags_.pipelineFile);
+    for (const std::string& path : batchFilesIn(flags_.comparison.inputs)) willRead(path);
+    for (const std::string& path : flags_.operators.libraries) willRead(path);
     openReports(flags_.reports);
   }
 

@@ -22,7 +22,8 @@ if(PT2OPT_TESTS)
   target_link_options(demo_operators PRIVATE LINKER:--no-as-needed $<TARGET_FILE:pt2opt_no_python>)
   add_dependencies(demo_operators pt2opt_no_python)
   add_library(misfit_operators MODULE operators/misfit.cpp)
-  set_target_properties(demo_operators misfit_operators PROPERTIES
+  add_library(over_quota MODULE over_quota.cpp)
+  set_target_properties(demo_operators misfit_operators over_quota PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
   add_executable(own_pass ../examples/cmake/own_pass.cpp)

@@ -21,9 +21,12 @@ class ManifestWriter {
 
   Manifest write(OutputFile& weights) {
     listEntries();
-    const std::string id = entries_.empty() && inlined_ != nullptr
-                               ? ""
-                               : writeSafetensors(weights, std::move(entries_), std::move(ties_));
+    TextMap metadata = std::move(ties_);
+    metadata.emplace(kWeightsIdKey, "");
+    const std::string id =
+        entries_.empty() && inlined_ != nullptr
+            ? ""
+            : writeSafetensors(weights, std::move(entries_), std::move(metadata));
     json_.object([&] { writeMembers(id); });
     return {json_.finish(), id};
   }

@@ -21,7 +21,12 @@ bool overwrites(const OutputFile& output, const Package& package) {
       package.paths, [&](const std::string& path) { return isSameFile(path, output.path()); });
 }
 
-/// Whether there is a safetensors file at `path` that pt2opt did not write.
+bool mentions(const std::string& path, std::string_view text) {
+  const std::shared_ptr<const File> file = File::open(path);
+  return contains(file->load(0, file->size()).view(), text);
+}
+
+/// Whether there is a safetensors file at `path` that pt2opt did not write as a program's weights.
 bool isForeignCheckpoint(const std::string& path) {
   if (std::error_code ignored; !fs::is_regular_file(path, ignored)) return false;
   const std::shared_ptr<const File> file = File::open(path);
@@ -61,10 +66,7 @@ void checkSiblingKeepsWeights(const std::string& weights, const std::string& mai
   if (std::error_code ignored;
       !fs::is_regular_file(sibling, ignored) || !fs::exists(weights, ignored))
     return;
-  const std::shared_ptr<const File> file = File::open(sibling);
-  if (const std::string id = idOfWeights(weights);
-      id.empty() || !contains(file->load(0, file->size()).view(), id))
-    return;
+  if (const std::string id = idOfWeights(weights); id.empty() || !mentions(sibling, id)) return;
   throw usageError(
       fmt::format("{}: holds the weights of {}, and those of {} differ", weights, sibling, main),
       "choose another name, or say where they go with --weights-out");
@@ -74,10 +76,15 @@ void checkSiblingKeepsWeights(const std::string& weights, const std::string& mai
 /// replace a checkpoint of theirs.
 std::string impliedWeights(const std::string& json) {
   std::string path = fs::path(json).replace_extension(".safetensors");
-  if (std::error_code ignored; !fs::exists(json, ignored) && isForeignCheckpoint(path)) {
+  // A program that pt2opt did not write has no id, and the file beside it is taken for its weights.
+  const auto isOtherwiseItsWeights = [&] {
+    std::error_code ignored;
+    return fs::is_regular_file(json, ignored) && !mentions(json, "\"weights_id\"");
+  };
+  if (isForeignCheckpoint(path) && !isOtherwiseItsWeights()) {
     throw usageError(
-        fmt::format("{}: was not written by pt2opt, and the weights of {} would replace it", path,
-                    json),
+        fmt::format("{}: was not written by pt2opt as weights, and those of {} would replace it",
+                    path, json),
         "choose another name, or say where they go with --weights-out");
   }
   return path;
@@ -136,7 +143,7 @@ void Destination::write(const Package& package) {
     if (!archive_) archive_ = std::make_unique<ArchiveWriter>(*main_, package.layout);
     archive_->write(package);
   }
-  overwrites(*main_, package) ? main_->sync() : main_->flush();
+  overwrites(*main_, package) ? main_->sync() : main_->complete();
 }
 
 void Destination::writeBesideWeights(const Package& package) {
@@ -152,7 +159,7 @@ void Destination::writeBesideWeights(const Package& package) {
     checkNoInputIsReplaced(main_.get(), weights_.get(), package);
     if (areWeightsImplied_) checkSiblingKeepsWeights(weights_->path(), main_->path());
   }
-  overwrites(*weights_, package) ? weights_->sync() : weights_->flush();
+  overwrites(*weights_, package) ? weights_->sync() : weights_->complete();
 }
 
 void Destination::commit() {

@@ -161,24 +161,30 @@ std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, B
   return data;
 }
 
+std::vector<std::string> batchFilesIn(const std::vector<std::string>& paths) {
+  std::vector<std::string> files;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    std::ranges::move(fs::is_directory(path, ignored) ? filesIn(path) : std::vector{path},
+                      std::back_inserter(files));
+  }
+  return files;
+}
+
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
                                Backend* floatCaster) {
   std::vector<Batch> batches;
-  for (const std::string& given : paths) {
-    std::error_code ignored;
-    for (const std::string& path :
-         fs::is_directory(given, ignored) ? filesIn(given) : std::vector{given}) {
-      batches.push_back({path, false, [&program, path, floatCaster] {
-                           return within(path,
-                                         [&] { return readBatch(program, path, floatCaster); });
-                         }});
-    }
+  for (const std::string& path : batchFilesIn(paths)) {
+    batches.push_back({path, false, [&program, path, floatCaster] {
+                         return within(path, [&] { return readBatch(program, path, floatCaster); });
+                       }});
   }
   return batches;
 }
 
 std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool variesSizes,
-                                  FunctionRef<void(const std::string&)> warn) {
+                                  FunctionRef<void(const std::string&)> warn,
+                                  const std::vector<SymbolValues>& largeSizes) {
   std::vector<Batch> batches;
   std::vector<Datum> samples;
   if (program.sampleInputs) {
@@ -194,11 +200,16 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   const SymbolValues example = exampleSymbols(program);
   if (batches.empty()) batches.push_back(generatedBatch(program, backend, example, {}));
   if (!variesSizes) return batches;
-  for (const SymbolValues& symbols : otherSizes(program, example))
+  const std::vector<SymbolValues> tried = otherSizes(program, example);
+  for (const SymbolValues& symbols : tried)
     batches.push_back(generatedBatch(program, backend, symbols, samples));
   // A sample of zeros, or a mask of ones, would hide most differences.
   if (std::ranges::any_of(samples, [](const Datum& datum) { return datum.tensor() != nullptr; }))
     batches.push_back(generatedBatch(program, backend, example, samples, SampleUse::Bounds));
+  for (const SymbolValues& symbols : largeSizes) {
+    if (std::ranges::count(tried, symbols) == 0)
+      batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isLarge = true;
+  }
   for (const SymbolValues& symbols : smallSizes(program, example))
     batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isDoubtful = true;
   return batches;

@@ -20,6 +20,8 @@ struct Batch {
   std::function<std::vector<Datum>()> load;
   /// It has a size of 0 or 1, which many programs reject although their ranges allow it.
   bool isDoubtful = false;
+  /// It has a size far beyond the example's, which the program may not be made for either.
+  bool isLarge = false;
 };
 
 /// The settings of the symbols at which to try sizes 0 and 1, which export rules out but callers
@@ -42,15 +44,18 @@ std::vector<Datum> generateInputs(const Program& program, Backend& backend,
 /// `data` in the dtypes of the program's user inputs. A tensor that is passed twice stays one.
 std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend);
 
-/// One batch per safetensors or `torch.save` file; a folder stands for those in it, by name.
-/// `floatCaster` is as for matchInputs().
+/// `paths`, with each folder replaced by the safetensors and `torch.save` files in it, by name.
+std::vector<std::string> batchFilesIn(const std::vector<std::string>& paths);
+
+/// One batch for each of batchFilesIn(). `floatCaster` is as for matchInputs().
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
                                Backend* floatCaster = nullptr);
 
 /// The program's sample inputs, or else seeded random ones. With `variesSizes`, more batches follow
-/// at other values of each dynamic size, the last of them at 1 and 0. `warn` hears why sample
-/// inputs could not be used.
+/// at other values of each dynamic size, then at `largeSizes`, and last at 1 and 0. `warn` hears
+/// why sample inputs could not be used.
 std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool variesSizes,
-                                  FunctionRef<void(const std::string&)> warn);
+                                  FunctionRef<void(const std::string&)> warn,
+                                  const std::vector<SymbolValues>& largeSizes = {});
 
 }  // namespace pt2opt

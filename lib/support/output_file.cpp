@@ -139,6 +139,9 @@ void OutputFile::complete() {
   if (file_->size() > position_ &&
       ftruncate(file_->descriptor(), static_cast<off_t>(position_)) != 0)
     throw ioError(path(), "write");
+  // NFS may report a failed write only when the file is closed. A nameless file has to stay open,
+  // so a second descriptor of it is closed instead.
+  if (close(dup(file_->descriptor())) != 0) throw ioError(path(), "write");
 }
 
 void OutputFile::sync() {

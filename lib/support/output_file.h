@@ -39,10 +39,10 @@ class OutputFile {
   /// What has been written since `offset`.
   FileRange writtenSince(uint64_t offset);
 
-  /// Writes out what is buffered, so that a full disk shows before commit().
-  void flush();
-  /// Flushes, and waits until the disk has it all. Meant for an output that replaces the only copy
-  /// of its input.
+  /// Ends the writing, so that a full disk or quota shows before any output is committed.
+  void complete();
+  /// Completes, and waits until the disk has it all. Meant for an output that replaces the only
+  /// copy of its input.
   void sync();
   void commit();
 
@@ -50,8 +50,7 @@ class OutputFile {
   static void discardAll() noexcept;
 
  private:
-  /// Flushes, and cuts off what rewind() left behind.
-  void complete();
+  void flush();
   void nameTemporary();
   void forgetTemporary();
 

@@ -117,7 +117,8 @@ TEST_CASE("safetensors holds logical values") {
   Tensor transposed = countingTensor({3, 2});
   transposed.geometry = {{2, 3}, {1, 2}};
   OutputFile file(File::scratch());
-  const std::string id = writeSafetensors(file, {SafetensorsEntry::of("t", transposed)}, {});
+  const std::string id =
+      writeSafetensors(file, {SafetensorsEntry::of("t", transposed)}, {{"pt2opt_id", ""}});
   const Safetensors read = readSafetensors(file.writtenSince(0).file);
   CHECK(haveSameElements(read.tensors.at("t"), transposed));
   CHECK(read.metadata.at("pt2opt_id") == id);

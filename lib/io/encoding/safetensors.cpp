@@ -52,21 +52,25 @@ constexpr auto kCodes = std::to_array<Code>({
     {"F8_E5M2FNUZ", DType::Float8E5M2FNUZ, false},
 });
 
+/// Stands for a dtype that pt2opt lacks, such as the packed F4. Such a tensor is read as its bytes,
+/// and fits no program, so it does harm only if a program asks for it.
+constexpr DType kOtherDType{};
+
 Tensor readEntry(JsonValue& json, const FileRange& data) {
-  const Code* code = nullptr;
+  std::optional<DType> dtype;
   std::optional<Dims> sizes;
   Dims range;
   json.members([&](std::string_view key, JsonValue& member) {
     if (key == "shape") sizes = member.integers();
     if (key == "data_offsets") range = member.integers();
     if (key != "dtype") return;
-    const std::string_view name = member.string();
-    code = std::ranges::find(kCodes, name, &Code::name);
-    if (code == kCodes.end()) throw member.error(fmt::format("'{}' is not supported", name));
+    const auto* code = std::ranges::find(kCodes, member.string(), &Code::name);
+    dtype = code != kCodes.end() ? code->dtype : kOtherDType;
   });
-  if (code == nullptr || !sizes || range.size() != 2)
+  if (!dtype || !sizes || range.size() != 2)
     throw json.error("needs a dtype, a shape and two data_offsets");
-  Tensor tensor{code->dtype, Geometry::contiguous(std::move(*sizes))};
+  if (dtype == kOtherDType && range[0] >= 0 && range[1] >= range[0]) sizes = {range[1] - range[0]};
+  Tensor tensor{*dtype, Geometry::contiguous(std::move(*sizes))};
   if (!tensor.geometry.isValid()) throw json.error("its shape is negative or too large");
   if (range[0] < 0 || range[1] < range[0] || range[1] - range[0] != tensor.bytes()) {
     throw json.error(fmt::format("data_offsets {} do not span the {} bytes of {}", toString(range),
@@ -120,22 +124,37 @@ std::string headerFor(const std::vector<SafetensorsEntry>& entries, const TextMa
 
 }  // namespace
 
-std::set<std::string> readShardNames(const File& index) {
-  std::set<std::string> names;
-  const bool found =
-      JsonDocument(JsonText::of(index)).readMember("weight_map", [&](JsonValue& map) {
-        map.members([&](std::string_view, JsonValue& shard) {
-          const fs::path name = fs::path(replaceAll(shard.string(), "\\", "/")).lexically_normal();
-          if (name.empty() || name.is_absolute() || *name.begin() == ".." ||
-              contains(name.string(), {"\0", 1})) {
-            throw shard.error(
-                fmt::format("the shard '{}' is outside the folder of its index", name.string()));
-          }
-          names.insert(name.string());
-        });
-      });
+std::string readRelativePath(JsonValue& name) {
+  const fs::path path = fs::path(replaceAll(name.string(), "\\", "/")).lexically_normal();
+  if (path.empty() || path.is_absolute() || *path.begin() == ".." ||
+      contains(path.string(), {"\0", 1})) {
+    throw name.error(
+        fmt::format("'{}' is outside the folder of the file that names it", path.string()));
+  }
+  return path;
+}
+
+ShardIndex ShardIndex::read(const File& index) {
+  ShardIndex read;
+  JsonDocument document(JsonText::of(index));
+  const bool found = document.readMember("weight_map", [&](JsonValue& map) {
+    map.members([&](std::string_view key, JsonValue& shard) {
+      read.shardOfKey.emplace(key, *read.shards.insert(readRelativePath(shard)).first);
+    });
+  });
   if (!found) throw inputError("is JSON, but no safetensors index: it has no 'weight_map'");
-  return names;
+  document.readMember("metadata", [&](JsonValue& metadata) {
+    if (metadata.kind() != JsonValue::Kind::Object) return;
+    metadata.members([&](std::string_view key, JsonValue& entry) {
+      if (entry.kind() == JsonValue::Kind::String) read.metadata.emplace(key, entry.string());
+    });
+  });
+  return read;
+}
+
+bool ShardIndex::takes(std::string_view key, std::string_view shard) const {
+  const auto listed = shardOfKey.find(key);
+  return listed == shardOfKey.end() || listed->second == shard;
 }
 
 bool startsLikeSafetensors(std::string_view start) {
@@ -187,10 +206,13 @@ Safetensors readSafetensors(const std::string& path) {
   if (startsLikeSafetensors(start) || !startsLikeJson(start))
     return within(path, [&] { return readSafetensors(file); });
 
-  Safetensors all{.paths = {path}};
-  for (const std::string& name : within(path, [&] { return readShardNames(*file); })) {
+  const ShardIndex index = within(path, [&] { return ShardIndex::read(*file); });
+  Safetensors all{.metadata = index.metadata, .paths = {path}};
+  for (const std::string& name : index.shards) {
     const std::string shardPath = fs::path(path).parent_path() / name;
     Safetensors shard = within(shardPath, [&] { return readSafetensors(File::open(shardPath)); });
+    std::erase_if(shard.tensors,
+                  [&](const auto& entry) { return !index.takes(entry.first, name); });
     all.tensors.merge(shard.tensors);
     if (!shard.tensors.empty()) {
       throw inputError(
@@ -225,8 +247,8 @@ std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> ent
   // The digest covers the data, but stands in the header. So the header is written with zeros in
   // its place, and again at the end.
   metadata["format"] = "pt";
-  std::string& id = metadata[std::string(kWeightsIdKey)];
-  id.assign(16, '0');
+  const auto id = metadata.find(kWeightsIdKey);
+  if (id != metadata.end()) id->second.assign(16, '0');
   const std::string draft = headerFor(entries, metadata);
   const uint64_t start = file.position();
   file.append(draft);
@@ -244,9 +266,10 @@ std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> ent
   });
   uint32_t crc = 0;
   for (const uint32_t own : crcs) crc = crc32Of(bytesOf(own), crc);
-  id = fmt::format("{:08x}{:08x}", crc32Of(draft), crc);
+  std::string digest = fmt::format("{:08x}{:08x}", crc32Of(draft), crc);
+  if (id != metadata.end()) id->second = digest;
   file.overwrite(start, headerFor(entries, metadata));
-  return id;
+  return digest;
 }
 
 }  // namespace pt2opt

@@ -11,6 +11,8 @@
 
 namespace pt2opt {
 
+class JsonValue;
+
 using TextMap = std::map<std::string, std::string, std::less<>>;
 
 /// Contiguous tensors that stay in their files until they are read.
@@ -25,8 +27,23 @@ struct Safetensors {
 Safetensors readSafetensors(const std::string& path);
 Safetensors readSafetensors(const std::shared_ptr<const File>& file);
 
-/// The files that an index lists, relative to its folder.
-std::set<std::string> readShardNames(const File& index);
+/// What an index says of the files that a checkpoint is split into.
+struct ShardIndex {
+  static ShardIndex read(const File& index);
+
+  /// Whether the tensor `key` in the file `shard` counts. Of two copies, the listed one does.
+  bool takes(std::string_view key, std::string_view shard) const;
+
+  /// Relative to the folder of the index.
+  std::set<std::string> shards;
+  TextMap shardOfKey;
+  /// Its entries that are strings, which mean what they do in the metadata of a single file.
+  TextMap metadata;
+};
+
+/// The path that `name` gives for a file beside the JSON that it is in. Throws an input error if it
+/// leads out of that folder.
+std::string readRelativePath(JsonValue& name);
 
 /// Whether `start`, the first bytes of a file, look like a safetensors header.
 bool startsLikeSafetensors(std::string_view start);
@@ -49,8 +66,9 @@ struct SafetensorsEntry {
 /// The key in the metadata for a digest of the file.
 inline constexpr std::string_view kWeightsIdKey = "pt2opt_id";
 
-/// Writes the tensors, and returns the digest that it stores under kWeightsIdKey. A tensor of a
-/// dtype that the format lacks is written as bytes, with one more dimension.
+/// Writes the tensors, and returns their digest. If `metadata` has kWeightsIdKey, which marks the
+/// weights of a program, the digest is stored there. A tensor of a dtype that the format lacks is
+/// written as bytes, with one more dimension.
 std::string writeSafetensors(OutputFile& file, std::vector<SafetensorsEntry> entries,
                              TextMap metadata);
 
