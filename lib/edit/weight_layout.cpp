@@ -90,8 +90,12 @@ std::vector<std::optional<Tensor>> layOut(const std::vector<Weight>& weights,
       continue;
     }
     const StoragePtr storage = rewriter.spill().keep(assemble(views));
+    const bool isFilled = std::ranges::any_of(views, [&](const View& view) {
+      return view.values &&
+             view.weight->geometry.numel() * itemSize(view.weight->dtype) == storage->size();
+    });
     for (const auto& [weight, old, given] : views) {
-      if (given || old->hasValues())
+      if (given || old->hasValues() || isFilled)
         laidOut[weight - weights.data()] = Tensor{weight->dtype, weight->geometry, storage};
     }
   }

@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <functional>
 
 #include "io/encoding/foreign.h"
+#include "io/encoding/json_reader.h"
 #include "io/encoding/safetensors.h"
 #include "io/pickled_tensor.h"
 #include "support/limits.h"
@@ -16,6 +18,16 @@ namespace {
 /// The file that transformers, diffusers or timm would load.
 std::string weightsIn(const std::string& folder) {
   std::error_code failure;
+  if (const std::string config = fs::path(folder) / "config.json"; fs::exists(config, failure)) {
+    std::string named;
+    within("config.json", [&] {
+      JsonDocument(JsonText::of(*File::open(config)))
+          .readMember("transformers_weights", [&](JsonValue& name) {
+            if (!name.isNull()) named = readRelativePath(name);
+          });
+    });
+    if (!named.empty()) return fs::path(folder) / named;
+  }
   for (const char* name : {"model.safetensors", "diffusion_pytorch_model.safetensors",
                            "pytorch_model.bin", "diffusion_pytorch_model.bin"}) {
     for (const char* suffix : {"", ".index.json"}) {
@@ -37,8 +49,12 @@ class CheckpointReader {
       if (startsLikeSafetensors(start)) return add(readSafetensors(file));
       if (start.starts_with("PK")) return readPickled(*fileStorage({file, 0, file->size()}));
       if (!mayBeIndex || !startsLikeJson(start)) throw refusal(start);
-      for (const std::string& shard : readShardNames(*file))
+      const ShardIndex index = ShardIndex::read(*file);
+      checkpoint.keptFor = index.metadata;
+      for (const std::string& shard : index.shards) {
+        counts_ = [&](const std::string& key) { return index.takes(key, shard); };
         read(fs::path(path).parent_path() / shard, false);
+      }
     });
   }
 
@@ -55,16 +71,14 @@ class CheckpointReader {
   }
 
   void add(const std::string& key, const Tensor& tensor) {
-    if (!checkpoint.tensors.emplace(key, tensor).second)
+    ++found_;
+    if (counts_(key) && !checkpoint.tensors.emplace(key, tensor).second)
       throw inputError(fmt::format("tensor '{}' is in the checkpoint twice", key));
   }
 
   void add(const Safetensors& file) {
     for (const auto& [key, tensor] : file.tensors) add(key, tensor);
-    // `save_model` notes each tied name that it dropped, with the one that it kept.
-    for (const auto& [dropped, kept] : file.metadata) {
-      if (file.tensors.contains(kept)) checkpoint.tensors.emplace(dropped, file.tensors.at(kept));
-    }
+    checkpoint.keptFor.insert(file.metadata.begin(), file.metadata.end());
   }
 
   void readPickled(const Storage& saved) {
@@ -74,9 +88,9 @@ class CheckpointReader {
                        "pass a safetensors file, or a torch.save of the model's state_dict()");
     }
     PickleHeap heap;
-    const size_t before = checkpoint.tensors.size();
+    const size_t before = found_;
     collect(loadPickle(saved, heap), "", 0);
-    if (checkpoint.tensors.size() == before) {
+    if (found_ == before) {
       throw inputError("holds no dict of tensors with values",
                        "save the model's state_dict(), not the model itself");
     }
@@ -104,6 +118,9 @@ class CheckpointReader {
     }
   }
 
+  /// Whether a tensor of the file that is being read is the copy to take.
+  std::function<bool(const std::string&)> counts_ = [](const std::string&) { return true; };
+  size_t found_ = 0;
   size_t visited_ = 0;
 };
 
@@ -114,7 +131,11 @@ Checkpoint Checkpoint::read(const std::string& path) {
   CheckpointReader reader;
   reader.read(
       fs::is_directory(path, ignored) ? within(path, [&] { return weightsIn(path); }) : path, true);
-  return std::move(reader.checkpoint);
+  Checkpoint& read = reader.checkpoint;
+  std::erase_if(read.keptFor, [&](const auto& note) {
+    return read.tensors.contains(note.first) || !read.tensors.contains(note.second);
+  });
+  return std::move(read);
 }
 
 }  // namespace pt2opt

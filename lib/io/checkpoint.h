@@ -16,6 +16,9 @@ struct Checkpoint {
 
   /// The keys of nested dicts are joined by dots.
   std::map<std::string, Tensor, std::less<>> tensors;
+  /// `save_model` drops each name that shares its memory with another, and notes the one that it
+  /// kept. That does not say that the two were equal: one may be a slice or a transpose.
+  std::map<std::string, std::string, std::less<>> keptFor;
   /// The files that were opened.
   std::vector<std::string> paths;
 };

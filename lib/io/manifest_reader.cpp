@@ -158,6 +158,24 @@ class ManifestReader {
                              : "pt2opt.weights_id from the JSON"));
   }
 
+  /// `save_model` notes each name that it dropped for sharing its memory with another. Where the
+  /// graph lays the two out differently they are not equal: one is a view of the other's storage.
+  void findDroppedViews(const Safetensors& file) {
+    for (const auto& input : package_.programs.front().graph().inputs()) {
+      const auto note = file.metadata.find(input->spec->fqn);
+      if (!input->isStored() || note == file.metadata.end() || file.tensors.contains(note->first) ||
+          !wanted_.contains(note->second) || !impliedBy(*input))
+        continue;
+      Wanted& dropped = wanted_.at(note->first);
+      const Geometry recorded = input->tensorType()->geometry().value();
+      if (!dropped.storage.empty() ||
+          addressAlike(recorded, wanted_.at(note->second).stored.tensor.geometry))
+        continue;
+      dropped.storage = note->second;
+      dropped.stored.tensor.geometry = recorded;
+    }
+  }
+
   /// Gives each tensor its storage: first those that the file holds under their own FQN, and then
   /// the views of other storages.
   void attachWeights() {
@@ -178,6 +196,7 @@ class ManifestReader {
     Safetensors file = readSafetensors(path);
     checkId(file);
     package_.paths = file.paths;
+    findDroppedViews(file);
     WeightFinder finder(std::move(file), options_, keys);
     for (const std::string& fqn : keys) {
       Wanted& wanted = wanted_.at(fqn);

@@ -32,6 +32,26 @@ std::string toUtf8(std::string saved) {
   return saved;
 }
 
+std::string fromLatin1(std::string_view bytes) {
+  std::string text(simdutf::utf8_length_from_latin1(bytes.data(), bytes.size()), '\0');
+  text.resize(simdutf::convert_latin1_to_utf8(bytes.data(), bytes.size(), text.data()));
+  return text;
+}
+
+std::string fromZipName(std::string bytes) {
+  if (simdutf::validate_utf8(bytes.data(), bytes.size())) return bytes;
+  constexpr std::u16string_view kUpperHalf =
+      u"ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒ"
+      u"áíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐"
+      u"└┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀"
+      u"αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u00a0";
+  std::u16string wide;
+  for (const unsigned char byte : bytes) wide += byte < 128 ? byte : kUpperHalf[byte - 128];
+  std::string text(simdutf::utf8_length_from_utf16(wide.data(), wide.size()), '\0');
+  text.resize(simdutf::convert_utf16_to_utf8(wide.data(), wide.size(), text.data()));
+  return text;
+}
+
 std::string toBase64(std::string_view bytes) {
   std::string text(simdutf::base64_length_from_binary(bytes.size()), '\0');
   simdutf::binary_to_base64(bytes.data(), bytes.size(), text.data());

@@ -8,6 +8,11 @@ namespace pt2opt {
 /// Text as an editor or a shell may have saved it (with a BOM, or in UTF-16) as plain UTF-8.
 std::string toUtf8(std::string saved);
 
+std::string fromLatin1(std::string_view bytes);
+/// The name of a zip entry that does not claim to be UTF-8. By the standard it is in code page 437,
+/// as on Windows, but `zip` on Linux and macOS writes UTF-8 without saying so.
+std::string fromZipName(std::string bytes);
+
 std::string toBase64(std::string_view bytes);
 /// Ignores white space, and throws an input error for anything else that is not base64.
 std::string fromBase64(std::string_view text);

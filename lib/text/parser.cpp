@@ -26,13 +26,15 @@ class Parser {
       : cursor_(content, path),
         backend_(backend),
         sizes_(program()),
-        appendix_(cursor_, program(), sizes_) {}
+        appendix_(cursor_, program(), sizes_),
+        endsInReturn_(content.substr(content.rfind('\n') + 1).starts_with("return")) {}
 
   Parsed parse() {
     cursor_.moveTo(0);
     Scope top(program().graph(), cursor_, sizes_, source_);
     takeBody(top, 0);
     takeModules(cursor_, top, program().moduleCalls, [&] { return nextStatement(); });
+    if (hasTags_ && !appendix_.userInputs) noteLossOfNotes();
     parsed_.manifest = appendix_.manifest;
     parsed_.hasNewInputs = appendix_.userInputs != userInputs_;
     source_.isEdited = appendix_.isEdited;
@@ -42,6 +44,20 @@ class Parser {
 
  private:
   Program& program() { return parsed_.program; }
+
+  /// pt2opt ends each text with tags in a `program` line, so this one was cut short or copied in
+  /// part. Only the `return` line can be cut in the middle and still make sense.
+  void noteLossOfNotes() {
+    if (endsInReturn_) {
+      throw cursor_.error(source_.lines.get(program().graph().exit()).start,
+                          "the text is cut short: it ends in this line, and its tags have no notes",
+                          "copy it again; if the line is whole, end it with a line break");
+    }
+    parsed_.warnings.push_back(
+        cursor_.path() +
+        ": its lines have tags, but the notes at its end are missing, and with them how the "
+        "program is called; it may have been cut short");
+  }
 
   /// Goes to the next statement that is not of the appendix. False if there is none.
   bool nextStatement() {
@@ -185,6 +201,7 @@ class Parser {
     line.isUnchecked = cursor_.takeWord("unchecked");
     const std::string_view tag = cursor_.take("!") ? takeTag(cursor_) : "";
     cursor_.expectLineEnd();
+    hasTags_ |= !tag.empty();
     const auto found = tag.empty() ? appendix_.notes.end() : appendix_.notes.find(tag);
     if (found == appendix_.notes.end()) return std::nullopt;
     Appendix::Note& note = found->second;
@@ -245,6 +262,8 @@ class Parser {
   const std::function<Backend&()>& backend_;
   Sizes sizes_;
   Appendix appendix_;
+  bool endsInReturn_;
+  bool hasTags_ = false;
   SourceMap source_;
   uint32_t userInputs_ = appendix_.symbolLines;
 };

@@ -335,3 +335,18 @@ def test_unknown_keys_of_a_config_pass_through():
 
     result = rewrite(rewrite(edit(SAMPLE, extend, WEIGHTS_CONFIG), to="out.json"))
     assert entries(result)[WEIGHTS_CONFIG].count(b'"news":[1]') == 2
+
+
+def test_zip64_offsets_below_4_gib(monkeypatch):
+    """Python's zipfile writes them from 2 GiB on, and here sooner."""
+    files = entries(SAMPLE)
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 1000)
+        packed = pack(files)
+    pt2opt("diff", SAMPLE, packed)
+
+
+def test_a_name_in_code_page_437():
+    packed = pack(entries(SAMPLE) | {"extra/caf#.txt": b"text"})
+    packed.write_bytes(packed.read_bytes().replace(b"caf#.txt", b"caf\x82.txt"))
+    assert entries(rewrite(packed))["extra/caf\u00e9.txt"] == b"text"

@@ -273,3 +273,12 @@ def test_two_runs_onto_one_output_leave_one_whole_result(large):
     assert [run.wait() for run in runs] == [0, 0]
     assert Path("out.pt2").read_bytes() in results
     assert sorted(os.listdir()) == ["in.pt2", "out.pt2"]
+
+
+def test_a_schema_version_of_one_number_gets_the_same_advice():
+    def advice(version, text):
+        program = json.dumps({"graph_module": {}, "schema_version": version})
+        old = pack({"serialized_exported_program.json": program, "version": text}, root="")
+        return pt2opt("inspect", old, status=3).stderr.splitlines()[-1]
+
+    assert advice(2, "2") == advice({"major": 3, "minor": 1}, "3.1")

@@ -9,6 +9,10 @@ enum class Opcode : uint8_t {
   Mark = '(',
   EmptyTuple = ')',
   Stop = '.',
+  Pop = '0',
+  PopMark = '1',
+  BinBytes = 'B',
+  ShortBinBytes = 'C',
   BinFloat = 'G',
   BinInt = 'J',
   BinInt1 = 'K',
@@ -38,10 +42,16 @@ enum class Opcode : uint8_t {
   NewTrue = 0x88,
   NewFalse = 0x89,
   Long1 = 0x8A,
+  Long4 = 0x8B,
   ShortBinUnicode = 0x8C,
+  EmptySet = 0x8F,
+  AddItems = 0x90,
+  FrozenSet = 0x91,
+  NewObjEx = 0x92,
   StackGlobal = 0x93,
   Memoize = 0x94,
   Frame = 0x95,
+  ByteArray8 = 0x96,
 };
 
 }  // namespace pt2opt

@@ -1,16 +1,20 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <unordered_map>
 
 #include "io/encoding/pickle.h"
 #include "io/encoding/pickle_opcodes.h"
+#include "support/encoding.h"
 #include "support/limits.h"
 
 namespace pt2opt {
 namespace {
 
 using Kind = Pickled::Kind;
+
+constexpr std::string_view kSet = "__builtin__ set";
 
 Error malformed(std::string_view cause) {
   return inputError(fmt::format("the pickle is malformed: {}", cause));
@@ -54,13 +58,32 @@ class Unpickler {
     return line;
   }
 
-  Pickled* takeLong() {
-    const std::string_view bytes = take(take<uint8_t>());
+  Pickled* takeLong(size_t size) {
+    const std::string_view bytes = take(size);
     if (bytes.size() > sizeof(int64_t))
       return heap_.make({.kind = Kind::BigInteger, .text = std::string(bytes)});
     std::string extended(bytes);
     extended.resize(sizeof(int64_t), !bytes.empty() && (bytes.back() & 0x80) != 0 ? '\xFF' : '\0');
     return heap_.integer(loadNumber<int64_t>(extended.data()));
+  }
+
+  // Later protocols have opcodes for bytes and sets. These are read as the calls that protocol 2
+  // has in their place, since that is the one which pt2opt writes.
+
+  Pickled* takeBytes(size_t size) {
+    return heap_.call("_codecs encode",
+                      {heap_.string(fromLatin1(take(size))), heap_.string("latin1")});
+  }
+
+  Pickled* setOf(std::string_view type, std::vector<Pickled*> items) {
+    return heap_.call(type, {heap_.make({.kind = Kind::List, .appended = std::move(items)})});
+  }
+
+  void addToSet(const std::vector<Pickled*>& items) {
+    const std::vector<Pickled*>* arguments = top().callOf(kSet);
+    if (arguments == nullptr || arguments->size() != 1)
+      throw malformed("it adds to what is no set");
+    std::ranges::copy(items, std::back_inserter(arguments->front()->appended));
   }
 
   void push(Pickled* object) { stack_.push_back(object); }
@@ -111,7 +134,18 @@ class Unpickler {
       case BinInt: return push(heap_.integer(take<int32_t>()));
       case BinInt1: return push(heap_.integer(take<uint8_t>()));
       case BinInt2: return push(heap_.integer(take<uint16_t>()));
-      case Long1: return push(takeLong());
+      case Long1: return push(takeLong(take<uint8_t>()));
+      case Long4: return push(takeLong(take<uint32_t>()));
+      case ShortBinBytes: return push(takeBytes(take<uint8_t>()));
+      case BinBytes: return push(takeBytes(take<uint32_t>()));
+      case ByteArray8:
+        return push(heap_.call("__builtin__ bytearray", {takeBytes(take<uint64_t>())}));
+      case EmptySet: return push(setOf(kSet, {}));
+      case AddItems: return addToSet(popToMark());
+      case FrozenSet: return push(setOf("__builtin__ frozenset", popToMark()));
+      case NewObjEx: return push(heap_.call("copyreg __newobj_ex__", pop(3)));
+      case Pop: pop(); return;
+      case PopMark: popToMark(); return;
       case BinFloat:
         return push(
             heap_.make({.kind = Kind::Real,

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "io/encoding/zip.h"
+#include "support/encoding.h"
 #include "support/limits.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -33,10 +34,13 @@ class Archive {
       return archive.guarded(size, [&] {
         archive.range_.file->readInto(archive.range_.offset + offset,
                                       static_cast<char*>(destination), size);
+        archive.allowZip64Offsets({static_cast<char*>(destination), size});
       });
     };
     check(mz_zip_reader_init(&zip_, range_.size, MZ_ZIP_FLAG_DO_NOT_SORT_CENTRAL_DIRECTORY),
           "the zip archive is truncated or damaged");
+    zip_.m_archive_size = range_.size;
+    isOpen_ = true;
   }
   Archive(const Archive&) = delete;
   Archive& operator=(const Archive&) = delete;
@@ -48,6 +52,8 @@ class Archive {
     std::string path(mz_zip_reader_get_filename(&zip_, index, nullptr, 0), '\0');
     mz_zip_reader_get_filename(&zip_, index, path.data(), static_cast<mz_uint>(path.size()));
     path.resize(std::strlen(path.c_str()));
+    constexpr mz_uint16 kIsUtf8 = 1 << 11;
+    if ((status(index).m_bit_flag & kIsUtf8) == 0) path = fromZipName(std::move(path));
     // Some Windows tools separate with backslashes. Beside a slash, one is part of a name.
     return contains(path, "/") ? path : replaceAll(path, "\\", "/");
   }
@@ -94,6 +100,14 @@ class Archive {
   std::mutex inflating;
 
  private:
+  /// Python writes an offset from 2 GiB on as 0xFFFFFFFF and a ZIP64 field. miniz takes that mark
+  /// for an offset, and rejects it in an archive of under 4 GiB. So the archive counts as larger
+  /// from when miniz has read the central directory until it is open. Every read is still checked.
+  void allowZip64Offsets(std::string_view read) {
+    if (!isOpen_ && zip_.m_total_files > 0 && read.starts_with("PK\1\2"))
+      zip_.m_archive_size = range_.size + UINT32_MAX;
+  }
+
   /// Runs the body of a callback, and returns what miniz expects: `size`, or 0 for a failure.
   template <class Work>
   size_t guarded(size_t size, const Work& work) noexcept {
@@ -115,6 +129,7 @@ class Archive {
 
   FileRange range_;
   mz_zip_archive zip_{};
+  bool isOpen_ = false;
   std::exception_ptr failure_;
   std::shared_ptr<File> scratch_;
   uint64_t scratchEnd_ = 0;

@@ -26,6 +26,11 @@ Origin readOrigin(JsonDocument& document) {
         });
       }
       if (key != "schema_version") return;
+      // The first schemas had a single number.
+      if (member.kind() == JsonValue::Kind::Number) {
+        origin.schemaMajor = member.integer();
+        return;
+      }
       member.members([&](std::string_view part, JsonValue& number) {
         if (part == "major") origin.schemaMajor = number.integer();
         if (part == "minor") origin.schemaMinor = number.integer();
