@@ -10,6 +10,8 @@
 #include "edit/outline.h"
 #include "edit/size_source.h"
 #include "eval/python_math.h"
+#include "ir/merged_calls.h"
+#include "ir/relayout.h"
 #include "ir/straight_line.h"
 #include "ir/traits.h"
 #include "support/text.h"
@@ -26,6 +28,11 @@ bool hasPointFor(const Points& points, const Value& value) {
 bool isInteger(const Value& value) {
   const auto* scalar = std::get_if<ScalarType>(&value.type);
   return scalar != nullptr && scalar->kind == ScalarType::Kind::Int && scalar->expr;
+}
+
+/// Whether the call reads a size, or computes one from others, as `s0 + s1` after a `cat`.
+bool computesSize(const Node& call) {
+  return call.op() == "aten.sym_size.int" || isPythonMath(call.op());
 }
 
 class CutFinder {
@@ -59,6 +66,7 @@ class CutFinder {
 
   Cut around(const std::string& module) {
     const std::vector<Outline::Steps> calls = outline_.callsOf(module);
+    mergedStepsOf(module, true);
     if (calls.empty()) {
       throw usageError(fmt::format("there is no module '{}' with calls", module),
                        suggest(module, outline_.modulePaths()));
@@ -82,10 +90,39 @@ class CutFinder {
     return results;
   }
 
+  /// Throws if a call does work from both inside and outside the module, so that the module no
+  /// longer gives what it did or, with `doInputsMatter`, no longer takes what it did. Otherwise
+  /// returns the steps of such calls, whose results are those that the module gave.
+  Outline::Steps mergedStepsOf(const std::string& module, bool doInputsMatter) const {
+    const std::string path = module.substr(0, module.find('@'));
+    Outline::Steps steps;
+    const auto isInside = [&](std::string_view other) {
+      return other == path || other.starts_with(path + ".");
+    };
+    for (size_t step = 0; step < line_.size(); ++step) {
+      const std::vector<std::string_view> paths = mergedModulesOf(*line_[step]);
+      if (std::ranges::none_of(paths, isInside) || std::ranges::all_of(paths, isInside)) continue;
+      if (doInputsMatter || !isInside(paths.back())) {
+        throw usageError(
+            fmt::format("a pass has merged the module '{}' with calls outside it, in '{}'", path,
+                        line_[step]->name()),
+            "run extract before the other passes");
+      }
+      steps.push_back(step);
+    }
+    return steps;
+  }
+
   /// The value of that name, or else the results of each call of the module of that name.
   Points pointsNamed(const std::string& name) const {
     if (const auto found = values_.find(name); found != values_.end()) {
       Value& value = originOf(*found->second);
+      if (value.producer() != nullptr && !standsFor(*value.producer()).empty()) {
+        throw usageError(
+            fmt::format("'{}' no longer gives what it did, since a pass has merged '{}' into it",
+                        name, standsFor(*value.producer())),
+            "name that value instead, or run extract before the other passes");
+      }
       // The result of a region is what its body has left at the end.
       const size_t moment = std::max(outline_.momentOf(value), outline_.momentOf(*found->second));
       if (value.spec || outline_.momentOf(value) > 0) return {{&value, moment}};
@@ -94,8 +131,20 @@ class CutFinder {
                       name),
           "name an operand or a result of that call; specialize can decide a cond");
     }
+    for (Node* call : line_ | std::views::reverse) {
+      if (standsFor(*call) == name && call->result() != nullptr)
+        return {{call->result(), outline_.momentOf(*call->result())}};
+    }
+    const Outline::Steps merged = mergedStepsOf(name, false);
+    std::vector<Outline::Steps> calls = outline_.callsOf(name);
+    if (!merged.empty() && calls.size() < 2 && !contains(name, "@")) {
+      Outline::Steps all;
+      std::ranges::set_union(calls.empty() ? merged : calls.front(), merged,
+                             std::back_inserter(all));
+      calls = {all};
+    }
     Points points;
-    for (const Outline::Steps& steps : outline_.callsOf(name))
+    for (const Outline::Steps& steps : calls)
       std::ranges::copy(resultsOf(steps, name), std::back_inserter(points));
     if (!points.empty()) return points;
     std::vector<std::string> names = outline_.modulePaths();
@@ -106,7 +155,10 @@ class CutFinder {
   /// Adds to the inputs of the cut the wanted values that these steps read from outside, in the
   /// order of their first reads. Stored tensors stay stored.
   void addInputsOf(const Outline::Steps& steps, FunctionRef<bool(const Value&)> isWanted) {
+    IdMap<Node, bool> readsOffInput;
+    for (const Cut::SizeRead& read : cut_.sizeReads) readsOffInput[*read.call] = true;
     for (const size_t step : steps) {
+      if (readsOffInput.get(*line_[step])) continue;
       forEachRead(*line_[step], [&](Value& value) {
         const bool isArgument =
             !outline_.isMadeIn(steps, value) && (!value.spec || value.is(InputKind::User));
@@ -118,7 +170,7 @@ class CutFinder {
     }
   }
 
-  /// Finds the `sym_size` calls that can read an input of the cut instead. Export reads each
+  /// Finds the sizes that can be read off an input of the cut instead. Export reads each
   /// dynamic size off the first input that has it, which the part would else need just for that.
   void findSizeReads() {
     std::vector<Value*> sources;
@@ -128,7 +180,7 @@ class CutFinder {
     }
     sources = valuesWithReliableSizes(std::move(sources), rewriter_);
     for (Node* call : line_) {
-      const Value* size = call->op() == "aten.sym_size.int" ? call->result() : nullptr;
+      const Value* size = computesSize(*call) ? call->result() : nullptr;
       if (size == nullptr || !isInteger(*size) || hasPointFor(cut_.inputs, *size) ||
           analysis_.trustIn(*size) < Trust::Sizes ||
           analysis_.whyUntouchable(*call) != Reason::None)
@@ -156,8 +208,12 @@ class CutFinder {
     return isComputable;
   }
 
-  /// Whether the tensor may be a view that leaves out some of its base.
+  /// Whether the tensor may be a view that leaves out some of its storage.
   bool mayLeaveOutElements(const Value& value) const {
+    if (value.isStored()) {
+      const Tensor& tensor = rewriter_.program().storedFor(value).tensor;
+      return tensor.hasValues() && !coversStorage(tensor);
+    }
     const Effects::Alias* alias =
         value.producer() != nullptr ? analysis_.effects(*value.producer()).aliasOf(value) : nullptr;
     if (alias == nullptr || !alias->isCertain) return false;
@@ -170,18 +226,22 @@ class CutFinder {
     return !hasAll || mayLeaveOutElements(base);
   }
 
-  /// Whether a call such as `as_strided` may see the storage around this inner tensor. An input in
-  /// its place would lie at another offset, or have nothing beside it.
+  /// Whether a call such as `as_strided` may see the storage around this tensor. An input in its
+  /// place would lie at another offset, or have nothing beside it.
   bool isSeenAround(const Value& value, size_t moment) const {
-    if (value.producer() == nullptr || !analysis_.facts(value).isStorageSeen) return false;
+    if (value.is(InputKind::User) || !analysis_.facts(value).isStorageSeen) return false;
     if (!value.tensorType()->offset.is(0)) return true;
     // An unknown operator may depend on an offset, but is not taken to read outside its operand.
     bool isSeen = false;
-    for (const Node* call : line_ | std::views::drop(moment)) {
-      if (!has(*call, Trait::SeesStorage)) continue;
-      call->forEachOperand([&](const Value& operand) {
+    const auto look = [&](const Node& call) {
+      if (!has(call, Trait::SeesStorage)) return;
+      call.forEachOperand([&](const Value& operand) {
         isSeen |= analysis_.groupOf(operand) == analysis_.groupOf(value);
       });
+    };
+    for (const Node* call : line_ | std::views::drop(moment)) {
+      look(*call);
+      for (const Graph* body : call->subgraphs()) forEachNode(*body, look);
     }
     return isSeen && mayLeaveOutElements(value);
   }
@@ -197,7 +257,7 @@ class CutFinder {
               fmt::format("'{}' lies inside a larger tensor, and a call such as as_strided would "
                           "see that across the cut",
                           value->name),
-              "cut before the view is taken");
+              value->isStored() ? "leave it stored" : "cut before the view is taken");
         }
         if (isPlain || (points == &cut_.inputs && value->is(InputKind::User))) continue;
         throw usageError(fmt::format("cannot cut at '{}', which is {}", value->name,

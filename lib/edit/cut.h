@@ -15,8 +15,8 @@ struct Cut {
     size_t moment;
   };
 
-  /// A call of `sym_size` that can read its size off dimension `dim` of `inputs[input]`, so that
-  /// the part does not need the tensor that the call reads now.
+  /// A call whose result can be read off dimension `dim` of `inputs[input]`, so that the part does
+  /// not need the tensors that it comes from now.
   struct SizeRead {
     Node* call;
     size_t input;

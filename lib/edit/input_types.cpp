@@ -30,6 +30,13 @@ class RenewalOfPart final : public Renewal {
   FunctionRef<bool(const Node&)> stays_;
 };
 
+/// Gives the type dense strides for its new sizes, in the order that `example` had.
+void renewStrides(TensorType& type, const std::optional<Geometry>& example) {
+  type.strides = example && !example->isContiguous() && example->isDense()
+                     ? denseStrides(type.sizes, example->dimensionsByStride())
+                     : rowMajorStrides(type.sizes);
+}
+
 /// Replaces each size that a caller cannot give by a new symbol.
 class SymbolNamer {
  public:
@@ -56,15 +63,29 @@ class SymbolNamer {
     bool hasChanged = false;
     for (SymInt& size : tensor.sizes) hasChanged |= fit(size.expr);
     for (const SymInt& stride : tensor.strides) hasChanged |= !isGiven(stride.expr);
-    if (hasChanged) {
-      tensor.strides = example && !example->isContiguous() && example->isDense()
-                           ? denseStrides(tensor.sizes, example->dimensionsByStride())
-                           : rowMajorStrides(tensor.sizes);
-    }
+    if (hasChanged) renewStrides(tensor, example);
     tensor.offset = {};
     // A leaf that requires a gradient cannot be written in place.
     tensor.requiresGrad = false;
     return hasChanged;
+  }
+
+  std::shared_ptr<const SymExpr> newSymbolFor(const SymExpr& size) {
+    std::string name;
+    for (int number = 0; name.empty() || program_.ranges.contains(name) || given_.contains(name);)
+      name = fmt::format("s{}", number++);
+    const auto* hint = std::get_if<int64_t>(&size.hint);
+    const int64_t example = std::max<int64_t>(hint != nullptr ? *hint : 0, 2);
+    // A size grows with its symbols, so their bounds give its own, unless it has a remainder in it.
+    const bool grows =
+        !size.parsed().root.any([](const SymTerm& term) { return term.text.ends_with("Mod"); });
+    const std::optional<int64_t> least = grows ? atBound(size, &Range::min) : std::nullopt;
+    const std::optional<int64_t> most = grows ? atBound(size, &Range::max) : std::nullopt;
+    rewriter_.signature().setRange(name, least > 2 && least <= example ? least : 2,
+                                   most >= example && most < kHuge ? most : std::nullopt);
+    renamings_.push_back(fmt::format("{} is {}", toString(size), name));
+    return std::make_shared<SymExpr>(
+        SymExpr{spell(symbolNamed(name), size.parsed().spelling), example});
   }
 
   /// "(s0 - 1)//2 + 1 is s9".
@@ -93,24 +114,6 @@ class SymbolNamer {
     return true;
   }
 
-  std::shared_ptr<const SymExpr> newSymbolFor(const SymExpr& size) {
-    std::string name;
-    for (int number = 0; name.empty() || program_.ranges.contains(name) || given_.contains(name);)
-      name = fmt::format("s{}", number++);
-    const auto* hint = std::get_if<int64_t>(&size.hint);
-    const int64_t example = std::max<int64_t>(hint != nullptr ? *hint : 0, 2);
-    // A size grows with its symbols, so their bounds give its own, unless it has a remainder in it.
-    const bool grows =
-        !size.parsed().root.any([](const SymTerm& term) { return term.text.ends_with("Mod"); });
-    const std::optional<int64_t> least = grows ? atBound(size, &Range::min) : std::nullopt;
-    const std::optional<int64_t> most = grows ? atBound(size, &Range::max) : std::nullopt;
-    rewriter_.signature().setRange(name, least > 2 && least <= example ? least : 2,
-                                   most >= example && most < kHuge ? most : std::nullopt);
-    renamings_.push_back(fmt::format("{} is {}", toString(size), name));
-    return std::make_shared<SymExpr>(
-        SymExpr{spell(symbolNamed(name), size.parsed().spelling), example});
-  }
-
   /// The size when each of its symbols is at this end of its range; nothing if one is unbounded.
   std::optional<int64_t> atBound(const SymExpr& size, std::optional<int64_t> Range::* bound) const {
     SymbolValues values;
@@ -133,7 +136,53 @@ class SymbolNamer {
   std::vector<std::string> renamings_;
 };
 
+/// Whether PyTorch can find the size's one symbol from it, as it can from `2*s0` and not from
+/// `(s0 + 1)//2`.
+bool isSolvable(const SymExpr& size) {
+  SymbolValues solved;
+  solve(size, 0, solved);
+  return !solved.empty();
+}
+
 }  // namespace
+
+void makeSizesCheckable(Value& input, const std::vector<Value*>& inputs, Rewriter& rewriter) {
+  if (input.tensorType() == nullptr || !input.isUsed()) return;
+  const TensorType recorded = *input.tensorType();
+  const std::vector<Value*> earlier(inputs.begin(), std::ranges::find(inputs, &input));
+  const auto isUncheckable = [&](const SymInt& size) {
+    if (!size.expr || size.expr->symbols().size() != 1 || isSolvable(*size.expr)) return false;
+    const SymExpr symbol{std::string(size.expr->symbols().front())};
+    return !SizeSource::find(symbol, earlier) && canComputeSize(size.expr->parsed().root, inputs);
+  };
+  if (std::ranges::none_of(recorded.sizes, isUncheckable)) return;
+
+  const Node& first = rewriter.program().graph().nodes().front();
+  std::vector<Node*> readers;
+  for (const Use& use : input.uses()) readers.push_back(use.user());
+  SymbolNamer namer({}, inputs, rewriter);
+  auto& type = std::get<TensorType>(input.type);
+  for (SymInt& size : type.sizes) {
+    if (isUncheckable(size)) size.expr = namer.newSymbolFor(*size.expr);
+  }
+  renewStrides(type, recorded.exampleGeometry());
+  List sizes{List::Of::SymInts};
+  for (size_t dim = 0; dim < type.sizes.size(); ++dim) {
+    const SymInt& size = recorded.sizes[dim];
+    sizes.items.push_back(!size.expr ? Argument{Literal(size.value)}
+                          : size == type.sizes[dim]
+                              ? readSize({&input, static_cast<int64_t>(dim)}, first, rewriter)
+                              : computeSize(size.expr->parsed().root, inputs, first, rewriter));
+  }
+  Value& view = rewriter.insertCall(
+      first, "aten.view.default",
+      {{"self", Argument::of(input)}, {"size", Argument{std::move(sizes)}}}, recorded);
+  for (Node* reader : readers) {
+    rewriter.rewire(*reader, [&](const Value& operand) {
+      return &operand == &input ? std::optional(Argument::of(view)) : std::nullopt;
+    });
+  }
+}
 
 void retypeAsInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
                     FunctionRef<bool(const Node&)> stays, Rewriter& rewriter) {
@@ -152,7 +201,7 @@ void retypeAsInputs(const std::vector<Value*>& inputs, const std::vector<Value*>
   }
 }
 
-void warnOfPitfalls(const Value& input, const std::vector<Value*>& inputs, Listener& listener) {
+void warnOfPitfalls(const Value& input, Listener& listener) {
   const auto warn = [&](const std::string& text) {
     listener.warn(fmt::format("extract: '{}' {}", input.name, text));
   };
@@ -166,18 +215,6 @@ void warnOfPitfalls(const Value& input, const std::vector<Value*>& inputs, Liste
     warn(
         fmt::format("has the strides [{}]; with others a view may fail, or a sum round differently",
                     join(strides, ", ")));
-  }
-  const std::vector<Value*> earlier(inputs.begin(), std::ranges::find(inputs, &input));
-  for (const SymInt& size : type->sizes) {
-    if (!size.expr || size.expr->symbols().size() != 1) continue;
-    SymbolValues solved;
-    solve(*size.expr, 0, solved);
-    const SymExpr symbol{std::string(size.expr->symbols().front())};
-    if (!solved.empty() || SizeSource::find(symbol, earlier)) continue;
-    return warn(
-        fmt::format("has the size {}, which a module from `unflatten` rejects unless the input "
-                    "with {} comes first; name that one with input= too",
-                    toString(size), symbol.text));
   }
 }
 

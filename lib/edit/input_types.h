@@ -14,8 +14,13 @@ namespace pt2opt {
 void retypeAsInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
                     FunctionRef<bool(const Node&)> stays, Rewriter& rewriter);
 
-/// Warns of what a caller would not expect of `input`, which is one of `inputs`: that it is
-/// ignored, that it needs certain strides, or that `unflatten` cannot check its sizes.
-void warnOfPitfalls(const Value& input, const std::vector<Value*>& inputs, Listener& listener);
+/// PyTorch checks the sizes of `inputs` in order, and rejects every call if a size such as
+/// `(s0 + 1)//2` comes before the input with `s0`. Such a size of `input` gets a symbol of its own,
+/// and the calls read `input` through a view that has the old sizes, and so checks them.
+void makeSizesCheckable(Value& input, const std::vector<Value*>& inputs, Rewriter& rewriter);
+
+/// Warns of what a caller would not expect of `input`: that it is ignored, or that it needs certain
+/// strides.
+void warnOfPitfalls(const Value& input, Listener& listener);
 
 }  // namespace pt2opt

@@ -1,6 +1,24 @@
 #include "edit/size_source.h"
 
+#include <algorithm>
+#include <map>
+
+#include "support/text.h"
+
 namespace pt2opt {
+namespace {
+
+/// Python's operator for a function of sympy; empty if there is none.
+std::string operatorFor(const SymTerm& term) {
+  static const std::map<std::string, std::string> kOperators = {
+      {"Add", "_operator.add"}, {"Mul", "_operator.mul"},       {"FloorDiv", "_operator.floordiv"},
+      {"Mod", "_operator.mod"}, {"PythonMod", "_operator.mod"}, {"Max", "torch.sym_max"},
+      {"Min", "torch.sym_min"}};
+  const auto found = kOperators.find(term.text);
+  return term.kind == SymTerm::Kind::Call && found != kOperators.end() ? found->second : "";
+}
+
+}  // namespace
 
 std::optional<SizeSource> SizeSource::find(const SymExpr& size, const std::vector<Value*>& inputs) {
   for (Value* input : inputs) {
@@ -11,6 +29,31 @@ std::optional<SizeSource> SizeSource::find(const SymExpr& size, const std::vecto
     }
   }
   return std::nullopt;
+}
+
+Argument readSize(const SizeSource& source, const Node& next, Rewriter& rewriter) {
+  const std::vector arguments = {Argument::of(*source.input), Argument{Literal(source.dim)}};
+  return Argument::of(*rewriter.create(next, {"aten.sym_size.int", arguments}).result());
+}
+
+bool canComputeSize(const SymTerm& term, const std::vector<Value*>& inputs) {
+  return !term.any([&](const SymTerm& part) {
+    if (part.kind == SymTerm::Kind::Symbol) return !SizeSource::find({part.text}, inputs);
+    return part.kind != SymTerm::Kind::Integer && operatorFor(part).empty();
+  });
+}
+
+Argument computeSize(const SymTerm& term, const std::vector<Value*>& inputs, const Node& next,
+                     Rewriter& rewriter) {
+  if (term.kind == SymTerm::Kind::Integer) return {Literal(parseInteger(term.text).value())};
+  if (term.kind == SymTerm::Kind::Symbol)
+    return readSize(SizeSource::find({term.text}, inputs).value(), next, rewriter);
+  Argument result = computeSize(term.operands.front(), inputs, next, rewriter);
+  for (size_t i = 1; i < term.operands.size(); ++i) {
+    const std::vector operands = {result, computeSize(term.operands[i], inputs, next, rewriter)};
+    result = Argument::of(*rewriter.create(next, {operatorFor(term), operands}).result());
+  }
+  return result;
 }
 
 }  // namespace pt2opt

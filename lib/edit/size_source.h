@@ -4,7 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/program.h"
+#include "ir/sym_term.h"
+#include "pass/rewriter.h"
 
 namespace pt2opt {
 
@@ -16,5 +17,14 @@ struct SizeSource {
   Value* input;
   int64_t dim;
 };
+
+/// Adds a `sym_size` before `next`.
+Argument readSize(const SizeSource& source, const Node& next, Rewriter& rewriter);
+
+/// Whether computeSize() can spell the term with the sizes of these inputs.
+bool canComputeSize(const SymTerm& term, const std::vector<Value*>& inputs);
+/// Adds the calls that compute `term` before `next`.
+Argument computeSize(const SymTerm& term, const std::vector<Value*>& inputs, const Node& next,
+                     Rewriter& rewriter);
 
 }  // namespace pt2opt

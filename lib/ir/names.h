@@ -21,6 +21,8 @@ class NameSupply {
   std::string fqn(std::string_view wanted) { return attributes_.take(wanted); }
   /// The name of an input for `fqn`, with PyTorch's prefix for its kind.
   std::string inputName(InputKind kind, std::string_view fqn);
+  /// Keeps valueName() from handing out `name`.
+  void reserve(std::string name) { values_.taken.insert(std::move(name)); }
 
  private:
   struct Scope {

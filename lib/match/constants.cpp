@@ -105,6 +105,28 @@ std::vector<const Value*> Constants::inputsOf(const Value& value) const {
   return inputs;
 }
 
+std::vector<const Value*> Constants::inputsBehindBounds(const Value& value) const {
+  std::vector<const Value*> inputs;
+  std::unordered_set<const Value*> seen = {&value};
+  for (std::vector pending = {&value}; !pending.empty();) {
+    const Value& next = *pending.back();
+    pending.pop_back();
+    // A value has a bound for each floor that was asked about.
+    const bool isBounded =
+        std::any_of(lowerBounds_.lower_bound({next.id(), std::nullopt}),
+                    lowerBounds_.lower_bound({next.id() + 1, std::nullopt}),
+                    [](const auto& entry) { return entry.second != kUnbounded; });
+    if (spans_.contains(next.id())) {
+      std::ranges::copy(inputsOf(next), std::back_inserter(inputs));
+    } else if (isBounded && next.producer() != nullptr) {
+      next.producer()->forEachOperand([&](const Value& operand) {
+        if (seen.insert(&operand).second) pending.push_back(&operand);
+      });
+    }
+  }
+  return inputs;
+}
+
 std::optional<Constants::Span> Constants::spanOf(const Value& value) {
   if (value.tensorType() == nullptr || whyNotConstant(value) != Reason::None ||
       numberKind(value.tensorType()->dtype) == NumberKind::Complex)

@@ -24,6 +24,9 @@ class Constants {
   /// The stored tensors that a constant is computed from.
   std::vector<const Value*> inputsOf(const Value& value) const;
 
+  /// The stored tensors whose values the functions below have gone by for `value`.
+  std::vector<const Value*> inputsBehindBounds(const Value& value) const;
+
   /// The number that all elements are, if `value` is a constant whose elements are all equal.
   std::optional<double> onlyNumberIn(const Value& value);
   /// A number that no element is below, for values that are not constant too. Minus infinity if

@@ -101,6 +101,7 @@ Answer leastOf(Operands x, Surroundings& around) {
 
 Answer leastAbove(Operands x, Surroundings& around) {
   if (x[0].tensor() == nullptr || !x[1].number() || std::isnan(*x[1].number())) return std::nullopt;
+  around.match.assumptions.push_back({x[0].tensor(), -INFINITY, INFINITY});
   return Bound{Literal(around.constants.lowerBoundOf(*x[0].tensor(), x[1].number()))};
 }
 

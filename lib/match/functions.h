@@ -15,7 +15,8 @@ namespace pt2opt::match {
 struct Surroundings {
   const Analysis& analysis;
   Constants& constants;
-  /// `value` and `least` add to its assumptions what they have told the rule about a tensor.
+  /// `value`, `least` and `least_above` add to its assumptions what they have told the rule about a
+  /// tensor.
   Match& match;
 };
 

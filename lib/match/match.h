@@ -12,7 +12,7 @@ namespace pt2opt::match {
 /// A place in a program where a clause holds.
 struct Match {
   /// The range that a condition has found the elements of a tensor to lie in. The trial draws its
-  /// data from within that range.
+  /// data from within that range, and the stored tensors behind it must keep their values.
   struct Assumption {
     const Value* value;
     double least;

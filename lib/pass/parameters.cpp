@@ -5,7 +5,6 @@
 
 #include "io/schema/weight_notes.h"
 #include "pass/rewriter.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -76,16 +75,28 @@ void rememberWeights(Session& session) {
 
 void noteFateOfWeights(const Session& session) {
   NameSet builtIn = sourcesOfNewTensors(session);
-  for (const Remark* remark : session.log.remarks()) {
-    // A check leaves nothing behind when it is folded.
-    if (isOneOf(remark->action, {"folded", "merged"}) && !remark->op.starts_with("aten._assert"))
-      builtIn.add(remark->sources);
-  }
+  for (const Sources& sources : session.builtIn) builtIn.add(sources);
   std::vector<std::string> folded;
   std::ranges::copy_if(session.weights, std::back_inserter(folded),
                        [&](const std::string& fqn) { return builtIn.contains(fqn); });
-  if (folded.empty() && session.ties.empty()) return;
+  // A checkpoint lacks the other tensors, so those matter only while the program has them.
+  std::map<std::string, Tensor> assumed = session.assumed;
+  std::erase_if(assumed, [&](const auto& entry) {
+    const std::string& fqn = entry.first;
+    return session.weights.contains(fqn) ? builtIn.contains(fqn)
+                                         : !session.program.state.contains(fqn);
+  });
+  for (const auto& [fqn, stored] : session.program.state) {
+    if (!stored.inStateDict && !stored.sources && stored.tensor.hasValues() &&
+        builtIn.contains(fqn))
+      assumed.emplace(fqn, stored.tensor);
+  }
+  if (folded.empty() && assumed.empty() && session.ties.empty()) return;
   WeightNotes notes = WeightNotes::of(session.program);
+  for (const auto& [fqn, tensor] : assumed) {
+    if (isKnown(tensor.dtype) && !notes.assumed.contains(fqn))
+      notes.assumed.emplace(fqn, WeightNotes::Checksum::of(tensor));
+  }
   notes.folded.insert(folded.begin(), folded.end());
   notes.ties.insert(session.ties.begin(), session.ties.end());
   notes.writeTo(session.program);

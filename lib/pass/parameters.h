@@ -25,7 +25,8 @@ class OriginalParameters {
 void rememberWeights(Session& session);
 
 /// Records in the program what `set-weights` needs to know of the remembered weights: which ones
-/// the run has built into other tensors or into the graph, and which tied names it has dropped.
+/// the run has built into other tensors or into the graph, whose values it has assumed, and which
+/// tied names it has dropped.
 void noteFateOfWeights(const Session& session);
 
 }  // namespace pt2opt

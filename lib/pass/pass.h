@@ -73,6 +73,8 @@ struct NamedPipeline {
   std::string name;
   std::string summary;
   std::string passes;
+  /// The back end that it is for, as `for=` names one; empty for any.
+  std::string target = {};
 };
 
 struct PassTable {

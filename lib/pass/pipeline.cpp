@@ -84,7 +84,9 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
   if (name.empty())
     throw usageError("the pipeline has an empty entry", "write 'none' to only convert");
   if (const Pass* pass = table_->findPass(name)) {
-    groups_.push_back({{{pass, optionsFor(*pass, settings)}}});
+    Options options = optionsFor(*pass, settings);
+    if (options.values.contains("for")) target_ = options.text("for");
+    groups_.push_back({{{pass, std::move(options)}}});
     return;
   }
   const NamedPipeline* named = table_->findPipeline(name);
@@ -93,6 +95,7 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
     throw usageError(fmt::format("{} takes no options", named->name),
                      "give them to its passes: see `pt2opt passes`");
   }
+  if (!named->target.empty()) target_ = named->target;
   if (named->passes.empty()) return;
   Group group{.repeats = true};
   const Pipeline expanded(*table_, named->passes);

@@ -34,10 +34,13 @@ class Pipeline {
 
   const PassTable& table() const { return *table_; }
   const std::vector<Group>& groups() const { return groups_; }
+  /// The back end that an entry names, with `for=` or by being a pipeline for it; empty if none.
+  const std::string& target() const { return target_; }
 
  private:
   const PassTable* table_;
   std::vector<Group> groups_;
+  std::string target_;
 };
 
 }  // namespace pt2opt

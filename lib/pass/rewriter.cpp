@@ -43,7 +43,12 @@ Analysis& Rewriter::analysis() {
   return *session_.analysis;
 }
 
-NameSupply& Rewriter::names() { return names_ ? *names_ : names_.emplace(program()); }
+NameSupply& Rewriter::names() {
+  if (names_) return *names_;
+  names_.emplace(program());
+  for (const std::string& name : session_.retiredNames) names_->reserve(name);
+  return *names_;
+}
 
 void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) {
   visitCalls(program().graph(), analysis(), visit);
@@ -87,6 +92,8 @@ Value& Rewriter::reach(Graph& graph, Value& input) {
 
 void Rewriter::discard(const Node& node, std::string_view action, Sources sources,
                        std::string detail) {
+  // A check leaves nothing behind when it is folded.
+  if (sources && !analysis().effects(node).isCheck) session_.builtIn.push_back(sources);
   discarded_[node.id()] = {passName_,           node.name(),  node.op(),
                            std::string(action), Reason::None, std::move(sources),
                            std::move(detail),   std::nullopt, node.metadata.sourceLine()};
@@ -95,6 +102,15 @@ void Rewriter::discard(const Node& node, std::string_view action, Sources source
 void Rewriter::discard(const Value& input, std::string_view action, std::string detail) {
   isDiscardedInput_[input] = true;
   remark(input, action, Reason::None, std::move(detail));
+}
+
+void Rewriter::assume(const Value& input) {
+  const Stored& stored = program().storedFor(input);
+  if (stored.sources) {
+    session_.builtIn.push_back(sourcesOf(input));
+  } else {
+    session_.assumed.try_emplace(input.spec->fqn, stored.tensor);
+  }
 }
 
 void Rewriter::remark(const Node& node, std::string_view action, std::string detail) {

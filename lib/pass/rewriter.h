@@ -35,6 +35,15 @@ struct Session {
   /// The FQNs that the state_dict has had in this run, and those of them that were one tensor.
   std::set<std::string> weights = {};
   std::set<std::vector<std::string>> ties = {};
+  /// The sources of each call and tensor that the run has replaced by something computed from them.
+  std::vector<Sources> builtIn = {};
+  /// By FQN, the tensors that were passed to Rewriter::assume().
+  std::map<std::string, Tensor> assumed = {};
+  /// The names of the values that the run has erased. No new value gets one, since a later option
+  /// of the same pipeline may still mean the old.
+  std::vector<std::string> retiredNames = {};
+  /// See Pipeline::target().
+  std::string target = {};
 };
 
 /// A pass's way to the program. It checks each edit and keeps the report.
@@ -42,6 +51,10 @@ struct Session {
 /// A pass builds what it wants with create() and store(), and puts it in the place of a call with
 /// replace(). No call is erased until the pass is done: then the sweeper removes whatever was
 /// replaced, discarded or orphaned, and whatever was created and never used.
+///
+/// It also records which stored values the edits depend on, so that `set-weights` does not change
+/// them under the program: the sources of all that is stored or discarded, both sides of a merge,
+/// and what a match has assumed.
 class Rewriter {
  public:
   /// A call to create.
@@ -78,6 +91,8 @@ class Rewriter {
   Backend& backend();
   Analysis& analysis();
   NameSupply& names();
+  /// Whether the pipeline names XNNPACK, before this pass or after it.
+  bool isForXnnpack() const { return session_.target == "xnnpack"; }
 
   /// How many more bytes the program may store.
   int64_t room() const {
@@ -166,6 +181,9 @@ class Rewriter {
   /// Makes the sweeper remove every unused pure call and tensor, not only those that this pass
   /// orphaned.
   void discardAllUnused() { discardsAllUnused_ = true; }
+  /// Records that an edit is right only as long as the stored `input` has the values that it has
+  /// now, though nothing was computed from them.
+  void assume(const Value& input);
   /// Tells the runner of an edit that was made straight on the IR.
   void noteChange() { changed_ = true; }
 

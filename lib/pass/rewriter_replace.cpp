@@ -40,6 +40,8 @@ Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
                               analysis().whyNotShareable(input, other)}) {
     if (reason != Reason::None) return reason;
   }
+  session_.builtIn.push_back(sourcesOf(input));
+  assume(other);
   analysis().share(input, other);
   remark(input, replacement.action, Reason::None, std::move(replacement.detail));
   forward(input, other);

@@ -28,6 +28,7 @@ class Runner {
   }
 
   void run(const Pipeline& pipeline) {
+    session_.target = pipeline.target();
     for (const Pipeline::Group& group : pipeline.groups()) run(group);
   }
 

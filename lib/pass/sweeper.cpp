@@ -140,6 +140,8 @@ void Sweeper::erase(Node& node) {
   // A call that the pass made and then had no use for was never part of the program.
   if (!rewriter_.isCreated(node) || isDiscarded(node)) {
     report(node);
+    for (const auto& result : node.results())
+      rewriter_.session_.retiredNames.push_back(result->name);
     for (const Graph* body : node.subgraphs()) forEachNode(*body, report);
     rewriter_.changed_ = true;
   }

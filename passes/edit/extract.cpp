@@ -12,6 +12,7 @@
 #include "edit/parted_aliases.h"
 #include "edit/regions.h"
 #include "edit/slice.h"
+#include "eval/python_math.h"
 #include "ir/preserved_calls.h"
 #include "ir/straight_line.h"
 #include "passes/passes.h"
@@ -90,6 +91,10 @@ class Extractor {
       if (Value* input = replacementOf(*result.value, result.moment)) result.value = input;
     }
     for (const auto& [call, input, dim] : cut_.sizeReads) {
+      if (isPythonMath(call->op())) {
+        call->setTarget(program_.targetFor("aten.sym_size.int"));
+        call->editArguments([](std::vector<NamedArgument>& arguments) { arguments.clear(); });
+      }
       rewriter_.setArgument(*call, "self",
                             Argument::of(bringInto(call->graph(), *inputs_[input], rewriter_)));
       rewriter_.setArgument(*call, "dim", {Literal(dim)});
@@ -247,11 +252,11 @@ class Extractor {
       samples.erase(samples.begin() + std::ssize(inputs));
       if (!isInCut) input->name.clear();  // A new input may want it.
     }
+    for (const NewInput& added : newInputs_) makeSizesCheckable(*added.input, inputs, rewriter_);
     nameInputs();
     rewriter_.signature().setInputs(inputs);
     edit_.setSamples(std::move(samples));
-    for (const NewInput& added : newInputs_)
-      warnOfPitfalls(*added.input, inputs, rewriter_.listener());
+    for (const NewInput& added : newInputs_) warnOfPitfalls(*added.input, rewriter_.listener());
   }
 
   /// Gives each new input the name of the value that it stands for, if that name is free by now.

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "edit/devices.h"
 #include "edit/weight_layout.h"
 #include "edit/weight_source.h"
 #include "ir/correspondence.h"
+#include "ir/relayout.h"
+#include "passes/edit/weight_checks.h"
 #include "passes/passes.h"
-#include "precision/weight_rows.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
@@ -37,6 +39,23 @@ std::vector<std::vector<std::string>> givenTies(const Options& options, const Pr
   return ties;
 }
 
+std::vector<WeightSource::Renaming> givenRenamings(const Options& options) {
+  std::vector<WeightSource::Renaming> renamings;
+  for (const std::string& renaming : options.list("rename")) {
+    const std::vector<std::string_view> parts = split(renaming, '=');
+    if (parts.size() != 2 || parts[0].empty())
+      throw usageError("rename=" + renaming +
+                       ": expected a part of a key and its replacement, as in rename=OLD=NEW");
+    renamings.emplace_back(parts[0], parts[1]);
+  }
+  return renamings;
+}
+
+/// Batch norms count their batches in this buffer. PyTorch loads checkpoints that lack it.
+bool isBatchCounter(const Weight& weight) {
+  return split(weight.fqns.front(), '.').back() == "num_batches_tracked";
+}
+
 class WeightSetter {
  public:
   WeightSetter(Rewriter& rewriter, const Options& options)
@@ -49,12 +68,14 @@ class WeightSetter {
   void run() {
     rewriter_.beginEdit().hasOtherWeights = true;
     notes_ = WeightNotes::of(program_);
-    refuseFolded();
+    refuseFolded(program_, notes_);
+    notes_.addPossibleViewsOf(program_);
     weights_ = weightsOf(program_, notes_, givenTies(options_, program_));
     const bool landsOnCpu = isOnMeta(program_) || std::ranges::any_of(program_.state, isFake);
     findValues();
     reportMissing();
-    refuseOverflow();
+    refuseUnfitValues();
+    refuseStaleViews();
 
     for (size_t i = 0; const std::optional<Tensor>& tensor : layOut(weights_, values_, rewriter_)) {
       if (tensor) set(weights_[i], *tensor);
@@ -62,6 +83,10 @@ class WeightSetter {
     }
     if (landsOnCpu) landOnCpu();
     notes_.writeTo(program_);
+    if (notes_.float16Threshold) {
+      rewriter_.endPhase();
+      refuseLargeActivations(rewriter_, *notes_.float16Threshold);
+    }
     summarize(landsOnCpu);
   }
 
@@ -87,57 +112,101 @@ class WeightSetter {
                     [&](const Value& input) { return rewriter_.protection().skips(input); });
   }
 
-  /// Throws if weights were folded. The notes say so. A file that PyTorch has saved again has none,
-  /// and then the names of the folded tensors tell.
-  void refuseFolded() const {
-    std::vector<std::string> folded(notes_.folded.begin(), notes_.folded.end());
-    for (const auto& [fqn, stored] : program_.state) {
-      const bool isMadeOfWeights =
-          (namesFoldedTensor(fqn) && stored.isParameter) ||
-          (fqn.starts_with("_lifted_tensor_constant") && stored.tensor.device.isMeta()) ||
-          fqn.starts_with("_frozen_param");
-      if (isMadeOfWeights && notes_.folded.empty()) folded.push_back(fqn);
-    }
-    if (!folded.empty()) throw refusalOfFolded(folded);
-  }
-
-  static Error refusalOfFolded(const std::vector<std::string>& folded) {
-    return inputError(
-        fmt::format("weights of this program were folded or merged, such as {}",
-                    listSome(folded, 2)),
-        "start from the unfolded program, and run the other passes after set-weights");
-  }
-
   /// Of several files, the last that has a tensor gives it.
   void findValues() {
     std::set<std::string> names;
     for (const Weight& weight : weights_) names.insert(weight.names.begin(), weight.names.end());
+    std::multimap<size_t, const Weight*> byStorage;
+    for (const Weight& weight : weights_) byStorage.emplace(weight.storage, &weight);
     values_.resize(weights_.size());
+    isSetByBase_.resize(weights_.size());
     for (const std::string& path : options_.list("file")) {
-      WeightSource& source = sources_.emplace_back(path, names, givenPrefixes(options_));
+      WeightSource& source =
+          sources_.emplace_back(path, names, givenRenamings(options_), givenPrefixes(options_));
       for (const std::string& file : source.files()) rewriter_.listener().willRead(file);
-      size_t count = 0;
+      size_t& count = counts_.emplace_back();
       for (size_t i = 0; i < weights_.size(); ++i) {
-        const Tensor* tensor = isSkipped(weights_[i]) ? nullptr : source.find(weights_[i]);
-        if (tensor == nullptr) continue;
+        const Weight& weight = weights_[i];
+        if (isSkipped(weight)) continue;
+        const Tensor* tensor = source.find(weight);
+        const auto [first, end] = byStorage.equal_range(weight.storage);
+        const bool isView = tensor == nullptr && std::any_of(first, end, [&](const auto& base) {
+                              return source.hasWithin(weight, *base.second);
+                            });
+        if (tensor == nullptr && !isView) tensor = source.findTied(weight);
+        if (tensor == nullptr && !isView) continue;
         values_[i] = tensor;
+        isSetByBase_[i] = isView;
         ++count;
       }
-      counts_.push_back(count);
+    }
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      const bool lacksValues = values_[i] == nullptr && !storedOf(weights_[i]).tensor.hasValues();
+      if (lacksValues && isBatchCounter(weights_[i]) && weights_[i].geometry.sizes.empty())
+        values_[i] = &noBatches_;
+    }
+  }
+
+  void refuseUnfitValues() {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (values_[i] != nullptr) refuseOverflow(weights_[i], *values_[i], rewriter_.backend());
+    }
+    // An assumed tensor may be gone from the program, and may be set through any tied name.
+    std::map<std::string, const Tensor*> given;
+    for (const auto& [fqn, noted] : notes_.assumed) {
+      for (const WeightSource& source : sources_) {
+        if (const Tensor* tensor = source.tensorFor(fqn)) given[fqn] = tensor;
+      }
+    }
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      for (const std::string& name : weights_[i].names) {
+        if (notes_.assumed.contains(name)) given[name] = values_[i];
+      }
+    }
+    for (const auto& [fqn, tensor] : given) {
+      if (tensor != nullptr)
+        refuseOtherValues(fqn, *tensor, notes_.assumed.at(fqn), rewriter_.backend());
+    }
+  }
+
+  /// Throws if a weight changes, and a tensor that may have been a view of it would not. It may as
+  /// well have been a copy, so only the user can tell what is right.
+  void refuseStaleViews() const {
+    if (notes_.possibleViews.empty()) return;
+    std::map<std::string_view, size_t> places;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      for (const std::string& fqn : weights_[i].fqns) places[fqn] = i;
+    }
+    for (const auto& [view, base] : notes_.possibleViews) {
+      if (!places.contains(view) || !places.contains(base)) continue;
+      const Tensor* values = values_[places.at(base)];
+      if (values == nullptr || values_[places.at(view)] != nullptr ||
+          isSkipped(weights_[places.at(view)]) ||
+          haveSameElements(*values, program_.state.at(base).tensor))
+        continue;
+      throw inputError(
+          fmt::format("'{}' has the very bytes of '{}', and the file does not say whether it was a "
+                      "view of it or a copy",
+                      view, base),
+          fmt::format("give its new values in one more file=; tie={0}={1} makes it follow, and "
+                      "--skip {0} keeps it as it is",
+                      view, base));
     }
   }
 
   void reportMissing() {
-    std::vector<std::string> missing;
+    std::vector<const Weight*> missing;
     std::vector<std::string> inNoCheckpoint;
     for (size_t i = 0; i < weights_.size(); ++i) {
       const Weight& weight = weights_[i];
       const Stored& stored = storedOf(weight);
-      if (values_[i] != nullptr || weight.geometry.numel() == 0 || isSkipped(weight)) continue;
+      if (values_[i] != nullptr || isSetByBase_[i] || weight.geometry.numel() == 0 ||
+          isSkipped(weight) || isBatchCounter(weight))
+        continue;
       if (isInCheckpoints(weight.fqns.front(), stored)) {
         // Folding a batch norm gives such a name. A weight of the user's may have it too, but then
         // the checkpoint would not lack it.
-        const std::string& fqn = missing.emplace_back(weight.fqns.front());
+        const std::string& fqn = missing.emplace_back(&weight)->fqns.front();
         if (!contains(fqn, ".") && fqn.ends_with("_bn_weight")) throw refusalOfFolded({fqn});
       } else if (!stored.tensor.hasValues() &&
                  anyInput(weight, [](const Value& input) { return input.isUsed(); })) {
@@ -145,7 +214,7 @@ class WeightSetter {
       }
     }
     reportUnsettable();
-    if (!missing.empty()) complain(lacking(missing), hintFor(missing.front()));
+    if (!missing.empty()) complain(lacking(missing), hintFor(missing));
     if (inNoCheckpoint.empty()) return;
     constexpr size_t kMostNamed = 12;
     complain(
@@ -169,17 +238,29 @@ class WeightSetter {
     }
   }
 
-  std::string lacking(const std::vector<std::string>& missing) const {
-    return fmt::format("{} {} not in {}", listSome(missing), missing.size() == 1 ? "is" : "are",
+  std::string lacking(const std::vector<const Weight*>& missing) const {
+    std::vector<std::string> names;
+    for (const Weight* weight : missing) names.push_back(weight->fqns.front());
+    return fmt::format("{} {} not in {}", listSome(names), missing.size() == 1 ? "is" : "are",
                        join(options_.list("file"), " or "));
   }
 
-  std::string hintFor(const std::string& fqn) const {
-    const std::string near = sources_.front().nearestKey(fqn);
-    const bool hasValues = program_.state.at(fqn).tensor.hasValues();
-    return (near.empty() ? "" : fmt::format("the nearest key is '{}'; ", near)) +
-           (hasValues ? "partial=true keeps the old values"
-                      : "tie=A=B says that one is tied to another tensor");
+  std::string hintFor(const std::vector<const Weight*>& missing) const {
+    constexpr size_t kMostPairs = 3;
+    const WeightSource& source = sources_.front();
+    std::vector<std::string> pairs;
+    for (const Weight* weight : missing | std::views::take(kMostPairs)) {
+      std::string key = source.nearestKey(weight->fqns.front());
+      if (key.empty()) key = source.likeliestKey(*weight);
+      if (!key.empty()) pairs.push_back(fmt::format("'{}' | '{}'", weight->fqns.front(), key));
+    }
+    const std::string unmatched =
+        pairs.empty() ? ""
+                      : "unmatched, in the program | in the file: " + join(pairs, ", ") +
+                            "; rename=OLD=NEW changes the file's keys; ";
+    return unmatched + (storedOf(*missing.front()).tensor.hasValues()
+                            ? "partial=true keeps the old values"
+                            : "tie=A=B says that one is tied to another tensor");
   }
 
   /// Throws, or only warns with `partial`.
@@ -247,22 +328,6 @@ class WeightSetter {
     if (hasLanded) listener.inform("set-weights: the program is now on the CPU");
   }
 
-  /// Throws if a weight would overflow float16. A float32 checkpoint may be set on a program that
-  /// `mixed-precision` has converted.
-  void refuseOverflow() {
-    constexpr float kRoundsToInfinity = 65520;
-    for (size_t i = 0; i < weights_.size(); ++i) {
-      if (values_[i] == nullptr || weights_[i].dtype != DType::Float16 ||
-          values_[i]->dtype == DType::Float16)
-        continue;
-      const float largest = precision::magnitudeOf(*values_[i], rewriter_.backend()).largest;
-      if (largest < kRoundsToInfinity) continue;
-      throw inputError(fmt::format("'{}' is float16 in the program, and reaches {:.3g} in the file",
-                                   weights_[i].fqns.front(), largest),
-                       "set the weights before mixed-precision");
-    }
-  }
-
   Rewriter& rewriter_;
   Program& program_;
   const Options& options_;
@@ -271,6 +336,9 @@ class WeightSetter {
   std::vector<Weight> weights_;
   /// One per weight; null if no source has it.
   std::vector<const Tensor*> values_;
+  /// The weight is a view of another, and the checkpoint has just that one.
+  std::vector<bool> isSetByBase_;
+  Tensor noBatches_ = Tensor::blank(DType::Int64, {});
   std::deque<WeightSource> sources_;
   /// How many weights each source has.
   std::vector<size_t> counts_;
@@ -296,6 +364,8 @@ Pass setWeights() {
             "A safetensors file, a `torch.save` of a state_dict, an index of shards, or a Hugging "
             "Face folder. It is required, and a later one overrules an earlier one"},
            {"partial", Flag, "", "false", "Leave a tensor as it is if no file has it"},
+           {"rename", List, "OLD=NEW", "",
+            "Replace this part of each key, in the order given and before a prefix is looked for"},
            {"drop-prefix", Text, "PREFIX", "", "Take this off the keys, and look for no other"},
            {"add-prefix", Text, "PREFIX", "", "Put this before the keys, and look for no other"},
            {"tie", List, "A=B", "", "Two FQNs are one tensor, and a file may hold either"}},

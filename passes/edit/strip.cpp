@@ -51,6 +51,7 @@ void stripWeights(Rewriter& rewriter) {
   Program& program = rewriter.program();
   WeightNotes notes = WeightNotes::of(program);
   notes.addTiesOf(program);
+  notes.addPossibleViewsOf(program);
   for (const auto& [key, fqns] : payloads) {
     const auto isLikeFirst = [&](const std::string& fqn) {
       const Geometry& geometry = program.state.at(fqn).tensor.geometry;

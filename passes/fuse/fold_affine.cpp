@@ -98,16 +98,8 @@ class AffineFolder {
 
     Value& raw = edit.setWeights(newWeight ? &edit.store("_affine_weight", *newWeight) : nullptr,
                                  newBias ? &edit.store("_affine_bias", *newBias) : nullptr);
-    if (&raw != layer.node->result()) {
-      if (result == layer.node->result()) result = &raw;
-      rewriter_.forward(*layer.node->result(), raw);
-    }
-    return {rewriter_.replace(*match.root, {result},
-                              {.action = "folded",
-                               .detail = "into " + layer.node->name(),
-                               .sources = edit.sources(),
-                               .growth = growth,
-                               .ownsMemory = true})};
+    return {
+        edit.absorb(*match.root, result == layer.node->result() ? raw : *result, "folded", growth)};
   }
 
  private:

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/named_arguments.h"
 #include "ir/traits.h"
@@ -33,9 +32,7 @@ class BatchNormFolder {
     if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true))
       return Reason::Written;
     const auto isUsed = [](const auto& result) { return result->isUsed(); };
-    const auto isOther = [&](const Use& use) {
-      return use.user() != &norm && !folded_.contains(use.user());
-    };
+    const auto isOther = [&](const Use& use) { return use.user() != &norm; };
     if (std::ranges::any_of(raw.uses(), isOther) ||
         std::any_of(norm.results().begin() + 1, norm.results().end(), isUsed)) {
       return Reason::SharedArgument;
@@ -89,14 +86,7 @@ class BatchNormFolder {
       return Reason::OutOfRange;
     Value& newWeight = edit.store("_bn_weight", foldedWeight);
     Value& newBias = edit.store("_bn_bias", foldedBias);
-    results.front() = &edit.setWeights(&newWeight, &newBias);
-    const Reason refusal = rewriter_.replace(norm, results,
-                                             {.action = "folded",
-                                              .detail = "into " + layer.node->name(),
-                                              .sources = edit.sources(),
-                                              .growth = growth});
-    if (refusal == Reason::None) folded_.insert(&norm);
-    return refusal;
+    return edit.absorb(norm, edit.setWeights(&newWeight, &newBias), "folded", growth);
   }
 
   Rewriter& rewriter_;
@@ -104,7 +94,6 @@ class BatchNormFolder {
   Analysis& analysis_ = rewriter_.analysis();
   match::Constants constants_{rewriter_.program(), analysis_, backend_};
   Sharers sharers_ = countSharers(rewriter_.program());
-  std::unordered_set<const Node*> folded_;
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

@@ -1,6 +1,7 @@
 #include "passes/fuse/layer.h"
 
 #include "analysis/ownership.h"
+#include "ir/merged_calls.h"
 #include "ir/named_arguments.h"
 #include "ir/traits.h"
 #include "run/numbers.h"
@@ -131,25 +132,50 @@ Value& LayerEdit::store(const std::string& suffix, Tensor tensor) {
   if (!sharers_.contains(tensor.storage.get()))
     tensor.storage = rewriter_.spill().keep(tensor.storage);
   const InputSpec constant{.kind = InputKind::Constant};
-  return rewriter_.reach(
-      layer_.node->graph(),
-      rewriter_.store(inputs_.empty() ? constant : *inputs_.front()->spec,
-                      layer_.node->name() + suffix, std::move(tensor), sources()));
+  return rewriter_.reach(layer_.node->graph(),
+                         rewriter_.store(inputs_.empty() ? constant : *inputs_.front()->spec,
+                                         name_ + suffix, std::move(tensor), sources()));
 }
 
 Value& LayerEdit::setWeights(Value* weight, Value* bias) {
   Node& node = *layer_.node;
   if (bias != nullptr && layer_.biasName.empty()) {
-    const Node& withBias = rewriter_.create(
+    Node& withBias = rewriter_.create(
         node, {.op = "aten.addmm",
                .arguments = {Argument::of(*bias), node.arguments().front().argument,
                              Argument::of(weight != nullptr ? *weight : *layer_.weight())},
                .fallback = {node.result()->type}});
+    rewriter_.forward(*node.result(), *withBias.result());
+    layer_.node = &withBias;
     return *withBias.result();
   }
   if (weight != nullptr) rewriter_.setArgument(node, layer_.weightName, Argument::of(*weight));
   if (bias != nullptr) rewriter_.setArgument(node, layer_.biasName, Argument::of(*bias));
   return *node.result();
+}
+
+Reason LayerEdit::absorb(Node& call, Value& result, std::string action, int64_t growth,
+                         std::vector<const Node*> parts) {
+  std::vector<Value*> values(call.results().size());
+  values.front() = &result;
+  const Reason reason = rewriter_.replace(call, values,
+                                          {.action = std::move(action),
+                                           .detail = "into " + name_,
+                                           .sources = sources(),
+                                           .growth = growth,
+                                           .ownsMemory = true});
+  if (reason != Reason::None) return reason;
+  parts.insert(parts.begin(), layer_.node);
+  parts.push_back(&call);
+  for (Node* link = result.producer();; link = link->self()->producer()) {
+    noteMerged(*link, parts);
+    noteStandsFor(*link, *call.results().front());
+    if (link == layer_.node) break;
+  }
+  // The call is erased only when the pass ends. Until then it would count as a second reader of
+  // the layer, and keep the next call of a chain from being absorbed too.
+  call.editArguments([](std::vector<NamedArgument>& arguments) { arguments.clear(); });
+  return Reason::None;
 }
 
 Reason whyNotAbsorbable(const Node& call, Value& result, const Layer& layer, int64_t growth,

@@ -63,9 +63,12 @@ class LayerEdit {
   /// as a parameter or a buffer, as the first tensor that was read.
   Value& store(const std::string& suffix, Tensor tensor);
   /// Has the layer read these; null keeps the old one. Returns the layer's result. If `mm` or
-  /// `matmul` gets a bias, that is the result of a new `addmm`, and the caller has to rewire the
-  /// users.
+  /// `matmul` gets a bias, that is the result of a new `addmm`, which its users then read.
   Value& setWeights(Value* weight, Value* bias);
+  /// Replaces `call`, whose work the new weights do, by `result`. That is the layer's result, or
+  /// follows from it by views and copies. `parts` are any other calls that went into the weights.
+  Reason absorb(Node& call, Value& result, std::string action, int64_t growth,
+                std::vector<const Node*> parts = {});
 
  private:
   Rewriter& rewriter_;
@@ -73,6 +76,7 @@ class LayerEdit {
   match::Constants& constants_;
   const Sharers& sharers_;
   Layer layer_;
+  std::string name_ = layer_.node->name();
   std::vector<const Value*> inputs_;
   int64_t freed_ = 0;
   Reason obstacle_ = Reason::None;

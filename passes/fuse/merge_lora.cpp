@@ -47,12 +47,7 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
   const Tensor merged = edit.shapedLike(*weight, asOutByIn(base, sum, backend));
   if (!edit.isFaithful(merged, asOutByIn(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
-  return {rewriter.replace(*match.root, {&result},
-                           {.action = "merged",
-                            .detail = "into " + base.node->name(),
-                            .sources = edit.sources(),
-                            .growth = growth,
-                            .ownsMemory = true})};
+  return {edit.absorb(*match.root, result, "merged", growth, {down.node, up.node})};
 }
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

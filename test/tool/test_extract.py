@@ -336,8 +336,7 @@ def test_the_check_follows_inputs_and_random_calls_through_several_edits():
         assert int(re.search(r"over (\d+) calls", message)[1]) >= 6
 
 
-def test_the_check_finds_a_part_that_reads_outside_its_input():
+def test_no_part_reads_outside_its_input():
     """`as_strided` reads outside its argument, and an input has nothing there."""
     module = net(lambda m, x: m.head.as_strided((4,), (1,), 60) + x, head=nn.Buffer(randn(64)[:16]))
-    message = refusal(export(module, randn(4)), "-p", "extract:input=b_head", "--check", status=1)
-    assert "the program after extract behaves differently" in message
+    assert "as_strided" in refusal(export(module, randn(4)), "-p", "extract:input=b_head", status=2)

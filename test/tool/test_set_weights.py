@@ -128,7 +128,7 @@ def test_what_does_not_fit_is_named():
 
     misspelt = {"head.bias": None, "head.bais": randn(8)}
     assert "'head.bias' is not in state.safetensors" in message(misspelt)
-    assert "the nearest key is 'head.bais'" in message(misspelt)
+    assert "'head.bias' | 'head.bais'" in message(misspelt)
     assert "are tied in the program, and differ" in message({"head.weight": randn(8, 4)})
     assert "float32[9] in state.safetensors" in message({"head.bias": randn(9)}, ":partial=true")
     assert "quantize" in message({"head.bias": torch.ones(8, dtype=torch.int8)})
@@ -298,15 +298,15 @@ def test_a_tied_name_that_a_pass_has_dropped_still_counts():
     assert_same_bits(run("out.pt2", IDS), trained(IDS))
 
 
-def test_the_check_says_which_steps_it_could_not_run():
+def test_the_steps_before_the_weights_are_checked_on_seeded_ones():
     module = tied()
     graph = rewrite(export(copy.deepcopy(module), IDS), "-p", "strip:weights=true", to="graph.pt2")
     torch.save(module.state_dict(), "state.pt")
     passes = "extract:output=norm,set-weights:file=state.pt"
     message = pt2opt("rewrite", graph, "-o", "out.pt2", "-p", passes, "--check").stderr
-    assert "does not cover the step from graph.pt2 to the program after extract" in message
+    assert "with seeded values" in message
     assert_same_bits(run("out.pt2", IDS), module.norm(module.embed(IDS)))
-    assert "has no values" in refusal(graph, "-p", "extract:output=norm", "--check")
+    rewrite(graph, "-p", "extract:output=norm", "--check")
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("versions/*.pt2")), ids=lambda p: p.stem)

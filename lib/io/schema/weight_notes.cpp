@@ -1,11 +1,13 @@
 #include "io/schema/weight_notes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
 #include "io/schema/passthrough.h"
 #include "io/schema/program_json.h"
+#include "ir/relayout.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -37,13 +39,46 @@ void writeView(JsonWriter& json, const WeightNotes::View& view) {
   json.key("offset").integer(view.geometry.offset);
 }
 
+WeightNotes::Checksum readChecksum(JsonValue& json) {
+  std::optional<DType> dtype;
+  int64_t crc = 0;
+  json.members([&](std::string_view key, JsonValue& member) {
+    if (key == "dtype") dtype = dtypeNamed(member.string());
+    if (key == "crc32") crc = member.integer();
+  });
+  json.require(dtype.has_value(), "dtype");
+  return {dtype.value(), static_cast<uint32_t>(crc)};
+}
+
+/// Whether all elements of the tensor's storage are equal, as those of any two new biases are.
+bool fillsStorageEvenly(const Tensor& tensor) {
+  const Bytes bytes = tensor.storage->read();
+  return bytes.view().starts_with(bytes.view().substr(itemSize(tensor.dtype)));
+}
+
 }  // namespace
+
+WeightNotes::Checksum WeightNotes::Checksum::of(const Tensor& tensor) {
+  uint32_t crc = 0;
+  streamElements(tensor, [&](std::string_view piece) { crc = crc32Of(piece, crc); });
+  return {tensor.dtype, crc};
+}
 
 WeightNotes WeightNotes::of(const Program& program) {
   WeightNotes notes;
   const auto readMember = [&](std::string_view key, JsonValue& member) {
     if (key == "folded") {
       std::ranges::move(readNames(member), std::inserter(notes.folded, notes.folded.end()));
+    } else if (key == "assumed") {
+      member.members([&](std::string_view fqn, JsonValue& checksum) {
+        notes.assumed.emplace(fqn, readChecksum(checksum));
+      });
+    } else if (key == "float16_threshold") {
+      notes.float16Threshold = member.real();
+    } else if (key == "possible_views") {
+      member.members([&](std::string_view fqn, JsonValue& weight) {
+        notes.possibleViews.emplace(fqn, weight.string());
+      });
     } else if (key == "ties") {
       member.items([&](JsonValue& tie) { notes.ties.insert(readNames(tie)); });
     } else if (key == "views") {
@@ -71,22 +106,40 @@ void WeightNotes::writeTo(Program& program) const {
   });
   std::erase_if(left.views,
                 [&](const auto& view) { return !isThere(view.first) || hasValues(view.first); });
+  std::erase_if(left.possibleViews, [&](const auto& view) {
+    return !isThere(view.first) || !isThere(view.second) || hasValues(view.second);
+  });
 
   JsonWriter json;
   const auto writeNames = [&](const auto& names) {
     json.array(names, [&](const std::string& name) { json.string(name); });
   };
+  const auto writeByFqn = [&](std::string_view key, const auto& entries, const auto& write) {
+    if (entries.empty()) return;
+    json.key(key).object([&] {
+      for (const auto& [fqn, entry] : entries) {
+        json.key(fqn);
+        write(entry);
+      }
+    });
+  };
   json.object([&] {
+    writeByFqn("assumed", assumed, [&](const Checksum& checksum) {
+      json.object([&] {
+        json.key("crc32").integer(checksum.crc);
+        json.key("dtype").string(nameOf(checksum.dtype));
+      });
+    });
+    if (float16Threshold) json.key("float16_threshold").real(*float16Threshold);
     if (!folded.empty()) {
       json.key("folded");
       writeNames(folded);
     }
+    writeByFqn("possible_views", left.possibleViews,
+               [&](const std::string& weight) { json.string(weight); });
     if (!left.ties.empty()) json.key("ties").array(left.ties, writeNames);
-    if (left.views.empty()) return;
-    json.key("views").object([&] {
-      for (const auto& [fqn, view] : left.views)
-        json.key(fqn).object([&] { writeView(json, view); });
-    });
+    writeByFqn("views", left.views,
+               [&](const View& view) { json.object([&] { writeView(json, view); }); });
   });
   const std::string text = json.finish();
   setMember(program.passthrough.weightsConfig, kExtensionKey, text == "{}" ? "" : text);
@@ -101,6 +154,37 @@ void WeightNotes::addTiesOf(const Program& program) {
   }
   for (auto& [view, fqns] : names) {
     if (fqns.size() > 1) ties.insert(std::move(fqns));
+  }
+}
+
+void WeightNotes::addPossibleViewsOf(const Program& program) {
+  // A few bytes from the middle tell nearly all storages apart.
+  const auto keyOf = [](const Tensor& tensor) {
+    const int64_t size = tensor.storage->size();
+    return std::tuple(tensor.dtype, size,
+                      tensor.storage->peek(size / 2, std::min<int64_t>(size / 2, 64)));
+  };
+  std::multimap<decltype(keyOf(Tensor())), std::string> others;
+  std::set<int64_t> sizes;
+  for (const auto& input : program.graph().inputs()) {
+    if (!input->isStored() || !input->isUsed()) continue;
+    const Stored& stored = program.storedFor(*input);
+    if (stored.inStateDict || stored.sources || stored.tensor.footprint() == 0) continue;
+    others.emplace(keyOf(stored.tensor), input->spec->fqn);
+    sizes.insert(stored.tensor.storage->size());
+  }
+  for (const auto& [fqn, stored] : program.state) {
+    const Tensor& weight = stored.tensor;
+    if (!isInCheckpoints(fqn, stored) || !weight.hasValues() ||
+        !sizes.contains(weight.storage->size()))
+      continue;
+    const auto [first, end] = others.equal_range(keyOf(weight));
+    if (first == end || fillsStorageEvenly(weight)) continue;
+    for (const auto& [key, other] : std::ranges::subrange(first, end)) {
+      if (haveSameElements(bytesIn(weight.storage),
+                           bytesIn(program.state.at(other).tensor.storage)))
+        possibleViews.emplace(other, fqn);
+    }
   }
 }
 
