@@ -20,7 +20,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test test-sweeps lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-sanitized fuzz bench bench-models bench-quantize bench-jobs bench-scaling
+.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-jobs bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -124,7 +124,11 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
 		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
-		test/slow/test_first_steps.py $(FLAGS)
+		test/slow/test_first_steps.py test/slow/test_xnnpack.py $(FLAGS)
+
+LOWERINGS ?= 0 299
+test-lowering: all $(DEPS)/ecosystem/.ready
+	PATH="$(DEPS)/ecosystem/bin:$$PATH" python test/slow/random_lowerings.py $(LOWERINGS)
 
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1

@@ -26,7 +26,7 @@ PassTable builtinPasses() {
        "fuse,compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce,merge-lora,"
        "fold-batch-norm,fold-affine,streamline,channels-last"},
       {"xnnpack", "For Core ATen or Edge programs on their way to XNNPACK",
-       "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce"},
+       "compute-aot,fuse-const-args:keep-linear=true,lift,dedup,dce", "xnnpack"},
       {"none", "Only convert between forms", ""},
   };
   return table;

@@ -6,6 +6,7 @@
 import contextlib
 import copy
 import dataclasses
+import functools
 import itertools
 import logging
 import os
@@ -325,25 +326,29 @@ def check(seed):
     return True
 
 
-def run_seeds(check_seed):
-    """Checks the seeds that the command line names, each in a folder that is kept if it fails."""
+def try_seed(check_seed, seed):
+    """Checks it in a folder of its own, which is kept if it fails. Returns None then."""
+    folder = Path(tempfile.mkdtemp(prefix=f"pt2opt-seed-{seed}-"))
+    os.chdir(folder)
+    torch.compiler.reset()
+    try:
+        is_valid = check_seed(seed)
+    except AssertionError as error:
+        print(f"FAIL  {' '.join(str(error).split())[:300]} (kept in {folder})", flush=True)
+        return None
+    shutil.rmtree(folder)
+    return bool(is_valid)
+
+
+def run_seeds(check_seed, mapper=map):
+    """Checks the seeds that the command line names."""
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     hasten_pytorch()
     seeds = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
-    passed = failed = 0
-    for seed in seeds:
-        folder = Path(tempfile.mkdtemp(prefix=f"pt2opt-seed-{seed}-"))
-        os.chdir(folder)
-        torch.compiler.reset()
-        try:
-            passed += check_seed(seed)
-        except AssertionError as error:
-            failed += 1
-            print(f"FAIL  {' '.join(str(error).split())[:300]} (kept in {folder})", flush=True)
-        else:
-            shutil.rmtree(folder)
-    print(f"{passed} passed, {failed} failed, {len(seeds) - passed - failed} lost to PyTorch")
+    verdicts = list(mapper(functools.partial(try_seed, check_seed), seeds))
+    passed, failed, lost = map(verdicts.count, (True, None, False))
+    print(f"{passed} passed, {failed} failed, {lost} lost to PyTorch")
     return 1 if failed or passed < LEAST_VALID_SHARE * len(seeds) else 0
 
 

@@ -79,10 +79,14 @@ std::span<const SymInt> batchSizes(const Value& value) {
   return sizes.first(sizes.size() - 1);
 }
 
+Factor inputOf(const LinearLayer& layer) {
+  return traceFactor(layer, atenName(*layer.product) == "addmm" ? "mat1" : "self");
+}
+
 }  // namespace
 
 bool LinearLayer::isWhole() const {
-  const Factor input = traceFactor(*this, atenName(*product) == "addmm" ? "mat1" : "self");
+  const Factor input = inputOf(*this);
   const Factor weight = traceFactor(*this, "mat2");
   const Value* output = exitOf(*this);
   return input.isOnlyMoved && input.transposes == 0 && weight.isOnlyMoved &&
@@ -118,16 +122,17 @@ std::vector<LinearLayer> findLinearLayers(Graph& graph) {
   return layers;
 }
 
-IdMap<Node, bool> callsOfUnfoldableLayers(Program& program, const Analysis& analysis) {
-  IdMap<Node, bool> isUnfoldable;
+IdMap<Node, bool> callsOfLayersToKeepWhole(Program& program, const Analysis& analysis) {
+  IdMap<Node, bool> isKept;
+  const auto isDynamic = [](const SymInt& size) { return size.expr != nullptr; };
   for (const LinearLayer& layer : findLinearLayers(program.graph())) {
-    if (!layer.isWhole() || layer.weight() == nullptr ||
-        analysis.frozenInput(*layer.weight()) != nullptr) {
+    if (!layer.isWhole() || layer.weight() == nullptr) continue;
+    if (analysis.frozenInput(*layer.weight()) != nullptr &&
+        std::ranges::count_if(batchSizes(*inputOf(layer).entry), isDynamic) < 2)
       continue;
-    }
-    for (const Node* call : layer.calls) isUnfoldable[*call] = true;
+    for (const Node* call : layer.calls) isKept[*call] = true;
   }
-  return isUnfoldable;
+  return isKept;
 }
 
 }  // namespace pt2opt

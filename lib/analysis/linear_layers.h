@@ -32,9 +32,9 @@ struct LinearLayer {
 /// Each set of calls that claims to be such a layer, and has a matrix product.
 std::vector<LinearLayer> findLinearLayers(Graph& graph);
 
-/// The calls of the layers whose weight is not frozen, so that its transpose cannot be folded.
-/// XNNPACK takes such a layer only while it is whole, so merging one of its views with a neighbour
-/// would cost more than it saves.
-IdMap<Node, bool> callsOfUnfoldableLayers(Program& program, const Analysis& analysis);
+/// The calls of the layers that XNNPACK takes only while they are whole: those whose weight is not
+/// frozen, so that its transpose cannot be folded, and those that flatten two dynamic sizes.
+/// Folding or merging one of their views would cost more than it saves.
+IdMap<Node, bool> callsOfLayersToKeepWhole(Program& program, const Analysis& analysis);
 
 }  // namespace pt2opt

@@ -59,6 +59,7 @@ const ReasonText& describe(Reason reason) {
        "inputs= that reach it"},
       {"accuracy", "in 16 bits, the call is among those that hurt the results most",
        "a lower min-cosine="},
+      {"lowering", "ExecuTorch would refuse or misread the result", ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);
   return kTexts.at(static_cast<size_t>(reason));

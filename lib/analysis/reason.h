@@ -48,9 +48,10 @@ enum class Reason : uint8_t {
   Delicate,
   Untraced,
   Accuracy,
+  Lowering,
 };
 
-inline constexpr auto kLastReason = Reason::Accuracy;
+inline constexpr auto kLastReason = Reason::Lowering;
 
 struct ReasonText {
   /// Stable: scripts match on it.

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "analysis/lowering.h"
 #include "fold/symbols.h"
+#include "ir/named_arguments.h"
 #include "ir/relayout.h"
+#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -168,6 +171,14 @@ class Computer {
       return Reason::Layout;
 
     if (store.becomesContiguous) tensor = asContiguous(tensor);
+    if (becomesChannelsLast(value, tensor)) return Reason::Lowering;
+    if (losesOffset(tensor)) {
+      if (readersSeeOffset(store, tensor, isSeen)) return Reason::Lowering;
+      const int64_t first = tensor.geometry.offset * itemSize(tensor.dtype);
+      const bool isOurs = !programStorages_.contains(tensor.storage.get());
+      tensor = tensor.movedTo(sliceOf(tensor.storage, first, tensor.bytes()), first);
+      if (!isOurs) programStorages_.insert(tensor.storage.get());
+    }
     if (store.needsOwnStorage || store.becomesContiguous || !isWhole ||
         store.after != timeline_.producerOf(value)) {
       giveLastingStorage(store, tensor, isSeen);
@@ -181,6 +192,29 @@ class Computer {
     }
     tensor = *shared;
     return Reason::None;
+  }
+
+  bool becomesChannelsLast(const Value& value, const Tensor& tensor) const {
+    const Value* source = timeline_.lineageOf(value).firstStored;
+    return staysChannelsLast(tensor.geometry) &&
+           (source == nullptr ||
+            !staysChannelsLast(rewriter_.program().storedFor(*source).tensor.geometry));
+  }
+
+  /// Whether a reader could tell that the tensor has moved to the start of a storage of its own.
+  /// Matrix products and sums choose their kernels by alignment, and round accordingly.
+  bool readersSeeOffset(const FoldPlan::Store& store, const Tensor& tensor, bool isSeen) const {
+    const bool isAligned =
+        tensor.geometry.offset * itemSize(tensor.dtype) % static_cast<int64_t>(kAlignment) == 0;
+    return std::ranges::any_of(store.readers, [&](const FoldPlan::Reader& reader) {
+      const Node& call = *timeline_.steps()[reader.step].node;
+      const Effects& effects = analysis_.effects(call);
+      const bool passesItOn = !effects.aliases.empty() || call.hasSubgraphs();
+      if (isSeen && (passesItOn || has(call, Trait::SeesStorage))) return true;
+      const bool readsEachAlone = effects.isPointwise || atenName(call) == "embedding" ||
+                                  passedValue(call, "bias") == store.value;
+      return !isAligned && (passesItOn || !readsEachAlone);
+    });
   }
 
   /// Whether a reader could tell a lazily conjugated or negated tensor from the plain one that a

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/lowering.h"
 #include "fold/budget.h"
 #include "fold/compute.h"
 #include "fold/symbols.h"
@@ -42,19 +43,27 @@ class Folder {
       return;
     }
     const Node& producer = *store.value->producer();
-    Value& input =
-        rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
-                        store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
-    storedAs_[producer].push_back(&input);
+    const auto addInput = [&]() -> Value& {
+      Value& added =
+          rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
+                          store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
+      storedAs_[producer].push_back(&added);
+      // The new input takes over the value's alias facts, so that a storage which `as_strided` can
+      // see is not trimmed.
+      if (!store.isCloned) rewriter_.analysis().share(*store.value, added);
+      return added;
+    };
     rewriter_.log().changedRounding |= store.becomesContiguous;
-    // The new input takes over the value's alias facts, so that a storage which `as_strided` can
-    // see is not trimmed.
-    if (!store.isCloned) rewriter_.analysis().share(*store.value, input);
+    Value* shared = nullptr;
     for (const FoldPlan::Reader& reader : store.readers) {
-      Graph& graph = timeline_.steps()[reader.step].node->graph();
-      replacements_[reader.step].emplace(reader.slot, Argument::of(rewriter_.reach(graph, input)));
+      Node& call = *timeline_.steps()[reader.step].node;
+      const bool needsOwn = convertsForReader(call, *store.value);
+      if (!needsOwn && shared == nullptr) shared = &addInput();
+      Value& input = rewriter_.reach(call.graph(), needsOwn ? addInput() : *shared);
+      replacements_[reader.step].emplace(reader.slot, Argument::of(input));
     }
     if (!store.isCloned) return;
+    Value& input = addInput();
     Value& clone =
         *rewriter_
              .create(producer,

@@ -72,6 +72,19 @@ bool Geometry::isBroadcast() const {
   return false;
 }
 
+bool Geometry::looksChannelsLast() const {
+  const size_t rank = sizes.size();
+  if ((rank != 4 && rank != 5) || strides[1] == 0) return false;
+  int64_t least = 0;
+  // From the channels on, through the last dimension, out to the batch.
+  for (size_t step = 0; step < rank; ++step) {
+    const size_t dim = step == 0 ? 1 : step == rank - 1 ? 0 : rank - step;
+    if (strides[dim] < least || (dim == 0 && least == strides[1])) return false;
+    least = saturatingMultiply(strides[dim], sizes[dim]);
+  }
+  return true;
+}
+
 std::optional<Dims> Geometry::stridesAsView(const Dims& newSizes) const {
   if (numel() == 0 && newSizes == sizes) return strides;
   if (numel() == 0 || sizes.empty()) return contiguous(newSizes).strides;

@@ -27,6 +27,9 @@ struct Geometry {
   bool isDense() const;
   /// A stride of 0 repeats elements.
   bool isBroadcast() const;
+  /// LibTorch's guess at the memory format, by which convolutions and pools choose theirs. Unlike
+  /// the tests above, it goes by the strides of dimensions of size 1 too.
+  bool looksChannelsLast() const;
   /// The strides that `view(newSizes)` gives; nothing where it fails and `reshape` copies.
   std::optional<Dims> stridesAsView(const Dims& newSizes) const;
   /// The dimensions, from the largest stride to the smallest.

@@ -63,7 +63,7 @@ class Merger {
   Rewriter& rewriter_;
   Analysis& analysis_;
   std::unordered_map<std::string, Node*> firstByKey_;
-  IdMap<Node, bool> isInLinearLayer_ = callsOfUnfoldableLayers(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLinearLayer_ = callsOfLayersToKeepWhole(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

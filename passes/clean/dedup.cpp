@@ -2,6 +2,7 @@
 #include <map>
 #include <tuple>
 
+#include "analysis/lowering.h"
 #include "ir/relayout.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
@@ -72,7 +73,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
     }
     const Tensor& tensor = program.storedFor(*input).tensor;
     if (tensor.hasValues() && isKnown(tensor.dtype) &&
-        !rewriter.analysis().facts(*input).isStorageSeen) {
+        !rewriter.analysis().facts(*input).isStorageSeen && !hasConvertingReader(*input)) {
       groups[0].push_back(input.get());
     }
   }
@@ -83,7 +84,7 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
     const int64_t misalignment =
         tensor.geometry.offset * itemSize(tensor.dtype) % static_cast<int64_t>(kAlignment);
     return std::tuple(tensor.dtype, tensor.geometry.sizes, tensor.geometry.strides, tensor.device,
-                      tensor.requiresGrad, misalignment);
+                      tensor.requiresGrad, misalignment, losesOffset(tensor));
   });
   groups = refine(refine(groups, program, sampleOf), program, hashOf);
   for (const Inputs& equals : groups) merge(rewriter, equals);
@@ -97,7 +98,9 @@ Pass dedup() {
       "Merge equal stored tensors",
       "Merges stored tensors of equal dtype, shape, strides and bytes, such as the mask or rotary "
       "table of which every layer has a copy. It leaves those that are written (two zeroed caches "
-      "are equal, and must not merge) or returned, and two that both enter control flow.",
+      "are equal, and must not merge) or returned, two that both enter control flow, and those "
+      "that XNNPACK converts for their reader: quantized tensors, their layers' biases, and the "
+      "weights and constants of convolutions.",
       {},
       run};
 }

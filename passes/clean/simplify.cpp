@@ -172,7 +172,7 @@ class Simplifier {
   Rewriter& rewriter_;
   Analysis& analysis_;
   IdMap<Node, bool> anchors_ = anchoringChecks(rewriter_.program(), analysis_);
-  IdMap<Node, bool> isInLinearLayer_ = callsOfUnfoldableLayers(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLinearLayer_ = callsOfLayersToKeepWhole(rewriter_.program(), analysis_);
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {

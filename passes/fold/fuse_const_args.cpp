@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/linear_layers.h"
 #include "analysis/views.h"
 #include "fold/fold.h"
 #include "ir/traits.h"
@@ -35,15 +36,21 @@ bool transposesForLinear(const Node& node) {
 void run(Rewriter& rewriter, const Options& options) {
   const bool singleUser = options.flag("single-user");
   const bool keepsLinear = options.flag("keep-linear");
+  const IdMap<Node, bool> isKeptWhole =
+      callsOfLayersToKeepWhole(rewriter.program(), rewriter.analysis());
+  const bool makesContiguous = options.text("layout") == "contiguous";
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
     if (keepsLinear && transposesForLinear(node)) return Reason::Linear;
+    if (!makesContiguous && isKeptWhole.get(node) && transposesForLinear(node) &&
+        rewriter.analysis().frozenInput(*node.self()) != nullptr)
+      return Reason::Lowering;
     return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
                                                                 : Reason::None;
   };
   fold(rewriter, {.judge = judge,
                   .nameFor = [](const Node& node) { return node.name() + "_fused_const"; },
                   .storesConstructors = false,
-                  .prefersContiguous = options.text("layout") == "contiguous"});
+                  .prefersContiguous = makesContiguous});
 }
 
 }  // namespace
@@ -55,9 +62,10 @@ Pass fuseConstArgs() {
           "stores the end of each chain as `{node}_fused_const`, of the kind of the first stored "
           "tensor that it came from. It covers lists and keywords, several results, `item()` and "
           "data-dependent shapes, in-place writes to local constants, assertions (checked, then "
-          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes. It "
-          "leaves weights that are written or returned, random and unknown operators, broadcasts "
-          "and dequantized floats.",
+          "dropped) and subgraphs. A folded view keeps its strides and shares its base's bytes, "
+          "but a contiguous part gets a storage of its own. It "
+          "leaves weights that are written or returned, random and unknown operators, broadcasts, "
+          "dequantized floats, and what ExecuTorch could no longer lower.",
           {{"single-user", OptionSpec::Type::Flag, "", "false",
             "Fold a call only if it is each argument's sole user"},
            {"keep-linear", OptionSpec::Type::Flag, "", "false",

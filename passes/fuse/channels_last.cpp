@@ -6,6 +6,8 @@
 // The pass never relies on the layout that a kernel picks: every call of a patch computes the same
 // from any layout.
 
+#include "passes/fuse/channels_last.h"
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -14,14 +16,18 @@
 #include "analysis/ownership.h"
 #include "infer/derive.h"
 #include "ir/higher_order.h"
+#include "ir/relayout.h"
 #include "ir/sym_algebra.h"
 #include "ir/traits.h"
 #include "passes/dialect.h"
 #include "passes/fuse/layer.h"
 #include "passes/passes.h"
+#include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
+
+constexpr const char* kSuffix = "_channels_last_weight";
 
 std::vector<SymInt> channelsLastStrides(const std::vector<SymInt>& sizes) {
   return denseStrides(sizes, {0, 2, 3, 1});
@@ -179,7 +185,7 @@ class LayoutConverter {
 
   Reason convert(const Patch& patch) {
     std::vector<std::pair<Layer, LayerEdit>> edits;
-    std::map<const Value*, Value*> relaid;
+    std::set<const Value*> charged;
     int64_t growth = 0;
     for (const Node* call : patch.calls) {
       if (!has(*call, Trait::Convolution)) continue;
@@ -187,19 +193,18 @@ class LayoutConverter {
       LayerEdit edit(rewriter_, constants_, sharers_, layer);
       const std::optional<Tensor> weight = edit.read(layer.weight());
       if (!weight) return edit.obstacle();
+      const Value& old = *layer.weight();
       const auto isConverting = [&](const Use& use) { return isInPatch(use.user()); };
-      const bool isFreed =
-          layer.weight()->isStored() && std::ranges::all_of(layer.weight()->uses(), isConverting);
-      if (relaid.emplace(layer.weight(), nullptr).second && !isFreed)
+      if (!relaid_.contains(&old) && charged.insert(&old).second &&
+          !(old.isStored() && std::ranges::all_of(old.uses(), isConverting)))
         growth += weight->bytes() - edit.freed();
       edits.emplace_back(layer, std::move(edit));
     }
     if (!rewriter_.affords(growth)) return Reason::Growth;
     rewriter_.charge(growth);
     for (auto& [layer, edit] : edits) {
-      Value*& weight = relaid[layer.weight()];
-      if (weight == nullptr)
-        weight = &edit.store("_channels_last_weight", inChannelsLast(*layer.weight(), edit));
+      Value*& weight = relaid_[layer.weight()];
+      if (weight == nullptr) weight = &edit.store(kSuffix, inChannelsLast(*layer.weight(), edit));
       edit.setWeights(weight, nullptr);
       rewriter_.remark(*layer.node, "relaid", "as channels-last");
     }
@@ -279,15 +284,37 @@ class LayoutConverter {
   /// A union-find forest over the calls of all patches.
   IdMap<Node, const Node*> parents_;
   IdMap<Node, bool> isConverted_;
+  /// The channels-last copy of each weight, which all convolutions that share the weight read.
+  std::map<const Value*, Value*> relaid_;
 };
 
 void run(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
+  if (rewriter.isForXnnpack()) {
+    return rewriter.forEachCall([&](const Node& call) {
+      if (has(call, Trait::Convolution))
+        rewriter.remarkKept(call, Reason::Lowering, "XNNPACK lays convolutions out by itself");
+    });
+  }
   rewriter.advise(Reason::NoValues, "");
   LayoutConverter(rewriter).visit(rewriter.program().graph());
 }
 
 }  // namespace
+
+void undoChannelsLast(Rewriter& rewriter) {
+  for (const auto& input : rewriter.program().graph().inputs()) {
+    if (!input->isStored() || !contains(input->spec->fqn, kSuffix)) continue;
+    Tensor& weight = rewriter.program().storedFor(*input).tensor;
+    if (!weight.geometry.looksChannelsLast() || !weight.hasValues()) continue;
+    weight = withStrides(weight, Geometry::contiguous(weight.geometry.sizes).strides);
+    TensorType type = *input->tensorType();
+    type.strides = rowMajorStrides(type.sizes);
+    rewriter.retype(*input, std::move(type));
+    rewriter.remark(*input, "relaid", Reason::None, "as row-major");
+  }
+  if (rewriter.changed()) rewriter.endPhase();
+}
 
 Pass channelsLast() {
   return {"channels-last",
@@ -296,7 +323,8 @@ Pass channelsLast() {
           "stores the weights channels-last, as `{node}_channels_last_weight`, so that images stay "
           "in that layout through activations, sums, pools and norms. They are copied back before "
           "any other call, so results keep their strides. A stretch of calls stays as it is unless "
-          "it saves twice the conversions that it adds, which a lone convolution never does.",
+          "it saves twice the conversions that it adds, which a lone convolution never does. "
+          "It does nothing in a pipeline that names XNNPACK, which takes no such weights.",
           {},
           run,
           Exactness::Rounding};

@@ -15,11 +15,15 @@ def lower(path, *args):
     return run_pte(exir.to_edge(torch.export.load(path)).to_executorch().buffer, *args)
 
 
-def delegate(path, *args):
-    """The outputs with XNNPACK, and the operators that it was not given."""
-    edge = exir.to_edge_transform_and_lower(
+def for_xnnpack(path):
+    return exir.to_edge_transform_and_lower(
         torch.export.load(path), partitioner=[XnnpackPartitioner()]
     )
+
+
+def delegate(path, *args):
+    """The outputs with XNNPACK, and the operators that it was not given."""
+    edge = for_xnnpack(path)
     targets = [
         str(getattr(n.target, "__name__", n.target))
         for n in edge.exported_program().graph.nodes
