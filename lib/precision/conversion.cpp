@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "analysis/operators.h"
 #include "edit/autocast.h"
@@ -74,9 +75,14 @@ class Converter {
     const bool isNarrow = plan_.computesNarrow.get(call);
     const DType dtype = isNarrow ? narrow_ : DType::Float32;
     checkNeedsNoCastOfMemory(call, dtype);
+    std::set<const Argument*> wideSlots;
+    for (const NamedArgument& named : call.arguments()) {
+      if (staysWideInNarrowCall(call, named.name)) wideSlots.insert(&named.argument);
+    }
     call.forEachSlot([&](Argument& slot) {
-      if (wasFloat32_.get(*slot.value()))
-        slot.as<Use>()->set(operandAs(dtype, *slot.value(), call));
+      if (!wasFloat32_.get(*slot.value())) return;
+      const DType wanted = wideSlots.contains(&slot) ? DType::Float32 : dtype;
+      slot.as<Use>()->set(operandAs(wanted, *slot.value(), call));
     });
     if (!isNarrow) return;
     narrowLiterals(call);

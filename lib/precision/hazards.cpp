@@ -11,6 +11,7 @@
 #include "analysis/operators.h"
 #include "edit/autocast.h"
 #include "ir/traits.h"
+#include "precision/digits.h"
 #include "precision/ranges.h"
 #include "precision/weight_rows.h"
 
@@ -25,12 +26,6 @@ void forEachTensor(const Node& call, FunctionRef<void(const Value&)> visit) {
   for (const auto& result : call.results()) {
     if (result->tensorType() != nullptr) visit(*result);
   }
-}
-
-/// Whether at least two of its dimensions have a size other than 1.
-bool isMatrix(const Value& value) {
-  const auto isLong = [](const SymInt& size) { return !size.is(1); };
-  return std::ranges::count_if(value.tensorType()->sizes, isLong) > 1;
 }
 
 }  // namespace
@@ -53,8 +48,10 @@ Hazards::Hazards(Rewriter& rewriter, const Request& request, const Ranges* range
   });
   forEachNode(top, [&](const Node& call) { keepWide(call, whyNotNarrow(call)); });
   protectQuantizedLayers();
-  protectAngles();
   judgeWeights();
+  keepTablesWide(rewriter.program(), *this);
+  keepSensitivePathsWide(rewriter.program(), analysis_, request, *this);
+  keepLayersOnPositionsWide(rewriter.program(), analysis_, *this);
 }
 
 const Obstacle& Hazards::of(const Value& value) const {
@@ -202,35 +199,6 @@ void Hazards::protectQuantizedLayers() {
         keepWide(call, {Reason::Unsupported, "it is quantized already"});
     });
   });
-}
-
-/// Rotary angles grow with the position, far beyond what a short sample shows. So this walks
-/// backwards from each sine or cosine and keeps every call wide, up to and including the nearest
-/// layer with a weight matrix.
-void Hazards::protectAngles() {
-  const Obstacle angle{Reason::Delicate, "it leads to an angle"};
-  std::vector<const Node*> calls;
-  forEachNode(rewriter_.program().graph(), [&](const Node& call) { calls.push_back(&call); });
-  std::unordered_set<Analysis::Group> angles;
-  for (const Node* call : calls | std::views::reverse) {
-    const Role role = roleOf(*call);
-    const auto isAngle = [&](const auto& one) { return angles.contains(analysis_.groupOf(*one)); };
-    if (role == Role::Bystander ||
-        (role != Role::Periodic && std::ranges::none_of(call->results(), isAngle)))
-      continue;
-    keepWide(*call, angle);
-    bool isLayer = false;
-    call->forEachOperand([&](const Value& operand) {
-      const Value* stored = isFloat32(operand) ? storedBehind(operand) : nullptr;
-      isLayer |= role == Role::Product && stored != nullptr && isMatrix(*stored);
-    });
-    if (isLayer) continue;
-    call->forEachOperand([&](const Value& operand) {
-      if (!isFloat32(operand)) return;
-      angles.insert(analysis_.groupOf(operand));
-      if (storedBehind(operand) != nullptr) keepWide(operand, angle);
-    });
-  }
 }
 
 void Hazards::judgeWeights() {

@@ -46,6 +46,7 @@ class Hazards {
   const Obstacle& of(const Node& call) const { return ofCall_.get(call); }
   const Obstacle& of(const Value& value) const;
   Role roleOf(const Node& call) const { return precision::roleOf(call, analysis_.effects(call)); }
+  bool isPointwise(const Node& call) const { return analysis_.effects(call).isPointwise; }
   /// The stored input that shares its memory with `value`; null if there is none.
   const Value* storedBehind(const Value& value) const;
   /// Whether calibration has seen the memory of `value` exceed the range of the narrow dtype.
@@ -64,7 +65,6 @@ class Hazards {
   Obstacle whyNotNarrow(const Node& call) const;
   Obstacle whyTooLarge(const Node& call) const;
   void protectQuantizedLayers();
-  void protectAngles();
   void judgeWeights();
 
   Rewriter& rewriter_;

@@ -106,8 +106,8 @@ class Planner {
 
   Operands operandsOf(const Node& call) const {
     Operands operands{.hasWide = takesUnboundedNumbers(call)};
-    call.forEachOperand([&](const Value& operand) {
-      if (!isFloat32(operand)) return;
+    forEachFloat(call, [&](std::string_view name, const Value& operand) {
+      if (staysWideInNarrowCall(call, name)) return;
       const Value* stored = hazards_.storedBehind(operand);
       if (stored != nullptr && hazards_.of(operand)) operands.ofStored = hazards_.of(operand);
       operands.hasStored |= stored != nullptr;
@@ -126,25 +126,10 @@ class Planner {
 
   /// Whether a product adds a bias or a mask that needs float32. Any addend may be a mask.
   bool addsWide(const Node& call) const {
-    const bool addsSelf = isOneOf(atenName(call), {"addmm", "addmm_", "baddbmm", "baddbmm_"});
     return std::ranges::any_of(call.arguments(), [&](const NamedArgument& named) {
       const Value* value = named.argument.value();
-      return (isOneOf(named.name, {"attn_mask", "bias"}) || (addsSelf && named.name == "self")) &&
-             value != nullptr && isFloat32(*value) && needsWidth(*value);
-    });
-  }
-
-  /// Whether the call computes with integers or dynamic sizes, which may be far larger than in any
-  /// sample. Arguments that only index or shape do not count.
-  static bool takesUnboundedNumbers(const Node& call) {
-    return std::ranges::any_of(call.arguments(), [](const NamedArgument& named) {
-      if (isOneOf(named.name, {"index", "indices", "size", "shape", "start", "end", "repeats",
-                               "pad", "shifts", "diagonal", "output_size", "N", "HxW"}))
-        return false;
-      return std::ranges::any_of(valuesIn(named.argument), [](const Value* value) {
-        const TensorType* type = value->tensorType();
-        return type == nullptr || numberKind(type->dtype) == NumberKind::Integer;
-      });
+      return isAddend(call, named.name) && value != nullptr && isFloat32(*value) &&
+             needsWidth(*value);
     });
   }
 

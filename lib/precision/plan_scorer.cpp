@@ -30,8 +30,8 @@ double PlanScorer::cosineWith(const Plan& plan) const {
   convert(rewriter, plan.carriedOver(rewriter_.program(), copy), narrow_);
 
   Instance instance(copy, backend, {.mayRoundDifferently = true});
-  // With no bound on the cosine, what is left to fail on is a new NaN or infinity.
-  const Tolerance tolerance{.leastCosine = -1, .ignoresDType = true};
+  // This lossy tolerance demands nothing, so what is left to fail on is a new NaN or infinity.
+  const Tolerance tolerance{.ignoresDType = true, .leastTop1 = 0};
   std::optional<double> least;
   for (size_t i = 0; i < expected_.size(); ++i) {
     const std::vector<Datum> inputs = inDTypesOf(copy, calibration_.batches()[i].load(), backend);
@@ -43,7 +43,7 @@ double PlanScorer::cosineWith(const Plan& plan) const {
         throw inputError("min-cosine cannot be measured, since the program gives NaN as it is");
       if (difference.fault.empty() && !difference.cosine) continue;
       if (results[j].tensor() != nullptr && results[j].tensor()->geometry.numel() == 0) continue;
-      least = std::min(least.value_or(1), difference.fault.empty() ? *difference.cosine : 0);
+      least = std::min(least.value_or(1), difference.fault.empty() ? *difference.cosineAtScale : 0);
     }
   }
   if (!least) throw inputError("min-cosine cannot be measured, since the results have no numbers");

@@ -27,8 +27,26 @@ enum class Role : uint8_t {
 
 Role roleOf(const Node& call, const Effects& effects);
 
+/// The name of the operator, which its in-place form shares: "add" for `aten.add_`.
+std::string_view nameOutOfPlace(const Node& call);
+/// These two tell kinds of follower apart.
+bool isNorm(const Node& call);
+bool onlyMoves(const Node& call);
+
+/// Whether a product adds its operand `name`, as it does a bias or a mask.
+bool isAddend(const Node& product, std::string_view name);
+/// Whether the call takes its operand `name` in float32 even if it is narrow itself. A batch norm
+/// does so with its vectors, since 16 bits may not hold a variance or its `eps`.
+bool staysWideInNarrowCall(const Node& call, std::string_view name);
+/// Whether the call computes with integers or dynamic sizes, which may be far larger than in any
+/// sample. Arguments that only index or shape do not count.
+bool takesUnboundedNumbers(const Node& call);
+
 inline bool isFloat32(const Value& value) {
   return value.tensorType() != nullptr && value.tensorType()->dtype == DType::Float32;
 }
+
+/// Visits the float32 operands of a call, each with the name of its parameter.
+void forEachFloat(const Node& call, FunctionRef<void(std::string_view, const Value&)> visit);
 
 }  // namespace pt2opt::precision

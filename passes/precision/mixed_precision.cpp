@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "edit/input_edit.h"
+#include "io/schema/weight_notes.h"
 #include "passes/dialect.h"
 #include "passes/passes.h"
 #include "passes/precision/options.h"
@@ -96,6 +97,13 @@ void warnOfWideInterface(Rewriter& rewriter, const Request& request) {
       listSome(names));
 }
 
+/// Other weights give other activations, so `set-weights` has to measure them again.
+void noteThreshold(Rewriter& rewriter, const Request& request) {
+  WeightNotes notes = WeightNotes::of(rewriter.program());
+  notes.float16Threshold = std::min(request.threshold, NormalRange::of(request.dtype).most);
+  notes.writeTo(rewriter.program());
+}
+
 void run(Rewriter& rewriter, const Options& options) {
   const Request request = requestOf(options);
   const std::optional<double> leastCosine = leastCosineOf(options);
@@ -124,6 +132,7 @@ void run(Rewriter& rewriter, const Options& options) {
   rewriter.note(fmt::format("{} and {} in {}, with {}", counted(calls, "call"),
                             counted(weights, "tensor"), nameOf(request.dtype),
                             counted(casts, "cast")));
+  if (ranges && request.dtype == DType::Float16 && calls > 0) noteThreshold(rewriter, request);
   if (!inputs) return;
   rewriter.log().changedDTypes |= rewriter.changed();
   warnOfWideInterface(rewriter, request);
@@ -138,10 +147,10 @@ Pass mixedPrecision() {
       "mixed-precision",
       "Convert a float32 program to float16 or bfloat16, where that is safe",
       "Halves the size, and speeds up processors that compute in 16 bits. Matrix products, "
-      "convolutions, attention and embeddings are converted, with the calls that follow from them. "
-      "A call stays in float32 if it sees a value above `threshold` on the calibration inputs, if "
-      "it takes a mask such as `finfo.min`, or if it is a sum, a power or leads to an angle. "
-      "Weights keep their names. [Precision](precision.md) has the rules and the figures.",
+      "convolutions, attention and embeddings are converted, with their weights and the plain "
+      "arithmetic on the way from one to the next. All else keeps its digits, and so does a call "
+      "that sees a value above `threshold` on the calibration inputs. Weights keep their names. "
+      "[Precision](precision.md) has the rules and the figures.",
       {{"dtype", Text, "float16|bfloat16", "float16", "The dtype to convert to"},
        {"inputs", List, "PATH", "",
         "Batches to calibrate on, as `trace` takes them. By default the sample inputs"},
