@@ -123,6 +123,7 @@ void Analysis::visit(const Node& node) {
     isTracked |= mayBeTracked(operand);
     factsToEdit(operand).isStorageSeen |= effects.seesStorage;
   });
+  lacksDerivative_ |= atenName(node) == "_weight_int8pack_mm";
   if (accessedAttribute(node) != nullptr)
     opaque = SubclassPart::of(program_, *node.result()).tensor == nullptr;
   for (const auto& result : node.results()) {

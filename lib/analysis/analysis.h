@@ -93,6 +93,8 @@ class Analysis {
   /// Whether autograd may be tracking it, if the program is called with gradients on.
   bool mayBeTracked(const Value& value) const { return notes_.get(value).mayBeTracked; }
   bool hasWrites() const { return hasWrites_; }
+  /// Whether it calls an operator that autograd cannot differentiate, as `quantize` adds them.
+  bool lacksDerivative() const { return lacksDerivative_; }
   bool hasPinnedValues() const { return hasPinnedValues_; }
   /// Why no pass may remove or change the call; Reason::None if one may.
   Reason whyUntouchable(const Node& node) const;
@@ -146,6 +148,7 @@ class Analysis {
   mutable std::deque<AliasFacts> facts_;
   bool hasPinnedValues_ = false;
   bool hasWrites_ = false;
+  bool lacksDerivative_ = false;
 };
 
 }  // namespace pt2opt

@@ -99,9 +99,9 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
   if (name == "detach" || name == "detach_") {
     const AliasFacts& facts = analysis.facts(subject);
     // If the program is called with gradients on, a missing `detach` shows: autograd rejects some
-    // writes to a tracked tensor, and keeps the history of a returned one.
-    const bool wouldShow =
-        analysis.mayBeTracked(subject) && (analysis.hasWrites() || facts.isReturned);
+    // writes to a tracked tensor, keeps the history of a returned one, and needs derivatives.
+    const bool wouldShow = analysis.mayBeTracked(subject) &&
+                           (analysis.hasWrites() || facts.isReturned || analysis.lacksDerivative());
     if (facts.requiresGrad || wouldShow) return Idleness::Busy;
     if (name == "detach_") return Idleness::Alias;
   }

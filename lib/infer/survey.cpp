@@ -6,6 +6,7 @@
 
 #include "ir/sym_algebra.h"
 #include "ir/traits.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -130,7 +131,9 @@ void Survey::probeDistant(const SymbolValues& sample) {
 /// three values, or all that were tried. It must also have gone well past any argument that may be
 /// a step, since below the step a quotient looks like a constant.
 bool Survey::hasSeenEnough() const {
-  const bool mayStep = !has(call_, Trait::OneFormula) || has(call_, Trait::Convolution);
+  const bool mayStep = !has(call_, Trait::OneFormula) || has(call_, Trait::Convolution) ||
+                       isOneOf(call_.family(), {"aten.im2col", "aten.pixel_unshuffle"}) ||
+                       contains(call_.family(), "upsample");
   const double reach = mayStep ? 3 * static_cast<double>(largestArgumentOf(call_)) : 0;
   bool isEnough = true;
   const auto judge = [&](const std::shared_ptr<const SymExpr>& expr) {

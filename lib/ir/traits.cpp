@@ -93,7 +93,16 @@ constexpr auto kTable = std::to_array<Row>({
      "batch_norm softmax _softmax _safe_softmax log_softmax _log_softmax "
      "scaled_dot_product_attention dropout gelu silu hardswish masked_fill where __and__ __or__ "
      "sum mean var_mean amax amin argmax argmin any all cumsum index index_select gather index_put "
-     "index_copy scatter nonzero sym_size sym_numel item _local_scalar_dense"},
+     "index_copy scatter nonzero sym_size sym_numel item _local_scalar_dense conv_transpose1d "
+     "conv_transpose2d conv_transpose3d instance_norm native_group_norm native_batch_norm "
+     "_native_batch_norm_legit* prelu _prelu_kernel glu log_sigmoid im2col col2im "
+     "grid_sampler grid_sampler_2d grid_sampler_3d affine_grid_generator upsample_* _upsample_* "
+     "pixel_shuffle pixel_unshuffle channel_shuffle reflection_pad* replication_pad* "
+     "adaptive_avg_pool1d adaptive_avg_pool3d _adaptive_avg_pool3d adaptive_max_pool* max_unpool* "
+     "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell bilinear einsum "
+     "tensordot outer cdist _cdist_forward cosine_similarity pairwise_distance linalg_vector_norm "
+     "norm std var std_mean prod max min aminmax logsumexp cumprod logcumsumexp cummax cummin sort "
+     "argsort topk tile scatter_add scatter_reduce index_add take_along_dim linalg_cross"},
     {AlwaysRowMajor, "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax"},
     {KeepsRowMajor,
      "baddbmm cat stack repeat constant_pad_nd sum mean cumsum gather index_select conv1d conv2d"

@@ -19,15 +19,28 @@ std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
   return {reals.all().begin(), reals.all().end()};
 }
 
-/// The median of the columns' sums of squares that are not 0; 0 if there is none, or if one is not
-/// finite. A mean would be swamped by the few huge activations that language models have.
-double typicalOf(std::vector<float> squares) {
-  if (!std::isfinite(std::accumulate(squares.begin(), squares.end(), 0.0))) return 0;
-  std::erase(squares, 0.0F);
-  if (squares.empty()) return 0;
-  const auto middle = squares.begin() + (std::ssize(squares) / 2);
-  std::ranges::nth_element(squares, middle);
+/// The median of the magnitudes that are not 0; 0 if there is none, or if one is not finite. A mean
+/// would be swamped by the few huge activations that language models have.
+double typicalOf(std::vector<float> magnitudes) {
+  if (!std::isfinite(std::accumulate(magnitudes.begin(), magnitudes.end(), 0.0))) return 0;
+  std::erase(magnitudes, 0.0F);
+  if (magnitudes.empty()) return 0;
+  const auto middle = magnitudes.begin() + (std::ssize(magnitudes) / 2);
+  std::ranges::nth_element(magnitudes, middle);
   return *middle;
+}
+
+/// Scales the longest rows down to a few times the median length. The first token of a text may be
+/// a thousand times as long as the others, and the weights would be fitted to it at their cost.
+Datum withoutHugeRows(const Datum& rows, Backend& backend) {
+  constexpr double kMostRatio = 4;
+  const Datum lengths = backend.apply("aten.linalg_vector_norm.default",
+                                      {rows, integer(2), Datum::of({1}), Datum{Literal(true)}});
+  const double longest = kMostRatio * typicalOf(floatsIn(lengths, backend));
+  if (longest == 0) return rows;
+  const Datum excess = backend.apply("aten.div.Scalar", {lengths, Datum{Literal(longest)}});
+  return backend.apply("aten.div.Tensor",
+                       {rows, backend.apply("aten.clamp_min.default", {excess, integer(1)})});
 }
 
 }  // namespace
@@ -36,9 +49,10 @@ void InputMoments::add(const Tensor& activations, Backend& backend) {
   if (activations.geometry.numel() == 0) return;
   const int64_t columns = activations.geometry.sizes.back();
   const int64_t rows = activations.geometry.numel() / columns;
-  const Datum x =
+  const Datum x = withoutHugeRows(
       backend.apply("aten.reshape.default",
-                    {backend.cast({activations}, DType::Float32), Datum::of({rows, columns})});
+                    {backend.cast({activations}, DType::Float32), Datum::of({rows, columns})}),
+      backend);
   const int64_t count = (columns + kWidestBand - 1) / kWidestBand;
   for (int64_t band = 0; band < count; ++band) {
     const Datum part = backend.apply(

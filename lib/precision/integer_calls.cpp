@@ -1,5 +1,7 @@
 #include "precision/integer_calls.h"
 
+#include <limits>
+
 #include "edit/autocast.h"
 
 namespace pt2opt::precision {
@@ -64,19 +66,27 @@ Value& IntegerCalls::multiplyInAten(const WeightUse& use, const IntegerWeight& w
 Value& IntegerCalls::multiplyInXnnpack(const WeightUse& use, const IntegerWeight& weight) {
   const Argument int8{Literal(DType::Int8)};
   const Argument none{Literal(None())};
-  Dims token(rankOf(*use.input), 1);
+  // The partitioner needs two dimensions, and takes four for an image, whose changes of layout
+  // come between these calls and break them up.
+  const size_t rank = rankOf(*use.input);
+  const bool isFlattened = rank == 1 || rank == 4;
+  Value& input =
+      isFlattened
+          ? call("aten.reshape", {Argument::of(*use.input), Argument::of(Dims{-1, use.columns()})})
+          : *use.input;
+  Dims token(rankOf(input), 1);
   token.back() = use.columns();
   const Node& choice = rewriter_.create(
       *next_, {"torchao.choose_qparams_affine",
-               {Argument::of(*use.input), Argument{Literal("ASYMMETRIC")}, Argument::of(token),
-                int8, integer(INT8_MIN), integer(INT8_MAX), none, none, int8}});
+               {Argument::of(input), Argument{Literal("ASYMMETRIC")}, Argument::of(token), int8,
+                integer(INT8_MIN), integer(INT8_MAX), none, none, int8}});
   const auto perToken = [&](std::string op, Value& value) -> Value& {
     return call(std::move(op),
                 {Argument::of(value), Argument::of(token), Argument::of(*choice.results()[0]),
                  Argument::of(*choice.results()[1]), int8, integer(INT8_MIN), integer(INT8_MAX)});
   };
   Value& activations =
-      perToken("torchao.dequantize_affine", perToken("torchao.quantize_affine", *use.input));
+      perToken("torchao.dequantize_affine", perToken("torchao.quantize_affine", input));
   Value& floats = call(
       "torchao.dequantize_affine",
       {stored(weight.integers), Argument::of(Dims{1, weight.grid.group}), stored(weight.scales),
@@ -88,7 +98,9 @@ Value& IntegerCalls::multiplyInXnnpack(const WeightUse& use, const IntegerWeight
                          rankOf(*use.bias) == 1 && use.bias->tensorType()->sizes[0].is(use.rows());
   std::vector operands = {Argument::of(activations), Argument::of(floats)};
   if (takesBias) operands.push_back(Argument::of(*use.bias));
-  return plus(call("aten.linear", std::move(operands)), takesBias ? nullptr : use.bias);
+  Value& rows = call("aten.linear", std::move(operands));
+  return plus(isFlattened ? withBatchOf(rows, *use.input, rank - 1, use.rows()) : rows,
+              takesBias ? nullptr : use.bias);
 }
 
 Value& IntegerCalls::call(std::string op, std::vector<Argument> arguments) {
@@ -113,16 +125,18 @@ Value& IntegerCalls::packed(const WeightUse& use) {
   Value*& matrix = packed_[{&next_->graph(), use.input}];
   if (matrix != nullptr && !analysis.facts(*use.input).isWritten && !analysis.hasPinnedValues())
     return *matrix;
-  // On x86 the kernel is quick for bfloat16 alone. It loads from aligned addresses, so even
-  // bfloat16 is copied.
-  matrix = rewriter_
-               .create(*next_, {"aten._to_copy",
-                                {Argument::of(*use.input)},
-                                {{"dtype", {Literal(DType::BFloat16)}},
-                                 {"memory_format", {Literal(MemoryFormat::Contiguous)}}}})
-               .result();
-  if (rankOf(*matrix) != 2)
-    matrix = &call("aten.view", {Argument::of(*matrix), Argument::of(Dims{-1, use.columns()})});
+  // The operator has no derivative, which `torch.compile` would ask for outside `no_grad`.
+  Value& input = analysis.mayBeTracked(*use.input) ? call("aten.detach", {Argument::of(*use.input)})
+                                                   : *use.input;
+  // On x86 the kernel is quick for bfloat16 alone, and loads whole rows from aligned addresses.
+  // Inductor lays a copy out as it likes, and drops one that changes nothing. So the copy is made
+  // in one dimension, where there is only one layout, and for bfloat16 by an operator that stays.
+  Value& flat = call("aten.reshape", {Argument::of(input), Argument::of(Dims{-1})});
+  const Argument lowest{Literal(-std::numeric_limits<double>::infinity())};
+  Value& copy = flat.tensorType()->dtype == DType::BFloat16
+                    ? call("aten.clamp_min", {Argument::of(flat), lowest})
+                    : cast(flat, DType::BFloat16);
+  matrix = &call("aten.view", {Argument::of(copy), Argument::of(Dims{-1, use.columns()})});
   return *matrix;
 }
 

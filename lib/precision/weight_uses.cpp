@@ -51,6 +51,16 @@ const Value* withoutBatch(const Value* weight) {
   return weight;
 }
 
+/// Whether the weight is one matrix, perhaps in a batch of one that adds no dimension to the
+/// result.
+bool actsAsMatrix(const Value* weight, const Node& call, const Value& operand) {
+  const std::span sizes = sizesOf(weight);
+  if (sizes.size() <= 2) return sizes.size() == 2;
+  return (atenName(call) == "matmul" || atenName(call) == "bmm") &&
+         sizes.size() <= sizesOf(&operand).size() &&
+         std::all_of(sizes.begin(), sizes.end() - 2, [](const SymInt& size) { return size.is(1); });
+}
+
 /// The stored tensor that `value` is a view of, also from inside a subgraph; else null.
 const Value* storedBehind(const Value& value, const Analysis& analysis) {
   // Without a limit, a long chain of views would take quadratic time.
@@ -109,6 +119,8 @@ class Finder {
   /// Records `call` if it is a layer that may be quantized, and then returns the operand that holds
   /// its weight. Otherwise returns null.
   const Value* accept(Node& call) {
+    if (has(call, Trait::Convolution))
+      rewriter_.remarkKept(call, Reason::Unsupported, "convolutions are not quantized");
     const auto spelling = std::ranges::find(kSpellings, call.op(), &Spelling::op);
     if (spelling == kSpellings.end() || call.result() == nullptr) return nullptr;
     const Value* given = passedValue(call, spelling->weight);
@@ -117,7 +129,7 @@ class Finder {
                   .last = &call,
                   .operand = passedValue(call, spelling->operand),
                   .bias = spelling->bias.empty() ? nullptr : passedValue(call, spelling->bias)};
-    if (sizesOf(weight).size() != 2 || use.operand == nullptr || use.operand == given)
+    if (use.operand == nullptr || use.operand == given || !actsAsMatrix(weight, call, *use.operand))
       return nullptr;
     use.input = use.operand;
     use.stored = storedBehind(*weight, analysis_);
@@ -141,8 +153,10 @@ class Finder {
       return {reason};
     if (use.stored == nullptr) return {Reason::NotConstant};
     const std::optional<Tensor> matrix = constants_.tensorOf(weight);
-    if (!matrix || matrix->geometry.sizes.size() != 2) return {Reason::Failed};
+    if (!matrix || matrix->geometry.sizes.size() < 2) return {Reason::Failed};
     use.matrix = *matrix;
+    for (Dims* dims : {&use.matrix.geometry.sizes, &use.matrix.geometry.strides})
+      dims->erase(dims->begin(), dims->end() - 2);
     if (isTransposed) {
       std::ranges::reverse(use.matrix.geometry.sizes);
       std::ranges::reverse(use.matrix.geometry.strides);

@@ -5,8 +5,10 @@
 
 #include "ir/subclass.h"
 #include "passes/dialect.h"
+#include "passes/fuse/channels_last.h"
 #include "passes/passes.h"
 #include "passes/precision/options.h"
+#include "passes/precision/remainder.h"
 #include "precision/calibration.h"
 #include "precision/input_moments.h"
 #include "precision/integer_calls.h"
@@ -72,8 +74,10 @@ class Quantizer {
     warnOfIdleKeeps(rewriter_, "quantize", options_);
     rewriter_.advise(Reason::SharedArgument, "");
     rewriter_.advise(Reason::NoValues, "set-weights");
+    if (scheme_.target == Target::Xnnpack) undoChannelsLast(rewriter_);
     const std::vector<WeightUse> uses =
         findWeightUses(rewriter_, [&](const WeightUse& use) { return whyNotQuantizable(use); });
+    noteWhatStays(rewriter_, uses);
     if (uses.empty()) return rewriter_.listener().warn("quantize: there is no layer that it takes");
     if (!options_.list("inputs").empty()) calibrate(uses);
 
@@ -113,6 +117,8 @@ class Quantizer {
     }
     if (scheme_.target == Target::Xnnpack && hasSizeFromData(*use.operand))
       return {Reason::Unsupported, "its input may turn out empty, which torchao does not take"};
+    if (scheme_.target == Target::Xnnpack && use.columns() == 1)
+      return {Reason::Unsupported, "it has one input feature, which torchao does not take"};
     const int64_t step = scheme_.target == Target::Aten ? kAtenStep
                          : scheme_.bits == 4            ? scheme_.group
                                                         : 1;

@@ -21,7 +21,7 @@ from helpers import (
     rewrite,
     run,
 )
-from lossy import cosine, cosine_of, dtypes
+from lossy import assert_near, cosine, cosine_of, dtypes
 from modules import net, param
 from safetensors.torch import load_file, save_file
 from torch import nn, randn
@@ -241,3 +241,28 @@ def test_a_damaged_weight_is_refused():
 def test_options_that_do_not_fit(options, message):
     source = export(nn.Linear(32, 4), randn(1, 32))
     assert message in refusal(source, "-p", f"quantize:{options}", status=2)
+
+
+@pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
+def test_a_weight_with_a_batch_of_one(core):
+    module, x = net(lambda m, x: x @ m.w, w=param(1, 32, 16)), randn(2, 3, 32)
+    result = rewrite(export(module, x, core=core), "-p", "quantize", "--check")
+    assert dtypes(result)["w_integers"] == torch.int8
+    assert_near(run(result, x), module(x))
+
+
+def test_a_few_huge_activations_do_not_spoil_the_calibration():
+    module, batch, x = nn.Linear(64, 64), randn(512, 64), randn(512, 64)
+    batch[::256, :2] = 1000
+    torch.save(batch, "batch.pt")
+    plain, calibrated = (
+        (run(rewrite(export(module, batch), "-p", passes), x) - module(x)).norm()
+        for passes in ("quantize", "quantize:inputs=batch.pt")
+    )
+    assert calibrated < 1.3 * plain
+
+
+def test_the_summary_says_what_stays_and_why():
+    module = nn.Sequential(nn.Conv2d(16, 16, 3), nn.Flatten(), nn.Linear(16, 16))
+    done = pt2opt("rewrite", export(module, randn(1, 16, 3, 3)), "--dry-run", "-p", "quantize")
+    assert "left 1 layer, with 89% of the stored bytes and 90% of the FLOPs: convol" in done.stderr
