@@ -10,6 +10,7 @@
 #include <c10/core/GradMode.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <unordered_set>
@@ -184,6 +185,10 @@ std::unique_ptr<Operator> describe(const c10::OperatorHandle& handle) {
   op->sizesDependOnData = handle.hasTag(at::Tag::dynamic_output_shape);
   op->isSeeded = handle.hasTag(at::Tag::nondeterministic_seeded);
   op->isPointwise = handle.hasTag(at::Tag::pointwise);
+  using enum c10::DispatchKey;
+  op->hasCpuKernel = std::ranges::any_of(
+      std::array{CPU, SparseCPU, SparseCsrCPU, QuantizedCPU, MkldnnCPU, NestedTensorCPU},
+      [&](c10::DispatchKey key) { return handle.hasComputedKernelForDispatchKey(key); });
   op->isInplaceView = handle.hasTag(at::Tag::inplace_view);
   return op;
 }

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "infer/arguments.h"
+#include "ir/named_arguments.h"
 #include "ir/traits.h"
 
 namespace pt2opt {
@@ -89,6 +90,18 @@ Value& inLayoutOf(const Value& recorded, Value& value, Rewriter& rewriter) {
   return *apply("aten.permute", *copy, "dims", Argument::of(back));
 }
 
+/// CUDA's flash attention lets the last query see all keys. Every other kernel lets the first query
+/// see one, which is the same only if there are as many queries as keys.
+bool isCausalFromTheEnd(const Node& call) {
+  if (call.family() != "aten._scaled_dot_product_flash_attention" ||
+      !passesLiteral(call, "is_causal", true))
+    return false;
+  const auto lengthOf = [&](std::string_view name) {
+    return passedValue(call, name)->tensorType()->sizes.at(2);
+  };
+  return lengthOf("query") != lengthOf("key");
+}
+
 void generalize(Node& call, const Device& device, Rewriter& rewriter) {
   const auto* form =
       std::ranges::find(kGeneralForms, call.op(), [](auto& pair) { return pair.first; });
@@ -99,6 +112,8 @@ void generalize(Node& call, const Device& device, Rewriter& rewriter) {
           ? "it has no general form"
       : std::ranges::any_of(call.results() | std::views::drop(1), isUsed)
           ? "its general form gives only the first of its results"
+      : isCausalFromTheEnd(call)
+          ? "its general form aligns a causal mask to the first key, not to the last"
       : rewriter.protection().skips(call) ? "--skip protects it"
                                           : "";
   if (!obstacle.empty()) {
@@ -134,9 +149,11 @@ bool existsOn(const Node& call, const Device& device) {
 std::string generalizeOperators(Rewriter& rewriter, const Device& device) {
   std::string first;
   forEachNode(rewriter.program().graph(), [&](Node& call) {
-    if (existsOn(call, device)) return;
+    const OperatorSchema* schema = rewriter.backend().schema(call.op());
+    const bool lacksCpuKernel = schema != nullptr && !schema->hasCpuKernel;
+    if (existsOn(call, device) && !(lacksCpuKernel && device.type == "cpu")) return;
     generalize(call, device, rewriter);
-    if (first.empty()) first = call.op();
+    if (first.empty() && !has(call, Trait::OnlyOnCpu)) first = call.op();
   });
   return first;
 }

@@ -76,6 +76,8 @@ struct OperatorSchema {
   std::vector<Kind> returns = {};
   /// As PyTorch prints it: "aten::t(Tensor(a) self) -> Tensor(a)".
   std::string signature = {};
+  /// False for an overload that only an accelerator implements, such as `mm.dtype`.
+  bool hasCpuKernel = true;
 };
 
 struct CallOptions {

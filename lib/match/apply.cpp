@@ -13,8 +13,6 @@
 namespace pt2opt::match {
 namespace {
 
-constexpr int64_t kBuiltInTrialBytes = 8 << 20;
-
 /// "'exp', 'add' (model.py:12: return x.exp() + y)".
 std::string describe(const Match& match) {
   const std::string source = match.root->metadata.sourceLine();
@@ -29,9 +27,7 @@ std::string describe(const Match& match) {
 class Applier {
  public:
   Applier(Rewriter& rewriter, const Policy& policy)
-      : rewriter_(rewriter),
-        policy_(policy),
-        trials_(rewriter, policy.isBuiltIn ? kBuiltInTrialBytes : limits::kRuleTrialBytes) {}
+      : rewriter_(rewriter), policy_(policy), trials_(rewriter, policy.isBuiltIn) {}
 
   Outcome apply(const Rule& rule, Match& match, Constants& constants) {
     // Asked first, since the new calls will be further users of the operands.
@@ -41,10 +37,7 @@ class Applier {
     Draft draft(rewriter_, match, constants);
     std::optional<Draft::Fault> fault = draft.build(rule);
     if (!fault && readsWrittenResult(draft, match)) return {Reason::Written};
-    if (!fault && !rule.isLossy) {
-      fault = trials_.judge(match, draft);
-      if (fault && fault->reason == Reason::TooLarge && policy_.isBuiltIn) fault.reset();
-    }
+    if (!fault && !rule.isLossy) fault = trials_.judge(match, draft);
     return fault ? refuse(rule, match, *fault) : replace(rule, match, draft, ownsResults);
   }
 

@@ -90,14 +90,21 @@ std::optional<bool> areEqual(const Bound& a, const Bound& b, const Analysis& ana
     const std::optional<ScalarType> first = formulaOf(a, analysis);
     const std::optional<ScalarType> second = formulaOf(b, analysis);
     if (first && second && analysis.deriver().agree(*first, *second)) return true;
-    const auto mayBeNumber = [](const Bound& one) { return isDynamicNumber(one) || one.number(); };
-    return mayBeNumber(a) && mayBeNumber(b) ? std::nullopt : std::optional(false);
   }
-  if (a.literal() == nullptr || b.literal() == nullptr) return false;
+  // Anything can be told from None. Else, a dtype is neither equal nor unequal to a string.
+  const auto isNone = [](const Bound& one) { return std::get_if<None>(one.literal()) != nullptr; };
+  if (isNone(a) || isNone(b)) return isNone(a) && isNone(b);
+  if (a.tensor() != nullptr && b.tensor() != nullptr) return false;
+  if (a.literal() == nullptr || b.literal() == nullptr) return std::nullopt;
   // A double cannot tell large integers apart.
-  if (!a.number() || !b.number() || (isInteger(*a.literal()) && isInteger(*b.literal())))
-    return *a.literal() == *b.literal();
-  return *a.number() == *b.number() || (std::isnan(*a.number()) && std::isnan(*b.number()));
+  if (a.number() && b.number() && !(isInteger(*a.literal()) && isInteger(*b.literal())))
+    return *a.number() == *b.number() || (std::isnan(*a.number()) && std::isnan(*b.number()));
+  if (a.literal()->index() != b.literal()->index()) return std::nullopt;
+  const auto* first = std::get_if<Device>(a.literal());
+  const auto* second = std::get_if<Device>(b.literal());
+  // `cuda` stands for any of them.
+  if (first != nullptr && (!first->index || !second->index)) return first->type == second->type;
+  return *a.literal() == *b.literal();
 }
 
 }  // namespace pt2opt::match

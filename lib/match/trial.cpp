@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "analysis/operators.h"
 #include "eval/interpreter.h"
 #include "infer/samples.h"
+#include "ir/named_arguments.h"
 #include "ir/sym_algebra.h"
 #include "ir/symbols.h"
 #include "match/compute.h"
@@ -21,6 +23,9 @@ namespace pt2opt::match {
 namespace {
 
 using Fault = Draft::Fault;
+
+/// A match of a built-in rule that takes more is tried at smaller sizes.
+constexpr int64_t kQuickBytes = 8 << 20;
 
 std::vector<double> numbersIn(const Datum& datum, Backend& backend) {
   if (datum.tensor() == nullptr) return {toReal(datum.asLiteral()).value_or(NAN)};
@@ -68,8 +73,12 @@ std::string show(double number) {
 
 class Trial {
  public:
-  Trial(const Match& match, const Draft& draft, Backend& backend)
-      : match_(match), draft_(draft), backend_(backend), data_(backend, match.assumptions) {
+  Trial(const Match& match, const Draft& draft, Backend& backend, bool isBuiltIn)
+      : match_(match),
+        draft_(draft),
+        backend_(backend),
+        data_(backend, match.assumptions, sizes_),
+        isBuiltIn_(isBuiltIn) {
     calls_.assign(match.calls.begin(), match.calls.end());
     calls_.insert(calls_.end(), draft.calls().begin(), draft.calls().end());
     for (const Node* call : calls_) {
@@ -93,14 +102,36 @@ class Trial {
     return key;
   }
 
-  /// Compares the sides at the example's sizes, then with all dynamic sizes at their least, and
-  /// then with all of them doubled.
-  std::optional<Fault> run(SampleSpace space, int64_t mostBytes) {
+  std::optional<Fault> run(SampleSpace space) {
     for (const Value* value : values_) space.add(value->type);
     const SymbolValues example = space.example();
+    if (isBuiltIn_ && bytesAt(example) > kQuickBytes && passesWhenSmaller(space))
+      return std::nullopt;
+    // A rule may depend on a size in a way that does not shrink, so only the real sizes can fail
+    // it.
+    sizes_ = {};
+    hasCompared_ = false;
+    if (bytesAt(example) > limits::kRuleTrialBytes)
+      return Fault{Reason::TooLarge, "its trial would take " + formatSize(bytesAt(example))};
+    return runAround(example, space, isBuiltIn_ ? kQuickBytes : limits::kRuleTrialBytes);
+  }
+
+ private:
+  bool passesWhenSmaller(const SampleSpace& space) {
+    SymbolValues symbols = space.example();
+    for (const SampleSpace::Symbol& symbol : space.symbols())
+      symbols[symbol.name] = std::min(symbol.example, std::max<int64_t>(symbol.min, 3));
+    constexpr int64_t kSmallBytes = 256 << 10;
+    while (bytesAt(symbols) > kSmallBytes && sizes_.shrink(calls_, values_)) {
+    }
+    return bytesAt(symbols) <= limits::kRuleTrialBytes && !runAround(symbols, space, 0);
+  }
+
+  /// Compares the sides at the `example` sizes, then with all dynamic sizes at their least, and
+  /// then with all of them doubled. It leaves out the last two where they take over `mostBytes`.
+  std::optional<Fault> runAround(const SymbolValues& example, const SampleSpace& space,
+                                 int64_t mostBytes) {
     const int64_t bytes = bytesAt(example);
-    if (bytes > mostBytes)
-      return Fault{Reason::TooLarge, "its trial would take " + formatSize(bytes)};
     // Small tensors are drawn again, or a few lucky numbers could let a wrong rule pass.
     constexpr int64_t kEnoughBytes = 16 << 10;
     constexpr int64_t kMostRounds = 32;
@@ -125,7 +156,6 @@ class Trial {
     return std::nullopt;
   }
 
- private:
   void addValue(const Value& value) {
     if (std::ranges::count(values_, &value) != 0) return;
     values_.push_back(&value);
@@ -146,7 +176,7 @@ class Trial {
       if (type == nullptr) continue;
       int64_t bytes = itemSize(type->dtype);
       for (const SymInt& size : type->sizes)
-        bytes = saturatingMultiply(bytes, evaluate(size, symbols).value_or(1));
+        bytes = saturatingMultiply(bytes, sizes_.of(evaluate(size, symbols).value_or(1)));
       total = saturatingAdd(total, bytes);
     }
     return total;
@@ -158,14 +188,40 @@ class Trial {
       if (Tensor* tensor = datum.tensor())
         tensor->storage = snapshot(backend_, bytesIn(tensor->storage)).storage;
     }
-    return compute(value, operands, backend_);
+    SmallerBackend backend(backend_, sizes_);
+    return compute(value, operands, backend);
+  }
+
+  /// The magnitudes of the numbers that the calls compute with, where the usual data does not reach
+  /// them. Only data of that size passes the bound of a clamp, or shows a small epsilon.
+  std::set<double> ownMagnitudes() const {
+    const double most = isNarrow_ ? 1e3 : 1e12;
+    std::set<double> magnitudes;
+    for (const Node* call : calls_) {
+      const OperatorSchema* schema = backend_.schema(call->op());
+      if (schema == nullptr || !schema->isPointwise) continue;
+      for (const NamedArgument& named : call->arguments()) {
+        const double size = std::abs(passedNumber(*call, named.name).value_or(1));
+        if ((size > 8 && size <= most) || (size < 0.25 && size >= 1 / most))
+          magnitudes.insert(size);
+      }
+    }
+    return magnitudes;
   }
 
   std::optional<Fault> runAt(const SymbolValues& symbols) {
-    for (const Filling filling : kFillings) {
+    std::vector<std::pair<Filling, double>> kinds;
+    for (const Filling filling : kFillings) kinds.emplace_back(filling, 1);
+    if (!isBuiltIn_) {
+      for (const double magnitude : ownMagnitudes())
+        kinds.emplace_back(Filling::Normal, 2 * magnitude);
+      kinds.emplace_back(Filling::Nan, 1);
+    }
+    for (const auto& [filling, scale] : kinds) {
       for (size_t i = 0; i < draft_.values.size(); ++i) {
         if (draft_.values[i] == nullptr) continue;
-        if (auto fault = compare(*match_.root->results()[i], *draft_.values[i], symbols, filling))
+        if (auto fault =
+                compare(*match_.root->results()[i], *draft_.values[i], symbols, filling, scale))
           return fault;
       }
     }
@@ -173,12 +229,12 @@ class Trial {
   }
 
   std::optional<Fault> compare(const Value& old, const Value& value, const SymbolValues& symbols,
-                               Filling filling) {
+                               Filling filling, double scale) {
     Data operands;
     std::optional<Datum> expected;
     try {
       for (const Value* one : values_) {
-        if (isOperand(*one)) operands[one] = data_.draw(*one, symbols, filling);
+        if (isOperand(*one)) operands[one] = data_.draw(*one, symbols, filling, scale);
       }
       expected = computeFrom(operands, old);
       const Datum actual = computeFrom(operands, value);
@@ -263,7 +319,9 @@ class Trial {
   const Match& match_;
   const Draft& draft_;
   Backend& backend_;
+  SmallerSizes sizes_;
   TrialData data_;
+  bool isBuiltIn_;
   /// The calls of both sides, and all values that they take or give.
   std::vector<const Node*> calls_;
   std::vector<const Value*> values_;
@@ -278,11 +336,11 @@ class Trial {
 }  // namespace
 
 std::optional<Fault> Trials::judge(const Match& match, const Draft& draft) {
-  Trial trial(match, draft, rewriter_.backend());
+  Trial trial(match, draft, rewriter_.backend(), areBuiltIn_);
   const auto [entry, isNew] = verdicts_.try_emplace(trial.key());
   if (!isNew) return entry->second;
   if (!examples_) examples_ = exampleSymbols(rewriter_.program());
-  return entry->second = trial.run(SampleSpace(rewriter_.program(), *examples_), mostBytes_);
+  return entry->second = trial.run(SampleSpace(rewriter_.program(), *examples_));
 }
 
 }  // namespace pt2opt::match

@@ -16,15 +16,17 @@ namespace pt2opt::match {
 /// result moves when its operands are *nudged* by one rounding error.
 class Trials {
  public:
-  /// A match whose tensors take more than `mostBytes` is not tried.
-  Trials(Rewriter& rewriter, int64_t mostBytes) : rewriter_(rewriter), mostBytes_(mostBytes) {}
+  /// Built-in rules are tested in depth beforehand, so their trial has only to show that they suit
+  /// the match. It is quicker: it has fewer kinds of data, and tries a large match at smaller
+  /// sizes.
+  Trials(Rewriter& rewriter, bool areBuiltIn) : rewriter_(rewriter), areBuiltIn_(areBuiltIn) {}
 
   /// Returns nothing if the sides agree. Matches that differ only in their names share one trial.
   std::optional<Draft::Fault> judge(const Match& match, const Draft& draft);
 
  private:
   Rewriter& rewriter_;
-  int64_t mostBytes_;
+  bool areBuiltIn_;
   std::unordered_map<std::string, std::optional<Draft::Fault>> verdicts_;
   std::optional<SymbolValues> examples_;
 };

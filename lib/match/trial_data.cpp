@@ -1,5 +1,6 @@
 #include "match/trial_data.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "infer/probe.h"
@@ -23,6 +24,11 @@ Datum TrialData::reals(int64_t count, DType drawn, Filling filling) {
                            Datum{0.05}});
   Datum normal = backend_.apply("aten.randn.default", shape);
   if (filling == Filling::Large) return backend_.apply("aten.mul.Scalar", {normal, Datum{8.0}});
+  if (filling == Filling::Nan) {
+    const Datum isNan = backend_.apply(
+        "aten.lt.Scalar", {backend_.apply("aten.rand.default", {Datum::of({count})}), Datum{0.1}});
+    return backend_.apply("aten.masked_fill.Scalar", {normal, isNan, Datum{double{NAN}}});
+  }
   if (filling == Filling::Normal || drawn != DType::Float32) return normal;
   return backend_.apply("aten.mul.Scalar",
                         {backend_.apply("aten.round.default",
@@ -31,15 +37,15 @@ Datum TrialData::reals(int64_t count, DType drawn, Filling filling) {
 }
 
 Datum TrialData::integers(int64_t count, Filling filling) {
-  constexpr std::array<std::pair<int64_t, int64_t>, 4> kRanges = {
-      {{-4, 5}, {1, 5}, {-100, 101}, {0, 2}}};
+  constexpr std::array<std::pair<int64_t, int64_t>, 5> kRanges = {
+      {{-4, 5}, {1, 5}, {-100, 101}, {0, 2}, {0, 2}}};
   const auto [first, end] = kRanges.at(static_cast<size_t>(filling));
   return backend_.apply("aten.randint.low", {Datum{first}, Datum{end}, Datum::of({count})});
 }
 
 /// A mask that is all true or all false is a case of its own, and chance would never draw one.
 Datum TrialData::flags(int64_t count, Filling filling) {
-  if (filling == Filling::Normal || filling == Filling::Round)
+  if (filling != Filling::Positive && filling != Filling::Large)
     return integers(count, Filling::Round);
   return backend_.apply(filling == Filling::Positive ? "aten.ones.default" : "aten.zeros.default",
                         {Datum::of({count})});
@@ -58,18 +64,24 @@ Datum TrialData::laidOut(const Value& value, Datum elements, const Geometry& geo
   return {std::move(tensor)};
 }
 
-Datum TrialData::draw(const Value& value, const SymbolValues& symbols, Filling filling) {
+Datum TrialData::draw(const Value& value, const SymbolValues& symbols, Filling filling,
+                      double scale) {
   Datum blank = blankOf(value, symbols);
   if (blank.tensor() == nullptr) return blank;
-  const Geometry& geometry = blank.tensor()->geometry;
+  const Geometry geometry = sizes_.of(blank.tensor()->geometry);
   const int64_t count = geometry.offset + geometry.span();
   const NumberKind kind = numberKind(blank.tensor()->dtype);
-  return laidOut(value,
-                 kind == NumberKind::Complex ? reals(count, DType::Complex64, filling)
-                 : kind == NumberKind::Real  ? reals(count, DType::Float32, filling)
-                 : kind == NumberKind::Bool  ? flags(count, filling)
-                                             : integers(count, filling),
-                 geometry);
+  // What is known to lie within bounds is no NaN.
+  if (filling == Filling::Nan &&
+      std::ranges::count(assumptions_, &value, &Match::Assumption::value) > 0)
+    filling = Filling::Normal;
+  Datum elements = kind == NumberKind::Complex ? reals(count, DType::Complex64, filling)
+                   : kind == NumberKind::Real  ? reals(count, DType::Float32, filling)
+                   : kind == NumberKind::Bool  ? flags(count, filling)
+                                               : integers(count, filling);
+  if (scale != 1 && kind != NumberKind::Bool)
+    elements = backend_.apply("aten.mul.Scalar", {elements, Datum{scale}});
+  return laidOut(value, elements, geometry);
 }
 
 Datum TrialData::nudged(const Value& value, const Datum& datum) {

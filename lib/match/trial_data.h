@@ -6,6 +6,7 @@
 #include "eval/backend.h"
 #include "ir/type.h"
 #include "match/match.h"
+#include "match/trial_sizes.h"
 
 /// The seeded operands that a rule is tried on.
 namespace pt2opt::match {
@@ -20,6 +21,8 @@ enum class Filling : uint8_t {
   Large,
   /// With zeros and ties. Its integers are 0 and 1, which are valid as most indices.
   Round,
+  /// Normally distributed, but for some NaN.
+  Nan,
 };
 
 inline constexpr std::array kFillings = {Filling::Normal, Filling::Positive, Filling::Large,
@@ -27,12 +30,14 @@ inline constexpr std::array kFillings = {Filling::Normal, Filling::Positive, Fil
 
 class TrialData {
  public:
-  TrialData(Backend& backend, const std::vector<Match::Assumption>& assumptions)
-      : backend_(backend), assumptions_(assumptions) {}
+  TrialData(Backend& backend, const std::vector<Match::Assumption>& assumptions,
+            const SmallerSizes& sizes)
+      : backend_(backend), assumptions_(assumptions), sizes_(sizes) {}
 
   /// Random data for `value`, with the sizes and strides that its type has for these symbols, and
-  /// within the match's assumptions. Throws an input error if no such data can be made.
-  Datum draw(const Value& value, const SymbolValues& symbols, Filling filling);
+  /// within the match's assumptions. Its numbers are multiplied by `scale`. Throws an input error
+  /// if no such data can be made.
+  Datum draw(const Value& value, const SymbolValues& symbols, Filling filling, double scale);
   /// `datum` with each float moved at random, about as far as one rounding would move it.
   Datum nudged(const Value& value, const Datum& datum);
 
@@ -44,6 +49,7 @@ class TrialData {
 
   Backend& backend_;
   const std::vector<Match::Assumption>& assumptions_;
+  const SmallerSizes& sizes_;
 };
 
 }  // namespace pt2opt::match
