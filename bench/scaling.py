@@ -24,11 +24,21 @@ FOLDED_SHAPES = {
     "growing": synthetic.growing,
     "sums": synthetic.prefix_sums,
 }
+# Each of these is hard for one pipeline.
+TEXT_SHAPES = {
+    "conds": (synthetic.conds, "specialize:value=flag=ones"),
+    "kernel": (synthetic.shared_kernel, "channels-last"),
+    "writes": (synthetic.distant_matches, "fuse"),
+}
 MOST_GROWTH = 12
 
 
 def write(shape: str, times: int, workloads: Path, path: Path) -> Path:
     """A program of about 10,000 calls, `times` over."""
+    if shape in TEXT_SHAPES:
+        text = path.with_suffix(".ir")
+        text.write_text(TEXT_SHAPES[shape][0](10_000 * times))
+        return text
     build: Callable[[synthetic.Builder, int], str] | None = (SHAPES | FOLDED_SHAPES)[shape]
     if build is None:
         return synthetic.side_by_side(workloads / "deep.pt2", times, path)
@@ -54,6 +64,11 @@ def commands_for(tool: Path, source: Path, shape: str) -> dict[str, Command]:
     rewrite: Command = [tool, "rewrite", source, "-o", out]
     if shape in FOLDED_SHAPES:
         return {"-p default": rewrite}
+    if shape in TEXT_SHAPES:
+        # Reading a text derives its types, which would hide the time of the pass.
+        subprocess.run([tool, "rewrite", source, "-o", rewritten, "-p", "none", "-q"], check=True)
+        passes = TEXT_SHAPES[shape][1]
+        return {f"-p {passes}": [tool, "rewrite", rewritten, "-o", out, "-p", passes]}
     subprocess.run([tool, "rewrite", source, "-o", rewritten, "-q"], check=True)
     table = json.loads(subprocess.check_output([tool, "passes", "--json"]))
     edits = ("specialize", "extract", "move-to-device", "set-weights", "apply-rules")
@@ -94,7 +109,7 @@ def main() -> int:
     parser.add_argument("tool", type=Path)
     parser.add_argument("workloads", type=Path)
     parser.add_argument("--runs", type=int, default=3)
-    shapes = [*SHAPES, *FOLDED_SHAPES]
+    shapes = [*SHAPES, *FOLDED_SHAPES, *TEXT_SHAPES]
     parser.add_argument("--shapes", nargs="+", choices=shapes, default=shapes)
     parser.add_argument("--only", action="append", default=[], help="a row, such as '100 rules'")
     options = parser.parse_args()

@@ -209,3 +209,37 @@ def side_by_side(archive: Path, copies: int, path: Path) -> Path:
     path.write_text(json.dumps(program))
     safetensors.torch.save_file(weights, path.with_suffix(".safetensors"))
     return path
+
+
+# These three are in the text form, which is the short way to write subgraphs and writes.
+
+
+def conds(calls: int) -> str:
+    """A chain of branches on one flag, which `specialize` decides."""
+    lines = ["input v0: float32[2]", "input flag: bool[]"]
+    for i in range(calls // 3):
+        lines.append(f"v{i + 1} = higher_order.cond(flag, @yes{i}, @no{i}, [v{i}])")
+        for name, operator in ((f"yes{i}", "sin"), (f"no{i}", "cos")):
+            lines += [f"graph {name}(x)", f"  y = aten.{operator}(x)", "  return y"]
+    return "\n".join([*lines, f"return v{calls // 3}\n"])
+
+
+def shared_kernel(calls: int) -> str:
+    """A chain of convolutions that all read one weight."""
+    lines = [
+        f"parameter w: float32[2, 2, 3, 3] values {[0.1] * 36}",
+        "input v0: float32[1, 2, 4, 4]",
+    ]
+    lines += [f"v{i + 1} = aten.conv2d(v{i}, w, None, [1, 1], [1, 1])" for i in range(calls)]
+    return "\n".join([*lines, f"return v{calls}\n"])
+
+
+def distant_matches(calls: int) -> str:
+    """Activations for `fuse`, each with all of many writes between its two calls."""
+    count = calls // 4
+    lines = ["input y0: float32[2]", "input x: float32[2]", "w0 = aten.clone(x)"]
+    lines += [f"s{i} = aten.sigmoid(x)" for i in range(count)]
+    lines += [f"w{i + 1} = aten.neg_(w{i})" for i in range(count)]
+    for i in range(count):
+        lines += [f"m{i} = aten.mul.Tensor(x, s{i})", f"y{i + 1} = aten.add.Tensor(y{i}, m{i})"]
+    return "\n".join([*lines, f"return y{count}, w{count}\n"])

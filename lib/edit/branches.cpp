@@ -1,8 +1,8 @@
 #include "edit/branches.h"
 
 #include <algorithm>
-#include <ranges>
-#include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "edit/autocast.h"
 #include "eval/interpreter.h"
@@ -18,23 +18,22 @@ constexpr std::string_view kModuleStack = "nn_module_stack";
 /// Computes a condition that follows from constants.
 class Decider {
  public:
-  explicit Decider(Rewriter& rewriter)
-      : program_(rewriter.program()), analysis_(rewriter.analysis()), backend_(rewriter.backend()) {
-    forEachNode(program_.graph(), [&](const Node& node) {
+  explicit Decider(Rewriter& rewriter) : rewriter_(rewriter) {
+    forEachNode(rewriter.program().graph(), [&](const Node& node) {
       bool isConstant = mayCompute(node);
       node.forEachOperand([&](const Value& operand) { isConstant &= isKnown(operand); });
       for (const auto& result : node.results())
         isComputable_[*result] = isConstant && !analysis_.facts(*result).isWritten;
-      if (isConstant) computable_.push_back(&node);
     });
   }
 
-  /// The stored inputs that the last truthOf() read.
-  const std::vector<const Value*>& readInputs() const { return readInputs_; }
+  /// The stored tensors that a condition follows from, once truthOf() has decided it.
+  Sources sourcesOf(const Argument& condition) {
+    return condition.value() != nullptr ? known(*condition.value()).sources : nullptr;
+  }
 
   /// Nothing if the condition cannot be computed ahead of time.
   std::optional<bool> truthOf(const Argument& condition) {
-    readInputs_.clear();
     if (const auto* literal = condition.as<Literal>()) return toReal(*literal) != 0.0;
     if (condition.value() == nullptr || !isKnown(*condition.value())) return std::nullopt;
     try {
@@ -48,6 +47,11 @@ class Decider {
   }
 
  private:
+  struct Known {
+    Datum datum;
+    Sources sources;
+  };
+
   const Value& outermost(const Value& value) const {
     const Value* outer = &value;
     while (analysis_.boundTo(*outer) != nullptr) outer = analysis_.boundTo(*outer);
@@ -64,52 +68,68 @@ class Decider {
     return analysis_.frozenInput(value) != nullptr || isComputable_.get(outermost(value));
   }
 
-  /// Runs just the calls that `wanted` depends on.
-  Datum compute(const Value& wanted) {
-    IdMap<Value, bool> isNeeded;
-    isNeeded[outermost(wanted)] = true;
-    std::vector<const Node*> needed;
-    for (const Node* node : computable_ | std::views::reverse) {
-      if (std::ranges::none_of(node->results(),
-                               [&](const auto& one) { return isNeeded.get(*one); }))
-        continue;
-      needed.push_back(node);
-      node->forEachOperand([&](const Value& operand) { isNeeded[outermost(operand)] = true; });
-    }
-    IdMap<Value, Datum> data;
-    const auto lookup = [&](const Value& value) {
-      const Value& origin = outermost(value);
-      if (origin.isStored()) readInputs_.push_back(&origin);
-      return origin.isStored() ? Datum{program_.storedFor(origin).tensor} : data.get(origin);
-    };
-    Interpreter interpreter(backend_, {});
-    for (const Node* node : needed | std::views::reverse) {
-      std::vector<Datum> results = interpreter.evaluate(*node, lookup, {});
-      for (size_t i = 0; i < results.size(); ++i) data[*node->results()[i]] = std::move(results[i]);
-    }
-    return lookup(wanted);
+  /// For a value that is stored, or has been computed.
+  Known known(const Value& value) {
+    const Value& origin = outermost(value);
+    if (!origin.isStored()) return computed_.get(origin).value();
+    return {{rewriter_.program().storedFor(origin).tensor}, rewriter_.sourcesOf(origin)};
   }
 
-  const Program& program_;
-  Analysis& analysis_;
-  Backend& backend_;
+  /// Runs the calls that `wanted` depends on, and that no earlier condition has needed.
+  Datum compute(const Value& wanted) {
+    const auto isLacking = [&](const Value& origin) {
+      return !origin.isStored() && !computed_.get(origin);
+    };
+    for (std::vector pending = {&outermost(wanted)}; !pending.empty();) {
+      const size_t count = pending.size();
+      if (!isLacking(*pending.back())) {
+        pending.pop_back();
+        continue;
+      }
+      const Node& call = *pending.back()->producer();
+      call.forEachOperand([&](const Value& operand) {
+        if (isLacking(outermost(operand))) pending.push_back(&outermost(operand));
+      });
+      if (pending.size() == count) evaluate(call);
+    }
+    return known(wanted).datum;
+  }
+
+  void evaluate(const Node& call) {
+    std::vector<Sources> each;
+    call.forEachOperand([&](const Value& operand) { each.push_back(known(operand).sources); });
+    const Sources sources = unite(each);
+    std::vector<Datum> results =
+        Interpreter(backend_, {})
+            .evaluate(call, [&](const Value& operand) { return known(operand).datum; }, {});
+    for (size_t i = 0; i < call.results().size(); ++i)
+      computed_[*call.results()[i]] = {std::move(results.at(i)), sources};
+  }
+
+  Rewriter& rewriter_;
+  Analysis& analysis_ = rewriter_.analysis();
+  Backend& backend_ = rewriter_.backend();
   IdMap<Value, bool> isComputable_;
-  /// In execution order.
-  std::vector<const Node*> computable_;
-  std::vector<const Value*> readInputs_;
+  IdMap<Value, std::optional<Known>> computed_;
 };
 
-/// Renames whatever in the branch would clash with a name in the graph of `cond`, and gives the
-/// module stack of `cond` to the calls that lack it.
-void prepareToMoveOut(Graph& branch, const Node& cond, NameSupply& supply) {
-  std::set<std::string> taken;
-  forEachValue(cond.graph(), [&](const Value& value) { taken.insert(value.name); });
-  for (const Node& node : cond.graph().nodes()) {
-    taken.insert(node.ownName);
+using Names = std::unordered_set<std::string>;
+
+Names namesIn(const Graph& graph) {
+  Names names;
+  forEachValue(graph, [&](const Value& value) { names.insert(value.name); });
+  for (const Node& node : graph.nodes()) {
+    names.insert(node.ownName);
     for (const NamedArgument& named : node.arguments()) {
-      if (const auto* subgraph = named.argument.as<Subgraph>()) taken.insert(subgraph->name);
+      if (const auto* subgraph = named.argument.as<Subgraph>()) names.insert(subgraph->name);
     }
   }
+  return names;
+}
+
+/// Renames whatever in the branch has a name that is `taken` in the graph of `cond`, and gives the
+/// module stack of `cond` to the calls that lack it.
+void prepareToMoveOut(Graph& branch, const Node& cond, Names& taken, NameSupply& supply) {
   const auto makeFree = [&](std::string& name) {
     for (const std::string wanted = name; !name.empty() && !taken.insert(name).second;)
       name = supply.valueName(wanted);
@@ -141,10 +161,10 @@ void forwardTo(Value& value, const Argument& other, Rewriter& rewriter, Renewal&
   }
 }
 
-void takeBranch(Node& cond, bool isTrue, Rewriter& rewriter, Renewal& renewal) {
+void takeBranch(Node& cond, bool isTrue, Names& taken, Rewriter& rewriter, Renewal& renewal) {
   const HigherOrderCall call = HigherOrderCall::of(cond).value();
   Graph& branch = *call.bodies[isTrue ? 0 : 1];
-  prepareToMoveOut(branch, cond, rewriter.names());
+  prepareToMoveOut(branch, cond, taken, rewriter.names());
   for (size_t i = 0; i < call.operands.size(); ++i)
     forwardTo(*branch.inputs()[i], *call.operands[i], rewriter, renewal);
   cond.graph().takeCalls(branch, cond);
@@ -176,15 +196,19 @@ bool takeDecidedBranches(Rewriter& rewriter) {
       rewriter.remarkKept(*cond, reason);
       continue;
     }
-    std::vector<Sources> sources;
-    for (const Value* input : decider.readInputs()) sources.push_back(rewriter.sourcesOf(*input));
-    rewriter.discard(*cond, "folded", unite(sources), *isTrue ? "it is true" : "it is false");
+    rewriter.discard(*cond, "folded", decider.sourcesOf(cond->arguments().front().argument),
+                     *isTrue ? "it is true" : "it is false");
     decided.emplace_back(cond, *isTrue);
   }
   // A `cond` whose branches give different sizes has data-dependent results. Those sizes are now
   // known, so the types downstream are derived anew.
   Renewal renewal(rewriter.program(), [&]() -> Backend& { return rewriter.backend(); });
-  for (const auto& [cond, isTrue] : decided) takeBranch(*cond, isTrue, rewriter, renewal);
+  std::unordered_map<const Graph*, Names> names;
+  for (const auto& [cond, isTrue] : decided) {
+    const auto [taken, isNew] = names.try_emplace(&cond->graph());
+    if (isNew) taken->second = namesIn(cond->graph());
+    takeBranch(*cond, isTrue, taken->second, rewriter, renewal);
+  }
   renewal.run();
   return !decided.empty();
 }

@@ -9,6 +9,7 @@
 #include "analysis/checks.h"
 #include "analysis/ownership.h"
 #include "ir/higher_order.h"
+#include "ir/merged_calls.h"
 #include "ir/traits.h"
 #include "match/matcher.h"
 #include "match/write_order.h"
@@ -144,14 +145,30 @@ class Round {
     }
     if (const Node* writer = writes_.writerWithin(match))
       return {Reason::Written, fmt::format("'{}' writes between its calls", writer->name())};
-    Outcome outcome = rewrite.apply(match, constants_);
+    Outcome outcome;
+    writes_.follow(match, [&] { outcome = rewrite.apply(match, constants_); });
     if (outcome.reason != Reason::None) return outcome;
+    for (const Match::Assumption& assumption : match.assumptions) {
+      for (const Value* input : constants_.inputsBehindBounds(*assumption.value))
+        rewriter_.assume(*input);
+    }
+    noteModules(outcome.created, needless);
     // The sweeper removes unused pure calls by itself, but not in-place calls and checks.
     for (const Node* call : needless) {
       if (call != match.root && !analysis_.effects(*call).isPure())
         rewriter_.discard(*call, "removed", nullptr, "unused");
     }
     return outcome;
+  }
+
+  /// Notes in the new calls the modules whose work they have taken over. A view does no work.
+  void noteModules(const std::vector<Node*>& created, std::vector<const Node*> replaced) const {
+    std::erase_if(replaced, [&, root = replaced.front()](const Node* call) {
+      const Effects& effects = analysis_.effects(*call);
+      return call != root && (effects.isView() || effects.isCheck);
+    });
+    std::ranges::reverse(replaced);
+    for (Node* call : created) noteMerged(*call, replaced);
   }
 
   /// Why `call` cannot be computed where the root stands instead. An in-place call can, provided
@@ -208,10 +225,14 @@ class Round {
 void rewriteUntilSettled(Rewriter& rewriter, const std::vector<Rewrite>& rewrites) {
   // Replaced calls are erased only between rounds. Until then they count as users, and may block a
   // match that a later round finds.
+  // A round that leaves fewer calls than any before it does not count, since that has to end.
   constexpr int kMostRounds = 64;
   const Index index(rewrites);
-  for (int count = 1;; ++count) {
+  int64_t fewest = INT64_MAX;
+  for (int count = 0;;) {
     {
+      const int64_t calls = rewriter.program().countCalls();
+      if (std::exchange(fewest, std::min(fewest, calls)) <= calls) ++count;
       Round round(rewriter, index);
       round.walk(rewriter.program().graph());
       if (round.applied.empty()) return;

@@ -1,6 +1,6 @@
 #include "match/write_order.h"
 
-#include <algorithm>
+#include <vector>
 
 namespace pt2opt::match {
 
@@ -9,13 +9,36 @@ WriteOrder::WriteOrder(const Program& program, const Analysis& analysis) : analy
   forEachNode(program.graph(), [&](const Node& call) {
     places_[call] = ++place;
     const Effects& effects = analysis.effects(call);
-    if (effects.isUnknown || !effects.writes.empty()) writers_.push_back(&call);
+    if (effects.isUnknown) ofAnything_[place] = &call;
+    for (const Value* written : effects.writes) {
+      ofGroup_[analysis.groupOf(*written)][place] = &call;
+      if (analysis.facts(*written).hasInput) ofInputs_[place] = &call;
+    }
   });
 }
 
 void WriteOrder::add(const Node& call, const Node& next) {
   const size_t place = places_.get(next);
   places_[call] = place;
+}
+
+void WriteOrder::follow(const Match& match, FunctionRef<void()> rewrite) {
+  std::vector<std::pair<const Value*, Analysis::Group>> written;
+  const auto note = [&](const Value& value) {
+    if (analysis_.facts(value).isWritten) written.emplace_back(&value, analysis_.groupOf(value));
+  };
+  for (const Node* call : match.calls) {
+    call->forEachOperand(note);
+    for (const auto& result : call->results()) note(*result);
+  }
+  rewrite();
+  for (const auto& [value, before] : written) {
+    if (analysis_.groupOf(*value) == before) continue;
+    Writers& joined = ofGroup_[analysis_.groupOf(*value)];
+    Writers& left = ofGroup_[before];
+    if (left.size() > joined.size()) joined.swap(left);
+    joined.merge(left);
+  }
 }
 
 const Node* WriteOrder::writerWithin(const Match& match) const {
@@ -32,21 +55,17 @@ const Node* WriteOrder::writerWithin(const Match& match) const {
 
 const Node* WriteOrder::writerBetween(const Value& value, const Node& first,
                                       const Match& match) const {
-  const auto placeOf = [&](const Node* call) { return places_.get(*call); };
-  for (auto writer = std::ranges::upper_bound(writers_, placeOf(&first), {}, placeOf);
-       writer != writers_.end() && placeOf(*writer) < placeOf(match.root); ++writer) {
-    if (!match.contains(**writer) && mayWrite(**writer, value)) return *writer;
+  const auto own = ofGroup_.find(analysis_.groupOf(value));
+  for (const Writers* writers :
+       {own != ofGroup_.end() ? &own->second : nullptr,
+        analysis_.facts(value).hasInput ? &ofInputs_ : nullptr, &ofAnything_}) {
+    if (writers == nullptr) continue;
+    for (auto writer = writers->upper_bound(places_.get(first));
+         writer != writers->end() && writer->first < places_.get(*match.root); ++writer) {
+      if (!match.contains(*writer->second)) return writer->second;
+    }
   }
   return nullptr;
-}
-
-bool WriteOrder::mayWrite(const Node& call, const Value& value) const {
-  const Effects& effects = analysis_.effects(call);
-  // The caller may pass one tensor for two inputs.
-  return effects.isUnknown || std::ranges::any_of(effects.writes, [&](const Value* written) {
-           return analysis_.groupOf(*written) == analysis_.groupOf(value) ||
-                  (analysis_.facts(*written).hasInput && analysis_.facts(value).hasInput);
-         });
 }
 
 }  // namespace pt2opt::match

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <vector>
+#include <map>
+#include <unordered_map>
 
 #include "match/match.h"
 
@@ -17,18 +18,26 @@ class WriteOrder {
   /// Registers a new `call` that has been inserted in front of `next`.
   void add(const Node& call, const Node& next);
 
+  /// Runs `rewrite`, which may join the alias groups of the match's values.
+  void follow(const Match& match, FunctionRef<void()> rewrite);
+
   /// A call outside the match that runs before the root, and may overwrite a value that the match
   /// has read or made by then. Null if there is none.
   const Node* writerWithin(const Match& match) const;
 
  private:
+  /// Calls by their places in the order of execution.
+  using Writers = std::map<size_t, const Node*>;
+
   const Node* writerBetween(const Value& value, const Node& first, const Match& match) const;
-  bool mayWrite(const Node& call, const Value& value) const;
 
   const Analysis& analysis_;
   IdMap<Node, size_t> places_;
-  /// The calls that may write, in execution order.
-  std::vector<const Node*> writers_;
+  std::unordered_map<Analysis::Group, Writers> ofGroup_;
+  /// The caller may pass one tensor for two inputs, so a write to any input may hit them all.
+  Writers ofInputs_;
+  /// Unknown operators, which may write to anything.
+  Writers ofAnything_;
 };
 
 }  // namespace pt2opt::match
