@@ -10,18 +10,13 @@
 #include "cli/verify.h"
 #include "eval/interpreter.h"
 #include "io/schema/program_json.h"
+#include "run/accuracy.h"
 #include "run/part_comparison.h"
 #include "run/specialization.h"
+#include "support/text.h"
 
 namespace pt2opt::cli {
 namespace {
-
-bool lacksWeights(const Program& program) {
-  return std::ranges::any_of(program.graph().inputs(), [&](const auto& input) {
-    return input->isStored() && input->isUsed() && !program.storedFor(*input).pickled &&
-           !program.storedFor(*input).tensor.hasValues();
-  });
-}
 
 bool hasForeignAutocast(const Program& program) {
   bool has = false;
@@ -44,28 +39,21 @@ bool hasEmptyInput(const Batch& batch) {
          });
 }
 
-bool isComparable(const Correspondence& correspondence) {
-  return !correspondence.hasOtherWeights && correspondence.obstacle.empty();
-}
-
 bool narrows(const Correspondence& correspondence) {
   return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty();
 }
 
 /// What the user might do about a comparison that has failed.
-std::string_view hintFor(const Comparison& comparison, Exactness exactness) {
-  static constexpr double kCloseCosine = 0.999;
-  const auto isClose = [](const Comparison::Subject& subject) {
-    const Difference& difference = subject.difference;
-    return difference.fault.empty() ||
-           (difference.mostAbsolute > 0 && std::isfinite(difference.mostAbsolute) &&
-            difference.cosine >= kCloseCosine);
-  };
+std::string hintFor(const Comparison& comparison, Exactness exactness) {
+  constexpr double kCloseCosine = 0.999;
+  const std::string flags = acceptingFlags(comparison.worst, comparison.tolerance);
   if (exactness == Exactness::Lossy)
-    return "give the pass real inputs= or a keep=, or allow the loss with --min-cosine";
-  return exactness == Exactness::Rounding && std::ranges::all_of(comparison.subjects, isClose)
-             ? "a model can blow up rounding: if errors of this size are fine, allow them with "
-               "--rtol and --atol"
+    return "give the pass real inputs= or a keep=" +
+           (flags.empty() ? "" : ", or allow the loss with " + flags);
+  const bool isClose = !flags.empty() && comparison.worst.cosineAtScale >= kCloseCosine;
+  return exactness == Exactness::Rounding && isClose
+             ? "a model can blow up rounding: if errors of this size are fine, allow them with " +
+                   flags
              : "";
 }
 
@@ -103,12 +91,15 @@ void Check::addLeg(const Program& after, std::string edit, Correspondence corres
 }
 
 std::optional<CheckVerdict> Check::judge(const Program& rewritten, const Log& log) {
-  // After an edit that cannot be compared, a last leg at least shows that the result runs.
+  // After new weights, a last leg at least shows that the result runs.
   if (hasChanged_ || legs_.empty() ||
-      (!isComparable(legs_.back().correspondence) && !isWeightless(rewritten) &&
+      (legs_.back().correspondence.hasOtherWeights && tensorsWithoutValues(rewritten).empty() &&
        !hasForeignAutocast(rewritten))) {
     addLeg(rewritten);
   }
+  within("--check", [&] {
+    for (const Leg& leg : legs_) requireComparable(leg);
+  });
   Strictness chosen = strictnessFor(log.exactness, original_, flags_.comparison);
   chosen.tolerance.ignoresDType = log.changedDTypes;
   const Tolerance& tolerance = chosen.tolerance;
@@ -120,10 +111,6 @@ std::optional<CheckVerdict> Check::judge(const Program& rewritten, const Log& lo
   for (const Leg& leg : legs_) {
     carryBatchesOver(leg);
     if (leg.correspondence.hasOtherWeights) continue;
-    if (const std::string gap = gapAt(leg); !gap.empty()) {
-      terminal::warn(verdict.gaps.emplace_back(gap));
-      continue;
-    }
     const Comparison comparison = within("--check", [&] { return compare(leg, tolerance); });
     if (!comparison.isEqual()) {
       terminal::inform(test + toText(comparison), true);
@@ -135,10 +122,14 @@ std::optional<CheckVerdict> Check::judge(const Program& rewritten, const Log& lo
     addTo(total, comparison);
   }
   if (total.calls == 0) {
-    terminal::warn("--check has compared nothing, since the result cannot be run here");
+    terminal::inform("check: nothing to compare, since each step is meant to change the results\n");
     return verdict;
   }
   terminal::inform(test);
+  if (!seeded_.empty()) {
+    terminal::inform("check: with seeded values for the weights that have none\n");
+    total.unchecked.emplace_back("the real weights, as seeded ones stood in for them");
+  }
   for (const Comparison::Skip& skip : total.skipped) {
     if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
   }
@@ -148,23 +139,32 @@ std::optional<CheckVerdict> Check::judge(const Program& rewritten, const Log& lo
   return verdict;
 }
 
-bool Check::isWeightless(const Program& program) const {
-  return lacksWeights(program) && !(lacksWeights(original_) && lacksWeights(*latest_));
+void Check::requireComparable(const Leg& leg) const {
+  if (leg.correspondence.hasOtherWeights) return;
+  std::string obstacle = leg.correspondence.obstacle;
+  // Seeded values cannot stand in for what a pass would have computed from the real ones.
+  for (const std::string& fqn : tensorsWithoutValues(*leg.after)) {
+    if (!leg.before->state.contains(fqn)) obstacle = "the new tensor '" + fqn + "' has no values";
+  }
+  if (obstacle.empty()) return;
+  throw inputError(fmt::format("cannot compare {} with {}: {}", labelOf(*leg.before),
+                               labelOf(*leg.after), obstacle),
+                   leg.correspondence.obstacle.empty()
+                       ? "run set-weights first"
+                       : "run that pass by itself without --check, and check the others after it");
 }
 
-std::string Check::gapAt(const Leg& leg) const {
-  const std::string obstacle =
-      isWeightless(*leg.before) ? "the program has no weights there" : leg.correspondence.obstacle;
-  if (obstacle.empty()) return "";
-  return fmt::format("--check does not cover the step from {} to {}: {}", labelOf(*leg.before),
-                     labelOf(*leg.after), obstacle);
+const Program& Check::runnable(const Program& program) {
+  if (tensorsWithoutValues(program).empty()) return program;
+  if (!seeded_.contains(&program)) seeded_.emplace(&program, seeds_.fill(program, libTorch()));
+  return seeded_.at(&program);
 }
 
 Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
-  const NamedProgram before{*leg.before, labelOf(*leg.before)};
-  NamedProgram after{*leg.after, labelOf(*leg.after)};
-  // The copy that an edit leaves has ids of its own.
-  if (copies_.empty()) after.firstNewValue = original_.graph().ids().values;
+  const NamedProgram before{runnable(*leg.before), labelOf(*leg.before)};
+  NamedProgram after{runnable(*leg.after), labelOf(*leg.after)};
+  // A copy has ids of its own.
+  if (copies_.empty() && seeded_.empty()) after.firstNewValue = original_.graph().ids().values;
   const bool isNarrowed = narrows(leg.correspondence);
   std::vector<Batch> batches = given_.empty() ? defaultBatchesOf(isNarrowed ? after : before)
                                : isNarrowed   ? given_
@@ -175,7 +175,8 @@ Comparison Check::compare(const Leg& leg, const Tolerance& tolerance) {
   }
   if (const auto& cut = leg.correspondence.part)
     return compareWithPart(before, after, *cut, batches, tolerance, stubs_, libTorch());
-  const Specialization specialization(*leg.before, *leg.after, leg.correspondence, libTorch());
+  const Specialization specialization(before.program, after.program, leg.correspondence,
+                                      libTorch());
   return pt2opt::compare(before, after, batches, tolerance, stubs_, libTorch(),
                          isNarrowed ? &specialization : nullptr);
 }
@@ -185,7 +186,7 @@ void Check::carryBatchesOver(const Leg& leg) {
   for (Batch& batch : given_) {
     if (const auto& cut = leg.correspondence.part) {
       batch.load = [this, &leg, &cut, load = batch.load] {
-        return inputsOfPart(*leg.before, *cut, load(), stubs_, libTorch());
+        return inputsOfPart(runnable(*leg.before), *cut, load(), stubs_, libTorch());
       };
     } else if (narrows(leg.correspondence)) {
       // A file may have been made for the program as it is now, without the inputs that are gone.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,7 @@
 #include "ir/correspondence.h"
 #include "pass/pass.h"
 #include "report/report.h"
+#include "run/seeded_weights.h"
 
 namespace pt2opt::cli {
 
@@ -26,7 +28,8 @@ class Check {
                  const Correspondence& correspondence);
   void afterPass(bool changed);
 
-  /// Compares all legs, and prints the verdict. Returns nothing if one of them fails.
+  /// Compares all legs, and prints the verdict. Returns nothing if one of them fails, and throws an
+  /// input error if one cannot be compared.
   std::optional<CheckVerdict> judge(const Program& rewritten, const Log& log);
 
  private:
@@ -39,11 +42,10 @@ class Check {
   };
 
   void addLeg(const Program& after, std::string edit = {}, Correspondence correspondence = {});
-  /// Whether `program` lacks weights that the run starts or ends with. If the run never has any,
-  /// the comparison is tried all the same, so that it fails and names the cause.
-  bool isWeightless(const Program& program) const;
-  /// Why the leg cannot be compared; empty if it can.
-  std::string gapAt(const Leg& leg) const;
+  /// Throws an input error if the leg cannot be compared.
+  void requireComparable(const Leg& leg) const;
+  /// `program`, or a copy with seeded weights if it has none.
+  const Program& runnable(const Program& program);
   Comparison compare(const Leg& leg, const Tolerance& tolerance);
   /// Makes the user's batches fit the program after the leg.
   void carryBatchesOver(const Leg& leg);
@@ -53,6 +55,8 @@ class Check {
   const RewriteFlags& flags_;
   StubChoice stubs_;
   std::deque<Program> copies_;
+  SeededWeights seeds_;
+  std::map<const Program*, Program> seeded_;
   std::vector<Leg> legs_;
   const Program* latest_ = &original_;
   /// Whether a pass has changed the program since `latest_`.

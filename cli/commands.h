@@ -42,6 +42,9 @@ struct CheckFlags {
   std::optional<double> rtol;
   std::optional<double> atol;
   std::optional<double> minCosine;
+  std::optional<double> minSnr;
+  std::optional<double> maxKl;
+  std::optional<double> minTop1;
 };
 
 struct RewriteFlags {

@@ -68,6 +68,7 @@ CLI::Option* addInputs(CLI::App& command, std::vector<std::string>& paths) {
 std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
                                         OperatorFlags& operators) {
   constexpr double kLargest = std::numeric_limits<double>::max();
+  constexpr double kMostDecibels = 1000;
   return {
       addInputs(command, flags.inputs),
       addRepeatable(
@@ -81,7 +82,22 @@ std::vector<CLI::Option*> addComparison(CLI::App& command, CheckFlags& flags,
           ->check(between(0, kLargest)),
       command.add_option("--min-cosine", flags.minCosine, "The least cosine of each float result")
           ->type_name("X")
-          ->check(between(-1, 1))};
+          ->check(between(-1, 1)),
+      command
+          .add_option("--min-snr", flags.minSnr,
+                      "The least signal-to-noise ratio of each float result")
+          ->type_name("DB")
+          ->check(between(-kMostDecibels, kMostDecibels)),
+      command
+          .add_option("--max-kl", flags.maxKl,
+                      "For logits: the largest mean KL divergence of their softmax")
+          ->type_name("X")
+          ->check(between(0, kLargest)),
+      command
+          .add_option("--min-top1", flags.minTop1,
+                      "For logits: the least share of rows that keep their argmax")
+          ->type_name("X")
+          ->check(between(0, 1))};
 }
 
 void addReports(CLI::App& command, std::vector<std::string>& paths, const std::string& what) {

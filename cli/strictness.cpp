@@ -1,5 +1,7 @@
 #include "cli/strictness.h"
 
+#include "run/accuracy.h"
+
 namespace pt2opt::cli {
 namespace {
 
@@ -16,20 +18,28 @@ bool computesInNarrowFloats(const Program& program) {
 
 }  // namespace
 
+Tolerance toleranceOf(const CheckFlags& flags) {
+  return {.relative = flags.rtol.value_or(0),
+          .absolute = flags.atol.value_or(0),
+          .leastCosine = flags.minCosine,
+          .leastSnr = flags.minSnr,
+          .mostKl = flags.maxKl,
+          .leastTop1 = flags.minTop1};
+}
+
 Strictness strictnessFor(Exactness exactness, const Program& original, const CheckFlags& flags) {
-  constexpr double kUsualLeastCosine = 0.99;
-  Strictness strictness{std::string(nameOf(exactness))};
-  Tolerance& tolerance = strictness.tolerance;
-  if (flags.rtol || flags.atol) {
-    strictness = {"given", {flags.rtol.value_or(0), flags.atol.value_or(0)}};
+  Tolerance tolerance = toleranceOf(flags);
+  if (flags.rtol || flags.atol)
+    return {"given", tolerance.boundsElements() ? tolerance : Tolerance()};
+  if (exactness == Exactness::Exact) {
+    tolerance = {};
   } else if (exactness == Exactness::Rounding) {
     tolerance.relative = tolerance.absolute = roundingTolerance(computesInNarrowFloats(original));
     tolerance.keepsDenseLayouts = true;
-  } else if (exactness == Exactness::Lossy) {
-    tolerance.leastCosine = kUsualLeastCosine;
+  } else if (!tolerance.isLossy()) {
+    tolerance.leastSnr = kUsualLeastSnr;
   }
-  if (flags.minCosine && !tolerance.isExact()) tolerance.leastCosine = flags.minCosine;
-  return strictness;
+  return {std::string(nameOf(exactness)), tolerance};
 }
 
 }  // namespace pt2opt::cli

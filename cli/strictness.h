@@ -15,8 +15,11 @@ struct Strictness {
   Tolerance tolerance;
 };
 
+/// What the flags themselves demand.
+Tolerance toleranceOf(const CheckFlags& flags);
+
 /// For `original` after passes of this exactness. `--rtol` and `--atol` take the place of that
-/// test, while `--min-cosine` loosens none but the lossy one.
+/// test, while the demands on accuracy replace the lossy one alone, and add to the others.
 Strictness strictnessFor(Exactness exactness, const Program& original, const CheckFlags& flags);
 
 }  // namespace pt2opt::cli

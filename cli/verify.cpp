@@ -1,15 +1,18 @@
 #include "cli/verify.h"
 
 #include "cli/operators.h"
+#include "cli/strictness.h"
 #include "cli/terminal.h"
+#include "measure/large_sizes.h"
 #include "support/threads.h"
 
 namespace pt2opt::cli {
 
 std::vector<Batch> defaultBatchesOf(const NamedProgram& named) {
-  return defaultBatches(named.program, libTorch(), true, [&](const std::string& message) {
+  const auto warn = [&](const std::string& message) {
     terminal::warn(named.label + ": " + message);
-  });
+  };
+  return defaultBatches(named.program, libTorch(), true, warn, largeSizes(named.program));
 }
 
 void warnOfNan(const Comparison& comparison) {
@@ -24,8 +27,8 @@ Exit verify(const VerifyFlags& flags) {
   prepareOperators(flags.operators, {a, b});
   const NamedProgram first{*a, flags.source.paths[0]};
   const std::vector<std::string>& paths = flags.comparison.inputs;
-  const Tolerance tolerance{flags.comparison.rtol.value_or(0), flags.comparison.atol.value_or(0),
-                            flags.comparison.minCosine, flags.ignoreDType};
+  Tolerance tolerance = toleranceOf(flags.comparison);
+  tolerance.ignoresDType = flags.ignoreDType;
   const Comparison comparison =
       compare(first, {*b, flags.source.paths[1]},
               paths.empty() ? defaultBatchesOf(first) : batchesFrom(*a, paths), tolerance,

@@ -19,8 +19,8 @@ namespace {
 
 class Counter {
  public:
-  explicit Counter(const Program& program)
-      : program_(program), example_(program), memory_(ActivationMemory::of(program, example_)) {}
+  Counter(const Program& program, const Example& example)
+      : program_(program), example_(example), memory_(ActivationMemory::of(program, example_)) {}
 
   Cost count() {
     cost_.symbols = example_.symbols();
@@ -143,7 +143,7 @@ class Counter {
   }
 
   const Program& program_;
-  Example example_;
+  const Example& example_;
   ActivationMemory memory_;
   PayloadCounter payloads_;
   Cost cost_;
@@ -159,7 +159,9 @@ void Cost::Part::include(const Part& other) {
     this->*figure = saturatingAdd(this->*figure, other.*figure);
 }
 
-Cost Cost::of(const Program& program) { return Counter(program).count(); }
+Cost Cost::of(const Program& program, const Example& example) {
+  return Counter(program, example).count();
+}
 
 void Cost::include(const Cost& other) {
   for (const auto figure : {&Cost::flops, &Cost::stateBytes, &Cost::inputBytes})

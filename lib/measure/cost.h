@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "measure/example.h"
 #include "measure/site.h"
 
 namespace pt2opt {
@@ -27,7 +28,8 @@ struct Cost {
   };
   using Parts = std::map<std::string, Part, std::less<>>;
 
-  static Cost of(const Program& program);
+  static Cost of(const Program& program) { return of(program, Example(program)); }
+  static Cost of(const Program& program, const Example& example);
   /// Adds the cost of a program that runs after this one: totals add up, and peaks do not.
   void include(const Cost& other);
 

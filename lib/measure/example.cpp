@@ -10,7 +10,8 @@ Example::Example(const Program& program) : symbols_(exampleSymbols(program)) {}
 std::optional<Geometry> Example::geometryOf(const Value& value) const {
   const TensorType* type = value.tensorType();
   if (type == nullptr) return std::nullopt;
-  if (std::optional<Geometry> hinted = type->exampleGeometry()) return hinted;
+  if (std::optional<Geometry> hinted = usesHints_ ? type->exampleGeometry() : type->geometry())
+    return hinted;
   // A hint may be missing, as for a size that was written by hand.
   Type filled = *type;
   substitute(filled, symbols_);

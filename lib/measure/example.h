@@ -10,6 +10,8 @@ namespace pt2opt {
 class Example {
  public:
   explicit Example(const Program& program);
+  /// The sizes for other inputs than those, which give the symbols these values.
+  explicit Example(SymbolValues symbols) : symbols_(std::move(symbols)), usesHints_(false) {}
 
   const SymbolValues& symbols() const { return symbols_; }
   /// Nothing for what is no tensor, and for sizes that depend on data.
@@ -19,6 +21,7 @@ class Example {
 
  private:
   SymbolValues symbols_;
+  bool usesHints_ = true;
 };
 
 }  // namespace pt2opt

@@ -15,10 +15,8 @@ struct CheckVerdict {
   std::string program;
   /// Which test it was: the name of an exactness, or "given" if the user set the tolerance.
   std::string test;
-  /// It has no calls if nothing could be compared.
+  /// It has no calls if every step was meant to change the results.
   Comparison comparison;
-  /// The steps that could not be compared, and why.
-  std::vector<std::string> gaps;
 };
 
 /// What one `rewrite` did.

@@ -21,27 +21,26 @@ using Format = std::string (*)(int64_t);
 void addVerdict(Page& page, const CheckVerdict& check, bool namesProgram) {
   const Comparison& comparison = check.comparison;
   const std::string subject = namesProgram ? "--check of '" + check.program + "'" : "--check";
-  std::vector<std::string> caveats = check.gaps;
+  std::vector<std::string> caveats;
   if (comparison.calls == 0)
-    return page.verdict(Page::Tone::Plain, subject + " has compared nothing", caveats);
+    return page.verdict(Page::Tone::Plain, subject + " had no step to compare", caveats);
   caveats.push_back(nanWarningOf(comparison));
   for (const Comparison::Skip& skip : comparison.skipped) {
     if (!skip.isUsual) caveats.push_back("skipped " + skip.text);
   }
   for (const std::string& text : comparison.unchecked) caveats.push_back("not checked: " + text);
-  page.verdict(
-      check.gaps.empty() && nanWarningOf(comparison).empty() ? Page::Tone::Good : Page::Tone::Plain,
-      fmt::format("{} passed the {} test: {}", subject, check.test, verdictOf(comparison)),
-      caveats);
+  page.verdict(nanWarningOf(comparison).empty() ? Page::Tone::Good : Page::Tone::Plain,
+               fmt::format("{} passed the {} test: {}", subject, check.test, verdictOf(comparison)),
+               caveats);
 }
 
 Listing accuracyOf(const Comparison& comparison) {
-  Listing listing{"Accuracy", {"", "largest error", "cosine", "SNR", "top-1"}, "lrrrr"};
+  Listing listing{"Accuracy", {"", "largest error", "cosine", "SNR", "KL", "top-1"}, "lrrrrr"};
   for (const auto& [name, difference] : comparison.subjects) {
     if (difference.mostAbsolute == 0) continue;
     const AccuracyText text(difference);
-    listing.rows.push_back(
-        {{name, fmt::format("{:.3g}", difference.mostAbsolute), text.cosine, text.snr, text.top1}});
+    listing.rows.push_back({{name, fmt::format("{:.3g}", difference.mostAbsolute), text.cosine,
+                             text.snr, text.kl, text.top1}});
   }
   return listing;
 }

@@ -46,8 +46,8 @@ std::unordered_map<std::string, InputKind> kindsOfState(const Program& program) 
 
 /// Runs the two programs side by side. Each keeps its state from call to call, so a wrong write
 /// shows in a later call at the latest. After each call it compares the stubbed calls, the results,
-/// the inputs, the state, the aliasing of results and the random generator. At the first difference
-/// it replays all calls so far, to find the value at which the programs part.
+/// the inputs, the state, the aliasing of results and the random generator. In the end it
+/// replays all calls up to the first difference, to find the value at which the programs part.
 class Comparer {
  public:
   Comparer(const NamedProgram& a, const NamedProgram& b, const Tolerance& tolerance,
@@ -68,21 +68,23 @@ class Comparer {
     noteFault("inputs", match_.inputFault, kSignatures);
     noteFault("outputs", match_.resultFault, kSignatures);
     if (!result_.isEqual()) return std::move(result_);
-    for (size_t i = 0; i < batches.size() && result_.isEqual(); ++i) {
+    for (size_t i = 0; i < batches.size(); ++i) {
       // To agree on an empty batch alone would prove nothing.
-      if (!suitsBoth(batches[i]) || (batches[i].isDoubtful && result_.calls == 0)) continue;
-      if (batches[i].isDoubtful) {
+      const bool isTried = suitsBoth(batches[i]) && (!batches[i].isDoubtful || result_.calls > 0);
+      if (isTried && batches[i].isDoubtful) {
         compareInChildProcess(batches[i]);
-      } else {
+      } else if (isTried) {
         compareOn(batches[i], i + 1 == batches.size() || batches[i + 1].isDoubtful);
       }
+      result_.endBatch(batches, i);
+      keepHistoryOfFailure();
     }
     if (result_.calls == 0 && match_.rangeFault.empty() && result_.isEqual()) {
       throw inputError(fmt::format("{}: could not run: {}", a_.label, result_.skipped.at(0).text),
                        "pass real inputs with --inputs");
     }
     result_.stubbed.assign(stubs_.operators().begin(), stubs_.operators().end());
-    if (!result_.isEqual()) findDivergence();
+    if (!untilFailure_.empty()) findDivergence();
     // These come last, so that a difference in the numbers is still found and measured.
     noteFault("ranges", match_.rangeFault, kSignatures);
     for (const auto& [subject, fault] : unmatchedState_) noteFault(subject, fault, "their state");
@@ -142,15 +144,19 @@ class Comparer {
         backend_.setThreads(1);
         comparer.hasFedBack_ = true;
         comparer.result_.skipped.clear();
+        comparer.result_.failedOn.clear();
         comparer.compareOn(batch, false);
+        comparer.result_.judgePool(batch.label);
         const Comparison& result = comparer.result_;
         if (!result.isEqual()) return std::string(kDiffers);
         return result.skipped.empty() ? "" : result.skipped.front().text;
       });
     };
     const std::optional<std::string> answer = attempt(*this);
-    if (answer == "") {
-      result_.calls += kCallsPerBatch;
+    if (answer == "" && result_.tolerance.isLossy()) {
+      compareOn(batch, false);  // For its figures.
+    } else if (answer == "") {
+      result_.calls += callsOn(batch);
     } else if (answer && answer != kDiffers) {
       result_.skipped.push_back({*answer, true});
     } else if (Comparer withItself(a_, a_, result_.tolerance, stubChoice_, backend_,
@@ -159,6 +165,7 @@ class Comparer {
       result_.skipped.push_back({batch.label + ": LibTorch crashes or gives garbage", true});
     } else if (answer) {
       compareOn(batch, false);
+      result_.judgePool("the calls on " + batch.label);
       if (result_.isEqual()) noteFault("outputs", "they differ on one thread", batch.label);
     } else {
       noteFault("failure", b_.label + ": LibTorch crashes", "a call on " + batch.label);
@@ -167,21 +174,32 @@ class Comparer {
 
   void compareOn(const Batch& batch, bool isLastBatch) {
     std::optional<Observation> last;
-    for (int number = 1; number <= kCallsPerBatch; ++number) {
-      const bool isLast = isLastBatch && number == kCallsPerBatch;
+    for (int number = 1; number <= callsOn(batch); ++number) {
+      const bool isLast = isLastBatch && number == callsOn(batch);
       last = compareCall({&batch, fmt::format("call {} on {}", number, batch.label)},
                          result_.calls == 0 || isLast);
       if (!last) return;
     }
     if (std::exchange(hasFedBack_, true)) return;
     const std::vector<Datum> inputs = batch.load();
-    for (Call& call : callsThatShareMemory(batch, inputs, *last)) {
-      if (result_.tolerance.leastCosine && feedsBackHugeValues(call, inputs)) {
+    std::map<std::string, Totals> waiting = std::exchange(result_.pool, {});
+    result_.isAside = true;
+    for (const Call& call : callsThatShareMemory(batch, inputs, *last)) {
+      if (result_.tolerance.isLossy() && feedsBackHugeValues(call, inputs)) {
         result_.skipped.push_back({call.label + ": they are far larger than any input", true});
-      } else if (!compareCall(std::move(call), false)) {
-        return;
+        continue;
       }
+      const bool hasRun = compareCall(call, false).has_value();
+      result_.judgePool(call.label);
+      keepHistoryOfFailure();
+      if (!hasRun) break;
     }
+    result_.isAside = false;
+    result_.pool = std::move(waiting);
+  }
+
+  void keepHistoryOfFailure() {
+    if (!result_.isEqual() && untilFailure_.empty()) untilFailure_ = history_;
   }
 
   /// Whether the call passes back a result that is far larger than the input which it replaces. A
@@ -198,7 +216,7 @@ class Comparer {
   }
 
   /// Makes one call of both programs, and compares them. Returns what the first did; nothing if
-  /// they differ, or if the first rejects the call.
+  /// either fails, or their state differs.
   std::optional<Observation> compareCall(Call next, bool readsAllState) {
     if (history_.empty()) {
       stubs_.restart();
@@ -216,7 +234,7 @@ class Comparer {
       if ((!call.batch->isGenerated && !isFedBack) || error.kind() != ErrorKind::Input) throw;
       result_.skipped.push_back({fmt::format("{}: {}", isFedBack ? call.label : call.batch->label,
                                              replaceAll(error.what(), a_.label + ": ", "")),
-                                 call.isDoubtful()});
+                                 call.isDoubtful() || call.batch->isLarge});
       history_.clear();  // Its state may be half updated, so both start afresh.
       return std::nullopt;
     }
@@ -229,14 +247,18 @@ class Comparer {
       // difference between the programs.
       if ((result_.calls == 0 && result_.isEqual()) || error.kind() != ErrorKind::Input) throw;
       noteFault("failure", error.what(), call.label);
+      keepHistoryOfFailure();
+      history_.clear();
       return std::nullopt;
     }
     ++result_.calls;
     compareStubbedCalls(call.label, true);
     compareValues(call, inputs, expected, actual);
-    compareState(call.label, readsAllState);
+    const bool hasEqualState = compareState(call.label, readsAllState);
     compareAliasesAndGenerator(call.label, expected, actual);
-    return result_.isEqual() ? std::optional(std::move(expected)) : std::nullopt;
+    keepHistoryOfFailure();
+    if (!hasEqualState) history_.clear();  // Or all later results would differ for that reason.
+    return hasEqualState ? std::optional(std::move(expected)) : std::nullopt;
   }
 
   /// Whether a call has left an input as it was. A program that takes another dtype was passed a
@@ -273,8 +295,8 @@ class Comparer {
 
   /// Compares the state that either program has changed, since a user can read it from the module
   /// even if it reaches no result. To scan all weights takes as long as a call. So unless
-  /// `readsAll`, only buffers are scanned for new changes.
-  void compareState(const std::string& place, bool readsAll) {
+  /// `readsAll`, only buffers are scanned for new changes. Returns whether it passes.
+  bool compareState(const std::string& place, bool readsAll) {
     const auto noteChanges = [&](const Program& program, Caller& caller) {
       const std::unordered_map<std::string, InputKind> kinds = kindsOfState(program);
       const auto kindOf = [&](const std::string& fqn) {
@@ -288,17 +310,19 @@ class Comparer {
     };
     noteChanges(a_.program, *first_);
     noteChanges(b_.program, *second_);
+    bool passes = true;
     for (const auto& [fqn, kind] : changed_) {
       const std::string subject = fmt::format("{} {}", nameOf(kind), fqn);
       const bool isInFirst = first_->instance().hasState(fqn);
       if (isInFirst && second_->instance().hasState(fqn)) {
-        compare(subject, {first_->instance().stateOf(fqn)}, {second_->instance().stateOf(fqn)},
-                place);
+        passes &= compare(subject, {first_->instance().stateOf(fqn)},
+                          {second_->instance().stateOf(fqn)}, place);
       } else if (isVisibleByName(kind)) {
         unmatchedState_[subject] =
             fmt::format("it changes, and only {} has it", (isInFirst ? a_ : b_).label);
       }
     }
+    return passes;
   }
 
   /// Whether state of this kind has to keep its name. An inline constant has no name for a caller,
@@ -325,8 +349,11 @@ class Comparer {
       noteFault("random generator", "they leave it in different states", place);
   }
 
-  void compare(const std::string& name, const Datum& a, const Datum& b, const std::string& place) {
-    result_.note(name, pt2opt::compare(backend_, a, b, result_.tolerance), place);
+  /// Returns whether the two pass.
+  bool compare(const std::string& name, const Datum& a, const Datum& b, const std::string& place) {
+    const Difference difference = pt2opt::compare(backend_, a, b, result_.tolerance);
+    result_.note(name, difference, place);
+    return difference.fault.empty();
   }
 
   void noteFault(const std::string& name, const std::string& fault, const std::string& place) {
@@ -341,10 +368,10 @@ class Comparer {
     const auto replay = [&](Caller (Comparer::*makeCaller)(Interpreter::Hooks), Watch watch) {
       const Call* current = nullptr;
       Caller caller = (this->*makeCaller)({[&](const Value& value, const Datum& datum) {
-        if (current == &history_.back()) watch(value, datum);
+        if (current == &untilFailure_.back()) watch(value, datum);
       }});
       try {
-        for (const Call& call : history_) caller.call(*(current = &call), call.batch->load());
+        for (const Call& call : untilFailure_) caller.call(*(current = &call), call.batch->load());
       } catch (const Error& error) {
         // The failure is on record already, and the values before it may tell its cause.
         if (error.kind() != ErrorKind::Input) throw;
@@ -374,6 +401,8 @@ class Comparer {
   std::optional<Caller> second_;
   /// The calls that `first_` and `second_` have made since they were set up.
   std::vector<Call> history_;
+  /// What `history_` was when the programs first differed.
+  std::vector<Call> untilFailure_;
   /// The state that either program was seen to change.
   std::map<std::string, InputKind> changed_;
   /// Changed state that only one program has: the fault to report, by subject.
@@ -382,14 +411,6 @@ class Comparer {
 };
 
 }  // namespace
-
-void Comparison::note(const std::string& name, const Difference& difference,
-                      const std::string& place) {
-  const auto [entry, isNew] = subjectAt.try_emplace(name, subjects.size());
-  if (isNew) subjects.push_back({name});
-  subjects[entry->second].difference.include(difference);
-  if (!difference.fault.empty() && isEqual()) failedOn = place;
-}
 
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,

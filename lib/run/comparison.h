@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -12,8 +13,9 @@ namespace pt2opt {
 
 class Specialization;
 
-/// The second call on a batch shows what the first one did to the state.
-inline constexpr int kCallsPerBatch = 2;
+/// The second call on a batch shows what the first one did to the state. A large batch is spared
+/// it.
+inline int callsOn(const Batch& batch) { return batch.isLarge ? 1 : 2; }
 
 /// How two programs behaved on the same inputs.
 struct Comparison {
@@ -41,11 +43,19 @@ struct Comparison {
 
   bool isEqual() const { return failedOn.empty(); }
   /// Adds `difference` to the subject `name`. `place` describes the call that showed it.
-  void note(const std::string& name, const Difference& difference, const std::string& place);
+  /// Its totals wait in `pool` for judgePool().
+  void note(const std::string& name, Difference difference, const std::string& place);
+  /// Judges together all that was noted since the last time. `place` describes those calls.
+  void judgePool(const std::string& place);
+  /// Calls judgePool() unless the batch at `index` is judged together with the next. The user's
+  /// batches are, and a made-up one is judged by itself.
+  void endBatch(const std::vector<Batch>& batches, size_t index);
 
   Tolerance tolerance;
   int calls = 0;
   std::vector<Subject> subjects;
+  /// Over all subjects, and over the calls that do not count in their figures too.
+  Difference worst;
   /// The call on which they first differed; empty if none.
   std::string failedOn;
   /// The first value of the second program that differs from its namesake in the first.
@@ -59,6 +69,12 @@ struct Comparison {
   bool ranOnOtherSeries = false;
   /// By name, the index of each entry of `subjects`.
   std::unordered_map<std::string, size_t> subjectAt;
+  std::map<std::string, Totals> pool;
+  /// By subject, the mean square of its numbers in the first pool that had any.
+  std::map<std::string, long double> usualSquares;
+  /// Set for the calls that get results fed back. The user has not asked for them, so they stay out
+  /// of the figures unless they are the first to fail.
+  bool isAside = false;
 };
 
 struct NamedProgram {
@@ -77,7 +93,7 @@ struct StubChoice {
 };
 
 /// Calls both programs twice on each batch with the same seed, and then with results passed back
-/// in, and compares all that a caller sees. It stops at the first call that differs. Throws an
+/// in, and compares all that a caller sees. It goes on after a call that differs. Throws an
 /// input error if either cannot be run. With a `specialization` from `a` to `b`, the batches are
 /// those of `b`.
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "io/encoding/json_writer.h"
+#include "run/accuracy.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -20,7 +21,8 @@ void writeDifference(JsonWriter& json, const Difference& difference) {
   json.key("max_rel_error").real(difference.mostRelative);
   writeOptional(json.key("cosine"), difference.cosine);
   writeOptional(json.key("snr_db"), difference.snrDecibels);
-  writeOptional(json.key("top1"), difference.top1());
+  writeOptional(json.key("top1"), difference.top1);
+  writeOptional(json.key("kl"), difference.kl);
   json.key("nan_on_both_sides").boolean(difference.hasNanOnBothSides);
   json.key("difference").string(difference.fault);
 }
@@ -31,6 +33,9 @@ std::string strictnessOf(const Tolerance& tolerance) {
     bounds.push_back(
         fmt::format("rtol {:g} and atol {:g}", tolerance.relative, tolerance.absolute));
   if (tolerance.leastCosine) bounds.push_back(fmt::format("cosine {:g}", *tolerance.leastCosine));
+  if (tolerance.leastSnr) bounds.push_back(fmt::format("SNR {:g} dB", *tolerance.leastSnr));
+  if (tolerance.mostKl) bounds.push_back(fmt::format("KL {:g}", *tolerance.mostKl));
+  if (tolerance.leastTop1) bounds.push_back(fmt::format("top-1 {:g}", *tolerance.leastTop1));
   if (!bounds.empty()) return "within " + join(bounds, " and ");
   return tolerance.ignoresDType ? "number for number" : "bit for bit";
 }
@@ -44,8 +49,10 @@ std::string lineOf(const Comparison::Subject& subject) {
         parts.emplace_back(fmt::format("largest error {:.3g} (relative {:.3g})",
                                        difference.mostAbsolute, difference.mostRelative));
     const AccuracyText accuracy(difference);
-    for (const auto& [name, figure] :
-         {std::pair("cosine", accuracy.cosine), {"SNR", accuracy.snr}, {"top-1", accuracy.top1}}) {
+    for (const auto& [name, figure] : {std::pair("cosine", accuracy.cosine),
+                                       {"SNR", accuracy.snr},
+                                       {"KL", accuracy.kl},
+                                       {"top-1", accuracy.top1}}) {
       if (difference.mostAbsolute != 0 && !figure.empty())
         figures += fmt::format(", {} {}", name, figure);
     }
@@ -60,7 +67,8 @@ AccuracyText::AccuracyText(const Difference& difference) {
   // Rounded down, so that nothing short of perfect reads as 1 or as 100%.
   if (difference.cosine) cosine = fmt::format("{:.6f}", std::floor(*difference.cosine * 1e6) / 1e6);
   if (difference.snrDecibels) snr = fmt::format("{:.1f} dB", *difference.snrDecibels);
-  if (difference.rows > 0) top1 = fmt::format("{:g}%", std::floor(*difference.top1() * 1000) / 10);
+  if (difference.kl) kl = fmt::format("{:.3g}", *difference.kl);
+  if (difference.top1) top1 = fmt::format("{:g}%", std::floor(*difference.top1 * 1000) / 10);
 }
 
 std::string figuresOf(const Comparison& comparison) {
@@ -106,6 +114,9 @@ std::string toText(const Comparison& comparison) {
                      divergence->difference.fault));
     if (!divergence->sourceLine.empty()) line("  at " + divergence->sourceLine);
   }
+  if (const std::string flags = acceptingFlags(comparison.worst, comparison.tolerance);
+      !flags.empty())
+    line("they would pass with " + flags);
   line(verdictOf(comparison));
   return text;
 }
@@ -117,6 +128,9 @@ std::string toJson(const Comparison& comparison) {
     json.key("rtol").real(comparison.tolerance.relative);
     json.key("atol").real(comparison.tolerance.absolute);
     writeOptional(json.key("min_cosine"), comparison.tolerance.leastCosine);
+    writeOptional(json.key("min_snr"), comparison.tolerance.leastSnr);
+    writeOptional(json.key("max_kl"), comparison.tolerance.mostKl);
+    writeOptional(json.key("min_top1"), comparison.tolerance.leastTop1);
     json.key("ignore_dtype").boolean(comparison.tolerance.ignoresDType);
     json.key("calls").integer(comparison.calls);
     json.key("libtorch_version").string(libTorchVersion());

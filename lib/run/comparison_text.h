@@ -6,12 +6,14 @@
 
 namespace pt2opt {
 
-/// "0.999871", "35.9 dB" and "98.4%". Each is empty where the difference has no such figure.
+/// "0.999871", "35.9 dB", "0.0123" and "98.4%". Each is empty where the difference has no such
+/// figure.
 struct AccuracyText {
   explicit AccuracyText(const Difference& difference);
 
   std::string cosine;
   std::string snr;
+  std::string kl;
   std::string top1;
 };
 

@@ -14,26 +14,12 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// LibTorch's guess at a tensor's memory format, by which convolutions and pools choose theirs.
-bool looksChannelsLast(const Geometry& geometry) {
-  const size_t rank = geometry.sizes.size();
-  if ((rank != 4 && rank != 5) || geometry.strides[1] == 0) return false;
-  int64_t least = 0;
-  // From the channels on, through the last dimension, out to the batch.
-  for (size_t step = 0; step < rank; ++step) {
-    const size_t dim = step == 0 ? 1 : step == rank - 1 ? 0 : rank - step;
-    if (geometry.strides[dim] < least || (dim == 0 && least == geometry.strides[1])) return false;
-    least = saturatingMultiply(geometry.strides[dim], geometry.sizes[dim]);
-  }
-  return true;
-}
-
 /// Whether `tolerance` lets one layout stand for the other. The stride of a dimension of size 1
 /// addresses nothing. It matters only if it changes looksChannelsLast(), and only to an exact test.
 bool allowsLayouts(const Tolerance& tolerance, const Geometry& a, const Geometry& b) {
   if (a.numel() == 0) return true;
   if (tolerance.isExact())
-    return addressAlike(a, b) && looksChannelsLast(a) == looksChannelsLast(b);
+    return addressAlike(a, b) && a.looksChannelsLast() == b.looksChannelsLast();
   return !tolerance.keepsDenseLayouts || !a.isDense() || addressAlike(a, b);
 }
 
@@ -81,8 +67,9 @@ struct Products {
     return ab == 0 ? 0 : std::clamp(static_cast<double>(ab / std::sqrt(aa * bb)), -1.0, 1.0);
   }
 
-  double snrDecibels() const {
-    return errors == 0 ? kInfinity : static_cast<double>(10 * std::log10(aa / errors));
+  /// Two vectors of one length with the cosine c differ by 2 (1 - c) of their squared length.
+  double cosineAtScale() const {
+    return errors == 0 ? 1 : std::min(cosine(), static_cast<double>(1 - (errors / (2 * aa))));
   }
 
   long double aa = 0;
@@ -100,25 +87,25 @@ struct Tally {
   size_t finite = 0;
 };
 
-std::string faultOf(const Tally& tally, double cosine, DType dtype, const Tolerance& tolerance) {
-  const auto differ = [&](size_t count) {
-    return fmt::format("{} of {} numbers differ", count, tally.all);
-  };
-  if (tally.outOfBounds > 0 && (tolerance.boundsElements() || !tolerance.leastCosine))
-    return differ(tally.outOfBounds);
-  if (!tolerance.leastCosine || tally.unequal == 0) return "";
-  if (!isInexact(dtype)) {
-    const auto equal = static_cast<double>(tally.all - tally.unequal);
-    return equal < *tolerance.leastCosine * static_cast<double>(tally.all) ? differ(tally.unequal)
-                                                                           : "";
+void noteFaults(Difference& difference, const Tally& tally, DType dtype,
+                const Tolerance& tolerance) {
+  if (tally.outOfBounds > 0 && (tolerance.boundsElements() || !tolerance.isLossy())) {
+    difference.miss(Demand::Elements,
+                    fmt::format("{} of {} numbers differ", tally.outOfBounds, tally.all));
   }
-  if (tally.wronglyNonFinite > 0)
-    return fmt::format("{} of {} numbers differ in being NaN or infinite", tally.wronglyNonFinite,
-                       tally.all);
-  if (tally.finite == 0) return "there is no finite number to compare";
-  return cosine < *tolerance.leastCosine
-             ? fmt::format("the cosine is below {:g}", *tolerance.leastCosine)
-             : "";
+  if (!tolerance.isLossy() || tally.unequal == 0 || !isInexact(dtype)) return;
+  if (tally.wronglyNonFinite > 0) {
+    difference.miss(Demand::Other, fmt::format("{} of {} numbers differ in being NaN or infinite",
+                                               tally.wronglyNonFinite, tally.all));
+  } else if (tally.finite == 0) {
+    difference.miss(Demand::Other, "there is no finite number to compare");
+  } else if (difference.cosineAtScale < tolerance.leastCosine) {
+    difference.miss(Demand::Cosine, fmt::format("the {} {:g}",
+                                                difference.cosine < tolerance.leastCosine
+                                                    ? "cosine is below"
+                                                    : "scale is further off than fits a cosine of",
+                                                *tolerance.leastCosine));
+  }
 }
 
 Difference compareNumbers(const Side& first, const Side& second, const Tolerance& tolerance) {
@@ -148,16 +135,15 @@ Difference compareNumbers(const Side& first, const Side& second, const Tolerance
   }
   if (tally.finite > 0) {
     difference.cosine = products.cosine();
-    difference.snrDecibels = products.snrDecibels();
+    difference.cosineAtScale = products.cosineAtScale();
   }
-  difference.fault = faultOf(tally, products.cosine(), first.dtype, tolerance);
+  difference.totals = {static_cast<int64_t>(tally.finite), products.aa, products.errors};
+  if (!isInexact(first.dtype)) {
+    difference.totals.integers = static_cast<int64_t>(tally.all);
+    difference.totals.unequalIntegers = static_cast<int64_t>(tally.unequal);
+  }
+  noteFaults(difference, tally, first.dtype, tolerance);
   return difference;
-}
-
-/// The length of the rows over which an argmax makes sense; 0 if there are none.
-size_t rowLengthOf(const Tensor& tensor) {
-  const Dims& sizes = tensor.geometry.sizes;
-  return sizes.empty() || numberKind(tensor.dtype) == NumberKind::Complex ? 0 : sizes.back();
 }
 
 /// As in PyTorch, NaN counts as the largest.
@@ -166,27 +152,72 @@ ptrdiff_t argmaxOf(std::span<const double> row) {
   return std::ranges::max_element(row, isLess) - row.begin();
 }
 
+/// The logarithm of the denominator of a softmax; not finite if the row has no softmax.
+double logSumExp(std::span<const double> row) {
+  const double largest = row[argmaxOf(row)];
+  double sum = 0;
+  for (const double number : row) sum += std::exp(number - largest);
+  return largest + std::log(sum);
+}
+
+/// The Kullback-Leibler divergence of the softmax of `b` from that of `a`; nothing if `a` has none.
+std::optional<double> klOf(std::span<const double> a, std::span<const double> b) {
+  const double ofA = logSumExp(a);
+  if (!std::isfinite(ofA)) return std::nullopt;
+  const double ofB = logSumExp(b);
+  double kl = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const double share = std::exp(a[i] - ofA);
+    if (share > 0) kl += share * ((a[i] - ofA) - (b[i] - ofB));
+  }
+  return std::isnan(kl) ? kInfinity : std::max(kl, 0.0);
+}
+
+Totals::Row noiseOf(const Side& first, const Side& second) {
+  Totals::Row row;
+  for (size_t i = 0; i < first.numbers.size(); ++i) {
+    const double error = first.numbers[i] - second.numbers[i];
+    if (!std::isfinite(error) || areBothMasked(first, second, i)) continue;
+    row.signal += first.numbers[i] * first.numbers[i];
+    row.noise += error * error;
+  }
+  return row;
+}
+
+void addRows(Totals& totals, const Tensor& tensor, const Side& first, const Side& second,
+             const Tolerance& tolerance) {
+  const NumberKind kind = numberKind(tensor.dtype);
+  if (tensor.geometry.sizes.empty()) return;
+  const size_t length = tensor.geometry.sizes.back() * (kind == NumberKind::Complex ? 2 : 1);
+  for (size_t start = 0; start < first.numbers.size(); start += length) {
+    const std::span a = first.numbers.subspan(start, length);
+    const std::span b = second.numbers.subspan(start, length);
+    if (tolerance.boundsNoise() && isInexact(tensor.dtype))
+      totals.byRow.push_back(noiseOf({a, first.dtype}, {b, second.dtype}));
+    if (kind == NumberKind::Complex) continue;
+    const bool areSame = a.data() == b.data();
+    ++totals.rows;
+    if (areSame || argmaxOf(a) == argmaxOf(b)) ++totals.agreeingRows;
+    if (kind != NumberKind::Real || length < 2) continue;
+    if (const std::optional<double> kl = areSame ? 0 : klOf(a, b)) {
+      ++totals.logitRows;
+      totals.kl += *kl;
+    }
+  }
+}
+
 Difference compareElements(Backend& backend, const Tensor& x, const Tensor& y,
                            const Tolerance& tolerance) {
-  const size_t length = rowLengthOf(x);
-  const int64_t rows = length == 0 ? 0 : x.geometry.numel() / static_cast<int64_t>(length);
-  if (haveSameElements(x, y)) {
-    return {.cosine = 1,
-            .snrDecibels = kInfinity,
-            .rows = rows,
-            .agreeingRows = rows,
-            .hasNanOnBothSides = isInexact(x.dtype) && Statistics::of(backend, x).nanCount > 0};
-  }
   const Reals a(backend, x);
-  const Reals b(backend, y);
-  Difference difference = compareNumbers({a.all(), x.dtype}, {b.all(), y.dtype}, tolerance);
-  difference.rows = rows;
-  for (int64_t row = 0; row < rows; ++row) {
-    if (argmaxOf(a.all().subspan(row * length, length)) ==
-        argmaxOf(b.all().subspan(row * length, length)))
-      ++difference.agreeingRows;
-  }
-  if (!isInexact(x.dtype) && x.dtype == y.dtype && difference.mostAbsolute == 0) {
+  std::optional<Reals> b;
+  if (!haveSameElements(x, y)) b.emplace(backend, y);
+  const Side first{a.all(), x.dtype};
+  const Side second{b ? b->all() : a.all(), y.dtype};
+  Difference difference = compareNumbers(first, second, tolerance);
+  addRows(difference.totals, x, first, second, tolerance);
+  if (!b) {
+    difference.cosine = difference.cosineAtScale = 1;
+  } else if (!isInexact(x.dtype) && x.dtype == y.dtype && difference.mostAbsolute == 0) {
     // Past 2^53, integers that differ by a little are the same double.
     const bool isAllowed = tolerance.absolute + (tolerance.relative * 0x1p53) >= 1;
     difference.include({.mostAbsolute = 1, .fault = isAllowed ? "" : "integers past 2^53 differ"});
@@ -198,26 +229,45 @@ std::optional<double> leastOf(std::optional<double> a, std::optional<double> b) 
   return a && b ? std::min(a, b) : a ? a : b;
 }
 
+unsigned bitOf(Demand demand) { return 1U << static_cast<unsigned>(demand); }
+
 }  // namespace
 
 bool allowsDTypes(const Tolerance& tolerance, DType a, DType b) {
   return a == b || (tolerance.ignoresDType && numberKind(a) == numberKind(b));
 }
 
+void Totals::add(const Totals& other) {
+  for (const auto count : {&Totals::numbers, &Totals::rows, &Totals::agreeingRows,
+                           &Totals::logitRows, &Totals::integers, &Totals::unequalIntegers})
+    this->*count += other.*count;
+  signal += other.signal;
+  noise += other.noise;
+  kl += other.kl;
+  byRow.insert(byRow.end(), other.byRow.begin(), other.byRow.end());
+}
+
 void Difference::include(const Difference& other) {
   mostAbsolute = std::max(mostAbsolute, other.mostAbsolute);
   mostRelative = std::max(mostRelative, other.mostRelative);
+  if (misses(Demand::Other) || other.misses(Demand::Other)) missed |= bitOf(Demand::Other);
+  missed |= other.missed;
   if (fault.empty()) fault = other.fault;
-  cosine = leastOf(cosine, other.cosine);
-  snrDecibels = leastOf(snrDecibels, other.snrDecibels);
-  rows += other.rows;
-  agreeingRows += other.agreeingRows;
+  for (const auto figure : {&Difference::cosine, &Difference::cosineAtScale,
+                            &Difference::snrDecibels, &Difference::top1, &Difference::agreement})
+    this->*figure = leastOf(this->*figure, other.*figure);
+  kl = std::max(kl, other.kl);
+  totals.add(other.totals);
   hasNanOnBothSides |= other.hasNanOnBothSides;
 }
 
-std::optional<double> Difference::top1() const {
-  if (rows == 0) return std::nullopt;
-  return static_cast<double>(agreeingRows) / static_cast<double>(rows);
+void Difference::miss(Demand demand, std::string text) {
+  include({.fault = std::move(text), .missed = bitOf(demand)});
+}
+
+bool Difference::misses(Demand demand) const {
+  return (missed & bitOf(demand)) != 0 ||
+         (demand == Demand::Other && missed == 0 && !fault.empty());
 }
 
 Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance) {
@@ -238,7 +288,10 @@ Difference compare(Backend& backend, const Datum& a, const Datum& b, const Toler
   if (!x.hasValues() || !y.hasValues()) throw inputError("a result has no values");
   Difference difference =
       compareElements(backend, backend.resolved(x), backend.resolved(y), tolerance);
-  if (!allowsDTypes(tolerance, x.dtype, y.dtype)) difference.fault = unlike.fault;
+  if (!allowsDTypes(tolerance, x.dtype, y.dtype)) {
+    difference.fault.clear();
+    difference.miss(Demand::Other, unlike.fault);
+  }
   if (!allowsLayouts(tolerance, x.geometry, y.geometry)) {
     difference.include({.fault = fmt::format("strides {} against {}", toString(x.geometry.strides),
                                              toString(y.geometry.strides))});

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/straight_line.h"
+#include "run/accuracy.h"
 #include "run/numbers.h"
 
 namespace pt2opt {
@@ -26,11 +27,14 @@ std::optional<Comparison::Divergence> findDivergence(const Program& a, Replay re
   names = uniqueNames(b);
   // A lossy program may well compute in another dtype on the way.
   Tolerance onTheWay = tolerance;
-  onTheWay.ignoresDType |= tolerance.leastCosine.has_value();
+  onTheWay.ignoresDType |= tolerance.isLossy();
+  // Those values are no logits.
+  if (tolerance.isLossy() && !tolerance.boundsNoise()) onTheWay.leastSnr = kUsualLeastSnr;
   replayB([&](const Value& value, const Datum& datum) {
     std::deque<Datum>& namesakes = expected[names.get(value)];
     if (divergence || namesakes.empty()) return;
-    const Difference difference = compare(backend, namesakes.front(), datum, onTheWay);
+    Difference difference = compare(backend, namesakes.front(), datum, onTheWay);
+    difference.include(judge(std::exchange(difference.totals, {}), onTheWay, false));
     namesakes.pop_front();
     if (difference.fault.empty()) return;
     const Node& call = *value.producer();

@@ -104,11 +104,13 @@ class PartComparer {
 
   Comparison run(const std::vector<Batch>& batches) {
     result_.ranOnOtherSeries = !seriesGap(whole_.program.origin).empty();
-    for (const Batch& batch : batches) {
+    for (size_t i = 0; i < batches.size(); ++i) {
+      const Batch& batch = batches[i];
       if (batch.isDoubtful && (result_.calls == 0 || !survives(batch))) continue;
-      for (int number = 1; number <= kCallsPerBatch && result_.isEqual(); ++number) {
+      for (int number = 1; number <= callsOn(batch); ++number) {
         if (!compareCall(batch, fmt::format("call {} on {}", number, batch.label))) break;
       }
+      result_.endBatch(batches, i);
     }
     if (result_.calls == 0 && result_.isEqual()) {
       throw inputError(
@@ -152,7 +154,8 @@ class PartComparer {
       if (batch.isDoubtful) checkInputs(part_.program, inputs);
     } catch (const Error& error) {
       if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
-      result_.skipped.push_back({batch.label + ": " + error.what(), batch.isDoubtful});
+      result_.skipped.push_back(
+          {batch.label + ": " + error.what(), batch.isDoubtful || batch.isLarge});
       first_.reset();  // Its state may be half updated, so both start afresh.
       return false;
     }
@@ -164,6 +167,7 @@ class PartComparer {
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
       result_.note("failure", {.fault = part_.label + ": " + error.what()}, place);
+      first_.reset();
     }
     return true;
   }

@@ -51,4 +51,14 @@ inline constexpr int64_t kRunLoopIterations = 1'000'000;
 /// results fed back. A loop that waits for a sum to grow may never end on those.
 inline constexpr int64_t kDoubtfulLoopIterations = 1'000;
 
+/// The large batch that a comparison makes up stays within these, for one call of one program: its
+/// FLOPs, the inputs and activations that it holds at once, and all that it allocates.
+inline constexpr int64_t kLargeBatchFlops = 20'000'000'000;
+inline constexpr int64_t kLargeBatchPeakBytes = int64_t{128} << 20;
+inline constexpr int64_t kLargeBatchAllocatedBytes = int64_t{2} << 30;
+/// How far that batch goes where a size has no upper bound.
+inline constexpr int64_t kLargeBatchSize = 16'384;
+/// The most that `--check` makes up for a program whose weights have no values.
+inline constexpr int64_t kSeededWeightBytes = int64_t{8} << 30;
+
 }  // namespace pt2opt::limits

@@ -54,7 +54,8 @@ def test_a_program_and_its_float16_twin():
     full = export(module, x, ids)
     half = export(copy.deepcopy(module).half(), x.half(), ids.int(), to="half.pt2")
     assert "--ignore-dtype" in verify(full, half)["outputs"][0]["difference"]
-    found = verify(full, half, "--ignore-dtype")["outputs"]
+    torch.save((x, ids), "x.pt")
+    found = verify(full, half, "--ignore-dtype", "--inputs", "x.pt")["outputs"]
     assert [entry["name"] for entry in found] == ["output 0", "output 1"]
     assert_figures(found[1], run(full, x, ids)[1], run(half, x.half(), ids.int())[1])
     for a, b in ((full, half), (half, full)):

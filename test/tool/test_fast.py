@@ -181,5 +181,4 @@ def test_a_copy_stays_if_a_reshape_would_be_a_view_at_batch_1(forward, core):
 def test_a_check_that_fails_by_rounding_says_what_to_do():
     module = net(lambda m, x: (F.linear(x, m.w) + 16384) - 16384, w=param(8, 8))
     flags = ("rewrite", export(module, randn(16, 8)), "--dry-run", "-p", "fast", "--check")
-    assert "allow them with --rtol and --atol" in pt2opt(*flags, status=1).stderr
-    pt2opt(*flags, "--atol", "0.01")
+    pt2opt(*flags, *pt2opt(*flags, status=1).stderr.split("allow them with")[1].split())

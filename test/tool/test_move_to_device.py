@@ -88,7 +88,8 @@ def test_there_and_back_is_no_change(options, core):
     module = net(forward, layer=nn.Linear(4, 4), w=param(4, 4), scale=buffer(4))
     x = randn(1, 4)
     source = export(module, x, core=core)
-    there = move(source, options, "--check", to="there.pt2")
+    check = ["--check"] * core  # Only Core ATen has no autocast left.
+    there = move(source, options, *check, to="there.pt2")
     label = options[3:].replace("index=", "") + ("" if "index" in options else ":0")
     assert {tensor["device"] for tensor in inspect(there)["tensors"]} == {label}
     assert '"cpu"' not in entries(there)["models/model.json"].decode()
@@ -99,7 +100,7 @@ def test_there_and_back_is_no_change(options, core):
     )
     assert locations == {label}
     pt2opt("rewrite", there, "--dry-run", "--exit-code", "-p", f"move-to-device:{options}")
-    back = move(there, "to=cpu", "--check")
+    back = move(there, "to=cpu", *check)
     pt2opt("diff", source, back)
     assert_same(source, back, x)
     assert_same_bits(torch.export.load(back).example_inputs, ((x,), {}))
@@ -126,8 +127,8 @@ def test_attention_and_batch_norm_get_their_general_forms():
         "flat = aten.view(turned, [3, 16])\n"
         "return flat, e\n"
     )
-    done = pt2opt("rewrite", source, "-o", "out.pt2", "-p", "move-to-device", "--check")
-    assert "--check does not cover" in done.stderr
+    assert "cannot compare" in refusal(source, "-p", "move-to-device", "--check")
+    move(source, "to=cpu")
     q, bias, w = randn(1, 2, 3, 8), randn(1, 2, 3, 3), torch.tensor([2.0, 3.0])
     attention = F.scaled_dot_product_attention(q, q, q, bias, scale=0.5)
     expected = attention.transpose(1, 2).reshape(3, 16), F.batch_norm(q, w, w, w, w, eps=0.01)
@@ -180,7 +181,7 @@ def test_autocast_goes_on_giving_the_recorded_dtypes(has_gpu_operator):
         "return y\n"
     )
     x = torch.full((4, 4), 2.0)
-    result = move(source, "to=cpu,default", "--check")
+    result = rewrite(move(source, "to=cpu", to="moved.pt2"), "--check")
     assert_same_bits(run(result, x), (x.half() @ x.half()).float().exp().sum(0))
     assert_types_are_true(result, x)
 
@@ -195,7 +196,7 @@ def test_autocast_for_a_device_that_was_not_in_use_stays_without_effect():
         "return y\n"
     )
     x = randn(2, 2)
-    assert_same_bits(run(move(source, "to=cpu", "--check"), x), x @ x)
+    assert_same_bits(run(move(source, "to=cpu"), x), x @ x)
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,15 @@
 
 namespace pt2opt::cli {
 
-TEST_CASE("after a lossy pass, --check goes by the cosine alone") {
+TEST_CASE("after a lossy pass, --check goes by the SNR, or by the demands that are named") {
   const Program program = programOf("input x: float32[2]\nreturn x\n");
   const Strictness usual = strictnessFor(Exactness::Lossy, program, {});
   CHECK(usual.name == "lossy");
-  CHECK(usual.tolerance.leastCosine == 0.99);
+  CHECK(usual.tolerance.leastSnr == 17);
   CHECK(!usual.tolerance.boundsElements());
   CHECK(strictnessFor(Exactness::Lossy, program, {.minCosine = 0.5}).tolerance.leastCosine == 0.5);
+  CHECK(!strictnessFor(Exactness::Lossy, program, {.maxKl = 0.5}).tolerance.leastSnr);
+  CHECK(strictnessFor(Exactness::Exact, program, {.minSnr = 0.5}).tolerance.isExact());
   CHECK(strictnessFor(Exactness::Lossy, program, {.atol = 0.0}).tolerance.isExact());
 }
 
