@@ -38,7 +38,8 @@ def measure(command: Command) -> Cost:
         done = subprocess.run(
             [*launcher, *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )
-        if done.returncode not in (0, 1) or "Traceback" in done.stderr:
+        # `diff` exits with 1 when it has done its work. For any other command that is a failure.
+        if done.returncode not in ((0, 1) if command[1] == "diff" else (0,)):
             raise RuntimeError(f"{' '.join(map(str, command))}: {done.stderr[-500:]}")
         return Cost(*map(float, figures.read().split()))
 

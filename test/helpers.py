@@ -45,7 +45,7 @@ def commands():
 
 
 def flags_in(text):
-    return set(re.findall(r"--[a-z][a-z-]+", text))
+    return set(re.findall(r"--[a-z][a-z0-9-]+", text))
 
 
 def rewrite(source, *flags, to="out.pt2"):

@@ -6,19 +6,32 @@ from helpers import run
 
 
 def cosine(expected, actual):
-    """The least over the float results, which have to be finite and of the same types."""
+    """The least over the float results, which have to be finite and of the same types.
+
+    A result at the wrong scale gets the cosine that its error would mean at the right one.
+    """
     least = 1.0
     for a, b in zip(pytree.tree_leaves(expected), pytree.tree_leaves(actual), strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape)
         if a.is_floating_point() and a.numel() > 0:
             assert b.isfinite().all()
             a, b = a.double().flatten(), b.double().flatten()
-            least = min(least, (a @ b / (a.norm() * b.norm())).item())
+            if not torch.equal(a, b):
+                error = (a - b).square().sum() / a.square().sum()
+                angle = a @ b / (a.norm() * b.norm()).clamp_min(1e-300)
+                least = min(least, angle.item(), 1 - error.item() / 2)
     return least
 
 
 def cosine_of(source, result, *args):
     return cosine(run(source, *args), run(result, *args))
+
+
+def assert_near(actual, expected, share=0.03):
+    """The norm of the error is at most this share of the truth's."""
+    assert actual.shape == expected.shape
+    error = ((actual - expected).norm() / expected.norm()).item()
+    assert error <= share, f"off by {error:.1%}"
 
 
 def dtypes(path):

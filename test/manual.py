@@ -38,6 +38,9 @@ class Block:
             return [line.removeprefix("$ ") for line in lines if line.startswith("$ ")]
         return [line for line in lines if line and self.language == "sh"]
 
+    def runs(self):
+        return not self.file and (self.language == "python" or bool(self.commands()))
+
     def shown(self):
         """The pieces of output that the page quotes."""
         lines = self.text.splitlines() if self.language == "console" else []
@@ -54,6 +57,15 @@ def blocks_of(page):
             run_by=value if mark == "run by" else whole and whole[1],
         )
         for mark, value, language, text in BLOCK.findall(page.read_text())
+    ]
+
+
+def pages_for(target):
+    """Those that have something for `target` to run, or with None for `make test`."""
+    return [
+        page
+        for page in PAGES
+        if any(block.runs() and block.run_by == target for block in blocks_of(page))
     ]
 
 
@@ -81,7 +93,7 @@ def without_figures(text):
 def follow(page, target=None, env=None):
     """Does what the page says, in the blocks that are left to `target`, or else to no target."""
     blocks = [block for block in blocks_of(page) if block.run_by == target]
-    assert blocks or not target, f"{page} leaves nothing to {target}"
+    assert any(map(Block.runs, blocks)), f"{page} leaves nothing to {target}"
     for block in blocks:
         if block.file:
             Path(block.file).write_text(block.text)

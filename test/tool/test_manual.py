@@ -1,5 +1,6 @@
 """The README, the docs and the examples of the help say what is so."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from torch import nn
 from torch.export import Dim
 
 EACH_PAGE = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+FLAGS_OF_OTHERS = set()
 
 
 def transformer():
@@ -65,10 +67,47 @@ def files(tmp_path_factory):
     return folder
 
 
-@EACH_PAGE
+@pytest.mark.parametrize("page", manual.pages_for(None), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, files):
     shutil.copytree(files, ".", dirs_exist_ok=True)
     manual.follow(page)
+
+
+@pytest.mark.parametrize("target", ["make test-ecosystem", "make test-install"])
+def test_a_slower_target_runs_what_is_left_to_it(target):
+    tests = "".join(path.read_text() for path in (ROOT / "test/slow").glob("test_*.py"))
+    for page in manual.pages_for(target):
+        assert f'manual.follow(ROOT / "{page.relative_to(ROOT)}", "{target}"' in tests
+
+
+@EACH_PAGE
+def test_what_the_prose_names_exists(page):
+    """Half of the pages have no command to run, but they name flags, passes and their options."""
+    prose = manual.BLOCK.sub("", page.read_text())
+    helps = "".join(pt2opt(name, "--help").stdout for name in commands()) + pt2opt("--help").stdout
+    assert set(re.findall(r"`(--[a-z][a-z0-9-]+)", prose)) <= flags_in(helps) | FLAGS_OF_OTHERS
+    table = json.loads(pt2opt("passes", "--json").stdout)
+    options = {
+        one["name"]: {option["name"] for option in one["options"]} for one in table["passes"]
+    }
+    for name, settings in re.findall(r"[`, ]([a-z-]+)((?::[a-z-]+=[^:,` ]*)+)", prose):
+        assert set(re.findall(r":([a-z-]+)=", settings)) <= options[name]
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```sh\npt2opt inspect missing.pt2\n```",
+        "```sh\npt2opt --version  # exits with 1\n```",
+        "```console\n$ pt2opt --version\nanother tool\n```",
+        "```python\nassert False\n```",
+        "```text\nnothing to run\n```",
+    ],
+)
+def test_a_wrong_page_fails(block):
+    Path("page.md").write_text(block)
+    with pytest.raises(AssertionError):
+        manual.follow(Path("page.md"))
 
 
 @EACH_PAGE
