@@ -154,10 +154,8 @@ Trust trustInSizes(const Node& node, const Analysis& analysis) {
   // The sizes are in doubt, but the rank may not be. Only a rule can tell, since a probe starts
   // from the recorded sizes of the operands.
   const Effects& effects = analysis.effects(node);
-  const bool keepsRank =
-      (!effects.isUnknown && holdsByRule(node, effects)) || has(node, Trait::KeepsRank);
-  // Whether a dimension is squeezed depends on its size, so it takes sure sizes to tell the rank.
-  const bool isSure = keepsRank && !viewName(node).starts_with("squeeze");
+  const bool isSure = !effects.isUnknown && !has(node, Trait::RankFromSizes) &&
+                      (!atenName(node).empty() || holdsByRule(node, effects));
   return std::max(std::min(least, isSure ? Trust::Rank : Trust::DType),
                   trustInAskedSizes(node, analysis));
 }

@@ -62,7 +62,8 @@ constexpr auto kTable = std::to_array<Row>({
     {ChangesUnitDimensions, "squeeze unsqueeze"},
     {MayTakeAll, "slice narrow expand expand_as broadcast_to"},
     {Splits, "split chunk"},
-    {KeepsRank, "slice narrow split chunk diff"},
+    {RankFromSizes,
+     "squeeze cov corrcoef addmv linalg_lstsq linalg_solve linalg_solve_ex _linalg_solve_ex"},
     {TakesSizes, "view _unsafe_view reshape expand new_empty new_zeros new_ones new_full"},
     {FitsBatch, "view _unsafe_view unsqueeze expand clone dim_order_ops.*"},
     {ViewCopy,
@@ -225,11 +226,12 @@ bool namesInPlaceForm(std::string_view family) {
 uint64_t traitBitsOf(std::string_view family) {
   const uint64_t own = index().bitsOf(family);
   const std::string_view stem = family.substr(0, family.rfind('_'));
+  const uint64_t ofSizes = bitOf(OneFormula) | bitOf(RankFromSizes);
   if (namesInPlaceForm(family))
-    return own | (index().bitsOf(stem) & (bitOf(OneFormula) | bitOf(Compares) | bitOf(Commutes) |
+    return own | (index().bitsOf(stem) & (ofSizes | bitOf(Compares) | bitOf(Commutes) |
                                           bitOf(KeepsChannelsLast) | bitOf(HasPole)));
   if (!family.ends_with("_copy")) return own;
-  const uint64_t shared = bitOf(OneFormula) | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);
+  const uint64_t shared = ofSizes | ((own & bitOf(ViewCopy)) != 0 ? kViewTraits : 0);
   return own | (index().bitsOf(stem) & shared);
 }
 

@@ -56,8 +56,9 @@ enum class Trait : uint8_t {
   MayTakeAll,
   /// It cuts a dimension into parts, whose number depends on the size of that dimension.
   Splits,
-  /// Its result has its argument's rank, whatever the sizes are.
-  KeepsRank,
+  /// The rank of a result may depend on the sizes of its operands. That of any other ATen operator
+  /// follows from their ranks. Its in-place and copying forms share this.
+  RankFromSizes,
   /// It is given the sizes of its result.
   TakesSizes,
   /// A decomposed linear layer uses it to fit a batch to its matrix product.

@@ -44,15 +44,29 @@ def is_broadcast(node: torch.fx.Node) -> bool:
     )
 
 
+def is_left_for_executorch(node: torch.fx.Node, program: ExportedProgram) -> bool:
+    """Whether this is a call that gives a channels-last tensor, or transposes a weight in a program
+    with two dynamic sizes."""
+    value = node.meta.get("val")
+    if not isinstance(value, torch.Tensor):
+        return False
+    if value.dim() == 4 and not value.is_contiguous() and value.permute(0, 2, 3, 1).is_contiguous():
+        return True
+    transposes = node.target is torch.ops.aten.permute.default and value.dim() == 2
+    return transposes and len(program.range_constraints) > 1
+
+
 def constant_calls(program: ExportedProgram) -> list[torch.fx.Node]:
-    """The top-level calls that no user input reaches, broadcasts aside: those are never stored."""
+    """The top-level calls that no user input reaches, but for those that are never stored."""
     signature = program.graph_signature
     varying = {str(name) for name in signature.user_inputs}
     found = []
     for node in program.graph.nodes:
         if any(source.name in varying for source in node.all_input_nodes):
             varying.add(node.name)
-        elif node.op == "call_function" and not is_broadcast(node):
+        elif node.op == "call_function" and not (
+            is_broadcast(node) or is_left_for_executorch(node)
+        ):
             found.append(node)
     return found
 

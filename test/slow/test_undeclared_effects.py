@@ -1,7 +1,10 @@
 """Holds the table in lib/ir/traits.cpp against what PyTorch's operator samples do."""
 
+import faulthandler
 import itertools
+import multiprocessing
 import re
+import sys
 
 import cases_operators
 import torch
@@ -56,3 +59,49 @@ def test_every_undeclared_alias_is_in_the_table():
             found.add(name)
     assert "atleast_1d" in found
     assert sorted(found - listed) == []
+
+
+def ranks_from(info, args, kwargs):
+    try:
+        results = pytree.tree_leaves(info.op(*args, **kwargs))
+    except Exception:
+        return []
+    return [t.dim() for t in results if isinstance(t, torch.Tensor)]
+
+
+def with_size(arguments, old, new):
+    def cut(t):
+        return t[tuple(slice(new if size == old else None) for size in t.shape)].clone()
+
+    return pytree.tree_map_only(torch.Tensor, cut, arguments)
+
+
+def exit_with_7_if_a_rank_changes(info):
+    faulthandler.disable()
+    for sample in itertools.islice(info.sample_inputs("cpu", torch.float32), 40):
+        arguments = [sample.input, *sample.args], sample.kwargs
+        usual = ranks_from(info, *arguments)
+        sizes = {size for t in tensors_in(arguments) for size in t.shape if size > 1}
+        for old, new in itertools.product(sizes, (0, 1)):
+            ranks = ranks_from(info, *with_size(arguments, old, new))
+            if any(a != b for a, b in zip(ranks, usual, strict=False)):
+                sys.exit(7)
+
+
+def test_every_rank_that_depends_on_a_size_is_in_the_table():
+    torch.set_num_threads(1)
+    found = set()
+    for info in cases_operators.op_db:
+        # Some kernels crash on an empty tensor.
+        child = multiprocessing.get_context("fork").Process(
+            target=exit_with_7_if_a_rank_changes, args=(info,)
+        )
+        child.start()
+        child.join()
+        if child.exitcode == 7:
+            found.add(
+                info.name.replace("nn.functional.", "").replace(".", "_").removesuffix("_copy")
+            )
+    assert "squeeze" in found
+    # That one differs only on empty operands that it would else broadcast.
+    assert found - operators_with("RankFromSizes") <= {"scaled_dot_product_attention"}

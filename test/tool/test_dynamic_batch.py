@@ -33,6 +33,7 @@ STEMS = {
     "prelu": nn.PReLU(),
     "unfold": lambda x: F.unfold(x, 2, stride=2),
     "grid_sample": lambda x: F.grid_sample(x, x[:, :2].permute(0, 2, 3, 1), align_corners=False),
+    "median": lambda x: x.median(1).values,
 }
 MORE_STEMS = {
     "conv_transpose1d": on(rows, nn.ConvTranspose1d(4, 4, 2, 2)),
@@ -84,7 +85,6 @@ MORE_STEMS = {
     "cosine_similarity": lambda x: F.cosine_similarity(x, x + 1),
     "std": lambda x: x.std(1),
     "max": lambda x: x.max(1).values,
-    "median": lambda x: x.median(1).values,
     "logsumexp": lambda x: x.logsumexp(1),
     "cumprod": lambda x: x.cumprod(1),
     "sort": lambda x: x.sort(1).values,
@@ -99,7 +99,10 @@ MORE_STEMS = {
     "chunk": lambda x: x.chunk(2, 1)[1],
     "tensor_split": lambda x: x.tensor_split(2, 1)[1],
     "hstack": lambda x: torch.hstack([x, x]),
-    "take_along_dim": lambda x: x.take_along_dim(x.argsort(1), 1),
+    "aliases": lambda x: torch.special.expit(x).multiply(x).clip(0, 1),
+    "bucketize": lambda x: torch.bucketize(x, torch.arange(3.0)).float(),
+    "embedding_bag": on(lambda x: rows(x).argmax(1), nn.EmbeddingBag(4, 16)),
+    "cross_entropy": lambda x: F.cross_entropy(x, x.argmax(1), reduction="none"),
     "scatter_add": lambda x: x.scatter_add(1, x.argsort(1), x),
     "fft": lambda x: torch.fft.irfft2(torch.fft.rfft2(x) * 2),
     "stft": lambda x: x.flatten(1).stft(8, window=torch.hann_window(8), return_complex=True).abs(),
