@@ -10,6 +10,7 @@
 #include "edit/outline.h"
 #include "edit/size_source.h"
 #include "eval/python_math.h"
+#include "io/schema/weight_notes.h"
 #include "ir/merged_calls.h"
 #include "ir/relayout.h"
 #include "ir/straight_line.h"
@@ -41,7 +42,10 @@ class CutFinder {
       : rewriter_(rewriter),
         analysis_(rewriter.analysis()),
         outline_(rewriter.program(), analysis_),
-        values_(valuesByName(rewriter.program())) {}
+        values_(valuesByName(rewriter.program())) {
+    rewriter.updateNotes();
+    notes_ = WeightNotes::of(rewriter.program());
+  }
 
   Cut between(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) {
     for (const std::string& name : inputs) {
@@ -90,9 +94,9 @@ class CutFinder {
     return results;
   }
 
-  /// Throws if a call does work from both inside and outside the module, so that the module no
-  /// longer gives what it did or, with `doInputsMatter`, no longer takes what it did. Otherwise
-  /// returns the steps of such calls, whose results are those that the module gave.
+  /// Throws if the module no longer gives what it did or, with `doInputsMatter`, no longer takes
+  /// what it did. Otherwise returns the steps of the calls that do work from both inside and
+  /// outside it, and give its results.
   Outline::Steps mergedStepsOf(const std::string& module, bool doInputsMatter) const {
     const std::string path = module.substr(0, module.find('@'));
     Outline::Steps steps;
@@ -109,6 +113,13 @@ class CutFinder {
             "run extract before the other passes");
       }
       steps.push_back(step);
+    }
+    const bool takesOthers = doInputsMatter && notes_.modulesWithOtherInputs.contains(path);
+    if (takesOthers || notes_.modulesWithOtherResults.contains(path)) {
+      throw usageError(fmt::format("the module '{}' {} other tensors than it did, since a pass has "
+                                   "merged calls across its edge",
+                                   path, takesOthers ? "takes" : "gives"),
+                       "run extract before the other passes");
     }
     return steps;
   }
@@ -274,6 +285,7 @@ class CutFinder {
   Outline outline_;
   const std::vector<Node*>& line_ = outline_.line();
   ValuesByName values_;
+  WeightNotes notes_;
   Cut cut_;
 };
 

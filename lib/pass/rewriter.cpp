@@ -165,8 +165,13 @@ void Rewriter::endPhase() {
   discardsAllUnused_ = false;
 }
 
-Correspondence& Rewriter::beginEdit() {
+void Rewriter::updateNotes() {
   noteFateOfWeights(session_);
+  session_.interfaces.noteChanges(program());
+}
+
+Correspondence& Rewriter::beginEdit() {
+  updateNotes();
   listener().beforeEdit(program(), changed_);
   changed_ = true;
   return *(edit_ = std::make_shared<Correspondence>());

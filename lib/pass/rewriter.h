@@ -12,6 +12,7 @@
 #include "io/schema/call_signature.h"
 #include "ir/names.h"
 #include "pass/log.h"
+#include "pass/module_interfaces.h"
 #include "pass/runner.h"
 
 namespace pt2opt {
@@ -42,6 +43,7 @@ struct Session {
   /// The names of the values that the run has erased. No new value gets one, since a later option
   /// of the same pipeline may still mean the old.
   std::vector<std::string> retiredNames = {};
+  ModuleInterfaces interfaces = {};
   /// See Pipeline::target().
   std::string target = {};
 };
@@ -156,6 +158,8 @@ class Rewriter {
   /// pass fills in the result with how the new program relates to the present one, so that the two
   /// can still be compared.
   Correspondence& beginEdit();
+  /// Writes into the program's notes what the passes so far have changed. beginEdit() does so too.
+  void updateNotes();
   /// What beginEdit() returned; null if the pass has not called it.
   const Correspondence* edit() const { return edit_.get(); }
   /// Does now what is otherwise done when the pass ends, for a pass that works in phases. Calls are

@@ -109,6 +109,7 @@ bool Rewriter::canForward(const Value& value, const Value& other) {
 
 void Rewriter::forward(Value& value, Value& other) {
   changed_ |= value.isUsed();
+  session_.interfaces.equate(value, other);
   value.replaceUsesWith(other);
 }
 

@@ -32,6 +32,8 @@ class Runner {
     for (const Pipeline::Group& group : pipeline.groups()) run(group);
   }
 
+  void updateNotes() { Rewriter(session_, "").updateNotes(); }
+
   const Session& session() const { return session_; }
 
  private:
@@ -57,6 +59,7 @@ class Runner {
   bool run(const Pipeline::Stage& stage, StageLog& log) {
     const auto start = std::chrono::steady_clock::now();
     const Pass& pass = *stage.pass;
+    session_.interfaces.remember(session_.program);
     Rewriter rewriter(session_, pass.name);
     within(pass.name, [&] {
       pass.run(rewriter, stage.options);
@@ -115,7 +118,7 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
         !program.inputsOfKind(InputKind::Inline).empty())
       runner.run(Pipeline(pipeline.table(), pass.name));
   }
-  if (log.changed()) noteFateOfWeights(runner.session());
+  if (log.changed()) runner.updateNotes();
   log.parameters = parameters.changesIn(runner.session());
   return log;
 }

@@ -120,3 +120,43 @@ def test_a_part_with_a_halved_size(join):
     with pytest.raises(RuntimeError):
         part(randn(3, 4), x)
     assert_fit_for_pytorch(path)
+
+
+def two_heads():
+    a, b = (nn.Sequential(nn.ReLU(), nn.Linear(8, 8)) for _ in range(2))
+    return net(lambda m, x: m.a(x) + m.b(x), a=a, b=b)
+
+
+def transposes_that_cancel():
+    a = net(lambda m, x: m.layer(x).transpose(1, 2), layer=nn.Linear(8, 8))
+    b = net(lambda m, x: m.layer(x.transpose(1, 2)), layer=nn.Linear(8, 8))
+    return net(lambda m, x: m.b(m.a(x)), a=a, b=b)
+
+
+@pytest.mark.parametrize("between", ["mid.pt2", "mid.json", "mid.ir"])
+@pytest.mark.parametrize(
+    ("make", "cut"),
+    [(two_heads, "module=b")]
+    + [(transposes_that_cancel, cut) for cut in ("module=b", "output=a", "input=a")],
+)
+def test_a_module_whose_edge_has_moved(make, cut, between):
+    source = export(make(), randn(2, 8, 8))
+    assert "other tensors" in refusal(source, "-p", f"default,extract:{cut}", status=2)
+    refusal(rewrite(source, to=between), "-p", f"extract:{cut}", status=2)
+
+
+@pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
+@pytest.mark.parametrize("passes", ["default", "fast", "quantize", "mixed-precision"])
+def test_a_module_whose_edge_has_stayed(passes, core):
+    def block():
+        layers = nn.Sequential(nn.LayerNorm(16), nn.Linear(16, 16), nn.GELU(), nn.Dropout())
+        return net(lambda m, x: x + m.layers(x), layers=layers)
+
+    module, x = nn.Sequential(block(), block(), block()).eval(), randn(2, 3, 16)
+    part = rewrite(export(module, x, core=core), "-p", f"{passes},extract:module=1")
+    assert_close(run(part, x), module[1](x), atol=0.05, rtol=0)
+
+
+def test_a_module_that_has_lost_only_its_first_call_still_gives_its_result():
+    module, x = two_heads(), randn(2, 8)
+    assert_close(run(rewrite(export(module, x), "-p", "default,extract:output=b"), x), module.b(x))

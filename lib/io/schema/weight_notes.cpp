@@ -1,6 +1,7 @@
 #include "io/schema/weight_notes.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "io/encoding/json_reader.h"
@@ -12,6 +13,17 @@
 
 namespace pt2opt {
 namespace {
+
+struct NameList {
+  std::string_view key;
+  std::set<std::string> WeightNotes::* names;
+};
+
+constexpr auto kNameLists = std::to_array<NameList>({
+    {"folded", &WeightNotes::folded},
+    {"modules_with_other_inputs", &WeightNotes::modulesWithOtherInputs},
+    {"modules_with_other_results", &WeightNotes::modulesWithOtherResults},
+});
 
 std::vector<std::string> readNames(JsonValue& json) {
   std::vector<std::string> names;
@@ -67,8 +79,9 @@ WeightNotes::Checksum WeightNotes::Checksum::of(const Tensor& tensor) {
 WeightNotes WeightNotes::of(const Program& program) {
   WeightNotes notes;
   const auto readMember = [&](std::string_view key, JsonValue& member) {
-    if (key == "folded") {
-      std::ranges::move(readNames(member), std::inserter(notes.folded, notes.folded.end()));
+    if (const auto* list = std::ranges::find(kNameLists, key, &NameList::key);
+        list != kNameLists.end()) {
+      for (std::string& name : readNames(member)) (notes.*list->names).insert(std::move(name));
     } else if (key == "assumed") {
       member.members([&](std::string_view fqn, JsonValue& checksum) {
         notes.assumed.emplace(fqn, readChecksum(checksum));
@@ -131,9 +144,10 @@ void WeightNotes::writeTo(Program& program) const {
       });
     });
     if (float16Threshold) json.key("float16_threshold").real(*float16Threshold);
-    if (!folded.empty()) {
-      json.key("folded");
-      writeNames(folded);
+    for (const auto& [key, names] : kNameLists) {
+      if ((this->*names).empty()) continue;
+      json.key(key);
+      writeNames(this->*names);
     }
     writeByFqn("possible_views", left.possibleViews,
                [&](const std::string& weight) { json.string(weight); });

@@ -10,7 +10,7 @@
 
 namespace pt2opt {
 
-/// Facts about the original state_dict that `set-weights` needs, and that the program no longer
+/// Facts about the original that `set-weights` and `extract` need, and that the program no longer
 /// shows once passes have run. They are saved under the key `pt2opt` of the weights config, which
 /// PyTorch ignores.
 struct WeightNotes {
@@ -48,6 +48,9 @@ struct WeightNotes {
   /// A file keeps the state_dict and the other tensors apart, even if they shared a storage. This
   /// maps each other tensor whose storage has the very bytes of a weight's to that weight.
   std::map<std::string, std::string> possibleViews;
+  /// The paths of the modules that no longer take, or give, the tensors that they did.
+  std::set<std::string> modulesWithOtherInputs;
+  std::set<std::string> modulesWithOtherResults;
   /// Each entry lists the FQNs of one tied tensor. The program may have only some of them left.
   std::set<std::vector<std::string>> ties;
   std::map<std::string, View> views;
