@@ -126,7 +126,8 @@ test-ecosystem: all $(DEPS)/ecosystem/.ready
 		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
 		test/slow/test_first_steps.py test/slow/test_xnnpack.py $(FLAGS)
 
-LOWERINGS ?= 0 299
+# PyTorch itself fails on one of these seeds.
+LOWERINGS ?= 0 300
 test-lowering: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python test/slow/random_lowerings.py $(LOWERINGS)
 

@@ -77,6 +77,29 @@ bool staysChannelsLast(const Geometry& geometry) {
   return permuted.isContiguous();
 }
 
+bool inheritsDimOrder(const Node& call) {
+  // Attention is lowered to a scaling of its queries and keys, among other calls.
+  if (contains(atenName(call), "scaled_dot_product")) return true;
+  // A cast is lowered to an operator that takes any order.
+  if (has(call, Trait::IgnoresStrides, Trait::AlwaysRowMajor, Trait::Casts, Trait::Converts))
+    return false;
+  return std::ranges::any_of(call.results(), [](const auto& result) {
+    const TensorType* type = result->tensorType();
+    const std::optional<Geometry> geometry =
+        type != nullptr ? type->exampleGeometry() : std::nullopt;
+    return geometry && hasOtherDimOrder(*geometry);
+  });
+}
+
+bool hasOtherDimOrder(const Geometry& geometry) {
+  int64_t outer = INT64_MAX;
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    if (geometry.sizes[dim] < 2 || geometry.strides[dim] == 0) continue;
+    if (std::exchange(outer, geometry.strides[dim]) < geometry.strides[dim]) return true;
+  }
+  return false;
+}
+
 bool losesOffset(const Tensor& tensor) {
   return tensor.geometry.offset != 0 && tensor.geometry.numel() != 0 &&
          tensor.geometry.isContiguous();

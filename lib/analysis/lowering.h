@@ -22,6 +22,13 @@ bool hasConvertingReader(const Value& value);
 /// mix.
 bool staysChannelsLast(const Geometry& geometry);
 
+/// Whether the dimensions lie in memory in another order than the row-major one.
+bool hasOtherDimOrder(const Geometry& geometry);
+
+/// Whether the call's result would take on such an order from a stored operand. ExecuTorch makes
+/// that operand row-major, and its kernels then reject the mix.
+bool inheritsDimOrder(const Node& call);
+
 /// Whether XNNPACK would read other elements than the tensor's. It takes a contiguous tensor from
 /// the start of its storage, whatever its offset.
 bool losesOffset(const Tensor& tensor);

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "analysis/lowering.h"
+#include "analysis/operators.h"
 #include "fold/symbols.h"
 #include "ir/named_arguments.h"
 #include "ir/relayout.h"
@@ -157,7 +158,7 @@ class Computer {
   }
 
   /// Turns `tensor` into what the file will hold, or says why its readers could tell.
-  Reason prepareForFile(const FoldPlan::Store& store, Tensor& tensor) {
+  Reason prepareForFile(FoldPlan::Store& store, Tensor& tensor) {
     const Value& value = *store.value;
     const Geometry original = tensor.geometry;
     if (original.isBroadcast()) return Reason::Broadcast;
@@ -171,7 +172,8 @@ class Computer {
       return Reason::Layout;
 
     if (store.becomesContiguous) tensor = asContiguous(tensor);
-    if (becomesChannelsLast(value, tensor)) return Reason::Lowering;
+    store.isPermutedBack = hasLayoutThatSpreads(store, tensor);
+    if (store.isPermutedBack && !gainsDespitePermute(store)) return Reason::Lowering;
     if (losesOffset(tensor)) {
       if (readersSeeOffset(store, tensor, isSeen)) return Reason::Lowering;
       const int64_t first = tensor.geometry.offset * itemSize(tensor.dtype);
@@ -194,11 +196,28 @@ class Computer {
     return Reason::None;
   }
 
-  bool becomesChannelsLast(const Value& value, const Tensor& tensor) const {
-    const Value* source = timeline_.lineageOf(value).firstStored;
-    return staysChannelsLast(tensor.geometry) &&
-           (source == nullptr ||
-            !staysChannelsLast(rewriter_.program().storedFor(*source).tensor.geometry));
+  /// Whether ExecuTorch would carry the tensor's layout into the calls that read it, as it did not
+  /// that of its source. It runs a view as a row-major copy, so a view ends that.
+  bool hasLayoutThatSpreads(const FoldPlan::Store& store, const Tensor& tensor) const {
+    const Value* source = timeline_.lineageOf(*store.value).firstStored;
+    const auto isNew = [&](bool (*holds)(const Geometry&)) {
+      return holds(tensor.geometry) &&
+             (source == nullptr || !holds(rewriter_.program().storedFor(*source).tensor.geometry));
+    };
+    const auto inherits = [&](const FoldPlan::Reader& reader) {
+      const Node& call = *timeline_.steps()[reader.step].node;
+      return !analysis_.effects(call).isView() && !isDequantize(call) && inheritsDimOrder(call);
+    };
+    return isNew(staysChannelsLast) ||
+           (isNew(hasOtherDimOrder) &&
+            (store.isCloned || std::ranges::any_of(store.readers, inherits)));
+  }
+
+  /// To fold a view would only trade it for another. And no call may come between a quantized
+  /// weight and its `dequantize`.
+  bool gainsDespitePermute(const FoldPlan::Store& store) const {
+    const Node& producer = *store.value->producer();
+    return !store.isCloned && !analysis_.effects(producer).isView() && !isQuantize(producer);
   }
 
   /// Whether a reader could tell that the tensor has moved to the start of a storage of its own.

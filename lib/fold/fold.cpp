@@ -18,6 +18,19 @@ Type typeOfCopy(const Value& original) {
   return type;
 }
 
+/// Puts the dimensions in the order in which they lie in memory. Returns the permutation that
+/// undoes this.
+Dims sortByStride(Geometry& geometry) {
+  const Geometry old = geometry;
+  Dims back(old.sizes.size());
+  for (int64_t place = 0; const size_t dim : old.dimensionsByStride()) {
+    geometry.sizes[place] = old.sizes[dim];
+    geometry.strides[place] = old.strides[dim];
+    back[dim] = place++;
+  }
+  return back;
+}
+
 /// Carries out a plan whose stores are computed. The plan has judged all of its edits together, so
 /// they do not go through replace() one by one.
 class Folder {
@@ -43,10 +56,12 @@ class Folder {
       return;
     }
     const Node& producer = *store.value->producer();
+    Tensor tensor = store.datum.asTensor();
+    const Dims back = store.isPermutedBack ? sortByStride(tensor.geometry) : Dims();
     const auto addInput = [&]() -> Value& {
       Value& added =
           rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
-                          store.datum.asTensor(), timeline_.lineageOf(*store.value).sources);
+                          tensor, timeline_.lineageOf(*store.value).sources);
       storedAs_[producer].push_back(&added);
       // The new input takes over the value's alias facts, so that a storage which `as_strided` can
       // see is not trimmed.
@@ -59,8 +74,15 @@ class Folder {
       Node& call = *timeline_.steps()[reader.step].node;
       const bool needsOwn = convertsForReader(call, *store.value);
       if (!needsOwn && shared == nullptr) shared = &addInput();
-      Value& input = rewriter_.reach(call.graph(), needsOwn ? addInput() : *shared);
-      replacements_[reader.step].emplace(reader.slot, Argument::of(input));
+      Value* input = &rewriter_.reach(call.graph(), needsOwn ? addInput() : *shared);
+      if (store.isPermutedBack) {
+        input = rewriter_
+                    .create(call, {.op = "aten.permute",
+                                   .arguments = {Argument::of(*input), Argument::of(back)},
+                                   .fallback = {store.value->type}})
+                    .result();
+      }
+      replacements_[reader.step].emplace(reader.slot, Argument::of(*input));
     }
     if (!store.isCloned) return;
     Value& input = addInput();

@@ -40,6 +40,8 @@ class FoldPlan {
     bool becomesContiguous = false;
     /// Set by computeStores().
     Datum datum;
+    /// Likewise: it is stored row-major, and its readers get its layout back from a `permute`.
+    bool isPermutedBack = false;
   };
 
   FoldPlan(const Timeline& timeline, const Analysis& analysis, const FoldPolicy& policy,

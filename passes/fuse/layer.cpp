@@ -1,5 +1,6 @@
 #include "passes/fuse/layer.h"
 
+#include "analysis/lowering.h"
 #include "analysis/ownership.h"
 #include "ir/merged_calls.h"
 #include "ir/named_arguments.h"
@@ -49,6 +50,11 @@ std::optional<Tensor> LayerEdit::read(const Value* value) {
       reason == Reason::None ? constants_.tensorOf(*value) : std::nullopt;
   if (!tensor) {
     obstacle_ = reason != Reason::None ? reason : Reason::Failed;
+    return std::nullopt;
+  }
+  // New weights get the layout of the old, which so far only a view has.
+  if (value->producer() != nullptr && staysChannelsLast(tensor->geometry)) {
+    obstacle_ = Reason::Lowering;
     return std::nullopt;
   }
   const std::vector<const Value*> inputs = constants_.inputsOf(*value);

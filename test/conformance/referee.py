@@ -44,13 +44,23 @@ def is_broadcast(node: torch.fx.Node) -> bool:
     )
 
 
+def is_view(node: torch.fx.Node) -> bool:
+    return bool(getattr(node.target, "is_view", False))
+
+
 def is_left_for_executorch(node: torch.fx.Node, program: ExportedProgram) -> bool:
-    """Whether this is a call that gives a channels-last tensor, or transposes a weight in a program
-    with two dynamic sizes."""
+    """Whether this is a call that gives a channels-last tensor, a view whose layout a reader takes
+    on, or the transpose of a weight in a program with two dynamic sizes."""
     value = node.meta.get("val")
     if not isinstance(value, torch.Tensor):
         return False
     if value.dim() == 4 and not value.is_contiguous() and value.permute(0, 2, 3, 1).is_contiguous():
+        return True
+    results = [user.meta.get("val") for user in node.users if not is_view(user)]
+    if is_view(node) and any(
+        isinstance(result, torch.Tensor) and not (result.is_contiguous() or value.is_contiguous())
+        for result in results
+    ):
         return True
     transposes = node.target is torch.ops.aten.permute.default and value.dim() == 2
     return transposes and len(program.range_constraints) > 1
@@ -65,7 +75,7 @@ def constant_calls(program: ExportedProgram) -> list[torch.fx.Node]:
         if any(source.name in varying for source in node.all_input_nodes):
             varying.add(node.name)
         elif node.op == "call_function" and not (
-            is_broadcast(node) or is_left_for_executorch(node)
+            is_broadcast(node) or is_left_for_executorch(node, program)
         ):
             found.append(node)
     return found

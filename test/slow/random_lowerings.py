@@ -30,7 +30,9 @@ LOSSY = ("quantize:for=xnnpack", "fast,quantize:for=xnnpack")
 
 
 def weight(*sizes):
-    return nn.Parameter(randn(sizes) / (torch.Size(sizes).numel() / C) ** 0.5)
+    """ExecuTorch copies a parameter on the way, which hides faults that a buffer shows."""
+    kind = nn.Parameter if randn(()) > 0 else nn.Buffer
+    return kind(randn(sizes) / (torch.Size(sizes).numel() / C) ** 0.5)
 
 
 def without_bias(layer):
@@ -107,6 +109,7 @@ ON_FEATURES = [
     lambda: with_a_constant(lambda m, x: x * m.c[1] + m.c[2], randn(3, C)),
     lambda: with_a_constant(lambda m, x: x * m.c + torch.ones(C), torch.ones(C)),
     lambda: net(lambda m, x: x + torch.arange(C) / C),
+    lambda: net(lambda m, x: x @ torch.atan2(m.w.t(), x.sum()) / C, w=weight(C, C)),
 ]
 ON_IMAGES = [
     lambda: nn.Conv2d(C, C, 3, padding=1),
@@ -121,6 +124,7 @@ ON_IMAGES = [
     lambda: net(lambda m, x: F.conv2d(x, m.w.permute(0, 3, 1, 2), padding=1), w=weight(C, 3, 3, C)),
     lambda: net(lambda m, x: F.conv2d(x, m.w.permute(0, 3, 1, 2)), w=weight(C, 1, 1, C)),
     lambda: net(lambda m, x: F.conv2d(x, m.w.permute(3, 2, 0, 1), padding=1), w=weight(3, 3, C, C)),
+    lambda: net(lambda m, x: F.conv2d(x, m.w.permute(0, 3, 1, 2).tanh()), w=weight(C, 1, 1, C)),
     lambda: net(lambda m, x: F.conv2d(x, m.w[C:]), w=weight(2 * C, C, 1, 1)),
     lambda: net(lambda m, x: F.conv2d(x, m.w[..., None, None]), w=weight(C, C)),
     lambda: with_a_constant(lambda m, x: x + m.c.permute(0, 3, 1, 2), randn(1, 4, 4, C)),
@@ -192,18 +196,17 @@ def in_pytorch(path, x):
 
 
 def prepare(chance, source):
-    """Saves a program that XNNPACK gets right. Returns its input, that result, and if it is int8."""
+    """Saves a program that XNNPACK gets right. Returns its input, the result, and `is_int8`."""
     module, x = build(chance)
     is_int8, is_core = chance.random() < 0.4, chance.random() < 0.5
     try:
         program = torch.export.export(quantized(module, x) if is_int8 else module, (x,))
         torch.export.save(program.run_decompositions() if is_core else program, source)
+        expected = in_pytorch(source, x)
     except Exception:
         return None
     before = on_xnnpack(source, x)
-    if isinstance(before, str) or error_of(before, in_pytorch(source, x)) > (
-        0.1 if is_int8 else 1e-4
-    ):
+    if isinstance(before, str) or error_of(before, expected) > (0.1 if is_int8 else 1e-4):
         return None
     return x, before, is_int8
 
@@ -237,7 +240,7 @@ def check(seed):
 
 
 def hasten_lowering():
-    """Takes out half of the time, which goes to listing operators and to copying nodes' histories."""
+    """Half of the time goes to listing operators, and to copying the histories of nodes."""
     utils = torch._export.utils
     utils._materialize_cpp_cia_ops = functools.cache(utils._materialize_cpp_cia_ops)
     torch.fx.traceback.NodeSource.__deepcopy__ = lambda source, memo: source

@@ -1,4 +1,4 @@
-"""What XNNPACK took before a pass it takes after it. random_lowerings.py looks for more of these."""
+"""What XNNPACK took before a pass it takes after it. random_lowerings.py looks for more."""
 
 import pytest
 import torch
@@ -12,6 +12,12 @@ from torch.export import Dim
 
 PIPELINES = pytest.mark.parametrize("passes", ["default", "xnnpack"])
 QUANTIZE = "quantize:for=xnnpack"
+TRANSPOSED = {
+    "view": lambda w, q, x: w,
+    "computed": lambda w, q, x: w.exp(),
+    "cast": lambda w, q, x: q.float(),
+    "copy": lambda w, q, x: w.clone().add_(x),
+}
 
 
 def assert_lowers_alike(source, x, passes, share=1e-4):
@@ -40,6 +46,28 @@ def test_a_part_of_a_weight(passes):
         return F.linear(x, gate) * F.linear(x, up)
 
     assert_lowers_alike(export(net(forward, w=buffer(16, 8)), x := randn(2, 8)), x, passes)
+
+
+@PIPELINES
+@pytest.mark.parametrize("name", TRANSPOSED)
+def test_a_transposed_constant_in_a_portable_kernel(passes, name):
+    module = net(
+        lambda m, x: torch.atan2(TRANSPOSED[name](m.w.t(), m.q.t(), x), x),
+        w=buffer(4, 3),
+        q=nn.Buffer(torch.randint(9, (4, 3), dtype=torch.int8)),
+    )
+    assert_lowers_alike(export(module, x := randn(3, 4)), x, passes)
+
+
+@pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
+@pytest.mark.parametrize("passes", ["default", f"fast,{QUANTIZE}"])
+def test_attention_with_a_learnt_query(passes, core):
+    layer = nn.MultiheadAttention(16, 2, batch_first=True)
+    module = net(
+        lambda m, x: m.layer(m.q, x, x, need_weights=False)[0], layer=layer, q=buffer(1, 3, 16)
+    )
+    source = export(module.eval(), x := randn(1, 5, 16), core=core)
+    assert_lowers_alike(source, x, passes, share=0.03)
 
 
 @PIPELINES
