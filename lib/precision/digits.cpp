@@ -2,15 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <ranges>
 #include <unordered_map>
 
 #include "ir/named_arguments.h"
 #include "ir/traits.h"
+#include "precision/weight_rows.h"
 #include "support/text.h"
 
 namespace pt2opt::precision {
 namespace {
+
+/// A matrix that is thinner than this is more likely a list of coordinates or rates than a weight.
+constexpr int64_t kLeastWidth = 8;
 
 /// Whether at least two of its dimensions have `least` elements or more.
 bool isMatrix(const Value& value, int64_t least) {
@@ -27,26 +32,59 @@ bool readsParameter(const Node& call, const Hazards& hazards) {
   return reads;
 }
 
+/// Whether the first numbers of the tensor are whole, and some too large for bfloat16 to hold all
+/// such, as ids and positions are.
+bool holdsLargeIntegers(const Tensor& tensor) {
+  constexpr int64_t kMostBytes = 1 << 16;
+  constexpr float kLargestExact = 256;
+  const std::string bytes = tensor.storage->peek(0, std::min(kMostBytes, tensor.storage->size()));
+  std::vector<float> numbers(bytes.size() / sizeof(float));
+  std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(float));
+  return std::ranges::all_of(numbers, [](float number) { return number == std::trunc(number); }) &&
+         largestMagnitude(numbers) > kLargestExact;
+}
+
+/// Whether the call is a product whose sums are too short to average errors out: a layer with one
+/// input feature, such as a time, or a small transform of the caller's coordinates.
+bool multipliesCoordinates(const Node& call, const Analysis& analysis, const Hazards& hazards) {
+  constexpr int64_t kMostCoordinates = 4;
+  if (!has(call, Trait::MatrixProduct) && !isOneOf(atenName(call), {"linear", "matmul"}))
+    return false;
+  std::vector<const Value*> factors;
+  forEachFloat(call, [&](std::string_view name, const Value& operand) {
+    if (!isAddend(call, name)) factors.push_back(&operand);
+  });
+  if (factors.empty() || factors.front()->tensorType()->sizes.empty()) return false;
+  const SymInt& terms = factors.front()->tensorType()->sizes.back();
+  const auto isStored = [&](const Value* one) { return hazards.storedBehind(*one) != nullptr; };
+  const auto isInput = [&](const Value* one) { return analysis.facts(*one).hasInput; };
+  return terms.is(1) ||
+         (!terms.expr && terms.value <= kMostCoordinates &&
+          std::ranges::none_of(factors, isStored) && std::ranges::any_of(factors, isInput));
+}
+
 /// Whether `call` takes `operand`, a view of `stored`, as the weight of a layer. A buffer or a
-/// constant may be a frozen weight too, but a thin one is more likely a list of coordinates.
+/// constant may be the frozen weight of a product too.
 bool takesAsWeight(const Node& call, std::string_view name, const Value& operand,
                    const Value& stored, const Hazards& hazards) {
-  constexpr int64_t kLeastWidth = 8;
   const bool isParameter = stored.is(InputKind::Parameter);
   const bool isBroad = isMatrix(operand, kLeastWidth) && isMatrix(stored, kLeastWidth);
   switch (hazards.roleOf(call)) {
     case Role::Product:
       if (isAddend(call, name)) return name == "bias" || atenName(call).starts_with("addmm");
-      return isParameter || (isBroad && !readsParameter(call, hazards));
-    case Role::Lookup: return isParameter ? isMatrix(operand, 2) : isBroad;
+      return isParameter ? stored.tensorType()->sizes.size() > 1 || isMatrix(operand, 2)
+                         : isBroad && !readsParameter(call, hazards);
+    case Role::Lookup: return isParameter && (isBroad || stored.tensorType()->requiresGrad);
     case Role::Follower:
       if (isNorm(call) || contains(atenName(call), "prelu"))
         return isParameter && !staysWideInNarrowCall(call, name);
       // The weights of experts are picked or joined before their product.
       return isParameter && isBroad && onlyMoves(call);
     case Role::Other:
-      // Such as the weights of a recurrent layer.
-      return isParameter && isBroad && !hazards.isPointwise(call);
+      // The weights of recurrent layers, of bags of embeddings, and of rarer products.
+      return isParameter && isBroad &&
+             (contains(name, "weight") || name.starts_with("w_") || name == "params" ||
+              name.starts_with("mat") || atenName(call) == "tensordot");
     default: return false;
   }
 }
@@ -109,8 +147,10 @@ void keepTablesWide(const Program& program, Hazards& hazards) {
     });
   });
   for (const auto& input : program.graph().inputs()) {
-    if (input->isStored() && !input->is(InputKind::Parameter) &&
-        !isRead.get(*hazards.storedBehind(*input)))
+    if (!input->isStored() || !isFloat32(*input) || hazards.of(*input)) continue;
+    const bool isIdle =
+        !input->is(InputKind::Parameter) && !isRead.get(*hazards.storedBehind(*input));
+    if (isIdle || holdsLargeIntegers(program.storedFor(*input).tensor))
       hazards.keepWide(*input, table);
   }
 }
@@ -152,7 +192,7 @@ void keepSensitivePathsWide(const Program& program, const Analysis& analysis,
       raise(demands[analysis.groupOf(operand)], own);
       const Value* stored = hazards.storedBehind(operand);
       if (stored != nullptr && std::max(own.need, demand.need) == Need::Layer &&
-          !(endsHere && isMatrix(*stored, 2)) && !(endsHere && isAddend(*call, name)))
+          !(endsHere && isMatrix(*stored, kLeastWidth)) && !(endsHere && isAddend(*call, name)))
         hazards.keepWide(operand, obstacle);
     });
   }
@@ -171,6 +211,8 @@ void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis,
   forEachNode(program.graph(), [&](const Node& call) {
     const Role role = hazards.roleOf(call);
     if (role == Role::Bystander || role == Role::View) return;
+    if (multipliesCoordinates(call, analysis, hazards))
+      hazards.keepWide(call, {Reason::Delicate, "it reads coordinates, or a single feature"});
     std::optional<Origin> origin;
     forEachFloat(call, [&](std::string_view name, const Value& operand) {
       origin = std::max(origin.value_or(Origin::Tables), originOf(operand));

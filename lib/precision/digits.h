@@ -18,7 +18,7 @@ void keepTablesWide(const Program& program, Hazards& hazards);
 void keepSensitivePathsWide(const Program& program, const Analysis& analysis,
                             const Request& request, Hazards& hazards);
 
-/// Keeps the layers wide that read positions, sizes, or what comes from tables alone.
+/// Keeps the layers wide that read positions, coordinates, sizes, or what comes from tables alone.
 void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis, Hazards& hazards);
 
 }  // namespace pt2opt::precision

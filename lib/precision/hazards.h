@@ -46,7 +46,6 @@ class Hazards {
   const Obstacle& of(const Node& call) const { return ofCall_.get(call); }
   const Obstacle& of(const Value& value) const;
   Role roleOf(const Node& call) const { return precision::roleOf(call, analysis_.effects(call)); }
-  bool isPointwise(const Node& call) const { return analysis_.effects(call).isPointwise; }
   /// The stored input that shares its memory with `value`; null if there is none.
   const Value* storedBehind(const Value& value) const;
   /// Whether calibration has seen the memory of `value` exceed the range of the narrow dtype.

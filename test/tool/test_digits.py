@@ -1,4 +1,4 @@
-"""`mixed-precision` leaves their digits to the numbers that need them, whatever the sample shows."""
+"""`mixed-precision` leaves their digits to the numbers that need them, on any sample."""
 
 import pytest
 import torch
@@ -99,21 +99,60 @@ def test_the_first_step_of_a_noise_schedule(options):
 @pytest.mark.parametrize(
     "pick", [torch.Tensor.__getitem__, lambda t, i: F.embedding(i, t)], ids="ie"
 )
-def test_ids_that_are_stored_as_floats(options, pick):
-    ids = torch.arange(16.0)[:, None] * 2 + 5001
-    module = with_layers(lambda m, x: pick(m.table, m.layers(x).argmax(-1)), ids)
+@pytest.mark.parametrize(("kind", "width"), [(nn.Buffer, 1), (nn.Parameter, 8)])
+def test_ids_that_are_stored_as_floats(options, pick, kind, width):
+    ids = torch.arange(16.0 * width).view(16, width) * 2 + 5001
+    module = with_layers(lambda m, x: pick(m.table, m.layers(x).argmax(-1)), kind(ids))
     _, after = before_and_after(export(module, x := randn(8, 16)), options, x)
     assert torch.isin(after, ids).all()
 
 
 @MODES
-def test_a_layer_on_positions(options):
+@pytest.mark.parametrize("dtype", [torch.int64, torch.float32], ids=str)
+def test_a_layer_on_positions(options, dtype):
     def forward(m, x, places):
         offsets = m.table(places.float()[:, None])
         return m.layers(x) + (offsets[1:] - offsets[:-1])
 
-    source = export(with_layers(forward, nn.Linear(1, 16)), randn(3, 16), torch.arange(4))
-    assert_keeps(source, options, randn(3, 16), torch.arange(4) + 4001)
+    places = torch.arange(4, dtype=dtype)
+    source = export(with_layers(forward, nn.Linear(1, 16)), randn(3, 16), places)
+    assert_keeps(source, options, randn(3, 16), places + 4001)
+
+
+@MODES
+def test_a_schedule_in_a_frozen_embedding(options):
+    table = nn.Embedding.from_pretrained(
+        (1 - torch.linspace(1e-4, 0.02, 1000)).cumprod(0)[:, None].repeat(1, 2)
+    )
+    module = with_layers(lambda m, x, step: (1 - m.table(step)).sqrt() * m.layers(x), table, 2)
+    source = export(module, randn(1, 16), torch.tensor([500]))
+    assert_keeps(source, options, randn(1, 16), torch.tensor([0]))
+
+
+@MODES
+def test_points_under_a_predicted_transform(options):
+    def forward(m, x, points):
+        moved = points @ (torch.eye(2) + m.layers(x).view(2, 2) / 100)
+        return moved[1:] - moved[:-1]
+
+    source = export(with_layers(forward, outputs=4), randn(16), randn(4, 2))
+    assert_keeps(source, options, randn(16), randn(4, 2) + 3000)
+
+
+@MODES
+def test_the_centres_of_bins(options):
+    centres = nn.Parameter(torch.arange(16.0) + 2000.3)
+    module = with_layers(lambda m, x: m.layers(x).softmax(-1) @ m.table, centres)
+    result = rewrite(export(module, randn(4, 16)), "-p", f"mixed-precision:{options}")
+    assert dtypes(result)["table"] == torch.float32
+
+
+@MODES
+def test_fourier_features(options):
+    module = with_layers(
+        lambda m, x: m.layers((x @ m.table).sin()), nn.Parameter(30 * randn(2, 16))
+    )
+    assert_keeps(export(module, randn(4, 2)), options, 100 * randn(4, 2))
 
 
 @FORMS
