@@ -47,8 +47,8 @@ def main() -> None:
     print("| Model | Passes | pt2opt | With `--check` | Python |\n|---|---|---|---|---|")
     for source, (model, _, passes, change) in zip(sources, JOBS, strict=True):
         rewrite: Command = [tool, "rewrite", source, "-o", out, "-p", passes, "-q"]
-        # Random tokens lose more than text does, and a check that fails would stop early.
-        commands = {"plain": rewrite, "checked": [*rewrite, "--check", "--min-cosine=0"]}
+        # Random tokens lose more than text does, and a command that fails is not timed.
+        commands = {"plain": rewrite, "checked": [*rewrite, "--check", "--min-top1=0"]}
         if change:
             commands["python"] = [sys.executable, rival, model, change, out]
         costs = medians(

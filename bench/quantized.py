@@ -127,7 +127,10 @@ def calls_of(files: list[Path], *args: torch.Tensor) -> list[Callable[[], list[t
 
 
 def cosine(*pair: torch.Tensor) -> float:
-    return torch.cosine_similarity(*(y.double().flatten() for y in pair), dim=0).item()
+    a, b = (y.double().flatten() for y in pair)
+    if not 0.9 < a.norm() / b.norm() < 1.1:
+        raise RuntimeError("the results differ in scale, which their cosine would hide")
+    return torch.cosine_similarity(a, b, dim=0).item()
 
 
 def megabytes(path: Path) -> float:

@@ -14,7 +14,7 @@ def cosine(expected, actual):
     for a, b in zip(pytree.tree_leaves(expected), pytree.tree_leaves(actual), strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape)
         if a.is_floating_point() and a.numel() > 0:
-            assert b.isfinite().all()
+            assert a.isfinite().all() and b.isfinite().all()
             a, b = a.double().flatten(), b.double().flatten()
             if not torch.equal(a, b):
                 error = (a - b).square().sum() / a.square().sum()

@@ -195,17 +195,26 @@ class Trial {
   /// The magnitudes of the numbers that the calls compute with, where the usual data does not reach
   /// them. Only data of that size passes the bound of a clamp, or shows a small epsilon.
   std::set<double> ownMagnitudes() const {
-    const double most = isNarrow_ ? 1e3 : 1e12;
-    std::set<double> magnitudes;
+    std::vector<double> numbers;
+    for (const Match::Assumption& assumption : match_.assumptions)
+      numbers.push_back(assumption.least);
     for (const Node* call : calls_) {
       const OperatorSchema* schema = backend_.schema(call->op());
       if (schema == nullptr || !schema->isPointwise) continue;
-      for (const NamedArgument& named : call->arguments()) {
-        const double size = std::abs(passedNumber(*call, named.name).value_or(1));
-        if ((size > 8 && size <= most) || (size < 0.25 && size >= 1 / most))
-          magnitudes.insert(size);
-      }
+      for (const NamedArgument& named : call->arguments())
+        numbers.push_back(passedNumber(*call, named.name).value_or(1));
     }
+    const double most = isNarrow_ ? 1e3 : 1e12;
+    std::set<double> magnitudes;
+    const auto add = [&](double number) {
+      const double size = std::abs(number);
+      if ((size > 8 && size <= most) || (size < 0.25 && size >= 1 / most)) magnitudes.insert(size);
+    };
+    std::ranges::for_each(numbers, add);
+    // One call may scale the data before another bounds it.
+    double largest = 1;
+    for (const double size : magnitudes) largest *= std::max(size, 1 / size);
+    if (magnitudes.size() > 1) add(largest);
     return magnitudes;
   }
 

@@ -17,11 +17,11 @@ double medianOf(std::vector<double> numbers) {
   return *middle;
 }
 
-/// How many rows of ordinary size have an error about as large as themselves.
+/// How many rows have an error about as large as themselves.
 ///
 /// Sound rounding gives all rows much the same error. So it swamps small rows, as at padded
-/// positions, and they do not count. Nor does an error that chance could have made from the usual
-/// one, which it can the more easily the shorter a row is.
+/// positions, and they are held against an ordinary row instead. An error does not count that
+/// chance could have made from the usual one, which it can the more easily the shorter a row is.
 size_t countDestroyedRows(const Totals& totals) {
   constexpr double kOrdinary = 0.25;
   constexpr double kDestroyed = 0.8;
@@ -36,11 +36,11 @@ size_t countDestroyedRows(const Totals& totals) {
   if (signals.empty()) return 0;
   const double length =
       static_cast<double>(totals.numbers) / static_cast<double>(totals.byRow.size());
-  const double leastSignal = kOrdinary * medianOf(std::move(signals));
+  const double usualSignal = medianOf(std::move(signals));
   const double mostNoise = (1 + (kChance / std::sqrt(length))) * medianOf(std::move(noises));
   return std::ranges::count_if(totals.byRow, [&](const Totals::Row& row) {
-    return row.signal >= leastSignal && row.noise >= kDestroyed * row.signal &&
-           row.noise > mostNoise;
+    const double signal = row.signal >= kOrdinary * usualSignal ? row.signal : usualSignal;
+    return row.noise >= kDestroyed * signal && row.noise > mostNoise;
   });
 }
 
@@ -96,6 +96,7 @@ Difference judge(const Totals& totals, const Tolerance& tolerance, bool isResult
                     fmt::format("the error is about as large as the row in {} of {} rows", count,
                                 totals.byRow.size()));
   }
+  difference.failsAsLogits = isResult && !difference.kl && difference.snrDecibels < kUsualLeastSnr;
   if (!isResult || !difference.kl) return difference;
   if (tolerance.mostKl && difference.kl > tolerance.mostKl)
     difference.miss(Demand::Kl, fmt::format("the KL divergence is above {:g}", *tolerance.mostKl));
@@ -117,8 +118,10 @@ std::string acceptingFlags(const Difference& worst, const Tolerance& tolerance) 
     if (worst.mostAbsolute == 0) return "";
     add("atol", worst.mostAbsolute, atLeast);
   }
-  // No SNR and no cosine accepts a destroyed row, which leaves the demands on logits.
+  // No SNR and no cosine accepts a destroyed row, which leaves the demands on logits or a bound.
   const bool hasLostRow = worst.misses(Demand::Rows);
+  if (hasLostRow && (worst.failsAsLogits || !worst.kl))
+    return "--atol " + atLeast(worst.mostAbsolute) + " alone";
   const bool isOffScale = worst.misses(Demand::Cosine) && worst.cosineAtScale < -1;
   if (!hasLostRow && (worst.misses(Demand::Snr) || isOffScale))
     add("min-snr", worst.snrDecibels, [](double snr) { return atMost(snr, 1); });

@@ -258,6 +258,7 @@ void Difference::include(const Difference& other) {
     this->*figure = leastOf(this->*figure, other.*figure);
   kl = std::max(kl, other.kl);
   totals.add(other.totals);
+  failsAsLogits |= other.failsAsLogits;
   hasNanOnBothSides |= other.hasNanOnBothSides;
 }
 

@@ -94,6 +94,8 @@ struct Difference {
   std::optional<double> kl = std::nullopt;
   std::optional<double> top1 = std::nullopt;
   std::optional<double> agreement = std::nullopt;
+  /// A result has no softmax, and too much noise to pass where only logits are judged.
+  bool failsAsLogits = false;
   /// Any NaN equals any other, so there the comparison proves nothing.
   bool hasNanOnBothSides = false;
 };

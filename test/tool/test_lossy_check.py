@@ -1,4 +1,4 @@
-"""What `--check` and `verify` demand of a lossy result, and that they compare all that they should."""
+"""What `--check` and `verify` demand of a lossy result, and that they compare every step."""
 
 import re
 from pathlib import Path
@@ -74,6 +74,23 @@ def test_a_destroyed_row_fails_as_a_batch_by_itself():
     a, b = pair(torch.cos, lambda x: x.cos() * (x[0, 0] < 50), randn(1, 16))
     batches = [randn(1, 16) for _ in range(99)] + [randn(1, 16) + 100]
     assert verify(a, b, "--min-snr", "17", *given(batches))["outputs"][0]["snr_db"] > 17
+
+
+def test_a_row_of_zeros_that_is_filled_fails():
+    keep = (torch.arange(256) > 0).float()[:, None]
+    verify(*pair(lambda x: x.cos() * keep, torch.cos, randn(256, 16) / 4), "--min-snr", "17")
+
+
+@pytest.mark.parametrize("length", [1, 16])
+def test_the_flag_for_a_destroyed_row_accepts_all_results(length):
+    keep = (torch.arange(256) > 0).float()[:, None]
+    a, b = pair(
+        lambda x: (x.cos(), x.sum()),
+        lambda x: (x.cos() * keep, x.sum() / 2),
+        randn(256, length) / 4,
+    )
+    advice = pt2opt("verify", a, b, "--min-snr", "17", status=1).stdout
+    verify(a, b, *re.search("would pass with (.*) alone", advice)[1].split(), status=0)
 
 
 def test_noise_that_swamps_a_small_row_passes():

@@ -38,6 +38,15 @@ WRONG = {
         lambda m, x: x.clamp(0, 255),
         "y = aten.clamp(x, low, high)\n=>\n y = aten.clamp_min(x, low)",
     ),
+    "a bound in a tensor": (
+        lambda m, x: torch.minimum(x, torch.tensor(255.0)) + 1,
+        "y = aten.minimum(x, c)\n where value(c) >= 255\n=>\n y = aten.clone(x)",
+    ),
+    "a bound after a scale": (
+        lambda m, x: (x / 1000).clamp(0, 255),
+        "t = aten.div(x, d)\n y = aten.clamp(t, 0, high)\n=>\n"
+        " u = aten.div.Tensor(x, d)\n y = aten.relu(u)",
+    ),
     "a small epsilon": (
         lambda m, x: x / (x.abs() + 1e-9),
         "a = aten.abs(x)\n b = aten.add(a, eps)\n y = aten.div(x, b)\n=>\n y = aten.sign(x)",
