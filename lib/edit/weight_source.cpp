@@ -133,6 +133,8 @@ const Tensor* WeightSource::find(const Weight& weight,
       throw inputError(fmt::format("'{}' in {} has a dtype that is not supported", key, path_));
     const bool hasSizes = tensor.geometry.sizes == weight.geometry.sizes;
     if (!hasSizes || !canCast(tensor.dtype, weight.dtype)) {
+      // A script that casts a whole state_dict to float16 casts this too.
+      if (isBatchCounter(weight)) continue;
       throw inputError(
           fmt::format("'{}' is {} in {}, but the program takes {}", key, toString(tensor), path_,
                       toString(Tensor{weight.dtype, weight.geometry})),

@@ -6,6 +6,7 @@
 
 #include "ir/straight_line.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -57,6 +58,10 @@ class TiedNames {
 };
 
 }  // namespace
+
+bool isBatchCounter(const Weight& weight) {
+  return split(weight.fqns.front(), '.').back() == "num_batches_tracked";
+}
 
 std::vector<Weight> weightsOf(const Program& program, const WeightNotes& notes,
                               const std::vector<std::vector<std::string>>& ties) {

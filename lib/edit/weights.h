@@ -20,6 +20,9 @@ struct Weight {
   size_t storage = 0;
 };
 
+/// Batch norms count their batches in this buffer. PyTorch loads checkpoints that lack it.
+bool isBatchCounter(const Weight& weight);
+
 /// All stored tensors but pickled ones. `ties` are pairs of names that the user says are one
 /// tensor.
 std::vector<Weight> weightsOf(const Program& program, const WeightNotes& notes,

@@ -91,8 +91,9 @@ class CheckpointReader {
     const size_t before = found_;
     collect(loadPickle(saved, heap), "", 0);
     if (found_ == before) {
-      throw inputError("holds no dict of tensors with values",
-                       "save the model's state_dict(), not the model itself");
+      throw inputError(
+          "holds no dict of tensors with values",
+          "save the model's state_dict(), alone or in a dict, and not the model itself");
     }
   }
 
@@ -129,9 +130,10 @@ class CheckpointReader {
 Checkpoint Checkpoint::read(const std::string& path) {
   std::error_code ignored;
   CheckpointReader reader;
-  reader.read(
-      fs::is_directory(path, ignored) ? within(path, [&] { return weightsIn(path); }) : path, true);
+  const bool isFolder = fs::is_directory(path, ignored);
+  reader.read(isFolder ? within(path, [&] { return weightsIn(path); }) : path, true);
   Checkpoint& read = reader.checkpoint;
+  if (isFolder) read.paths.push_back(fs::path(path) / "config.json");
   std::erase_if(read.keptFor, [&](const auto& note) {
     return read.tensors.contains(note.first) || !read.tensors.contains(note.second);
   });

@@ -51,11 +51,6 @@ std::vector<WeightSource::Renaming> givenRenamings(const Options& options) {
   return renamings;
 }
 
-/// Batch norms count their batches in this buffer. PyTorch loads checkpoints that lack it.
-bool isBatchCounter(const Weight& weight) {
-  return split(weight.fqns.front(), '.').back() == "num_batches_tracked";
-}
-
 class WeightSetter {
  public:
   WeightSetter(Rewriter& rewriter, const Options& options)

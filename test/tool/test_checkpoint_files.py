@@ -85,6 +85,12 @@ def test_a_slice_that_save_model_has_dropped():
     assert_takes("file=new.safetensors", make(), new)
 
 
+def test_a_state_dict_that_was_cast_whole():
+    old, new = (nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)).eval() for _ in range(2))
+    torch.save({key: tensor.double() for key, tensor in new.state_dict().items()}, "new.pt")
+    assert_takes("file=new.pt", old, new)
+
+
 def test_an_unused_tensor_of_four_bits():
     packed = torch.zeros(4, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
     save_file({**(new := layers()).state_dict(), "draft": packed}, "new.safetensors")

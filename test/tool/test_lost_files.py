@@ -52,6 +52,13 @@ def test_the_pipeline_file_is_not_overwritten(source):
     assert_refused_and_kept("fast.json", *command)
 
 
+def test_the_config_of_a_checkpoint_is_not_overwritten(source):
+    save_file(nn.Linear(2, 2).state_dict(), "model.safetensors")
+    Path("config.json").write_text("{}")
+    command = ("rewrite", source, "-o", "out.pt2", "-p", "set-weights:file=.")
+    assert_refused_and_kept("config.json", *command, "--report", "config.json")
+
+
 def test_results_are_not_taken_for_stale_weights(source):
     pt2opt("run", source, "-o", "out.safetensors")
     assert_refused_and_kept("out.safetensors", "rewrite", source, "-o", "out.ir")

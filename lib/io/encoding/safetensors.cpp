@@ -54,7 +54,7 @@ constexpr auto kCodes = std::to_array<Code>({
 
 /// Stands for a dtype that pt2opt lacks, such as the packed F4. Such a tensor is read as its bytes,
 /// and fits no program, so it does harm only if a program asks for it.
-constexpr DType kOtherDType{};
+constexpr auto kOtherDType = static_cast<DType>(0);
 
 Tensor readEntry(JsonValue& json, const FileRange& data) {
   std::optional<DType> dtype;
