@@ -34,6 +34,9 @@ void Comparison::judgePool(const std::string& place) {
 void Comparison::endBatch(const std::vector<Batch>& batches, size_t index) {
   const Batch& batch = batches[index];
   if (!batch.isGenerated && index + 1 < batches.size() && !batches[index + 1].isGenerated) return;
+  for (auto& [name, totals] : pool) {
+    if (batch.hasRandomIds) totals.byRow.clear();
+  }
   judgePool(batch.isGenerated || index == 0 ? "the calls on " + batch.label
                                             : fmt::format("the {} batches together", index + 1));
 }

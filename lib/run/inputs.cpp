@@ -204,8 +204,12 @@ std::vector<Batch> defaultBatches(const Program& program, Backend& backend, bool
   for (const SymbolValues& symbols : tried)
     batches.push_back(generatedBatch(program, backend, symbols, samples));
   // A sample of zeros, or a mask of ones, would hide most differences.
-  if (std::ranges::any_of(samples, [](const Datum& datum) { return datum.tensor() != nullptr; }))
+  if (std::ranges::any_of(samples, [](const Datum& datum) { return datum.tensor() != nullptr; })) {
     batches.push_back(generatedBatch(program, backend, example, samples, SampleUse::Bounds));
+    batches.back().hasRandomIds = std::ranges::any_of(samples, [](const Datum& datum) {
+      return datum.tensor() != nullptr && numberKind(datum.tensor()->dtype) == NumberKind::Integer;
+    });
+  }
   for (const SymbolValues& symbols : largeSizes) {
     if (std::ranges::count(tried, symbols) == 0)
       batches.emplace_back(generatedBatch(program, backend, symbols, samples)).isLarge = true;

@@ -22,6 +22,9 @@ struct Batch {
   bool isDoubtful = false;
   /// It has a size far beyond the example's, which the program may not be made for either.
   bool isLarge = false;
+  /// Its integers are random, where the sample has real ones. A model may be unstable at single
+  /// tokens of such nonsense, so that sound rounding changes their rows entirely.
+  bool hasRandomIds = false;
 };
 
 /// The settings of the symbols at which to try sizes 0 and 1, which export rules out but callers

@@ -93,6 +93,16 @@ def test_the_flag_for_a_destroyed_row_accepts_all_results(length):
     verify(a, b, *re.search("would pass with (.*) alone", advice)[1].split(), status=0)
 
 
+def test_a_row_that_only_random_ids_upset_passes():
+    def upset(ids):
+        rows = torch.ones(256, 16)
+        return torch.cat([rows[:1] * (ids[0] > 1), rows[1:]])
+
+    ids = torch.full((256,), 9)
+    verify(*pair(lambda ids: torch.ones(256, 16), upset, ids), "--min-snr", "17", status=0)
+    verify(*pair(lambda ids: torch.ones(256, 16), upset, ids * 0), "--min-snr", "17")
+
+
 def test_noise_that_swamps_a_small_row_passes():
     scales, noise = torch.ones(64, 1), randn(64, 32) / 50
     scales[48:] = 0.01
