@@ -15,7 +15,6 @@ from torch import nn
 from torch.export import Dim
 
 EACH_PAGE = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
-FLAGS_OF_OTHERS = set()
 
 
 def transformer():
@@ -85,7 +84,7 @@ def test_what_the_prose_names_exists(page):
     """Half of the pages have no command to run, but they name flags, passes and their options."""
     prose = manual.BLOCK.sub("", page.read_text())
     helps = "".join(pt2opt(name, "--help").stdout for name in commands()) + pt2opt("--help").stdout
-    assert set(re.findall(r"`(--[a-z][a-z0-9-]+)", prose)) <= flags_in(helps) | FLAGS_OF_OTHERS
+    assert set(re.findall(r"`(--[a-z][a-z0-9-]+)", prose)) <= flags_in(helps)
     table = json.loads(pt2opt("passes", "--json").stdout)
     options = {
         one["name"]: {option["name"] for option in one["options"]} for one in table["passes"]
