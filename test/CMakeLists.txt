@@ -26,13 +26,10 @@ if(PT2OPT_TESTS)
   set_target_properties(demo_operators misfit_operators over_quota PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+  # As a user builds it: with only the headers that get installed.
   add_executable(own_pass ../examples/cmake/own_pass.cpp)
-  target_link_libraries(own_pass PRIVATE pt2opt::lib)
-
-  # A program as it was written for a release, which sees only the headers that get installed.
-  add_executable(released_pass fixtures/released/own_pass.cpp fixtures/released/headers.cpp)
-  target_include_directories(released_pass PRIVATE ${PROJECT_BINARY_DIR}/installed-headers)
-  target_link_libraries(released_pass PRIVATE $<LINK_ONLY:pt2opt::lib>)
+  target_include_directories(own_pass PRIVATE ${PROJECT_BINARY_DIR}/installed-headers)
+  target_link_libraries(own_pass PRIVATE $<LINK_ONLY:pt2opt::lib>)
 endif()
 
 if(PT2OPT_FUZZERS)
