@@ -8,6 +8,7 @@ option(PT2OPT_FETCH "Install missing libraries from conda-forge into the build f
 option(PT2OPT_BUNDLE "Install the libraries that pt2opt needs along with it" ON)
 option(PT2OPT_TESTS "Build the unit tests" OFF)
 option(PT2OPT_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
+option(PT2OPT_UNITY "Compile the files of each folder as one" ON)
 option(PT2OPT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -24,9 +25,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/pt2opt)
 
 include(cmake/Dependencies.cmake)
+include(cmake/Unity.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> # GCC sees it in every moved variant.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer> # And this in a Use, which unlinks itself.
   $<$<BOOL:${PT2OPT_WERROR}>:-Werror>)
 
 # Everything but the command line and LibTorch.
@@ -40,8 +43,7 @@ set_target_properties(pt2opt_lib PROPERTIES
 target_compile_features(pt2opt_lib PUBLIC cxx_std_20)
 target_compile_options(pt2opt_lib PRIVATE -fno-semantic-interposition)
 # For the loops over weights. It asks for vector instructions, and links no OpenMP library.
-file(GLOB precision_sources CONFIGURE_DEPENDS lib/precision/*.cpp)
-set_source_files_properties(${precision_sources} PROPERTIES
+set_source_files_properties(lib/precision/weight_rows.cpp lib/precision/integer/rounding.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
 # What it needs itself, a newer libstdc++ included, is found beside it at run time.
 target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions INTERFACE LINKER:--allow-shlib-undefined)
@@ -73,6 +75,10 @@ if(TARGET mimalloc)
   target_link_libraries(pt2opt PRIVATE mimalloc)
   set_source_files_properties(cli/allocator.cpp PROPERTIES COMPILE_DEFINITIONS PT2OPT_MIMALLOC)
 endif()
+
+foreach(target pt2opt_lib pt2opt_aten pt2opt)
+  compile_by_folder(${target})
+endforeach()
 
 include(cmake/Layers.cmake)
 include(cmake/pt2optRewrite.cmake)

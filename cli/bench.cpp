@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "check/interface.h"
 #include "cli/allocator.h"
 #include "cli/operators.h"
 #include "cli/outputs.h"
@@ -7,7 +8,6 @@
 #include "report/bench_report.h"
 #include "report/json.h"
 #include "run/inputs.h"
-#include "run/interface.h"
 #include "run/signature.h"
 #include "support/threads.h"
 
@@ -23,7 +23,7 @@ Contender withOwnInputs(const Program& program, const std::string& path,
                         const std::string& inputs) {
   const auto warn = [&](const std::string& message) { terminal::warn(path + ": " + message); };
   const Batch batch = firstOf(inputs.empty() ? defaultBatches(program, libTorch(), false, warn)
-                                             : batchesFrom(program, {inputs}));
+                                             : batchesFrom(program, batchFilesIn({inputs})));
   return {program, path, within(path, batch.load), batch.label};
 }
 

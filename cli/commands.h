@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "check/strictness.h"
 #include "io/package.h"
 
 /// Each command is its flags and a function. cli/flags.cpp says how each flag is spelt.
@@ -37,14 +38,8 @@ struct OperatorFlags {
 };
 
 /// How `verify` and `--check` compare.
-struct CheckFlags {
+struct CheckFlags : Demands {
   std::vector<std::string> inputs;
-  std::optional<double> rtol;
-  std::optional<double> atol;
-  std::optional<double> minCosine;
-  std::optional<double> minSnr;
-  std::optional<double> maxKl;
-  std::optional<double> minTop1;
 };
 
 struct RewriteFlags {

@@ -7,7 +7,7 @@ namespace pt2opt::cli {
 namespace {
 
 /// bash splits words at `:` and `=`, which pipelines are full of, so this reads the line itself.
-constexpr std::string_view kScript = R"bash(# Made by `pt2opt completion bash`.
+constexpr std::string_view kBashScript = R"bash(# Made by `pt2opt completion bash`.
 
 # Sets `offer` to what may stand at the place $1: some words, or <file> or <pipeline>.
 _pt2opt_offer() {
@@ -117,7 +117,7 @@ std::string bashCompletion(const CommandUsage& tool, const PassTable& table) {
     }
     if (!keys.empty()) cases.add(pass.name + ":", keys);
   }
-  return replaceAll(kScript, "@CASES@", cases.text);
+  return replaceAll(kBashScript, "@CASES@", cases.text);
 }
 
 }  // namespace pt2opt::cli

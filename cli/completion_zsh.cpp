@@ -6,7 +6,7 @@
 namespace pt2opt::cli {
 namespace {
 
-constexpr std::string_view kScript = R"zsh(#compdef pt2opt
+constexpr std::string_view kZshScript = R"zsh(#compdef pt2opt
 # Made by `pt2opt completion zsh`.
 
 _pt2opt_pipeline() {
@@ -98,7 +98,7 @@ std::string zshCompletion(const CommandUsage& tool, const PassTable& table) {
     steps += nextWord(pass.name + ":" + pass.summary);
     options += optionsOf(pass);
   }
-  std::string script = replaceAll(kScript, "@COMMANDS@", commands);
+  std::string script = replaceAll(kZshScript, "@COMMANDS@", commands);
   script = replaceAll(script, "@TOOL@", specsOf(tool));
   script = replaceAll(script, "@ARGUMENTS@", arguments);
   script = replaceAll(script, "@STEPS@", steps);

@@ -49,7 +49,7 @@ bool reportForbidden(const std::string& path, const Program& program,
       callers[node.op()].push_back(&node);
   });
   for (const auto& [op, nodes] : callers) {
-    const std::string source = nodes.front()->metadata.sourceLine();
+    const std::string source = nodes.front()->metadata().sourceLine();
     terminal::fail(fmt::format("{}: {} of {}, the first is '{}'", path,
                                counted(nodes.size(), "call"), op, nodes.front()->name()),
                    source.empty() ? "" : "at " + source);

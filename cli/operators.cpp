@@ -9,7 +9,7 @@
 #include "eval/operator_library.h"
 #include "eval/series.h"
 #include "ir/names.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/wrapped_call.h"
 #include "support/text.h"
 
 namespace pt2opt::cli {

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "cli/check.h"
+#include "check/check.h"
+#include "check/comparison_text.h"
 #include "cli/operators.h"
 #include "cli/outputs.h"
 #include "cli/pipeline_file.h"
@@ -37,6 +38,31 @@ void addTo(Census& total, Cost& cost, const Program& program) {
   for (const auto& [dtype, bytes] : census.bytesByDType) total.bytesByDType[dtype] += bytes;
 }
 
+void tell(const CheckVerdict& verdict) {
+  const Comparison& comparison = verdict.comparison;
+  const std::string test = fmt::format("check: by the {} test\n", verdict.test);
+  if (!verdict.hasPassed()) {
+    terminal::inform(test + toText(comparison), true);
+    return terminal::fail(fmt::format("--check: {} behaves differently, so nothing was written",
+                                      verdict.failedProgram),
+                          verdict.hint);
+  }
+  if (comparison.calls == 0)
+    return terminal::inform(
+        "check: nothing to compare, since each step is meant to change the results\n");
+  terminal::inform(test);
+  if (verdict.hasSeededWeights)
+    terminal::inform("check: with seeded values for the weights that have none\n");
+  for (const Comparison::Skip& skip : comparison.skipped) {
+    if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
+  }
+  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
+    terminal::warn(warning);
+  terminal::inform(terminal::isVerbose()
+                       ? toText(comparison)
+                       : figuresOf(comparison) + "check: " + verdictOf(comparison) + "\n");
+}
+
 /// One run of the command. No file appears until all of them are written.
 class Rewrite final : public Outputs {
  public:
@@ -59,6 +85,7 @@ class Rewrite final : public Outputs {
       settings_.maxGrowth = within("--max-growth", [&] { return parseSize(flags.maxGrowth); });
     settings_.liftsAtEnd = !flags.output.empty() && Destination::isArchive(flags.output);
     settings_.listener = this;
+    settings_.keepsSteps = flags.check;
   }
 
   Exit run() {
@@ -77,9 +104,10 @@ class Rewrite final : public Outputs {
     bool changed = false;
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
-      if (original != nullptr) check_.emplace(original->select(program->name), flags_);
+
       runPasses(*program);
-      if (check_ && !passesCheck(*program)) return Exit::Differs;
+      if (original != nullptr && !passesCheck(original->select(program->name), *program))
+        return Exit::Differs;
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
     const auto isCompiled = [](const auto& file) {
@@ -108,7 +136,7 @@ class Rewrite final : public Outputs {
       settings_.scratchFolder = destination_->folder();
     }
     if (!flags_.pipelineFile.empty()) willRead(flags_.pipelineFile);
-    for (const std::string& path : batchFilesIn(flags_.comparison.inputs)) willRead(path);
+    for (const GivenBatch& batch : batchFilesIn(flags_.comparison.inputs)) willRead(batch.label);
     for (const std::string& path : flags_.operators.libraries) willRead(path);
     openReports(flags_.reports);
   }
@@ -135,10 +163,15 @@ class Rewrite final : public Outputs {
     if (!flags_.reports.empty()) addTo(report_.censusAfter, report_.costAfter, program);
   }
 
-  bool passesCheck(const Program& program) {
-    std::optional<CheckVerdict> verdict = check_->judge(program, report_.logs.back());
-    if (verdict) report_.checks.push_back(std::move(*verdict));
-    return verdict.has_value();
+  bool passesCheck(const Program& original, const Program& program) {
+    const CheckOptions options{batchFilesIn(flags_.comparison.inputs),
+                               flags_.comparison,
+                               {flags_.operators.stubbed, flags_.operators.pure},
+                               input(),
+                               this};
+    tell(report_.checks.emplace_back(
+        within("--check", [&] { return check(original, program, report_.logs.back(), options); })));
+    return report_.checks.back().hasPassed();
   }
 
   void write() {
@@ -167,17 +200,7 @@ class Rewrite final : public Outputs {
     return join(names, ", ");
   }
 
-  void beforeEdit(const Program& program, bool changed) override {
-    if (check_) check_->beforeEdit(program, changed);
-  }
-
-  void afterEdit(const Pass& pass, const Program& program,
-                 const Correspondence& correspondence) override {
-    if (check_) check_->afterEdit(pass.name, program, correspondence);
-  }
-
   void afterPass(const Pass& pass, const Program& program, bool changed) override {
-    if (check_) check_->afterPass(changed);
     const auto names = [&](const std::string& name) {
       return isOneOf(canonicalName(name), {"all", pass.name});
     };
@@ -198,7 +221,7 @@ class Rewrite final : public Outputs {
   Package* package_ = nullptr;
   Report report_;
   std::optional<Destination> destination_;
-  std::optional<Check> check_;
+
   std::set<std::pair<const Program*, const Pass*>> printed_;
 };
 

@@ -28,7 +28,7 @@ std::optional<Tensor> toTensor(const Datum& result, Backend& backend) {
 }
 
 std::vector<Batch> batchesToRun(const Program& program, const std::vector<std::string>& paths) {
-  if (!paths.empty()) return batchesFrom(program, paths);
+  if (!paths.empty()) return batchesFrom(program, batchFilesIn(paths));
   if (!program.sampleInputs && !program.inputsOfKind(InputKind::User).empty())
     terminal::warn("using generated inputs, as there are no sample inputs; --inputs gives others");
   return defaultBatches(program, libTorch(), false,

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "io/schema/program_json.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 
 namespace pt2opt::cli {
 namespace {

@@ -1,24 +1,12 @@
-#include "cli/verify.h"
 
+#include "check/check.h"
+#include "cli/commands.h"
 #include "cli/operators.h"
-#include "cli/strictness.h"
+#include "cli/outputs.h"
 #include "cli/terminal.h"
-#include "measure/large_sizes.h"
 #include "support/threads.h"
 
 namespace pt2opt::cli {
-
-std::vector<Batch> defaultBatchesOf(const NamedProgram& named) {
-  const auto warn = [&](const std::string& message) {
-    terminal::warn(named.label + ": " + message);
-  };
-  return defaultBatches(named.program, libTorch(), true, warn, largeSizes(named.program));
-}
-
-void warnOfNan(const Comparison& comparison) {
-  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
-    terminal::warn(warning);
-}
 
 Exit verify(const VerifyFlags& flags) {
   setThreadLimit(flags.threads);
@@ -29,11 +17,13 @@ Exit verify(const VerifyFlags& flags) {
   const std::vector<std::string>& paths = flags.comparison.inputs;
   Tolerance tolerance = toleranceOf(flags.comparison);
   tolerance.ignoresDType = flags.ignoreDType;
-  const Comparison comparison =
-      compare(first, {*b, flags.source.paths[1]},
-              paths.empty() ? defaultBatchesOf(first) : batchesFrom(*a, paths), tolerance,
-              {flags.operators.stubbed, flags.operators.pure}, libTorch());
-  warnOfNan(comparison);
+  Outputs listener;
+  const Comparison comparison = compare(
+      first, {*b, flags.source.paths[1]},
+      paths.empty() ? batchesForChecking(first, listener) : batchesFrom(*a, batchFilesIn(paths)),
+      tolerance, {flags.operators.stubbed, flags.operators.pure}, libTorch());
+  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
+    terminal::warn(warning);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));
   return comparison.isEqual() ? Exit::Done : Exit::Differs;
 }

@@ -5,8 +5,8 @@ if(PT2OPT_TESTS)
   target_link_libraries(unit_tests PRIVATE pt2opt_lib Catch2::Catch2WithMain)
   target_compile_definitions(unit_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
   target_compile_options(unit_tests PRIVATE -O0)
-  target_sources(unit_tests PRIVATE fuzz/targets.cpp ../cli/pipeline_file.cpp
-    ../cli/strictness.cpp)
+  target_sources(unit_tests PRIVATE fuzz/targets.cpp ../cli/pipeline_file.cpp)
+  compile_by_folder(unit_tests)
   add_dependencies(unit_tests pt2opt_aten)
   add_test(NAME unit COMMAND unit_tests)
 

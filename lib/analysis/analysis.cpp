@@ -6,9 +6,8 @@
 #include "analysis/sizes.h"
 #include "analysis/strides.h"
 #include "infer/derive.h"
-#include "ir/higher_order.h"
-#include "ir/subclass.h"
-#include "ir/traits.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
 
 namespace pt2opt {
 namespace {
@@ -107,7 +106,7 @@ void Analysis::visit(const Node& node) {
       least = std::min(least, trustIn(operand));
   });
   const Effects& effects =
-      allEffects_.emplace_back(effectsGiven(node, backend_, least, protection_.pureOperators));
+      allEffects_.emplace_back(effectsOf(node, backend_, least, protection_.pureOperators));
   placeOfEffects_[node] = allEffects_.size() - 1;
   for (const Effects::Alias& alias : effects.aliases) share(*alias.result, *alias.operand);
   for (const Value* written : effects.writes) {
@@ -233,8 +232,8 @@ void Analysis::visitOutputs() {
   if (std::ranges::any_of(program_.outputSpecs,
                           [](const OutputSpec& spec) { return !spec.target.empty(); })) {
     for (const auto& input : program_.graph().inputs()) {
-      input->isStored() ? stored.emplace(input->spec->fqn, input.get())
-                        : passed.emplace(input->name, input.get());
+      input->isStored() ? stored.emplace(input->spec()->fqn, input.get())
+                        : passed.emplace(input->name(), input.get());
     }
   }
   auto output = program_.graph().outputs().begin();

@@ -102,6 +102,12 @@ class Analysis {
   /// The value that `value` stands for across the edge of a subgraph: the operand for an input of
   /// a body, the output of the body for a result of a region. Null for any other.
   Value* boundTo(const Value& value) const { return notes_.get(value).boundTo; }
+  /// Follows boundTo() for as long as it leads on.
+  const Value& outermost(const Value& value) const {
+    const Value* outer = &value;
+    while (boundTo(*outer) != nullptr) outer = boundTo(*outer);
+    return *outer;
+  }
   /// The frozen stored input that `value` is, also from inside a subgraph; else null.
   const Value* frozenInput(const Value& value) const;
 

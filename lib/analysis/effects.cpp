@@ -5,11 +5,10 @@
 
 #include "analysis/operators.h"
 #include "eval/python_math.h"
-#include "ir/higher_order.h"
 #include "ir/names.h"
-#include "ir/subclass.h"
-#include "ir/traits.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
+#include "ir/ops/wrapped_call.h"
 
 namespace pt2opt {
 namespace {
@@ -44,8 +43,7 @@ class EffectFinder {
  private:
   /// Whether the call passes False or 0 for `parameter`.
   bool isZero(std::string_view parameter) const {
-    const std::optional<Literal> literal = literalArgument(node_, schema_, parameter);
-    return literal && toReal(*literal) == 0.0;
+    return schema_.passed(node_, parameter).number() == 0.0;
   }
 
   /// Dropout, RNNs, attention and rrelu are tagged as random, but only some calls of them are.
@@ -125,8 +123,8 @@ class EffectFinder {
     if (to->dtype != from->dtype || to->device != from->device) return Sharing::Never;
     if (name_ == "type_as") return Sharing::Always;
     if (name_ == "to") {
-      if (literalArgument(node_, schema_, "copy") == Literal(true)) return Sharing::Never;
-      if (isZero("copy") && literalArgument(node_, schema_, "memory_format") == Literal(None()))
+      if (schema_.passed(node_, "copy").is(true)) return Sharing::Never;
+      if (isZero("copy") && schema_.passed(node_, "memory_format").is(None()))
         return Sharing::Always;
     }
     const std::optional<Geometry> before = from->geometry();
@@ -150,7 +148,7 @@ class EffectFinder {
 Effects unknownEffects(const Node& node) {
   Effects effects{.isUnknown = true, .reshapes = true, .seesStorage = true};
   node.forEachOperand([&](Value& operand) {
-    if (!std::holds_alternative<ScalarType>(operand.type)) effects.writes.push_back(&operand);
+    if (!std::holds_alternative<ScalarType>(operand.type())) effects.writes.push_back(&operand);
   });
   for (const auto& result : node.results()) {
     if (!effects.writes.empty())
@@ -207,12 +205,8 @@ bool Effects::isView() const {
   return isPure() && !aliases.empty() && std::ranges::all_of(aliases, &Alias::isCertain);
 }
 
-Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides) {
-  return effectsGiven(node, backend, trustsStrides ? Trust::Strides : Trust::Sizes);
-}
-
-Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
-                     const std::vector<std::string>& vouchedFor) {
+Effects effectsOf(const Node& node, Backend& backend, Trust trust,
+                  const std::vector<std::string>& vouchedFor) {
   if (!node.callsOperator()) return isPythonMath(node.op()) ? Effects() : unknownEffects(node);
   if (HigherOrderCall::of(node)) return {};
   if (accessedAttribute(node) != nullptr) return {.aliases = {{node.result(), node.self(), false}}};
@@ -237,25 +231,9 @@ Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
   if (isForeign && effects.isCheck) return unknownEffects(node);
   // A view with qparams computes new values, but PyTorch ignores the qparams and makes a real view.
   // So its alias is uncertain, as is any that a loaded operator declares.
-  for (Effects::Alias& alias : effects.aliases) alias.isCertain &= !node.quantization && !isForeign;
+  for (Effects::Alias& alias : effects.aliases)
+    alias.isCertain &= !node.quantization() && !isForeign;
   return effects;
-}
-
-std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema,
-                                       std::string_view parameter) {
-  if (const Argument* given = node.argument(parameter)) {
-    return given->as<Literal>() != nullptr ? std::optional(*given->as<Literal>()) : std::nullopt;
-  }
-  const auto found =
-      std::ranges::find(schema.parameters, parameter, &OperatorSchema::Parameter::name);
-  return found != schema.parameters.end() ? found->fallback : std::nullopt;
-}
-
-std::string_view atenName(const Node& node) {
-  constexpr std::string_view kNamespace = "aten.";
-  return node.callsOperator() && node.family().starts_with(kNamespace)
-             ? node.family().substr(kNamespace.size())
-             : "";
 }
 
 }  // namespace pt2opt

@@ -55,16 +55,6 @@ struct Effects {
 /// The effects of a call, from its operator's schema, tags and traits. `trust` is the lowest trust
 /// in the recorded type of any operand. An operator that pt2opt does not bring itself is unknown,
 /// unless one of the globs `vouchedFor` matches it.
-Effects effectsGiven(const Node& node, Backend& backend, Trust trust,
-                     const std::vector<std::string>& vouchedFor = {});
-/// effectsGiven() for a caller that has no Analysis, and vouches for the recorded sizes itself.
-Effects effectsOf(const Node& node, Backend& backend, bool trustsStrides);
-
-/// The literal that a call passes for `parameter`, or else its default; nothing if it is neither.
-std::optional<Literal> literalArgument(const Node& node, const OperatorSchema& schema,
-                                       std::string_view parameter);
-
-/// `node.family()` without "aten."; empty for any other namespace.
-std::string_view atenName(const Node& node);
-
+Effects effectsOf(const Node& node, Backend& backend, Trust trust,
+                  const std::vector<std::string>& vouchedFor = {});
 }  // namespace pt2opt

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/named_arguments.h"
-#include "ir/traits.h"
 #include "support/bytes.h"
 
 namespace pt2opt {
@@ -60,11 +58,12 @@ bool givesSparse(const Node& node) {
 
 bool readsOnlySizes(const Node& node) {
   return node.op() == "aten.sym_size.int" ||
-         (has(node, Trait::ChecksType) && isAbsentOrNone(node, "stride"));
+         (has(node, Trait::ChecksType) && node.passed("stride").isNone());
 }
 
 bool isQuantize(const Node& node) {
-  return has(node, Trait::Quantizes) || (node.quantization && !node.quantization->outputs.empty());
+  return has(node, Trait::Quantizes) ||
+         (node.quantization() && !node.quantization()->outputs.empty());
 }
 
 /// PyTorch ignores the metadata that it does not know.
@@ -72,11 +71,11 @@ constexpr std::string_view kWidensWeight = "pt2opt_widens_weight";
 
 bool isDequantize(const Node& node) {
   return has(node, Trait::Dequantizes) ||
-         (node.quantization && !node.quantization->inputs.empty()) ||
-         (has(node, Trait::Casts) && !node.metadata.get(kWidensWeight).empty());
+         (node.quantization() && !node.quantization()->inputs.empty()) ||
+         (has(node, Trait::Casts) && !node.metadata().get(kWidensWeight).empty());
 }
 
-void markAsDequantize(Node& cast) { cast.metadata.set(kWidensWeight, "true"); }
+void markAsDequantize(Metadata& cast) { cast.set(kWidensWeight, "true"); }
 
 bool widensBytes(const Node& node) {
   if (!has(node, Trait::Casts) || node.self() == nullptr || node.result() == nullptr) {

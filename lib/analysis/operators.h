@@ -26,7 +26,7 @@ bool isQuantize(const Node& node);
 bool isDequantize(const Node& node);
 /// Makes isDequantize() true of a cast. It is for a weight that is stored narrow on purpose, so
 /// that no pass folds the cast.
-void markAsDequantize(Node& cast);
+void markAsDequantize(Metadata& cast);
 /// Whether it casts one-byte numbers to wider floats, as torchao's weight-only flows dequantize.
 bool widensBytes(const Node& node);
 

@@ -6,8 +6,6 @@
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
 #include "infer/derive.h"
-#include "ir/named_arguments.h"
-#include "ir/traits.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -42,16 +40,16 @@ bool squeezeHolds(const Node& node) {
 /// A slice clamps its bounds, and export takes for granted that it will not have to.
 bool sliceHolds(const Node& node) {
   const auto isAtOrAbsent = [&](std::string_view bound, int64_t edge) {
-    return isAbsentOrNone(node, bound) || passesLiteral(node, bound, edge);
+    return node.passed(bound).isNone() || node.passed(bound).is(edge);
   };
   const SymInt* whole = sizeAlong(node, dimOf(node));
-  if (whole == nullptr || passedValue(node, "start") != nullptr ||
-      passedValue(node, "step") != nullptr)
+  if (whole == nullptr || node.passed("start").value() != nullptr ||
+      node.passed("step").value() != nullptr)
     return false;
-  if (passedValue(node, "end") == nullptr)
+  if (node.passed("end").value() == nullptr)
     return !whole->expr || (isAtOrAbsent("start", 0) && isAtOrAbsent("end", INT64_MAX));
   // `table[:length]`, where the table is no shorter than the length even if that is 1.
-  const auto* end = std::get_if<ScalarType>(&passedValue(node, "end")->type);
+  const auto* end = std::get_if<ScalarType>(&node.passed("end").value()->type());
   if (end == nullptr || !end->expr || !isAtOrAbsent("start", 0)) return false;
   const bool isInputSize = end->expr->asSymbol() && !isDataDependent(*end->expr->asSymbol());
   return whole->expr ? whole->expr->isSameAs(*end->expr) : isInputSize && whole->value >= 2;
@@ -71,7 +69,7 @@ bool holdsByRule(const Node& node, const Effects& effects) {
 bool arithmeticHolds(const Node& node) {
   bool hasInputSize = false;
   node.forEachOperand([&](const Value& operand) {
-    forEachExpr(operand.type, [&](const SymExpr& expr) {
+    forEachExpr(operand.type(), [&](const SymExpr& expr) {
       hasInputSize |= !std::ranges::all_of(expr.symbols(), isDataDependent);
     });
   });
@@ -124,7 +122,7 @@ bool isDynamic(const Value& value) {
   if (const TensorType* type = value.tensorType())
     return std::ranges::any_of(type->sizes,
                                [](const SymInt& size) { return size.expr != nullptr; });
-  const auto* scalar = std::get_if<ScalarType>(&value.type);
+  const auto* scalar = std::get_if<ScalarType>(&value.type());
   return scalar != nullptr && scalar->expr;
 }
 

@@ -5,9 +5,7 @@
 #include "analysis/operators.h"
 #include "analysis/sizes.h"
 #include "analysis/views.h"
-#include "ir/named_arguments.h"
-#include "ir/sym_term.h"
-#include "ir/traits.h"
+#include "ir/symbolic/term.h"
 #include "support/sizes.h"
 
 namespace pt2opt {
@@ -108,7 +106,7 @@ class StrideJudge {
   }
 
   MemoryFormat askedFormat() const {
-    const auto* format = passedLiteral<MemoryFormat>(node_, "memory_format");
+    const auto* format = node_.passed("memory_format").as<MemoryFormat>();
     return format != nullptr       ? *format
            : name_ == "contiguous" ? MemoryFormat::Contiguous
                                    : MemoryFormat::Preserve;
@@ -207,7 +205,7 @@ class StrideJudge {
   /// `matmul` of a matrix and a batch may compute the transposed product, and turn that back.
   bool swapsFactors() const {
     const auto rankOf = [&](std::string_view parameter) {
-      const Value* value = passedValue(node_, parameter);
+      const Value* value = node_.passed(parameter).value();
       return value != nullptr && value->tensorType() != nullptr ? value->tensorType()->sizes.size()
                                                                 : 0;
     };

@@ -4,8 +4,6 @@
 #include <numeric>
 
 #include "analysis/strides.h"
-#include "ir/named_arguments.h"
-#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -22,53 +20,19 @@ bool isAsDenseAsRecorded(const Value& value, const Analysis& analysis) {
 }
 
 bool preservesFormat(const Node& node) {
-  return isAbsentOrNone(node, "memory_format") ||
-         passesLiteral(node, "memory_format", MemoryFormat::Preserve);
+  return node.passed("memory_format").isNone() ||
+         node.passed("memory_format").is(MemoryFormat::Preserve);
 }
 
 bool isIntegerIdentity(const Node& node, const Value& subject) {
   const std::string_view name = atenName(node);
-  const int64_t* number = passedLiteral<int64_t>(node, "other");
+  const int64_t* number = node.passed("other").as<int64_t>();
   if (number == nullptr || numberKind(subject.tensorType()->dtype) != NumberKind::Integer)
     return false;
   return ((name == "add" || name == "sub") && *number == 0) || (name == "mul" && *number == 1);
 }
 
 }  // namespace
-
-std::string_view viewName(const Node& node) {
-  const std::string_view name = atenName(node);
-  return has(node, Trait::ViewCopy) ? name.substr(0, name.rfind('_')) : name;
-}
-
-std::optional<Dims> permutationOf(const Node& node) {
-  const std::string_view name = viewName(node);
-  if (!has(node, Trait::Permutes) || node.quantization) return std::nullopt;
-  if (!isTensor(node.self()) || !isTensor(node.result())) return std::nullopt;
-  const int64_t rank = std::ssize(node.self()->tensorType()->sizes);
-  Dims identity(rank);
-  std::iota(identity.begin(), identity.end(), 0);
-  const auto wrapped = [&](int64_t dim) { return dim < 0 ? dim + rank : dim; };
-  const int64_t* first = passedLiteral<int64_t>(node, name == "swapaxes" ? "axis0" : "dim0");
-  const int64_t* second = passedLiteral<int64_t>(node, name == "swapaxes" ? "axis1" : "dim1");
-  Dims order = identity;
-  if (name == "t" || name == "numpy_T") {
-    std::ranges::reverse(order);
-  } else if (const Argument* dims = node.argument("dims")) {
-    order = dims->integers().value_or(Dims{rank});
-    std::ranges::transform(order, order.begin(), wrapped);
-  } else if (name == "mT" || (first != nullptr && second != nullptr)) {
-    const int64_t a = wrapped(name == "mT" ? -2 : *first);
-    const int64_t b = wrapped(name == "mT" ? -1 : *second);
-    if (std::min(a, b) < 0 || std::max(a, b) >= rank) return std::nullopt;
-    std::swap(order[a], order[b]);
-  } else {
-    return std::nullopt;
-  }
-  const bool keepsRank = std::ssize(node.result()->tensorType()->sizes) == rank;
-  return keepsRank && std::ranges::is_permutation(order, identity) ? std::optional(order)
-                                                                   : std::nullopt;
-}
 
 bool isReshaping(const Node& node, const Analysis& analysis) {
   // `view` has an overload that changes the dtype instead.
@@ -79,8 +43,7 @@ bool isReshaping(const Node& node, const Analysis& analysis) {
 bool takesAllOf(const Node& node, const Analysis& analysis) {
   if (const std::optional<Dims> order = permutationOf(node))
     return std::ranges::is_sorted(*order) && analysis.trustIn(*node.self()) >= Trust::Rank;
-  const bool hasUnitStep =
-      node.argument("step") == nullptr || passesLiteral(node, "step", int64_t{1});
+  const bool hasUnitStep = node.argument("step") == nullptr || node.passed("step").is(int64_t{1});
   return has(node, Trait::MayTakeAll) && hasUnitStep && isTensor(node.self()) &&
          isTensor(node.result()) && analysis.trustIn(*node.self()) >= Trust::Sizes &&
          node.self()->tensorType()->sizes == node.result()->tensorType()->sizes;

@@ -4,16 +4,10 @@
 #include <optional>
 
 #include "analysis/analysis.h"
+#include "ir/ops/moves.h"
 
 /// What calls that only move or relabel elements do with them.
 namespace pt2opt {
-
-/// Like atenName(), but the copying form of a view has the view's name: "permute" for
-/// `permute_copy`.
-std::string_view viewName(const Node& node);
-
-/// The order in which a permuting view, or its copying form, takes its argument's dimensions.
-std::optional<Dims> permutationOf(const Node& node);
 
 /// Whether it is a view, or the copying form of one, that has the same elements in the same order.
 bool isReshaping(const Node& node, const Analysis& analysis);

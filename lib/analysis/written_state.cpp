@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 
 namespace pt2opt {
 namespace {

@@ -1,6 +1,7 @@
 #include "edit/autocast.h"
 
 #include "infer/derive.h"
+#include "pass/builder.h"
 
 namespace pt2opt {
 namespace {
@@ -19,21 +20,21 @@ std::optional<DType> otherDTypeOf(const Node& call, size_t index, Rewriter& rewr
 /// Casts the 16-bit operands to float32. Casting only the result would come too late for a call
 /// that ran in float32 to avoid an overflow.
 void widenOperands(Node& call, Rewriter& rewriter) {
-  call.forEachSlot([&](Argument& slot) {
-    const TensorType* type = slot.value()->tensorType();
-    if (type != nullptr && numberKind(type->dtype) == NumberKind::Real &&
-        itemSize(type->dtype) == 2)
-      slot.as<Use>()->set(castBefore(call, *slot.value(), DType::Float32, rewriter));
+  rewriter.edits().rewire(call, [&](Value& operand) -> std::optional<Argument> {
+    const TensorType* type = operand.tensorType();
+    if (type == nullptr || numberKind(type->dtype) != NumberKind::Real ||
+        itemSize(type->dtype) != 2)
+      return std::nullopt;
+    return Argument::of(Builder(rewriter, call).cast(operand, DType::Float32));
   });
 }
 
 /// Gives `result` the dtype `given`, and its users a cast back to the recorded one.
 void castResult(Node& call, Value& result, DType given, const Node& next, Rewriter& rewriter) {
-  const DType recorded = std::exchange(std::get<TensorType>(result.type).dtype, given);
-  Value& cast = castBefore(next, result, recorded, rewriter);
-  cast.producer()->metadata = call.metadata;
-  result.replaceUsesWith(cast);
-  rewriter.setArgument(*cast.producer(), "self", Argument::of(result));
+  const DType recorded = std::exchange(rewriter.edits().tensorType(result).dtype, given);
+  Value& cast = Builder(rewriter, next).cast(result, recorded);
+  rewriter.edits().metadata(*cast.producer()) = call.metadata();
+  rewriter.edits().interpose(result, cast);
 }
 
 }  // namespace
@@ -44,17 +45,6 @@ bool isUnderAutocast(const Node& call) {
          (owner->op() == "higher_order.wrap_with_autocast" || isUnderAutocast(*owner));
 }
 
-Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter) {
-  TensorType type = *value.tensorType();
-  type.dtype = dtype;
-  return *rewriter
-              .create(next, {.op = "aten._to_copy",
-                             .arguments = {Argument::of(value)},
-                             .keywords = {{"dtype", {Literal(dtype)}}},
-                             .fallback = {type}})
-              .result();
-}
-
 void keepRecordedDTypes(Rewriter& rewriter) {
   forEachGraph(rewriter.program().graph(), [&](Graph& graph) {
     for (auto call = graph.nodes().begin(); call != graph.nodes().end(); ++call) {
@@ -62,7 +52,7 @@ void keepRecordedDTypes(Rewriter& rewriter) {
       for (size_t i = 0; i < call->results().size(); ++i) {
         if (!otherDTypeOf(*call, i, rewriter)) continue;
         Value& result = *call->results()[i];
-        rewriter.remark(*call, "cast", "to " + nameOf(result.tensorType()->dtype));
+        rewriter.report().changed(*call, "cast", "to " + nameOf(result.tensorType()->dtype));
         if (result.tensorType()->dtype == DType::Float32) widenOperands(*call, rewriter);
         const Node& next = std::next(call) != graph.nodes().end() ? *std::next(call) : graph.exit();
         if (const std::optional<DType> given = otherDTypeOf(*call, i, rewriter))

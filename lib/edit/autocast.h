@@ -7,9 +7,6 @@ namespace pt2opt {
 /// Whether the call is inside an autocast region, enabled or not.
 bool isUnderAutocast(const Node& call);
 
-/// Inserts a cast of `value` to `dtype` before `next`, and returns its result.
-Value& castBefore(const Node& next, Value& value, DType dtype, Rewriter& rewriter);
-
 /// Adds casts wherever a call under autocast would give another dtype on the CPU than it gave on
 /// its old device. Each device has its own list of the operators that autocast computes in float32:
 /// that of CUDA has `softmax` and `sum`, and that of the CPU does not.

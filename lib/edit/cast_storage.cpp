@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 
 namespace pt2opt {
 namespace {

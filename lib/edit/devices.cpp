@@ -9,7 +9,7 @@
 #include "edit/input_edit.h"
 #include "io/pickled_tensor.h"
 #include "io/saved_leaves.h"
-#include "ir/traits.h"
+#include "ir/ops/moves.h"
 
 namespace pt2opt {
 namespace {
@@ -32,30 +32,23 @@ bool isDevice(const NamedArgument& named) {
 
 class Mover {
  public:
-  Mover(Rewriter& rewriter, Device device, std::string pass)
-      : rewriter_(rewriter),
-        program_(rewriter.program()),
-        device_(std::move(device)),
-        pass_(std::move(pass)) {}
+  Mover(Rewriter& rewriter, Device device)
+      : rewriter_(rewriter), program_(rewriter.program()), device_(std::move(device)) {}
 
   /// Returns what moveToDevice() does.
   std::string run() {
-    InputEdit edit(rewriter_, pass_);
-    rewriter_.noteChange();
+    InputEdit edit(rewriter_);
     forEachNode(program_.graph(), [&](Node& call) { moveCall(call); });
-    forEachGraph(program_.graph(), [&](Graph& graph) {
-      forEachValue(graph, [&](Value& value) { relabel(value.type); });
-      for (auto& [name, type] : graph.spareTypes) relabel(type);
-    });
-    for (auto& [fqn, stored] : program_.state) relabel(stored);
+    rewriter_.edits().forEachType([&](Type& type) { relabel(type); });
+    for (auto& [fqn, stored] : rewriter_.edits().program().state) relabel(stored);
     if (hasSamplesWithoutValues()) {
       edit.refitSamples(true);
     } else if (program_.sampleInputs) {
-      program_.sampleInputs = withDevice(*program_.sampleInputs, device_);
+      rewriter_.signature().setSampleInputs(withDevice(*program_.sampleInputs, device_));
     }
 
     rewriter_.endPhase();
-    const std::string replaced = generalizeOperators(rewriter_, device_);
+    const std::string replaced = generalizeOperators(rewriter_, Target::onDevice(device_));
     rewriter_.endPhase();
     if (hasMovedAutocast_) keepAutocastDTypes();
     if (!replaced.empty()) return replaced + " cannot be run here";
@@ -68,9 +61,8 @@ class Mover {
     if (device_.type == "cpu") {
       keepRecordedDTypes(rewriter_);
     } else {
-      rewriter_.listener().warn(
-          fmt::format("{}: autocast on {} may give other dtypes than the program has on record",
-                      pass_, device_.type));
+      rewriter_.report().warn(fmt::format(
+          "autocast on {} may give other dtypes than the program has on record", device_.type));
     }
   }
 
@@ -104,16 +96,14 @@ class Mover {
     if (call.op() == "higher_order.wrap_with_autocast") moveAutocast(call);
     if (isTransferThatMustCopy(call)) {
       // `to(other)` takes the same arguments as `type_as(other)`, and can be told to copy.
-      if (call.family() == "aten.type_as") call.setTarget(program_.targetFor("aten.to.other"));
-      rewriter_.setArgument(call, "copy", {Literal(true)});
+      if (call.family() == "aten.type_as") rewriter_.edits().setOperator(call, "aten.to.other");
+      rewriter_.edits().setArgument(call, "copy", {Literal(true)});
     }
-    call.editArguments([&](std::vector<NamedArgument>& arguments) {
-      for (NamedArgument& named : arguments) {
-        if (isDevice(named)) named.argument = {Literal(device_)};
-      }
+    rewriter_.edits().replaceLiterals(call, [&](const NamedArgument& named) {
+      return isDevice(named) ? std::optional<Literal>(device_) : std::nullopt;
     });
     if (device_.type != "cpu" && buildsOnDefaultDevice(call))
-      rewriter_.setArgument(call, "device", {Literal(device_)});
+      rewriter_.edits().setArgument(call, "device", {Literal(device_)});
   }
 
   /// Whether the call is a transfer whose copy the program depends on. Once both tensors are on one
@@ -156,16 +146,14 @@ class Mover {
       return old.type != device_.type;
     });
     hasMovedAutocast_ |= wouldComeIntoForce;
-    region.editArguments([&](std::vector<NamedArgument>& arguments) {
-      if (isInForce) arguments[0].argument = {Literal(device_.type)};
-      if (wouldComeIntoForce) arguments[2].argument = {Literal(false)};
-    });
+    if (isInForce) rewriter_.edits().setArgumentAt(region, 0, {Literal(device_.type)});
+    if (wouldComeIntoForce) rewriter_.edits().setArgumentAt(region, 2, {Literal(false)});
   }
 
   Rewriter& rewriter_;
-  Program& program_;
+  const Program& program_;
   Device device_;
-  std::string pass_;
+
   bool hasMovedAutocast_ = false;
 };
 
@@ -181,8 +169,9 @@ bool namesOtherDevice(const Program& program, const Device& device) {
     const Device& own = stored.tensor.device;
     names |= stored.form == Stored::Form::Tensor && own != device && !own.isMeta();
   }
+  const Target target = Target::onDevice(device);
   forEachNode(program.graph(), [&](const Node& call) {
-    names |= !existsOn(call, device);
+    if (target.whyNotTaken(call)) names = true;
     for (const NamedArgument& named : call.arguments()) {
       const auto* own = named.argument.literal<Device>();
       names |= own != nullptr && own->type != device.type;
@@ -191,8 +180,8 @@ bool namesOtherDevice(const Program& program, const Device& device) {
   return names;
 }
 
-std::string moveToDevice(Rewriter& rewriter, const Device& device, const std::string& pass) {
-  return Mover(rewriter, device, pass).run();
+std::string moveToDevice(Rewriter& rewriter, const Device& device) {
+  return Mover(rewriter, device).run();
 }
 
 }  // namespace pt2opt

@@ -15,6 +15,6 @@ bool namesOtherDevice(const Program& program, const Device& device);
 /// Relabels all tensors, types, arguments, autocast regions and sample inputs. A stored tensor on
 /// the meta device stays there. Returns why the program may now round differently; empty if it
 /// cannot.
-std::string moveToDevice(Rewriter& rewriter, const Device& device, const std::string& pass);
+std::string moveToDevice(Rewriter& rewriter, const Device& device);
 
 }  // namespace pt2opt

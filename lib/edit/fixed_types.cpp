@@ -8,10 +8,9 @@
 #include "analysis/sizes.h"
 #include "infer/renewal.h"
 #include "io/schema/guards.h"
-#include "ir/higher_order.h"
-#include "ir/sym_term.h"
-#include "ir/symbols.h"
-#include "ir/traits.h"
+#include "ir/ops/higher_order.h"
+#include "ir/symbolic/symbols.h"
+#include "ir/symbolic/term.h"
 #include "run/inputs.h"
 #include "run/signature.h"
 #include "support/child_process.h"
@@ -66,9 +65,9 @@ std::set<std::string_view> dataSymbolsIn(const Type& type) {
 /// Whether a result has a size that depends on data, and that it does not get from an operand.
 bool introducesSymbol(const Node& call) {
   std::set<std::string_view> symbols;
-  for (const auto& result : call.results()) symbols.merge(dataSymbolsIn(result->type));
+  for (const auto& result : call.results()) symbols.merge(dataSymbolsIn(result->type()));
   call.forEachOperand([&](const Value& operand) {
-    for (const std::string_view symbol : dataSymbolsIn(operand.type)) symbols.erase(symbol);
+    for (const std::string_view symbol : dataSymbolsIn(operand.type())) symbols.erase(symbol);
   });
   return !symbols.empty();
 }
@@ -77,7 +76,7 @@ bool introducesSymbol(const Node& call) {
 const Graph* sureBranchOf(const Node& node) {
   const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
   if (!call || call->kind != HigherOrderCall::Kind::Cond || node.self() == nullptr) return nullptr;
-  const auto* condition = std::get_if<ScalarType>(&node.self()->type);
+  const auto* condition = std::get_if<ScalarType>(&node.self()->type());
   if (condition == nullptr || condition->expr) return nullptr;
   return call->bodies[toReal(condition->value) != 0.0 ? 0 : 1];
 }
@@ -93,8 +92,9 @@ bool isInControlFlow(const Node& call) {
 class TypeFixer final : public Renewal {
  public:
   explicit TypeFixer(Rewriter& rewriter)
-      : Renewal(rewriter.program(), [&]() -> Backend& { return rewriter.backend(); }),
+      : Renewal(rewriter.edits().program(), [&]() -> Backend& { return rewriter.backend(); }),
         program_(rewriter.program()),
+        edits_(rewriter.edits()),
         analysis_(rewriter.analysis()) {}
 
   /// Returns the calls whose types could only be guessed.
@@ -120,16 +120,16 @@ class TypeFixer final : public Renewal {
 
   void substituteIn(Value& value, const SymbolValues& symbols, const SymbolValues& example) {
     bool mentions = false;
-    forEachExpr(value.type, [&](const SymExpr& expr) {
+    forEachExpr(value.type(), [&](const SymExpr& expr) {
       for (const std::string_view symbol : expr.symbols()) mentions |= symbols.contains(symbol);
     });
     if (!mentions) return;
-    const Type before = value.type;
-    substitute(value.type, symbols);
-    renewHints(value.type, example);
-    notes_[value] = {before, hasBecomeSmall(before, value.type)};
+    const Type before = value.type();
+    substitute(edits_.type(value), symbols);
+    renewHints(edits_.type(value), example);
+    notes_[value] = {before, hasBecomeSmall(before, value.type())};
     // An empty input gets its strides anew, since PyTorch makes a stride of `s0` 1 where `s0` is 0.
-    auto* type = std::get_if<TensorType>(&value.type);
+    auto* type = std::get_if<TensorType>(&edits_.type(value));
     const std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
     if (!value.is(InputKind::User) || !geometry || geometry->numel() > 0) return;
     for (size_t dim = 0;
@@ -171,7 +171,7 @@ class TypeFixer final : public Renewal {
           fmt::format(
               "the program fails at these sizes, in '{}' ({}): {}", call.name(), call.op(),
               derivation.cause.empty() ? "it gives another number of results" : derivation.cause),
-          call.metadata.sourceLine().empty() ? "" : "at " + call.metadata.sourceLine());
+          call.metadata().sourceLine().empty() ? "" : "at " + call.metadata().sourceLine());
     }
     keepRecord(call, derivation.cause);
   }
@@ -180,7 +180,7 @@ class TypeFixer final : public Renewal {
     if (const Graph* branch = sureBranchOf(call)) {
       Derivation derivation;
       branch->exit().forEachOperand(
-          [&](const Value& one) { derivation.types.push_back(one.type); });
+          [&](const Value& one) { derivation.types.push_back(one.type()); });
       if (derivation.types.size() == call.results().size()) return derivation;
     }
     Derivation derivation = deriver().derive(call);
@@ -226,7 +226,8 @@ class TypeFixer final : public Renewal {
     for (const auto& result : call.results()) values.insert(result.get());
     const auto swapTypes = [&] {
       for (Value* value : values) {
-        if (std::optional<Type>& other = notes_[*value].dynamicType) std::swap(*other, value->type);
+        if (std::optional<Type>& other = notes_[*value].dynamicType)
+          std::swap(*other, edits_.type(*value));
       }
     };
     swapTypes();
@@ -237,7 +238,7 @@ class TypeFixer final : public Renewal {
 
   void setType(Value& value, Type type) {
     Notes& notes = notes_[value];
-    if (!notes.dynamicType) notes.dynamicType = value.type;
+    if (!notes.dynamicType) notes.dynamicType = value.type();
     auto* derived = std::get_if<TensorType>(&type);
     if (const TensorType* recorded = value.tensorType();
         recorded != nullptr && derived != nullptr) {
@@ -245,11 +246,12 @@ class TypeFixer final : public Renewal {
       derived->requiresGrad = recorded->requiresGrad;
       derived->passthrough = recorded->passthrough;
     }
-    notes.differsFromRecord = !deriver().agree(type, value.type);
-    value.type = std::move(type);
+    notes.differsFromRecord = !deriver().agree(type, value.type());
+    edits_.type(value) = std::move(type);
   }
 
-  Program& program_;
+  const Program& program_;
+  Edits edits_;
   /// Describes the program as it was with its dynamic sizes.
   Analysis& analysis_;
   IdMap<Value, Notes> notes_;
@@ -265,12 +267,12 @@ std::string verdictsAt(const SymbolValues& symbols, const std::vector<Value*>& v
                        Rewriter& rewriter) {
   rewriter.backend().setThreads(1);
   std::vector<Type> recorded;
-  for (const Value* value : values) substitute(recorded.emplace_back(value->type), symbols);
+  for (const Value* value : values) substitute(recorded.emplace_back(value->type()), symbols);
   std::string verdicts(values.size(), kAgrees);
   try {
     const bool isSure = TypeFixer(rewriter).fix(symbols).empty();
     for (size_t i = 0; i < values.size(); ++i) {
-      if (!isSure || !rewriter.analysis().deriver().agree(recorded[i], values[i]->type))
+      if (!isSure || !rewriter.analysis().deriver().agree(recorded[i], values[i]->type()))
         verdicts[i] = kDiffers;
     }
   } catch (const Error& error) {
@@ -286,10 +288,10 @@ void fixTypes(Rewriter& rewriter, const SymbolValues& symbols) {
   if (symbols.empty()) return;
   const std::vector<const Node*> guessed = TypeFixer(rewriter).fix(symbols);
   if (guessed.empty()) return;
-  rewriter.listener().warn(fmt::format(
-      "specialize: cannot derive the types of {} at sizes 0 and 1, such as '{}' ({}), so they "
-      "are those that export recorded; --check tells if that does harm",
-      counted(guessed.size(), "call"), guessed.front()->name(), guessed.front()->op()));
+  rewriter.report().warn(
+      fmt::format("cannot derive the types of {} at sizes 0 and 1, such as '{}' ({}), so they "
+                  "are those that export recorded; --check tells if that does harm",
+                  counted(guessed.size(), "call"), guessed.front()->name(), guessed.front()->op()));
 }
 
 std::vector<Value*> valuesWithReliableSizes(std::vector<Value*> values, Rewriter& rewriter) {

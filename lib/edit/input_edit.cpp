@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/sym_algebra.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/symbolic/symbols.h"
 #include "run/inputs.h"
 #include "run/instance.h"
 #include "run/signature.h"
@@ -41,18 +41,16 @@ std::vector<Leaf> toLeaves(const std::vector<Datum>& data, const Program& progra
 
 /// Erases the ranges that mention a symbol which no type has any more. A range is that of a symbol,
 /// or of an expression such as "2*s0".
-void eraseIdleRanges(Program& program) {
+void eraseIdleRanges(Edits edits) {
+  // PyTorch would load the symbols of these types too, though no value has them.
+  edits.dropSpareTypes();
   std::set<std::string> live;
-  forEachGraph(program.graph(), [&](Graph& graph) {
-    // PyTorch would load the symbols of these types too, though no value has them.
-    graph.spareTypes.clear();
-    forEachValue(graph, [&](const Value& value) {
-      forEachExpr(value.type, [&](const SymExpr& expr) {
-        live.insert(expr.parsed().symbols.begin(), expr.parsed().symbols.end());
-      });
+  edits.forEachType([&](const Type& type) {
+    forEachExpr(type, [&](const SymExpr& expr) {
+      live.insert(expr.parsed().symbols.begin(), expr.parsed().symbols.end());
     });
   });
-  std::erase_if(program.ranges, [&](const auto& range) {
+  std::erase_if(edits.program().ranges, [&](const auto& range) {
     return !std::ranges::all_of(parseExpr(range.first).symbols,
                                 [&](const std::string& symbol) { return live.contains(symbol); });
   });
@@ -60,40 +58,39 @@ void eraseIdleRanges(Program& program) {
 
 }  // namespace
 
-InputEdit::InputEdit(Rewriter& rewriter, std::string pass)
+InputEdit::InputEdit(Rewriter& rewriter)
     : rewriter_(rewriter),
       program_(rewriter.program()),
-      pass_(std::move(pass)),
       guards_(program_),
       saved_(program_.sampleInputs) {
   const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
   for (const Value* input : inputs)
-    oldInputs_.emplace_back(input->name, isNone(std::get_if<Literal>(&input->type)));
+    oldInputs_.emplace_back(input->name(), isNone(std::get_if<Literal>(&input->type())));
   if (!saved_) return;
   saved_->check();
   try {
     for (size_t i = 0; Datum& sample : readSampleInputs(program_))
-      samples_.emplace(inputs[i++]->name, std::move(sample));
+      samples_.emplace(inputs[i++]->name(), std::move(sample));
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
   }
 }
 
 void InputEdit::renewConditions(const SymbolValues& fixed) {
-  eraseIdleRanges(program_);
+  eraseIdleRanges(rewriter_.edits());
   const Guards::Rewritten guards = guards_.rewrittenFor(program_, fixed);
   rewriter_.signature().setGuards(guards.kept);
   if (!guards.lost.empty()) {
-    rewriter_.listener().warn(
-        fmt::format("{}: dropped {} that cannot be said of the new inputs, such as `{}`; keep to "
+    rewriter_.report().warn(
+        fmt::format("dropped {} that cannot be said of the new inputs, such as `{}`; keep to "
                     "sizes that the original takes",
-                    pass_, counted(guards.lost.size(), "guard"), guards.lost.front()));
+                    counted(guards.lost.size(), "guard"), guards.lost.front()));
   }
   if (!guards.undecided.empty() && !fixed.empty()) {
-    rewriter_.listener().warn(
-        fmt::format("{}: cannot tell whether the guard `{}` holds, so PyTorch will check it on "
+    rewriter_.report().warn(
+        fmt::format("cannot tell whether the guard `{}` holds, so PyTorch will check it on "
                     "each call",
-                    pass_, guards.undecided.front()));
+                    guards.undecided.front()));
   }
 }
 
@@ -103,9 +100,8 @@ void InputEdit::refitSamples(bool nestsAsBefore) {
     if (saved_) samples = refitted(nestsAsBefore);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
-    rewriter_.listener().warn(
-        fmt::format("{}: dropped the sample inputs, without which PyTorch checks no guards: {}",
-                    pass_, error.what()));
+    rewriter_.report().warn(fmt::format(
+        "dropped the sample inputs, without which PyTorch checks no guards: {}", error.what()));
   }
   rewriter_.signature().setSampleInputs(std::move(samples));
 }
@@ -113,7 +109,7 @@ void InputEdit::refitSamples(bool nestsAsBefore) {
 std::vector<Datum> InputEdit::oldSamples() const {
   std::vector<Datum> samples;
   for (const Value* input : program_.inputsOfKind(InputKind::User)) {
-    if (!samples_.empty()) samples.push_back(samples_.at(input->name));
+    if (!samples_.empty()) samples.push_back(samples_.at(input->name()));
   }
   return samples;
 }
@@ -187,9 +183,8 @@ void InputEdit::setSamples(std::vector<Datum> data) {
     if (datum.tensor() == nullptr || datum.tensor()->hasValues() || isOnMeta) continue;
     if (madeUp.empty()) {
       madeUp = generateInputs(program_, rewriter_.backend(), exampleSymbols(program_), {});
-      rewriter_.listener().warn(
-          fmt::format("{}: made up the sample for '{}', which cannot be traced: {}", pass_,
-                      input->name, obstacle_));
+      rewriter_.report().warn(fmt::format("made up the sample for '{}', which cannot be traced: {}",
+                                          input->name(), obstacle_));
     }
     datum = madeUp[i - 1];
   }

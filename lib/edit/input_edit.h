@@ -13,7 +13,7 @@ namespace pt2opt {
 /// Construct it before the edit, while those still fit the program.
 class InputEdit {
  public:
-  InputEdit(Rewriter& rewriter, std::string pass);
+  explicit InputEdit(Rewriter& rewriter);
 
   const Guards& guards() const { return guards_; }
 
@@ -36,8 +36,8 @@ class InputEdit {
   StoragePtr refitted(bool nestsAsBefore) const;
 
   Rewriter& rewriter_;
-  Program& program_;
-  std::string pass_;
+  const Program& program_;
+
   Guards guards_;
   StoragePtr saved_;
   /// The name of each old user input, and whether it is None.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "pass/builder.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -32,8 +33,7 @@ std::optional<SizeSource> SizeSource::find(const SymExpr& size, const std::vecto
 }
 
 Argument readSize(const SizeSource& source, const Node& next, Rewriter& rewriter) {
-  const std::vector arguments = {Argument::of(*source.input), Argument{Literal(source.dim)}};
-  return Argument::of(*rewriter.create(next, {"aten.sym_size.int", arguments}).result());
+  return Argument::of(Builder(rewriter, next).size(*source.input, source.dim));
 }
 
 bool canComputeSize(const SymTerm& term, const std::vector<Value*>& inputs) {
@@ -50,8 +50,10 @@ Argument computeSize(const SymTerm& term, const std::vector<Value*>& inputs, con
     return readSize(SizeSource::find({term.text}, inputs).value(), next, rewriter);
   Argument result = computeSize(term.operands.front(), inputs, next, rewriter);
   for (size_t i = 1; i < term.operands.size(); ++i) {
-    const std::vector operands = {result, computeSize(term.operands[i], inputs, next, rewriter)};
-    result = Argument::of(*rewriter.create(next, {operatorFor(term), operands}).result());
+    result =
+        Argument::of(Builder(rewriter, next)
+                         .call(operatorFor(term),
+                               {result, computeSize(term.operands[i], inputs, next, rewriter)}));
   }
   return result;
 }

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/sym_term.h"
+#include "ir/symbolic/term.h"
 #include "pass/rewriter.h"
 
 namespace pt2opt {

@@ -1,7 +1,7 @@
 // What the settings of an autocast region mean for the calls inside it.
 
 #include "eval/interpreter.h"
-#include "ir/higher_order.h"
+#include "ir/ops/higher_order.h"
 
 namespace pt2opt {
 

@@ -67,6 +67,12 @@ std::optional<std::vector<const Argument*>> OperatorSchema::bind(const Node& nod
   return bound;
 }
 
+ArgumentView OperatorSchema::passed(const Node& node, std::string_view name) const {
+  const auto parameter = std::ranges::find(parameters, name, &Parameter::name);
+  const bool hasFallback = parameter != parameters.end() && parameter->fallback;
+  return ArgumentView(node.argument(name), hasFallback ? &*parameter->fallback : nullptr);
+}
+
 Datum Backend::apply(const std::string& op, const Arguments& arguments) {
   const OperatorSchema* known = schema(op);
   if (known == nullptr) throw internalError("LibTorch lacks " + op);

@@ -13,6 +13,7 @@
 namespace pt2opt {
 
 struct Argument;
+class ArgumentView;
 class Node;
 
 /// What an operator declares about itself.
@@ -58,6 +59,9 @@ struct OperatorSchema {
   /// The node's arguments in the order of the parameters; null where the default applies.
   /// Nothing if the node passes an argument that the operator does not take.
   std::optional<std::vector<const Argument*>> bind(const Node& node) const;
+
+  /// Like Node::passed(), but with the default of a parameter that the call leaves out.
+  ArgumentView passed(const Node& node, std::string_view name) const;
 
   std::vector<Parameter> parameters;
   /// For each return value, the parameters whose storage it may share.
@@ -127,17 +131,15 @@ class Backend {
   virtual void seed(uint64_t seed) = 0;
   virtual void setThreads(int count) = 0;
   /// Makes the operators that `load` registers available, and returns how many they are.
-  virtual size_t admitOperators(FunctionRef<void()> /*load*/) { return 0; }
+  virtual size_t admitOperators(FunctionRef<void()> load) = 0;
   /// The same as call() with a meta kernel, which reads no bytes and gives tensors whose bytes must
   /// not be read. Nothing if there is no such kernel, or if it refuses the arguments.
-  virtual std::optional<std::vector<Datum>> callMeta(const OperatorSchema& /*schema*/,
-                                                     const Arguments& /*arguments*/) {
-    return std::nullopt;
-  }
+  virtual std::optional<std::vector<Datum>> callMeta(const OperatorSchema& schema,
+                                                     const Arguments& arguments) = 0;
   /// The names that schema() knows.
-  virtual std::vector<std::string> operatorNames() { return {}; }
+  virtual std::vector<std::string> operatorNames() = 0;
   /// How many threads a call may compute on.
-  virtual int threads() const { return 1; }
+  virtual int threads() const = 0;
 
   /// Calls `op` by name, with default options, and returns its first result.
   Datum apply(const std::string& op, const Arguments& arguments);

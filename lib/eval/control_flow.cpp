@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "eval/interpreter.h"
-#include "ir/higher_order.h"
+#include "ir/ops/higher_order.h"
 
 namespace pt2opt {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/literal.h"
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace pt2opt {
 

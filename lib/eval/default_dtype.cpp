@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "ir/traits.h"
-
 namespace pt2opt {
 namespace {
 
 bool isPythonFloat(const NamedArgument& named) {
   const Value* value = named.argument.value();
-  const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type) : nullptr;
+  const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type()) : nullptr;
   return named.argument.literal<double>() != nullptr ||
          (scalar != nullptr && scalar->kind == ScalarType::Kind::Float);
 }

@@ -8,10 +8,10 @@
 #include "eval/python_math.h"
 #include "eval/sealed_call.h"
 #include "eval/wrappers.h"
-#include "ir/higher_order.h"
 #include "ir/liveness.h"
-#include "ir/subclass.h"
-#include "ir/symbols.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
+#include "ir/symbolic/symbols.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -145,7 +145,7 @@ std::vector<Interpreter::Step>& Interpreter::stepsOf(const Graph& graph) {
 }
 
 void Interpreter::define(const Value& value, Datum datum) {
-  if (hooks_.standIn != nullptr) bindSymbols(value.type, datum, symbols_);
+  if (hooks_.standIn != nullptr) bindSymbols(value.type(), datum, symbols_);
   values_[value] = std::move(datum);
 }
 
@@ -174,7 +174,7 @@ void Interpreter::runStep(Step& step, CallOptions options) {
     throw;
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
-    const std::string source = node.metadata.sourceLine();
+    const std::string source = node.metadata().sourceLine();
     throw NodeFailure(error.kind(),
                       fmt::format("node '{}', {}, failed: {}", node.name(),
                                   describeCall(node, lookup), error.what()),
@@ -189,7 +189,7 @@ void Interpreter::runStep(Step& step, CallOptions options) {
 
 void Interpreter::skip(const Node& node, const Error& obstacle) {
   if (!hooks_.onUnknown) {
-    const std::string source = node.metadata.sourceLine();
+    const std::string source = node.metadata().sourceLine();
     throw NodeFailure(ErrorKind::Input,
                       fmt::format("cannot run node '{}': {}{}", node.name(), obstacle.what(),
                                   source.empty() ? "" : ", at " + source),

@@ -8,8 +8,8 @@
 #include "eval/python_math.h"
 #include "eval/sealed_call.h"
 #include "eval/wrappers.h"
-#include "ir/higher_order.h"
-#include "ir/subclass.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
 
 namespace pt2opt {
 
@@ -56,10 +56,10 @@ std::optional<Error> Interpreter::lackOfValues(const Node& node) const {
     const Datum& datum = values_.get(operand).value();
     if (lack || !isUnknown(datum)) return;
     if (!datum.innerTensors) {
-      lack = inputError(fmt::format("'{}' has no values", operand.name));
+      lack = inputError(fmt::format("'{}' has no values", operand.name()));
     } else if (!node.hasSubgraphs() && accessedAttribute(node) == nullptr) {
       lack = inputError(
-          fmt::format("'{}' is a tensor subclass, whose operators are Python code", operand.name),
+          fmt::format("'{}' is a tensor subclass, whose operators are Python code", operand.name()),
           "run_decompositions() before saving leaves only the tensors in it");
     }
   });

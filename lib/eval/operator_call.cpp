@@ -7,7 +7,7 @@
 #include "eval/interpreter.h"
 #include "eval/qparams.h"
 #include "eval/wide_products.h"
-#include "ir/traits.h"
+#include "ir/ops/moves.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -18,7 +18,7 @@ namespace {
 bool isPlainCall(const Node& node, const OperatorSchema& schema) {
   const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
   return type != nullptr && type->device == Device() && schema.returns.size() == 1 &&
-         !schema.returns.front().isList && !isTransfer(node) && !node.quantization &&
+         !schema.returns.front().isList && !isTransfer(node) && !node.quantization() &&
          !has(node, Trait::PerChannelVectors, Trait::LeavesUninitialized);
 }
 
@@ -87,8 +87,8 @@ std::vector<Datum> Interpreter::callKernel(const Node& node, const OperatorSchem
                                            const Backend::Arguments& arguments,
                                            const CallOptions& options) {
   if (has(node, Trait::PerChannelVectors)) checkChannels(schema, arguments);
-  if (node.quantization)
-    return callQuantized(backend_, schema, arguments, *node.quantization, options);
+  if (node.quantization())
+    return callQuantized(backend_, schema, arguments, *node.quantization(), options);
   if (hooks_.mayRoundDifferently) {
     if (auto product = multiplyInFloat32(node, schema, arguments, backend_)) return {*product};
   }

@@ -39,7 +39,7 @@ Wide wide(const Literal& number) {
   if (const auto* flag = std::get_if<bool>(&number)) return *flag ? 1 : 0;
   const auto* digits = std::get_if<WideInteger>(&number);
   if (digits == nullptr) throw inputError("expected an integer, found " + toString(number));
-  checkBound(*digits);
+  checkBound(toReal(number).value());
   const bool isNegative = digits->digits.starts_with('-');
   Wide sum = 0;
   for (const char digit : digits->digits.substr(isNegative ? 1 : 0)) sum = (sum * 10) + digit - '0';

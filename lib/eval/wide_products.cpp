@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/traits.h"
+#include "ir/ops/layer.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -15,9 +15,8 @@ std::optional<Datum> multiplyInFloat32(const Node& call, const OperatorSchema& s
   constexpr int64_t kMost = int64_t{1} << 26;
   const TensorType* type = call.result() != nullptr ? call.result()->tensorType() : nullptr;
   const bool isProduct =
-      has(call, Trait::MatrixProduct, Trait::Convolution) ||
-      isOneOf(call.family(), {"aten.linear", "aten.matmul", "aten.bmm", "aten.baddbmm",
-                              "aten.scaled_dot_product_attention"});
+      isLinear(call) || isConvolution(call) ||
+      isOneOf(atenName(call), {"bmm", "baddbmm", "scaled_dot_product_attention"});
   if (!isProduct || call.argument("out") != nullptr || type == nullptr ||
       (type->dtype != DType::BFloat16 && type->dtype != DType::Float16)) {
     return std::nullopt;

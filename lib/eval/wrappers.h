@@ -1,7 +1,7 @@
 #pragma once
 
 #include "eval/interpreter.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/wrapped_call.h"
 
 namespace pt2opt {
 

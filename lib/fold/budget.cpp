@@ -27,7 +27,7 @@ InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
                   std::optional<InputKind> kind) {
   const Value* first = timeline.lineageOf(*store.value).firstStored;
   if (kind || first == nullptr) return {.kind = kind.value_or(InputKind::Buffer)};
-  return {.kind = first->spec->kind, .persistent = first->spec->persistent};
+  return {.kind = first->spec()->kind, .persistent = first->spec()->persistent};
 }
 
 bool FoldBudget::fitsAsRecorded(Refusals& refusals) const {
@@ -86,7 +86,7 @@ FoldBudget::Payloads FoldBudget::freedPayloads() const {
     const bool goes =
         input->isStored() && !plan_.isRead(*input) && analysis.whyNotFrozen(*input) == Reason::None;
     if (goes && orphaned.contains(program.storedFor(*input).tensor.storage.get()))
-      dropped.insert(input->spec->fqn);
+      dropped.insert(input->spec()->fqn);
   }
   std::set<PayloadKey> seen;
   Payloads freed;
@@ -134,7 +134,7 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) co
   int64_t growth = 0;
   for (const int64_t cost : costs) growth = saturatingAdd(growth, cost);
   std::unordered_map<const Storage*, int64_t> freedByStorage;
-  int64_t excess = growth - std::max<int64_t>(rewriter_.room(), 0);
+  int64_t excess = growth - std::max<int64_t>(rewriter_.budget().room(), 0);
   for (const auto& [key, bytes] : freed) {
     freedByStorage[std::get<const Storage*>(key)] += bytes;
     excess -= bytes;

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "analysis/lowering.h"
 #include "analysis/operators.h"
 #include "fold/symbols.h"
-#include "ir/named_arguments.h"
-#include "ir/relayout.h"
-#include "ir/traits.h"
+#include "ir/tensor/relayout.h"
+#include "target/lowering.h"
 
 namespace pt2opt {
 namespace {
@@ -137,7 +135,7 @@ class Computer {
     for (size_t i = 0; i < outcome.results.size(); ++i) {
       const Value& result = *call.results()[i];
       bool hasSymbols = false;
-      forEachExpr(result.type, [&](const SymExpr&) { hasSymbols = true; });
+      forEachExpr(result.type(), [&](const SymExpr&) { hasSymbols = true; });
       if (hasSymbols) computed_.shapes[result] = withoutElements(outcome.results[i]);
       values_[result] = std::move(outcome.results[i]);
     }
@@ -231,7 +229,7 @@ class Computer {
       const bool passesItOn = !effects.aliases.empty() || call.hasSubgraphs();
       if (isSeen && (passesItOn || has(call, Trait::SeesStorage))) return true;
       const bool readsEachAlone = effects.isPointwise || atenName(call) == "embedding" ||
-                                  passedValue(call, "bias") == store.value;
+                                  call.passed("bias").value() == store.value;
       return !isAligned && (passesItOn || !readsEachAlone);
     });
   }

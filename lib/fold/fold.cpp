@@ -2,11 +2,12 @@
 
 #include <algorithm>
 
-#include "analysis/lowering.h"
 #include "fold/budget.h"
 #include "fold/compute.h"
 #include "fold/symbols.h"
+#include "pass/builder.h"
 #include "support/text.h"
+#include "target/lowering.h"
 
 namespace pt2opt {
 namespace {
@@ -40,7 +41,8 @@ class Folder {
       : rewriter_(rewriter), policy_(policy), timeline_(timeline), plan_(plan) {}
 
   void apply(const Refusals& refusals) {
-    for (const auto& [result, operand] : plan_.forwardings()) rewriter_.forward(*result, *operand);
+    for (const auto& [result, operand] : plan_.forwardings())
+      rewriter_.edits().forward(*result, *operand);
     for (const FoldPlan::Store& store : plan_.stores) place(store);
     for (Timeline::Index index = 0; index < timeline_.steps().size(); ++index) {
       rewire(index);
@@ -68,32 +70,22 @@ class Folder {
       if (!store.isCloned) rewriter_.analysis().share(*store.value, added);
       return added;
     };
-    rewriter_.log().changedRounding |= store.becomesContiguous;
+    if (store.becomesContiguous) rewriter_.report().loosen(Exactness::Rounding);
     Value* shared = nullptr;
     for (const FoldPlan::Reader& reader : store.readers) {
       Node& call = *timeline_.steps()[reader.step].node;
       const bool needsOwn = convertsForReader(call, *store.value);
       if (!needsOwn && shared == nullptr) shared = &addInput();
-      Value* input = &rewriter_.reach(call.graph(), needsOwn ? addInput() : *shared);
-      if (store.isPermutedBack) {
-        input = rewriter_
-                    .create(call, {.op = "aten.permute",
-                                   .arguments = {Argument::of(*input), Argument::of(back)},
-                                   .fallback = {store.value->type}})
-                    .result();
-      }
+      Value* input = &rewriter_.edits().reach(call.graph(), needsOwn ? addInput() : *shared);
+      if (store.isPermutedBack)
+        input = &Builder(rewriter_, call).withFallback(store.value->type()).permute(*input, back);
       replacements_[reader.step].emplace(reader.slot, Argument::of(*input));
     }
     if (!store.isCloned) return;
     Value& input = addInput();
     Value& clone =
-        *rewriter_
-             .create(producer,
-                     {.op = "aten.clone",
-                      .arguments = {Argument::of(rewriter_.reach(producer.graph(), input))},
-                      .fallback = {typeOfCopy(input)}})
-             .result();
-    rewriter_.forward(*store.value, clone);
+        Builder(rewriter_, producer).withFallback(typeOfCopy(input)).call("aten.clone", {input});
+    rewriter_.edits().forward(*store.value, clone);
     const AliasFacts& facts = rewriter_.analysis().facts(*store.value);
     explain(*clone.producer(), facts.isWritten ? timeline_.obstacleOfWrite(facts.writer)
                                                : Timeline::Obstacle{Reason::Returned});
@@ -103,7 +95,7 @@ class Folder {
     const auto replacements = replacements_.extract(index);
     if (!replacements) return;
     size_t place = 0;
-    rewriter_.rewire(*timeline_.steps()[index].node, [&](const Value& /*operand*/) {
+    rewriter_.edits().rewire(*timeline_.steps()[index].node, [&](const Value& /*operand*/) {
       const auto found = replacements.mapped().find(place++);
       return found != replacements.mapped().end() ? std::optional(found->second) : std::nullopt;
     });
@@ -116,20 +108,21 @@ class Folder {
       std::vector<std::string> fqns;
       std::vector<Sources> sources;
       for (const Value* input : storedAs_.get(node)) {
-        fqns.push_back(input->spec->fqn);
+        fqns.push_back(input->spec()->fqn);
         sources.push_back(rewriter_.sourcesOf(*input));
       }
       for (const Timeline::Read& read : step.reads) {
         if (fqns.empty()) sources.push_back(timeline_.lineageOf(*read.origin).sources);
       }
-      rewriter_.discard(node, "folded", unite(sources),
-                        fqns.empty() ? "" : "stored as " + join(fqns, ", "));
+      rewriter_.edits().discard(node, "folded", unite(sources),
+                                fqns.empty() ? "" : "stored as " + join(fqns, ", "));
       return;
     }
     const Timeline::Obstacle obstacle = step.isKnown() ? obstacleToStoring(index) : step.obstacle;
     const Reason reason = obstacle.reason;
     // compute-aot may have a better reason for leaving a constructor.
-    if (reason == Reason::None || (reason == Reason::Constructor && rewriter_.log().explains(node)))
+    if (reason == Reason::None ||
+        (reason == Reason::Constructor && rewriter_.report().log().explains(node)))
       return;
     explain(node, obstacle, refusals.toCompute.get(node).detail);
   }
@@ -137,7 +130,7 @@ class Folder {
   void explain(const Node& node, const Timeline::Obstacle& obstacle, std::string detail = {}) {
     if (obstacle.cause != nullptr && obstacle.cause != &node)
       detail = "because of " + obstacle.cause->op();
-    rewriter_.remarkKept(node, obstacle.reason, std::move(detail));
+    rewriter_.report().kept(node, obstacle.reason, std::move(detail));
   }
 
   Timeline::Obstacle obstacleToStoring(Timeline::Index index) const {
@@ -183,7 +176,7 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
         computeStores(rewriter, *evaluator, *timeline, plan, refusals, computed);
     if (!symbols || !budget.fitsAsComputed(refusals)) continue;
     Folder(rewriter, policy, *timeline, plan).apply(refusals);
-    substituteSymbols(rewriter.program(), *symbols);
+    substituteSymbols(rewriter.edits(), *symbols);
     return;
   }
 }

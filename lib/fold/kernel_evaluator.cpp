@@ -7,7 +7,7 @@
 #include "eval/default_dtype.h"
 #include "eval/interpreter.h"
 #include "fold/evaluator.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "pass/rewriter.h"
 #include "support/sizes.h"
 
@@ -18,7 +18,7 @@ namespace {
 bool agrees(const Datum& datum, const Value& value) {
   const TensorType* type = value.tensorType();
   if (type == nullptr) {
-    const auto* scalar = std::get_if<ScalarType>(&value.type);
+    const auto* scalar = std::get_if<ScalarType>(&value.type());
     const Literal* literal = datum.literal();
     if (scalar == nullptr || literal == nullptr) return false;
     return scalar->kind == ScalarType::Kind::Int     ? isInteger(*literal)
@@ -30,7 +30,7 @@ bool agrees(const Datum& datum, const Value& value) {
     return recorded.expr || recorded.is(size);
   };
   return tensor != nullptr && tensor->layout == Layout::Strided &&
-         (tensor->dtype == type->dtype || value.producer()->quantization) &&
+         (tensor->dtype == type->dtype || value.producer()->quantization()) &&
          std::ranges::equal(type->sizes, tensor->geometry.sizes, fits);
 }
 
@@ -88,7 +88,7 @@ class KernelEvaluator final : public Evaluator {
       const bool isSpare = i > 0 && !result.isUsed() && !result.isPinned();
       if (isSpare || effects.isCheck || agrees(results[i], result)) continue;
       return {Reason::Mismatch,
-              fmt::format("{} for {}", toString(results[i]), toString(result.type))};
+              fmt::format("{} for {}", toString(results[i]), toString(result.type()))};
     }
     return {.results = std::move(results)};
   }

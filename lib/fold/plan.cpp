@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/operators.h"
-#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -140,7 +139,7 @@ bool FoldPlan::keepPlainBases() {
         continue;
       const Node& node = *value->producer();
       const std::vector<Timeline::Read>& reads = timeline_.steps()[producer].reads;
-      if (atenName(node) == "clone" && !node.quantization && reads.size() == 1 &&
+      if (atenName(node) == "clone" && !node.quantization() && reads.size() == 1 &&
           reads.front().origin->isStored()) {
         keep(producer, group.escapesBecause);
       } else if (isUninitialized(node)) {

@@ -3,17 +3,17 @@
 #include <algorithm>
 
 #include "analysis/sizes.h"
-#include "ir/sym_term.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
+#include "ir/symbolic/term.h"
 
 namespace pt2opt {
 
 void FoldedSymbols::note(Timeline::Index step, const Value& result, const Datum* datum) {
   const bool stays = plan_.stays(step);
-  forEachLoadedExpr(result.type, [&](const SymExpr& expr) {
+  forEachLoadedExpr(result.type(), [&](const SymExpr& expr) {
     if (stays) stillDefined_.insert(symbolDefinedBy(expr));
   });
-  forEachExpr(result.type, [&](const SymExpr& expr) {
+  forEachExpr(result.type(), [&](const SymExpr& expr) {
     for (const std::string& symbol : expr.parsed().symbols) {
       if (isDataDependent(symbol)) owners_.emplace(symbol, stays ? nullptr : result.producer());
     }
@@ -27,7 +27,7 @@ void FoldedSymbols::note(Timeline::Index step, const Value& result, const Datum*
     for (size_t dim = 0; dim < std::min(type->strides.size(), geometry.strides.size()); ++dim)
       bind(result, type->strides[dim].expr.get(), geometry.strides[dim]);
     bind(result, type->offset.expr.get(), geometry.offset);
-  } else if (const auto* scalar = std::get_if<ScalarType>(&result.type);
+  } else if (const auto* scalar = std::get_if<ScalarType>(&result.type());
              scalar != nullptr && datum->literal() != nullptr) {
     bind(result, scalar->expr.get(), *datum->literal());
   }
@@ -74,7 +74,7 @@ std::vector<const Node*> FoldedSymbols::neededDefiners(const Analysis& analysis)
     if (!plan_.stays(index)) continue;
     const Node& node = *timeline_.steps()[index].node;
     for (const auto& result : node.results()) {
-      forEachLoadedExpr(result->type, [&](const SymExpr& expr) {
+      forEachLoadedExpr(result->type(), [&](const SymExpr& expr) {
         if (!canLoseSymbols(expr)) keepOwners(expr);
       });
     }
@@ -93,13 +93,10 @@ std::vector<const Node*> FoldedSymbols::neededDefiners(const Analysis& analysis)
   return needed;
 }
 
-void substituteSymbols(Program& program, const SymbolValues& values) {
+void substituteSymbols(Edits edits, const SymbolValues& values) {
   if (values.empty()) return;
-  forEachGraph(program.graph(), [&](Graph& graph) {
-    forEachValue(graph, [&](Value& value) { substitute(value.type, values); });
-    for (auto& [name, type] : graph.spareTypes) substitute(type, values);
-  });
-  for (const auto& [symbol, value] : values) program.ranges.erase(symbol);
+  edits.forEachType([&](Type& type) { substitute(type, values); });
+  for (const auto& [symbol, value] : values) edits.program().ranges.erase(symbol);
 }
 
 }  // namespace pt2opt

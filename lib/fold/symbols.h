@@ -7,6 +7,7 @@
 
 #include "eval/datum.h"
 #include "fold/plan.h"
+#include "pass/edits.h"
 
 namespace pt2opt {
 
@@ -41,6 +42,6 @@ class FoldedSymbols {
 };
 
 /// Puts `values` in the place of their symbols, in all types of the program.
-void substituteSymbols(Program& program, const SymbolValues& values);
+void substituteSymbols(Edits edits, const SymbolValues& values);
 
 }  // namespace pt2opt

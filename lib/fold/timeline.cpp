@@ -8,9 +8,8 @@
 #include "analysis/operators.h"
 #include "analysis/views.h"
 #include "eval/interpreter.h"
-#include "ir/higher_order.h"
-#include "ir/traits.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/wrapped_call.h"
 
 namespace pt2opt {
 namespace {
@@ -82,7 +81,7 @@ void Timeline::findLeadersOfResults() {
   for (const Step& step : steps_) {
     const Node& node = *step.node;
     const TensorType* type = node.result() != nullptr ? node.result()->tensorType() : nullptr;
-    if (!step.isKnown() || type == nullptr || node.quantization || node.hasSubgraphs() ||
+    if (!step.isKnown() || type == nullptr || node.quantization() || node.hasSubgraphs() ||
         step.autocast) {
       continue;
     }
@@ -96,7 +95,7 @@ void Timeline::findLeadersOfResults() {
     });
     if (hasShapeOnlySelf) {
       call +=
-          toString(node.result()->type) + toString(type->geometry().value_or(Geometry()).strides);
+          toString(node.result()->type()) + toString(type->geometry().value_or(Geometry()).strides);
     }
     leaders_[*node.result()] =
         firstByCall.try_emplace(std::move(call), node.result()).first->second;
@@ -203,10 +202,12 @@ Timeline::Step& Timeline::addStep(Node& node, const Mode& mode,
   Step& step = steps_.emplace_back(
       Step{.node = &node, .autocast = mode.autocast, .isInControlFlow = mode.isInControlFlow});
   size_t index = 0;
-  node.forEachSlot([&](const Argument& slot) {
-    if (isRead(slot)) step.reads.push_back({index, &originOf(*slot.value())});
-    ++index;
-  });
+  for (const NamedArgument& named : node.arguments()) {
+    forEachSlot(named.argument, [&](const Argument& slot) {
+      if (isRead(slot)) step.reads.push_back({index, &originOf(*slot.value())});
+      ++index;
+    });
+  }
   return step;
 }
 

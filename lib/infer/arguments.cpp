@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/mutation.h"
 #include "ir/printer.h"
-#include "ir/traits.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -25,10 +25,10 @@ Item itemOf(const Argument& argument) {
   static_assert(kOfLiteral.size() == std::variant_size_v<Literal>);
   const Value* value = argument.value();
   if (const Literal* literal =
-          value != nullptr ? std::get_if<Literal>(&value->type) : argument.as<Literal>())
+          value != nullptr ? std::get_if<Literal>(&value->type()) : argument.as<Literal>())
     return kOfLiteral.at(literal->index());
   if (value == nullptr) return Other;
-  if (const auto* scalar = std::get_if<ScalarType>(&value->type))
+  if (const auto* scalar = std::get_if<ScalarType>(&value->type()))
     return std::array{Int, Float, Bool}.at(static_cast<size_t>(scalar->kind));
   return value->tensorType() != nullptr ? Tensor : Other;
 }
@@ -72,7 +72,7 @@ std::string describe(const Kind& kind) {
 
 std::string describe(const Argument& argument) {
   const Value* value = argument.value();
-  return value != nullptr ? fmt::format("{}, which is {}", value->name, toString(value->type))
+  return value != nullptr ? fmt::format("{}, which is {}", value->name(), toString(value->type()))
                           : toString(argument);
 }
 
@@ -164,7 +164,7 @@ std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& sch
   return faultIn(call, schema, false);
 }
 
-void bindArguments(Node& call, const OperatorSchema& schema) {
+void bindArguments(MutableNode call, const OperatorSchema& schema) {
   const std::vector<Parameter>& parameters = schema.parameters;
   call.editArguments([&](std::vector<NamedArgument>& arguments) {
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -219,7 +219,7 @@ bool classify(Argument& argument) {
   return fitsItsKind(*list);
 }
 
-std::optional<ArgumentFault> classifyLists(Node& call) {
+std::optional<ArgumentFault> classifyLists(MutableNode call) {
   std::optional<ArgumentFault> fault;
   call.editArguments([&](std::vector<NamedArgument>& arguments) {
     for (size_t i = 0; i < arguments.size() && !fault; ++i) {

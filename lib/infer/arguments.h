@@ -9,6 +9,8 @@
 /// Checks a call against its operator's schema, by the rules that PyTorch applies when it runs it.
 namespace pt2opt {
 
+class MutableNode;
+
 struct ArgumentFault {
   /// The argument that is to blame; nothing if it is the call as a whole.
   std::optional<size_t> index;
@@ -16,12 +18,17 @@ struct ArgumentFault {
   std::string hint;
 };
 
+/// For a call that a pass has made, which is the fault of the pass and not of its input.
+inline Error wrongCall(const ArgumentFault& fault) {
+  return {ErrorKind::Internal, "it makes a wrong call: " + fault.cause, fault.hint};
+}
+
 /// The first way in which the call does not fit the schema; nothing if it fits.
 std::optional<ArgumentFault> faultIn(const Node& call, const OperatorSchema& schema);
 
 /// Gives each positional argument without a name that of its parameter, and each empty list the
 /// kind of its parameter.
-void bindArguments(Node& call, const OperatorSchema& schema);
+void bindArguments(MutableNode call, const OperatorSchema& schema);
 
 /// What a program of this origin records of how an argument is passed. Nothing for schemas from
 /// before PyTorch 2.7, which do not record it.
@@ -34,7 +41,7 @@ List::Of kindOfList(const List& list);
 /// kind.
 bool classify(Argument& argument);
 /// Runs classify() on all arguments of a call, and returns the first failure.
-std::optional<ArgumentFault> classifyLists(Node& call);
+std::optional<ArgumentFault> classifyLists(MutableNode call);
 
 /// A fault if the operator declares a write, which only a program in training form may have.
 std::optional<ArgumentFault> faultInDialect(const Node& call, const OperatorSchema& schema,

@@ -4,12 +4,10 @@
 #include <array>
 
 #include "eval/python_math.h"
-#include "ir/sym_algebra.h"
+#include "ir/symbolic/algebra.h"
 
 namespace pt2opt {
 namespace {
-
-using Kind = ScalarType::Kind;
 
 /// The sympy function for each kind of operands; empty where there is none to rely on.
 struct Function {
@@ -48,10 +46,10 @@ constexpr auto kFunctions = std::to_array<Function>({
 
 std::optional<ScalarType> scalarOf(const Argument& argument) {
   const Value* value = argument.value();
-  if (const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type) : nullptr)
+  if (const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type()) : nullptr)
     return *scalar;
   const Literal* literal =
-      value != nullptr ? std::get_if<Literal>(&value->type) : argument.as<Literal>();
+      value != nullptr ? std::get_if<Literal>(&value->type()) : argument.as<Literal>();
   if (literal == nullptr || !toReal(*literal)) return std::nullopt;
   return ScalarType{scalarKindOf(*literal), nullptr, *literal};
 }
@@ -68,14 +66,15 @@ Literal exampleOf(const ScalarType& scalar) {
 std::optional<SymTerm> termFor(const Node& call, const std::vector<ScalarType>& operands) {
   const auto* function = std::ranges::find(kFunctions, call.op(), &Function::op);
   if (function == kFunctions.end()) return std::nullopt;
-  const auto count = [&](Kind kind) {
+  const auto count = [&](ScalarType::Kind kind) {
     return std::ranges::count(operands, kind, &ScalarType::kind);
   };
-  if (count(Kind::Bool) != 0 && count(Kind::Bool) != std::ssize(operands)) return std::nullopt;
-  const bool isReal = count(Kind::Float) != 0;
-  const std::string_view name = isReal                  ? function->onFloats
-                                : count(Kind::Int) != 0 ? function->onInts
-                                                        : function->onBools;
+  if (count(ScalarType::Kind::Bool) != 0 && count(ScalarType::Kind::Bool) != std::ssize(operands))
+    return std::nullopt;
+  const bool isReal = count(ScalarType::Kind::Float) != 0;
+  const std::string_view name = isReal                              ? function->onFloats
+                                : count(ScalarType::Kind::Int) != 0 ? function->onInts
+                                                                    : function->onBools;
   if (name.empty()) return std::nullopt;
 
   SymTerm term{SymTerm::Kind::Call, std::string(name)};
@@ -83,7 +82,7 @@ std::optional<SymTerm> termFor(const Node& call, const std::vector<ScalarType>& 
     SymTerm own = operand.expr
                       ? operand.expr->parsed().root
                       : SymTerm::of(isReal ? Literal(*toReal(operand.value)) : operand.value);
-    if (isReal && operand.expr && operand.kind == Kind::Int)
+    if (isReal && operand.expr && operand.kind == ScalarType::Kind::Int)
       own = {SymTerm::Kind::Call, "ToFloat", {std::move(own)}};
     term.operands.push_back(std::move(own));
   }

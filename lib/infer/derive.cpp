@@ -8,10 +8,10 @@
 #include "infer/arithmetic.h"
 #include "infer/subgraphs.h"
 #include "infer/survey.h"
-#include "ir/higher_order.h"
-#include "ir/sym_algebra.h"
-#include "ir/symbols.h"
-#include "ir/traits.h"
+#include "ir/mutation.h"
+#include "ir/ops/higher_order.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/symbolic/symbols.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -40,7 +40,7 @@ void appendKey(std::string& key, const Type& type) {
 }
 
 void appendKey(std::string& key, const Argument& argument) {
-  if (const Value* value = argument.value()) appendKey(key, value->type);
+  if (const Value* value = argument.value()) appendKey(key, value->type());
   if (const auto* literal = argument.as<Literal>()) key += toString(*literal);
   if (const auto* list = argument.as<List>()) {
     key += '[';
@@ -158,7 +158,7 @@ Derivation TypeDeriver::derive(const Node& call) {
     return deriveFromBodies(call, *higherOrder, *this);
   const OperatorSchema* schema = backend_.schema(call.op());
   if (schema == nullptr) return Derivation::unknown("pt2opt does not know the operator");
-  if (call.quantization) return Derivation::unknown("its qparams change what it gives");
+  if (call.quantization()) return Derivation::unknown("its qparams change what it gives");
   if (schema->returns.empty() && !has(call, Trait::ChecksType)) return {};
   const std::optional<ProbeOptions> options = optionsAt(call);
   if (!options)
@@ -178,7 +178,7 @@ Derivation TypeDeriver::deriveOperator(const Node& call, const OperatorSchema& s
   Derivation derivation{example.verdict, example.cause, example.returns};
   std::map<Dims, SymInt> sizesFromData;
   for (size_t i = 0; i < example.results.size(); ++i) {
-    const Type recorded = i < call.results().size() ? call.results()[i]->type : Type();
+    const Type recorded = i < call.results().size() ? call.results()[i]->type() : Type();
     const auto nameSize = [&](size_t dim, const Dims& varying) {
       const auto* before = std::get_if<TensorType>(&recorded);
       if (before != nullptr && dim < before->sizes.size()) return before->sizes[dim];
@@ -267,14 +267,14 @@ bool TypeDeriver::agree(const Type& a, const Type& b) {
 bool TypeDeriver::holdsAtSmallSizes(const Node& call) {
   const OperatorSchema* schema = backend_.schema(call.op());
   std::optional<ProbeOptions> options = optionsAt(call);
-  if (schema == nullptr || schema->isLoaded || !options || call.quantization ||
+  if (schema == nullptr || schema->isLoaded || !options || call.quantization() ||
       call.results().empty())
     return false;
   // Only meta kernels are asked: this runs in every analysis, so it has to be cheap, and some CPU
   // kernels crash on empty tensors.
   options->effort = ProbeOptions::Effort::MetaOnly;
   std::string key = keyOf(call, *options);
-  for (const auto& result : call.results()) appendKey(key, result->type);
+  for (const auto& result : call.results()) appendKey(key, result->type());
   const auto [entry, isNew] = holds_.try_emplace(std::move(key));
   if (isNew) entry->second = matchesRecordAtSmallSizes(call, *schema, *options);
   return entry->second;
@@ -301,7 +301,7 @@ bool TypeDeriver::matchesRecordAtSmallSizes(const Node& call, const OperatorSche
   // A size such as `s0 // 4` is 0 or 1 at larger values of its symbol too, which the samples miss.
   bool isSmallElsewhere = false;
   call.forEachOperand([&](const Value& operand) {
-    forEachLoadedExpr(operand.type,
+    forEachLoadedExpr(operand.type(),
                       [&](const SymExpr& expr) { isSmallElsewhere |= expr.evaluate(twos) < 2; });
   });
   return !isSmallElsewhere && std::ranges::all_of(samples, [&](const SymbolValues& sample) {
@@ -309,14 +309,14 @@ bool TypeDeriver::matchesRecordAtSmallSizes(const Node& call, const OperatorSche
     return seen.verdict == Verdict::Known && !seen.dependsOnData() &&
            std::ranges::equal(seen.results, call.results(),
                               [&](const ProbeOutcome::Result& one, const auto& result) {
-                                return matchesRecord(one, result->type, sample);
+                                return matchesRecord(one, result->type(), sample);
                               });
   });
 }
 
 SampleSpace TypeDeriver::spaceOfOperands(const Node& call) {
   SampleSpace space(program_, examples());
-  call.forEachOperand([&](const Value& operand) { space.add(operand.type); });
+  call.forEachOperand([&](const Value& operand) { space.add(operand.type()); });
   return space;
 }
 
@@ -337,7 +337,7 @@ std::shared_ptr<const SymExpr> TypeDeriver::newSymbol(std::string_view prefix) {
     for (const auto& [symbol, range] : program_.ranges) skip(symbol);
     forEachGraph(program_.graph(), [&](const Graph& graph) {
       forEachValue(graph, [&](const Value& value) {
-        forEachExpr(value.type,
+        forEachExpr(value.type(),
                     [&](const SymExpr& expr) { std::ranges::for_each(expr.symbols(), skip); });
       });
     });
@@ -347,11 +347,11 @@ std::shared_ptr<const SymExpr> TypeDeriver::newSymbol(std::string_view prefix) {
       SymExpr{spell(symbol, program_.origin.isEdge() ? Spelling::Infix : Spelling::Srepr)});
 }
 
-void applyDerivation(const Derivation& derivation, Node& call, Program& program,
+void applyDerivation(const Derivation& derivation, MutableNode call, Program& program,
                      FunctionRef<std::string()> nameFor) {
   for (size_t i = 0; i < derivation.types.size(); ++i) {
-    if (i == call.results().size()) call.addResult(nameFor(), {});
-    call.results()[i]->type = derivation.types[i];
+    if (i == call.node().results().size()) call.addResult(nameFor(), {});
+    mutate(*call.node().results()[i]).type = derivation.types[i];
   }
   call.regroupResults(derivation.returns);
   for (const std::string& symbol : derivation.newSizes)

@@ -9,6 +9,8 @@
 
 namespace pt2opt {
 
+class MutableNode;
+
 class SampleSpace;
 
 /// What a call gives.
@@ -72,7 +74,7 @@ class TypeDeriver {
 
 /// Gives the call's results the derived types. Results that it lacks are added, and named by
 /// `nameFor`.
-void applyDerivation(const Derivation& derivation, Node& call, Program& program,
+void applyDerivation(const Derivation& derivation, MutableNode call, Program& program,
                      FunctionRef<std::string()> nameFor);
 
 }  // namespace pt2opt

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/sym_algebra.h"
+#include "ir/symbolic/algebra.h"
 
 namespace pt2opt {
 namespace {

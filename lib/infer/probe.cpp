@@ -4,8 +4,7 @@
 #include <bit>
 
 #include "eval/interpreter.h"
-#include "ir/sym_algebra.h"
-#include "ir/traits.h"
+#include "ir/symbolic/algebra.h"
 
 namespace pt2opt {
 namespace {
@@ -193,9 +192,11 @@ ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolVal
 }  // namespace
 
 Datum blankOf(const Value& value, const SymbolValues& symbols) {
-  const auto fail = [&](const std::string& why) { return NoKernel("'" + value.name + "' " + why); };
-  if (const auto* literal = std::get_if<Literal>(&value.type)) return {*literal};
-  if (const auto* scalar = std::get_if<ScalarType>(&value.type)) {
+  const auto fail = [&](const std::string& why) {
+    return NoKernel("'" + value.name() + "' " + why);
+  };
+  if (const auto* literal = std::get_if<Literal>(&value.type())) return {*literal};
+  if (const auto* scalar = std::get_if<ScalarType>(&value.type())) {
     const auto number =
         scalar->expr ? evaluate(scalar->expr->parsed().root, symbols) : scalar->value;
     if (!number) throw fail("is an expression that pt2opt cannot evaluate");

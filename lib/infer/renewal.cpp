@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "infer/subgraphs.h"
+#include "ir/mutation.h"
 
 namespace pt2opt {
 namespace {
@@ -50,10 +51,10 @@ bool Renewal::readsChanged(const Node& call) const {
 void Renewal::markIfChanged(const std::vector<std::unique_ptr<Value>>& values,
                             FunctionRef<void()> work) {
   std::vector<Type> before;
-  for (const auto& value : values) before.push_back(value->type);
+  for (const auto& value : values) before.push_back(value->type());
   work();
   for (size_t i = 0; i < before.size(); ++i)
-    isChanged_[*values[i]] |= !isSame(before[i], values[i]->type);
+    isChanged_[*values[i]] |= !isSame(before[i], values[i]->type());
 }
 
 void Renewal::retype(Node& call) {
@@ -63,11 +64,11 @@ void Renewal::retype(Node& call) {
   if (derivation.verdict != Verdict::Known)
     throw inputError(fmt::format("cannot derive the types of '{}' ({}): {}", call.name(), call.op(),
                                  derivation.cause));
-  applyDerivation(derivation, call, program_, [] { return std::string(); });
+  applyDerivation(derivation, mutate(call), program_, [] { return std::string(); });
 }
 
 void Renewal::retype(Value& input, const std::optional<Type>& passed) {
-  if (passed) input.type = *passed;
+  if (passed) mutate(input).type = *passed;
 }
 
 }  // namespace pt2opt

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/sym_term.h"
+#include "ir/symbolic/term.h"
 
 namespace pt2opt {
 namespace {

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "ir/sym_algebra.h"
+#include "ir/symbolic/algebra.h"
 
 namespace pt2opt {
 namespace {
 
-using Kind = HigherOrderCall::Kind;
-
 Type typeOf(const Argument& argument) {
-  if (const Value* value = argument.value()) return value->type;
+  if (const Value* value = argument.value()) return value->type();
   const auto* literal = argument.as<Literal>();
   if (literal == nullptr || !toReal(*literal)) return literal != nullptr ? *literal : Type();
   return ScalarType{scalarKindOf(*literal), nullptr, *literal};
@@ -50,8 +48,9 @@ Derivation deriveFromBodies(const Node& node, const HigherOrderCall& call, TypeD
   Derivation derivation{.returns = node.returns()};
   if (node.results().empty()) return derivation;
   const Graph& body = *call.bodies.back();
-  if ((call.kind == Kind::Cond && !isTruthValue(node.arguments().front().argument)) ||
-      (call.kind == Kind::WhileLoop &&
+  if ((call.kind == HigherOrderCall::Kind::Cond &&
+       !isTruthValue(node.arguments().front().argument)) ||
+      (call.kind == HigherOrderCall::Kind::WhileLoop &&
        !isTruthValue(call.bodies.front()->outputs().front().argument)))
     return {Verdict::Refused, "its condition is not a single truth value"};
   for (size_t i = 0; i < body.outputs().size(); ++i) {
@@ -61,12 +60,13 @@ Derivation deriveFromBodies(const Node& node, const HigherOrderCall& call, TypeD
     if (!std::holds_alternative<TensorType>(type) &&
         (!call.isRegion() || output.value() == nullptr))
       return Derivation::unknown("its body returns something other than a tensor");
-    if (call.kind == Kind::Cond &&
+    if (call.kind == HigherOrderCall::Kind::Cond &&
         !deriver.agree(type, typeOf(call.bodies.front()->outputs()[i].argument)))
       return Derivation::unknown("its branches give different types");
-    if (i < call.carried && !deriver.agree(type, body.inputs()[i]->type))
+    if (i < call.carried && !deriver.agree(type, body.inputs()[i]->type()))
       return {Verdict::Refused, "its body changes the type of what it carries"};
-    if (i >= call.carried && (call.kind == Kind::Map || call.kind == Kind::Scan)) {
+    if (i >= call.carried &&
+        (call.kind == HigherOrderCall::Kind::Map || call.kind == HigherOrderCall::Kind::Scan)) {
       const TensorType* rows = loopedOver(call, call.carried);
       if (rows == nullptr) return {Verdict::Refused, "it has no rows to loop over"};
       auto& stacked = std::get<TensorType>(type);

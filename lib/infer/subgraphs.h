@@ -1,7 +1,7 @@
 #pragma once
 
 #include "infer/derive.h"
-#include "ir/higher_order.h"
+#include "ir/ops/higher_order.h"
 
 /// How types cross the edges of subgraphs.
 namespace pt2opt {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <set>
 
-#include "ir/sym_algebra.h"
-#include "ir/traits.h"
+#include "ir/ops/layer.h"
+#include "ir/symbolic/algebra.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -18,7 +18,7 @@ std::vector<SymInt> scopeOf(const Node& call) {
   std::vector<SymInt> scope;
   std::vector<SymInt> lessLikely;
   call.forEachOperand([&](const Value& operand) {
-    if (const auto* scalar = std::get_if<ScalarType>(&operand.type))
+    if (const auto* scalar = std::get_if<ScalarType>(&operand.type()))
       scope.push_back({0, scalar->expr});
     if (const TensorType* type = operand.tensorType()) {
       scope.insert(scope.end(), type->sizes.begin(), type->sizes.end());
@@ -131,7 +131,7 @@ void Survey::probeDistant(const SymbolValues& sample) {
 /// three values, or all that were tried. It must also have gone well past any argument that may be
 /// a step, since below the step a quotient looks like a constant.
 bool Survey::hasSeenEnough() const {
-  const bool mayStep = !has(call_, Trait::OneFormula) || has(call_, Trait::Convolution) ||
+  const bool mayStep = !has(call_, Trait::OneFormula) || isConvolution(call_) ||
                        isOneOf(call_.family(), {"aten.im2col", "aten.pixel_unshuffle"}) ||
                        contains(call_.family(), "upsample");
   const double reach = mayStep ? 3 * static_cast<double>(largestArgumentOf(call_)) : 0;
@@ -144,7 +144,7 @@ bool Survey::hasSeenEnough() const {
                 *seen.rbegin() >= std::min(reach, *possible.rbegin());
   };
   call_.forEachOperand([&](const Value& operand) {
-    if (const auto* scalar = std::get_if<ScalarType>(&operand.type)) judge(scalar->expr);
+    if (const auto* scalar = std::get_if<ScalarType>(&operand.type())) judge(scalar->expr);
     if (operand.tensorType() == nullptr) return;
     for (const SymInt& size : operand.tensorType()->sizes) judge(size.expr);
   });

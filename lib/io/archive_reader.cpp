@@ -16,7 +16,7 @@ constexpr std::string_view kJson = ".json";
 /// A pickle says nothing of what it holds, so the input that it is for has to.
 void describePickledObjects(Program& program) {
   for (const auto& input : program.graph().inputs()) {
-    const auto found = program.state.find(input->spec->fqn);
+    const auto found = program.state.find(input->spec()->fqn);
     if (found == program.state.end() || !found->second.pickled) continue;
     Stored& stored = found->second;
     stored.isParameter = input->is(InputKind::Parameter);

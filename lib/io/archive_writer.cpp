@@ -98,7 +98,7 @@ void ArchiveWriter::writeProgram(const Package& package, const Program& program)
   if (const std::vector<Value*> inlines = program.inputsOfKind(InputKind::Inline);
       !inlines.empty()) {
     throw inputError(
-        fmt::format("a .pt2 cannot hold the inline constant '{}'", inlines.front()->name),
+        fmt::format("a .pt2 cannot hold the inline constant '{}'", inlines.front()->name()),
         "let the lift pass have it, or write JSON");
   }
   const ProgramPaths paths = ProgramPaths::in(package.layout, program.name);

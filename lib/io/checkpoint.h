@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace pt2opt {
 

@@ -65,20 +65,20 @@ class ManifestReader {
     for (const auto& input : program.graph().inputs()) {
       const std::optional<Stored> implied = input->isStored() ? impliedBy(*input) : std::nullopt;
       if (implied)
-        wanted_.try_emplace(input->spec->fqn, Wanted{*implied, !implied->tensor.device.isMeta()});
+        wanted_.try_emplace(input->spec()->fqn, Wanted{*implied, !implied->tensor.device.isMeta()});
     }
     forEachMember(document, [&](std::string_view key, JsonValue& member) {
       readMember(key, member, program);
     });
     for (const auto& input : program.graph().inputs()) {
-      if (const auto tensor = given.find(input->spec->fqn); tensor != given.end()) {
+      if (const auto tensor = given.find(input->spec()->fqn); tensor != given.end()) {
         wanted_[tensor->first] = {impliedBy(*input).value_or(Stored()), false};
         wanted_[tensor->first].stored.tensor = tensor->second;
       }
-      if (!input->isStored() || wanted_.contains(input->spec->fqn)) continue;
+      if (!input->isStored() || wanted_.contains(input->spec()->fqn)) continue;
       throw inputError(
           fmt::format("{} '{}' has no static entry in tensor_values, so safetensors cannot hold it",
-                      nameOf(input->spec->kind), input->spec->fqn));
+                      nameOf(input->spec()->kind), input->spec()->fqn));
     }
     attachWeights();
     for (auto& [fqn, wanted] : wanted_) program.state.emplace(fqn, std::move(wanted.stored));
@@ -162,7 +162,7 @@ class ManifestReader {
   /// graph lays the two out differently they are not equal: one is a view of the other's storage.
   void findDroppedViews(const Safetensors& file) {
     for (const auto& input : package_.programs.front().graph().inputs()) {
-      const auto note = file.metadata.find(input->spec->fqn);
+      const auto note = file.metadata.find(input->spec()->fqn);
       if (!input->isStored() || note == file.metadata.end() || file.tensors.contains(note->first) ||
           !wanted_.contains(note->second) || !impliedBy(*input))
         continue;
@@ -234,7 +234,7 @@ std::optional<Stored> impliedBy(const Value& input) {
   geometry->offset = 0;
   return Stored{
       .tensor = {type->dtype, std::move(*geometry), nullptr, type->device, type->requiresGrad},
-      .inStateDict = input.spec->inStateDict(),
+      .inStateDict = input.spec()->inStateDict(),
       .isParameter = input.is(InputKind::Parameter)};
 }
 

@@ -4,7 +4,7 @@
 #include "io/encoding/safetensors.h"
 #include "io/manifest.h"
 #include "io/schema/type_json.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/encoding.h"
 
 namespace pt2opt {
@@ -84,7 +84,7 @@ class ManifestWriter {
     json_.key("layout").string(nameOf(package_.layout));
     json_.key("inline_constants").object([&] {
       for (const Value* input : program_.inputsOfKind(InputKind::Inline)) {
-        json_.key(input->name).variant("tensor", [&] { json_.string(input->spec->fqn); });
+        json_.key(input->name()).variant("tensor", [&] { json_.string(input->spec()->fqn); });
       }
     });
     json_.key("tensors").object([&] { writeTensors(); });
@@ -101,7 +101,7 @@ class ManifestWriter {
   void writeTensors() {
     std::unordered_map<std::string_view, std::optional<Stored>> implied;
     for (const auto& input : program_.graph().inputs()) {
-      if (input->isStored()) implied.try_emplace(input->spec->fqn, impliedBy(*input));
+      if (input->isStored()) implied.try_emplace(input->spec()->fqn, impliedBy(*input));
     }
     for (const std::string& fqn : program_.stateOrder()) {
       const Stored& stored = program_.state.at(fqn);

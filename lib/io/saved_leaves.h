@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 /// The arguments of a call in a `torch.save`: sample inputs, or a batch that the user gives.
 namespace pt2opt {

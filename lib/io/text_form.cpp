@@ -26,7 +26,7 @@ text::EmbeddedTensors tensorsToInline(const Package& package) {
     const Stored& stored = program.storedFor(*input);
     if (isImplied(stored, impliedBy(*input)) && input->tensorType()->offset.is(0) &&
         users[stored.tensor.storage.get()] == 1 && text::fitsInline(stored.tensor))
-      tensors.emplace(input->spec->fqn, stored.tensor);
+      tensors.emplace(input->spec()->fqn, stored.tensor);
   }
   return tensors;
 }

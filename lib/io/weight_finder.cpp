@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/limits.h"
 #include "support/sizes.h"
 #include "support/text.h"

@@ -7,8 +7,8 @@
 #include <variant>
 #include <vector>
 
-#include "ir/geometry.h"
 #include "ir/literal.h"
+#include "ir/tensor/geometry.h"
 #include "ir/value.h"
 
 namespace pt2opt {
@@ -80,6 +80,37 @@ struct Argument {
   std::optional<Dims> integers() const;
 };
 
+/// What a call passes for one parameter. Each question has an answer if it passes nothing, too.
+class ArgumentView {
+ public:
+  /// `fallback` is the parameter's default, which only a schema knows.
+  explicit ArgumentView(const Argument* given, const Literal* fallback = nullptr)
+      : given_(given), literal_(given != nullptr ? given->as<Literal>() : fallback) {}
+
+  /// Each is null or empty unless the argument is of that kind.
+  Value* value() const { return given_ != nullptr ? given_->value() : nullptr; }
+  std::optional<Dims> integers() const {
+    return given_ != nullptr ? given_->integers() : std::nullopt;
+  }
+  const Literal* literal() const { return literal_; }
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(literal_);
+  }
+  /// A bool, an int or a float.
+  std::optional<double> number() const {
+    return literal_ != nullptr ? toReal(*literal_) : std::nullopt;
+  }
+
+  bool is(const Literal& wanted) const { return literal_ != nullptr && *literal_ == wanted; }
+  /// True too if there is neither an argument nor a default.
+  bool isNone() const { return literal_ != nullptr ? is(None()) : given_ == nullptr; }
+
+ private:
+  const Argument* given_;
+  const Literal* literal_;
+};
+
 struct NamedArgument {
   /// Numbered as in PyTorch's export schema.
   enum class Passed : int { Positionally = 1, ByKeyword = 2 };
@@ -88,6 +119,18 @@ struct NamedArgument {
   Argument argument;
   std::optional<Passed> passed;
   Passthrough passthrough;
+};
+
+/// A call that is yet to be made.
+struct CallSpec {
+  /// Such as "aten.add.Tensor". The overload "default" may be left out.
+  std::string op;
+  std::vector<Argument> arguments;
+  std::vector<std::pair<std::string, Argument>> keywords = {};
+  /// The types that its results get if they cannot be derived, where its maker knows them.
+  std::vector<Type> fallback = {};
+  /// If false, its results get the `fallback` types in any case.
+  bool derivesTypes = true;
 };
 
 /// Visits `argument` if it reads a value, or else the items of a list that do.

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ir/sym_expr.h"
-#include "ir/tensor.h"
+#include "ir/symbolic/expr.h"
+#include "ir/tensor/tensor.h"
 
 namespace pt2opt {
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,9 +11,11 @@
 
 #include "ir/argument.h"
 #include "ir/metadata.h"
+#include "ir/ops/op_info.h"
 #include "ir/value.h"
 #include "support/functional.h"
 
+/// Nothing here changes a graph. That takes ir/mutation.h, which few folders may include.
 namespace pt2opt {
 
 /// Hands out the ids of one program's values and nodes.
@@ -43,26 +46,23 @@ class Node {
   /// Its own name, else that of its first result, else its operator.
   const std::string& name() const;
 
-  /// As the file spells it: "torch.ops.aten.add.Tensor".
-  const std::string& target() const { return target_; }
-  /// The same in every dialect: "aten.add.Tensor", "higher_order.cond", "_operator.mul".
-  const std::string& op() const { return op_; }
-  /// op() without its overload: "aten.add".
-  std::string_view family() const { return std::string_view(op_).substr(0, familyLength_); }
-  /// Whether it calls a registered operator, rather than some Python function.
-  bool callsOperator() const { return op_.size() != target_.size(); }
-  /// The traits of its operator as a bit set, which the library reads through ir/traits.h.
-  uint64_t traitBits() const { return traitBits_; }
-  void setTarget(std::string target);
+  /// Empty in files from before PyTorch named nodes.
+  const std::string& ownName() const { return ownName_; }
+
+  /// All that is known of its operator. The next four are shorthands for parts of it.
+  const OpInfo& info() const { return *info_; }
+  const std::string& target() const { return info_->target; }
+  const std::string& op() const { return info_->op; }
+  std::string_view family() const { return info_->family; }
+  bool callsOperator() const { return info_->isOperator; }
 
   const std::vector<NamedArgument>& arguments() const { return arguments_; }
+  /// Null if the call leaves the parameter out.
   const Argument* argument(std::string_view name) const;
+  /// The same, for asking what the argument is without testing for null first.
+  ArgumentView passed(std::string_view name) const { return ArgumentView(argument(name)); }
   /// The value passed as the first argument, if any.
   Value* self() const { return arguments_.empty() ? nullptr : arguments_[0].argument.value(); }
-  /// The one way to add or replace arguments: afterwards their uses know this node as their user.
-  void editArguments(FunctionRef<void(std::vector<NamedArgument>&)> edit);
-  /// Visits each argument or list item that reads a value. It may be rewired or made a literal.
-  void forEachSlot(FunctionRef<void(Argument&)> visit);
   void forEachOperand(FunctionRef<void(Value&)> visit) const;
   bool hasSubgraphs() const { return hasSubgraphs_; }
   std::vector<Graph*> subgraphs() const;
@@ -72,31 +72,23 @@ class Node {
   /// The only result, if there is just one.
   Value* result() const { return results_.size() == 1 ? results_[0].get() : nullptr; }
   bool isUsed() const;
-  void addReturn(Return::Form form, std::vector<std::unique_ptr<Value>> values);
-  Value& addResult(std::string name, Type type);
-  void eraseResult(size_t index);
-  /// Changes how the results are grouped into return values. Their number has to stay the same.
-  void regroupResults(std::vector<Return> returns) { returns_ = std::move(returns); }
-
-  /// Empty in files from before PyTorch named nodes.
-  std::string ownName;
-  Metadata metadata;
-  /// The qparams in `metadata`, parsed. They change what the call computes. Null for most calls.
-  std::shared_ptr<const QuantAnnotation> quantization;
-  Passthrough passthrough;
+  const Metadata& metadata() const { return metadata_; }
+  /// The qparams in metadata(), parsed. They change what the call computes. Null for most calls.
+  const QuantAnnotation* quantization() const { return quantization_.get(); }
+  const Passthrough& passthrough() const { return passthrough_; }
 
  private:
-  friend class Graph;
-
-  void adopt(Argument& argument);
+  friend class MutableGraph;
+  friend class MutableNode;
 
   uint32_t id_;
   Graph* graph_;
   std::list<Node>::iterator place_;
-  std::string target_;
-  std::string op_;
-  size_t familyLength_ = 0;
-  uint64_t traitBits_ = 0;
+  const OpInfo* info_ = &OpInfo::none();
+  std::string ownName_;
+  Metadata metadata_;
+  std::shared_ptr<const QuantAnnotation> quantization_;
+  Passthrough passthrough_;
   bool hasSubgraphs_ = false;
   std::vector<NamedArgument> arguments_;
   std::vector<std::unique_ptr<Value>> results_;
@@ -107,6 +99,8 @@ class Node {
 /// in-place write to the later calls that read the same memory through another value.
 class Graph {
  public:
+  using SpareTypes = std::vector<std::pair<std::string, Type>>;
+
   explicit Graph(Ids& ids) : ids_(&ids), exit_(ids.nodes++, *this) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -116,25 +110,10 @@ class Graph {
   /// The call that has this graph as an argument; null for the top graph.
   Node* owner() const { return owner_; }
 
-  /// A value that is yet to become an input or a result.
-  std::unique_ptr<Value> makeValue(std::string name, Type type = {}) const;
-
   const std::vector<std::unique_ptr<Value>>& inputs() const { return inputs_; }
-  Value& addInput(std::unique_ptr<Value> input);
-  void eraseInputsIf(FunctionRef<bool(const Value&)> doomed);
-  /// Sorts the inputs by ascending `rank`. Those of equal rank keep their order.
-  void sortInputsBy(FunctionRef<int(const Value&)> rank);
 
-  std::list<Node>& nodes() { return nodes_; }
+  std::ranges::ref_view<std::list<Node>> nodes() { return nodes_; }
   const std::list<Node>& nodes() const { return nodes_; }
-  Node& append() { return insertAt(nodes_.end()); }
-  Node& insertBefore(const Node& next) {
-    return insertAt(&next == &exit_ ? nodes_.end() : next.place_);
-  }
-  /// Moves all calls of `other` in front of `next`. They must not read the inputs of `other`.
-  void takeCalls(Graph& other, const Node& next);
-  /// Removes a call, whose results must be unused.
-  void erase(Node& node) { nodes_.erase(node.place_); }
 
   /// A pseudo-call, not among nodes(), whose arguments are the graph's outputs.
   Node& exit() { return exit_; }
@@ -142,22 +121,35 @@ class Graph {
   const std::vector<NamedArgument>& outputs() const { return exit_.arguments(); }
 
   /// Types recorded for names that the graph does not define.
-  std::vector<std::pair<std::string, Type>> spareTypes;
+  const SpareTypes& spareTypes() const { return spareTypes_; }
   /// Whether to write the table `sym_float_values`. PyTorch 2.5 rejects even an empty one.
-  bool hasFloatTable = true;
-  Passthrough passthrough;
+  bool hasFloatTable() const { return hasFloatTable_; }
+  const Passthrough& passthrough() const { return passthrough_; }
 
  private:
-  friend class Node;
-
-  Node& insertAt(std::list<Node>::iterator place);
+  friend class MutableGraph;
+  friend class MutableNode;
 
   Ids* ids_;
   Node* owner_ = nullptr;
   std::vector<std::unique_ptr<Value>> inputs_;
   std::list<Node> nodes_;
   Node exit_;
+  SpareTypes spareTypes_;
+  bool hasFloatTable_ = true;
+  Passthrough passthrough_;
 };
+
+/// Whether the call's operator has any of these traits.
+template <class... Traits>
+bool has(const Node& node, Traits... traits) {
+  return (node.info().has(traits) || ...);
+}
+
+/// See OpInfo.
+inline std::string_view atenName(const Node& node) { return node.info().atenName; }
+inline std::string_view viewName(const Node& node) { return node.info().viewName; }
+inline std::string_view nameOutOfPlace(const Node& node) { return node.info().nameOutOfPlace; }
 
 inline bool isExit(const Node& node) { return &node == &node.graph().exit(); }
 

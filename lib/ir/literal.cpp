@@ -61,14 +61,13 @@ std::optional<double> toReal(const Literal& literal) {
   if (const auto* real = std::get_if<double>(&literal)) return *real;
   if (const auto* integer = std::get_if<int64_t>(&literal)) return static_cast<double>(*integer);
   if (const auto* flag = std::get_if<bool>(&literal)) return *flag ? 1 : 0;
-  if (const auto* wide = std::get_if<WideInteger>(&literal)) return static_cast<double>(*wide);
+  if (const auto* wide = std::get_if<WideInteger>(&literal))
+    return std::strtod(wide->digits.c_str(), nullptr);
   return std::nullopt;
 }
 
 bool isInteger(const Literal& literal) {
   return std::holds_alternative<int64_t>(literal) || std::holds_alternative<WideInteger>(literal);
 }
-
-WideInteger::operator double() const { return std::strtod(digits.c_str(), nullptr); }
 
 }  // namespace pt2opt

@@ -5,7 +5,7 @@
 #include <string>
 #include <variant>
 
-#include "ir/dtype.h"
+#include "ir/tensor/dtype.h"
 
 namespace pt2opt {
 
@@ -39,9 +39,6 @@ struct WideInteger {
   /// Decimal, with the sign if it is negative.
   std::string digits;
 
-  /// The nearest double. It is implicit, so that a visitor of Literal without a case for this type
-  /// gets a double.
-  operator double() const;
   friend bool operator==(const WideInteger&, const WideInteger&) = default;
 };
 

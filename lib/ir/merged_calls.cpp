@@ -13,27 +13,27 @@ constexpr std::string_view kStandsFor = "pt2opt_stands_for";
 
 }  // namespace
 
-void noteMerged(Node& call, const std::vector<const Node*>& parts) {
+void noteMerged(Metadata& call, const std::vector<const Node*>& parts) {
   std::vector<std::string> paths;
   for (const Node* part : parts) {
     std::vector<std::string_view> own = mergedModulesOf(*part);
-    if (own.empty()) own = {part->metadata.modulePath()};
+    if (own.empty()) own = {part->metadata().modulePath()};
     for (const std::string_view path : own) {
       std::erase(paths, path);
       paths.emplace_back(path);
     }
   }
   // No path has a semicolon, since that also separates the frames of a module stack.
-  if (paths.size() > 1) call.metadata.set(kModules, join(paths, ";"));
+  if (paths.size() > 1) call.set(kModules, join(paths, ";"));
 }
 
 std::vector<std::string_view> mergedModulesOf(const Node& call) {
-  const std::string_view paths = call.metadata.get(kModules);
+  const std::string_view paths = call.metadata().get(kModules);
   return paths.empty() ? std::vector<std::string_view>() : split(paths, ';');
 }
 
-void noteStandsFor(Node& call, const Value& result) { call.metadata.set(kStandsFor, result.name); }
+void noteStandsFor(Metadata& call, const Value& result) { call.set(kStandsFor, result.name()); }
 
-std::string_view standsFor(const Node& call) { return call.metadata.get(kStandsFor); }
+std::string_view standsFor(const Node& call) { return call.metadata().get(kStandsFor); }
 
 }  // namespace pt2opt

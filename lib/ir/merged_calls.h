@@ -10,15 +10,15 @@
 /// records this, so that it lasts through later passes and files.
 namespace pt2opt {
 
-/// Records that `call` does the work of `parts`, the last of which gave the result.
-void noteMerged(Node& call, const std::vector<const Node*>& parts);
+/// Records that the call does the work of `parts`, the last of which gave the result.
+void noteMerged(Metadata& call, const std::vector<const Node*>& parts);
 
 /// The paths of the modules whose work the call does, that of its result last. Empty unless they
 /// are several.
 std::vector<std::string_view> mergedModulesOf(const Node& call);
 
-/// Records that `call` has been changed in place, and now gives what `result` was.
-void noteStandsFor(Node& call, const Value& result);
+/// Records that the call has been changed in place, and now gives what `result` was.
+void noteStandsFor(Metadata& call, const Value& result);
 
 /// The name that was passed to noteStandsFor(); empty if there is none.
 std::string_view standsFor(const Node& call);

@@ -7,34 +7,14 @@
 #include "support/text.h"
 
 namespace pt2opt {
-namespace {
-
-template <class Text>
-void setSorted(std::vector<std::pair<std::string, Text>>& entries, std::string_view key,
-               Text text) {
-  const auto place =
-      std::ranges::lower_bound(entries, key, std::less<>(), &std::pair<std::string, Text>::first);
-  if (place != entries.end() && place->first == key)
-    place->second = std::move(text);
-  else
-    entries.emplace(place, key, std::move(text));
-}
-
-}  // namespace
 
 void Metadata::forEach(FunctionRef<void(std::string_view, std::string_view)> visit) const {
-  for (const auto& [key, text] : shared_) visit(key, *text);
-}
-
-const std::vector<Metadata::Entry>& Metadata::entries() const {
-  if (copies_.empty())
-    forEach([&](std::string_view key, std::string_view text) { copies_.emplace_back(key, text); });
-  return copies_;
+  for (const auto& [key, text] : entries_) visit(key, *text);
 }
 
 std::string_view Metadata::get(std::string_view key) const {
-  const auto found = std::ranges::find(shared_, key, &SharedEntry::first);
-  return found == shared_.end() ? std::string_view() : *found->second;
+  const auto found = std::ranges::find(entries_, key, &Entry::first);
+  return found == entries_.end() ? std::string_view() : *found->second;
 }
 
 void Metadata::set(std::string_view key, std::string_view text) {
@@ -42,18 +22,16 @@ void Metadata::set(std::string_view key, std::string_view text) {
 }
 
 void Metadata::share(std::string_view key, std::shared_ptr<const std::string> text) {
-  // The key may lie in either list, where the first change could move it.
-  const std::string ownKey(key);
-  if (!copies_.empty()) setSorted(copies_, ownKey, *text);
-  setSorted(shared_, ownKey, std::move(text));
+  const auto place = std::ranges::lower_bound(entries_, key, std::less<>(), &Entry::first);
+  if (place != entries_.end() && place->first == key) {
+    place->second = std::move(text);
+  } else {
+    entries_.emplace(place, key, std::move(text));
+  }
 }
 
 bool Metadata::erase(std::string_view key) {
-  const auto hasKey = [ownKey = std::string(key)](const auto& entry) {
-    return entry.first == ownKey;
-  };
-  std::erase_if(copies_, hasKey);
-  return std::erase_if(shared_, hasKey) > 0;
+  return std::erase_if(entries_, [&](const Entry& entry) { return entry.first == key; }) > 0;
 }
 
 std::vector<ModuleFrame> Metadata::moduleStack() const {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/dtype.h"
+#include "ir/tensor/dtype.h"
 #include "support/functional.h"
 
 namespace pt2opt {
@@ -24,12 +24,8 @@ struct ModuleFrame {
 /// traces and module stacks recur from call to call, so calls share them.
 class Metadata {
  public:
-  using Entry = std::pair<std::string, std::string>;
-
   /// Visits each key with its text, sorted by key.
   void forEach(FunctionRef<void(std::string_view, std::string_view)> visit) const;
-  /// The same as a list. From the first call on, this object holds copies of its own for it.
-  const std::vector<Entry>& entries() const;
   /// Empty if there is no such key.
   std::string_view get(std::string_view key) const;
   void set(std::string_view key, std::string_view text);
@@ -45,11 +41,9 @@ class Metadata {
   std::string sourceLine() const;
 
  private:
-  using SharedEntry = std::pair<std::string, std::shared_ptr<const std::string>>;
+  using Entry = std::pair<std::string, std::shared_ptr<const std::string>>;
 
-  std::vector<SharedEntry> shared_;
-  /// Empty until entries() is called, and then kept in step with `shared_`.
-  mutable std::vector<Entry> copies_;
+  std::vector<Entry> entries_;
 };
 
 /// How integers stand for reals: `(q - zeroPoint) * scale`.

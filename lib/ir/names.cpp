@@ -31,9 +31,9 @@ bool matchesPath(const std::vector<std::string>& globs, std::string_view path) {
 
 NameSupply::NameSupply(const Program& program) {
   forEachGraph(program.graph(), [&](const Graph& graph) {
-    forEachValue(graph, [&](const Value& value) { values_.taken.insert(value.name); });
+    forEachValue(graph, [&](const Value& value) { values_.taken.insert(value.name()); });
     for (const Node& node : graph.nodes()) values_.taken.insert(node.name());
-    for (const auto& [name, type] : graph.spareTypes) values_.taken.insert(name);
+    for (const auto& [name, type] : graph.spareTypes()) values_.taken.insert(name);
   });
   const auto reserveRoot = [&](const std::string& path) {
     attributes_.taken.insert(path.substr(0, path.find('.')));
@@ -57,6 +57,12 @@ std::string NameSupply::Scope::take(std::string_view wanted) {
   return name;
 }
 
+bool definesName(const Graph& graph, std::string_view name) {
+  bool defines = std::ranges::count(graph.nodes(), name, &Node::ownName) > 0;
+  forEachValue(graph, [&](const Value& value) { defines |= value.name() == name; });
+  return defines;
+}
+
 std::string_view stemOf(const Node& call) {
   return call.family().substr(call.family().rfind('.') + 1);
 }
@@ -77,18 +83,18 @@ bool matchesOperator(const std::vector<std::string>& globs, const Node& node) {
 
 bool matchesNode(const std::vector<std::string>& globs, const Node& node) {
   if (globs.empty()) return false;
-  const auto matchesResult = [&](const auto& result) { return matchesAny(globs, result->name); };
+  const auto matchesResult = [&](const auto& result) { return matchesAny(globs, result->name()); };
   const auto matchesModule = [&](const ModuleFrame& frame) {
     return matchesPath(globs, frame.path);
   };
   return matchesAny(globs, node.name()) || matchesOperator(globs, node) ||
          std::ranges::any_of(node.results(), matchesResult) ||
-         std::ranges::any_of(node.metadata.moduleStack(), matchesModule);
+         std::ranges::any_of(node.metadata().moduleStack(), matchesModule);
 }
 
 bool matchesInput(const std::vector<std::string>& globs, const Value& input) {
-  return !globs.empty() &&
-         (matchesAny(globs, input.name) || (input.spec && matchesPath(globs, input.spec->fqn)));
+  return !globs.empty() && (matchesAny(globs, input.name()) ||
+                            (input.spec() && matchesPath(globs, input.spec()->fqn)));
 }
 
 std::vector<std::string> idleGlobs(const std::vector<std::string>& globs, const Program& program) {

@@ -36,6 +36,9 @@ class NameSupply {
   Scope attributes_;
 };
 
+/// Whether a value or a call of the graph itself has this name.
+bool definesName(const Graph& graph, std::string_view name);
+
 /// The word that export names a call by: "add" for "aten.add.Tensor".
 std::string_view stemOf(const Node& call);
 

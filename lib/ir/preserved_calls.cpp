@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ir/mutation.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -37,7 +38,7 @@ void dropSignature(ModuleCall& call) {
     arguments->clear();
   }
   call.hasSignature = false;
-  for (Value* value : named) value->renewPin();
+  for (Value* value : named) mutate(*value).renewPin();
 }
 
 std::vector<std::string> dropUntrueSignatures(Program& program) {
@@ -57,7 +58,7 @@ std::vector<std::string> dropUntrueSignatures(Program& program) {
   IdMap<Node, std::set<Boundary*>> around;
   IdMap<Value, bool> isRead;
   const auto visit = [&](const Node& call) {
-    for (const ModuleFrame& frame : call.metadata.moduleStack()) {
+    for (const ModuleFrame& frame : call.metadata().moduleStack()) {
       if (const auto found = boundaries.find(frame.path); found != boundaries.end())
         around[call].insert(&found->second);
     }

@@ -10,7 +10,7 @@ namespace pt2opt {
 namespace {
 
 std::string declare(const Value& value) {
-  std::string text = fmt::format("{}: {}", value.name, toString(value.type));
+  std::string text = fmt::format("{}: {}", value.name(), toString(value.type()));
   const TensorType* type = value.tensorType();
   const std::optional<Geometry> geometry = type != nullptr ? type->geometry() : std::nullopt;
   if (geometry && !geometry->isContiguous()) text += " strides " + toString(geometry->strides);
@@ -48,7 +48,7 @@ class Printer {
   }
 
   void printInput(const Value& input) {
-    const InputSpec& spec = *input.spec;
+    const InputSpec& spec = *input.spec();
     std::string content = fmt::format("{} {}", nameOf(spec.kind), declare(input));
     if (spec.isStored()) content += " = " + toString(Literal(spec.fqn));
     if (!spec.persistent) content += " (not persistent)";
@@ -71,7 +71,7 @@ class Printer {
 
   void printNode(const Node& node, size_t depth) {
     if (shows(node)) {
-      const std::string source = options_.sourceLines ? node.metadata.sourceLine() : "";
+      const std::string source = options_.sourceLines ? node.metadata().sourceLine() : "";
       if (!source.empty()) line(depth, "# " + source);
       line(depth,
            declareAll(node.results()) + (node.results().empty() ? "" : " = ") + callToString(node));
@@ -101,7 +101,7 @@ std::string print(const Program& program, const PrintOptions& options) {
 std::string toString(const Argument& argument) {
   return std::visit(Overloaded{
                         [](const Literal& literal) { return toString(literal); },
-                        [](const Use& use) { return use.value().name; },
+                        [](const Use& use) { return use.value().name(); },
                         [](const Subgraph& subgraph) { return subgraph.name; },
                         [](const OpaqueArgument& opaque) { return opaque.body; },
                         [](const List& list) {

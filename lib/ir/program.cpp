@@ -20,33 +20,6 @@ int64_t PayloadCounter::add(const Stored& stored) {
              stored.inStateDict);
 }
 
-Value& Program::addStored(std::string valueName, InputSpec spec, Tensor tensor) {
-  Value& input = graph_->addInput(graph_->makeValue(std::move(valueName), TensorType::of(tensor)));
-  state[spec.fqn] = {.tensor = std::move(tensor),
-                     .inStateDict = spec.inStateDict(),
-                     .isParameter = spec.kind == InputKind::Parameter};
-  input.spec = std::make_unique<InputSpec>(std::move(spec));
-  return input;
-}
-
-void Program::eraseStoredIf(FunctionRef<bool(const Value&)> doomed) {
-  std::unordered_set<std::string> abandoned;
-  graph_->eraseInputsIf([&](const Value& input) {
-    if (!input.isStored() || input.isUsed() || !doomed(input)) return false;
-    abandoned.insert(input.spec->fqn);
-    return true;
-  });
-  if (abandoned.empty()) return;
-  for (const auto& input : graph_->inputs()) abandoned.erase(input->spec->fqn);
-  for (const std::string& fqn : abandoned) state.erase(fqn);
-}
-
-void Program::sortInputs() {
-  graph_->sortInputsBy([](const Value& input) {
-    return static_cast<int>(input.is(InputKind::Object) ? InputKind::Constant : input.spec->kind);
-  });
-}
-
 std::vector<Value*> Program::inputsOfKind(InputKind kind) const {
   std::vector<Value*> inputs;
   for (const auto& input : graph_->inputs()) {
@@ -62,7 +35,7 @@ std::vector<std::string> Program::stateOrder() const {
     if (listed.insert(fqn).second) order.push_back(fqn);
   };
   for (const auto& input : graph_->inputs()) {
-    if (input->isStored()) list(input->spec->fqn);
+    if (input->isStored()) list(input->spec()->fqn);
   }
   for (const auto& [fqn, stored] : state) list(fqn);
   return order;

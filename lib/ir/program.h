@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 
 namespace pt2opt {
 
@@ -136,39 +136,9 @@ struct Origin {
   }
 };
 
-/// An exported program: a graph, what its inputs and outputs stand for, and its tensors.
-class Program {
- public:
+/// All of a program but its graph.
+struct ProgramData {
   using State = std::map<std::string, Stored, std::less<>>;
-
-  Program() : ids_(std::make_unique<Ids>()), graph_(std::make_unique<Graph>(*ids_)) {}
-
-  Graph& graph() { return *graph_; }
-  const Graph& graph() const { return *graph_; }
-
-  /// What a stored input stands for.
-  const Stored& storedFor(const Value& input) const { return state.at(input.spec->fqn); }
-  Stored& storedFor(const Value& input) { return state.at(input.spec->fqn); }
-
-  /// Stores `tensor`, and adds an input for it. The input comes last until sortInputs().
-  Value& addStored(std::string valueName, InputSpec spec, Tensor tensor);
-  /// Removes the unused stored inputs for which `doomed` holds, and their tensors unless another
-  /// input stands for them.
-  void eraseStoredIf(FunctionRef<bool(const Value&)> doomed);
-  /// Puts the inputs in PyTorch's order: tokens, parameters, buffers, constants, the user's.
-  void sortInputs();
-
-  std::vector<Value*> inputsOfKind(InputKind kind) const;
-  /// The FQNs of the state: those of the inputs in their order, then any others.
-  std::vector<std::string> stateOrder() const;
-
-  /// Calls in all graphs.
-  int64_t countCalls() const;
-  /// The bytes that the state takes in a `.pt2`.
-  int64_t storedBytes() const;
-
-  /// The target that names `op`, such as "aten.clone.default", in this program's dialect.
-  std::string targetFor(std::string_view op) const;
 
   /// Its name in an archive.
   std::string name = "model";
@@ -184,6 +154,30 @@ class Program {
   struct {
     Passthrough program, module, signature, weightsConfig, constantsConfig;
   } passthrough;
+};
+
+/// An exported program: a graph, what its inputs and outputs stand for, and its tensors.
+class Program : public ProgramData {
+ public:
+  Program() : ids_(std::make_unique<Ids>()), graph_(std::make_unique<Graph>(*ids_)) {}
+
+  Graph& graph() const { return *graph_; }
+
+  /// What a stored input stands for.
+  const Stored& storedFor(const Value& input) const { return state.at(input.spec()->fqn); }
+  Stored& storedFor(const Value& input) { return state.at(input.spec()->fqn); }
+
+  std::vector<Value*> inputsOfKind(InputKind kind) const;
+  /// The FQNs of the state: those of the inputs in their order, then any others.
+  std::vector<std::string> stateOrder() const;
+
+  /// Calls in all graphs.
+  int64_t countCalls() const;
+  /// The bytes that the state takes in a `.pt2`.
+  int64_t storedBytes() const;
+
+  /// The target that names `op`, such as "aten.clone.default", in this program's dialect.
+  std::string targetFor(std::string_view op) const;
 
  private:
   std::unique_ptr<Ids> ids_;

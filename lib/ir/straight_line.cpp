@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/higher_order.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/wrapped_call.h"
 
 namespace pt2opt {
 namespace {
@@ -44,7 +44,7 @@ void nameValues(const Graph& graph, const std::string& prefix,
                 std::unordered_set<std::string>& taken, IdMap<Value, std::string>& names) {
   for (const Node& node : graph.nodes()) {
     for (const auto& result : node.results()) {
-      std::string name = taken.contains(result->name) ? prefix + result->name : result->name;
+      std::string name = taken.contains(result->name()) ? prefix + result->name() : result->name();
       while (!taken.insert(name).second) name += '\'';
       names[*result] = std::move(name);
     }
@@ -99,14 +99,14 @@ void forEachRead(const Node& call, FunctionRef<void(Value&)> visit) {
 IdMap<Value, std::string> uniqueNames(const Program& program) {
   IdMap<Value, std::string> names;
   std::unordered_set<std::string> taken;
-  for (const auto& input : program.graph().inputs()) taken.insert(names[*input] = input->name);
+  for (const auto& input : program.graph().inputs()) taken.insert(names[*input] = input->name());
   nameValues(program.graph(), "", taken, names);
   return names;
 }
 
 ValuesByName valuesByName(const Program& program) {
   ValuesByName values;
-  for (const auto& input : program.graph().inputs()) values.emplace(input->name, input.get());
+  for (const auto& input : program.graph().inputs()) values.emplace(input->name(), input.get());
   const IdMap<Value, std::string> names = uniqueNames(program);
   forEachNode(program.graph(), [&](const Node& node) {
     for (const auto& result : node.results()) values.emplace(names.get(*result), result.get());

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/sym_term.h"
-#include "ir/tensor.h"
+#include "ir/symbolic/term.h"
+#include "ir/tensor/tensor.h"
 #include "support/text.h"
 
 namespace pt2opt {

@@ -7,9 +7,9 @@
 #include <variant>
 #include <vector>
 
-#include "ir/geometry.h"
 #include "ir/literal.h"
-#include "ir/sym_expr.h"
+#include "ir/symbolic/expr.h"
+#include "ir/tensor/geometry.h"
 #include "support/functional.h"
 
 namespace pt2opt {

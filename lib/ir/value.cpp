@@ -37,17 +37,4 @@ Value::~Value() {
   while (firstUse_ != nullptr) firstUse_->unlink();
 }
 
-Use Value::pin() {
-  pinned_ = true;
-  return Use(*this);
-}
-
-void Value::renewPin() {
-  pinned_ = std::ranges::any_of(uses(), [](const Use& use) { return use.user() == nullptr; });
-}
-
-void Value::replaceUsesWith(Value& other) {
-  while (firstUse_ != nullptr && &other != this) firstUse_->set(other);
-}
-
 }  // namespace pt2opt

@@ -30,7 +30,8 @@ class Use {
   Node* user() const { return user_; }
 
  private:
-  friend class Node;
+  friend class MutableNode;
+  friend class MutableValue;
   friend class Value;
 
   void link(Value* value);
@@ -76,12 +77,12 @@ class Value {
     using value_type = Use;
     using difference_type = std::ptrdiff_t;
 
-    Use& operator*() const { return *use; }
+    const Use& operator*() const { return *use; }
     UseIterator& operator++() { return *this = {use->next_}; }
     UseIterator operator++(int) { return std::exchange(*this, {use->next_}); }
     bool operator==(const UseIterator&) const = default;
 
-    Use* use = nullptr;
+    const Use* use = nullptr;
   };
 
   struct Uses {
@@ -90,8 +91,8 @@ class Value {
     static UseIterator end() { return {}; }
   };
 
-  Value(uint32_t id, std::string valueName, Type valueType)
-      : name(std::move(valueName)), type(std::move(valueType)), id_(id) {}
+  Value(uint32_t id, std::string name, Type type)
+      : name_(std::move(name)), type_(std::move(type)), id_(id) {}
   Value(const Value&) = delete;
   Value& operator=(const Value&) = delete;
   ~Value();
@@ -101,9 +102,13 @@ class Value {
   Graph& graph() const { return *graph_; }
   /// Null for an input.
   Node* producer() const { return producer_; }
-  const TensorType* tensorType() const { return std::get_if<TensorType>(&type); }
-  bool isStored() const { return spec && spec->isStored(); }
-  bool is(InputKind kind) const { return spec && spec->kind == kind; }
+  const std::string& name() const { return name_; }
+  const Type& type() const { return type_; }
+  const TensorType* tensorType() const { return std::get_if<TensorType>(&type_); }
+  /// Null but for the inputs of the top graph.
+  const InputSpec* spec() const { return spec_.get(); }
+  bool isStored() const { return spec_ && spec_->isStored(); }
+  bool is(InputKind kind) const { return spec_ && spec_->kind == kind; }
 
   /// In no particular order.
   Uses uses() const { return {{firstUse_}}; }
@@ -111,22 +116,16 @@ class Value {
   bool hasOneUse() const { return isUsed() && firstUse_->next_ == nullptr; }
   /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
   bool isPinned() const { return pinned_; }
-  /// Marks it as pinned, and returns a use without a user for whoever refers to it by name.
-  Use pin();
-  /// Recomputes isPinned(). To be called after uses by name have been added or removed.
-  void renewPin();
-  void replaceUsesWith(Value& other);
-
-  std::string name;
-  Type type;
-  /// Set for the inputs of the top graph alone.
-  std::unique_ptr<InputSpec> spec;
 
  private:
-  friend class Graph;
-  friend class Node;
+  friend class MutableGraph;
+  friend class MutableNode;
+  friend class MutableValue;
   friend class Use;
 
+  std::string name_;
+  Type type_;
+  std::unique_ptr<InputSpec> spec_;
   uint32_t id_;
   bool pinned_ = false;
   Graph* graph_ = nullptr;

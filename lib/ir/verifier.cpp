@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 #include "support/error.h"
 
 namespace pt2opt {
@@ -16,13 +16,13 @@ class GraphVerifier {
   void verify(const Graph& graph) {
     std::unordered_set<std::string_view> names(2 * (graph.inputs().size() + graph.nodes().size()));
     const auto define = [&](const Value& value) {
-      if (!value.name.empty() && !names.insert(value.name).second) {
-        throw inputError(fmt::format("the name '{}' is defined twice", value.name));
+      if (!value.name().empty() && !names.insert(value.name()).second) {
+        throw inputError(fmt::format("the name '{}' is defined twice", value.name()));
       }
       const TensorType* type = value.tensorType();
       if (type != nullptr && type->layout == Layout::Strided &&
           type->sizes.size() != type->strides.size()) {
-        throw inputError(fmt::format("'{}' has {} sizes but {} strides", value.name,
+        throw inputError(fmt::format("'{}' has {} sizes but {} strides", value.name(),
                                      type->sizes.size(), type->strides.size()));
       }
       definedIn_[value] = &graph;
@@ -44,7 +44,7 @@ class GraphVerifier {
         throw inputError(fmt::format("a use in '{}' has another user", node.name()));
       if (definedIn_.get(use.value()) != &node.graph() && !use.value().is(InputKind::Inline)) {
         throw inputError(fmt::format("node '{}' reads '{}' before it is defined", node.name(),
-                                     use.value().name));
+                                     use.value().name()));
       }
     };
     for (const NamedArgument& named : node.arguments()) forEachSlot(named.argument, verifySlot);
@@ -54,7 +54,7 @@ class GraphVerifier {
 };
 
 void verifyStoredInput(const Program& program, const Value& input) {
-  const InputSpec& spec = *input.spec;
+  const InputSpec& spec = *input.spec();
   const auto fail = [&](const std::string& cause) {
     return inputError(fmt::format("{} '{}' {}", nameOf(spec.kind), spec.fqn, cause));
   };
@@ -71,7 +71,7 @@ void verifyStoredInput(const Program& program, const Value& input) {
   if (type == nullptr || type->dtype != tensor.dtype ||
       !std::ranges::equal(type->sizes, tensor.geometry.sizes, agrees)) {
     throw fail(fmt::format("is stored as {}, but the graph takes {}", toString(tensor),
-                           toString(input.type)));
+                           toString(input.type())));
   }
 }
 
@@ -84,8 +84,8 @@ void verifyOutputs(const Program& program) {
   std::unordered_set<std::string_view> fqns;
   std::unordered_set<std::string_view> names;
   for (const auto& input : program.graph().inputs()) {
-    if (input->isStored()) fqns.insert(input->spec->fqn);
-    if (input->is(InputKind::User)) names.insert(input->name);
+    if (input->isStored()) fqns.insert(input->spec()->fqn);
+    if (input->is(InputKind::User)) names.insert(input->name());
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OutputSpec& spec = program.outputSpecs[i];
@@ -113,8 +113,8 @@ void verify(const Program& program) {
                     tensor.geometry.offset, tensor.hasValues() ? tensor.storage->size() : 0));
   }
   for (const auto& input : program.graph().inputs()) {
-    if (!input->spec)
-      throw inputError(fmt::format("input '{}' is not in the signature", input->name));
+    if (!input->spec())
+      throw inputError(fmt::format("input '{}' is not in the signature", input->name()));
     if (input->isStored()) verifyStoredInput(program, *input);
   }
   verifyOutputs(program);

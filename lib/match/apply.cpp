@@ -15,7 +15,7 @@ namespace {
 
 /// "'exp', 'add' (model.py:12: return x.exp() + y)".
 std::string describe(const Match& match) {
-  const std::string source = match.root->metadata.sourceLine();
+  const std::string source = match.root->metadata().sourceLine();
   std::string names;
   for (const Node* call : match.calls | std::views::reverse)
     names += fmt::format("{}'{}'", names.empty() ? "" : ", ", call->name());
@@ -86,7 +86,7 @@ class Applier {
       Value*& value = draft.values[i];
       LayoutFit& layout = layouts.emplace_back(rewriter_, match, result);
       if (value == nullptr && result.isUsed())
-        return {Reason::SharedArgument, fmt::format("'{}' is used too", result.name)};
+        return {Reason::SharedArgument, fmt::format("'{}' is used too", result.name())};
       if (value == nullptr) continue;
       value = layout.fit(*value, draft, policy_.mayCopy);
       if (value == nullptr) return {Reason::Layout, "its users need the strides that it has"};
@@ -103,7 +103,7 @@ class Applier {
     for (size_t i = 0; i < layouts.size(); ++i) {
       if (draft.values[i] != nullptr) layouts[i].renewTypes(*draft.values[i]);
     }
-    if (rule.isLossy) rewriter_.log().exactness = Exactness::Lossy;
+    if (rule.isLossy) rewriter_.report().loosen(Exactness::Lossy);
     return {.created = draft.keep()};
   }
 
@@ -122,9 +122,9 @@ class Applier {
 }  // namespace
 
 void applyRules(Rewriter& rewriter, const RuleSet& rules, const Policy& policy) {
-  rewriter.advise(Reason::SharedArgument, "");
+  rewriter.report().advise(Reason::SharedArgument, "");
   if (!policy.isBuiltIn)
-    rewriter.advise(Reason::TooLarge, "mark the rule `lossy`, to skip its trial");
+    rewriter.report().advise(Reason::TooLarge, "mark the rule `lossy`, to skip its trial");
   Applier applier(rewriter, policy);
   std::vector<Rewrite> rewrites;
   for (const Rule& rule : rules.rules()) {

@@ -13,7 +13,7 @@ std::optional<ScalarType> formulaOf(const Bound& bound, const Analysis& analysis
   if (const auto* size = std::get_if<Bound::DynamicSize>(&bound.content))
     return ScalarType{.expr = size->of->tensorType()->sizes[size->dim].expr};
   const Value* value = bound.value();
-  const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type) : nullptr;
+  const auto* scalar = value != nullptr ? std::get_if<ScalarType>(&value->type()) : nullptr;
   if (scalar == nullptr || analysis.trustIn(*value) < Trust::Sizes) return std::nullopt;
   return *scalar;
 }

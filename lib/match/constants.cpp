@@ -7,8 +7,7 @@
 #include "analysis/operators.h"
 #include "analysis/ownership.h"
 #include "analysis/views.h"
-#include "ir/traits.h"
-#include "match/compute.h"
+#include "eval/compute.h"
 #include "run/numbers.h"
 #include "support/text.h"
 
@@ -55,8 +54,7 @@ bool Constants::keepsItsElements(const Value& value) const {
 
 Reason Constants::whyNotConstant(const Value& value, int depth) {
   if (const std::optional<Reason> known = reasons_.get(value)) return *known;
-  const Value* outer = &value;
-  while (analysis_.boundTo(*outer) != nullptr) outer = analysis_.boundTo(*outer);
+  const Value* outer = &analysis_.outermost(value);
   Reason reason = Reason::NotConstant;
   if (outer->isStored()) {
     reason = analysis_.whyNotFrozen(*outer);
@@ -76,7 +74,7 @@ Reason Constants::whyNotComputable(const Node& call, int depth) {
   });
   if (reason == Reason::None) reason = analysis_.whyUntouchable(call);
   if (reason != Reason::None) return reason;
-  if (isDequantize(call) || widensBytes(call) || call.quantization) return Reason::Dequantize;
+  if (isDequantize(call) || widensBytes(call) || call.quantization()) return Reason::Dequantize;
   const bool isPlain =
       (atenName(call) == "detach_" || analysis_.effects(call).isPure()) && !call.hasSubgraphs() &&
       !isUninitialized(call) && !givesSparse(call) && !has(call, Trait::DependsOnMachine) &&
@@ -86,7 +84,7 @@ Reason Constants::whyNotComputable(const Node& call, int depth) {
 }
 
 std::optional<Tensor> Constants::tensorOf(const Value& value) {
-  Data known;
+  KnownData known;
   for (const Value* leaf : frozenLeavesOf(value, analysis_))
     known[leaf] = {program_.storedFor(*analysis_.frozenInput(*leaf)).tensor};
   try {
@@ -170,7 +168,7 @@ double Constants::lowerBoundOf(const Value& value, std::optional<double> floor, 
   if (const std::optional<Span> span = spanOf(value)) {
     bound = floor ? leastAbove(value, *floor) : span->least;
   } else if (type != nullptr && call != nullptr && depth < kMostDepth && keepsItsElements(value) &&
-             !call->quantization) {
+             !call->quantization()) {
     // Integers of under 64 bits may wrap around, and so may floats that are cast to integers.
     if (numberKind(type->dtype) == NumberKind::Real)
       bound = rounded(lowerBoundOfResult(*call, floor, depth + 1), type->dtype);

@@ -9,32 +9,13 @@
 #include "infer/arguments.h"
 #include "infer/derive.h"
 #include "ir/straight_line.h"
-#include "ir/traits.h"
 #include "match/functions.h"
+#include "pass/builder.h"
 
 namespace pt2opt::match {
 namespace {
 
 using Fault = Draft::Fault;
-using Passed = NamedArgument::Passed;
-
-/// Turns the scratch `node` into `call`, and returns what is wrong with its arguments, if anything.
-/// This finds the overload that fits without touching the graph.
-std::optional<ArgumentFault> rehearse(Node& node, const Rewriter::Call& call,
-                                      const OperatorSchema* schema, const Program& program) {
-  node.setTarget(schema != nullptr ? program.targetFor(call.op) : call.op);
-  node.editArguments([&](std::vector<NamedArgument>& arguments) {
-    arguments.clear();
-    for (const Argument& argument : call.arguments)
-      arguments.push_back({"", argument, Passed::Positionally});
-    for (const auto& [name, argument] : call.keywords)
-      arguments.push_back({name, argument, Passed::ByKeyword});
-  });
-  if (std::optional<ArgumentFault> fault = classifyLists(node); fault || schema == nullptr)
-    return fault;
-  bindArguments(node, *schema);
-  return faultIn(node, *schema);
-}
 
 bool dependsOnData(const Type& type) {
   bool depends = false;
@@ -52,7 +33,7 @@ bool doesNothing(const Node& call, const Analysis& analysis) {
     return false;
   if (atenName(call) == "reshape") {
     return std::min(analysis.trustIn(*subject), analysis.trustIn(*call.result())) >= Trust::Sizes &&
-           analysis.deriver().agree(subject->type, call.result()->type);
+           analysis.deriver().agree(subject->type(), call.result()->type());
   }
   return has(call, Trait::Casts, Trait::Permutes) &&
          subject->tensorType()->isLaidOutLike(*call.result()->tensorType()) &&
@@ -62,7 +43,7 @@ bool doesNothing(const Node& call, const Analysis& analysis) {
 }  // namespace
 
 Draft::~Draft() {
-  for (Node* call : calls_ | std::views::reverse) call->graph().erase(*call);
+  for (Node* call : calls_ | std::views::reverse) rewriter_.edits().withdraw(*call);
 }
 
 std::optional<Fault> Draft::build(const Rule& rule) {
@@ -76,7 +57,7 @@ std::optional<Fault> Draft::build(const Rule& rule) {
   return takeResults(rule);
 }
 
-Value& Draft::add(Rewriter::Call call) {
+Value& Draft::add(CallSpec call) {
   return *calls_.emplace_back(&rewriter_.create(*match_.root, std::move(call)))->result();
 }
 
@@ -101,7 +82,7 @@ std::optional<Fault> Draft::addLine(const Line& line) {
     return std::nullopt;
   }
   Surroundings around{rewriter_.analysis(), constants_, match_};
-  Rewriter::Call call;
+  CallSpec call;
   bool hasNamedNumber = false;
   for (size_t i = 0; i < line.arguments.size(); ++i) {
     const std::optional<Bound> bound = evaluate(line.arguments[i], names_, around);
@@ -121,13 +102,12 @@ std::optional<Fault> Draft::addLine(const Line& line) {
 /// Creates the call with the first overload that takes its arguments. If none does, the rule is
 /// wrong, unless `hasNamedNumber`: a name matches a number as well as a tensor, which is easily
 /// overlooked, and the rule was then just not meant for this match.
-std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool hasNamedNumber) {
-  Node rehearsal(0, match_.root->graph());
+std::optional<Fault> Draft::create(const Line& line, CallSpec call, bool hasNamedNumber) {
+  const Builder builder(rewriter_, *match_.root);
   std::optional<ArgumentFault> misfit;
   const auto fits = [&](const Line::Overload& overload) {
     call.op = overload.op;
-    const std::optional<ArgumentFault> fault =
-        rehearse(rehearsal, call, overload.schema, rewriter_.program());
+    const std::optional<ArgumentFault> fault = builder.faultOf(call);
     if (!misfit) misfit = fault;
     return !fault;
   };
@@ -135,14 +115,14 @@ std::optional<Fault> Draft::create(const Line& line, Rewriter::Call call, bool h
     return Fault{.reason = Reason::Failed,
                  .cause = misfit.value().cause,
                  .provesRuleWrong = !hasNamedNumber};
-  const Derivation derivation = rewriter_.analysis().deriver().derive(rehearsal);
+  const Derivation derivation = builder.typesOf(call);
   if (derivation.verdict == Verdict::Refused)
     return Fault::ofRule(Reason::Failed, fmt::format("{} fails: {}", call.op, derivation.cause));
   if (derivation.verdict == Verdict::Unknown) {
     return Fault{Reason::Failed,
                  fmt::format("the types of {} cannot be derived: {}", call.op, derivation.cause)};
   }
-  return define(line, *calls_.emplace_back(&rewriter_.create(*match_.root, std::move(call))));
+  return define(line, *calls_.emplace_back(&builder.create(std::move(call))));
 }
 
 /// Binds the names on the left of the line to the results of its new call.
@@ -162,7 +142,7 @@ std::optional<Fault> Draft::define(const Line& line, Node& call) {
   if (doesNothing(call, rewriter_.analysis()) && line.results[0].kind != Expression::Kind::List) {
     name(line.results[0], {call.self()});
     calls_.pop_back();
-    call.graph().erase(call);
+    rewriter_.edits().withdraw(call);
     return std::nullopt;
   }
   for (size_t i = 0; i < line.results.size(); ++i) {
@@ -196,11 +176,11 @@ std::optional<Fault> Draft::takeResults(const Rule& rule) {
       Value* value = after[i].value();
       if (old == nullptr) continue;
       if (value == nullptr) return Fault{Reason::Mismatch, fmt::format("'{}' is a literal", name)};
-      if (!rewriter_.analysis().deriver().agree(old->type, value->type)) {
-        const bool isSure = !dependsOnData(old->type) && !dependsOnData(value->type);
+      if (!rewriter_.analysis().deriver().agree(old->type(), value->type())) {
+        const bool isSure = !dependsOnData(old->type()) && !dependsOnData(value->type());
         return Fault{Reason::Mismatch,
                      fmt::format("'{}' is {} by the pattern, but {} by the replacement", name,
-                                 toString(old->type), toString(value->type)),
+                                 toString(old->type()), toString(value->type())),
                      isSure};
       }
       values[placeOf(*old)] = value;

@@ -33,7 +33,7 @@ class Draft {
   /// Creates the calls and fills `values`. Returns nothing if all went well.
   std::optional<Fault> build(const Rule& rule);
   /// Adds a call of one result.
-  Value& add(Rewriter::Call call);
+  Value& add(CallSpec call);
   /// Leaves the calls in the program for good, and returns them.
   std::vector<Node*> keep() { return std::exchange(calls_, {}); }
 
@@ -43,7 +43,7 @@ class Draft {
 
  private:
   std::optional<Fault> addLine(const Line& line);
-  std::optional<Fault> create(const Line& line, Rewriter::Call call, bool hasNamedNumber);
+  std::optional<Fault> create(const Line& line, CallSpec call, bool hasNamedNumber);
   std::optional<Fault> define(const Line& line, Node& call);
   std::optional<Fault> takeResults(const Rule& rule);
   Argument argumentFor(const Bound& bound);

@@ -8,9 +8,8 @@
 
 #include "analysis/checks.h"
 #include "analysis/ownership.h"
-#include "ir/higher_order.h"
 #include "ir/merged_calls.h"
-#include "ir/traits.h"
+#include "ir/ops/higher_order.h"
 #include "match/matcher.h"
 #include "match/write_order.h"
 #include "support/text.h"
@@ -133,7 +132,7 @@ class Round {
       applied.push_back(&clause);
       return outcome.created;
     }
-    if (left) rewriter_.remarkKept(root, left->reason, left->detail);
+    if (left) rewriter_.report().kept(root, left->reason, left->detail);
     return {};
   }
 
@@ -150,13 +149,13 @@ class Round {
     if (outcome.reason != Reason::None) return outcome;
     for (const Match::Assumption& assumption : match.assumptions) {
       for (const Value* input : constants_.inputsBehindBounds(*assumption.value))
-        rewriter_.assume(*input);
+        rewriter_.edits().assume(*input);
     }
     noteModules(outcome.created, needless);
     // The sweeper removes unused pure calls by itself, but not in-place calls and checks.
     for (const Node* call : needless) {
       if (call != match.root && !analysis_.effects(*call).isPure())
-        rewriter_.discard(*call, "removed", nullptr, "unused");
+        rewriter_.edits().discard(*call, "removed", nullptr, "unused");
     }
     return outcome;
   }
@@ -168,7 +167,7 @@ class Round {
       return call != root && (effects.isView() || effects.isCheck);
     });
     std::ranges::reverse(replaced);
-    for (Node* call : created) noteMerged(*call, replaced);
+    for (Node* call : created) noteMerged(rewriter_.edits().metadata(*call), replaced);
   }
 
   /// Why `call` cannot be computed where the root stands instead. An in-place call can, provided

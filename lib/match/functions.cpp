@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "analysis/views.h"
-#include "ir/traits.h"
 #include "match/operators.h"
 
 namespace pt2opt::match {

@@ -6,18 +6,15 @@
 #include "analysis/operators.h"
 #include "analysis/views.h"
 #include "infer/derive.h"
-#include "ir/sym_algebra.h"
-#include "ir/traits.h"
+#include "ir/symbolic/algebra.h"
 
 namespace pt2opt::match {
 namespace {
 
 bool makesRowMajor(const Node& call) {
-  const Argument* format = call.argument("memory_format");
-  if (format == nullptr) return atenName(call) == "contiguous";
+  if (call.argument("memory_format") == nullptr) return atenName(call) == "contiguous";
   return atenName(call) != "to" && has(call, Trait::Copies, Trait::Converts) &&
-         format->literal<MemoryFormat>() != nullptr &&
-         *format->literal<MemoryFormat>() == MemoryFormat::Contiguous;
+         call.passed("memory_format").is(MemoryFormat::Contiguous);
 }
 
 }  // namespace
@@ -110,9 +107,9 @@ Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayFitAlready)
 }
 
 void LayoutFit::renewTypes(Value& value) {
-  if (isDenser_) rewriter_.retype(value, value.type);
+  if (isDenser_) rewriter_.retype(value, value.type());
   for (Node* view : views_) {
-    auto& type = std::get<TensorType>(view->result()->type);
+    TensorType& type = rewriter_.edits().tensorType(*view->result());
     const TensorType& source = *view->self()->tensorType();
     if (const std::optional<Dims> order = permutationOf(*view)) {
       for (size_t i = 0; i < order->size(); ++i) type.strides[i] = source.strides[(*order)[i]];

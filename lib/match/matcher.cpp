@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "eval/default_dtype.h"
-#include "ir/traits.h"
 #include "match/functions.h"
 #include "match/operators.h"
 
@@ -94,7 +93,7 @@ class Search {
       return attempt([&] { return unify(line.arguments.front(), result, frame) && rest(); });
     if (line.pattern != nullptr) return matchPattern(line, result, frame, rest);
     Node* call = result.value() != nullptr ? result.value()->producer() : nullptr;
-    return call != nullptr && !call->quantization && matchCall(line, *call, frame, rest);
+    return call != nullptr && !call->quantization() && matchCall(line, *call, frame, rest);
   }
 
   /// What a later line has bound one of this line's results to; for a call that gives a list, the

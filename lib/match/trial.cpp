@@ -7,14 +7,13 @@
 #include <set>
 
 #include "analysis/operators.h"
+#include "check/difference.h"
+#include "eval/compute.h"
 #include "eval/interpreter.h"
 #include "infer/samples.h"
-#include "ir/named_arguments.h"
-#include "ir/sym_algebra.h"
-#include "ir/symbols.h"
-#include "match/compute.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/symbolic/symbols.h"
 #include "match/trial_data.h"
-#include "run/difference.h"
 #include "run/numbers.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -94,7 +93,7 @@ class Trial {
     };
     std::string key = optionsAround(*match_.root).autocast.has_value() ? "autocast" : "";
     for (const Node* call : calls_) key += callKey(*call, numberOf) + ";";
-    for (const Value* value : values_) key += toString(value->type) + ";";
+    for (const Value* value : values_) key += toString(value->type()) + ";";
     for (const Value* value : draft_.values)
       key += value != nullptr ? std::to_string(numberOf(*value)) : "-";
     for (const auto& [value, least, most] : match_.assumptions)
@@ -103,7 +102,7 @@ class Trial {
   }
 
   std::optional<Fault> run(SampleSpace space) {
-    for (const Value* value : values_) space.add(value->type);
+    for (const Value* value : values_) space.add(value->type());
     const SymbolValues example = space.example();
     if (isBuiltIn_ && bytesAt(example) > kQuickBytes && passesWhenSmaller(space))
       return std::nullopt;
@@ -183,7 +182,7 @@ class Trial {
   }
 
   /// Computes `value` from copies of the operands, since the pattern may write to them.
-  Datum computeFrom(Data operands, const Value& value) {
+  Datum computeFrom(KnownData operands, const Value& value) {
     for (auto& [operand, datum] : operands) {
       if (Tensor* tensor = datum.tensor())
         tensor->storage = snapshot(backend_, bytesIn(tensor->storage)).storage;
@@ -202,7 +201,7 @@ class Trial {
       const OperatorSchema* schema = backend_.schema(call->op());
       if (schema == nullptr || !schema->isPointwise) continue;
       for (const NamedArgument& named : call->arguments())
-        numbers.push_back(passedNumber(*call, named.name).value_or(1));
+        numbers.push_back(call->passed(named.name).number().value_or(1));
     }
     const double most = isNarrow_ ? 1e3 : 1e12;
     std::set<double> magnitudes;
@@ -239,7 +238,7 @@ class Trial {
 
   std::optional<Fault> compare(const Value& old, const Value& value, const SymbolValues& symbols,
                                Filling filling, double scale) {
-    Data operands;
+    KnownData operands;
     std::optional<Datum> expected;
     try {
       for (const Value* one : values_) {
@@ -260,7 +259,7 @@ class Trial {
   }
 
   std::optional<Fault> differenceOf(const Datum& expected, const Datum& actual, const Value& old,
-                                    const Data& operands) {
+                                    const KnownData& operands) {
     const Tensor* tensor = expected.tensor();
     if (tensor != nullptr && toString(expected) != toString(actual)) {
       return Fault::ofRule(Reason::Mismatch,
@@ -296,8 +295,8 @@ class Trial {
                     magnitudes_.empty() ? 0 : magnitudes_[magnitudes_.size() / 2]);
   }
 
-  std::vector<double> whenNudged(const Value& old, const Data& operands) {
-    Data nudged;
+  std::vector<double> whenNudged(const Value& old, const KnownData& operands) {
+    KnownData nudged;
     for (const Value* value : values_) {
       if (isOperand(*value)) nudged[value] = data_.nudged(*value, operands.at(value));
     }
@@ -306,7 +305,8 @@ class Trial {
 
   /// "x: float32[2, 3] at 0.5, s = 2": what the rule's names stood for. An operand that is shaped
   /// like `result` shows its element at `place`.
-  std::string describe(const Data& operands, const Tensor* result = nullptr, size_t place = 0) {
+  std::string describe(const KnownData& operands, const Tensor* result = nullptr,
+                       size_t place = 0) {
     std::vector<std::string> parts;
     for (size_t slot = 0; slot < match_.clause->names.size(); ++slot) {
       const std::string& name = match_.clause->names[slot];

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <set>
 
-#include "ir/traits.h"
 #include "support/sizes.h"
 #include "support/text.h"
 

@@ -42,6 +42,13 @@ class SmallerBackend final : public Backend {
                                              const Arguments& arguments) override {
     return backend_.callView(schema, shrunk(schema, arguments));
   }
+  std::optional<std::vector<Datum>> callMeta(const OperatorSchema& schema,
+                                             const Arguments& arguments) override {
+    return backend_.callMeta(schema, shrunk(schema, arguments));
+  }
+  std::vector<std::string> operatorNames() override { return backend_.operatorNames(); }
+  size_t admitOperators(FunctionRef<void()> load) override { return backend_.admitOperators(load); }
+  int threads() const override { return backend_.threads(); }
   void seed(uint64_t seed) override { backend_.seed(seed); }
   void setThreads(int count) override { backend_.setThreads(count); }
 

@@ -89,7 +89,7 @@ class Stopwatch {
       if (std::ranges::max(times) == 0) return;  // It is in a branch that was not taken.
       const double median = quantileOf(std::move(times), 0.5);
       for (Timing::Part* part : {&timing.operators[call.op()],
-                                 &timing.modules[std::string(call.metadata.modulePath())]}) {
+                                 &timing.modules[std::string(call.metadata().modulePath())]}) {
         ++part->calls;
         part->milliseconds += median;
       }

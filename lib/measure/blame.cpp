@@ -5,7 +5,6 @@
 
 #include "io/schema/call_structure.h"
 #include "ir/straight_line.h"
-#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -69,13 +68,14 @@ Taint Blame::spread(const Datum& datum, const NonFiniteCounts& counts, const Tai
 }
 
 void Blame::noteInput(const Value& input, const Datum& datum) {
-  const auto written = byWrittenFqn_.extract(input.spec->fqn);
+  const auto written = byWrittenFqn_.extract(input.spec()->fqn);
   // Stored tensors change only by calls, so one look at each is enough.
   if (input.isStored() && std::exchange(isScanned_[input], true) && !written) return;
   const NonFiniteCounts counts = countsIn(datum, backend_);
   if (counts == NonFiniteCounts()) return;
-  const Site site = input.isStored() ? Site{input.spec->fqn, std::string(nameOf(input.spec->kind))}
-                                     : Site{input.name, "input"};
+  const Site site = input.isStored()
+                        ? Site{input.spec()->fqn, std::string(nameOf(input.spec()->kind))}
+                        : Site{input.name(), "input"};
   byValue_[&input] =
       spread(datum, counts, written ? written.mapped() : Taint(), [&](NonFinite kind) {
         const bool isMask = kind == NegativeInfinity && !input.is(InputKind::Parameter);

@@ -6,9 +6,9 @@
 #include <set>
 
 #include "eval/sealed_call.h"
-#include "ir/higher_order.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/wrapped_call.h"
 #include "ir/straight_line.h"
-#include "ir/wrapped_call.h"
 #include "measure/flops.h"
 #include "measure/memory.h"
 #include "support/sizes.h"
@@ -31,7 +31,7 @@ class Counter {
     for (const auto& [call, part] : workOf(program_.graph(), 1)) {
       cost_.flops = saturatingAdd(cost_.flops, part.flops);
       cost_.operators[call->op()].include(part);
-      cost_.modules[std::string(call->metadata.modulePath())].include(part);
+      cost_.modules[std::string(call->metadata().modulePath())].include(part);
     }
     countState();
     noteUncounted("the results whose sizes depend on data", dataDependent_);
@@ -107,13 +107,13 @@ class Counter {
     // A pass gives a folded tensor a name in the root module, so its reader says more than its FQN.
     for (const Node* call : straightLine(program_)) {
       forEachRead(*call, [&](const Value& operand) {
-        if (operand.isStored() && counted.insert(operand.spec->fqn).second)
-          countTensor(operand.spec->fqn, call);
+        if (operand.isStored() && counted.insert(operand.spec()->fqn).second)
+          countTensor(operand.spec()->fqn, call);
       });
     }
     std::set<std::string_view> returned;
     program_.graph().exit().forEachOperand([&](const Value& output) {
-      if (output.isStored()) returned.insert(output.spec->fqn);
+      if (output.isStored()) returned.insert(output.spec()->fqn);
     });
     for (const OutputSpec& spec : program_.outputSpecs) returned.insert(spec.target);
     for (const auto& [fqn, stored] : program_.state) {
@@ -132,7 +132,7 @@ class Counter {
                                                                           tensor.geometry.numel()),
                                                                  itemSize(tensor.dtype))};
     cost_.stateBytes = saturatingAdd(cost_.stateBytes, part.stateBytes);
-    std::string module(reader != nullptr ? reader->metadata.modulePath() : "");
+    std::string module(reader != nullptr ? reader->metadata().modulePath() : "");
     if (module.empty() && contains(fqn, ".")) module = fqn.substr(0, fqn.rfind('.'));
     cost_.modules[module].include(part);
     if (reader != nullptr) cost_.operators[reader->op()].include(part);

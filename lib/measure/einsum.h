@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/geometry.h"
+#include "ir/tensor/geometry.h"
 
 namespace pt2opt {
 

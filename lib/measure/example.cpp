@@ -1,6 +1,6 @@
 #include "measure/example.h"
 
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 #include "support/sizes.h"
 
 namespace pt2opt {

@@ -1,14 +1,12 @@
 #include "measure/flops.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 #include <numeric>
 #include <span>
 
-#include "ir/named_arguments.h"
 #include "ir/names.h"
-#include "ir/wrapped_call.h"
+#include "ir/ops/layer.h"
+#include "ir/ops/wrapped_call.h"
 #include "measure/einsum.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -65,12 +63,11 @@ int64_t numelWithout(const Dims& sizes, int64_t dim) {
 
 // Each formula gives the number of multiplications.
 
-/// Each element of the result is a dot product with a row of the operand at `kLeft`.
-template <size_t kLeft>
-int64_t matrixProduct(const SizedCall& call) {
+/// Each element of the result is a dot product with a row of the operand at `left`.
+int64_t matrixProduct(const SizedCall& call, size_t left) {
   // PyTorch multiplies by a vector in another way, which its counter does not see.
-  if (call.sizesAt(kLeft + 1).size() < 2) return 0;
-  return productOf({numelOf(call.result()), sizeOf(call.sizesAt(kLeft), -1)});
+  if (call.sizesAt(left + 1).size() < 2) return 0;
+  return productOf({numelOf(call.result()), sizeOf(call.sizesAt(left), -1)});
 }
 
 int64_t inner(const SizedCall& call) {
@@ -91,10 +88,10 @@ int64_t tensorDot(const SizedCall& call) {
 int64_t einsum(const SizedCall& call) {
   const Argument* first = call.argumentAt(0);
   const auto* equation = first != nullptr ? first->literal<std::string>() : nullptr;
-  const Argument* path = call.node.argument("path");
+
   if (equation == nullptr) return 0;
   return multiplicationsOfEinsum(*equation, call.allSizesAt(1),
-                                 path != nullptr ? path->integers().value_or(Dims()) : Dims());
+                                 call.node.passed("path").integers().value_or(Dims()));
 }
 
 /// PyTorch computes Euclidean distances by a matrix product, with two more numbers in each row. By
@@ -102,22 +99,16 @@ int64_t einsum(const SizedCall& call) {
 int64_t distances(const SizedCall& call) {
   constexpr int64_t kMostRowsWithout = 25;
   const Dims result = call.result();
-  const double mode = passedNumber(call.node, "compute_mode").value_or(0);
-  const bool isEuclidean = passedNumber(call.node, "p").value_or(2) == 2;
+  const double mode = call.node.passed("compute_mode").number().value_or(0);
+  const bool isEuclidean = call.node.passed("p").number().value_or(2) == 2;
   const bool hasManyRows = std::max(sizeOf(result, -1), sizeOf(result, -2)) > kMostRowsWithout;
   if (!isEuclidean || !(mode == 1 || (mode == 0 && hasManyRows))) return 0;
   return productOf({numelOf(result), sizeOf(call.sizesAt(0), -1) + 2});
 }
 
-bool saysTransposed(const SizedCall& call) {
-  const Argument* flag = call.node.argument("transposed");
-  return contains(call.node.family(), "transpose") ||
-         (flag != nullptr && flag->literal<bool>() != nullptr && *flag->literal<bool>());
-}
-
 /// Each element of the output meets one filter; of the input, if the convolution is transposed.
 int64_t convolution(const SizedCall& call) {
-  const Dims swept = saysTransposed(call) ? call.sizesAt(0) : call.result();
+  const Dims swept = isTransposedConvolution(call.node) ? call.sizesAt(0) : call.result();
   return productOf({numelOf(swept), numelWithout(call.sizesAt(1), 0)});
 }
 
@@ -129,7 +120,7 @@ int64_t convolutionBackward(const SizedCall& call) {
   for (size_t i = 0; wanted != nullptr && i < std::min<size_t>(wanted->items.size(), 2); ++i) {
     if (const bool* flag = wanted->items[i].literal<bool>(); flag != nullptr && *flag) ++gradients;
   }
-  return productOf({gradients, numelOf(call.sizesAt(saysTransposed(call) ? 1 : 0)),
+  return productOf({gradients, numelOf(call.sizesAt(isTransposedConvolution(call.node) ? 1 : 0)),
                     numelWithout(call.sizesAt(2), 0)});
 }
 
@@ -150,60 +141,37 @@ int64_t recurrentLayers(const SizedCall& call) {
   return productOf({numelWithout(call.sizesAt(0), -1), weights});
 }
 
-/// `kWeights` is the place of the weight for the input. That for the state follows it.
-template <size_t kWeights>
-int64_t recurrentLayer(const SizedCall& call) {
+/// `weights` is the place of the weight for the input. That for the state follows it.
+int64_t recurrentLayer(const SizedCall& call, size_t weights) {
   return productOf({numelWithout(call.sizesAt(0), -1),
-                    numelOf(call.sizesAt(kWeights)) + numelOf(call.sizesAt(kWeights + 1))});
+                    numelOf(call.sizesAt(weights)) + numelOf(call.sizesAt(weights + 1))});
 }
 
-using Formula = int64_t (*)(const SizedCall&);
-
-/// Names are without overloads, and in `aten` unless they have a namespace.
-constexpr auto kFormulas = std::to_array<std::pair<Formula, std::string_view>>({
-    {matrixProduct<0>,
-     "mm bmm matmul linalg_matmul linear _int_mm _scaled_mm _weight_int8pack_mm "
-     "_weight_int4pack_mm _weight_int4pack_mm_for_cpu"},
-    {matrixProduct<1>, "addmm addmm_ baddbmm baddbmm_ _addmm_activation"},
-    {inner, "inner"},
-    {tensorDot, "tensordot"},
-    {einsum, "einsum"},
-    {distances, "cdist"},
-    {convolution,
-     "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution "
-     "_convolution _convolution_mode convolution_overrideable cudnn_convolution "
-     "cudnn_convolution_transpose mkldnn_convolution _slow_conv2d_forward"},
-    {convolutionBackward, "convolution_backward"},
-    {attention,
-     "scaled_dot_product_attention _scaled_dot_product_attention_math "
-     "_scaled_dot_product_flash_attention _scaled_dot_product_flash_attention_for_cpu "
-     "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention "
-     "_scaled_dot_product_attention_math_for_mps higher_order.flex_attention"},
-    {recurrentLayers, "lstm gru rnn_tanh rnn_relu"},
-    {recurrentLayer<2>, "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell"},
-    {recurrentLayer<1>, "mkldnn_rnn_layer"},
-});
-
-Formula formulaFor(std::string_view family) {
-  static const auto kByFamily = [] {
-    std::map<std::string, Formula, std::less<>> formulas;
-    for (const auto& [formula, names] : kFormulas) {
-      for (const std::string_view name : split(names, ' '))
-        formulas[(contains(name, ".") ? "" : "aten.") + std::string(name)] = formula;
-    }
-    return formulas;
-  }();
-  const auto found = kByFamily.find(family);
-  return found != kByFamily.end() ? found->second : nullptr;
+int64_t multiplicationsOf(FlopFormula formula, const SizedCall& call) {
+  switch (formula) {
+    case FlopFormula::None: break;
+    case FlopFormula::Product: return matrixProduct(call, 0);
+    case FlopFormula::AddedProduct: return matrixProduct(call, 1);
+    case FlopFormula::Inner: return inner(call);
+    case FlopFormula::TensorDot: return tensorDot(call);
+    case FlopFormula::Einsum: return einsum(call);
+    case FlopFormula::Distances: return distances(call);
+    case FlopFormula::Convolution: return convolution(call);
+    case FlopFormula::ConvolutionBackward: return convolutionBackward(call);
+    case FlopFormula::Attention: return attention(call);
+    case FlopFormula::RecurrentLayers: return recurrentLayers(call);
+    case FlopFormula::RecurrentCell: return recurrentLayer(call, 2);
+    case FlopFormula::RecurrentLayer: return recurrentLayer(call, 1);
+  }
+  return 0;
 }
 
 }  // namespace
 
 bool hasUncountedFlops(const std::string& op) {
-  const std::string_view family = std::string_view(op).substr(0, op.rfind('.'));
-  if (formulaFor(op) != nullptr || formulaFor(family) != nullptr) return false;
+  if (OpInfo::ofOperator(op).flops != FlopFormula::None) return false;
   const bool isOfKnownNamespace =
-      isOneOf(family.substr(0, family.find('.')),
+      isOneOf(op.substr(0, op.find('.')),
               {"aten", "prims", "export", "dim_order_ops", "quantized_decomposed", "torchao"});
   static const std::vector<std::string> kWithoutFormula = {
       "aten.linalg_multi_dot", "aten.chain_matmul", "aten.*matrix_power",
@@ -215,16 +183,17 @@ bool hasUncountedFlops(const std::string& op) {
 
 int64_t flopsOf(const Node& call, const Example& example) {
   const std::optional<WrappedCall> wrapped = WrappedCall::of(call);
-  const Formula formula =
-      formulaFor(wrapped ? wrapped->op.substr(0, wrapped->op.rfind('.')) : call.family());
-  if (formula == nullptr || call.results().empty()) return 0;
+  const FlopFormula formula = (wrapped ? OpInfo::ofOperator(wrapped->op) : call.info()).flops;
+  if (formula == FlopFormula::None || call.results().empty()) return 0;
   bool hasSizes = example.geometryOf(*call.results().front()).has_value();
   call.forEachOperand([&](const Value& operand) {
     hasSizes = hasSizes && (operand.tensorType() == nullptr || example.geometryOf(operand));
   });
   if (!hasSizes) return 0;
   return productOf(
-      {2, formula({call, wrapped ? wrapped->arguments : std::span(call.arguments()), example})});
+      {2,
+       multiplicationsOf(
+           formula, {call, wrapped ? wrapped->arguments : std::span(call.arguments()), example})});
 }
 
 }  // namespace pt2opt

@@ -3,11 +3,9 @@
 #include <algorithm>
 
 #include "eval/sealed_call.h"
-#include "ir/higher_order.h"
 #include "ir/liveness.h"
-#include "ir/named_arguments.h"
-#include "ir/subclass.h"
-#include "ir/traits.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
 #include "support/sizes.h"
 
 namespace pt2opt {
@@ -17,7 +15,7 @@ namespace {
 bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
   const std::optional<Geometry> before = example.geometryOf(from);
   const std::optional<Geometry> after = example.geometryOf(to);
-  if (!before || !after || passedNumber(call, "copy") == 1.0 ||
+  if (!before || !after || call.passed("copy").number() == 1.0 ||
       from.tensorType()->dtype != to.tensorType()->dtype ||
       from.tensorType()->device != to.tensorType()->device)
     return true;
@@ -27,8 +25,7 @@ bool hasToCopy(const Node& call, const Value& from, const Value& to, const Examp
 
 /// The operand on whose storage the result at `place` lies; null if it has one of its own.
 const Value* baseOf(const Node& call, size_t place, const Example& example) {
-  if (const Argument* out = call.argument("out"); out != nullptr && out->value() != nullptr)
-    return out->value();
+  if (const Value* out = call.passed("out").value()) return out;
   const size_t source = has(call, Trait::AliasesSecondArgument) ? 1 : 0;
   if (call.arguments().size() <= source) return nullptr;
   // Operators such as `broadcast_tensors` give a view of each tensor in a list.
@@ -40,8 +37,8 @@ const Value* baseOf(const Node& call, size_t place, const Example& example) {
   // Such an operator is taken to alias where each result spans just as many bytes as its operand.
   if (has(call, Trait::MayAliasUndeclared) && firsts.size() == call.results().size())
     return example.bytesOf(*base) == example.bytesOf(*call.results()[place]) ? base : nullptr;
-  const bool isIdleDropout = has(call, Trait::Dropout) &&
-                             (passedNumber(call, "train") == 0.0 || passedNumber(call, "p") == 0.0);
+  const bool isIdleDropout = has(call, Trait::Dropout) && (call.passed("train").number() == 0.0 ||
+                                                           call.passed("p").number() == 0.0);
   const bool writesInPlace =
       namesInPlaceForm(call.family()) || call.family().starts_with("aten.__i");
   return has(call, Trait::View, Trait::AliasesUndeclared) || isIdleDropout || writesInPlace ||

@@ -7,8 +7,8 @@
 namespace pt2opt {
 
 Site Site::of(const Node& call, std::string name) {
-  return {std::move(name), call.op(), std::string(call.metadata.modulePath()),
-          call.metadata.sourceLine()};
+  return {std::move(name), call.op(), std::string(call.metadata().modulePath()),
+          call.metadata().sourceLine()};
 }
 
 std::string toString(const Site& site) {

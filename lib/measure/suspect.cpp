@@ -6,7 +6,6 @@
 #include <set>
 
 #include "ir/straight_line.h"
-#include "ir/traits.h"
 
 namespace pt2opt {
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analysis/reason.h"
+#include "ir/correspondence.h"
 #include "pass/pass.h"
 
 namespace pt2opt {
@@ -22,6 +23,9 @@ using Sources = std::shared_ptr<const std::vector<std::string>>;
 /// A list of sources stops growing at this length, so that a long chain of folds takes linear time.
 inline constexpr size_t kMostSources = 1000;
 
+/// The union of the lists, or just the longest if that has reached kMostSources.
+Sources unite(const std::vector<Sources>& several);
+
 /// One decision about a call or a stored tensor.
 struct Remark {
   std::string pass;
@@ -29,8 +33,10 @@ struct Remark {
   std::string node;
   /// Empty for a tensor.
   std::string op;
-  /// "kept", or what was done: "folded", "removed", "merged", ...
+  /// "kept", or what was done: "folded", "removed", "merged", ... It is a word for people, and no
+  /// code goes by it.
   std::string action;
+  /// Reason::None unless it was kept.
   Reason reason = Reason::None;
   Sources sources;
   std::string detail;
@@ -71,12 +77,13 @@ struct StageLog {
   Figures change;
 };
 
-/// What `trace` saw of one value.
-struct ValueRange {
-  std::string name;
-  double min = 0;
-  double max = 0;
-  int64_t nonFinite = 0;
+/// An edit, such as `specialize`, or the passes between two edits. Each is checked by itself.
+struct Step {
+  /// The program after it; null without RunSettings::keepsSteps.
+  std::shared_ptr<const Program> after;
+  /// The name of the pass; empty for the passes between edits.
+  std::string edit = {};
+  Correspondence correspondence = {};
 };
 
 /// What a pipeline did to one program, and why.
@@ -97,10 +104,9 @@ class Log {
   Figures before;
   Figures after;
   std::vector<StageLog> stages;
-  std::vector<ValueRange> valueRanges;
-  /// Whether a pass made a change after which results may round differently. An exact pass sets
-  /// this itself if one of its options has it round.
-  bool changedRounding = false;
+  /// The steps up to the last edit, and whether a pass has changed the program since.
+  std::vector<Step> steps;
+  bool changedAfterSteps = false;
   ParameterChanges parameters;
   /// The loosest exactness among the passes that changed something.
   Exactness exactness = Exactness::Exact;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "io/schema/weight_notes.h"
-#include "ir/traits.h"
 
 namespace pt2opt {
 namespace {
@@ -100,14 +99,14 @@ ModuleInterfaces::Interfaces ModuleInterfaces::interfacesOf(const Program& progr
 }
 
 const std::vector<uint32_t>& ModuleInterfaces::modulesOf(const Node* call) {
-  const std::string_view stack = call != nullptr ? call->metadata.get("nn_module_stack") : "";
+  const std::string_view stack = call != nullptr ? call->metadata().get("nn_module_stack") : "";
   if (const auto found = byStack_.find(stack); found != byStack_.end()) return found->second;
   std::vector<uint32_t>& modules = byStack_[std::string(stack)];
   if (call == nullptr) return modules;
   // No real model nests deeper, and the work would grow with the square of the depth.
   constexpr size_t kMostModules = 64;
   std::set<std::string_view> paths;
-  for (const ModuleFrame& frame : call->metadata.moduleStack()) {
+  for (const ModuleFrame& frame : call->metadata().moduleStack()) {
     // A list of modules is never called, so it shows only in the paths of its items.
     for (size_t end = 0; end < frame.path.size() && paths.size() < kMostModules;) {
       end = frame.path.find('.', end + 1);

@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "io/schema/weight_notes.h"
-#include "pass/rewriter.h"
+#include "pass/session.h"
 
 namespace pt2opt {
 namespace {
@@ -40,16 +40,15 @@ NameSet sourcesOfNewTensors(const Session& session) {
 
 OriginalParameters::OriginalParameters(const Program& program) {
   for (const Value* input : program.inputsOfKind(InputKind::Parameter))
-    wasUsed_[input->spec->fqn] |= input->isUsed();
+    wasUsed_[input->spec()->fqn] |= input->isUsed();
 }
 
 ParameterChanges OriginalParameters::changesIn(const Session& session) const {
   const Program& program = session.program;
   const NameSet inNewTensors = sourcesOfNewTensors(session);
   NameSet merged;
-  for (const Remark* remark : session.log.remarks()) {
-    if (remark->op.empty() && remark->action == "merged") merged.add(remark->sources);
-  }
+  for (const Sources& sources : session.merged) merged.add(sources);
+
   ParameterChanges changes;
   for (const auto& [fqn, wasUsed] : wasUsed_) {
     if (program.state.contains(fqn)) continue;

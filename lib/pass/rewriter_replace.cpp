@@ -6,26 +6,19 @@
 #include "pass/rewriter.h"
 
 namespace pt2opt {
-namespace {
-
-bool isOutput(const Value& value) {
-  return std::ranges::any_of(
-      value.uses(), [](const Use& use) { return use.user() != nullptr && isExit(*use.user()); });
-}
-
-}  // namespace
 
 Reason Rewriter::replace(Node& call, const std::vector<Value*>& values, Replacement replacement) {
   const Reason reason = whyNotReplaceable(call, values, replacement);
   if (reason != Reason::None) return reason;
-  charge(replacement.growth);
+  budget().charge(replacement.growth);
   for (size_t i = 0; i < values.size(); ++i) {
     if (values[i] == nullptr) continue;
     Value& result = *call.results()[i];
     analysis().share(result, *values[i]);
-    forward(result, values[i]->isStored() ? reach(call.graph(), *values[i]) : *values[i]);
+    edits().forward(result, edits().reach(call.graph(), *values[i]));
   }
-  discard(call, replacement.action, std::move(replacement.sources), std::move(replacement.detail));
+  edits().discard(call, replacement.action, std::move(replacement.sources),
+                  std::move(replacement.detail));
   return Reason::None;
 }
 
@@ -41,16 +34,12 @@ Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
     if (reason != Reason::None) return reason;
   }
   session_.builtIn.push_back(sourcesOf(input));
-  assume(other);
+  session_.merged.push_back(sourcesOf(input));
+  edits().assume(other);
   analysis().share(input, other);
-  remark(input, replacement.action, Reason::None, std::move(replacement.detail));
-  forward(input, other);
+  report().changed(input, replacement.action, std::move(replacement.detail));
+  edits().forward(input, other);
   return Reason::None;
-}
-
-Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
-                                   int64_t growth) {
-  return whyNotReplaceable(call, values, {.growth = growth});
 }
 
 Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& values,
@@ -73,14 +62,14 @@ Reason Rewriter::whyNotReplaceable(const Node& call, const std::vector<Value*>& 
              : result.isUsed()    ? Reason::Mismatch
                                   : Reason::None;
   }
-  return reason == Reason::None && !affords(replacement.growth) ? Reason::Growth : reason;
+  return reason == Reason::None && !budget().affords(replacement.growth) ? Reason::Growth : reason;
 }
 
 Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value,
                                    const Replacement& replacement) {
   Analysis& known = analysis();
-  if (!canForward(result, value)) return Reason::Returned;
-  if (!known.deriver().agree(result.type, value.type)) return Reason::Mismatch;
+  if (!Edits::canForward(result, value)) return Reason::Returned;
+  if (!known.deriver().agree(result.type(), value.type())) return Reason::Mismatch;
   if (result.tensorType() == nullptr) return Reason::None;
   if (!replacement.mayChangeStrides &&
       !known.deriver().agreeInStrides(*result.tensorType(), *value.tensorType()))
@@ -95,22 +84,11 @@ Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value,
   // If both are new tensors and nothing else holds `value`, it is safe to write or to return.
   const auto isLeaving = [&](const Use& use) {
     return use.user() == result.producer() ||
-           (use.user() != nullptr && discarded_.contains(use.user()->id()));
+           (use.user() != nullptr && pending_.discarded.contains(use.user()->id()));
   };
   const bool isPrivate = value.producer() != nullptr && !value.producer()->hasSubgraphs() &&
                          !isView(value) && std::ranges::all_of(value.uses(), isLeaving);
   return isPrivate && !isView(result) ? Reason::None : known.whyNotShareable(result, value);
-}
-
-bool Rewriter::canForward(const Value& value, const Value& other) {
-  return !value.isPinned() &&
-         (!isOutput(value) || (other.producer() != nullptr && !isOutput(other)));
-}
-
-void Rewriter::forward(Value& value, Value& other) {
-  changed_ |= value.isUsed();
-  session_.interfaces.equate(value, other);
-  value.replaceUsesWith(other);
 }
 
 }  // namespace pt2opt

@@ -11,30 +11,20 @@
 #include "support/output_file.h"
 
 namespace pt2opt {
-namespace {
 
 class Runner {
  public:
-  Runner(Program& program, const RunSettings& settings, Log& log)
-      : session_{program, settings, settings.listener != nullptr ? *settings.listener : nobody_,
-                 log, Spill(settings.scratchFolder)} {
-    constexpr int64_t kLeastGrowth = int64_t{1} << 20;
-    log.program = program.name;
-    log.before = log.after = Figures::of(program);
-    const int64_t growth =
-        settings.maxGrowth.value_or(std::max(kLeastGrowth, log.before.storedBytes / 100));
-    session_.mostStoredBytes = log.before.storedBytes + growth;
-    rememberWeights(session_);
-  }
+  explicit Runner(Session& session) : session_(session) {}
 
   void run(const Pipeline& pipeline) {
-    session_.target = pipeline.target();
     for (const Pipeline::Group& group : pipeline.groups()) run(group);
   }
 
-  void updateNotes() { Rewriter(session_, "").updateNotes(); }
-
-  const Session& session() const { return session_; }
+  void edit(FunctionRef<void(Rewriter&)> work) {
+    Rewriter rewriter(session_, "edit");
+    work(rewriter);
+    rewriter.finish();
+  }
 
  private:
   /// A group that repeats ends once each of its passes in a row has found nothing to do.
@@ -67,9 +57,8 @@ class Runner {
     });
     const Figures before = std::exchange(session_.log.after, Figures::of(session_.program));
     const Figures after = session_.log.after;
+    session_.budget.settle(after.storedBytes);
     try {
-      if (!rewriter.changed() && after != before)
-        throw inputError("it made a change behind the rewriter's back");
       if (rewriter.changed()) verify(session_.program);
     } catch (const Error& error) {
       throw internalError(fmt::format("{} left a broken program: {}", pass.name, error.what()));
@@ -77,7 +66,7 @@ class Runner {
     if (rewriter.changed()) {
       session_.analysis.reset();
       session_.wasUnused.reset();
-      noteExactness(pass);
+      rewriter.report().loosen(pass.exactness);
     }
 
     ++log.runs;
@@ -85,42 +74,39 @@ class Runner {
     log.change.calls += after.calls - before.calls;
     log.change.storedBytes += after.storedBytes - before.storedBytes;
     log.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    if (rewriter.edit() != nullptr) {
+    session_.log.changedAfterSteps |= rewriter.changed();
+    if (rewriter.correspondence_) {
       rememberWeights(session_);
-      session_.listener.afterEdit(pass, session_.program, *rewriter.edit());
+      session_.endStep(pass.name, std::move(*rewriter.correspondence_));
     }
     session_.listener.afterPass(pass, session_.program, rewriter.changed());
     return rewriter.changed();
   }
 
-  void noteExactness(const Pass& pass) {
-    Log& log = session_.log;
-    log.changedRounding |= pass.exactness != Exactness::Exact;
-    log.exactness = std::max({log.exactness, pass.exactness,
-                              log.changedRounding ? Exactness::Rounding : Exactness::Exact});
-  }
-
-  Listener nobody_;
-  Session session_;
+  Session& session_;
 };
-
-}  // namespace
 
 void Listener::deliver(std::unique_ptr<OutputFile> file) { file->commit(); }
 
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings) {
-  Log log;
   const OriginalParameters parameters(program);
-  Runner runner(program, settings, log);
+  Session session(program, settings);
+  if (const Target* target = Target::named(pipeline.target())) session.target = target;
+  Runner runner(session);
   runner.run(pipeline);
   for (const Pass& pass : pipeline.table().passes) {
     if (pass.liftsInlineConstants && settings.liftsAtEnd &&
         !program.inputsOfKind(InputKind::Inline).empty())
       runner.run(Pipeline(pipeline.table(), pass.name));
   }
-  if (log.changed()) runner.updateNotes();
-  log.parameters = parameters.changesIn(runner.session());
-  return log;
+  if (session.log.changed()) session.updateNotes();
+  session.log.parameters = parameters.changesIn(session);
+  return std::move(session.log);
+}
+
+void applyEdit(Program& program, const RunSettings& settings, FunctionRef<void(Rewriter&)> edit) {
+  Session session(program, settings);
+  Runner(session).edit(edit);
 }
 
 }  // namespace pt2opt

@@ -14,7 +14,7 @@
 namespace pt2opt {
 
 class OutputFile;
-struct Correspondence;
+class Rewriter;
 
 /// How the passes of a pipeline report to whoever runs it. The defaults ignore all reports.
 class Listener {
@@ -37,11 +37,6 @@ class Listener {
   virtual void willRead(const std::string& /*path*/) {}
   /// One line on what a pass has done.
   virtual void inform(const std::string& /*message*/) {}
-  /// Called before and after a pass changes what the program takes or gives, and ahead of
-  /// afterPass(). `changed` says whether that pass has already changed something else.
-  virtual void beforeEdit(const Program& /*program*/, bool /*changed*/) {}
-  virtual void afterEdit(const Pass& /*pass*/, const Program& /*program*/,
-                         const Correspondence& /*correspondence*/) {}
 };
 
 struct RunSettings {
@@ -55,9 +50,14 @@ struct RunSettings {
   /// By default LibTorch, which is loaded when a pass first needs it.
   Backend* backend = nullptr;
   Listener* listener = nullptr;
+  /// Keep a copy of the program around each edit, without which check() cannot judge that edit.
+  bool keepsSteps = false;
 };
 
 /// Runs the passes, and verifies the program after each that changed it.
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings = {});
+
+/// Runs `edit` as if it were a pass. Together with copyOf(), this is how to try a change out.
+void applyEdit(Program& program, const RunSettings& settings, FunctionRef<void(Rewriter&)> edit);
 
 }  // namespace pt2opt

@@ -4,37 +4,41 @@
 #include <ranges>
 #include <unordered_map>
 
-#include "analysis/linear_layers.h"
 #include "analysis/written_state.h"
-#include "ir/higher_order.h"
-#include "ir/relayout.h"
-#include "ir/wrapped_call.h"
+#include "ir/mutation.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/wrapped_call.h"
+#include "ir/tensor/relayout.h"
+#include "pass/subgraph_operands.h"
+#include "target/linear_claims.h"
 
 namespace pt2opt {
 
 void Sweeper::sweep() {
-  for (const Value* input : rewriter_.added_)
+  for (const Value* input : pending_.stored)
     touched_.insert(program_.storedFor(*input).tensor.storage);
   sweep(program_.graph());
-  for (Remark& remark : remarks_ | std::views::reverse) rewriter_.log().add(std::move(remark));
-  program_.eraseStoredIf([&](const Value& input) { return isDiscarded(input); });
+  for (Remark& remark : remarks_ | std::views::reverse)
+    rewriter_.report().log().add(std::move(remark));
+  eraseStoredIf(program_, [&](const Value& input) { return isDiscarded(input); });
   sweepTokens();
   sweepTensors();
   trimStorages();
   if (!rewriter_.changed_) return;
-  for (const LinearLayer& layer : findLinearLayers(program_.graph())) {
-    if (!layer.isWhole()) layer.disclaim();
+  for (const LinearClaim& layer : findLinearClaims(program_.graph())) {
+    if (layer.isWhole()) continue;
+    for (Node* call : layer.calls) withdrawClaim(mutate(*call).metadata);
   }
 }
 
 bool Sweeper::isAbandoned(const Value& value) const {
   return !value.isUsed() &&
-         (rewriter_.discardsAllUnused_ || !rewriter_.session_.wasUnused->get(value));
+         (pending_.discardsAllUnused || !rewriter_.session_.wasUnused->get(value));
 }
 
 bool Sweeper::isDiscarded(const Value& value) const {
   return value.producer() != nullptr ? isDiscarded(*value.producer())
-                                     : rewriter_.isDiscardedInput_.get(value);
+                                     : pending_.isDiscardedInput.get(value);
 }
 
 /// Whether the call is pure, and so is every call in its bodies that is not discarded.
@@ -44,7 +48,7 @@ bool Sweeper::isPure(const Node& node) {
         body->nodes(), [&](const Node& inner) { return isDiscarded(inner) || isPure(inner); });
   };
   Analysis& analysis = rewriter_.analysis();
-  analysis.add(node);  // A pass may have put it straight into the graph.
+
   return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None &&
          std::ranges::all_of(node.subgraphs(), allPure);
 }
@@ -64,7 +68,7 @@ void Sweeper::sweep(Graph& graph) {
   for (auto next = graph.nodes().end(); next != graph.nodes().begin();) {
     Node& node = *std::prev(next);
     if (Value* token = tokenOf(node); token != nullptr && isDiscarded(node))
-      node.results().front()->replaceUsesWith(*token);
+      mutate(*node.results().front()).replaceUsesWith(*token);
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
     if (call && !mayErase(node) && !rewriter_.protection().skips(node)) sweepBodies(node, *call);
     if (mayErase(node)) {
@@ -104,15 +108,16 @@ void Sweeper::eraseRegionResults(Node& region, Graph& body) {
     if (result.isUsed() || (!isDoomed && !isAbandoned(result))) continue;
     // PyTorch cannot load a region without results.
     if (region.results().size() > 1) {
-      region.eraseResult(i);
-      body.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+      mutate(region).eraseResult(i);
+      mutate(body.exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
         outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));
       });
       rewriter_.changed_ = true;
     } else if (Value* free = valueThatStays(body); free != nullptr && free != output) {
-      result.type = free->type;
-      body.exit().editArguments(
-          [&](std::vector<NamedArgument>& outputs) { outputs[i].argument = Argument::of(*free); });
+      mutate(result).type = free->type();
+      mutate(body.exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
+        outputs[i].argument = Argument::of(*free);
+      });
       rewriter_.changed_ = true;
     }
   }
@@ -133,20 +138,20 @@ Value* Sweeper::valueThatStays(const Graph& body) {
 
 void Sweeper::erase(Node& node) {
   const auto report = [&](const Node& gone) {
-    if (!isDiscarded(gone)) rewriter_.discard(gone, "removed", nullptr, "unused");
-    rewriter_.log().forget(gone);
-    remarks_.push_back(std::move(rewriter_.discarded_.extract(gone.id()).mapped()));
+    if (!isDiscarded(gone)) rewriter_.edits().discard(gone, "removed", nullptr, "unused");
+    rewriter_.report().log().forget(gone);
+    remarks_.push_back(std::move(pending_.discarded.extract(gone.id()).mapped()));
   };
   // A call that the pass made and then had no use for was never part of the program.
-  if (!rewriter_.isCreated(node) || isDiscarded(node)) {
+  if (node.id() < pending_.firstCreated || isDiscarded(node)) {
     report(node);
     for (const auto& result : node.results())
-      rewriter_.session_.retiredNames.push_back(result->name);
+      rewriter_.session_.retiredNames.push_back(result->name());
     for (const Graph* body : node.subgraphs()) forEachNode(*body, report);
     rewriter_.changed_ = true;
   }
   symbols_.remove(node);
-  node.graph().erase(node);
+  mutate(node.graph()).erase(node);
 }
 
 /// Removes the tokens that go straight from the inputs to the outputs, on which `module()` fails.
@@ -159,18 +164,18 @@ void Sweeper::sweepTokens() {
       continue;
     }
     rewriter_.signature().eraseOutput(i);
-    graph.eraseInputsIf([&](const Value& input) { return &input == token; });
+    mutate(graph).eraseInputsIf([&](const Value& input) { return &input == token; });
   }
 }
 
 void Sweeper::sweepTensors() {
   const auto isUnused = [](const auto& input) { return input->isStored() && !input->isUsed(); };
-  if (!rewriter_.discardsAllUnused_ && std::ranges::none_of(program_.graph().inputs(), isUnused))
+  if (!pending_.discardsAllUnused && std::ranges::none_of(program_.graph().inputs(), isUnused))
     return;
   const WrittenState written(program_, rewriter_.analysis());
   const auto namesState = [&](const Tensor& tensor) {
     return written.sharesStorageWith(tensor) ||
-           (rewriter_.discardsAllUnused_ && written.mayHaveSharedWith(tensor));
+           (pending_.discardsAllUnused && written.mayHaveSharedWith(tensor));
   };
   const auto isFree = [&](const Value& input) {
     return input.isStored() && !input.isUsed() &&
@@ -185,23 +190,24 @@ void Sweeper::sweepTensors() {
   orphaned.erase(nullptr);
   // Tied weights go together: the graph reads them through one name, and the other name must not
   // keep the bytes in the file.
-  program_.eraseStoredIf([&](const Value& input) {
+  eraseStoredIf(program_, [&](const Value& input) {
     if (!isFree(input) ||
         (!isAbandoned(input) && !orphaned.contains(program_.storedFor(input).tensor.storage))) {
       return false;
     }
-    rewriter_.remark(input, "removed", Reason::None, "unused");
+    rewriter_.report().changed(input, "removed", "unused");
+    rewriter_.changed_ = true;
     return true;
   });
   touched_.merge(orphaned);
-  if (!rewriter_.discardsAllUnused_ || rewriter_.protection().freeze != Freeze::All ||
+  if (!pending_.discardsAllUnused || rewriter_.protection().freeze != Freeze::All ||
       !rewriter_.protection().skip.empty()) {
     return;
   }
 
   // The state may also hold tensors that no input stands for.
   std::unordered_set<std::string_view> taken;
-  for (const auto& input : program_.graph().inputs()) taken.insert(input->spec->fqn);
+  for (const auto& input : program_.graph().inputs()) taken.insert(input->spec()->fqn);
   const auto isStray = [&](const auto& entry) {
     return !taken.contains(entry.first) && entry.second.form == Stored::Form::Tensor &&
            !namesState(entry.second.tensor);
@@ -229,7 +235,7 @@ void Sweeper::trimStorages() {
   for (auto& [storage, tensors] : sharers) trimmed |= trimStorage(std::move(tensors));
   if (!trimmed) return;
   for (const auto& input : program_.graph().inputs()) {
-    auto* type = std::get_if<TensorType>(&input->type);
+    auto* type = std::get_if<TensorType>(&mutate(*input).type);
     if (type != nullptr && input->isStored() && !program_.storedFor(*input).pickled)
       type->offset = {program_.storedFor(*input).tensor.geometry.offset, nullptr};
   }

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 #include "pass/rewriter.h"
 
 namespace pt2opt {
@@ -11,7 +11,8 @@ namespace pt2opt {
 /// metadata that has become untrue.
 class Sweeper {
  public:
-  explicit Sweeper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}
+  explicit Sweeper(Rewriter& rewriter)
+      : rewriter_(rewriter), pending_(rewriter.pending_), program_(rewriter.session_.program) {}
 
   void sweep();
 
@@ -19,7 +20,7 @@ class Sweeper {
   /// Whether the value is unused, and either this pass made it so or the pass wants all unused
   /// values gone.
   bool isAbandoned(const Value& value) const;
-  bool isDiscarded(const Node& node) const { return rewriter_.discarded_.contains(node.id()); }
+  bool isDiscarded(const Node& node) const { return pending_.discarded.contains(node.id()); }
   bool isDiscarded(const Value& value) const;
   bool isPure(const Node& node);
   bool mayErase(const Node& node);
@@ -33,6 +34,7 @@ class Sweeper {
   void trimStorages();
 
   Rewriter& rewriter_;
+  PendingEdits& pending_;
   Program& program_;
   SymbolCensus symbols_{program_};
   /// The remarks on the erased calls, from the last call to the first.

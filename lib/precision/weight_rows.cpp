@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "edit/cast_storage.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/threads.h"
 
 namespace pt2opt::precision {

@@ -50,12 +50,12 @@ std::vector<Page::Figure> figuresOf(const Cost& cost) {
 Listing signatureOf(const Program& program) {
   Listing listing{"Inputs and outputs", {"", "name", "type"}, "lll"};
   for (const Value* input : program.inputsOfKind(InputKind::User))
-    listing.rows.push_back({{"input", input->name, toString(input->type)}});
+    listing.rows.push_back({{"input", input->name(), toString(input->type())}});
   auto spec = program.outputSpecs.begin();
   for (const NamedArgument& output : program.graph().outputs()) {
     const Value* value = output.argument.value();
     listing.rows.push_back({{std::string(nameOf((spec++)->kind)), toString(output.argument),
-                             value != nullptr ? toString(value->type) : ""}});
+                             value != nullptr ? toString(value->type()) : ""}});
   }
   return listing;
 }
@@ -65,7 +65,7 @@ Listing tensorsOf(const Summary& summary) {
   for (const Summary::TensorEntry& entry : summary.tensors) {
     const int64_t bytes = bytesOfElements(*entry.stored);
     listing.rows.push_back(
-        {{std::string(entry.input != nullptr ? nameOf(entry.input->spec->kind) : "other"),
+        {{std::string(entry.input != nullptr ? nameOf(entry.input->spec()->kind) : "other"),
           entry.fqn, typeOf(*entry.stored), formatSize(bytes),
           !entry.tiedTo.empty() ? "tied to " + entry.tiedTo
           : entry.isUsed        ? ""

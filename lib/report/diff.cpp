@@ -7,7 +7,7 @@
 
 #include "io/schema/call_structure.h"
 #include "ir/printer.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "report/summary.h"
 #include "report/table.h"
 #include "support/text.h"
@@ -57,15 +57,16 @@ std::string unusualStrides(const Type& type) {
 Entries listSignature(const Program& program) {
   Entries listed;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    listed.emplace_back(fmt::format("input {}", listed.size()),
-                        input->name + ": " + toString(input->type) + unusualStrides(input->type));
+    listed.emplace_back(
+        fmt::format("input {}", listed.size()),
+        input->name() + ": " + toString(input->type()) + unusualStrides(input->type()));
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Argument& output = program.graph().outputs()[i].argument;
     const OutputSpec& spec = program.outputSpecs[i];
     listed.emplace_back(
         fmt::format("output {}", i),
-        (output.value() != nullptr ? toString(output.value()->type) : toString(output)) +
+        (output.value() != nullptr ? toString(output.value()->type()) : toString(output)) +
             (spec.target.empty() ? "" : fmt::format(" ({} {})", nameOf(spec.kind), spec.target)));
   }
   for (const auto& [symbol, range] : program.ranges)
@@ -89,10 +90,10 @@ void listNodes(const Graph& graph, const std::string& prefix, Entries& listed) {
   for (const Node& node : graph.nodes()) {
     std::string text = callToString(node);
     const std::string name =
-        prefix + (node.results().empty() ? numbered(text) : node.results().front()->name);
+        prefix + (node.results().empty() ? numbered(text) : node.results().front()->name());
     for (const auto& result : node.results())
-      text += (result == node.results().front() ? " -> " : ", ") + toString(result->type);
-    if (node.quantization) text.append(" with ").append(node.metadata.get("custom"));
+      text += (result == node.results().front() ? " -> " : ", ") + toString(result->type());
+    if (node.quantization()) text.append(" with ").append(node.metadata().get("custom"));
     listed.emplace_back(name, std::move(text));
     for (const NamedArgument& named : node.arguments()) {
       if (const auto* subgraph = named.argument.as<Subgraph>())
@@ -100,7 +101,7 @@ void listNodes(const Graph& graph, const std::string& prefix, Entries& listed) {
     }
   }
   std::vector<std::string> names;
-  for (const auto& input : graph.inputs()) names.push_back(input->name);
+  for (const auto& input : graph.inputs()) names.push_back(input->name());
   if (graph.owner() != nullptr) listed.emplace_back(prefix + "(inputs)", join(names, ", "));
   listed.emplace_back(prefix + "(outputs)", callToString(graph.exit()));
 }
@@ -126,11 +127,11 @@ Entries listTensors(std::vector<Summary::TensorEntry> entries, const Program& ot
     const Tensor& tensor = entry.stored->tensor;
     std::string text =
         entry.input != nullptr
-            ? fmt::format("{} {} ", nameOf(entry.input->spec->kind), entry.input->name)
+            ? fmt::format("{} {} ", nameOf(entry.input->spec()->kind), entry.input->name())
             : "";
     text += toString(Type(TensorType::of(tensor)));
     if (!tensor.geometry.isContiguous()) text += " strides " + toString(tensor.geometry.strides);
-    if (entry.input != nullptr && !entry.input->spec->persistent) text += " (not persistent)";
+    if (entry.input != nullptr && !entry.input->spec()->persistent) text += " (not persistent)";
     if (tensor.hasValues() && tensor.storage->size() > 0 && other.state.contains(entry.fqn)) {
       if (const auto [first, isNew] = firstOn.try_emplace(tensor.storage.get(), entry.fqn); !isNew)
         text += " tied to " + first->second;

@@ -60,7 +60,7 @@ class Drawing {
     for (const Node& node : graph.nodes()) {
       Cluster* cluster = &outer;
       int depth = 0;
-      for (const ModuleFrame& frame : node.metadata.moduleStack()) {
+      for (const ModuleFrame& frame : node.metadata().moduleStack()) {
         const bool isDrawn =
             graph.owner() == nullptr && !frame.path.empty() && ++depth < limits::kNesting;
         if (isDrawn && (shows(node) || node.hasSubgraphs())) cluster = &cluster->child(frame.path);
@@ -87,9 +87,9 @@ class Drawing {
     std::vector<std::string> lines = {node.op()};
     for (const auto& result : node.results()) {
       if (lines.size() <= kMostResults)
-        lines.push_back(result->name + ": " + toString(result->type));
+        lines.push_back(result->name() + ": " + toString(result->type()));
     }
-    if (options_.sourceLines) lines.push_back(node.metadata.sourceLine());
+    if (options_.sourceLines) lines.push_back(node.metadata().sourceLine());
     cluster.statements += fmt::format("n{} [{}];\n", node.id(), label(lines));
     addEdges(node, cluster, outer);
   }
@@ -107,10 +107,11 @@ class Drawing {
       const char* look = operand.isStored()    ? "fillcolor=gray92"
                          : producer == nullptr ? "fillcolor=lightblue"
                                                : "style=dotted";
-      (operand.isStored() ? cluster : outer).statements += fmt::format(
-          "v{} [{}, {}];\n", operand.id(),
-          label({operand.isStored() ? operand.spec->fqn : operand.name, toString(operand.type)}),
-          look);
+      (operand.isStored() ? cluster : outer).statements +=
+          fmt::format("v{} [{}, {}];\n", operand.id(),
+                      label({operand.isStored() ? operand.spec()->fqn : operand.name(),
+                             toString(operand.type())}),
+                      look);
     });
   }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "check/comparison_text.h"
 #include "ir/printer.h"
 #include "measure/benchmark.h"
 #include "measure/cost.h"
@@ -11,7 +12,6 @@
 #include "pass/pass.h"
 #include "report/diff.h"
 #include "report/report.h"
-#include "run/comparison_text.h"
 
 namespace pt2opt {
 namespace {
@@ -62,7 +62,7 @@ Json describeOutputs(const Program& program) {
   return arrayOf(program.outputSpecs, [&](const OutputSpec& spec) {
     const Argument& argument = (output++)->argument;
     Json json = argument.value() != nullptr
-                    ? describeValue(argument.value()->name, argument.value()->type)
+                    ? describeValue(argument.value()->name(), argument.value()->type())
                     : Json{{"name", ""}, {"type", toString(argument)}};
     json["kind"] = nameOf(spec.kind);
     json["target"] = orNull(spec.target);
@@ -82,8 +82,8 @@ Json describeTensor(const Summary::TensorEntry& entry) {
   const Tensor& tensor = entry.stored->tensor;
   const Value* input = entry.input;
   return {{"name", entry.fqn},
-          {"input", input != nullptr ? Json(input->name) : Json()},
-          {"kind", input != nullptr ? Json(nameOf(input->spec->kind)) : Json()},
+          {"input", input != nullptr ? Json(input->name()) : Json()},
+          {"kind", input != nullptr ? Json(nameOf(input->spec()->kind)) : Json()},
           {"in_state_dict", entry.stored->inStateDict},
           {"dtype", nameOf(tensor.dtype)},
           {"shape", tensor.geometry.sizes},
@@ -206,7 +206,7 @@ std::string inspectJson(const Summary& summary, const Cost* cost) {
       {"stored_bytes", program.storedBytes()},
       {"inputs",
        arrayOf(program.inputsOfKind(InputKind::User),
-               [](const Value* input) { return describeValue(input->name, input->type); })},
+               [](const Value* input) { return describeValue(input->name(), input->type()); })},
       {"outputs", describeOutputs(program)},
       {"ranges", ranges},
       {"operators", summary.census.operators},

@@ -3,21 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "check/check.h"
 #include "measure/cost.h"
 #include "pass/log.h"
 #include "report/summary.h"
-#include "run/comparison.h"
 
 namespace pt2opt {
-
-/// A `--check` that has passed.
-struct CheckVerdict {
-  std::string program;
-  /// Which test it was: the name of an exactness, or "given" if the user set the tolerance.
-  std::string test;
-  /// It has no calls if every step was meant to change the results.
-  Comparison comparison;
-};
 
 /// What one `rewrite` did.
 struct Report {

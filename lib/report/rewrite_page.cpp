@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "check/comparison_text.h"
 #include "report/cost_report.h"
 #include "report/page.h"
 #include "report/report.h"
 #include "report/table.h"
 #include "report/trace_report.h"
-#include "run/comparison_text.h"
 #include "support/sizes.h"
 #include "support/text.h"
 

@@ -95,7 +95,7 @@ class Screen {
   void signature() {
     const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
     section("\ninputs", "ll", inputs.size(), 2 * kMostRows,
-            [&](size_t i) { return std::vector{inputs[i]->name, toString(inputs[i]->type)}; });
+            [&](size_t i) { return std::vector{inputs[i]->name(), toString(inputs[i]->type())}; });
     std::vector<std::string> ranges;
     for (const auto& [symbol, range] : program_.ranges) ranges.push_back(toString(range, symbol));
     if (!ranges.empty()) line("  where " + firstFew(ranges));
@@ -104,7 +104,7 @@ class Screen {
               const Argument& output = program_.graph().outputs()[i].argument;
               const OutputSpec& spec = program_.outputSpecs[i];
               return {toString(output),
-                      output.value() != nullptr ? toString(output.value()->type) : "",
+                      output.value() != nullptr ? toString(output.value()->type()) : "",
                       spec.kind == OutputKind::User
                           ? ""
                           : fmt::format("{} {}", nameOf(spec.kind), spec.target)};
@@ -211,7 +211,7 @@ Census Census::of(const Program& program) {
 Summary::Summary(const Program& summarized) : program(summarized), census(Census::of(summarized)) {
   std::unordered_map<std::string_view, const Value*> inputs;
   for (const auto& input : program.graph().inputs()) {
-    const Value*& known = inputs[input->spec->fqn];
+    const Value*& known = inputs[input->spec()->fqn];
     if (known == nullptr || input->isUsed()) known = input.get();
   }
   std::unordered_map<std::string_view, bool> isTarget;

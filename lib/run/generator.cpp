@@ -11,8 +11,8 @@ class Generator {
   }
 
   Datum make(const Value& input, const Datum* sample) {
-    if (const auto* literal = std::get_if<Literal>(&input.type)) return {*literal};
-    if (const auto* scalar = std::get_if<ScalarType>(&input.type)) {
+    if (const auto* literal = std::get_if<Literal>(&input.type())) return {*literal};
+    if (const auto* scalar = std::get_if<ScalarType>(&input.type())) {
       if (!scalar->expr) return {scalar->value};
       const std::optional<int64_t> integer = scalar->expr->evaluate(symbols_);
       return {integer ? Literal(*integer) : scalar->expr->hint};

@@ -7,7 +7,7 @@
 
 #include "io/encoding/foreign.h"
 #include "io/encoding/safetensors.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 #include "run/generator.h"
 #include "run/signature.h"
 #include "support/text.h"
@@ -25,9 +25,9 @@ std::vector<Datum> laidOut(const Program& program, std::vector<Datum> data) {
   return data;
 }
 
-std::vector<Datum> readBatch(const Program& program, const std::string& path,
+std::vector<Datum> readBatch(const Program& program, const GivenBatch& batch,
                              Backend* floatCaster) {
-  const std::vector<SavedLeaf> leaves = readLeaves(path);
+  const std::vector<SavedLeaf> leaves = batch.read();
   // A plain dict names its tensors; only export knows how it named the leaves of a nest.
   const bool isFlatDict = std::ranges::all_of(leaves, &SavedLeaf::isTopLevelMember);
   return laidOut(program, matchInputs(program, leaves, isFlatDict, floatCaster));
@@ -161,23 +161,31 @@ std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, B
   return data;
 }
 
-std::vector<std::string> batchFilesIn(const std::vector<std::string>& paths) {
-  std::vector<std::string> files;
-  for (const std::string& path : paths) {
-    std::error_code ignored;
-    std::ranges::move(fs::is_directory(path, ignored) ? filesIn(path) : std::vector{path},
-                      std::back_inserter(files));
-  }
-  return files;
+GivenBatch GivenBatch::of(std::string label, const std::vector<Leaf>& inputs) {
+  std::vector<SavedLeaf> leaves;
+  for (const Leaf& input : inputs) leaves.push_back({.value = input});
+  return {std::move(label), [leaves] { return leaves; }};
 }
 
-std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
+std::vector<GivenBatch> batchFilesIn(const std::vector<std::string>& paths) {
+  std::vector<GivenBatch> batches;
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    for (const std::string& file :
+         fs::is_directory(path, ignored) ? filesIn(path) : std::vector{path})
+      batches.push_back({file, [file] { return readLeaves(file); }});
+  }
+  return batches;
+}
+
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<GivenBatch>& given,
                                Backend* floatCaster) {
   std::vector<Batch> batches;
-  for (const std::string& path : batchFilesIn(paths)) {
-    batches.push_back({path, false, [&program, path, floatCaster] {
-                         return within(path, [&] { return readBatch(program, path, floatCaster); });
-                       }});
+  for (const GivenBatch& batch : given) {
+    const auto load = [&program, batch, floatCaster] {
+      return within(batch.label, [&] { return readBatch(program, batch, floatCaster); });
+    };
+    batches.push_back({batch.label, false, load});
   }
   return batches;
 }

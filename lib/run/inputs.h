@@ -27,6 +27,16 @@ struct Batch {
   bool hasRandomIds = false;
 };
 
+/// The inputs for one call as a user gives them, before they are matched with those of a program.
+struct GivenBatch {
+  /// Inputs in memory, by position.
+  static GivenBatch of(std::string label, const std::vector<Leaf>& inputs);
+
+  /// For messages, such as its path.
+  std::string label;
+  std::function<std::vector<SavedLeaf>()> read;
+};
+
 /// The settings of the symbols at which to try sizes 0 and 1, which export rules out but callers
 /// may pass. They are each symbol alone at 1 and at 0, all symbols together at 1 and at 0, and all
 /// but one at 1. Those outside the ranges of the program are left out.
@@ -47,11 +57,12 @@ std::vector<Datum> generateInputs(const Program& program, Backend& backend,
 /// `data` in the dtypes of the program's user inputs. A tensor that is passed twice stays one.
 std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, Backend& backend);
 
-/// `paths`, with each folder replaced by the safetensors and `torch.save` files in it, by name.
-std::vector<std::string> batchFilesIn(const std::vector<std::string>& paths);
+/// One batch for each path, labelled by it. A folder stands for the safetensors and `torch.save`
+/// files in it, by name.
+std::vector<GivenBatch> batchFilesIn(const std::vector<std::string>& paths);
 
-/// One batch for each of batchFilesIn(). `floatCaster` is as for matchInputs().
-std::vector<Batch> batchesFrom(const Program& program, const std::vector<std::string>& paths,
+/// `floatCaster` is as for matchInputs().
+std::vector<Batch> batchesFrom(const Program& program, const std::vector<GivenBatch>& given,
                                Backend* floatCaster = nullptr);
 
 /// The program's sample inputs, or else seeded random ones. With `variesSizes`, more batches follow

@@ -6,8 +6,8 @@
 #include "eval/default_dtype.h"
 #include "eval/series.h"
 #include "eval/wrappers.h"
-#include "ir/relayout.h"
-#include "ir/subclass.h"
+#include "ir/ops/subclass.h"
+#include "ir/tensor/relayout.h"
 
 namespace pt2opt {
 namespace {
@@ -87,7 +87,7 @@ Datum Instance::datumFor(const Value& input) {
   if (!input.isStored() || !input.isUsed()) return Datum::unknown();
   const Stored& stored = program_.storedFor(input);
   if (stored.form != Stored::Form::Subclass)
-    return {isReadOnly_ && isReadOnly_(input) ? stored.tensor : stateOf(input.spec->fqn)};
+    return {isReadOnly_ && isReadOnly_(input) ? stored.tensor : stateOf(input.spec()->fqn)};
   InnerTensors copies;
   for (const auto& [path, tensor] : stored.innerTensors)
     copies.emplace(path, copyOf({&tensor, stored.inStateDict}));
@@ -139,7 +139,7 @@ Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
   for (const auto& input : program_.graph().inputs()) {
     if (input->is(InputKind::User)) {
       *next = asDeclared(*next, *input, backend_);
-      inputs.push_back(passed[input->name] = *next++);
+      inputs.push_back(passed[input->name()] = *next++);
     } else {
       std::optional<Datum>& kept = keptInputs_[*input];
       if (!kept || !reshapedState_.empty()) kept = datumFor(*input);
@@ -151,7 +151,7 @@ Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
       interpreter_.run(program_.graph(), std::move(inputs), {.defaultDType = defaultDType_});
   const std::vector<Value*> users = program_.inputsOfKind(InputKind::User);
   for (const auto& [input, geometry] : std::exchange(*reshaped_, {})) {
-    if (input->isStored()) reshapedState_[input->spec->fqn] = geometry;
+    if (input->isStored()) reshapedState_[input->spec()->fqn] = geometry;
     const auto user = std::ranges::find(users, input);
     if (user != users.end()) outcome.inputs[user - users.begin()].tensor()->geometry = geometry;
   }

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "io/encoding/safetensors.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 
 namespace pt2opt {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 #include "support/output_file.h"
 
 namespace pt2opt {

@@ -8,8 +8,8 @@
 #include <span>
 
 #include "io/schema/call_structure.h"
-#include "ir/relayout.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
+#include "ir/tensor/relayout.h"
 #include "support/error.h"
 #include "support/sizes.h"
 #include "support/text.h"
@@ -37,7 +37,7 @@ class InputChecker {
 
   void check(const Value& input, const Datum& datum) {
     const auto wrong = [&](const std::string& why) {
-      return error(fmt::format("input '{}' is {}, {}", input.name, toString(datum), why));
+      return error(fmt::format("input '{}' is {}, {}", input.name(), toString(datum), why));
     };
     const auto checkSize = [&](const SymInt& expected, int64_t size) {
       if (expected.expr) solve(*expected.expr, size, symbols_);
@@ -45,22 +45,22 @@ class InputChecker {
           expected.expr ? expected.expr->evaluate(symbols_).value_or(size) : expected.value;
       if (needed == size) return;
       throw wrong(expected.expr ? fmt::format("but {} has to be {}", toString(expected), needed)
-                                : "not " + toString(input.type));
+                                : "not " + toString(input.type()));
     };
     if (const TensorType* type = input.tensorType()) {
       const Tensor* tensor = datum.tensor();
       if (tensor == nullptr || tensor->dtype != type->dtype ||
           tensor->geometry.sizes.size() != type->sizes.size()) {
-        throw wrong("not " + toString(input.type));
+        throw wrong("not " + toString(input.type()));
       }
       for (size_t dim = 0; dim < type->sizes.size(); ++dim)
         checkSize(type->sizes[dim], tensor->geometry.sizes[dim]);
-    } else if (const auto* scalar = std::get_if<ScalarType>(&input.type)) {
+    } else if (const auto* scalar = std::get_if<ScalarType>(&input.type())) {
       if (datum.literal() == nullptr || !toReal(*datum.literal())) throw wrong("not a number");
       const auto* integer = std::get_if<int64_t>(datum.literal());
       if (integer != nullptr && scalar->expr) checkSize({0, scalar->expr}, *integer);
     }
-    const auto* fixed = std::get_if<Literal>(&input.type);
+    const auto* fixed = std::get_if<Literal>(&input.type());
     if (fixed != nullptr && datum.literal() != nullptr && contradicts(*datum.literal(), *fixed))
       throw wrong("but the program was exported for " + toString(*fixed));
     for (const auto& [symbol, value] : symbols_) {
@@ -135,7 +135,7 @@ bool acceptsSizes(const Program& program, const SymbolValues& symbols) {
     if (size) holds = holds && *size >= 0 && isIn(*size, acceptedRange(program, toString(*expr)));
   };
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    if (const auto* scalar = std::get_if<ScalarType>(&input->type)) check(scalar->expr);
+    if (const auto* scalar = std::get_if<ScalarType>(&input->type())) check(scalar->expr);
     if (input->tensorType() == nullptr) continue;
     for (const SymInt& size : input->tensorType()->sizes) check(size.expr);
   }
@@ -162,7 +162,7 @@ bool accepts(const Program& program, const std::vector<Datum>& data) {
 std::string describeInputs(const Program& program) {
   std::vector<std::string> inputs;
   for (const Value* input : program.inputsOfKind(InputKind::User))
-    inputs.push_back(input->name + ": " + toString(input->type));
+    inputs.push_back(input->name() + ": " + toString(input->type()));
   std::vector<std::string> ranges;
   for (const auto& [symbol, range] : program.ranges) {
     if (!isDataDependent(symbol)) ranges.push_back(toString(range, symbol));
@@ -175,7 +175,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
                                bool needsNames, Backend* floatCaster) {
   const std::vector<Value*> inputs = program.inputsOfKind(InputKind::User);
   const auto isFixed = [](const Value* input) {
-    return std::holds_alternative<Literal>(input->type);
+    return std::holds_alternative<Literal>(input->type());
   };
   InputChecker checker(program);
   std::vector<std::optional<Datum>> given(inputs.size());
@@ -184,7 +184,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
   for (const SavedLeaf& leaf : std::span(leaves).subspan(unnamed.size())) {
     const std::string name = join(leaf.keys, "_");
     const auto input = std::ranges::find_if(
-        inputs, [&](const Value* one) { return !name.empty() && one->name == lowercase(name); });
+        inputs, [&](const Value* one) { return !name.empty() && one->name() == lowercase(name); });
     if (input != inputs.end() && !given[input - inputs.begin()]) {
       given[input - inputs.begin()] = toInput(leaf, **input);
     } else if (needsNames) {
@@ -198,7 +198,7 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     std::erase_if(unnamed,
                   [](const SavedLeaf* leaf) { return isNone(std::get_if<Literal>(&leaf->value)); });
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (isNone(std::get_if<Literal>(&inputs[i]->type))) given[i] = Datum();
+      if (isNone(std::get_if<Literal>(&inputs[i]->type()))) given[i] = Datum();
     }
   }
   // What export fixed to a literal may be left out.
@@ -210,8 +210,8 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     if (!given[i] && next != unnamed.end() && (includesFixed || !isFixed(inputs[i])))
       given[i] = toInput(**next++, *inputs[i]);
     if (isFixed(inputs[i]) && given[i]) checker.check(*inputs[i], *given[i]);
-    if (isFixed(inputs[i])) given[i] = {std::get<Literal>(inputs[i]->type)};
-    if (!given[i]) throw checker.error(fmt::format("input '{}' is missing", inputs[i]->name));
+    if (isFixed(inputs[i])) given[i] = {std::get<Literal>(inputs[i]->type())};
+    if (!given[i]) throw checker.error(fmt::format("input '{}' is missing", inputs[i]->name()));
     matched.push_back(std::move(given[i]).value());
     if (floatCaster != nullptr) castFloatsFor(*inputs[i], matched.back(), *floatCaster);
     checker.check(*inputs[i], matched.back());

@@ -17,7 +17,7 @@ namespace pt2opt {
 namespace fs = std::filesystem;
 namespace {
 
-constexpr size_t kBufferBytes = size_t{256} << 10;
+constexpr size_t kWriteBufferBytes = size_t{256} << 10;
 
 /// The names that discardAll() removes. A fixed array of atomics, which a signal handler may read.
 std::array<std::atomic<const char*>, 16> temporaries;
@@ -83,8 +83,8 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::append(std::string_view content) {
-  if (buffer_.size() + content.size() > kBufferBytes) flush();
-  if (content.size() > kBufferBytes) {
+  if (buffer_.size() + content.size() > kWriteBufferBytes) flush();
+  if (content.size() > kWriteBufferBytes) {
     file_->write(position_, content);
   } else {
     buffer_ += content;
@@ -93,7 +93,7 @@ void OutputFile::append(std::string_view content) {
 }
 
 void OutputFile::append(const FileRange& range) {
-  if (range.size < kBufferBytes / 8) {
+  if (range.size < kWriteBufferBytes / 8) {
     append(range.file->readText(range.offset, range.size));
   } else {
     file_->copyFrom(*range.file, range.offset, skip(range.size), range.size);

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 #include "support/limits.h"
 #include "support/text.h"
 #include "text/text.h"

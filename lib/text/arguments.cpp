@@ -8,6 +8,7 @@
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
 #include "io/schema/tags.h"
+#include "ir/mutation.h"
 #include "support/limits.h"
 #include "support/text.h"
 #include "text/words.h"
@@ -47,7 +48,7 @@ OpaqueArgument takeOpaque(Cursor& cursor, FindValue find) {
   cursor.expect(")");
   for (const std::string_view word : split(opaque.body, '"')) {
     if (Value* value = find(std::string(word), std::nullopt))
-      opaque.mentions.push_back(value->pin());
+      opaque.mentions.push_back(mutate(*value).pin());
   }
   return opaque;
 }
@@ -88,7 +89,7 @@ Argument takeNested(Cursor& cursor, FindValue find, int depth) {
 std::string spell(const Argument& argument) {
   return std::visit(Overloaded{
                         [](const Literal& literal) { return spell(literal); },
-                        [](const Use& use) { return spellName(use.value().name); },
+                        [](const Use& use) { return spellName(use.value().name()); },
                         [](const List& list) { return spellList(list); },
                         [](const Subgraph& subgraph) { return "@" + spellLabel(subgraph.name); },
                         [](const OpaqueArgument& opaque) {

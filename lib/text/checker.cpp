@@ -7,11 +7,11 @@
 #include "eval/python_math.h"
 #include "infer/arguments.h"
 #include "infer/renewal.h"
-#include "ir/higher_order.h"
+#include "ir/mutation.h"
 #include "ir/names.h"
+#include "ir/ops/higher_order.h"
 #include "ir/preserved_calls.h"
-#include "ir/symbols.h"
-#include "ir/traits.h"
+#include "ir/symbolic/symbols.h"
 #include "support/text.h"
 #include "text/completion.h"
 #include "text/interface.h"
@@ -41,7 +41,7 @@ class Checker : public Renewal {
 
   void check() {
     if (source_.isEdited) {
-      program_.sortInputs();
+      sortInputs(program_);
       checkInputs(program_, source_, cursor_);
     }
     run();
@@ -78,12 +78,13 @@ class Checker : public Renewal {
     const bool isNew = !isExit(call) && (!line.isIntact || line.isStale);
     bool readsUntyped = false;
     call.forEachOperand([&](const Value& operand) { readsUntyped |= !typePlaceOf(operand); });
-    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+    mutate(call).editArguments([&](std::vector<NamedArgument>& arguments) {
       for (NamedArgument& named : arguments) {
         if (isNew || readsUntyped) inferKind(named.argument);
       }
     });
-    if (const std::optional<ArgumentFault> fault = classifyLists(call)) throw error(call, *fault);
+    if (const std::optional<ArgumentFault> fault = classifyLists(mutate(call)))
+      throw error(call, *fault);
     if (!isNew) noteReshaping(call);
     return isNew;
   }
@@ -103,9 +104,10 @@ class Checker : public Renewal {
     call.forEachOperand([&](const Value& operand) {
       const Node* other = reshapedBy_.get(operand);
       if (other == nullptr || other == &call) return;
-      throw error(call, {{},
-                         fmt::format("{} has given '{}' another shape", other->op(), operand.name),
-                         fmt::format("read '{}' instead", other->result()->name)});
+      throw error(call,
+                  {{},
+                   fmt::format("{} has given '{}' another shape", other->op(), operand.name()),
+                   fmt::format("read '{}' instead", other->result()->name())});
     });
   }
 
@@ -115,20 +117,20 @@ class Checker : public Renewal {
     if (!written && (!passed || std::holds_alternative<Literal>(*passed))) {
       checkHigherOrder(owner);
       throw cursor_.error(source_.declarations.get(input).start,
-                          fmt::format("cannot derive the type of '{}'", input.name),
+                          fmt::format("cannot derive the type of '{}'", input.name()),
                           "write it after the name");
     }
     if (!passed || std::holds_alternative<Literal>(*passed)) return;
-    if (written && (lineOf(owner).isUnchecked || std::holds_alternative<Literal>(input.type)))
+    if (written && (lineOf(owner).isUnchecked || std::holds_alternative<Literal>(input.type())))
       return;
     if (!lineOf(owner).isIntact) checkAgreement(input, *passed);
-    input.type = *passed;
+    mutate(input).type = *passed;
   }
 
   void retype(Node& call) override {
     const Line& line = lineOf(call);
     const OperatorSchema* schema = backend().schema(call.op());
-    if (schema != nullptr) bindArguments(call, *schema);
+    if (schema != nullptr) bindArguments(mutate(call), *schema);
     if (line.isUnchecked) return requireTypes(call, "the line says `unchecked`");
     checkNoneIsReshaped(call);
     checkArguments(call, schema);
@@ -175,23 +177,23 @@ class Checker : public Renewal {
     std::vector<std::string> operands;
     std::string example;
     call.forEachOperand([&](const Value& operand) {
-      forEachExpr(operand.type, [&](const SymExpr& expr) {
+      forEachExpr(operand.type(), [&](const SymExpr& expr) {
         if (example.empty() && expr.asSymbol() && toReal(expr.hint))
           example = fmt::format("; it was tried with `symbol {} = {}`", toString(expr),
                                 toString(expr.hint));
       });
       if (operands.size() < kMostListed)
-        operands.push_back(operand.name + " is " + toString(operand.type));
+        operands.push_back(operand.name() + " is " + toString(operand.type()));
     });
     return join(operands, ", ") + example;
   }
 
   void checkAgreement(const Value& value, const Type& derived) {
     const std::optional<Place> written = typePlaceOf(value);
-    if (!written || deriver().agree(value.type, derived)) return;
+    if (!written || deriver().agree(value.type(), derived)) return;
     throw cursor_.error(
         *written,
-        fmt::format("'{}' is {}, not {}", value.name, toString(derived), toString(value.type)),
+        fmt::format("'{}' is {}, not {}", value.name(), toString(derived), toString(value.type())),
         "correct the type, or leave it out");
   }
 
@@ -212,7 +214,7 @@ class Checker : public Renewal {
           type != nullptr && result.tensorType() != nullptr)
         type->requiresGrad = result.tensorType()->requiresGrad && isInexact(type->dtype);
     }
-    applyDerivation(derivation, call, program_, [&] {
+    applyDerivation(derivation, mutate(call), program_, [&] {
       if (!names_) names_.emplace(program_);
       return names_->valueName(stemOf(call));
     });
@@ -245,7 +247,7 @@ class Checker : public Renewal {
   void giveRanges(const Node& call) {
     for (const auto& result : call.results()) {
       const auto least = result->tensorType() != nullptr ? std::optional<int64_t>(0) : std::nullopt;
-      forEachLoadedExpr(result->type, [&](const SymExpr& expr) {
+      forEachLoadedExpr(result->type(), [&](const SymExpr& expr) {
         if (const std::string_view symbol = symbolDefinedBy(expr); !symbol.empty())
           program_.ranges.try_emplace(std::string(symbol),
                                       rangeBetween(least, std::nullopt, program_.origin));

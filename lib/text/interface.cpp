@@ -26,7 +26,7 @@ bool isAttributeOfEveryModule(std::string_view name) {
 
 std::optional<Fault> faultInSizes(const Value& input, const Program& program) {
   std::optional<Fault> fault;
-  forEachExpr(input.type, [&](const SymExpr& expr) {
+  forEachExpr(input.type(), [&](const SymExpr& expr) {
     for (const std::string_view symbol : expr.symbols()) {
       if (isDataDependent(symbol) && program.ranges.contains(symbol)) return;
       if (symbol.starts_with('s') && parseInteger(symbol.substr(1))) continue;
@@ -56,7 +56,7 @@ std::optional<Fault> faultInFqn(const std::string& fqn, const std::set<std::stri
 std::optional<Fault> faultInResult(const Argument& output, bool isTop) {
   const auto* literal = output.as<Literal>();
   const auto* scalar =
-      output.value() != nullptr ? std::get_if<ScalarType>(&output.value()->type) : nullptr;
+      output.value() != nullptr ? std::get_if<ScalarType>(&output.value()->type()) : nullptr;
   if (isTop && scalar != nullptr && scalar->kind == ScalarType::Kind::Bool)
     return Fault{"PyTorch cannot load a program that returns a computed bool", "return a tensor"};
   if (output.value() != nullptr ||
@@ -87,7 +87,7 @@ std::optional<Fault> faultInMutation(const OutputSpec& spec, const Value* value,
       std::ranges::equal(wanted->sizes, value->tensorType()->sizes, mayBeEqual))
     return std::nullopt;
   return Fault{fmt::format("'{}' is {}, so {} cannot be written to it", spec.target,
-                           toString(target->second->type), toString(value->type))};
+                           toString(target->second->type()), toString(value->type()))};
 }
 
 }  // namespace
@@ -98,12 +98,12 @@ bool isModuleAttribute(std::string_view name) {
 
 void checkInputs(const Program& program, const SourceMap& source, const Cursor& cursor) {
   std::set<std::string_view> fqns;
-  for (const auto& input : program.graph().inputs()) fqns.insert(input->spec->fqn);
+  for (const auto& input : program.graph().inputs()) fqns.insert(input->spec()->fqn);
   for (const auto& input : program.graph().inputs()) {
     const SourceMap::Declaration& declaration = source.declarations.get(*input);
     if (const auto fault = faultInSizes(*input, program))
       throw cursor.error(declaration.type.value_or(0), fault->cause, fault->hint);
-    if (const auto fault = input->isStored() ? faultInFqn(input->spec->fqn, fqns) : std::nullopt)
+    if (const auto fault = input->isStored() ? faultInFqn(input->spec()->fqn, fqns) : std::nullopt)
       throw cursor.error(declaration.start, fault->cause, fault->hint);
   }
 }
@@ -112,11 +112,11 @@ void checkOutputs(const Program& program, const SourceMap& source, const Cursor&
   Targets targets;
   for (const auto& input : program.graph().inputs()) {
     if (input->is(InputKind::User))
-      targets[OutputKind::UserInputMutation][input->name] = input.get();
+      targets[OutputKind::UserInputMutation][input->name()] = input.get();
     if (input->is(InputKind::Buffer))
-      targets[OutputKind::BufferMutation][input->spec->fqn] = input.get();
+      targets[OutputKind::BufferMutation][input->spec()->fqn] = input.get();
     if (input->is(InputKind::Parameter))
-      targets[OutputKind::ParameterMutation][input->spec->fqn] = input.get();
+      targets[OutputKind::ParameterMutation][input->spec()->fqn] = input.get();
   }
   forEachGraph(program.graph(), [&](const Graph& graph) {
     const bool isTop = graph.owner() == nullptr;

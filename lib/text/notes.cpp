@@ -6,7 +6,8 @@
 #include "io/schema/graph_reader.h"
 #include "io/schema/program_json.h"
 #include "io/schema/qparams_json.h"
-#include "ir/symbols.h"
+#include "ir/mutation.h"
+#include "ir/symbolic/symbols.h"
 #include "support/bytes.h"
 #include "support/text.h"
 
@@ -21,9 +22,9 @@ constexpr const char* kUsualGraph = R"("is_single_tensor_return":false)";
 bool hasTables(const Passthrough& note) { return contains(note, R"("nodes":)"); }
 
 void copyAllButCalls(const Graph& from, Graph& to) {
-  to.spareTypes = from.spareTypes;
-  to.hasFloatTable = from.hasFloatTable;
-  to.passthrough = from.passthrough;
+  mutate(to).spareTypes = from.spareTypes();
+  mutate(to).hasFloatTable = from.hasFloatTable();
+  mutate(to).passthrough = from.passthrough();
 }
 
 Program withoutLines(const Program& program) {
@@ -50,7 +51,7 @@ Program newProgram() {
       R"("guards_code":[],"opset_version":{{"aten":10}},"torch_version":{},"verifiers":["TRAINING"])",
       quoteJson(program.origin.torchVersion));
   program.passthrough.module = R"("metadata":{},"treespec_namedtuple_fields":{})";
-  program.graph().passthrough = kUsualGraph;
+  mutate(program.graph()).passthrough = kUsualGraph;
   return program;
 }
 
@@ -116,40 +117,41 @@ std::string noteOn(const Node& call, bool describesArguments) {
   };
   json.object(
       [&] {
-        if (!call.ownName.empty()) json.key("name").string(call.ownName);
+        if (!call.ownName().empty()) json.key("name").string(call.ownName());
         if (describesArguments) json.key("inputs").array(call.arguments(), describe);
         json.key("metadata").object([&] {
-          call.metadata.forEach(
+          call.metadata().forEach(
               [&](std::string_view key, std::string_view text) { json.key(key).string(text); });
         });
       },
-      call.passthrough);
+      call.passthrough());
   return json.finish();
 }
 
 void applyNote(std::string_view note, Node& call, bool isIntact) {
   JsonDocument(std::string(note)).read([&](JsonValue& json) {
-    call.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
+    mutate(call).passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
       if (key == "name" && !member.isNull())
-        call.ownName = member.string();
+        mutate(call).ownName = member.string();
       else if (key == "metadata")
         member.members([&](std::string_view name, JsonValue& entry) {
-          call.metadata.set(name, entry.string());
+          mutate(call).metadata.set(name, entry.string());
         });
       else if (key == "inputs" && isIntact)
-        call.editArguments([&](auto& arguments) { describeArguments(member, arguments); });
+        mutate(call).editArguments([&](auto& arguments) { describeArguments(member, arguments); });
       else
         return isOneOf(key, {"target", "inputs", "outputs"});
       return true;
     });
   });
-  call.quantization = readQuantAnnotation(call);
+  mutate(call).quantization = readQuantAnnotation(call);
 }
 
 Passthrough noteOn(const Graph& graph, const Program& program) {
-  if (graph.spareTypes.empty() && !graph.passthrough.empty() && !hasTables(graph.passthrough) &&
-      graph.hasFloatTable != program.origin.predatesPyTorch27())
-    return graph.passthrough == kUsualGraph ? "" : graph.passthrough;
+  if (graph.spareTypes().empty() && !graph.passthrough().empty() &&
+      !hasTables(graph.passthrough()) &&
+      graph.hasFloatTable() != program.origin.predatesPyTorch27())
+    return graph.passthrough() == kUsualGraph ? "" : graph.passthrough();
   Ids ids;
   Graph rest(ids);
   copyAllButCalls(graph, rest);
@@ -160,8 +162,8 @@ Passthrough noteOn(const Graph& graph, const Program& program) {
 }
 
 void applyNote(const Passthrough& note, Graph& graph, const Program& program) {
-  graph.passthrough = note.empty() ? kUsualGraph : note;
-  graph.hasFloatTable = !program.origin.predatesPyTorch27();
+  mutate(graph).passthrough = note.empty() ? kUsualGraph : note;
+  mutate(graph).hasFloatTable = !program.origin.predatesPyTorch27();
   if (!hasTables(note)) return;
   Ids ids;
   Graph rest(ids);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "infer/arguments.h"
+#include "ir/mutation.h"
 #include "support/encoding.h"
 #include "support/text.h"
 #include "text/appendix.h"
@@ -116,7 +117,7 @@ class Parser {
       const auto takeResult = [&] {
         const Value& result = *values.emplace_back(scope.takeDeclaration());
         const std::optional<Place> type = source_.declarations.get(result).type;
-        if (type && std::holds_alternative<Literal>(result.type))
+        if (type && std::holds_alternative<Literal>(result.type()))
           throw cursor_.error(*type, "this is no type for a result",
                               "write one such as float32[2, 3] or int(s0)");
       };
@@ -125,21 +126,21 @@ class Parser {
                                                          : Return::Form::Single;
       if (form == Return::Form::List) cursor_.takeList("]", takeResult);
       if (form == Return::Form::Single) takeResult();
-      call.addReturn(form, std::move(values));
+      mutate(call).addReturn(form, std::move(values));
     } while (cursor_.take(","));
     cursor_.expect("=");
   }
 
   void takeCall(Scope& scope, int depth) {
-    Node& call = scope.graph().append();
+    Node& call = mutate(scope.graph()).append();
     Line line{cursor_.place()};
     if (hasResults()) takeResults(scope, call);
     line.op = cursor_.place();
-    call.setTarget(takeTarget(cursor_, program()));
+    mutate(call).setTarget(takeTarget(cursor_, program()));
     const auto declared = appendix_.operators.find(call.target());
     line.isDeclared = declared != appendix_.operators.end();
     cursor_.expect("(");
-    call.editArguments([&](std::vector<NamedArgument>& arguments) {
+    mutate(call).editArguments([&](std::vector<NamedArgument>& arguments) {
       bool isKeyword = false;
       cursor_.takeList(")", [&] {
         line.arguments.push_back(cursor_.place());
@@ -234,7 +235,8 @@ class Parser {
     }
     Scope scope(*subgraph.graph, outer);
     cursor_.expect("(");
-    cursor_.takeList(")", [&] { scope.define(scope.graph().addInput(scope.takeDeclaration())); });
+    cursor_.takeList(
+        ")", [&] { scope.define(mutate(scope.graph()).addInput(scope.takeDeclaration())); });
     const Passthrough note = takeExtras(cursor_);
     cursor_.blaming(start, [&] { applyNote(note, scope.graph(), program()); });
     cursor_.expectLineEnd();
@@ -244,7 +246,7 @@ class Parser {
   void takeReturn(const Scope& scope, bool isTop) {
     Line line{cursor_.place()};
     cursor_.takeWord();
-    scope.graph().exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+    mutate(scope.graph().exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
       while (!cursor_.isAtLineEnd()) {
         const Place start = line.arguments.emplace_back(cursor_.place());
         outputs.push_back({"", scope.takeOperand()});

@@ -63,14 +63,14 @@ class Printer {
 
   std::string declare(const Value& value) {
     std::string declaration =
-        fmt::format("{}: {}", spellName(value.name),
-                    spellType(value.type, value.is(InputKind::Parameter), sizes_));
+        fmt::format("{}: {}", spellName(value.name()),
+                    spellType(value.type(), value.is(InputKind::Parameter), sizes_));
     declarations_[value] = fingerprintOf(declaration);
     return declaration;
   }
 
   void printInput(const Value& input) {
-    const InputSpec& spec = *input.spec;
+    const InputSpec& spec = *input.spec();
     const std::string declaration = declare(input);
     if (input.is(InputKind::User))
       userInputs_ = fingerprintWith(userInputs_, declarations_.get(input));

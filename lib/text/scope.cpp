@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/mutation.h"
 #include "support/text.h"
 #include "text/arguments.h"
 #include "text/notes.h"
@@ -14,10 +15,10 @@ namespace pt2opt::text {
 
 std::unique_ptr<Value> Scope::takeDeclaration(bool isParameter) {
   SourceMap::Declaration declaration{cursor_.place()};
-  std::unique_ptr<Value> value = graph_.makeValue(takeName(cursor_));
+  std::unique_ptr<Value> value = mutate(graph_).makeValue(takeName(cursor_));
   if (cursor_.take(":")) {
     declaration.type = cursor_.place();
-    value->type = takeType(cursor_, isParameter, sizes_);
+    mutate(*value).type = takeType(cursor_, isParameter, sizes_);
   }
   declaration.fingerprint = fingerprintOf(cursor_.since(declaration.start));
   source_.declarations[*value] = declaration;
@@ -25,13 +26,13 @@ std::unique_ptr<Value> Scope::takeDeclaration(bool isParameter) {
 }
 
 void Scope::define(Value& value) {
-  const bool isFixed = std::holds_alternative<Literal>(value.type) && declarationOf(value).type;
-  if (isFixed && value.name.empty()) return;
-  const auto [entry, isNew] = values_.emplace(value.name, &value);
+  const bool isFixed = std::holds_alternative<Literal>(value.type()) && declarationOf(value).type;
+  if (isFixed && value.name().empty()) return;
+  const auto [entry, isNew] = values_.emplace(value.name(), &value);
   const Value* other = entry->second;
   const Place start = declarationOf(value).start;
   if (!isNew) {
-    throw cursor_.error(start, fmt::format("'{}' is defined twice", value.name),
+    throw cursor_.error(start, fmt::format("'{}' is defined twice", value.name()),
                         "the first is at " + cursor_.describe(declarationOf(*other).start));
   }
 }
@@ -60,7 +61,7 @@ Argument Scope::takeOperand() const {
   return takeArgument(cursor_, [&](const std::string& name, std::optional<Place> place) -> Value* {
     Value* value = lookUp(name);
     const auto* fixed = value != nullptr && declarationOf(*value).type
-                            ? std::get_if<Literal>(&value->type)
+                            ? std::get_if<Literal>(&value->type())
                             : nullptr;
     if (!place) return fixed == nullptr ? value : nullptr;
     if (value == nullptr) throw undefined(name, *place);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "infer/arguments.h"
+#include "ir/mutation.h"
 #include "support/text.h"
 #include "text/values.h"
 #include "text/words.h"
@@ -31,7 +32,7 @@ std::optional<Enum> memberNamed(std::string_view word, Enum last) {
 
 std::string takeFqn(Cursor& cursor, const Value& input) {
   const Place start = cursor.place();
-  std::string fqn = cursor.take("=") ? cursor.takeString() : input.name;
+  std::string fqn = cursor.take("=") ? cursor.takeString() : input.name();
   if (std::ranges::any_of(split(fqn, '.'), &std::string_view::empty))
     throw cursor.error(start, "the tensor's name is empty, or has an empty part");
   return fqn;
@@ -44,7 +45,7 @@ std::vector<Argument> takePinned(Cursor& cursor, const Scope& top) {
     const Place start = cursor.place();
     if (!classify(arguments.emplace_back(top.takeOperand())))
       throw cursor.error(start, "a program cannot hold this list");
-    for (Value* value : valuesIn(arguments.back())) value->pin();
+    for (Value* value : valuesIn(arguments.back())) mutate(*value).pin();
   });
   return arguments;
 }
@@ -59,20 +60,20 @@ std::optional<InputKind> inputKindNamed(std::string_view keyword) {
 
 Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, EmbeddedTensors& tensors,
                  const std::function<Backend&()>& backend) {
-  Value& input = top.graph().addInput(top.takeDeclaration(kind == InputKind::Parameter));
+  Value& input = mutate(top.graph()).addInput(top.takeDeclaration(kind == InputKind::Parameter));
   const SourceMap::Declaration declaration = top.declarationOf(input);
   if (!declaration.type) throw cursor.expected("':' and a type, such as float32[2, 3]");
   const bool fits = kind == InputKind::Object
-                        ? std::holds_alternative<ObjectType>(input.type)
+                        ? std::holds_alternative<ObjectType>(input.type())
                         : kind == InputKind::User || input.tensorType() != nullptr;
   if (!fits) {
     throw cursor.error(*declaration.type,
-                       fmt::format("{} is no type for `{}`", toString(input.type), nameOf(kind)),
+                       fmt::format("{} is no type for `{}`", toString(input.type()), nameOf(kind)),
                        kind == InputKind::Object ? "write object(\"its class\")"
                                                  : "write a tensor's, such as float32[2, 3]");
   }
   top.define(input);
-  InputSpec& spec = *(input.spec = std::make_unique<InputSpec>(kind));
+  InputSpec& spec = *(mutate(input).spec = std::make_unique<InputSpec>(kind));
   if (kind != InputKind::User && kind != InputKind::Token) spec.fqn = takeFqn(cursor, input);
   spec.persistent = kind != InputKind::Buffer || !cursor.take("(not persistent)");
   if (cursor.take("(spec")) {
@@ -80,7 +81,7 @@ Value& takeInput(InputKind kind, Cursor& cursor, Scope& top, EmbeddedTensors& te
     cursor.expect(")");
   }
   if (const Place start = cursor.place(); spec.isStored() && cursor.takeWord("values")) {
-    if (!tensors.emplace(spec.fqn, takeValues(cursor, input.type, backend)).second)
+    if (!tensors.emplace(spec.fqn, takeValues(cursor, input.type(), backend)).second)
       throw cursor.error(start, fmt::format("'{}' has been given its values before", spec.fqn));
   }
   cursor.expectLineEnd();

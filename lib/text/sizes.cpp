@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "io/encoding/json_writer.h"
-#include "ir/sym_algebra.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/symbolic/symbols.h"
 #include "support/limits.h"
 #include "support/text.h"
 #include "text/words.h"
@@ -47,7 +47,7 @@ std::string Sizes::spellSymbols() {
     });
   };
   forEachGraph(program_.graph(), [&](const Graph& graph) {
-    forEachValue(graph, [&](const Value& value) { forEachExpr(value.type, learn); });
+    forEachValue(graph, [&](const Value& value) { forEachExpr(value.type(), learn); });
   });
   const SymbolValues solved = exampleSymbols(program_);
   std::string lines;

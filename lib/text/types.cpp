@@ -6,7 +6,7 @@
 #include <array>
 
 #include "io/encoding/json_writer.h"
-#include "ir/sym_algebra.h"
+#include "ir/symbolic/algebra.h"
 #include "support/limits.h"
 #include "support/text.h"
 #include "text/words.h"

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/text.h"
 #include "text/text.h"
 #include "text/words.h"

@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "analysis/linear_layers.h"
 #include "analysis/operators.h"
-#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "target/linear_claims.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -29,7 +28,7 @@ class Merger {
   bool isMergeable(const Node& node) const {
     const Effects& effects = analysis_.effects(node);
     if ((!effects.isPure() && !effects.isCheck) || effects.isRandom || node.hasSubgraphs() ||
-        node.quantization || isInLinearLayer_.get(node)) {
+        node.quantization() || isInLinearLayer_.get(node)) {
       return false;
     }
     if (isQuantize(node) || isDequantize(node) || has(node, Trait::ChoosesQParams)) return false;
@@ -46,7 +45,7 @@ class Merger {
     std::string key = callKey(node, [](const Value& operand) { return operand.id(); });
     key.append(bytesOf(node.graph().exit().id()));
     // No value may cross the edge of a module whose call signature is preserved.
-    if (analysis_.hasPinnedValues()) key.append(node.metadata.get("nn_module_stack"));
+    if (analysis_.hasPinnedValues()) key.append(node.metadata().get("nn_module_stack"));
     return key;
   }
 
@@ -55,7 +54,7 @@ class Merger {
     return std::ranges::equal(
         node.results(), first.results(), [&](const auto& result, const auto& earlier) {
           // Two `item()` calls have symbols of their own, which later shapes mention.
-          return toString(result->type) == toString(earlier->type) &&
+          return toString(result->type()) == toString(earlier->type()) &&
                  (isView || analysis_.whyNotShareable(*result, *earlier) == Reason::None);
         });
   }
@@ -66,7 +65,7 @@ class Merger {
   IdMap<Node, bool> isInLinearLayer_ = callsOfLayersToKeepWhole(rewriter_.program(), analysis_);
 };
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runCse(Rewriter& rewriter, const Options& /*options*/) {
   Merger merger(rewriter);
   rewriter.forEachCall([&](Node& node) { merger.visit(node); });
 }
@@ -82,7 +81,7 @@ Pass cse() {
       "is written or both are returned. It leaves quantization operators, of which partitioners "
       "need one per user, and the calls of a decomposed linear layer whose transpose has to stay.",
       {},
-      run};
+      runCse};
 }
 
 }  // namespace pt2opt::passes

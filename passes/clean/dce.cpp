@@ -11,7 +11,7 @@ Pass dce() {
       "results of subgraphs, and stored tensors that nothing reads. Calls that write, check, draw "
       "random numbers or are unknown stay, as do tensors that a mutation or gradient output names.",
       {},
-      [](Rewriter& rewriter, const Options&) { rewriter.discardAllUnused(); }};
+      [](Rewriter& rewriter, const Options&) { rewriter.edits().discardAllUnused(); }};
 }
 
 }  // namespace pt2opt::passes

@@ -2,10 +2,10 @@
 #include <map>
 #include <tuple>
 
-#include "analysis/lowering.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "target/lowering.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -59,11 +59,11 @@ void merge(Rewriter& rewriter, const Inputs& equals) {
   for (Value* input : equals) {
     if (input == first || input->is(InputKind::Inline) != first->is(InputKind::Inline)) continue;
     if (!haveSameElements(tensorOf(input), tensorOf(first))) continue;
-    rewriter.replace(*input, *first, {"merged", "with " + first->spec->fqn});
+    rewriter.replace(*input, *first, {"merged", "with " + first->spec()->fqn});
   }
 }
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runDedup(Rewriter& rewriter, const Options& /*options*/) {
   const Program& program = rewriter.program();
   std::vector<Inputs> groups(1);
   for (const auto& input : program.graph().inputs()) {
@@ -102,7 +102,7 @@ Pass dedup() {
       "that XNNPACK converts for their reader: quantized tensors, their layers' biases, and the "
       "weights and constants of convolutions.",
       {},
-      run};
+      runDedup};
 }
 
 }  // namespace pt2opt::passes

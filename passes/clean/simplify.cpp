@@ -1,19 +1,20 @@
 #include <algorithm>
 
 #include "analysis/checks.h"
-#include "analysis/linear_layers.h"
 #include "analysis/strides.h"
 #include "analysis/views.h"
-#include "ir/traits.h"
+#include "ir/ops/layer.h"
+#include "pass/builder.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "target/linear_claims.h"
 
 namespace pt2opt::passes {
 namespace {
 
 /// The tensor that a call with one result works on.
 Value* subjectOf(const Node& node) {
-  if (node.result() == nullptr || node.result()->tensorType() == nullptr || node.quantization ||
+  if (node.result() == nullptr || node.result()->tensorType() == nullptr || node.quantization() ||
       node.arguments().empty()) {
     return nullptr;
   }
@@ -31,16 +32,6 @@ std::optional<Dims> viewSizes(const TensorType& type) {
              : std::nullopt;
 }
 
-/// Whether it is one of the views that fit a batch to a matrix product, and back.
-bool isBesideProduct(const Node& node) {
-  const auto isProduct = [](const Node* call) {
-    return call != nullptr && has(*call, Trait::MatrixProduct);
-  };
-  return viewName(node) == "view" && node.self() != nullptr &&
-         (isProduct(node.self()->producer()) ||
-          std::ranges::any_of(node.result()->uses(), isProduct, &Use::user));
-}
-
 class Simplifier {
  public:
   explicit Simplifier(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
@@ -49,11 +40,10 @@ class Simplifier {
   /// other values follow from those.
   void dropTypeCheck(const Node& node) {
     if (!has(node, Trait::ChecksType) || node.self() == nullptr) return;
-    const Value* checked = node.self();
-    while (analysis_.boundTo(*checked) != nullptr) checked = analysis_.boundTo(*checked);
+    const Value* checked = &analysis_.outermost(*node.self());
     const bool isInput = checked->producer() == nullptr && !checked->isStored();
     if (!isInput && !anchors_.get(node) && passesTypeCheck(node, analysis_))
-      rewriter_.discard(node, "removed", nullptr, "it always holds");
+      rewriter_.edits().discard(node, "removed", nullptr, "it always holds");
   }
 
   void visit(Node& node) {
@@ -64,7 +54,7 @@ class Simplifier {
     }
     if (removeIfIdle(node, *subject) || !node.result()->isUsed()) return;
     mergeWithProducer(node, *subject);
-    if (node.result()->isUsed() && isBesideProduct(node)) inferSize(node);
+    if (node.result()->isUsed() && isViewBesideProduct(node)) inferSize(node);
   }
 
  private:
@@ -134,8 +124,8 @@ class Simplifier {
         !hasSureSizes(node.self()) || !hasSureSizes(node.result())) {
       return;
     }
-    rewriter_.setArgument(node, "size", Argument::of(*sizes));
-    rewriter_.remark(node, "simplified", "its dynamic size is inferred");
+    rewriter_.edits().setArgument(node, "size", Argument::of(*sizes));
+    rewriter_.report().changed(node, "simplified", "its dynamic size is inferred");
   }
 
   /// Whether one view of `base` has the strides that `result` has by way of several. Only those of
@@ -150,8 +140,8 @@ class Simplifier {
 
   void reshapeFrom(Node& node, Value& base) {
     if (has(node, Trait::TakesSizes)) {
-      rewriter_.setArgument(node, "self", Argument::of(base));
-      rewriter_.remark(node, "merged", "with the view before it");
+      rewriter_.edits().setArgument(node, "self", Argument::of(base));
+      rewriter_.report().changed(node, "merged", "with the view before it");
     } else if (const std::optional<Dims> sizes = viewSizes(*node.result()->tensorType());
                sizes && analysis_.trustIn(*node.result()) >= Trust::Sizes) {
       replaceByOne(node, "view", base, *sizes);
@@ -163,9 +153,9 @@ class Simplifier {
   void replaceByOne(Node& node, const std::string& name, Value& base, const Dims& numbers) {
     if (!node.self()->hasOneUse() && !atenName(node).starts_with(name)) return;
     const Node& merged =
-        rewriter_.create(node, {.op = "aten." + name + (has(node, Trait::ViewCopy) ? "_copy" : ""),
-                                .arguments = {Argument::of(base), Argument::of(numbers)},
-                                .fallback = {node.result()->type}});
+        Builder(rewriter_, node)
+            .withFallback(node.result()->type())
+            .create("aten." + name + (has(node, Trait::ViewCopy) ? "_copy" : ""), {base, numbers});
     rewriter_.replace(node, merged, {"merged", "with the view before it, as " + merged.name()});
   }
 
@@ -175,7 +165,7 @@ class Simplifier {
   IdMap<Node, bool> isInLinearLayer_ = callsOfLayersToKeepWhole(rewriter_.program(), analysis_);
 };
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runSimplify(Rewriter& rewriter, const Options& /*options*/) {
   Simplifier simplifier(rewriter);
   // Checks go first: once a cast is removed, a check on its result would become one on the user
   // input behind it, and stay.
@@ -197,7 +187,7 @@ Pass simplify() {
       "`requires_grad` or a stride, even that of a dimension of size 1, and whatever is idle only "
       "at the example's sizes. It does no algebra on floats.",
       {},
-      run};
+      runSimplify};
 }
 
 }  // namespace pt2opt::passes

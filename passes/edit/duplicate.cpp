@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "ir/higher_order.h"
+#include "ir/ops/higher_order.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
@@ -20,17 +20,17 @@ void checkPicks(Rewriter& rewriter, const std::vector<std::string>& globs) {
     std::vector<std::string> names;
     bool matches = false;
     for (const auto& input : inputs) {
-      if (input->is(InputKind::User) && input->name == glob) {
+      if (input->is(InputKind::User) && input->name() == glob) {
         throw usageError(fmt::format("'{}' is a user input", glob),
                          "only parameters, buffers and constants can be copied");
       }
       if (!isCopyable(*input)) continue;
-      names.insert(names.end(), {input->name, input->spec->fqn});
+      names.insert(names.end(), {input->name(), input->spec()->fqn});
       if (!matchesInput({glob}, *input)) continue;
       matches = true;
       if (rewriter.analysis().facts(*input).isWritten) {
         throw usageError(fmt::format(
-            "'{}' is written by the program, so its copies would drift apart", input->spec->fqn));
+            "'{}' is written by the program, so its copies would drift apart", input->spec()->fqn));
       }
     }
     if (!matches) {
@@ -54,13 +54,13 @@ void findUsers(Graph& graph, const Analysis& analysis, IdMap<Value, std::vector<
       for (Graph* body : call->bodies) findUsers(*body, analysis, users);
       continue;
     }
-    node.forEachSlot([&](const Argument& slot) {
-      const Value* input = slot.value();
+    node.forEachOperand([&](const Value& operand) {
+      const Value* input = &operand;
       while (input->producer() == nullptr && analysis.boundTo(*input) != nullptr)
         input = analysis.boundTo(*input);
       if (!input->isStored() || analysis.effects(node).isCheck) return;
       if (std::vector<User>& known = users[*input]; known.empty() || known.back().node != &node)
-        known.push_back({&node, slot.value()});
+        known.push_back({&node, &operand});
     });
   }
 }
@@ -69,26 +69,24 @@ void copyFor(Rewriter& rewriter, const Value& input, const User& user, size_t nu
   Tensor tensor = rewriter.program().storedFor(input).tensor;
   if (tensor.hasValues()) {
     tensor = tensor.isolated(rewriter.analysis().facts(input).isStorageSeen);
-    rewriter.exempt(tensor.storage->size());
+    rewriter.budget().exempt(tensor.storage->size());
   }
-  const std::string name = fmt::format("{}_copy_{}", input.name, number);
+  const std::string name = fmt::format("{}_copy_{}", input.name(), number);
   Value& copy =
-      rewriter.store(*input.spec, name, std::move(tensor), rewriter.sourcesOf(input), name);
+      rewriter.store(*input.spec(), name, std::move(tensor), rewriter.sourcesOf(input), name);
   rewriter.analysis().share(input, copy);
-  rewriter.rewire(*user.node, [&](const Value& operand) {
-    return &operand == user.operand ? std::optional(Argument::of(copy)) : std::nullopt;
-  });
-  rewriter.remark(copy, "copied", Reason::None, "for " + user.node->name());
+  rewriter.edits().rewire(*user.node, *user.operand, Argument::of(copy));
+  rewriter.report().changed(copy, "copied", "for " + user.node->name());
 }
 
-void run(Rewriter& rewriter, const Options& options) {
+void runDuplicate(Rewriter& rewriter, const Options& options) {
   const std::vector<std::string>& picks = options.list("node");
   const int64_t mostBytes = options.size("max-bytes");
   int64_t left = options.size("max-total");
   checkPicks(rewriter, picks);
-  rewriter.advise(Reason::Growth, "a larger duplicate:max-total");
+  rewriter.report().advise(Reason::Growth, "a larger duplicate:max-total");
   for (const std::string& glob : idleGlobs(options.list("no-copy"), rewriter.program()))
-    rewriter.listener().warn(fmt::format("duplicate: no-copy={} matches nothing", glob));
+    rewriter.report().warn(fmt::format("no-copy={} matches nothing", glob));
   IdMap<Value, std::vector<User>> users;
   findUsers(rewriter.program().graph(), rewriter.analysis(), users);
   std::vector<const Value*> shared;
@@ -103,7 +101,7 @@ void run(Rewriter& rewriter, const Options& options) {
     const Tensor& tensor = rewriter.program().storedFor(*input).tensor;
     if (picks.empty() ? tensor.bytes() > mostBytes : !matchesInput(picks, *input)) continue;
     if (const Reason reason = rewriter.analysis().whyNotFrozen(*input); reason != Reason::None) {
-      rewriter.remark(*input, "kept", reason);
+      rewriter.report().kept(*input, reason);
       continue;
     }
     std::vector<User> others(users.get(*input).begin() + 1, users.get(*input).end());
@@ -112,7 +110,7 @@ void run(Rewriter& rewriter, const Options& options) {
     const int64_t each = tensor.footprint(rewriter.analysis().facts(*input).isStorageSeen);
     const int64_t cost = saturatingMultiply(each, std::ssize(others));
     if (cost > left) {
-      rewriter.remark(*input, "kept", Reason::Growth, "its copies would pass max-total");
+      rewriter.report().kept(*input, Reason::Growth, "its copies would pass max-total");
       ++unaffordable;
       continue;
     }
@@ -120,9 +118,8 @@ void run(Rewriter& rewriter, const Options& options) {
     for (size_t i = 0; i < others.size(); ++i) copyFor(rewriter, *input, others[i], i);
   }
   if (unaffordable > 0) {
-    rewriter.listener().warn(
-        fmt::format("duplicate: left {} shared, as the copies would pass max-total={}",
-                    counted(unaffordable, "tensor"), options.text("max-total")));
+    rewriter.report().warn(fmt::format("left {} shared, as the copies would pass max-total={}",
+                                       counted(unaffordable, "tensor"), options.text("max-total")));
   }
 }
 
@@ -144,7 +141,7 @@ Pass duplicate() {
            {"no-copy", List, "GLOB", "", "Never these tensors"},
            {"max-bytes", Size, "SIZE", "1MiB", "Without `node`, only tensors up to this size"},
            {"max-total", Size, "SIZE", "64MiB", "The most that all copies may take"}},
-          run};
+          runDuplicate};
 }
 
 }  // namespace pt2opt::passes

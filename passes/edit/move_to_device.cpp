@@ -18,7 +18,7 @@ Device deviceOf(const Options& options) {
   return {type, index};
 }
 
-void run(Rewriter& rewriter, const Options& options) {
+void runMoveToDevice(Rewriter& rewriter, const Options& options) {
   const Device device = deviceOf(options);
   const Program& program = rewriter.program();
   if (!namesOtherDevice(program, device)) return;
@@ -29,7 +29,7 @@ void run(Rewriter& rewriter, const Options& options) {
   if (program.origin.isEdge() && device.type != "cpu")
     throw inputError("a program in the Edge dialect stays on the CPU until it is lowered");
   Correspondence& correspondence = rewriter.beginEdit();
-  correspondence.obstacle = pt2opt::moveToDevice(rewriter, device, "move-to-device");
+  correspondence.obstacle = pt2opt::moveToDevice(rewriter, device);
 }
 
 }  // namespace
@@ -44,7 +44,7 @@ Pass moveToDevice() {
           "general form, or is an error that names it. See [Editing](editing.md#move-to-device).",
           {{"to", Text, "cpu|cuda|mps|xpu", "cpu", "The kind of device"},
            {"index", Text, "N", "", "Which one of them; by default the first"}},
-          run};
+          runMoveToDevice};
 }
 
 }  // namespace pt2opt::passes

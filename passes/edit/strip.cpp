@@ -14,9 +14,9 @@ void stripChecks(Rewriter& rewriter) {
   const IdMap<Node, bool> anchors = anchoringChecks(rewriter.program(), rewriter.analysis());
   rewriter.forEachCall([&](const Node& node) {
     if (anchors.get(node)) {
-      rewriter.remarkKept(node, Reason::Preserved);
+      rewriter.report().kept(node, Reason::Preserved);
     } else if (rewriter.analysis().effects(node).isCheck) {
-      rewriter.discard(node, "removed", nullptr, "a run-time check");
+      rewriter.edits().discard(node, "removed", nullptr, "a run-time check");
     }
   });
 }
@@ -31,13 +31,13 @@ std::map<PayloadKey, std::vector<std::string>> strippablePayloads(Rewriter& rewr
       payloads[payloadKey(stored.tensor, true)].push_back(fqn);
   }
   for (const auto& input : program.graph().inputs()) {
-    if (!input->isStored() || !input->spec->inStateDict()) continue;
+    if (!input->isStored() || !input->spec()->inStateDict()) continue;
     const Stored& stored = program.storedFor(*input);
     const Reason reason = rewriter.protection().skips(*input) ? Reason::Skipped
                           : stored.pickled                    ? Reason::Opaque
                                                               : Reason::None;
-    if (reason != Reason::None) rewriter.remark(*input, "kept", reason);
-    if (reason != Reason::None || !isInCheckpoints(input->spec->fqn, stored))
+    if (reason != Reason::None) rewriter.report().kept(*input, reason);
+    if (reason != Reason::None || !isInCheckpoints(input->spec()->fqn, stored))
       payloads.erase(payloadKey(stored.tensor, true));
   }
   return payloads;
@@ -48,7 +48,7 @@ void stripWeights(Rewriter& rewriter) {
   const std::map<PayloadKey, std::vector<std::string>> payloads = strippablePayloads(rewriter);
   if (payloads.empty()) return;
   rewriter.beginEdit().hasOtherWeights = true;
-  Program& program = rewriter.program();
+  Program& program = rewriter.edits().program();
   WeightNotes notes = WeightNotes::of(program);
   notes.addTiesOf(program);
   notes.addPossibleViewsOf(program);
@@ -71,15 +71,15 @@ void stripWeights(Rewriter& rewriter) {
   }
   notes.writeTo(program);
   if (!notes.folded.empty()) {
-    rewriter.listener().warn(
-        "strip: weights of this program were folded, so set-weights will refuse it; strip the "
+    rewriter.report().warn(
+        "weights of this program were folded, so set-weights will refuse it; strip the "
         "unfolded one");
   }
 }
 
-void run(Rewriter& rewriter, const Options& options) {
+void runStrip(Rewriter& rewriter, const Options& options) {
   forEachNode(rewriter.program().graph(), [&](Node& node) {
-    if (!rewriter.protection().skips(node)) rewriter.eraseMetadata(node, "stack_trace");
+    if (!rewriter.protection().skips(node)) rewriter.edits().eraseMetadata(node, "stack_trace");
   });
   if (options.flag("asserts")) stripChecks(rewriter);
   if (options.flag("weights")) stripWeights(rewriter);
@@ -98,7 +98,7 @@ Pass strip() {
            {"weights", OptionSpec::Type::Flag, "", "false",
             "Also drop the values of the state_dict, for `set-weights` to fill in later. Constants "
             "and non-persistent buffers stay, since no checkpoint holds them"}},
-          run};
+          runStrip};
 }
 
 }  // namespace pt2opt::passes

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "ir/higher_order.h"
-#include "ir/subclass.h"
+#include "ir/ops/higher_order.h"
+#include "ir/ops/subclass.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 
@@ -28,7 +28,7 @@ class Unwrapper {
   explicit Unwrapper(Rewriter& rewriter) : rewriter_(rewriter), program_(rewriter.program()) {}
 
   void run() {
-    rewriter_.advise(Reason::Opaque, "");
+    rewriter_.report().advise(Reason::Opaque, "");
     std::vector<Value*> subclasses;
     for (const auto& input : program_.graph().inputs()) {
       if (input->isStored() && program_.storedFor(*input).form == Stored::Form::Subclass)
@@ -42,7 +42,7 @@ class Unwrapper {
       if (usage.obstacle == Reason::None) {
         unwrap(*input, usage.accesses);
       } else {
-        rewriter_.remark(*input, "kept", usage.obstacle, usage.detail);
+        rewriter_.report().kept(*input, usage.obstacle, usage.detail);
       }
     }
   }
@@ -78,7 +78,7 @@ class Unwrapper {
         follow(*user.result(), usage);
       } else if (!hasRecordedStrides(*part.tensor, *user.result())) {
         return stopAt(Reason::Layout);
-      } else if (!Rewriter::canForward(*user.result(), *part.input)) {
+      } else if (!Edits::canForward(*user.result(), *part.input)) {
         return stopAt(user.result()->isPinned() ? Reason::Preserved : Reason::Returned);
       }
     }
@@ -111,7 +111,7 @@ class Unwrapper {
       if (part.tensor != nullptr) {
         byPath.emplace(part.path, std::pair(access, part.tensor));
       } else {
-        rewriter_.discard(*access, "unwrapped", rewriter_.sourcesOf(input));
+        rewriter_.edits().discard(*access, "unwrapped", rewriter_.sourcesOf(input));
       }
     }
     std::map<std::string, Value*> plainByPath;
@@ -119,24 +119,24 @@ class Unwrapper {
       const auto& [access, tensor] = read;
       Value*& plain = plainByPath[path];
       if (plain == nullptr) {
-        plain = &rewriter_.storeAs(*input.spec, innerName(program_, input.spec->fqn, path), *tensor,
-                                   rewriter_.sourcesOf(input));
+        plain = &rewriter_.storeAs(*input.spec(), innerName(program_, input.spec()->fqn, path),
+                                   *tensor, rewriter_.sourcesOf(input));
       }
       // It is the very tensor that the access gives, so no alias is made or lost.
       rewriter_.analysis().share(*plain, *access->result());
       const Reason reason = rewriter_.replace(
           *access, {plain}, {.action = "unwrapped", .sources = rewriter_.sourcesOf(input)});
       if (reason != Reason::None) {
-        throw inputError(fmt::format("cannot unwrap the '{}' of '{}': {}", path, input.spec->fqn,
+        throw inputError(fmt::format("cannot unwrap the '{}' of '{}': {}", path, input.spec()->fqn,
                                      describe(reason).meaning),
                          "leave it as it is with --skip");
       }
     }
-    rewriter_.discard(input, "unwrapped", program_.storedFor(input).className);
+    rewriter_.edits().discard(input, "unwrapped", program_.storedFor(input).className);
   }
 
   Rewriter& rewriter_;
-  Program& program_;
+  const Program& program_;
 };
 
 }  // namespace

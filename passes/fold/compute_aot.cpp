@@ -6,7 +6,7 @@
 namespace pt2opt::passes {
 namespace {
 
-void run(Rewriter& rewriter, const Options& options) {
+void runComputeAot(Rewriter& rewriter, const Options& options) {
   const std::vector<std::string>& only = options.list("op");
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
     if (!isConstructor(node) || (!only.empty() && !matchesOperator(only, node)))
@@ -30,7 +30,7 @@ Pass computeAot() {
           "becomes the persistent buffer `{node}_pre_computed`. One that is written or returned is "
           "read through a clone. Random and uninitialised constructors stay.",
           {{"op", OptionSpec::Type::List, "GLOB", "", "Only these operators, such as `aten.full`"}},
-          run};
+          runComputeAot};
 }
 
 }  // namespace pt2opt::passes

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "fold/fold.h"
-#include "ir/traits.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 
@@ -13,7 +12,7 @@ bool isStaticMeta(const Value& value) {
   return type != nullptr && type->device.isMeta() && type->blank();
 }
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runFoldMeta(Rewriter& rewriter, const Options& /*options*/) {
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
     if (node.results().empty()) {
       const bool checksMeta =
@@ -45,7 +44,7 @@ Pass foldMeta() {
           "`_frozen_param{i}`, which have no values either. It never mixes in a tensor that has "
           "values, and needs no memory for weights. Random calls, writes and symbolic sizes stay.",
           {},
-          run};
+          runFoldMeta};
 }
 
 }  // namespace pt2opt::passes

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "analysis/linear_layers.h"
 #include "analysis/views.h"
 #include "fold/fold.h"
-#include "ir/traits.h"
+#include "ir/ops/layer.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
+#include "target/linear_claims.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -23,25 +23,15 @@ bool isSoleUser(const Node& node, const Analysis& analysis) {
   return isSole || analysis.effects(node).isCheck;
 }
 
-/// Whether the call transposes the weight of a linear layer, which `run_decompositions()` turns
-/// into `addmm(bias, x, permute(weight))`.
-bool transposesForLinear(const Node& node) {
-  const auto isProduct = [](const Use& use) {
-    return use.user() != nullptr &&
-           (has(*use.user(), Trait::MatrixProduct) || viewName(*use.user()) == "expand");
-  };
-  return permutationOf(node) == Dims{1, 0} && std::ranges::any_of(node.result()->uses(), isProduct);
-}
-
-void run(Rewriter& rewriter, const Options& options) {
+void runFuseConstArgs(Rewriter& rewriter, const Options& options) {
   const bool singleUser = options.flag("single-user");
   const bool keepsLinear = options.flag("keep-linear");
   const IdMap<Node, bool> isKeptWhole =
       callsOfLayersToKeepWhole(rewriter.program(), rewriter.analysis());
   const bool makesContiguous = options.text("layout") == "contiguous";
   const auto judge = [&](const Node& node) -> std::optional<Reason> {
-    if (keepsLinear && transposesForLinear(node)) return Reason::Linear;
-    if (!makesContiguous && isKeptWhole.get(node) && transposesForLinear(node) &&
+    if (keepsLinear && transposesWeight(node)) return Reason::Linear;
+    if (!makesContiguous && isKeptWhole.get(node) && transposesWeight(node) &&
         rewriter.analysis().frozenInput(*node.self()) != nullptr)
       return Reason::Lowering;
     return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
@@ -74,7 +64,7 @@ Pass fuseConstArgs() {
            {"layout", OptionSpec::Type::Text, "keep|contiguous", "keep",
             "`contiguous` really transposes the folded operands of matrix products and look-ups, "
             "within the budget; sums may then round differently, which makes the run `rounding`"}},
-          run};
+          runFuseConstArgs};
 }
 
 }  // namespace pt2opt::passes

@@ -17,16 +17,16 @@ class Lifter {
     std::map<std::string, Value*> liftedByFqn;
     for (Value* constant : rewriter_.program().inputsOfKind(InputKind::Inline)) {
       if (rewriter_.protection().skips(*constant) || constant->isPinned()) {
-        rewriter_.remark(*constant, "kept",
-                         constant->isPinned() ? Reason::Preserved : Reason::Skipped);
+        rewriter_.report().kept(*constant,
+                                constant->isPinned() ? Reason::Preserved : Reason::Skipped);
         continue;
       }
-      Value*& lifted = liftedByFqn[constant->spec->fqn];
+      Value*& lifted = liftedByFqn[constant->spec()->fqn];
       if (lifted == nullptr) {
         lifted =
             &add(rewriter_.program().storedFor(*constant).tensor, rewriter_.sourcesOf(*constant));
       }
-      rewriter_.discard(*constant, "lifted", "as " + lifted->spec->fqn);
+      rewriter_.edits().discard(*constant, "lifted", "as " + lifted->spec()->fqn);
       rewriter_.analysis().share(*constant, *lifted);
       replacements_[*constant] = lifted;
     }
@@ -40,7 +40,7 @@ class Lifter {
   void liftNumbers(Node& node) {
     const OperatorSchema* schema = rewriter_.backend().schema(node.op());
     const TensorType* self = node.self() != nullptr ? node.self()->tensorType() : nullptr;
-    if (schema == nullptr || self == nullptr || node.quantization ||
+    if (schema == nullptr || self == nullptr || node.quantization() ||
         !(schema->isPointwise || atenName(node) == "floor_divide")) {
       return;
     }
@@ -60,17 +60,17 @@ class Lifter {
       if (std::holds_alternative<double>(*number) && showsUnusualDefaultDType(node)) continue;
       if (const std::optional<Tensor> tensor = standInFor(*number, self->dtype, hasDimensions)) {
         Value*& input = liftedNumbers_[{tensor->dtype, tensor->storage->peek(0, tensor->bytes())}];
-        if (input == nullptr && !rewriter_.affords(tensor->bytes())) {
-          rewriter_.remarkKept(node, Reason::Growth);
+        if (input == nullptr && !rewriter_.budget().affords(tensor->bytes())) {
+          rewriter_.report().kept(node, Reason::Growth);
           continue;
         }
         if (input == nullptr) {
           input = &add(*tensor, nullptr);
-          rewriter_.charge(tensor->bytes());
+          rewriter_.budget().charge(tensor->bytes());
         }
-        rewriter_.remark(node, "lifted", named.name + "=" + toString(*number));
-        rewriter_.setArgument(node, named.name,
-                              Argument::of(rewriter_.reach(node.graph(), *input)));
+        rewriter_.report().changed(node, "lifted", named.name + "=" + toString(*number));
+        rewriter_.edits().setArgument(node, named.name,
+                                      Argument::of(rewriter_.edits().reach(node.graph(), *input)));
       }
     }
   }
@@ -82,7 +82,7 @@ class Lifter {
   }
 
   void rewire(Node& node) {
-    rewriter_.rewire(node, [&](const Value& operand) {
+    rewriter_.edits().rewire(node, [&](const Value& operand) {
       Value* lifted = replacements_.get(operand);
       return lifted != nullptr ? std::optional(Argument::of(*lifted)) : std::nullopt;
     });
@@ -131,7 +131,7 @@ class Lifter {
   std::map<std::pair<DType, std::string>, Value*> liftedNumbers_;
 };
 
-void run(Rewriter& rewriter, const Options& options) {
+void runLift(Rewriter& rewriter, const Options& options) {
   Lifter lifter(rewriter);
   lifter.liftInlineConstants();
   if (options.flag("scalars")) rewriter.forEachCall([&](Node& node) { lifter.liftNumbers(node); });
@@ -149,7 +149,7 @@ Pass lift() {
           {{"scalars", OptionSpec::Type::Flag, "", "false",
             "Also lift Python numbers passed for `Tensor` arguments (`x * 2`), wherever the "
             "result's dtype and values stay the same"}},
-          run,
+          runLift,
           Exactness::Exact,
           /*liftsInlineConstants=*/true};
 }

@@ -5,7 +5,7 @@
 namespace pt2opt::passes {
 namespace {
 
-void run(Rewriter& rewriter, const Options& options) {
+void runApplyRules(Rewriter& rewriter, const Options& options) {
   if (options.list("file").empty()) throw usageError("needs a file", "write apply-rules:file=F");
   match::RuleSet rules(rewriter.backend());
   for (const std::string& path : options.list("file")) {
@@ -15,8 +15,8 @@ void run(Rewriter& rewriter, const Options& options) {
   match::applyRules(rewriter, rules, {.action = "rewritten"});
   // A rule often leaves as many calls as it found, so the summary would not show this.
   if (!rewriter.changed()) {
-    rewriter.listener().warn(rules.rules().empty() ? "apply-rules: its files hold no rule"
-                                                   : "apply-rules: no rule was applied");
+    rewriter.report().warn(rules.rules().empty() ? "its files hold no rule"
+                                                 : "no rule was applied");
   }
 }
 
@@ -32,7 +32,7 @@ Pass applyRules() {
       "write comes between its calls, or if an alias would change. Rules that never settle are "
       "exit 2.",
       {{"file", OptionSpec::Type::List, "F", "", "A file of rules. Earlier rules are tried first"}},
-      run,
+      runApplyRules,
       Exactness::Rounding};
 }
 

@@ -15,12 +15,12 @@
 #include "analysis/operators.h"
 #include "analysis/ownership.h"
 #include "infer/derive.h"
-#include "ir/higher_order.h"
-#include "ir/relayout.h"
-#include "ir/sym_algebra.h"
-#include "ir/traits.h"
+#include "ir/ops/higher_order.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/tensor/relayout.h"
+#include "pass/builder.h"
 #include "passes/dialect.h"
-#include "passes/fuse/layer.h"
+#include "passes/fuse/layer_edit.h"
 #include "passes/passes.h"
 #include "support/text.h"
 
@@ -71,7 +71,7 @@ class LayoutConverter {
     for (Node& call : graph.nodes()) {
       if (const std::optional<HigherOrderCall> inner = HigherOrderCall::of(call)) {
         for (Graph* body : inner->bodies) visit(*body);
-      } else if (has(call, Trait::Convolution) ? isCandidate(call) : passesLayoutOn(call)) {
+      } else if (isConvolution(call) ? isCandidate(call) : passesLayoutOn(call)) {
         join(call);
         calls.push_back(&call);
       }
@@ -82,8 +82,7 @@ class LayoutConverter {
       const Reason reason =
           patch.saved >= 2 * patch.converted && patch.saved > 0 ? convert(patch) : Reason::Slower;
       for (const Node* call : patch.calls) {
-        if (reason != Reason::None && has(*call, Trait::Convolution))
-          rewriter_.remarkKept(*call, reason);
+        if (reason != Reason::None && isConvolution(*call)) rewriter_.report().kept(*call, reason);
       }
     }
     copyBack(graph);
@@ -111,15 +110,15 @@ class LayoutConverter {
   bool isCandidate(const Node& call) {
     const Value* image = call.result();
     if (!isRowMajorImage(image) || !isRowMajorImage(call.self())) return false;
-    const std::optional<Layer> layer = Layer::of(*image, rewriter_);
+    const std::optional<Layer> layer = editableLayer(*image, rewriter_);
     const DType dtype = image->tensorType()->dtype;
-    if (layer && (layer->isTransposed || !isRowMajorImage(layer->weight()) ||
+    if (layer && (layer->outputAxis() == 1 || !isRowMajorImage(layer->weight()) ||
                   numberKind(dtype) != NumberKind::Real || dtype == DType::Float64))
       return false;
     const Reason reason = !layer                 ? analysis_.whyUntouchable(call)
                           : !mayBeCopied(*image) ? Reason::Written
                                                  : constants_.whyNotConstant(*layer->weight());
-    if (reason != Reason::None) rewriter_.remarkKept(call, reason);
+    if (reason != Reason::None) rewriter_.report().kept(call, reason);
     return layer && reason == Reason::None && !isConverted(*layer->weight());
   }
 
@@ -136,7 +135,7 @@ class LayoutConverter {
     const Effects& effects = analysis_.effects(call);
     bool readsPatch = false;
     call.forEachOperand([&](const Value& operand) { readsPatch |= isInPatch(operand.producer()); });
-    if (!readsPatch || call.results().empty() || call.quantization ||
+    if (!readsPatch || call.results().empty() || call.quantization() ||
         analysis_.whyUntouchable(call) != Reason::None || !actsAsFunction(call, analysis_) ||
         !(effects.isPointwise || has(call, Trait::KeepsChannelsLast)) || has(call, Trait::Copies))
       return false;
@@ -170,11 +169,10 @@ class LayoutConverter {
   void weigh(Node& call, Patch& patch) const {
     patch.calls.push_back(&call);
     const Value& image = *call.results().front();
-    const bool isConvolution = has(call, Trait::Convolution);
-    if (isConvolution) patch.saved += elementsToMove(*call.self()) + elementsToMove(image);
+    if (isConvolution(call)) patch.saved += elementsToMove(*call.self()) + elementsToMove(image);
     call.forEachOperand([&](const Value& operand) {
       if (hasFourDimensions(&operand) && !isInPatch(operand.producer()) &&
-          (!isConvolution || &operand == call.self()))
+          (!isConvolution(call) || &operand == call.self()))
         patch.converted += elementsToMove(operand);
     });
     const auto leaves = [&](const Use& use) {
@@ -188,8 +186,8 @@ class LayoutConverter {
     std::set<const Value*> charged;
     int64_t growth = 0;
     for (const Node* call : patch.calls) {
-      if (!has(*call, Trait::Convolution)) continue;
-      const Layer layer = Layer::of(*call->result(), rewriter_).value();
+      if (!isConvolution(*call)) continue;
+      const Layer layer = editableLayer(*call->result(), rewriter_).value();
       LayerEdit edit(rewriter_, constants_, sharers_, layer);
       const std::optional<Tensor> weight = edit.read(layer.weight());
       if (!weight) return edit.obstacle();
@@ -200,13 +198,13 @@ class LayoutConverter {
         growth += weight->bytes() - edit.freed();
       edits.emplace_back(layer, std::move(edit));
     }
-    if (!rewriter_.affords(growth)) return Reason::Growth;
-    rewriter_.charge(growth);
+    if (!rewriter_.budget().affords(growth)) return Reason::Growth;
+    rewriter_.budget().charge(growth);
     for (auto& [layer, edit] : edits) {
       Value*& weight = relaid_[layer.weight()];
       if (weight == nullptr) weight = &edit.store(kSuffix, inChannelsLast(*layer.weight(), edit));
       edit.setWeights(weight, nullptr);
-      rewriter_.remark(*layer.node, "relaid", "as channels-last");
+      rewriter_.report().changed(layer.call(), "relaid", "as channels-last");
     }
     for (Node* call : patch.calls) {
       renewStrides(*call);
@@ -235,12 +233,11 @@ class LayoutConverter {
                  !(hasFourDimensions(&operand) &&
                    hasStrides(operand, channelsLastStrides(operand.tensorType()->sizes)));
     });
-    const Derivation derivation = isMixed && !has(call, Trait::Convolution)
-                                      ? analysis_.deriver().derive(call)
-                                      : Derivation::unknown("");
+    const Derivation derivation = isMixed && !isConvolution(call) ? analysis_.deriver().derive(call)
+                                                                  : Derivation::unknown("");
     for (size_t i = 0; i < call.results().size(); ++i) {
       if (!hasFourDimensions(call.results()[i].get())) continue;
-      auto& type = std::get<TensorType>(call.results()[i]->type);
+      TensorType& type = rewriter_.edits().tensorType(*call.results()[i]);
       type.strides = derivation.verdict == Verdict::Known
                          ? std::get<TensorType>(derivation.types.at(i)).strides
                          : channelsLastStrides(type.sizes);
@@ -252,7 +249,7 @@ class LayoutConverter {
     std::map<const Value*, Value*> copies;
     const auto serve = [&](Node& user) {
       if (isConverted_.get(user) || readsOnlySizes(user)) return;
-      rewriter_.rewire(user, [&](const Value& operand) -> std::optional<Argument> {
+      rewriter_.edits().rewire(user, [&](const Value& operand) -> std::optional<Argument> {
         Node* producer = operand.producer();
         if (producer == nullptr || !isConverted_.get(*producer)) return std::nullopt;
         Value*& copy = copies[&operand];
@@ -267,12 +264,7 @@ class LayoutConverter {
   Value& rowMajorCopy(Value& image, const Node& user) {
     TensorType type = *image.tensorType();
     type.strides = rowMajorStrides(type.sizes);
-    return *rewriter_
-                .create(user, {"aten.clone",
-                               {Argument::of(image)},
-                               {{"memory_format", {Literal(MemoryFormat::Contiguous)}}},
-                               {type}})
-                .result();
+    return Builder(rewriter_, user).withFallback(type).rowMajorCopy(image);
   }
 
   Rewriter& rewriter_;
@@ -288,15 +280,14 @@ class LayoutConverter {
   std::map<const Value*, Value*> relaid_;
 };
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runChannelsLast(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
-  if (rewriter.isForXnnpack()) {
+  if (const Obstacle& obstacle = rewriter.target().whyNotChannelsLast) {
     return rewriter.forEachCall([&](const Node& call) {
-      if (has(call, Trait::Convolution))
-        rewriter.remarkKept(call, Reason::Lowering, "XNNPACK lays convolutions out by itself");
+      if (isConvolution(call)) rewriter.report().kept(call, obstacle.reason, obstacle.detail);
     });
   }
-  rewriter.advise(Reason::NoValues, "");
+  rewriter.report().advise(Reason::NoValues, "");
   LayoutConverter(rewriter).visit(rewriter.program().graph());
 }
 
@@ -304,14 +295,15 @@ void run(Rewriter& rewriter, const Options& /*options*/) {
 
 void undoChannelsLast(Rewriter& rewriter) {
   for (const auto& input : rewriter.program().graph().inputs()) {
-    if (!input->isStored() || !contains(input->spec->fqn, kSuffix)) continue;
-    Tensor& weight = rewriter.program().storedFor(*input).tensor;
+    if (!input->isStored() || !contains(input->spec()->fqn, kSuffix)) continue;
+    const Tensor& weight = rewriter.program().storedFor(*input).tensor;
     if (!weight.geometry.looksChannelsLast() || !weight.hasValues()) continue;
-    weight = withStrides(weight, Geometry::contiguous(weight.geometry.sizes).strides);
+    rewriter.edits().program().storedFor(*input).tensor =
+        withStrides(weight, Geometry::contiguous(weight.geometry.sizes).strides);
     TensorType type = *input->tensorType();
     type.strides = rowMajorStrides(type.sizes);
     rewriter.retype(*input, std::move(type));
-    rewriter.remark(*input, "relaid", Reason::None, "as row-major");
+    rewriter.report().changed(*input, "relaid", "as row-major");
   }
   if (rewriter.changed()) rewriter.endPhase();
 }
@@ -326,7 +318,7 @@ Pass channelsLast() {
           "it saves twice the conversions that it adds, which a lone convolution never does. "
           "It does nothing in a pipeline that names XNNPACK, which takes no such weights.",
           {},
-          run,
+          runChannelsLast,
           Exactness::Rounding};
 }
 

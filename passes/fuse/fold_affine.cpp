@@ -1,8 +1,7 @@
 #include <functional>
 
-#include "ir/traits.h"
 #include "match/driver.h"
-#include "passes/fuse/layer.h"
+#include "passes/fuse/layer_edit.h"
 #include "passes/passes.h"
 
 namespace pt2opt::passes {
@@ -24,11 +23,6 @@ Affine affineOf(std::string_view step, const Datum& operand, Backend& backend) {
   return {backend.apply("aten.full_like.default", {operand, Datum{-1.0}}), operand};
 }
 
-/// How many dimensions of the layer's result follow its channels.
-size_t dimensionsAfterChannels(const Layer& layer) {
-  return has(*layer.node, Trait::Convolution) ? layer.weight()->tensorType()->sizes.size() - 2 : 0;
-}
-
 class AffineFolder {
  public:
   explicit AffineFolder(Rewriter& rewriter) : rewriter_(rewriter) {}
@@ -36,20 +30,20 @@ class AffineFolder {
   /// Whether the operand `c` has one number per channel, and does not depend on the inputs. The
   /// names are those of the pattern `affine` in rules/layers.rules.
   bool isCandidate(const Match& match, match::Constants& constants) const {
-    const std::optional<Layer> layer = Layer::of(*match["raw"].value(), rewriter_);
+    const std::optional<Layer> layer = editableLayer(*match["raw"].value(), rewriter_);
     if (!layer || layer->weight()->tensorType()->sizes.size() < 2) return false;
     const Value* operand = match["c"].tensor();
     if (operand == nullptr) return match["c"].number().has_value();
     const std::vector<SymInt>& sizes = operand->tensorType()->sizes;
     for (size_t dim = 0; dim < sizes.size(); ++dim) {
-      if (!sizes[dim].is(1) && sizes.size() - 1 - dim != dimensionsAfterChannels(*layer))
+      if (!sizes[dim].is(1) && sizes.size() - 1 - dim != layer->dimensionsAfterChannels())
         return false;
     }
     return constants.whyNotConstant(*operand) != Reason::NotConstant;
   }
 
   match::Outcome fold(const Match& match, match::Constants& constants) {
-    const Layer layer = Layer::of(*match["raw"].value(), rewriter_).value();
+    const Layer layer = editableLayer(*match["raw"].value(), rewriter_).value();
     const std::string& step = std::get<std::string>(*match["step"].literal());
     const bool scales = step != "add" && step != "subtract";
     const bool needsBias = layer.bias() != nullptr || (step != "multiply" && step != "divide");
@@ -57,7 +51,7 @@ class AffineFolder {
     const TensorType& weightType = *layer.weight()->tensorType();
     if (numberKind(type.dtype) != NumberKind::Real || type.dtype != weightType.dtype)
       return {Reason::Condition, "it takes floats of one dtype"};
-    if (needsBias && layer.biasName.empty() && type.sizes.size() != 2)
+    if (needsBias && !layer.takesBias() && type.sizes.size() != 2)
       return {Reason::Condition, "this matmul has no place for a bias"};
 
     LayerEdit edit(rewriter_, constants, sharers_, layer);
@@ -65,7 +59,7 @@ class AffineFolder {
     const std::optional<Tensor> bias = edit.read(layer.bias());
     const std::optional<Tensor> operand = edit.read(match["c"].value());
     if (edit.obstacle() != Reason::None) return {edit.obstacle()};
-    const SymInt& channels = type.sizes[type.sizes.size() - 1 - dimensionsAfterChannels(layer)];
+    const SymInt& channels = type.sizes[type.sizes.size() - 1 - layer.dimensionsAfterChannels()];
     if (channels.expr || (weight && !weight->geometry.isDense()) ||
         (bias && bias->geometry.sizes.size() > 1))
       return {Reason::Layout};
@@ -98,8 +92,8 @@ class AffineFolder {
 
     Value& raw = edit.setWeights(newWeight ? &edit.store("_affine_weight", *newWeight) : nullptr,
                                  newBias ? &edit.store("_affine_bias", *newBias) : nullptr);
-    return {
-        edit.absorb(*match.root, result == layer.node->result() ? raw : *result, "folded", growth)};
+    return {edit.absorb(*match.root, result == layer.call().result() ? raw : *result, "folded",
+                        growth)};
   }
 
  private:
@@ -117,12 +111,11 @@ class AffineFolder {
   Sharers sharers_ = countSharers(rewriter_.program());
 };
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
-  rewriter.advise(Reason::SharedArgument, "");
-  rewriter.advise(Reason::NoValues, "");
+void runFoldAffine(Rewriter& rewriter, const Options& /*options*/) {
+  rewriter.report().advise(Reason::SharedArgument, "");
+  rewriter.report().advise(Reason::NoValues, "");
   match::RuleSet rules(rewriter.backend());
-  rules.readBuiltIn("common.rules");
-  rules.readBuiltIn("layers.rules");
+  readLayerPatterns(rules);
   AffineFolder folder(rewriter);
   match::rewriteUntilSettled(rewriter, *rules.pattern("affine"),
                              {.apply = std::bind_front(&AffineFolder::fold, &folder),
@@ -141,7 +134,7 @@ Pass foldAffine() {
       "`{node}_affine_bias`. A call stays if the layer's result has another user, if the weights "
       "are not constant, or if a weight would leave the range of its dtype.",
       {},
-      run,
+      runFoldAffine,
       Exactness::Rounding};
 }
 

@@ -1,8 +1,6 @@
 #include <algorithm>
 
-#include "ir/named_arguments.h"
-#include "ir/traits.h"
-#include "passes/fuse/layer.h"
+#include "passes/fuse/layer_edit.h"
 #include "passes/passes.h"
 
 namespace pt2opt::passes {
@@ -14,22 +12,18 @@ class BatchNormFolder {
 
   void visit(Node& norm) {
     if (!has(norm, Trait::BatchNorm) || norm.self() == nullptr || norm.results().empty() ||
-        norm.quantization) {
+        norm.quantization()) {
       return;
     }
-    const std::optional<Layer> layer = Layer::of(*norm.self(), rewriter_);
+    const std::optional<Layer> layer = editableLayer(*norm.self(), rewriter_);
     const Reason reason = layer ? fold(norm, *layer) : Reason::None;
-    if (reason != Reason::None) rewriter_.remarkKept(norm, reason);
+    if (reason != Reason::None) rewriter_.report().kept(norm, reason);
   }
 
  private:
-  std::optional<Literal> literalOf(const Node& node, std::string_view name) {
-    return literalArgument(node, *backend_.schema(node.op()), name);
-  }
-
   Reason fold(Node& norm, const Layer& layer) {
     Value& raw = *norm.self();
-    if (!analysis_.effects(norm).isPure() || literalOf(norm, "training") == Literal(true))
+    if (!analysis_.effects(norm).isPure() || norm.passed("training").is(true))
       return Reason::Written;
     const auto isUsed = [](const auto& result) { return result->isUsed(); };
     const auto isOther = [&](const Use& use) { return use.user() != &norm; };
@@ -39,17 +33,19 @@ class BatchNormFolder {
     }
 
     LayerEdit edit(rewriter_, constants_, sharers_, layer);
-    const auto ofNorm = [&](std::string_view name) { return edit.read(passedValue(norm, name)); };
+    const auto ofNorm = [&](std::string_view name) { return edit.read(norm.passed(name).value()); };
     const std::optional<Tensor> weight = edit.read(layer.weight());
     const std::optional<Tensor> bias = edit.read(layer.bias());
     const std::optional<Tensor> mean = ofNorm("running_mean");
     const std::optional<Tensor> variance = ofNorm("running_var");
     const std::optional<Tensor> gamma = ofNorm("weight");
     const std::optional<Tensor> beta = ofNorm("bias");
-    const std::optional<Literal> epsilon =
-        literalOf(norm, norm.argument("epsilon") != nullptr ? "epsilon" : "eps");
+    const Literal* epsilon =
+        backend_.schema(norm.op())
+            ->passed(norm, norm.argument("epsilon") != nullptr ? "epsilon" : "eps")
+            .literal();
     if (edit.obstacle() != Reason::None) return edit.obstacle();
-    if (!weight || !mean || !variance || !epsilon) return Reason::NotConstant;
+    if (!weight || !mean || !variance || epsilon == nullptr) return Reason::NotConstant;
 
     // The norm's channels are dimension 1, which for an unbatched or a 3-D input are not the
     // layer's.
@@ -57,7 +53,7 @@ class BatchNormFolder {
     const size_t rank = type.sizes.size();
     const bool fits =
         analysis_.trustIn(raw) >= Trust::Rank && rank == weight->geometry.sizes.size() &&
-        (has(*layer.node, Trait::Convolution) || rank == 2) && type.dtype == weight->dtype &&
+        (layer.kind() == Layer::Kind::Convolution || rank == 2) && type.dtype == weight->dtype &&
         weight->geometry.isDense() && (!bias || bias->geometry.sizes.size() <= 1);
     if (!fits) return Reason::Layout;
     const int64_t growth =
@@ -65,7 +61,7 @@ class BatchNormFolder {
     // Asked before the work, since the layer is edited in place. The other results are unused.
     std::vector<Value*> results(norm.results().size());
     results.front() = &raw;
-    if (const Reason reason = rewriter_.whyNotReplaceable(norm, results, growth);
+    if (const Reason reason = rewriter_.whyNotReplaceable(norm, results, {.growth = growth});
         reason != Reason::None)
       return reason == Reason::Mismatch ? Reason::Layout : reason;
 
@@ -96,9 +92,9 @@ class BatchNormFolder {
   Sharers sharers_ = countSharers(rewriter_.program());
 };
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
-  rewriter.advise(Reason::SharedArgument, "");
-  rewriter.advise(Reason::NoValues, "");
+void runFoldBatchNorm(Rewriter& rewriter, const Options& /*options*/) {
+  rewriter.report().advise(Reason::SharedArgument, "");
+  rewriter.report().advise(Reason::NoValues, "");
   BatchNormFolder folder(rewriter);
   rewriter.forEachCall([&](Node& node) { folder.visit(node); });
 }
@@ -115,7 +111,7 @@ Pass foldBatchNorm() {
           "result has another user, if its weights or statistics are not constant, or if the "
           "layer's dtype cannot hold the new numbers.",
           {},
-          run,
+          runFoldBatchNorm,
           Exactness::Rounding};
 }
 

@@ -45,15 +45,15 @@ void explainLeftovers(Rewriter& rewriter, const match::Pattern& leftover) {
   // In Core ATen, a rule's remark is on the view after the product, so its users count too.
   const auto lacksRemark = [&](const match::Match& match, match::Constants& /*constants*/) {
     const auto explains = [&](const Use& use) {
-      return use.user() != nullptr && rewriter.log().explains(*use.user());
+      return use.user() != nullptr && rewriter.report().log().explains(*use.user());
     };
-    return !rewriter.log().explains(*match.root) &&
+    return !rewriter.report().log().explains(*match.root) &&
            std::ranges::none_of(match.root->result()->uses(), explains);
   };
   match::rewriteUntilSettled(rewriter, leftover, {.apply = explain, .isCandidate = lacksRemark});
 }
 
-void run(Rewriter& rewriter, const Options& options) {
+void runFuse(Rewriter& rewriter, const Options& options) {
   const std::vector<std::string> only = namedBy(options, "only");
   const std::vector<std::string> except = namedBy(options, "except");
   refuseEdge(rewriter.program());
@@ -83,7 +83,7 @@ Pass fuse() {
       "model returns its attention weights.",
       {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
        {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
-      run,
+      runFuse,
       Exactness::Rounding};
 }
 

@@ -1,6 +1,6 @@
 #include "match/driver.h"
 #include "passes/dialect.h"
-#include "passes/fuse/layer.h"
+#include "passes/fuse/layer_edit.h"
 #include "passes/passes.h"
 
 namespace pt2opt::passes {
@@ -8,14 +8,14 @@ namespace {
 
 /// Turns a weight from the layer's own orientation into [out, in], or back.
 Datum asOutByIn(const Layer& layer, const Datum& weight, Backend& backend) {
-  return layer.isTransposed ? backend.apply("aten.t.default", {weight}) : weight;
+  return layer.outputAxis() == 1 ? backend.apply("aten.t.default", {weight}) : weight;
 }
 
 /// The names in the match are those of the pattern `lora` in rules/layers.rules.
 match::Outcome merge(const match::Match& match, match::Constants& constants, Rewriter& rewriter,
                      const Sharers& sharers) {
   const auto layerAt = [&](std::string_view name) {
-    return Layer::of(*match[name].value(), rewriter).value();
+    return editableLayer(*match[name].value(), rewriter).value();
   };
   const Layer base = layerAt("raw");
   const Layer down = layerAt("down");
@@ -47,16 +47,15 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
   const Tensor merged = edit.shapedLike(*weight, asOutByIn(base, sum, backend));
   if (!edit.isFaithful(merged, asOutByIn(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);
-  return {edit.absorb(*match.root, result, "merged", growth, {down.node, up.node})};
+  return {edit.absorb(*match.root, result, "merged", growth, {&down.call(), &up.call()})};
 }
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runMergeLora(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
-  rewriter.advise(Reason::SharedArgument, "");
-  rewriter.advise(Reason::NoValues, "");
+  rewriter.report().advise(Reason::SharedArgument, "");
+  rewriter.report().advise(Reason::NoValues, "");
   match::RuleSet rules(rewriter.backend());
-  rules.readBuiltIn("common.rules");
-  rules.readBuiltIn("layers.rules");
+  readLayerPatterns(rules);
   const Sharers sharers = countSharers(rewriter.program());
   const auto apply = [&](const match::Match& match, match::Constants& constants) {
     return merge(match, constants, rewriter, sharers);
@@ -76,7 +75,7 @@ Pass mergeLora() {
       "adapter stays if it has a bias, if a weight is quantized or not constant, or if a copy of "
       "a weight that is tied would pass the budget.",
       {},
-      run,
+      runMergeLora,
       Exactness::Rounding};
 }
 

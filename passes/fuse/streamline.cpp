@@ -6,7 +6,7 @@
 namespace pt2opt::passes {
 namespace {
 
-void run(Rewriter& rewriter, const Options& /*options*/) {
+void runStreamline(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
   match::RuleSet rules(rewriter.backend());
   rules.readBuiltIn("common.rules");
@@ -24,7 +24,7 @@ Pass streamline() {
           "dimensions whose rows have no gaps. The [rules](speed.md#what-is-fused) in "
           "`rules/streamline.rules` see to both. A call stays if its users need its strides.",
           {},
-          run,
+          runStreamline,
           Exactness::Rounding};
 }
 

@@ -4,18 +4,18 @@
 #include <functional>
 #include <unordered_set>
 
+#include "calibrate/calibration.h"
 #include "measure/blame.h"
 #include "measure/trace_text.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
-#include "precision/calibration.h"
 #include "run/recorder.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
 namespace {
 
-class Tracer {
+class Tracer final : public Observer {
  public:
   Tracer(Rewriter& rewriter, const Options& options)
       : rewriter_(rewriter),
@@ -27,7 +27,7 @@ class Tracer {
 
   void run() {
     for (const std::string& glob : idleGlobs(options_.list("only"), rewriter_.program()))
-      warn(fmt::format("only={} matches nothing", glob));
+      rewriter_.report().warn(fmt::format("only={} matches nothing", glob));
     runBatches();
     reportUntraced();
     if (found_.batches == 0 && (values_ || statistics_)) throw Calibration::lackOfBatches();
@@ -57,22 +57,25 @@ class Tracer {
   }
 
   void runBatches() {
-    Calibration calibration(rewriter_, "trace", options_.list("inputs"));
+    Calibration calibration(rewriter_, options_.list("inputs"));
     const Program& program = rewriter_.program();
     forEachNode(program.graph(), [&](const Node& node) { isSelected_[node] = isSelected(node); });
-    Instance instance(program, rewriter_.backend(),
-                      {.onResult = std::bind_front(&Tracer::noteResult, this),
-                       .onUnknown = std::bind_front(&Tracer::noteUnknown, this),
-                       .onInput = std::bind_front(&Blame::noteInput, &blame_),
-                       .onOperands = std::bind_front(&Blame::noteOperands, &blame_)});
-    calibration.run(instance, [&](const Batch& batch, const Instance::Outcome& outcome) {
-      blame_.noteOutcome(outcome.results, batch.label);
-      ++found_.batches;
-    });
+    calibration.runExactly({this}, std::bind_front(&Tracer::noteUnknown, this));
+  }
+
+  void onInput(const Value& input, const Datum& datum) override { blame_.noteInput(input, datum); }
+
+  void onCall(const Node& call, Interpreter::Lookup operands, const CallOptions& options) override {
+    blame_.noteOperands(call, operands, options);
+  }
+
+  void onOutcome(const Batch& batch, const Instance::Outcome& outcome) override {
+    blame_.noteOutcome(outcome.results, batch.label);
+    ++found_.batches;
   }
 
   /// Only selected calls are recorded. The blame sees all, since a NaN may come from any.
-  void noteResult(const Value& value, const Datum& datum) {
+  void onResult(const Value& value, const Datum& datum) override {
     if (datum.tensor() == nullptr || !isSelected_.get(*value.producer()))
       return blame_.noteResult(value, datum, countsIn(datum, rewriter_.backend()));
     const Statistics seen = Statistics::of(rewriter_.backend(), *datum.tensor());
@@ -86,8 +89,6 @@ class Tracer {
       untraced_.push_back(node.name());
   }
 
-  void warn(const std::string& message) { rewriter_.listener().warn("trace: " + message); }
-
   void reportUntraced() {
     if (untraced_.empty()) return;
     const size_t count = untraced_.size();
@@ -98,17 +99,16 @@ class Tracer {
     if (values_ || statistics_)
       throw inputError(
           message, "leave them out with exclude= or only=, or load their operator with --load-ops");
-    warn(message);
+    rewriter_.report().warn(message);
   }
 
   void reportFindings() {
-    Log& log = rewriter_.log();
-    log.valueRanges.clear();
+    Log& log = rewriter_.report().log();
+
     for (const Recorder::Record& record : recorder_.records()) {
       const Statistics& seen = record.statistics;
       found_.values.push_back(
           {Site::of(*record.value->producer(), record.name), record.dtype, seen});
-      log.valueRanges.push_back({record.name, seen.min, seen.max, seen.nanCount + seen.infCount});
     }
     found_.threshold = options_.number("threshold");
     found_.culprits = blame_.culprits();

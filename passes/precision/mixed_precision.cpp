@@ -2,14 +2,15 @@
 
 #include <cmath>
 
+#include "calibrate/calibration.h"
+#include "calibrate/ranges.h"
 #include "edit/input_edit.h"
 #include "io/schema/weight_notes.h"
 #include "passes/dialect.h"
 #include "passes/passes.h"
 #include "passes/precision/options.h"
-#include "precision/conversion.h"
-#include "precision/ranges.h"
-#include "precision/restoration.h"
+#include "precision/half/conversion.h"
+#include "precision/half/restoration.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
@@ -54,11 +55,11 @@ size_t remarkOnCalls(Rewriter& rewriter, const Request& request, const Hazards& 
     bool takesFloat32 = false;
     call.forEachOperand([&](const Value& operand) { takesFloat32 |= isFloat32(operand); });
     if (plan.computesNarrow.get(call)) {
-      rewriter.remark(call, "converted", "to " + nameOf(request.dtype));
+      rewriter.report().changed(call, "converted", "to " + nameOf(request.dtype));
       ++count;
     } else if (const Obstacle& obstacle = hazards.of(call);
                obstacle && takesFloat32 && !request.isForWeightsOnly) {
-      rewriter.remarkKept(call, obstacle.reason, obstacle.detail);
+      rewriter.report().kept(call, obstacle.reason, obstacle.detail);
     }
   });
   return count;
@@ -71,10 +72,10 @@ size_t remarkOnWeights(Rewriter& rewriter, const Request& request, const Hazards
   for (const auto& input : rewriter.program().graph().inputs()) {
     if (!input->isStored() || !isFloat32(*input)) continue;
     if (plan.isNarrow.get(*input)) {
-      rewriter.remark(*input, "converted", Reason::None, "to " + nameOf(request.dtype));
+      rewriter.report().changed(*input, "converted", "to " + nameOf(request.dtype));
       ++count;
     } else if (const Obstacle& obstacle = hazards.of(*input)) {
-      rewriter.remark(*input, "kept", obstacle.reason, obstacle.detail);
+      rewriter.report().kept(*input, obstacle.reason, obstacle.detail);
     }
   }
   return count;
@@ -84,42 +85,40 @@ void warnOfWideInterface(Rewriter& rewriter, const Request& request) {
   const Program& program = rewriter.program();
   std::vector<std::string> names;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    if (isFloat32(*input) && !matchesInput(request.keep, *input)) names.push_back(input->name);
+    if (isFloat32(*input) && !matchesInput(request.keep, *input)) names.push_back(input->name());
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Value* result = program.graph().outputs()[i].argument.value();
     if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr && isFloat32(*result))
-      names.push_back(result->name);
+      names.push_back(result->name());
   }
   if (names.empty()) return;
-  rewriter.listener().warn(
-      "mixed-precision: io=convert leaves in float32 what is too large, written to or state: " +
-      listSome(names));
+  rewriter.report().warn("io=convert leaves in float32 what is too large, written to or state: " +
+                         listSome(names));
 }
 
 /// Other weights give other activations, so `set-weights` has to measure them again.
 void noteThreshold(Rewriter& rewriter, const Request& request) {
   WeightNotes notes = WeightNotes::of(rewriter.program());
   notes.float16Threshold = std::min(request.threshold, NormalRange::of(request.dtype).most);
-  notes.writeTo(rewriter.program());
+  notes.writeTo(rewriter.edits().program());
 }
 
-void run(Rewriter& rewriter, const Options& options) {
+void runMixedPrecision(Rewriter& rewriter, const Options& options) {
   const Request request = requestOf(options);
   const std::optional<double> leastCosine = leastCosineOf(options);
   refuseEdge(rewriter.program());
-  warnOfIdleKeeps(rewriter, "mixed-precision", options);
-  rewriter.advise(Reason::NoValues, "set-weights");
+  warnOfIdleKeeps(rewriter, options);
+  rewriter.report().advise(Reason::NoValues, "set-weights");
 
   std::optional<Calibration> calibration;
   if (needsRanges(request) || leastCosine) {
-    calibration.emplace(rewriter, "mixed-precision", options.list("inputs"));
+    calibration.emplace(rewriter, options.list("inputs"));
   } else if (!options.list("inputs").empty()) {
-    rewriter.listener().warn(
-        "mixed-precision: these options need no calibration, so inputs= is idle");
+    rewriter.report().warn("these options need no calibration, so inputs= is idle");
   }
-  std::optional<Ranges> ranges;
-  if (needsRanges(request)) ranges.emplace(*calibration, rewriter);
+  std::optional<RangeObserver> ranges;
+  if (needsRanges(request)) calibration->run({&ranges.emplace(rewriter)});
   Hazards hazards(rewriter, request, ranges ? &*ranges : nullptr);
   if (leastCosine) restoreAccuracy(rewriter, request, *calibration, *leastCosine, hazards);
   const Plan plan = makePlan(rewriter.program(), rewriter.analysis(), request, hazards);
@@ -127,14 +126,14 @@ void run(Rewriter& rewriter, const Options& options) {
   const size_t calls = remarkOnCalls(rewriter, request, hazards, plan);
   const size_t weights = remarkOnWeights(rewriter, request, hazards, plan);
   std::optional<InputEdit> inputs;
-  if (request.convertsInterface) inputs.emplace(rewriter, "mixed-precision");
+  if (request.convertsInterface) inputs.emplace(rewriter);
   const size_t casts = convert(rewriter, plan, request.dtype);
-  rewriter.note(fmt::format("{} and {} in {}, with {}", counted(calls, "call"),
-                            counted(weights, "tensor"), nameOf(request.dtype),
-                            counted(casts, "cast")));
+  rewriter.report().note(fmt::format("{} and {} in {}, with {}", counted(calls, "call"),
+                                     counted(weights, "tensor"), nameOf(request.dtype),
+                                     counted(casts, "cast")));
   if (ranges && request.dtype == DType::Float16 && calls > 0) noteThreshold(rewriter, request);
   if (!inputs) return;
-  rewriter.log().changedDTypes |= rewriter.changed();
+  rewriter.report().log().changedDTypes |= rewriter.changed();
   warnOfWideInterface(rewriter, request);
   if (rewriter.changed()) inputs->refitSamples(true);
 }
@@ -162,7 +161,7 @@ Pass mixedPrecision() {
        {"weights-only", Flag, "", "false", "Store weights in 16 bits, but compute in float32"},
        {"io", Text, "keep|convert", "keep", "Whether float32 inputs and results keep their dtype"},
        keepOption()},
-      run,
+      runMixedPrecision,
       Exactness::Lossy};
 }
 

@@ -12,9 +12,9 @@ inline OptionSpec keepOption() {
           "Leave these calls and tensors as they are, by operator, name or module"};
 }
 
-inline void warnOfIdleKeeps(Rewriter& rewriter, std::string_view pass, const Options& options) {
+inline void warnOfIdleKeeps(Rewriter& rewriter, const Options& options) {
   for (const std::string& glob : idleGlobs(options.list("keep"), rewriter.program()))
-    rewriter.listener().warn(fmt::format("{}: keep={} matches nothing", pass, glob));
+    rewriter.report().warn(fmt::format("keep={} matches nothing", glob));
 }
 
 }  // namespace pt2opt::passes

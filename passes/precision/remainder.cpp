@@ -6,7 +6,6 @@
 #include <map>
 #include <set>
 
-#include "ir/named_arguments.h"
 #include "measure/cost.h"
 #include "measure/flops.h"
 #include "support/text.h"
@@ -24,27 +23,21 @@ struct Share {
   double flops = 0;
 };
 
-const Value* weightOf(const Node& call) {
-  for (const std::string_view name : {"weight", "mat2", "other"}) {
-    if (const Value* weight = passedValue(call, name)) return weight;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 void noteWhatStays(Rewriter& rewriter, const std::vector<precision::WeightUse>& taken) {
   std::map<std::string_view, std::string_view> reasons;
-  for (const Remark* remark : rewriter.log().remarks()) {
-    if (remark->pass != "quantize" || remark->action != "kept") continue;
+  for (const Remark* remark : rewriter.report().log().remarks()) {
+    if (remark->pass != rewriter.report().pass() || remark->reason == Reason::None) continue;
     const bool hasOwnWords = remark->reason == Reason::Unsupported;
     reasons[remark->node] = hasOwnWords ? remark->detail : describe(remark->reason).meaning;
   }
-  for (const precision::WeightUse& use : taken) reasons.erase(use.call->name());
+  for (const precision::WeightUse& use : taken) reasons.erase(use.call().name());
   if (reasons.empty()) return;
 
   const Example example(rewriter.program());
-  const auto allBytes = static_cast<double>(std::max<int64_t>(rewriter.log().after.storedBytes, 1));
+  const auto allBytes =
+      static_cast<double>(std::max<int64_t>(rewriter.report().log().after.storedBytes, 1));
   const auto allFlops =
       static_cast<double>(std::max<int64_t>(Cost::of(rewriter.program()).flops, 1));
   std::map<std::string_view, Share> shares;
@@ -55,12 +48,14 @@ void noteWhatStays(Rewriter& rewriter, const std::vector<precision::WeightUse>& 
     Share& share = shares[reason->second];
     ++share.layers;
     share.flops += static_cast<double>(flopsOf(call, example)) / allFlops;
-    if (const Value* weight = weightOf(call); weight != nullptr && weights.insert(weight).second)
+    const std::optional<Layer> layer = Layer::of(call);
+    if (const Value* weight = layer ? layer->weight() : nullptr;
+        weight != nullptr && weights.insert(weight).second)
       share.bytes += static_cast<double>(example.bytesOf(*weight)) / allBytes;
   });
   for (const auto& [reason, share] : shares) {
     if (std::max(share.bytes, share.flops) < kLeastShare) continue;
-    rewriter.note(
+    rewriter.report().note(
         fmt::format("left {}, with {:.0f}% of the stored bytes and {:.0f}% of the FLOPs: {}",
                     counted(share.layers, "layer"), 100 * std::min(share.bytes, 1.0),
                     100 * share.flops, reason));

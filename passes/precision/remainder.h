@@ -1,6 +1,6 @@
 #pragma once
 
-#include "precision/weight_uses.h"
+#include "precision/integer/weight_uses.h"
 
 namespace pt2opt::passes {
 

@@ -16,8 +16,8 @@
 #include "io/schema/weight_notes.h"
 #include "io/torch_save.h"
 #include "ir/printer.h"
-#include "ir/relayout.h"
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
+#include "ir/tensor/relayout.h"
 #include "ir/verifier.h"
 #include "match/apply.h"
 #include "pass/runner.h"
@@ -59,7 +59,7 @@ void use(Program& program) {
   for (const auto& input : program.graph().inputs()) {
     const TensorType* type = input->tensorType();
     if (input->isStored() && type != nullptr)
-      program.state[input->spec->fqn].tensor = type->blank().value_or(Tensor());
+      program.state[input->spec()->fqn].tensor = type->blank().value_or(Tensor());
   }
   verify(program);
   print(program, {.sourceLines = true});
@@ -83,6 +83,8 @@ class EchoBackend final : public Backend {
  public:
   const OperatorSchema* schema(const std::string& op) override { return libTorch().schema(op); }
   std::vector<std::string> operatorNames() override { return names; }
+  size_t admitOperators(FunctionRef<void()> /*load*/) override { return 0; }
+  int threads() const override { return 1; }
   void seed(uint64_t /*seed*/) override {}
   void setThreads(int /*count*/) override {}
 

@@ -17,7 +17,7 @@
 #include "eval/backend.h"
 #include "io/package.h"
 #include "ir/printer.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "pass/runner.h"
 #include "passes/passes.h"
 #include "support/sizes.h"

@@ -1,4 +1,4 @@
-"""Holds the table in lib/ir/traits.cpp against what PyTorch's operator samples do."""
+"""Holds the table in lib/ir/ops/op_info.cpp against what PyTorch's operator samples do."""
 
 import faulthandler
 import itertools
@@ -34,7 +34,7 @@ def returns_an_argument(info):
 
 
 def operators_with(*traits):
-    rows = dict(re.findall(r'{(\w+),\s+("[^}]+)}', (ROOT / "lib/ir/traits.cpp").read_text()))
+    rows = dict(re.findall(r'{(\w+),\s+("[^}]+)}', (ROOT / "lib/ir/ops/op_info.cpp").read_text()))
     return {name for trait in traits for name in rows[trait].replace('"', " ").split()}
 
 

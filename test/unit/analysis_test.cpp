@@ -4,17 +4,16 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "ir/names.h"
-#include "ir/traits.h"
-#include "test/unit/builder.h"
+#include "test/unit/small_programs.h"
 
 namespace pt2opt {
 namespace {
 
-Reason verdictOn(const Builder& b, const Value& weight, const Protection& protection = {}) {
+Reason verdictOn(const SmallProgram& b, const Value& weight, const Protection& protection = {}) {
   return Analysis(b.program, libTorch(), protection).whyNotFrozen(weight);
 }
 
-Value& dropout(Builder& b, Value& input, bool trains) {
+Value& dropout(SmallProgram& b, Value& input, bool trains) {
   return b.call("aten.dropout.default",
                 {{"input", Argument::of(input)}, {"p", {0.5}}, {"train", {trains}}});
 }
@@ -22,7 +21,7 @@ Value& dropout(Builder& b, Value& input, bool trains) {
 }  // namespace
 
 TEST_CASE("a weight is frozen unless an alias of it is written or returned") {
-  Builder b;
+  SmallProgram b;
   Value& w = b.weight("w");
   Reason expected = Reason::None;
   SECTION("a write to a copy") { b.call("aten.neg_.default", b.call("aten.clone.default", w)); }
@@ -52,7 +51,7 @@ TEST_CASE("a weight is frozen unless an alias of it is written or returned") {
 
 TEST_CASE("batch norm writes its statistics only in training") {
   for (const bool trains : {false, true}) {
-    Builder b;
+    SmallProgram b;
     Value& mean = b.weight("mean");
     b.call("aten.batch_norm.default", {{"input", Argument::of(b.input("x"))},
                                        {"running_mean", Argument::of(mean)},
@@ -62,7 +61,7 @@ TEST_CASE("batch norm writes its statistics only in training") {
 }
 
 TEST_CASE("state is written if a caller can hand it back to a call that writes its input") {
-  Builder b;
+  SmallProgram b;
   Value& x = b.input("x");
   Value& w = b.weight("w");
   const Value& write = b.call("aten.neg_.default", x);
@@ -74,7 +73,7 @@ TEST_CASE("state is written if a caller can hand it back to a call that writes i
 }
 
 TEST_CASE("an analysis takes in new calls, and what it handed out before stays put") {
-  Builder b;
+  SmallProgram b;
   Value& x = b.input("x");
   const Value& first = b.call("aten.cos.default", x);
   const Protection nothing;
@@ -92,7 +91,7 @@ TEST_CASE("an analysis takes in new calls, and what it handed out before stays p
 }
 
 TEST_CASE("the user can protect a weight") {
-  Builder b;
+  SmallProgram b;
   const Value& w = b.weight("layer.w");
   CHECK(verdictOn(b, w, {.freeze = Freeze::Buffers}) == Reason::NotFrozen);
   CHECK(verdictOn(b, w, {.skip = {"layer"}}) == Reason::Skipped);
@@ -100,7 +99,7 @@ TEST_CASE("the user can protect a weight") {
 }
 
 TEST_CASE("two results may share a storage unless both are returned") {
-  Builder b;
+  SmallProgram b;
   Value& x = b.input("x");
   Value& first = b.call("aten.cos.default", x);
   Value& second = b.call("aten.cos.default", x);
@@ -134,17 +133,18 @@ TEST_CASE("the table of traits knows the views that the schemas declare") {
         std::ranges::any_of(schema->parameters, &OperatorSchema::Parameter::isWritten))
       continue;
     INFO(op);
-    const bool isListed = (traitBitsOf(op.substr(0, op.rfind('.'))) & bitOf(Trait::View)) != 0;
+    const bool isListed = OpInfo::ofOperator(op).has(Trait::View);
     CHECK(isListed == !schema->returnAliases.front().empty());
   }
 }
 
 TEST_CASE("in-place and copying forms share only some traits") {
-  CHECK((traitBitsOf("aten.permute_copy") & bitOf(Trait::Permutes)) != 0);
-  CHECK((traitBitsOf("aten.t_") & bitOf(Trait::OneFormula)) != 0);
-  CHECK((traitBitsOf("aten.t_") & bitOf(Trait::Permutes)) == 0);
-  CHECK(traitBitsOf("mine.empty_attention") == 0);
-  CHECK(traitBitsOf("torchao.dequantize_affine") == bitOf(Trait::Dequantizes));
+  CHECK(OpInfo::ofOperator("aten.permute_copy").has(Trait::Permutes));
+  CHECK(OpInfo::ofOperator("aten.t_").has(Trait::OneFormula));
+  CHECK(!OpInfo::ofOperator("aten.t_").has(Trait::Permutes));
+  CHECK(OpInfo::ofOperator("mine.empty_attention").traits.none());
+  CHECK(OpInfo::ofOperator("torchao.dequantize_affine").has(Trait::Dequantizes));
+  CHECK(OpInfo::ofOperator("torchao.dequantize_affine").traits.count() == 1);
 }
 
 }  // namespace pt2opt

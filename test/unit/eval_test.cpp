@@ -2,7 +2,7 @@
 
 #include "eval/backend.h"
 #include "eval/python_math.h"
-#include "test/unit/builder.h"
+#include "test/unit/small_programs.h"
 
 namespace pt2opt {
 namespace {

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "ir/traits.h"
 #include "support/text.h"
 #include "test/unit/texts.h"
 
@@ -45,7 +44,7 @@ TEST_CASE("types are derived from those of the operands") {
     n = aten.sym_size.int(ids, 0)
     few = _operator.floordiv(n, 4096)
     y = )" + call + "\nreturn y");
-  CHECK(toString(program.graph().nodes().back().result()->type) == expected);
+  CHECK(toString(program.graph().nodes().back().result()->type()) == expected);
 }
 
 TEST_CASE("sizes that are equal in the example stay apart") {
@@ -58,7 +57,7 @@ TEST_CASE("sizes that are equal in the example stay apart") {
     input b: float32[s2, s3]
     y = aten.add.Tensor(a, b)
     return y)");
-  CHECK(toString(program.graph().nodes().back().result()->type) == "float32[s0, s1]");
+  CHECK(toString(program.graph().nodes().back().result()->type()) == "float32[s0, s1]");
 }
 
 TEST_CASE("a size that only looks simple near the example is not derived") {
@@ -69,17 +68,6 @@ TEST_CASE("a size that only looks simple near the example is not derived") {
       "input x: float32[1, 1, s0]\ninput kernel: float32[1, 1, 1]\ny = " + call + "\nreturn y";
   INFO(call);
   CHECK(contains(errorOf([&] { parseText(content); }), "cannot derive"));
-}
-
-TEST_CASE("each operator in the table of traits exists") {
-  const std::vector<std::string> known = libTorch().operatorNames();
-  for (const std::string& pattern : operatorsWithTraits()) {
-    if (!pattern.starts_with("aten.")) continue;
-    INFO(pattern);
-    CHECK(std::ranges::any_of(known, [&](const std::string& op) {
-      return matchesGlob(pattern, op.substr(0, op.rfind('.')));
-    }));
-  }
 }
 
 }  // namespace pt2opt

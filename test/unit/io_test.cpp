@@ -6,9 +6,9 @@
 #include "io/encoding/json_reader.h"
 #include "io/encoding/safetensors.h"
 #include "io/torch_save.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "test/fuzz/targets.h"
-#include "test/unit/builder.h"
+#include "test/unit/small_programs.h"
 
 namespace pt2opt {
 using Catch::Matchers::ContainsSubstring;
@@ -99,7 +99,7 @@ TEST_CASE("copying ahead changes no byte, whatever becomes of the tensors") {
 }
 
 TEST_CASE("pickled state keeps its views and ties") {
-  Builder b;
+  SmallProgram b;
   Tensor tensor = countingTensor({2, 2});
   b.weight("whole", tensor);
   tensor.geometry = {{2}, {2}, 1};

@@ -4,58 +4,57 @@
 #include <random>
 
 #include "eval/backend.h"
+#include "ir/mutation.h"
 #include "ir/names.h"
 #include "ir/printer.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "ir/verifier.h"
-#include "test/unit/builder.h"
+#include "test/unit/small_programs.h"
 
 namespace pt2opt {
 using Catch::Matchers::ContainsSubstring;
 
 TEST_CASE("calls share metadata until one of them changes it") {
-  using Entries = std::vector<Metadata::Entry>;
   Metadata first;
   first.set("stack_trace", "model.py");
   first.set("custom", "{}");
   Metadata second = first;
   CHECK(second.get("stack_trace").data() == first.get("stack_trace").data());
 
-  const Entries& listed = second.entries();
-  for (const auto& [key, text] : listed) second.set(key, text + "!");
-  CHECK(second.erase(listed.front().first));
-  CHECK(listed == Entries{{"stack_trace", "model.py!"}});
-  CHECK(second.get("stack_trace") == "model.py!");
-  CHECK(first.entries() == Entries{{"custom", "{}"}, {"stack_trace", "model.py"}});
+  second.set("stack_trace", "other.py");
+  CHECK(second.erase("custom"));
+  CHECK(second.get("stack_trace") == "other.py");
+  CHECK(first.get("stack_trace") == "model.py");
+  CHECK(first.get("custom") == "{}");
 }
 
 TEST_CASE("uses follow every edit, in lists and outputs too") {
-  Builder b;
+  SmallProgram b;
   Value& x = b.input("x");
   Value& y = b.input("y");
   b.output(b.call("aten.cat.default",
                   {{"tensors", {List{.items = {Argument::of(x), Argument::of(x)}}}}}));
   b.output(x);
   CHECK(std::ranges::distance(x.uses()) == 3);
-  x.replaceUsesWith(y);
+  mutate(x).replaceUsesWith(y);
   CHECK(!x.isUsed());
   CHECK_THAT(print(b.program), ContainsSubstring("aten.cat([y, y])\nreturn v1, y"));
   verify(b.program);
 }
 
 TEST_CASE("the verifier names what is broken") {
-  Builder b;
+  SmallProgram b;
   Value& w = b.weight("w");
   Value& first = b.call("aten.cos.default", w);
   Value& second = b.call("aten.cos.default", first);
   verify(b.program);
   std::string words;
   SECTION("order") {
-    w.replaceUsesWith(second);
+    mutate(w).replaceUsesWith(second);
     words = "before it is defined";
   }
   SECTION("names") {
-    second.name = "w";
+    mutate(second).name = "w";
     words = "defined twice";
   }
   SECTION("storage") {
@@ -70,7 +69,7 @@ TEST_CASE("the verifier names what is broken") {
 }
 
 TEST_CASE("tied tensors count once, and new names are free identifiers") {
-  Builder b;
+  SmallProgram b;
   const Tensor tensor = countingTensor({2, 2});
   b.weight("a", tensor);
   b.weight("b", tensor);

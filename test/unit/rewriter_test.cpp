@@ -2,6 +2,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "io/schema/call_structure.h"
+#include "pass/builder.h"
 #include "pass/rewriter.h"
 #include "test/unit/texts.h"
 
@@ -67,12 +68,14 @@ TEST_CASE("a wrong call is refused, however a pass makes it") {
                rewriter.create(call, {"aten.mm", {selfOf(call), selfOf(call)}});
              }),
              ContainsSubstring("cannot derive the types of a new aten.mm"));
-  CHECK_THAT(
-      failure([](Rewriter& rewriter, Node& call) { rewriter.setArgument(call, "alpha", {1}); }),
-      ContainsSubstring("has no argument 'alpha'"));
   CHECK_THAT(failure([](Rewriter& rewriter, Node& call) {
-               rewriter.forward(*call.result(), rewriter.insertCall(call, "aten.sin.default", {},
-                                                                    call.result()->type));
+               rewriter.edits().setArgument(call, "alpha", {1});
+             }),
+             ContainsSubstring("has no argument 'alpha'"));
+  CHECK_THAT(failure([](Rewriter& rewriter, Node& call) {
+               rewriter.edits().forward(
+                   *call.result(),
+                   Builder(rewriter, call).withType(call.result()->type()).call("aten.sin", {}));
              }),
              ContainsSubstring("lacks its argument 'self'"));
 }
@@ -113,7 +116,7 @@ TEST_CASE("an edit of the signature keeps its parts in step") {
     CallSignature signature = rewriter.signature();
     signature.setGuards({"L['x'].size()[0] == 2"});
     CHECK(signature.guards().size() == 1);
-    const Type dynamic = programOf("input y: int8[s3]\nreturn y").graph().inputs().front()->type;
+    const Type dynamic = programOf("input y: int8[s3]\nreturn y").graph().inputs().front()->type();
     signature.addInput("y", dynamic);
     signature.setResults({call.result(), call.graph().nodes().back().result()});
   });

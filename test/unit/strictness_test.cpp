@@ -1,10 +1,10 @@
-#include "cli/strictness.h"
+#include "check/strictness.h"
 
 #include <catch2/catch_test_macros.hpp>
 
 #include "test/unit/texts.h"
 
-namespace pt2opt::cli {
+namespace pt2opt {
 
 TEST_CASE("after a lossy pass, --check goes by the SNR, or by the demands that are named") {
   const Program program = programOf("input x: float32[2]\nreturn x\n");
@@ -34,4 +34,4 @@ TEST_CASE("after a pass that rounds, a result without gaps still has to keep its
   CHECK(faultOf({{2, 3}, {6, 1}}, {{2, 3}, {3, 1}}).empty());
 }
 
-}  // namespace pt2opt::cli
+}  // namespace pt2opt

@@ -1,11 +1,12 @@
-#include "ir/symbols.h"
+#include "ir/symbolic/symbols.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "ir/sym_term.h"
+#include "ir/mutation.h"
+#include "ir/symbolic/term.h"
 #include "ir/verifier.h"
-#include "test/unit/builder.h"
+#include "test/unit/small_programs.h"
 
 namespace pt2opt {
 using Catch::Matchers::ContainsSubstring;
@@ -63,10 +64,11 @@ TEST_CASE("an expression that would make a tree too high to walk is passed throu
 
 TEST_CASE("the verifier wants every symbol defined") {
   const auto verifyWithSizes = [](const std::vector<std::string>& texts) {
-    Builder b;
+    SmallProgram b;
     Value* value = &b.input("x");
     for (const std::string& text : texts) {
-      std::get<TensorType>(value->type).sizes[0].expr = std::make_shared<SymExpr>(SymExpr{text});
+      std::get<TensorType>(mutate(*value).type).sizes[0].expr =
+          std::make_shared<SymExpr>(SymExpr{text});
       value = &b.call("aten.cos.default", *value);
     }
     verify(b.program);

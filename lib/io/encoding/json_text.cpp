@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "ir/storage.h"
+#include "ir/tensor/storage.h"
 #include "support/encoding.h"
 #include "support/error.h"
 #include "support/file.h"

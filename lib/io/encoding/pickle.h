@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/storage.h"
+#include "ir/tensor/storage.h"
 #include "support/functional.h"
 
 namespace pt2opt {

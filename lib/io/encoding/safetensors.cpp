@@ -10,7 +10,7 @@
 #include "io/encoding/foreign.h"
 #include "io/encoding/json_reader.h"
 #include "io/encoding/json_writer.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/limits.h"
 #include "support/sizes.h"
 #include "support/text.h"

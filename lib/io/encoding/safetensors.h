@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/tensor/tensor.h"
 #include "support/output_file.h"
 
 namespace pt2opt {

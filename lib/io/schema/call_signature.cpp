@@ -7,7 +7,8 @@
 #include "io/encoding/json_writer.h"
 #include "io/schema/call_structure.h"
 #include "io/schema/passthrough.h"
-#include "ir/symbols.h"
+#include "ir/mutation.h"
+#include "ir/symbolic/symbols.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -34,19 +35,19 @@ void setList(Passthrough& members, std::string_view key, const std::vector<std::
 
 Value& CallSignature::addInput(std::string name, Type type) {
   Graph& graph = program_.graph();
-  Value& input = graph.addInput(graph.makeValue(std::move(name), std::move(type)));
-  input.spec = std::make_unique<InputSpec>();
+  Value& input = mutate(graph).addInput(std::move(name), std::move(type));
+  mutate(input).spec = std::make_unique<InputSpec>();
   inputsChanged();
   return input;
 }
 
 bool CallSignature::eraseInput(const Value& input) {
   if (!input.is(InputKind::User) || input.isUsed())
-    throw inputError(fmt::format("cannot remove '{}': it is no unused user input", input.name));
+    throw inputError(fmt::format("cannot remove '{}': it is no unused user input", input.name()));
   const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
   const std::optional<ForwardArguments> left =
       argumentsWithout(program_, std::ranges::find(inputs, &input) - inputs.begin());
-  program_.graph().eraseInputsIf([&](const Value& other) { return &other == &input; });
+  mutate(program_.graph()).eraseInputsIf([&](const Value& other) { return &other == &input; });
   if (left) setArguments(left->tree, left->names);
   inputsChanged();
   return left.has_value();
@@ -57,10 +58,10 @@ void CallSignature::setInputs(const std::vector<Value*>& inputs) {
     return static_cast<int>(std::ranges::find(inputs, &input) - inputs.begin());
   };
   Graph& graph = program_.graph();
-  graph.eraseInputsIf([&](const Value& input) {
+  mutate(graph).eraseInputsIf([&](const Value& input) {
     return input.is(InputKind::User) && !input.isUsed() && placeOf(input) == std::ssize(inputs);
   });
-  graph.sortInputsBy(
+  mutate(graph).sortInputsBy(
       [&](const Value& input) { return input.is(InputKind::User) ? placeOf(input) : -1; });
   passByPosition();
   inputsChanged();
@@ -70,7 +71,7 @@ void CallSignature::inputsChanged() {
   setGuards({});
   setSampleInputs(nullptr);
   for (const Value* input : program_.inputsOfKind(InputKind::User)) {
-    forEachLoadedExpr(input->type, [&](const SymExpr& expr) {
+    forEachLoadedExpr(input->type(), [&](const SymExpr& expr) {
       // Export gives a dynamic size this range unless it is told another.
       for (const std::string_view symbol : expr.symbols()) {
         if (!program_.ranges.contains(symbol)) setRange(std::string(symbol), 2, std::nullopt);
@@ -82,7 +83,7 @@ void CallSignature::inputsChanged() {
 
 void CallSignature::passByPosition() {
   std::vector<std::string> names;
-  for (const Value* input : program_.inputsOfKind(InputKind::User)) names.push_back(input->name);
+  for (const Value* input : program_.inputsOfKind(InputKind::User)) names.push_back(input->name());
   setArguments(positionalTree(names.size()), names);
 }
 
@@ -95,7 +96,7 @@ void CallSignature::setArguments(std::string tree, const std::vector<std::string
 
 void CallSignature::setResults(const std::vector<Value*>& results) {
   std::vector<OutputSpec>& specs = program_.outputSpecs;
-  program_.graph().exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+  mutate(program_.graph().exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
     // What reaches the caller comes last.
     for (; !specs.empty() && specs.back().reachesCaller(); specs.pop_back()) outputs.pop_back();
     for (Value* result : results) outputs.push_back({"", Argument::of(*result)});
@@ -107,8 +108,9 @@ void CallSignature::setResults(const std::vector<Value*>& results) {
 void CallSignature::eraseOutput(size_t index) {
   const auto place = static_cast<ptrdiff_t>(index);
   program_.outputSpecs.erase(program_.outputSpecs.begin() + place);
-  program_.graph().exit().editArguments(
-      [&](std::vector<NamedArgument>& outputs) { outputs.erase(outputs.begin() + place); });
+  mutate(program_.graph().exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
+    outputs.erase(outputs.begin() + place);
+  });
 }
 
 void CallSignature::resultsChanged() {

@@ -41,7 +41,6 @@ class CallSignature {
 
   /// `size` is a symbol or an expression such as "2*s0". A bound that is left out is open.
   void setRange(const std::string& size, std::optional<int64_t> min, std::optional<int64_t> max);
-  void eraseRange(const std::string& size) { program_.ranges.erase(size); }
 
   /// Python expressions that PyTorch checks on the inputs of each call.
   std::vector<std::string> guards() const;

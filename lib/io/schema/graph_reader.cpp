@@ -7,6 +7,7 @@
 
 #include "io/schema/qparams_json.h"
 #include "io/schema/tags.h"
+#include "ir/mutation.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -27,9 +28,9 @@ ObjectType readObjectType(JsonValue& json) {
 }  // namespace
 
 void GraphReader::read(JsonValue& json) {
-  graph_.hasFloatTable = false;
+  mutate(graph_).hasFloatTable = false;
   std::vector<std::string_view> missing = {"inputs", "nodes", "outputs"};
-  graph_.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
+  mutate(graph_).passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
     std::erase(missing, key);
     if (key == "inputs")
       member.items([&](JsonValue& item) { readInput(item); });
@@ -51,31 +52,32 @@ void GraphReader::finish() {
     if (name.undefined && name.value->isUsed() && global == globals_.end()) {
       faults.insert(fmt::format("'{}' is used but never defined", text));
     } else if (global != globals_.end()) {
-      if (name.hasType) global->second->type = name.value->type;
-      if (name.value->isPinned()) global->second->pin();
-      name.value->replaceUsesWith(*global->second);
+      if (name.hasType) mutate(*global->second).type = name.value->type();
+      if (name.value->isPinned()) mutate(*global->second).pin();
+      mutate(*name.value).replaceUsesWith(*global->second);
     } else if (name.undefined) {
-      graph_.spareTypes.emplace_back(text, name.value->type);
+      mutate(graph_).spareTypes.emplace_back(text, name.value->type());
     } else if (!name.hasType) {
       faults.insert(
           fmt::format("'{}' has no entry in tensor_values or the other value tables", text));
     }
   }
   if (!faults.empty()) throw inputError(*faults.begin());
-  std::ranges::sort(graph_.spareTypes, {}, [](const auto& spare) { return spare.first; });
+  std::ranges::sort(mutate(graph_).spareTypes, {}, [](const auto& spare) { return spare.first; });
 }
 
 GraphReader::Name& GraphReader::mention(std::string_view name) {
   if (const auto found = names_.find(name); found != names_.end()) return found->second;
-  std::unique_ptr<Value> value = graph_.makeValue(std::string(name));
-  Name& entry = names_[value->name];
+  std::unique_ptr<Value> value = mutate(graph_).makeValue(std::string(name));
+  Name& entry = names_[value->name()];
   entry = {value.get(), std::move(value)};
   return entry;
 }
 
 std::unique_ptr<Value> GraphReader::define(const Value& value, const JsonValue& place) {
-  Name& name = mention(value.name);
-  if (!name.undefined) throw place.error(fmt::format("the name '{}' is defined twice", value.name));
+  Name& name = mention(value.name());
+  if (!name.undefined)
+    throw place.error(fmt::format("the name '{}' is defined twice", value.name()));
   return std::move(name.undefined);
 }
 
@@ -122,7 +124,7 @@ Argument GraphReader::readNamed(JsonValue& body) {
   });
   if (name == nullptr) throw body.error("'name' is missing");
   if (object) {
-    name->value->type = *object;
+    mutate(*name->value).type = *object;
     name->hasType = true;
   }
   return Argument::of(*name->value);
@@ -147,7 +149,7 @@ Argument GraphReader::readOpaque(std::string_view tag, JsonValue& body) {
   for (const std::string_view word : split(opaque.body, '"')) {
     const auto found = names_.find(word);
     if (found != names_.end() && !found->second.undefined)
-      opaque.mentions.push_back(found->second.value->pin());
+      opaque.mentions.push_back(mutate(*found->second.value).pin());
   }
   return {std::move(opaque)};
 }
@@ -174,16 +176,16 @@ NamedArgument GraphReader::readNamedArgument(JsonValue& json) {
 void GraphReader::readInput(JsonValue& json) {
   const Argument input = readArgument(json);
   if (const auto* literal = input.as<Literal>()) {
-    graph_.addInput(graph_.makeValue("", *literal));
+    mutate(graph_).addInput("", *literal);
   } else if (input.value() != nullptr) {
-    graph_.addInput(define(*input.value(), json));
+    mutate(graph_).addInput(define(*input.value(), json));
   } else {
     throw json.error("this kind of graph input is not supported");
   }
 }
 
 void GraphReader::readOutputs(JsonValue& json) {
-  graph_.exit().editArguments([&](std::vector<NamedArgument>& outputs) {
+  mutate(graph_.exit()).editArguments([&](std::vector<NamedArgument>& outputs) {
     json.items([&](JsonValue& item) {
       const Argument& output =
           outputs.emplace_back(NamedArgument{.argument = readArgument(item)}).argument;
@@ -195,29 +197,29 @@ void GraphReader::readOutputs(JsonValue& json) {
 }
 
 void GraphReader::readNode(JsonValue& json) {
-  Node& node = graph_.append();
-  node.passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
+  Node& node = mutate(graph_).append();
+  mutate(node).passthrough = json.knownMembers([&](std::string_view key, JsonValue& member) {
     if (key == "target") {
-      node.setTarget(std::string(member.string()));
+      mutate(node).setTarget(std::string(member.string()));
     } else if (key == "inputs") {
-      node.editArguments([&](std::vector<NamedArgument>& arguments) {
+      mutate(node).editArguments([&](std::vector<NamedArgument>& arguments) {
         member.items([&](JsonValue& item) { arguments.push_back(readNamedArgument(item)); });
       });
     } else if (key == "outputs") {
       member.items([&](JsonValue& item) { readReturn(item, node); });
     } else if (key == "metadata") {
       member.members([&](std::string_view name, JsonValue& text) {
-        node.metadata.share(name, text.sharedString());
+        mutate(node).metadata.share(name, text.sharedString());
       });
     } else if (key == "name" && !member.isNull()) {
-      node.ownName = member.string();
+      mutate(node).ownName = member.string();
     } else {
       return false;
     }
     return true;
   });
   json.require(!node.target().empty(), "target");
-  node.quantization = readQuantAnnotation(node);
+  mutate(node).quantization = readQuantAnnotation(node);
 }
 
 void GraphReader::readReturn(JsonValue& json, Node& node) {
@@ -226,11 +228,11 @@ void GraphReader::readReturn(JsonValue& json, Node& node) {
   for (const Value* value : valuesIn(returned)) values.push_back(define(*value, json));
   const auto* list = returned.as<List>();
   if (returned.value() != nullptr) {
-    node.addReturn(Return::Form::Single, std::move(values));
+    mutate(node).addReturn(Return::Form::Single, std::move(values));
   } else if (list != nullptr && list->items.size() == values.size() && list->keys.empty()) {
-    node.addReturn(Return::Form::List, std::move(values));
+    mutate(node).addReturn(Return::Form::List, std::move(values));
   } else if (returned.literal<None>() != nullptr) {
-    node.addReturn(Return::Form::Absent, {});
+    mutate(node).addReturn(Return::Form::Absent, {});
   } else {
     throw json.error("this kind of result is not supported");
   }
@@ -241,13 +243,14 @@ bool GraphReader::readTypes(std::string_view table, JsonValue& json) {
   const bool isScalar = scalars != schema::kScalarTags.end();
   if (!isScalar && table != "tensor_values" && table != "custom_obj_values") return false;
   const auto kind = static_cast<ScalarType::Kind>(scalars - schema::kScalarTags.begin());
-  graph_.hasFloatTable |= isScalar && kind == ScalarType::Kind::Float;
+  mutate(graph_).hasFloatTable |= isScalar && kind == ScalarType::Kind::Float;
   json.members([&](std::string_view key, JsonValue& member) {
     Name& name = mention(key);
     name.hasType = true;
-    name.value->type = isScalar ? Type(readScalarType(member, kind, origin_, exprs_))
-                       : table == "tensor_values" ? Type(readTensorType(member, origin_, exprs_))
-                                                  : Type(readObjectType(member));
+    mutate(*name.value).type = isScalar ? Type(readScalarType(member, kind, origin_, exprs_))
+                               : table == "tensor_values"
+                                   ? Type(readTensorType(member, origin_, exprs_))
+                                   : Type(readObjectType(member));
   });
   return true;
 }

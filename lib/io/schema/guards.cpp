@@ -8,7 +8,7 @@
 #include <ranges>
 
 #include "io/schema/call_structure.h"
-#include "ir/sym_term.h"
+#include "ir/symbolic/term.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -20,7 +20,8 @@ using Accessors = std::vector<std::pair<std::string, SymInt>>;
 /// Adds each size and stride of a tensor input, or the value of a scalar one, with the Python that
 /// reads it.
 void addAccessors(const Value& input, const std::string& path, Accessors& accessors) {
-  if (const auto* scalar = std::get_if<ScalarType>(&input.type); scalar != nullptr && scalar->expr)
+  if (const auto* scalar = std::get_if<ScalarType>(&input.type());
+      scalar != nullptr && scalar->expr)
     accessors.emplace_back(path, SymInt{0, scalar->expr});
   const TensorType* type = input.tensorType();
   if (type == nullptr) return;
@@ -139,7 +140,7 @@ Guards::Guards(const Program& program) : paths_(pathsOfInputs(program)) {
     const auto [path, name] = pathAndNameAt(python);
     auto place = static_cast<size_t>(std::ranges::find(paths_, path) - paths_.begin());
     for (size_t i = 0; i < inputs.size() && place == inputs.size(); ++i) {
-      if (path == pathByPlace(i) || name == inputs[i]->name) place = i;
+      if (path == pathByPlace(i) || name == inputs[i]->name()) place = i;
     }
     Accessors accessors;
     if (place < inputs.size()) addAccessors(*inputs[place], path, accessors);

@@ -25,8 +25,4 @@ void writeGraphJson(JsonWriter& json, const Graph& graph, const Program& program
 /// Writes the members of `models/model.json` into an open object.
 void writeProgramMembers(JsonWriter& json, const Program& program);
 
-/// A deep copy, made by writing the program's JSON and reading it back. The two share the storages
-/// of their tensors.
-Program copyOf(const Program& program);
-
 }  // namespace pt2opt

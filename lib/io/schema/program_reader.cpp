@@ -5,6 +5,7 @@
 #include "io/schema/graph_reader.h"
 #include "io/schema/program_json.h"
 #include "io/schema/tags.h"
+#include "ir/mutation.h"
 #include "ir/printer.h"
 
 namespace pt2opt {
@@ -62,8 +63,8 @@ class ProgramReader {
             const std::vector<std::pair<std::string, std::string>>& inlineConstants) {
     std::vector<std::unique_ptr<Value>> inlines;
     for (const auto& [name, fqn] : inlineConstants) {
-      Value& value = *inlines.emplace_back(program_.graph().makeValue(name));
-      value.spec = std::make_unique<InputSpec>(InputKind::Inline, fqn);
+      Value& value = *inlines.emplace_back(mutate(program_.graph()).makeValue(name));
+      mutate(value).spec = std::make_unique<InputSpec>(InputKind::Inline, fqn);
       globals_[name] = &value;
     }
     graph_.reserve(document.size());
@@ -83,8 +84,9 @@ class ProgramReader {
     graph_.finish();
     bindInputs();
     checkOutputs();
-    for (std::unique_ptr<Value>& value : inlines) program_.graph().addInput(std::move(value));
-    if (!inlineConstants.empty()) program_.sortInputs();
+    for (std::unique_ptr<Value>& value : inlines)
+      mutate(program_.graph()).addInput(std::move(value));
+    if (!inlineConstants.empty()) sortInputs(program_);
   }
 
  private:
@@ -193,7 +195,7 @@ class ProgramReader {
         arguments.push_back(graph_.readArgument(item));
         if (arguments.back().as<Subgraph>() != nullptr)
           throw item.error("a subgraph cannot stand here");
-        for (Value* value : valuesIn(arguments.back())) value->pin();
+        for (Value* value : valuesIn(arguments.back())) mutate(*value).pin();
       });
     };
     call.hasSignature = true;
@@ -243,11 +245,11 @@ class ProgramReader {
     checkCount("input", inputs.size(), inputs_.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       Value& input = *inputs[i];
-      const auto* literal = std::get_if<Literal>(&input.type);
-      checkSubject("input", i, literal != nullptr ? toString(*literal) : input.name,
+      const auto* literal = std::get_if<Literal>(&input.type());
+      checkSubject("input", i, literal != nullptr ? toString(*literal) : input.name(),
                    inputs_[i].subject);
-      if (literal != nullptr) input.name = fixedNames_[i];
-      input.spec = std::make_unique<InputSpec>(std::move(inputs_[i].spec));
+      if (literal != nullptr) mutate(input).name = fixedNames_[i];
+      mutate(input).spec = std::make_unique<InputSpec>(std::move(inputs_[i].spec));
     }
   }
 

@@ -49,7 +49,7 @@ class ProgramWriter {
           json_.key("nodes").array(graph.nodes(), [&](const Node& node) { writeNode(node); });
           writeTypeTables(graph);
         },
-        graph.passthrough);
+        graph.passthrough());
   }
 
  private:
@@ -76,8 +76,9 @@ class ProgramWriter {
 
   void writeTypeTables(const Graph& graph) {
     std::vector<std::pair<const std::string*, const Type*>> types;
-    forEachValue(graph, [&](const Value& value) { types.emplace_back(&value.name, &value.type); });
-    for (const auto& [name, type] : graph.spareTypes) types.emplace_back(&name, &type);
+    forEachValue(graph,
+                 [&](const Value& value) { types.emplace_back(&value.name(), &value.type()); });
+    for (const auto& [name, type] : graph.spareTypes()) types.emplace_back(&name, &type);
     const auto writeTable = [&](std::string_view table, const auto& writeEntry) {
       json_.key(table).object([&] {
         for (const auto& [name, type] : types) writeEntry(*name, *type);
@@ -91,7 +92,7 @@ class ProgramWriter {
     });
     for (const auto kind :
          {ScalarType::Kind::Int, ScalarType::Kind::Bool, ScalarType::Kind::Float}) {
-      if (kind == ScalarType::Kind::Float && !graph.hasFloatTable) continue;
+      if (kind == ScalarType::Kind::Float && !graph.hasFloatTable()) continue;
       writeTable(tagOf(kind).table, [&](const std::string& name, const Type& type) {
         if (const auto* scalar = std::get_if<ScalarType>(&type);
             scalar != nullptr && scalar->kind == kind) {
@@ -120,12 +121,12 @@ class ProgramWriter {
             results = results.subspan(returned.count);
           });
           json_.key("metadata").object([&] {
-            node.metadata.forEach(
+            node.metadata().forEach(
                 [&](std::string_view key, std::string_view text) { json_.key(key).string(text); });
           });
-          if (!node.ownName.empty()) json_.key("name").string(node.ownName);
+          if (!node.ownName().empty()) json_.key("name").string(node.ownName());
         },
-        node.passthrough);
+        node.passthrough());
   }
 
   void writeReturn(Return::Form form, std::span<const std::unique_ptr<Value>> values) {
@@ -138,7 +139,7 @@ class ProgramWriter {
       const bool holdsInts = !values.empty() && std::ranges::all_of(values, isScalar);
       json_.variant(holdsInts ? "as_sym_ints" : "as_tensors", [&] {
         json_.array(values, [&](const auto& value) {
-          holdsInts ? writeScalarName(*value) : writeName(value->name);
+          holdsInts ? writeScalarName(*value) : writeName(value->name());
         });
       });
     }
@@ -197,7 +198,7 @@ class ProgramWriter {
       if (itemTag.empty() || (isSymbolic && item.value() == nullptr)) {
         writeArgument(item);
       } else if (const Value* value = item.value()) {
-        isSymbolic ? writeScalarName(*value) : writeName(value->name);
+        isSymbolic ? writeScalarName(*value) : writeName(value->name());
       } else if (const auto* inner = item.as<List>()) {
         writeItems(*inner);
       } else {
@@ -207,18 +208,18 @@ class ProgramWriter {
   }
 
   void writeValue(const Value& value) {
-    if (const auto* literal = std::get_if<Literal>(&value.type)) {
+    if (const auto* literal = std::get_if<Literal>(&value.type())) {
       types_.write(*literal);
-    } else if (const auto* scalar = std::get_if<ScalarType>(&value.type)) {
+    } else if (const auto* scalar = std::get_if<ScalarType>(&value.type())) {
       json_.variant(tagOf(scalar->kind).tag, [&] { writeScalarName(value); });
     } else {
       json_.variant(value.tensorType() != nullptr ? "as_tensor" : "as_custom_obj",
-                    [&] { writeName(value.name, value.type); });
+                    [&] { writeName(value.name(), value.type()); });
     }
   }
 
   void writeScalarName(const Value& value) {
-    json_.variant("as_name", [&] { json_.string(value.name); });
+    json_.variant("as_name", [&] { json_.string(value.name()); });
   }
 
   void writeName(const std::string& name, const Type& type = {}) {
@@ -230,13 +231,13 @@ class ProgramWriter {
   }
 
   void writeInputSpec(const Value& input) {
-    const InputSpec& spec = *input.spec;
+    const InputSpec& spec = *input.spec();
     const schema::InputTag& known = schema::kInputTags.at(static_cast<size_t>(spec.kind));
-    const bool isFixed = std::holds_alternative<Literal>(input.type) && !input.name.empty();
+    const bool isFixed = std::holds_alternative<Literal>(input.type()) && !input.name().empty();
     const auto writeMembers = [&] {
-      if (isFixed) json_.key("name").string(input.name);
+      if (isFixed) json_.key("name").string(input.name());
       json_.key(isFixed ? "value" : "arg");
-      spec.kind == InputKind::User ? writeValue(input) : writeName(input.name, input.type);
+      spec.kind == InputKind::User ? writeValue(input) : writeName(input.name(), input.type());
       if (spec.isStored()) json_.key(known.fqnKey).string(spec.fqn);
       if (spec.kind == InputKind::Buffer) json_.key("persistent").boolean(spec.persistent);
     };
@@ -248,8 +249,9 @@ class ProgramWriter {
     const std::string_view targetKey = schema::kOutputTargetKeys.at(static_cast<size_t>(spec.kind));
     const auto writeMembers = [&] {
       json_.key("arg");
-      spec.kind == OutputKind::User || output.value() == nullptr ? writeArgument(output)
-                                                                 : writeName(output.value()->name);
+      spec.kind == OutputKind::User || output.value() == nullptr
+          ? writeArgument(output)
+          : writeName(output.value()->name());
       if (!targetKey.empty()) json_.key(targetKey).string(spec.target);
     };
     json_.variant(nameOf(spec.kind), [&] { json_.object(writeMembers, spec.passthrough); });

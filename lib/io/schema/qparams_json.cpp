@@ -69,7 +69,7 @@ std::map<size_t, QuantParams> readByIndex(JsonValue& json) {
 }  // namespace
 
 std::shared_ptr<const QuantAnnotation> readQuantAnnotation(const Node& node) {
-  const std::string_view custom = node.metadata.get("custom");
+  const std::string_view custom = node.metadata().get("custom");
   if (!contains(custom, "put_qparams")) return nullptr;
   QuantAnnotation annotation;
   within(fmt::format("node '{}': custom metadata", node.name()), [&] {

@@ -7,6 +7,8 @@
 /// `is_hop_single_tensor_return` on a call, and `is_single_tensor_return` on a subgraph.
 namespace pt2opt {
 
+class MutableNode;
+
 /// Whether there is exactly one return value, and it is neither a list nor None.
 bool isOneValue(const std::vector<Return>& returns);
 /// Whether the call's node in PyTorch's graph is a tuple or list, which `getitem` nodes take apart.
@@ -14,6 +16,6 @@ bool givesTuple(const Node& call);
 
 /// Sets both flags for a call that is new or whose results have changed, and for its subgraphs. It
 /// replaces the call's passthrough, and ungroups a list that a HigherOrderCall returns.
-void setTupleFlags(Node& call, const Origin& origin);
+void setTupleFlags(MutableNode call, const Origin& origin);
 
 }  // namespace pt2opt

@@ -8,7 +8,7 @@
 #include "io/encoding/json_writer.h"
 #include "io/schema/passthrough.h"
 #include "io/schema/program_json.h"
-#include "ir/relayout.h"
+#include "ir/tensor/relayout.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -184,7 +184,7 @@ void WeightNotes::addPossibleViewsOf(const Program& program) {
     if (!input->isStored() || !input->isUsed()) continue;
     const Stored& stored = program.storedFor(*input);
     if (stored.inStateDict || stored.sources || stored.tensor.footprint() == 0) continue;
-    others.emplace(keyOf(stored.tensor), input->spec->fqn);
+    others.emplace(keyOf(stored.tensor), input->spec()->fqn);
     sizes.insert(stored.tensor.storage->size());
   }
   for (const auto& [fqn, stored] : program.state) {

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/reason.h"
+
+namespace pt2opt {
+
+/// Why a call or a tensor has to stay as it is. It converts to false if there is no reason.
+struct Obstacle {
+  explicit operator bool() const { return reason != Reason::None; }
+
+  Reason reason = Reason::None;
+  std::string detail = {};
+};
+
+}  // namespace pt2opt

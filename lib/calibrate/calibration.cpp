@@ -1,0 +1,71 @@
+#include "calibrate/calibration.h"
+
+namespace pt2opt {
+
+Calibration::Calibration(Rewriter& rewriter, const std::vector<std::string>& paths)
+    : rewriter_(rewriter) {
+  if (paths.empty()) {
+    batches_ =
+        defaultBatches(rewriter.program(), rewriter.backend(), false,
+                       [&](const std::string& message) { rewriter_.report().warn(message); });
+    return;
+  }
+  // The files were saved for the original program, whose inputs an earlier pass may have narrowed.
+  Backend* floatCaster = rewriter.report().log().changedDTypes ? &rewriter.backend() : nullptr;
+  batches_ = batchesFrom(rewriter.program(), batchFilesIn(paths), floatCaster);
+  for (const Batch& batch : batches_) rewriter.listener().willRead(batch.label);
+}
+
+void Calibration::run(const Observers& observers, OnUnknown onUnknown, bool isExact) {
+  const auto tellAll = [&](auto event) {
+    return [&observers, event](const auto&... seen) {
+      for (Observer* observer : observers) (observer->*event)(seen...);
+    };
+  };
+  Instance instance(rewriter_.program(), rewriter_.backend(),
+                    {.onResult = tellAll(&Observer::onResult),
+                     .onUnknown = std::move(onUnknown),
+                     .onInput = tellAll(&Observer::onInput),
+                     .onOperands = tellAll(&Observer::onCall),
+                     .mayRoundDifferently = !isExact});
+  if (!isExact)
+    instance.readInPlace(
+        [&](const Value& input) { return !rewriter_.analysis().facts(input).isWritten; });
+
+  std::vector<Batch> accepted;
+  for (const Batch& batch : batches_) {
+    rewriter_.listener().progress(rewriter_.report().pass(), accepted.size(), batches_.size());
+    try {
+      const std::vector<Datum> inputs = batch.load();
+      rewriter_.backend().seed(accepted.size());
+      tellAll (&Observer::onOutcome)(batch,
+                                     within(batch.label, [&] { return instance.call(inputs); }));
+      accepted.push_back(batch);
+    } catch (const Error& error) {
+      if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
+      rewriter_.report().warn(std::string("skipped ") + error.what());
+    }
+  }
+  rewriter_.listener().progress(rewriter_.report().pass(), batches_.size(), batches_.size());
+  batches_ = std::move(accepted);
+}
+
+void Calibration::runExactly(const Observers& observers, OnUnknown onUnknown) {
+  run(observers, std::move(onUnknown), true);
+}
+
+void Calibration::run(const Observers& observers) {
+  bool hasWarned = false;
+  const auto warnOnce = [&](const Node& call, const std::string& cause) {
+    if (!std::exchange(hasWarned, true))
+      rewriter_.report().warn("cannot see what follows from '" + call.name() + "', since " + cause);
+  };
+  run(observers, warnOnce, false);
+  if (batches_.empty()) throw lackOfBatches();
+}
+
+Error Calibration::lackOfBatches() {
+  return inputError("the program fails on generated inputs", "give it real ones with inputs=PATH");
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "calibrate/observer.h"
+#include "pass/rewriter.h"
+#include "run/inputs.h"
+#include "run/instance.h"
+
+namespace pt2opt {
+
+/// The batches that a pass runs the program on, to learn what its values are like.
+class Calibration {
+ public:
+  using Observers = std::vector<Observer*>;
+  using OnUnknown = std::function<void(const Node&, const std::string& cause)>;
+
+  /// `paths` are files or folders of batches. Without any, the program's sample inputs are used, or
+  /// else seeded random ones.
+  Calibration(Rewriter& rewriter, const std::vector<std::string>& paths);
+
+  /// Runs the program once on each batch, with a progress bar. A batch that was made up is dropped
+  /// with a warning if the program rejects it. Throws if none is left.
+  ///
+  /// To be quick and small, it may round differently from PyTorch, copies no weight that the
+  /// program does not write to, and passes over the calls that cannot be run.
+  void run(const Observers& observers);
+  /// The same with PyTorch's very numbers. It does not throw for lack of batches. A call that
+  /// cannot be run is an error, unless there is an `onUnknown`.
+  void runExactly(const Observers& observers, OnUnknown onUnknown = nullptr);
+
+  /// The batches, less any that a run has dropped.
+  const std::vector<Batch>& batches() const { return batches_; }
+  /// What to throw if a pass cannot do without a batch, and none is left.
+  static Error lackOfBatches();
+
+ private:
+  void run(const Observers& observers, OnUnknown onUnknown, bool isExact);
+
+  Rewriter& rewriter_;
+  std::vector<Batch> batches_;
+};
+
+}  // namespace pt2opt

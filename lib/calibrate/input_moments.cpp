@@ -1,0 +1,139 @@
+#include "calibrate/input_moments.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "run/numbers.h"
+
+namespace pt2opt {
+namespace {
+
+constexpr int64_t kWidestBand = 768;
+constexpr int64_t kSampleRows = 16;
+
+Datum integer(int64_t number) { return {Literal(number)}; }
+
+std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
+  const Reals reals(backend, tensor.asTensor());
+  return {reals.all().begin(), reals.all().end()};
+}
+
+/// The median of the magnitudes that are not 0; 0 if there is none, or if one is not finite. A mean
+/// would be swamped by the few huge activations that language models have.
+double typicalOf(std::vector<float> magnitudes) {
+  if (!std::isfinite(std::accumulate(magnitudes.begin(), magnitudes.end(), 0.0))) return 0;
+  std::erase(magnitudes, 0.0F);
+  if (magnitudes.empty()) return 0;
+  const auto middle = magnitudes.begin() + (std::ssize(magnitudes) / 2);
+  std::ranges::nth_element(magnitudes, middle);
+  return *middle;
+}
+
+/// Scales the longest rows down to a few times the median length. The first token of a text may be
+/// a thousand times as long as the others, and the weights would be fitted to it at their cost.
+Datum withoutHugeRows(const Datum& rows, Backend& backend) {
+  constexpr double kMostRatio = 4;
+  const Datum lengths = backend.apply("aten.linalg_vector_norm.default",
+                                      {rows, integer(2), Datum::of({1}), Datum{Literal(true)}});
+  const double longest = kMostRatio * typicalOf(floatsIn(lengths, backend));
+  if (longest == 0) return rows;
+  const Datum excess = backend.apply("aten.div.Scalar", {lengths, Datum{Literal(longest)}});
+  return backend.apply("aten.div.Tensor",
+                       {rows, backend.apply("aten.clamp_min.default", {excess, integer(1)})});
+}
+
+}  // namespace
+
+void InputMoments::add(const Tensor& activations, Backend& backend) {
+  if (activations.geometry.numel() == 0) return;
+  const int64_t columns = activations.geometry.sizes.back();
+  const int64_t rows = activations.geometry.numel() / columns;
+  const Datum x = withoutHugeRows(
+      backend.apply("aten.reshape.default",
+                    {backend.cast({activations}, DType::Float32), Datum::of({rows, columns})}),
+      backend);
+  const int64_t count = (columns + kWidestBand - 1) / kWidestBand;
+  for (int64_t band = 0; band < count; ++band) {
+    const Datum part = backend.apply(
+        "aten.slice.Tensor",
+        {x, integer(1), integer(columns * band / count), integer(columns * (band + 1) / count)});
+    addToBand(band,
+              backend.apply("aten.mm.default", {backend.apply("aten.t.default", {part}), part}),
+              backend);
+  }
+  rows_ += rows;
+  // The first token of a text is unlike all others, so the samples start after it if they can.
+  const int64_t step = (rows + kSampleRows - 1) / kSampleRows;
+  samples_ = floatsIn(backend.apply("aten.slice.Tensor", {x, integer(0), integer(step - 1),
+                                                          integer(rows), integer(step)}),
+                      backend);
+}
+
+void InputMoments::add(const InputMoments& other, Backend& backend) {
+  for (size_t band = 0; band < other.bands_.size(); ++band)
+    addToBand(band, other.bands_[band], backend);
+  rows_ += other.rows_;
+  if (samples_.empty()) samples_ = other.samples_;
+}
+
+void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
+  if (band == bands_.size()) return bands_.push_back(sums);
+  bands_[band] = backend.apply("aten.add.Tensor", {bands_[band], sums});
+}
+
+/// This is the method of GPTQ (Frantar et al., 2022). With H the moments and U the upper Cholesky
+/// factor of H's inverse, an error e in column i is best made up for by subtracting
+/// e * U[i, j] / U[i, i] from each later column j. What is left of it costs (e / U[i, i])^2.
+std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
+  std::vector<float> squares;
+  for (const Datum& band : bands_) {
+    std::ranges::copy(floatsIn(backend.apply("aten.diagonal.default", {band}), backend),
+                      std::back_inserter(squares));
+  }
+  const double typical = typicalOf(squares);
+  if (typical == 0) return std::nullopt;
+
+  Sensitivity sensitivity{.samples = samples_};
+  for (const Datum& band : bands_) {
+    const int64_t size = band.asTensor().geometry.sizes[0];
+    // Adding to the diagonal makes H invertible, and keeps the weights from overfitting the
+    // calibration inputs. The fewer rows there were, the more is added.
+    const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
+    const Datum moments = backend.apply(
+        "aten.div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});
+    const Datum diagonal = backend.apply("aten.diagonal.default", {moments});
+    backend.apply("aten.add_.Scalar",
+                  {backend.apply("aten.mul_.Scalar", {diagonal, Datum{Literal(1 + damping)}}),
+                   Datum{Literal(damping)}});
+    const Datum inverse = backend.apply("aten.cholesky_inverse.default",
+                                        {backend.apply("aten.linalg_cholesky.default", {moments})});
+    const Datum factor =
+        backend.apply("aten.linalg_cholesky.default", {inverse, Datum{Literal(true)}});
+    const Datum pivots = backend.apply(
+        "aten.unsqueeze.default", {backend.apply("aten.diagonal.default", {factor}), integer(1)});
+    sensitivity.bands.push_back(
+        {std::ssize(sensitivity.costs), size,
+         floatsIn(backend.apply("aten.div.Tensor", {factor, pivots}), backend)});
+    for (const float pivot : floatsIn(pivots, backend))
+      sensitivity.costs.push_back(1 / (pivot * pivot));
+  }
+  return sensitivity;
+}
+
+void MomentObserver::watch(const Value& input, const Layer& layer) {
+  const auto [entry, isNew] = moments_.try_emplace(&input);
+  if (isNew) readers_[layer.call()] = {layer.input(), &entry->second};
+}
+
+const InputMoments* MomentObserver::of(const Value& input) const {
+  return moments_.contains(&input) ? &moments_.at(&input) : nullptr;
+}
+
+void MomentObserver::onCall(const Node& call, Interpreter::Lookup operands,
+                            const CallOptions& /*options*/) {
+  if (const auto [operand, moments] = readers_.get(call); moments != nullptr)
+    moments->add(operands(*operand).asTensor(), backend_);
+}
+
+}  // namespace pt2opt

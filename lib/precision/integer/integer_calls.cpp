@@ -1,0 +1,122 @@
+#include "precision/integer/integer_calls.h"
+
+#include <limits>
+
+namespace pt2opt::precision {
+namespace {
+
+size_t rankOf(const Value& value) { return value.tensorType()->sizes.size(); }
+
+Value& plus(const Builder& b, Value& value, Value* bias) {
+  return bias != nullptr ? b.add(value, *bias) : value;
+}
+
+}  // namespace
+
+Value& IntegerCalls::resultOf(const WeightUse& use, const IntegerWeight& weight) {
+  const Builder b(rewriter_, use.last());
+  if (use.isLookup()) return lookUp(b, use, weight);
+  return format_.kernel == IntegerFormat::Kernel::WeightOnly ? multiplyWidened(b, use, weight)
+                                                             : multiplyPerToken(b, use, weight);
+}
+
+/// Only the rows that are asked for are scaled, and with operators that every runtime has.
+Value& IntegerCalls::lookUp(const Builder& b, const WeightUse& use, const IntegerWeight& weight) {
+  const auto rowsOf = [&](Value& table) -> Value& {
+    return b.cast(b.call("aten.embedding", {table, use.input()}), DType::Float32);
+  };
+  Value& steps = rowsOf(*weight.integers);
+  Value& scales = rowsOf(
+      rankOf(*weight.scales) == 2 ? *weight.scales : b.call("aten.unsqueeze", {*weight.scales, 1}));
+  if (weight.grid.group == use.columns()) return b.cast(b.mul(steps, scales), use.matrix.dtype);
+
+  Value& groups = b.view(steps, Dims{-1, weight.grid.group});
+  Value& scaled = b.cast(b.mul(groups, b.view(scales, Dims{-1, 1})), use.matrix.dtype);
+  return withBatchOf(b, scaled, use.input(), rankOf(use.input()), use.columns());
+}
+
+Value& IntegerCalls::multiplyWidened(const Builder& b, const WeightUse& use,
+                                     const IntegerWeight& weight) {
+  Value& activations = packed(b, use);
+  // The operator has no meta kernel in C++. Its type is written out here, since deriving it would
+  // run a real product at each sample size.
+  TensorType type = *activations.tensorType();
+  type.sizes[1] = {use.rows()};
+  type.strides = {{use.rows()}, {1}};
+  Value& product = b.withType(type).call("aten._weight_int8pack_mm",
+                                         {activations, *weight.integers, *weight.scales});
+  Value& rows = b.cast(product, use.matrix.dtype);
+  const size_t rank = rankOf(use.input());
+  return plus(b, rank == 2 ? rows : withBatchOf(b, rows, use.input(), rank - 1, use.rows()),
+              use.layer.bias());
+}
+
+/// Writes what torchao writes: quantize and dequantize the activations per token, dequantize the
+/// weight, and call `linear`. XNNPACK's partitioner reads the arguments by position, and needs
+/// these calls anew for each layer, so none is shared.
+Value& IntegerCalls::multiplyPerToken(const Builder& b, const WeightUse& use,
+                                      const IntegerWeight& weight) {
+  constexpr DType kInt8 = DType::Int8;
+  // The partitioner needs two dimensions, and takes four for an image, whose changes of layout
+  // come between these calls and break them up.
+  const size_t rank = rankOf(use.input());
+  const bool isFlattened = rank == 1 || rank == 4;
+  Value& input = isFlattened ? b.reshape(use.input(), Dims{-1, use.columns()}) : use.input();
+  Dims token(rankOf(input), 1);
+  token.back() = use.columns();
+  const Node& choice =
+      b.create("torchao.choose_qparams_affine",
+               {input, "ASYMMETRIC", token, kInt8, INT8_MIN, INT8_MAX, None(), None(), kInt8});
+  const auto perToken = [&](std::string op, Value& value) -> Value& {
+    return b.call(std::move(op), {value, token, *choice.results()[0], *choice.results()[1], kInt8,
+                                  INT8_MIN, INT8_MAX});
+  };
+  Value& activations =
+      perToken("torchao.dequantize_affine", perToken("torchao.quantize_affine", input));
+  Value& floats = b.call("torchao.dequantize_affine",
+                         {*weight.integers, Dims{1, weight.grid.group}, *weight.scales,
+                          *weight.zeroPoints, kInt8, weight.grid.least(), weight.grid.most()});
+
+  // With any other bias than a stored vector, the whole layer would not be delegated.
+  Value* bias = use.layer.bias();
+  const bool takesBias = bias != nullptr && rewriter_.analysis().frozenInput(*bias) != nullptr &&
+                         rankOf(*bias) == 1 && bias->tensorType()->sizes[0].is(use.rows());
+  Value& rows = takesBias ? b.call("aten.linear", {activations, floats, *bias})
+                          : b.call("aten.linear", {activations, floats});
+  return plus(b, isFlattened ? withBatchOf(b, rows, use.input(), rank - 1, use.rows()) : rows,
+              takesBias ? nullptr : bias);
+}
+
+Value& IntegerCalls::packed(const Builder& b, const WeightUse& use) {
+  const Analysis& analysis = rewriter_.analysis();
+  Value*& matrix = packed_[{&use.last().graph(), &use.input()}];
+  if (matrix != nullptr && !analysis.facts(use.input()).isWritten && !analysis.hasPinnedValues())
+    return *matrix;
+  // The operator has no derivative, which `torch.compile` would ask for outside `no_grad`.
+  Value& input =
+      analysis.mayBeTracked(use.input()) ? b.call("aten.detach", {use.input()}) : use.input();
+  // On x86 the kernel is quick for bfloat16 alone, and loads whole rows from aligned addresses.
+  // Inductor lays a copy out as it likes, and drops one that changes nothing. So the copy is made
+  // in one dimension, where there is only one layout, and for bfloat16 by an operator that stays.
+  Value& flat = b.reshape(input, Dims{-1});
+  Value& copy = flat.tensorType()->dtype == DType::BFloat16
+                    ? b.call("aten.clamp_min", {flat, -std::numeric_limits<double>::infinity()})
+                    : b.cast(flat, DType::BFloat16);
+  return *(matrix = &b.view(copy, Dims{-1, use.columns()}));
+}
+
+Value& IntegerCalls::withBatchOf(const Builder& b, Value& rows, Value& batched, size_t count,
+                                 int64_t length) {
+  const bool trustsSizes = rewriter_.analysis().trustIn(batched) >= Trust::Sizes;
+  List sizes{List::Of::SymInts};
+  for (size_t dim = 0; dim < count; ++dim) {
+    const SymInt size = batched.tensorType()->sizes[dim];
+    sizes.items.push_back(trustsSizes && !size.expr
+                              ? Argument{size.value}
+                              : Argument::of(b.size(batched, static_cast<int64_t>(dim))));
+  }
+  sizes.items.push_back({length});
+  return b.view(rows, Argument{std::move(sizes)});
+}
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "pass/builder.h"
+#include "precision/integer/rounding.h"
+#include "precision/integer/weight_uses.h"
+
+namespace pt2opt::precision {
+
+/// The stored inputs that stand for one quantized weight.
+struct IntegerWeight {
+  Grid grid;
+  Value* integers = nullptr;
+  Value* scales = nullptr;
+  /// All zero. Only XNNPACK asks for them.
+  Value* zeroPoints = nullptr;
+};
+
+/// Makes the calls that compute a layer from an integer weight, in the form that a target knows.
+class IntegerCalls {
+ public:
+  IntegerCalls(Rewriter& rewriter, const IntegerFormat& format)
+      : rewriter_(rewriter), format_(format) {}
+
+  /// Inserts the calls in front of `use.last()`, and returns the value that can replace its result.
+  Value& resultOf(const WeightUse& use, const IntegerWeight& weight);
+
+ private:
+  Value& multiplyWidened(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
+  Value& multiplyPerToken(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
+  Value& lookUp(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
+  /// The activations as a matrix of bfloat16, which layers with the same input share.
+  Value& packed(const Builder& b, const WeightUse& use);
+  /// Views `rows` with the first `count` sizes of `batched`, followed by `length`.
+  Value& withBatchOf(const Builder& b, Value& rows, Value& batched, size_t count, int64_t length);
+
+  Rewriter& rewriter_;
+  const IntegerFormat& format_;
+  std::map<std::pair<const Graph*, const Value*>, Value*> packed_;
+};
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,212 @@
+#include "precision/integer/rounding.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "calibrate/input_moments.h"
+#include "precision/weight_rows.h"
+
+namespace pt2opt::precision {
+namespace {
+
+using Floats = std::span<const float>;
+
+/// Rounds a scale up to a bfloat16, since rounding it down would clip weights. A group of zeros
+/// gets a scale that is tiny but normal, as XNNPACK demands.
+float asScale(float wanted) {
+  constexpr float kLeast = 0x1p-100F;
+  constexpr uint32_t kDroppedBits = 0xFFFF;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(std::max(wanted, kLeast)) + kDroppedBits) &
+                              ~kDroppedBits);
+}
+
+/// Rounds numbers to one scale. It is plain arithmetic, so that loops over it are vectorised.
+class Steps {
+ public:
+  Steps(const Grid& grid, float scale)
+      : inverse_(1 / scale),
+        least_(static_cast<float>(grid.least())),
+        most_(static_cast<float>(grid.most())) {}
+
+  float nearestTo(float number) const {
+    // A float of this size has no fraction, so adding it rounds to the nearest even integer.
+    constexpr float kWhole = 0x1.8p23F;
+    const float steps = number * inverse_;
+    const float above = steps > least_ ? steps : least_;
+    return ((above < most_ ? above : most_) + kWhole) - kWhole;
+  }
+
+ private:
+  float inverse_;
+  float least_;
+  float most_;
+};
+
+float dot(Floats a, const float* b) {
+  float sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (size_t i = 0; i < a.size(); ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+/// Rounds the rows of one matrix, which are independent of each other.
+class RowRounder {
+ public:
+  RowRounder(const Tensor& matrix, Grid grid, const Sensitivity* sensitivity)
+      : grid_(grid),
+        sensitivity_(sensitivity),
+        columns_(matrix.geometry.sizes[1]),
+        groups_(columns_ / grid.group),
+        costs_(sensitivity != nullptr ? sensitivity->costs : std::vector<float>(columns_, 1)),
+        scales_(matrix.geometry.sizes[0] * groups_),
+        noise_(matrix.geometry.sizes[0]),
+        signal_(noise_.size()) {}
+
+  /// Threads may call it at once, for different rows. Returns false for a NaN or an infinity.
+  bool round(int64_t firstRow, Floats block, std::span<int8_t> integers) {
+    if (sensitivity_ == nullptr) return roundEachAlone(firstRow, block, integers);
+    if (!std::isfinite(largestMagnitude(block))) return false;
+    roundWithFeedback(firstRow, {block.begin(), block.end()}, integers);
+    measureOnSamples(firstRow, block, integers);
+    return true;
+  }
+
+  Floats scales() const { return scales_; }
+  double error() const {
+    const double signal = std::accumulate(signal_.begin(), signal_.end(), 0.0);
+    return signal > 0 ? std::sqrt(std::accumulate(noise_.begin(), noise_.end(), 0.0) / signal) : 0;
+  }
+
+ private:
+  float& scaleAt(int64_t row, int64_t column) {
+    return scales_[(row * groups_) + (column / grid_.group)];
+  }
+
+  /// Tries a few scales, and returns the one whose errors cost least. A smaller scale clips the
+  /// largest weights of the group, but has finer steps for all others.
+  float bestScale(Floats group, int64_t firstColumn) const {
+    static constexpr std::array kTries = {1.0F, 1.06F, 0.96F, 0.92F, 0.88F, 0.84F, 0.8F, 0.74F};
+    const auto [low, high] = std::ranges::minmax(group);
+    const float widest =
+        std::max(low / static_cast<float>(grid_.least()), high / static_cast<float>(grid_.most()));
+    const float* costs = &costs_[firstColumn];
+    float best = asScale(widest);
+    float leastCost = INFINITY;
+    for (const float factor : kTries) {
+      const float scale = asScale(widest * factor);
+      const Steps steps(grid_, scale);
+      float cost = 0;
+#pragma omp simd reduction(+ : cost)
+      for (size_t i = 0; i < group.size(); ++i) {
+        const float error = group[i] - (steps.nearestTo(group[i]) * scale);
+        cost += costs[i] * error * error;
+      }
+      if (cost < leastCost) std::tie(best, leastCost) = std::pair(scale, cost);
+    }
+    return best;
+  }
+
+  bool roundEachAlone(int64_t firstRow, Floats block, std::span<int8_t> integers) {
+    for (int64_t at = 0; at < std::ssize(block); at += grid_.group) {
+      const Floats group = block.subspan(at, grid_.group);
+      const int64_t row = firstRow + (at / columns_);
+      const float largest = largestMagnitude(group);
+      if (!std::isfinite(largest)) return false;
+      // With 8 bits, a search gains too little to be worth eight more looks at each weight.
+      const float scale = grid_.bits == 8 ? asScale(largest / static_cast<float>(grid_.most()))
+                                          : bestScale(group, at % columns_);
+      scaleAt(row, at % columns_) = scale;
+      const Steps steps(grid_, scale);
+      int8_t* rounded = &integers[at];
+      float noise = 0;
+#pragma omp simd reduction(+ : noise)
+      for (size_t i = 0; i < group.size(); ++i) {
+        const float step = steps.nearestTo(group[i]);
+        const float error = group[i] - (step * scale);
+        rounded[i] = static_cast<int8_t>(step);
+        noise += error * error;
+      }
+      noise_[row] += noise;
+      signal_[row] += dot(group, group.data());
+    }
+    return true;
+  }
+
+  /// Rounds one column after the other, and adjusts the later columns, which are still floats, to
+  /// make up for each error.
+  void roundWithFeedback(int64_t firstRow, std::vector<float> block, std::span<int8_t> integers) {
+    const int64_t rows = std::ssize(block) / columns_;
+    for (const Sensitivity::Band& band : sensitivity_->bands) {
+      for (int64_t i = 0; i < band.size; ++i) {
+        const int64_t column = band.first + i;
+        const float* feedback = &band.feedback[(i * band.size) + i];
+        for (int64_t row = 0; row < rows; ++row) {
+          float* rest = &block[(row * columns_) + column];
+          float& scale = scaleAt(firstRow + row, column);
+          if (column % grid_.group == 0) scale = bestScale(Floats(rest, grid_.group), column);
+          const float step = Steps(grid_, scale).nearestTo(*rest);
+          const float error = *rest - (step * scale);
+          integers[(row * columns_) + column] = static_cast<int8_t>(step);
+#pragma omp simd
+          for (int64_t later = 1; later < band.size - i; ++later)
+            rest[later] -= error * feedback[later];
+        }
+      }
+    }
+  }
+
+  void measureOnSamples(int64_t firstRow, Floats block, std::span<const int8_t> integers) {
+    std::vector<float> errors(columns_);
+    for (int64_t at = 0, row = firstRow; at < std::ssize(block); at += columns_, ++row) {
+      for (int64_t i = 0; i < columns_; ++i)
+        errors[i] = block[at + i] - (static_cast<float>(integers[at + i]) * scaleAt(row, i));
+      for (size_t first = 0; first < sensitivity_->samples.size(); first += columns_) {
+        const Floats sample = Floats(sensitivity_->samples).subspan(first, columns_);
+        noise_[row] += std::pow(dot(sample, errors.data()), 2);
+        signal_[row] += std::pow(dot(sample, &block[at]), 2);
+      }
+    }
+  }
+
+  Grid grid_;
+  const Sensitivity* sensitivity_;
+  int64_t columns_;
+  int64_t groups_;
+  std::vector<float> costs_;
+  std::vector<float> scales_;
+  /// One sum of squares per row, so that no total depends on the order of the threads.
+  std::vector<double> noise_;
+  std::vector<double> signal_;
+};
+
+template <class Number>
+std::string_view bytesOfAll(std::span<const Number> numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
+}
+
+}  // namespace
+
+std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
+                                         const Sensitivity* sensitivity, Spill& spill,
+                                         Backend& backend) {
+  const Dims& sizes = matrix.geometry.sizes;
+  const FileRange room = spill.allocate(matrix.geometry.numel());
+  RowRounder rounder(matrix, grid, sensitivity);
+  std::atomic<bool> isFinite = true;
+  forEachBlockOfRows(matrix, backend, [&](int64_t firstRow, Floats block) {
+    std::vector<int8_t> integers(block.size());
+    if (!rounder.round(firstRow, block, integers)) isFinite = false;
+    room.file->write(room.offset + (firstRow * sizes[1]), bytesOfAll<int8_t>(integers));
+  });
+  if (!isFinite) return std::nullopt;
+  return RoundedMatrix{{DType::Int8, Geometry::contiguous(sizes), fileStorage(room)},
+                       Tensor::fromBytes(DType::Float32, {sizes[0], sizes[1] / grid.group},
+                                         bytesOfAll(rounder.scales())),
+                       rounder.error()};
+}
+
+}  // namespace pt2opt::precision

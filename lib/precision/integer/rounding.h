@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "calibrate/input_moments.h"
+#include "eval/backend.h"
+
+/// Turning a matrix of floats into integers and scales.
+namespace pt2opt::precision {
+
+/// The numbers that a weight is rounded to: an integer times the scale of its group.
+struct Grid {
+  int64_t least() const { return -(int64_t{1} << (bits - 1)); }
+  int64_t most() const { return -least() - 1; }
+
+  int bits = 8;
+  /// How many neighbours in a row share a scale.
+  int64_t group = 0;
+};
+
+struct RoundedMatrix {
+  /// int8, with the sizes of the matrix.
+  Tensor integers;
+  /// float32[rows, groups]. Each is positive, and exact in bfloat16, to which both targets round.
+  Tensor scales;
+  /// The norm of the error, relative to that of the exact numbers. With a sensitivity, these are
+  /// the layer's results on its samples. Without one, they are the weights.
+  double error = 0;
+};
+
+/// With a `sensitivity`, rounds so that the layer's results change least. With null, rounds each
+/// weight to its nearest step. The integers are written straight to `spill`. Returns nothing if the
+/// matrix holds NaN or infinity.
+std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
+                                         const Sensitivity* sensitivity, Spill& spill,
+                                         Backend& backend);
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/obstacle.h"
+#include "ir/ops/layer.h"
+#include "pass/rewriter.h"
+
+namespace pt2opt::precision {
+
+/// A linear layer or an embedding whose weight is a constant.
+struct WeightUse {
+  Node& call() const { return layer.call(); }
+  bool isLookup() const { return layer.kind() == Layer::Kind::Embedding; }
+  int64_t rows() const { return matrix.geometry.sizes[0]; }
+  int64_t columns() const { return matrix.geometry.sizes[1]; }
+  /// The input of the whole layer, which Core ATen may flatten before the product.
+  Value& input() const { return views ? *views->before->self() : *layer.input(); }
+  /// The last call of the layer.
+  Node& last() const { return views ? *views->after : call(); }
+
+  Layer layer;
+  /// Set if they are replaced along with the product.
+  std::optional<Layer::BatchViews> views = std::nullopt;
+  /// The stored tensor that the weight is a view of.
+  const Value* stored = nullptr;
+  /// The weight, with a row for each output channel or index.
+  Tensor matrix = {};
+};
+
+/// Returns the layers that `judge` has no obstacle for, in the order in which their last calls
+/// run. All other layers get a remark. If one reader of a tensor needs it unquantized, no reader of
+/// it is returned, so tied weights stay tied and none is stored twice.
+std::vector<WeightUse> findWeightUses(Rewriter& rewriter,
+                                      FunctionRef<Obstacle(const WeightUse&)> judge);
+
+}  // namespace pt2opt::precision

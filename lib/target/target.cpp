@@ -1,0 +1,74 @@
+#include "target/target.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "eval/backend.h"
+
+namespace pt2opt {
+namespace {
+
+bool hasSizeFromData(const Value& value) {
+  return std::ranges::any_of(value.tensorType()->sizes, [](const SymInt& size) {
+    return size.expr && std::ranges::any_of(size.expr->symbols(), isDataDependent);
+  });
+}
+
+}  // namespace
+
+const Target* Target::named(std::string_view name) {
+  static const auto kTargets = std::to_array<Target>({
+      // The x86 kernel of `_weight_int8pack_mm` reads 16 weights at once, even past the end of a
+      // row.
+      {.name = "aten",
+       .integers = {.scales = DType::BFloat16, .takesHalf = true, .featureStep = 16}},
+      {.name = "xnnpack",
+       .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
+       .integers = {.kernel = IntegerFormat::Kernel::PerToken,
+                    .hasGroups = true,
+                    .hasZeroPoints = true}},
+  });
+  const auto* found = std::ranges::find(kTargets, name, &Target::name);
+  return found != kTargets.end() ? found : nullptr;
+}
+
+Target Target::onDevice(const Device& device) {
+  Target target = *named("aten");
+  target.device = device.type;
+  return target;
+}
+
+Obstacle Target::whyNotTaken(const Node& call, const OperatorSchema* schema) const {
+  // The file holds a Triton kernel as it was compiled.
+  const bool needsCuda =
+      has(call, Trait::OnlyOnCuda) || call.op().starts_with("higher_order.triton_kernel");
+  const bool exists = (!needsCuda || device == "cuda") &&
+                      (!has(call, Trait::OnlyOnCpu) || device == "cpu") &&
+                      (!has(call, Trait::OnlyOnMps) || device == "mps") &&
+                      (schema == nullptr || schema->hasCpuKernel || device != "cpu");
+  return exists ? Obstacle() : Obstacle{Reason::Unsupported, "does not exist on " + device};
+}
+
+Obstacle Target::whyNotQuantized(const Layer& layer, const Tensor& matrix, int64_t group) const {
+  const bool isHalf = matrix.dtype == DType::Float16 || matrix.dtype == DType::BFloat16;
+  if (matrix.dtype != DType::Float32 && !(isHalf && integers.takesHalf))
+    return {Reason::Unsupported, "its weight is " + nameOf(matrix.dtype)};
+  if (matrix.geometry.numel() == 0) return {Reason::Unsupported, "its weight is empty"};
+  if (layer.kind() == Layer::Kind::Embedding) return {};
+
+  const int64_t features = matrix.geometry.sizes[1];
+  if (integers.kernel == IntegerFormat::Kernel::PerToken) {
+    if (hasSizeFromData(*layer.input()))
+      return {Reason::Unsupported, "its input may turn out empty, which torchao does not take"};
+    if (features == 1)
+      return {Reason::Unsupported, "it has one input feature, which torchao does not take"};
+  }
+  const int64_t step = std::max(group, integers.featureStep);
+  if (features % step == 0) return {};
+  return {Reason::Unsupported,
+          fmt::format("its {} input features are no multiple of {}", features, step)};
+}
+
+}  // namespace pt2opt

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "analysis/obstacle.h"
+#include "ir/ops/layer.h"
+#include "ir/tensor/tensor.h"
+
+namespace pt2opt {
+
+struct OperatorSchema;
+
+/// How a target computes a linear layer from a weight of integers.
+struct IntegerFormat {
+  enum class Kernel : uint8_t {
+    /// The weight is widened, and the product is one of floats.
+    WeightOnly,
+    /// Each token is quantized as it comes, by torchao's operators.
+    PerToken,
+  };
+
+  Kernel kernel = Kernel::WeightOnly;
+  /// It takes 4 bits too, with a scale for each group of a row. Its scales are then a matrix.
+  bool hasGroups = false;
+  bool hasZeroPoints = false;
+  DType scales = DType::Float32;
+  /// The layer may be one of float16 or bfloat16.
+  bool takesHalf = false;
+  /// The number of input features has to be a multiple of this.
+  int64_t featureStep = 1;
+};
+
+/// Where a program will run. A pass asks it what it takes, and never what it is called.
+///
+/// An answer without an obstacle means that nothing is known against the call. What every program
+/// has to respect, since any may be on its way to ExecuTorch, is in target/lowering.h.
+struct Target {
+  /// As `for=` names one. Null if there is none.
+  static const Target* named(std::string_view name);
+  /// Stock PyTorch, on this kind of device.
+  static Target onDevice(const Device& device);
+
+  /// Why it has no kernel for the call. The `schema` of the operator tells more, and may be null.
+  Obstacle whyNotTaken(const Node& call, const OperatorSchema* schema = nullptr) const;
+  /// Why it cannot compute the layer from integers. `matrix` is the weight as [out, in], and
+  /// `group` is how many weights share a scale, or 0 for a whole row.
+  Obstacle whyNotQuantized(const Layer& layer, const Tensor& matrix, int64_t group) const;
+
+  std::string_view name;
+  std::string device = "cpu";
+  /// Why it takes no convolution with a channels-last weight.
+  Obstacle whyNotChannelsLast = {};
+  IntegerFormat integers = {};
+};
+
+}  // namespace pt2opt
