@@ -55,8 +55,8 @@ lint: build/build.ninja
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(BIN)/clang-tidy -p build --quiet \
-		--extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument
+	$(PYTHON) $(BIN)/run-clang-tidy -clang-tidy-binary $(BIN)/clang-tidy -config-file .clang-tidy -p build -j $(JOBS) -quiet \
+		-extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument
 
 format: $(ENV)/.ready
 	$(BIN)/clang-format -i $(CXX_FILES)

@@ -8,9 +8,13 @@
 ///     pt2opt::save(package, "out.pt2");
 ///
 /// A pass of your own is one more entry in the table. Failures are thrown as pt2opt::Error.
-/// Only this header and those that it includes are installed.
+/// Only what the manual and examples/cmake show stays the same from release to release.
 
+#include "check/check.h"
+#include "check/comparison_text.h"
 #include "io/package.h"
+#include "ir/copy.h"
+#include "pass/builder.h"
 #include "pass/rewriter.h"
 #include "pass/runner.h"
 #include "passes/passes.h"

@@ -12,6 +12,7 @@ if(PT2OPT_TESTS)
 
   add_executable(pass_tests passes/runner.cpp)
   target_link_libraries(pass_tests PRIVATE pt2opt_lib fmt::fmt)
+  target_compile_options(pass_tests PRIVATE -O0)
   add_dependencies(pass_tests pt2opt_aten)
   add_test(NAME passes COMMAND pass_tests ${CMAKE_CURRENT_SOURCE_DIR}/passes)
 
@@ -26,10 +27,13 @@ if(PT2OPT_TESTS)
   set_target_properties(demo_operators misfit_operators over_quota PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-  # As a user builds it: with only the headers that get installed.
-  add_executable(own_pass ../examples/cmake/own_pass.cpp)
-  target_include_directories(own_pass PRIVATE ${PROJECT_BINARY_DIR}/installed-headers)
-  target_link_libraries(own_pass PRIVATE $<LINK_ONLY:pt2opt::lib>)
+  # As a user builds them: with only the headers that get installed.
+  foreach(tool own_pass checked_pass)
+    add_executable(${tool} ../examples/cmake/${tool}.cpp)
+    target_include_directories(${tool} PRIVATE ${PROJECT_BINARY_DIR}/installed-headers)
+    target_link_libraries(${tool} PRIVATE $<LINK_ONLY:pt2opt::lib>)
+    target_compile_options(${tool} PRIVATE -O0)
+  endforeach()
 endif()
 
 if(PT2OPT_FUZZERS)

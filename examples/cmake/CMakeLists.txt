@@ -1,4 +1,4 @@
-# A build rule, and a tool with a pass of its own. It uses an installed pt2opt, or with
+# A build rule, and two tools with a pass of their own. It uses an installed pt2opt, or with
 # -DPT2OPT_GIT=URL builds one.
 cmake_minimum_required(VERSION 3.24)
 project(own_pass CXX)
@@ -13,5 +13,7 @@ endif()
 
 pt2opt_rewrite(TARGET model INPUT ../tiny/model.json OUTPUT model.pt2 PASSES default,strip CHECK)
 
-add_executable(own_pass own_pass.cpp)
-target_link_libraries(own_pass PRIVATE pt2opt::lib)
+foreach(tool own_pass checked_pass)
+  add_executable(${tool} ${tool}.cpp)
+  target_link_libraries(${tool} PRIVATE pt2opt::lib)
+endforeach()

@@ -42,19 +42,19 @@ void Analysis::add(const Node& node) {
   if (placeOfEffects_.get(node) == 0) visit(node);
 }
 
-Analysis::Group Analysis::groupOf(const Value& value) const {
+Analysis::AliasSet Analysis::aliasSetOf(const Value& value) const {
   while (parents_.size() <= value.id()) {
-    parents_.push_back(static_cast<Group>(parents_.size()));
+    parents_.push_back(static_cast<AliasSet>(parents_.size()));
     facts_.emplace_back();
   }
-  Group group = value.id();
-  while (parents_[group] != group) group = parents_[group] = parents_[parents_[group]];
-  return group;
+  AliasSet set = value.id();
+  while (parents_[set] != set) set = parents_[set] = parents_[parents_[set]];
+  return set;
 }
 
 void Analysis::share(const Value& a, const Value& b) {
-  const Group first = groupOf(a);
-  const Group second = groupOf(b);
+  const AliasSet first = aliasSetOf(a);
+  const AliasSet second = aliasSetOf(b);
   const auto [kept, merged] = std::minmax(first, second);
   parents_[merged] = kept;
   for (const auto fact :

@@ -36,7 +36,7 @@ struct Protection {
   std::vector<std::string> pureOperators = {};
 };
 
-/// What is true of any value in a group of values that may share a storage.
+/// What is true of any value in a set of values that may share a storage.
 struct AliasFacts {
   bool isWritten = false;
   bool isReturned = false;
@@ -67,8 +67,8 @@ struct AliasFacts {
 /// stay valid as it grows.
 class Analysis {
  public:
-  /// Values are in one group if they may share a storage at any time.
-  using Group = uint32_t;
+  /// Values are in one alias set if they may share a storage at any time.
+  using AliasSet = uint32_t;
 
   Analysis(const Program& program, Backend& backend, const Protection& protection);
 
@@ -77,8 +77,8 @@ class Analysis {
   void add(const Node& node);
 
   const Effects& effects(const Node& node) const { return allEffects_[placeOfEffects_.get(node)]; }
-  Group groupOf(const Value& value) const;
-  const AliasFacts& facts(const Value& value) const { return facts_[groupOf(value)]; }
+  AliasSet aliasSetOf(const Value& value) const;
+  const AliasFacts& facts(const Value& value) const { return facts_[aliasSetOf(value)]; }
 
   /// Why a stored input is not a constant; Reason::None if it is one.
   Reason whyNotFrozen(const Value& input) const;
@@ -130,7 +130,7 @@ class Analysis {
     bool mayBeTracked = false;
   };
 
-  AliasFacts& factsToEdit(const Value& value) { return facts_[groupOf(value)]; }
+  AliasFacts& factsToEdit(const Value& value) { return facts_[aliasSetOf(value)]; }
   void visitInputs();
   void visit(const Graph& graph);
   void visit(const Node& node);
@@ -150,7 +150,7 @@ class Analysis {
   IdMap<Node, size_t> placeOfEffects_;
   IdMap<Value, Notes> notes_;
   /// A union-find forest over value ids. It grows when it is asked about a new value.
-  mutable std::vector<Group> parents_;
+  mutable std::vector<AliasSet> parents_;
   mutable std::deque<AliasFacts> facts_;
   bool hasPinnedValues_ = false;
   bool hasWrites_ = false;

@@ -55,22 +55,22 @@ bool areSureToMatch(const Value& a, const Value& b, const Analysis& analysis) {
           std::min(analysis.regularityOf(a), analysis.regularityOf(b)) >= Regularity::Regular);
 }
 
-Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis) {
+NoOp noOpKindOf(const Node& node, const Value& subject, const Analysis& analysis) {
   const std::string_view name = viewName(node);
   const Effects& effects = analysis.effects(node);
-  if (effects.isRandom) return Idleness::Busy;
+  if (effects.isRandom) return NoOp::No;
   if (name == "detach" || name == "detach_") {
     const AliasFacts& facts = analysis.facts(subject);
     // If the program is called with gradients on, a missing `detach` shows: autograd rejects some
     // writes to a tracked tensor, keeps the history of a returned one, and needs derivatives.
     const bool wouldShow = analysis.mayBeTracked(subject) &&
                            (analysis.hasWrites() || facts.isReturned || analysis.lacksDerivative());
-    if (facts.requiresGrad || wouldShow) return Idleness::Busy;
-    if (name == "detach_") return Idleness::Alias;
+    if (facts.requiresGrad || wouldShow) return NoOp::No;
+    if (name == "detach_") return NoOp::Alias;
   }
   if (has(node, Trait::DropoutInPlace) ||
       (has(node, Trait::Dropout, Trait::Converts) && effects.isView()))
-    return Idleness::Alias;
+    return NoOp::Alias;
 
   const Value& result = *node.result();
   const bool hasTrueSizes = analysis.trustIn(result) >= Trust::Sizes;
@@ -79,19 +79,18 @@ Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& anal
   // Unlike an identity, a view to the same sizes gives new strides to the dimensions of size 1.
   const bool reshapes = isReshaping(node, analysis) || has(node, Trait::Reshapes);
   if (!has(node, Trait::ViewCopy) && (isIdentity || reshapes))
-    return isIdentity || areSureToMatch(result, subject, analysis) ? Idleness::Alias
-                                                                   : Idleness::Busy;
+    return isIdentity || areSureToMatch(result, subject, analysis) ? NoOp::Alias : NoOp::No;
 
   // A copy that preserves the memory format has the real strides of its source, if that is dense.
   const bool isPlainCopy = has(node, Trait::Copies);
   if (isPlainCopy && preservesFormat(node)) {
     const bool isSure =
         analysis.trustIn(subject) >= Trust::DType && isAsDenseAsRecorded(subject, analysis);
-    return isSure ? Idleness::Copy : Idleness::Busy;
+    return isSure ? NoOp::Copy : NoOp::No;
   }
   const bool isCopy = isPlainCopy || isIdentity || reshapes || isIntegerIdentity(node, subject) ||
                       name == "cat" || has(node, Trait::CopiesInDimOrder);
-  return isCopy && isSureCopy(result, subject, analysis) ? Idleness::Copy : Idleness::Busy;
+  return isCopy && isSureCopy(result, subject, analysis) ? NoOp::Copy : NoOp::No;
 }
 
 bool isSureCopy(const Value& copy, const Value& source, const Analysis& analysis) {

@@ -26,12 +26,12 @@ bool isSureCopy(const Value& copy, const Value& source, const Analysis& analysis
 /// Whether the tensor's record is static, and real down to the strides of its unit sizes.
 bool hasExactRecord(const Value& value, const Analysis& analysis);
 
-/// A call is idle if it gives its operand back unchanged, as an alias or as a copy. Busy means that
-/// it does something, or that this cannot be ruled out.
-enum class Idleness : uint8_t { Busy, Alias, Copy };
+/// A call is a no-op if it gives its operand back unchanged, as an alias or as a copy. No means
+/// that it does something, or that this cannot be ruled out.
+enum class NoOp : uint8_t { No, Alias, Copy };
 
-/// Whether the call is idle on its operand `subject`. The caller has to check that the result and
-/// `subject` have equal recorded types.
-Idleness idlenessOf(const Node& node, const Value& subject, const Analysis& analysis);
+/// Whether the call is a no-op on its operand `subject`. The caller has to check that the result
+/// and `subject` have equal recorded types.
+NoOp noOpKindOf(const Node& node, const Value& subject, const Analysis& analysis);
 
 }  // namespace pt2opt

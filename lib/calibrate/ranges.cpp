@@ -22,12 +22,12 @@ void RangeObserver::note(const Value& value, const Datum& datum) {
   const Statistics seen = isFloat32 ? Statistics::of(backend_, *tensor) : Statistics();
   if (value.producer() != nullptr && seen.nanCount < tensor->geometry.numel())
     hasRun_[*value.producer()] = true;
-  for (double* known : {&ofResult_[value], &ofMemory_[analysis_.groupOf(value)]})
+  for (double* known : {&ofResult_[value], &ofMemory_[analysis_.aliasSetOf(value)]})
     *known = std::max(*known, seen.absMax());
 }
 
 double RangeObserver::ofMemory(const Value& value) const {
-  const auto found = ofMemory_.find(analysis_.groupOf(value));
+  const auto found = ofMemory_.find(analysis_.aliasSetOf(value));
   return found != ofMemory_.end() ? found->second : 0;
 }
 

@@ -31,7 +31,7 @@ class RangeObserver final : public Observer {
   Backend& backend_;
   IdMap<Node, bool> hasRun_;
   IdMap<Value, double> ofResult_;
-  std::unordered_map<Analysis::Group, double> ofMemory_;
+  std::unordered_map<Analysis::AliasSet, double> ofMemory_;
 };
 
 }  // namespace pt2opt

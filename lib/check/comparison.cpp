@@ -57,7 +57,7 @@ class Comparer {
         stubChoice_(stubChoice),
         backend_(backend),
         specialization_(specialization),
-        called_(specialization != nullptr ? specialization->narrow() : a.program),
+        called_(specialization != nullptr ? specialization->specialized() : a.program),
         match_(called_, specialization != nullptr ? called_ : b.program, tolerance),
         result_{tolerance},
         stubs_(a.program, b.program, stubChoice, tolerance, backend) {}

@@ -185,7 +185,7 @@ class PartComparer {
     const std::vector<Value*> ofPart = part_.program.inputsOfKind(InputKind::User);
     for (size_t i = 0; i < ofPart.size(); ++i) {
       const auto shared = std::ranges::find(ofWhole, cut_.inputs[i].value, &Value::name);
-      if (shared != ofWhole.end() && cut_.inputs[i].moment == 0 && ofPart[i]->isUsed())
+      if (shared != ofWhole.end() && cut_.inputs[i].position == 0 && ofPart[i]->isUsed())
         note("input " + ofPart[i]->name(), expected.inputs[shared - ofWhole.begin()],
              actual.inputs[i]);
     }

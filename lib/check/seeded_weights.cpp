@@ -6,6 +6,7 @@
 #include "ir/copy.h"
 #include "ir/tensor/relayout.h"
 #include "pass/rewriter.h"
+#include "run/random_data.h"
 #include "support/sizes.h"
 
 namespace pt2opt {
@@ -22,9 +23,8 @@ Tensor makeUp(const std::string& fqn, const Tensor& like, Backend& backend) {
   const int64_t fanIn = isMatrix ? like.geometry.numel() / sizes[0] : 1;
   const double reach = std::sqrt(3 / static_cast<double>(fanIn));
   backend.seed(crc32Of(fqn));
-  const Datum drawn = backend.apply(
-      "aten.uniform_.default", {backend.apply("aten.zeros.default", {Datum::of({count})}),
-                                Datum{isMatrix ? -reach : 0.5}, Datum{isMatrix ? reach : 1.5}});
+  const Datum drawn =
+      uniformData(backend, {count}, isMatrix ? -reach : 0.5, isMatrix ? reach : 1.5);
   Tensor tensor = backend.cast(drawn, like.dtype).asTensor();
   tensor.geometry = {sizes, like.geometry.strides};
   return tensor;

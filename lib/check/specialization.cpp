@@ -6,17 +6,20 @@
 
 namespace pt2opt {
 
-Specialization::Specialization(const Program& wide, const Program& narrow,
+Specialization::Specialization(const Program& general, const Program& specialized,
                                const Correspondence& correspondence, Backend& backend)
-    : wide_(wide), narrow_(narrow), correspondence_(correspondence), backend_(backend) {
-  const std::vector<Value*> inputs = wide.inputsOfKind(InputKind::User);
+    : general_(general),
+      specialized_(specialized),
+      correspondence_(correspondence),
+      backend_(backend) {
+  const std::vector<Value*> inputs = general.inputsOfKind(InputKind::User);
   for (size_t place = 0; place < inputs.size(); ++place) {
     if (!correspondence.fixedInputs.contains(inputs[place]->name())) places_.push_back(place);
   }
 }
 
 void Specialization::addFixed(std::vector<Datum>& inputs) const {
-  const std::vector<Value*> declared = wide_.inputsOfKind(InputKind::User);
+  const std::vector<Value*> declared = general_.inputsOfKind(InputKind::User);
   SymbolValues symbols = correspondence_.fixedSymbols;
   for (const size_t place : places_) {
     const TensorType* type = declared[place]->tensorType();
@@ -39,7 +42,7 @@ void Specialization::addFixed(std::vector<Datum>& inputs) const {
 std::vector<Datum> Specialization::narrowed(const std::vector<Datum>& inputs) const {
   std::vector<Datum> left;
   for (const size_t place : places_) left.push_back(inputs[place]);
-  checkInputs(narrow_, left);
+  checkInputs(specialized_, left);
   return left;
 }
 

@@ -7,27 +7,27 @@
 
 namespace pt2opt {
 
-/// Translates inputs between a program, the *wide* one, and the *narrow* one that `specialize` has
+/// Translates inputs between a general program and the one that `specialize` has
 /// made of it.
 class Specialization {
  public:
-  Specialization(const Program& wide, const Program& narrow, const Correspondence& correspondence,
-                 Backend& backend);
+  Specialization(const Program& general, const Program& specialized,
+                 const Correspondence& correspondence, Backend& backend);
 
-  const Program& narrow() const { return narrow_; }
-  /// Where the wide program has each input of the narrow one.
+  const Program& specialized() const { return specialized_; }
+  /// Where the general program has each input of the specialized one.
   const std::vector<size_t>& places() const { return places_; }
 
-  /// Completes inputs for the wide program, whose places() are filled, with the values that were
+  /// Completes inputs for the general program, whose places() are filled, with the values that were
   /// fixed.
   void addFixed(std::vector<Datum>& inputs) const;
-  /// Takes inputs for the wide program, and returns them without those that are constants now.
+  /// Takes inputs for the general program, and returns them without those that are constants now.
   /// Throws an input error if they do not have the sizes that were fixed.
   std::vector<Datum> narrowed(const std::vector<Datum>& inputs) const;
 
  private:
-  const Program& wide_;
-  const Program& narrow_;
+  const Program& general_;
+  const Program& specialized_;
   const Correspondence& correspondence_;
   Backend& backend_;
   std::vector<size_t> places_;

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "analysis/sizes.h"
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 #include "io/schema/guards.h"
 #include "ir/ops/higher_order.h"
 #include "ir/symbolic/symbols.h"
@@ -89,10 +89,11 @@ bool isInControlFlow(const Node& call) {
   return false;
 }
 
-class TypeFixer final : public Renewal {
+class TypeFixer final : public TypePropagation {
  public:
   explicit TypeFixer(Rewriter& rewriter)
-      : Renewal(rewriter.edits().program(), [&]() -> Backend& { return rewriter.backend(); }),
+      : TypePropagation(rewriter.edits().program(),
+                        [&]() -> Backend& { return rewriter.backend(); }),
         program_(rewriter.program()),
         edits_(rewriter.edits()),
         analysis_(rewriter.analysis()) {}

@@ -25,7 +25,7 @@ Tensor recordedTensor(const Value& value) {
 
 InputSpec specFor(const FoldPlan::Store& store, const Timeline& timeline,
                   std::optional<InputKind> kind) {
-  const Value* first = timeline.lineageOf(*store.value).firstStored;
+  const Value* first = timeline.provenanceOf(*store.value).firstStored;
   if (kind || first == nullptr) return {.kind = kind.value_or(InputKind::Buffer)};
   return {.kind = first->spec()->kind, .persistent = first->spec()->persistent};
 }
@@ -44,7 +44,7 @@ bool FoldBudget::fitsAsRecorded(Refusals& refusals) const {
       const Effects::Alias* alias = rewriter_.analysis().effects(*step.node).aliasOf(*result);
       StoragePtr storage = alias != nullptr && alias->isCertain
                                ? storageOf(timeline_.originOf(*alias->operand))
-                               : storageOf(timeline_.leaderOf(*result));
+                               : storageOf(timeline_.representativeOf(*result));
       storages[*result] = storage ? std::move(storage) : recordedTensor(*result).storage;
     }
   }
@@ -159,7 +159,7 @@ bool FoldBudget::fits(const std::vector<Tensor>& tensors, Refusals& refusals) co
     refuse(plan_.stores[i], refusals, [&](const Value& source) {
       const int64_t own = recordedTensor(source).footprint();
       const bool isAsLarge = bytes > 0 && own >= bytes;
-      if (!isImpatient_) return isAsLarge && source.hasOneUse();
+      if (!isEager_) return isAsLarge && source.hasOneUse();
       return isAsLarge || static_cast<double>(own) - credit.get(source) > affordable;
     });
     left -= netCost(i);

@@ -8,10 +8,10 @@ namespace pt2opt {
 class FoldBudget {
  public:
   /// When a value is refused, the next plan stores its operands instead, which may not fit either.
-  /// Finding that out costs one round for each call of a chain. With `isImpatient`, the budget
+  /// Finding that out costs one round for each call of a chain. With `isEager`, the budget
   /// refuses all such operands at once, at the risk of refusing one that would have fitted.
-  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan, bool isImpatient)
-      : rewriter_(rewriter), timeline_(timeline), plan_(plan), isImpatient_(isImpatient) {}
+  FoldBudget(Rewriter& rewriter, const Timeline& timeline, const FoldPlan& plan, bool isEager)
+      : rewriter_(rewriter), timeline_(timeline), plan_(plan), isEager_(isEager) {}
 
   /// Both say whether the plan fits: by the recorded types of its stores, or by their computed
   /// tensors. If it does not, they refuse the stores that cost most for what they free.
@@ -42,7 +42,7 @@ class FoldBudget {
   Rewriter& rewriter_;
   const Timeline& timeline_;
   const FoldPlan& plan_;
-  bool isImpatient_;
+  bool isEager_;
 };
 
 /// The kind of input that the tensor for `store` becomes: `kind` if that is given, else that of the

@@ -70,12 +70,12 @@ class Computer {
   /// Finds the steps to run: those that lead to a store that no earlier round has computed, and the
   /// checks that the plan drops.
   void markNeeded() {
-    std::unordered_set<Analysis::Group> neededGroups;
+    std::unordered_set<Analysis::AliasSet> neededGroups;
     const auto need = [&](const Value& value, Index until) {
       if (timeline_.producerOf(value) == Timeline::kNever) return;
       isNeeded_[timeline_.producerOf(value)] = true;
       lastUse_[value] = std::max(lastUse_[value], until);
-      if (!timeline_.writersOf(value).empty()) neededGroups.insert(analysis_.groupOf(value));
+      if (!timeline_.writersOf(value).empty()) neededGroups.insert(analysis_.aliasSetOf(value));
     };
     for (FoldPlan::Store& store : plan_.stores) {
       const auto earlier = computed_.stores.find(keyOf(store));
@@ -90,7 +90,7 @@ class Computer {
       if (!step.isKnown()) continue;
       const Effects& effects = analysis_.effects(*step.node);
       const auto isWanted = [&](const Value* written) {
-        return neededGroups.contains(analysis_.groupOf(*written));
+        return neededGroups.contains(analysis_.aliasSetOf(*written));
       };
       const bool mayCheck =
           (effects.isCheck || step.node->hasSubgraphs()) && !computed_.hasRun.get(*step.node);
@@ -106,11 +106,11 @@ class Computer {
     // An operand is lacking if a step before this one was refused in this round.
     const auto isLacking = [&](const Timeline::Read& read) {
       return (!read.isShapeOnly && !read.origin->isStored() && !values_.get(*read.origin)) ||
-             missesWrite_.contains(analysis_.groupOf(*read.origin));
+             missesWrite_.contains(analysis_.aliasSetOf(*read.origin));
     };
     if (std::ranges::none_of(step.reads, isLacking) && evaluate(step)) return;
     for (const Value* written : analysis_.effects(*step.node).writes)
-      missesWrite_.insert(analysis_.groupOf(*written));
+      missesWrite_.insert(analysis_.aliasSetOf(*written));
   }
 
   bool evaluate(const Timeline::Step& step) {
@@ -145,7 +145,7 @@ class Computer {
   /// Fills in the store's datum from its value as that is now, before any later write.
   void capture(FoldPlan::Store& store) {
     const Value& value = *store.value;
-    if (!values_.get(value) || missesWrite_.contains(analysis_.groupOf(value))) return;
+    if (!values_.get(value) || missesWrite_.contains(analysis_.aliasSetOf(value))) return;
     store.datum = values_.get(value).value();
     if (lastUse_.get(value) == store.after) dying_.push_back(&value);
     Tensor* tensor = store.datum.tensor();
@@ -184,8 +184,9 @@ class Computer {
       giveLastingStorage(store, tensor, isSeen);
       return Reason::None;
     }
-    // Values with one leader are equal, so they share the bytes of the first that is stored.
-    std::optional<Tensor>& shared = computed_.byLeader[timeline_.leaderOf(value)];
+    // Values with one representative are equal, so they share the bytes of the first that is
+    // stored.
+    std::optional<Tensor>& shared = computed_.byRepresentative[timeline_.representativeOf(value)];
     if (!shared || shared->geometry != tensor.geometry) {
       giveLastingStorage(store, tensor, isSeen);
       shared = tensor;
@@ -197,7 +198,7 @@ class Computer {
   /// Whether ExecuTorch would carry the tensor's layout into the calls that read it, as it did not
   /// that of its source. It runs a view as a row-major copy, so a view ends that.
   bool hasLayoutThatSpreads(const FoldPlan::Store& store, const Tensor& tensor) const {
-    const Value* source = timeline_.lineageOf(*store.value).firstStored;
+    const Value* source = timeline_.provenanceOf(*store.value).firstStored;
     const auto isNew = [&](bool (*holds)(const Geometry&)) {
       return holds(tensor.geometry) &&
              (source == nullptr || !holds(rewriter_.program().storedFor(*source).tensor.geometry));
@@ -317,8 +318,8 @@ class Computer {
   IdMap<Value, std::optional<Datum>> values_;
 
   std::vector<const Value*> dying_;
-  /// The groups of aliases whose contents are wrong, since a step that writes to them did not run.
-  std::unordered_set<Analysis::Group> missesWrite_;
+  /// The alias sets whose contents are wrong, since a step that writes to them did not run.
+  std::unordered_set<Analysis::AliasSet> missesWrite_;
   std::unordered_set<const Storage*> programStorages_;
   std::map<std::weak_ptr<const Storage>, StoragePtr, std::owner_less<>> spilled_;
   FoldedSymbols symbols_{timeline_, plan_};

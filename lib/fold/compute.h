@@ -10,8 +10,8 @@ namespace pt2opt {
 struct Computed {
   /// The data of stores, keyed by all that each depends on.
   std::map<std::vector<size_t>, Datum> stores;
-  /// The tensor that the values with this leader share.
-  IdMap<Value, std::optional<Tensor>> byLeader;
+  /// The tensor that the values with this representative share.
+  IdMap<Value, std::optional<Tensor>> byRepresentative;
   /// The results whose types have symbols, without their elements. The values of the symbols are
   /// read off them.
   IdMap<Value, std::optional<Datum>> shapes;

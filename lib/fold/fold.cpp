@@ -63,7 +63,7 @@ class Folder {
     const auto addInput = [&]() -> Value& {
       Value& added =
           rewriter_.store(specFor(store, timeline_, policy_.kind), policy_.nameFor(producer),
-                          tensor, timeline_.lineageOf(*store.value).sources);
+                          tensor, timeline_.provenanceOf(*store.value).sources);
       storedAs_[producer].push_back(&added);
       // The new input takes over the value's alias facts, so that a storage which `as_strided` can
       // see is not trimmed.
@@ -112,7 +112,7 @@ class Folder {
         sources.push_back(rewriter_.sourcesOf(*input));
       }
       for (const Timeline::Read& read : step.reads) {
-        if (fqns.empty()) sources.push_back(timeline_.lineageOf(*read.origin).sources);
+        if (fqns.empty()) sources.push_back(timeline_.provenanceOf(*read.origin).sources);
       }
       rewriter_.edits().discard(node, "folded", unite(sources),
                                 fqns.empty() ? "" : "stored as " + join(fqns, ", "));
@@ -160,7 +160,7 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
 
   // For this many rounds the budget refuses as little as it can. See FoldBudget for what it does
   // then.
-  constexpr int kPatientRounds = 8;
+  constexpr int kCarefulRounds = 8;
   Refusals refusals;
   Computed computed;
   std::optional<Timeline> timeline;
@@ -170,7 +170,7 @@ void fold(Rewriter& rewriter, const FoldPolicy& policy) {
     if (std::exchange(refusedCalls, refusals.refusedCalls) != refusals.refusedCalls || !timeline)
       timeline.emplace(rewriter, policy, *evaluator, refusals);
     FoldPlan plan(*timeline, rewriter.analysis(), policy, refusals);
-    const FoldBudget budget(rewriter, *timeline, plan, round >= kPatientRounds);
+    const FoldBudget budget(rewriter, *timeline, plan, round >= kCarefulRounds);
     if (!budget.fitsAsRecorded(refusals)) continue;
     const std::optional<SymbolValues> symbols =
         computeStores(rewriter, *evaluator, *timeline, plan, refusals, computed);

@@ -15,7 +15,7 @@
 ///     y = aten.mm(x, m)
 ///
 /// It has four phases, each in a file of its own. docs/architecture.md follows a program with
-/// writes through them, and its glossary explains their words.
+/// writes through them.
 ///
 /// 1. The *timeline* goes forwards and finds the calls that are known ahead of time: `t` and `m`.
 /// 2. The *plan* goes backwards from the calls that stay, `y`, and finds the values that have to be

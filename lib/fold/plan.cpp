@@ -76,13 +76,13 @@ void FoldPlan::visitKept(Index index) {
 void FoldPlan::demand(Value& value) {
   if (std::exchange(isDemanded_[value], true) || timeline_.producerOf(value) == Timeline::kNever)
     return;
-  groupOf(value).demanded.push_back(&value);
+  aliasSetOf(value).demanded.push_back(&value);
   valuesToProvide_.push_back(&value);
 }
 
 void FoldPlan::provide(Value& value) {
   const Index producer = timeline_.producerOf(value);
-  const Reason escapesBecause = groupOf(value).escapesBecause;
+  const Reason escapesBecause = aliasSetOf(value).escapesBecause;
   const bool escapes = escapesBecause != Reason::None;
   if (escapes && !isBase(value)) {
     const Effects& effects = analysis_.effects(*value.producer());
@@ -104,26 +104,26 @@ void FoldPlan::provide(Value& value) {
 }
 
 void FoldPlan::noteReader(const Value& value, Index step) {
-  Group& group = groupOf(value);
-  group.firstReader = std::min(group.firstReader, step);
-  if (group.escapesBecause == Reason::None) return;
+  SetPlan& set = aliasSetOf(value);
+  set.firstReader = std::min(set.firstReader, step);
+  if (set.escapesBecause == Reason::None) return;
   const std::vector<Index>& writers = timeline_.writersOf(value);
-  for (; group.writersKept < writers.size(); ++group.writersKept) {
-    const Index writer = writers[writers.size() - 1 - group.writersKept];
-    if (writer < group.firstReader) break;
-    keep(writer, group.escapesBecause);
+  for (; set.writersKept < writers.size(); ++set.writersKept) {
+    const Index writer = writers[writers.size() - 1 - set.writersKept];
+    if (writer < set.firstReader) break;
+    keep(writer, set.escapesBecause);
   }
 }
 
 void FoldPlan::markEscaping(const Value& value, Reason reason) {
-  Group& group = groupOf(value);
-  if (group.escapesBecause != Reason::None) return;
-  group.escapesBecause = reason;
-  valuesToProvide_.insert(valuesToProvide_.end(), group.demanded.begin(), group.demanded.end());
+  SetPlan& set = aliasSetOf(value);
+  if (set.escapesBecause != Reason::None) return;
+  set.escapesBecause = reason;
+  valuesToProvide_.insert(valuesToProvide_.end(), set.demanded.begin(), set.demanded.end());
   for (const Index writer : timeline_.writersOf(value)) {
     if (!isForwardable(writer)) keep(writer, reason);
   }
-  noteReader(value, group.firstReader);
+  noteReader(value, set.firstReader);
 }
 
 /// Keeps the escaping bases that folding would not improve, and returns whether there were any.
@@ -131,17 +131,17 @@ void FoldPlan::markEscaping(const Value& value, Reason reason) {
 /// nothing where it is such a clone already, or a constructor that this pass does not store. Which
 /// writes fold is known only after propagate().
 bool FoldPlan::keepPlainBases() {
-  for (auto& [id, group] : groups_) {
-    if (group.escapesBecause == Reason::None) continue;
-    for (const Value* value : group.demanded) {
+  for (auto& [id, set] : sets_) {
+    if (set.escapesBecause == Reason::None) continue;
+    for (const Value* value : set.demanded) {
       const Index producer = timeline_.producerOf(*value);
-      if (!isBase(*value) || stays_[producer] || lastChange(*value, group.firstReader) != producer)
+      if (!isBase(*value) || stays_[producer] || lastChange(*value, set.firstReader) != producer)
         continue;
       const Node& node = *value->producer();
       const std::vector<Timeline::Read>& reads = timeline_.steps()[producer].reads;
       if (atenName(node) == "clone" && !node.quantization() && reads.size() == 1 &&
           reads.front().origin->isStored()) {
-        keep(producer, group.escapesBecause);
+        keep(producer, set.escapesBecause);
       } else if (isUninitialized(node)) {
         keep(producer, Reason::Uninitialized);
       } else if (isConstructor(node) && !policy_.storesConstructors) {
@@ -172,7 +172,7 @@ Reason FoldPlan::whyNotStorable(const Value& value, bool isCloned) const {
   if (type == nullptr) return Reason::None;
   if (isBroadcast(*type)) return Reason::Broadcast;
   if (isInexact(type->dtype) && !isQuantize(*value.producer()) &&
-      timeline_.lineageOf(value).isDequantized) {
+      timeline_.provenanceOf(value).isDequantized) {
     return Reason::Dequantize;
   }
   // Neither a clone nor a saved meta tensor keeps the gaps between its elements.
@@ -205,17 +205,17 @@ void FoldPlan::collectStores() {
     const Timeline::Step& step = timeline_.steps()[index];
     for (const Timeline::Read& read : step.reads) {
       if (timeline_.producerOf(*read.origin) == Timeline::kNever ||
-          groupOf(*read.origin).escapesBecause != Reason::None) {
+          aliasSetOf(*read.origin).escapesBecause != Reason::None) {
         continue;
       }
       if (Store* store = storeFor(*read.origin, index))
         store->readers.push_back({index, read.slot});
     }
   }
-  for (auto& [id, group] : groups_) {
-    for (Value* value : group.demanded) {
-      if (group.escapesBecause == Reason::None || !isBase(*value)) continue;
-      if (Store* store = storeFor(*value, group.firstReader)) store->isCloned = true;
+  for (auto& [id, set] : sets_) {
+    for (Value* value : set.demanded) {
+      if (set.escapesBecause == Reason::None || !isBase(*value)) continue;
+      if (Store* store = storeFor(*value, set.firstReader)) store->isCloned = true;
     }
   }
 
@@ -238,9 +238,9 @@ void FoldPlan::collectStores() {
 
 std::vector<std::pair<Value*, Value*>> FoldPlan::forwardings() const {
   std::vector<std::pair<Value*, Value*>> pairs;
-  for (const auto& [id, group] : groups_) {
-    for (Value* value : group.demanded) {
-      if (group.escapesBecause == Reason::None || isBase(*value) ||
+  for (const auto& [id, set] : sets_) {
+    for (Value* value : set.demanded) {
+      if (set.escapesBecause == Reason::None || isBase(*value) ||
           stays_[timeline_.producerOf(*value)]) {
         continue;
       }

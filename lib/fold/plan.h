@@ -10,11 +10,11 @@ namespace pt2opt {
 /// Which known steps still have to run, and what is stored for the steps that do.
 ///
 /// It goes backwards from what has to stay. A value that such a step reads is stored if it can be;
-/// if not, its producer stays too. How it is stored depends on its group of aliases:
+/// if not, its producer stays too. How it is stored depends on its alias set:
 ///
-/// - Usually nothing that stays can write to the group or hand it out. Each reader then gets a
-///   snapshot of the value as it was at that moment.
-/// - Otherwise the group *escapes*, and needs memory of its own on every call. Its base, the value
+/// - Usually nothing that stays can write to the set or hand it out. Each reader then gets a
+///   snapshot of the value as it was at that point.
+/// - Otherwise the set *escapes*, and needs memory of its own on every call. Its base, the value
 ///   that the others are views of, is stored as it is when the first step that stays reads it, and
 ///   is read through a clone. Its views, and all later writes, stay.
 class FoldPlan {
@@ -33,7 +33,7 @@ class FoldPlan {
     /// The value is captured as it is after this step: its producer, or a later write.
     Index after;
     std::vector<Reader> readers;
-    /// It is the base of an escaping group. A clone reads it, so `readers` is empty.
+    /// It is the base of an escaping set. A clone reads it, so `readers` is empty.
     bool isCloned = false;
     /// It enters control flow, where no two operands may share a storage.
     bool needsOwnStorage = false;
@@ -59,7 +59,7 @@ class FoldPlan {
   std::vector<Store> stores;
 
  private:
-  struct Group {
+  struct SetPlan {
     /// Its known values that a step which stays reads.
     std::vector<Value*> demanded;
     /// Reason::None unless it escapes.
@@ -70,7 +70,7 @@ class FoldPlan {
     size_t writersKept = 0;
   };
 
-  Group& groupOf(const Value& value) { return groups_[analysis_.groupOf(value)]; }
+  SetPlan& aliasSetOf(const Value& value) { return sets_[analysis_.aliasSetOf(value)]; }
   /// Works through `stepsToVisit_` and `valuesToProvide_` until nothing more has to stay.
   void propagate();
   void keep(Index step, Reason reason);
@@ -79,7 +79,7 @@ class FoldPlan {
   void demand(Value& value);
   /// Decides whether a demanded value is stored, or its producer stays.
   void provide(Value& value);
-  /// Notes that `step` stays and sees the value's elements. If the group escapes, every write from
+  /// Notes that `step` stays and sees the value's elements. If the set escapes, every write from
   /// its first reader on has to stay.
   void noteReader(const Value& value, Index step);
   void markEscaping(const Value& value, Reason reason);
@@ -101,7 +101,7 @@ class FoldPlan {
   std::vector<Index> stepsToVisit_;
   std::vector<Value*> valuesToProvide_;
   IdMap<Value, bool> isDemanded_;
-  std::map<Analysis::Group, Group> groups_;
+  std::map<Analysis::AliasSet, SetPlan> sets_;
 };
 
 }  // namespace pt2opt

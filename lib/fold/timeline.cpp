@@ -16,7 +16,7 @@ namespace {
 
 constexpr auto kEverySlot = [](const Argument&) { return true; };
 
-Timeline::Lineage merged(const Timeline::Lineage& a, const Timeline::Lineage& b) {
+Timeline::Provenance merged(const Timeline::Provenance& a, const Timeline::Provenance& b) {
   return {a.firstStored != nullptr ? a.firstStored : b.firstStored, unite({a.sources, b.sources}),
           a.isDequantized || b.isDequantized};
 }
@@ -51,17 +51,18 @@ Timeline::Timeline(Rewriter& rewriter, const FoldPolicy& policy, const Evaluator
         reason == Reason::None && usability == Reason::None ? State::Known : State::Blocked;
     fact.obstacle =
         reason == Reason::Written ? obstacleOfWrite(analysis_.writerOf(*input)) : Obstacle{reason};
-    fact.lineage = {input.get(), rewriter.sourcesOf(*input)};
+    fact.provenance = {input.get(), rewriter.sourcesOf(*input)};
   }
   steps_.reserve(top.nodes().size() + 1);
   addGraph(top, {});
   addStep(top.exit(), {}, kEverySlot);
-  findLeadersOfInputs(rewriter.program());
-  findLeadersOfResults();
+  findRepresentativesOfInputs(rewriter.program());
+  findRepresentativesOfResults();
 }
 
-/// Where an earlier fold stored values with one leader, they are now equal views of one storage.
-void Timeline::findLeadersOfInputs(const Program& program) {
+/// Where an earlier fold stored values with one representative, they are now equal views of one
+/// storage.
+void Timeline::findRepresentativesOfInputs(const Program& program) {
   std::unordered_map<const Storage*, const Value*> firstOn;
   const auto layoutOf = [&](const Value& input) {
     const Tensor& tensor = program.storedFor(input).tensor;
@@ -72,11 +73,12 @@ void Timeline::findLeadersOfInputs(const Program& program) {
     const Storage* storage = program.storedFor(*input).tensor.storage.get();
     if (storage == nullptr) continue;
     const auto [first, isNew] = firstOn.try_emplace(storage, input.get());
-    if (!isNew && layoutOf(*input) == layoutOf(*first->second)) leaders_[*input] = first->second;
+    if (!isNew && layoutOf(*input) == layoutOf(*first->second))
+      representatives_[*input] = first->second;
   }
 }
 
-void Timeline::findLeadersOfResults() {
+void Timeline::findRepresentativesOfResults() {
   std::unordered_map<std::string, const Value*> firstByCall;
   for (const Step& step : steps_) {
     const Node& node = *step.node;
@@ -91,27 +93,27 @@ void Timeline::findLeadersOfResults() {
     const bool hasShapeOnlySelf = step.hasShapeOnlySelf();
     std::string call = callKey(node, [&](const Value& operand) {
       return hasShapeOnlySelf && &operand == node.self() ? UINT32_MAX
-                                                         : leaderOf(originOf(operand)).id();
+                                                         : representativeOf(originOf(operand)).id();
     });
     if (hasShapeOnlySelf) {
       call +=
           toString(node.result()->type()) + toString(type->geometry().value_or(Geometry()).strides);
     }
-    leaders_[*node.result()] =
+    representatives_[*node.result()] =
         firstByCall.try_emplace(std::move(call), node.result()).first->second;
   }
 }
 
 const std::vector<Timeline::Index>& Timeline::writersOf(const Value& value) const {
   static const std::vector<Index> kNone;
-  const auto found = writes_.find(analysis_.groupOf(value));
+  const auto found = writes_.find(analysis_.aliasSetOf(value));
   return found != writes_.end() ? found->second.known : kNone;
 }
 
-Timeline::Lineage Timeline::lineageOf(const Value& origin) const {
-  const auto found = writes_.find(analysis_.groupOf(origin));
-  return found != writes_.end() ? merged(facts_.get(origin).lineage, found->second.lineage)
-                                : facts_.get(origin).lineage;
+Timeline::Provenance Timeline::provenanceOf(const Value& origin) const {
+  const auto found = writes_.find(analysis_.aliasSetOf(origin));
+  return found != writes_.end() ? merged(facts_.get(origin).provenance, found->second.provenance)
+                                : facts_.get(origin).provenance;
 }
 
 Timeline::Obstacle Timeline::obstacleOfWrite(const Node* writer) const {
@@ -234,19 +236,19 @@ void Timeline::addCall(Node& node, const Mode& mode) {
     if (own) step.obstacle = obstacle;
   }
 
-  const Lineage lineage = step.isKnown() ? lineageOf(step) : Lineage();
+  const Provenance provenance = step.isKnown() ? provenanceOf(step) : Provenance();
   for (const auto& result : node.results() | std::views::drop(token != nullptr ? 1 : 0))
-    facts_[*result] = {step.state, obstacle, step.isKnown() ? index : kNever, nullptr, lineage};
+    facts_[*result] = {step.state, obstacle, step.isKnown() ? index : kNever, nullptr, provenance};
   const Effects& effects = analysis_.effects(node);
   for (const Value* written : effects.writes) {
-    Writes& writes = writes_[analysis_.groupOf(*written)];
+    Writes& writes = writes_[analysis_.aliasSetOf(*written)];
     if (!step.isKnown()) {
       if (writes.unknownBecause.reason == Reason::None)
         writes.unknownBecause =
             effects.isRandom ? Obstacle{Reason::Random, &node} : obstacleOfWrite(&node);
     } else if (writes.known.empty() || writes.known.back() != index) {
       writes.known.push_back(index);
-      writes.lineage = merged(writes.lineage, lineage);
+      writes.provenance = merged(writes.provenance, provenance);
     }
   }
 }
@@ -255,7 +257,7 @@ std::pair<Timeline::State, Timeline::Obstacle> Timeline::stateNow(const Value& o
   const Fact& fact = facts_.get(origin);
   if (fact.state != State::Known || !analysis_.facts(origin).isWritten)
     return {fact.state, fact.obstacle};
-  const auto writes = writes_.find(analysis_.groupOf(origin));
+  const auto writes = writes_.find(analysis_.aliasSetOf(origin));
   const bool isUnknown =
       writes != writes_.end() && writes->second.unknownBecause.reason != Reason::None;
   return isUnknown ? std::pair(State::Blocked, writes->second.unknownBecause)
@@ -315,20 +317,20 @@ bool Timeline::foldsWhole(Node& node, const Mode& mode) const {
   return folds;
 }
 
-Timeline::Lineage Timeline::lineageOf(const Step& step) const {
-  Lineage lineage{.isDequantized = isDequantize(*step.node)};
+Timeline::Provenance Timeline::provenanceOf(const Step& step) const {
+  Provenance provenance{.isDequantized = isDequantize(*step.node)};
   std::vector<Sources> sources;
   for (const Read& read : step.reads) {
     if (read.isShapeOnly) continue;
-    Lineage own = lineageOf(*read.origin);
-    if (lineage.firstStored == nullptr) lineage.firstStored = own.firstStored;
-    lineage.isDequantized |= own.isDequantized;
+    Provenance own = provenanceOf(*read.origin);
+    if (provenance.firstStored == nullptr) provenance.firstStored = own.firstStored;
+    provenance.isDequantized |= own.isDequantized;
     sources.push_back(std::move(own.sources));
   }
-  lineage.isDequantized |= isQuantizedWeight(lineage.firstStored) && widensBytes(*step.node);
-  lineage.isDequantized &= !isQuantize(*step.node);
-  lineage.sources = unite(sources);
-  return lineage;
+  provenance.isDequantized |= isQuantizedWeight(provenance.firstStored) && widensBytes(*step.node);
+  provenance.isDequantized &= !isQuantize(*step.node);
+  provenance.sources = unite(sources);
+  return provenance;
 }
 
 }  // namespace pt2opt

@@ -70,7 +70,7 @@ class Timeline {
   };
 
   /// Where a known value comes from.
-  struct Lineage {
+  struct Provenance {
     const Value* firstStored = nullptr;
     Sources sources;
     bool isDequantized = false;
@@ -90,14 +90,14 @@ class Timeline {
   /// The known steps that write to an alias of it, in order.
   const std::vector<Index>& writersOf(const Value& value) const;
   /// The first value that is sure to equal this one: the result of the same call on the same
-  /// operands, where nothing is written. Values with one leader are stored, and paid for, once.
-  /// That matters since every layer of a model may make the same mask, and a copy each would use up
-  /// the budget.
-  const Value& leaderOf(const Value& origin) const {
-    return leaders_.get(origin) != nullptr ? *leaders_.get(origin) : origin;
+  /// operands, where nothing is written. Values with one representative are stored, and paid for,
+  /// once. That matters since every layer of a model may make the same mask, and a copy each would
+  /// use up the budget.
+  const Value& representativeOf(const Value& origin) const {
+    return representatives_.get(origin) != nullptr ? *representatives_.get(origin) : origin;
   }
   /// Where the value comes from, including whatever known steps write into it.
-  Lineage lineageOf(const Value& origin) const;
+  Provenance provenanceOf(const Value& origin) const;
   /// The obstacle for a value that `writer` may write to. Null stands for the caller.
   Obstacle obstacleOfWrite(const Node* writer) const;
 
@@ -107,14 +107,14 @@ class Timeline {
     Obstacle obstacle;
     Index producer = kNever;
     Value* origin = nullptr;
-    Lineage lineage;
+    Provenance provenance;
   };
 
-  /// What has been written to a group of aliases so far.
+  /// What has been written to an alias set so far.
   struct Writes {
     std::vector<Index> known;
-    Lineage lineage;
-    /// Set by the first write that cannot be done ahead of time. From then on the group is Blocked.
+    Provenance provenance;
+    /// Set by the first write that cannot be done ahead of time. From then on the set is Blocked.
     Obstacle unknownBecause;
   };
 
@@ -132,15 +132,15 @@ class Timeline {
   void addCall(Node& node, const Mode& mode);
   Step& addStep(Node& node, const Mode& mode, FunctionRef<bool(const Argument&)> isRead);
   void bind(const Value& value);
-  void findLeadersOfInputs(const Program& program);
-  void findLeadersOfResults();
+  void findRepresentativesOfInputs(const Program& program);
+  void findRepresentativesOfResults();
 
   /// The state of a value after the steps that were added so far, whose writes may have blocked it.
   std::pair<State, Obstacle> stateNow(const Value& origin) const;
   bool isShapeOnly(const Node& node, const Value& origin) const;
   std::optional<Reason> judge(const Node& node, const Mode& mode) const;
   bool foldsWhole(Node& node, const Mode& mode) const;
-  Lineage lineageOf(const Step& step) const;
+  Provenance provenanceOf(const Step& step) const;
 
   const Analysis& analysis_;
   const FoldPolicy& policy_;
@@ -149,8 +149,8 @@ class Timeline {
   const Refusals& refusals_;
   std::vector<Step> steps_;
   IdMap<Value, Fact> facts_;
-  IdMap<Value, const Value*> leaders_;
-  std::unordered_map<Analysis::Group, Writes> writes_;
+  IdMap<Value, const Value*> representatives_;
+  std::unordered_map<Analysis::AliasSet, Writes> writes_;
 };
 
 }  // namespace pt2opt

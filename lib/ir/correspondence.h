@@ -10,12 +10,12 @@
 
 namespace pt2opt {
 
-/// A value as it is at one moment of a call. The moment matters where it is written in place.
+/// A value as it is at one position in a run. The position matters where it is written in place.
 struct Tap {
   /// The name that uniqueNames() gives the value.
   std::string value;
   /// The index in straightLine() of the call that runs next. The length of the line means the end.
-  size_t moment = 0;
+  size_t position = 0;
 };
 
 /// How a program relates to what it was before an edit: which calls of the two have to agree, and

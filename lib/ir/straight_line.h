@@ -10,7 +10,7 @@
 /// Control flow stays one call.
 namespace pt2opt {
 
-/// The calls in order. A *moment* is an index into them: the time before that call.
+/// The calls in order. A *position* is an index into them: the point before that call.
 std::vector<Node*> straightLine(const Program& program);
 
 /// Its index among the results of its call, or among the inputs of its graph.

@@ -37,7 +37,7 @@ bool doesNothing(const Node& call, const Analysis& analysis) {
   }
   return has(call, Trait::Casts, Trait::Permutes) &&
          subject->tensorType()->isLaidOutLike(*call.result()->tensorType()) &&
-         idlenessOf(call, *subject, analysis) == Idleness::Alias;
+         noOpKindOf(call, *subject, analysis) == NoOp::Alias;
 }
 
 }  // namespace

@@ -7,23 +7,10 @@
 #include "ir/type.h"
 #include "match/match.h"
 #include "match/trial_sizes.h"
+#include "run/random_data.h"
 
 /// The seeded operands that a rule is tried on.
 namespace pt2opt::match {
-
-/// The kinds of data to draw. Each shows mistakes that the others hide.
-enum class Filling : uint8_t {
-  /// Normally distributed, so of both signs.
-  Normal,
-  /// For logarithms and roots, where a negative number only gives NaN on both sides.
-  Positive,
-  /// Large enough to pass the bounds of a clamp.
-  Large,
-  /// With zeros and ties. Its integers are 0 and 1, which are valid as most indices.
-  Round,
-  /// Normally distributed, but for some NaN.
-  Nan,
-};
 
 inline constexpr std::array kFillings = {Filling::Normal, Filling::Positive, Filling::Large,
                                          Filling::Round};
@@ -42,9 +29,6 @@ class TrialData {
   Datum nudged(const Value& value, const Datum& datum);
 
  private:
-  Datum reals(int64_t count, DType drawn, Filling filling);
-  Datum integers(int64_t count, Filling filling);
-  Datum flags(int64_t count, Filling filling);
   Datum laidOut(const Value& value, Datum elements, const Geometry& geometry);
 
   Backend& backend_;

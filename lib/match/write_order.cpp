@@ -11,7 +11,7 @@ WriteOrder::WriteOrder(const Program& program, const Analysis& analysis) : analy
     const Effects& effects = analysis.effects(call);
     if (effects.isUnknown) ofAnything_[place] = &call;
     for (const Value* written : effects.writes) {
-      ofGroup_[analysis.groupOf(*written)][place] = &call;
+      ofGroup_[analysis.aliasSetOf(*written)][place] = &call;
       if (analysis.facts(*written).hasInput) ofInputs_[place] = &call;
     }
   });
@@ -23,9 +23,9 @@ void WriteOrder::add(const Node& call, const Node& next) {
 }
 
 void WriteOrder::follow(const Match& match, FunctionRef<void()> rewrite) {
-  std::vector<std::pair<const Value*, Analysis::Group>> written;
+  std::vector<std::pair<const Value*, Analysis::AliasSet>> written;
   const auto note = [&](const Value& value) {
-    if (analysis_.facts(value).isWritten) written.emplace_back(&value, analysis_.groupOf(value));
+    if (analysis_.facts(value).isWritten) written.emplace_back(&value, analysis_.aliasSetOf(value));
   };
   for (const Node* call : match.calls) {
     call->forEachOperand(note);
@@ -33,8 +33,8 @@ void WriteOrder::follow(const Match& match, FunctionRef<void()> rewrite) {
   }
   rewrite();
   for (const auto& [value, before] : written) {
-    if (analysis_.groupOf(*value) == before) continue;
-    Writers& joined = ofGroup_[analysis_.groupOf(*value)];
+    if (analysis_.aliasSetOf(*value) == before) continue;
+    Writers& joined = ofGroup_[analysis_.aliasSetOf(*value)];
     Writers& left = ofGroup_[before];
     if (left.size() > joined.size()) joined.swap(left);
     joined.merge(left);
@@ -55,7 +55,7 @@ const Node* WriteOrder::writerWithin(const Match& match) const {
 
 const Node* WriteOrder::writerBetween(const Value& value, const Node& first,
                                       const Match& match) const {
-  const auto own = ofGroup_.find(analysis_.groupOf(value));
+  const auto own = ofGroup_.find(analysis_.aliasSetOf(value));
   for (const Writers* writers :
        {own != ofGroup_.end() ? &own->second : nullptr,
         analysis_.facts(value).hasInput ? &ofInputs_ : nullptr, &ofAnything_}) {

@@ -18,7 +18,7 @@ class WriteOrder {
   /// Registers a new `call` that has been inserted in front of `next`.
   void add(const Node& call, const Node& next);
 
-  /// Runs `rewrite`, which may join the alias groups of the match's values.
+  /// Runs `rewrite`, which may join the alias sets of the match's values.
   void follow(const Match& match, FunctionRef<void()> rewrite);
 
   /// A call outside the match that runs before the root, and may overwrite a value that the match
@@ -33,7 +33,7 @@ class WriteOrder {
 
   const Analysis& analysis_;
   IdMap<Node, size_t> places_;
-  std::unordered_map<Analysis::Group, Writers> ofGroup_;
+  std::unordered_map<Analysis::AliasSet, Writers> ofGroup_;
   /// The caller may pass one tensor for two inputs, so a write to any input may hit them all.
   Writers ofInputs_;
   /// Unknown operators, which may write to anything.

@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 #include "io/schema/tuple_returns.h"
 #include "ir/mutation.h"
 #include "ir/ops/higher_order.h"
@@ -108,10 +108,10 @@ Value& Edits::bringInto(Graph& graph, Value& value) {
 void Edits::inlineBranches(const std::vector<std::pair<Node*, bool>>& conds) {
   // A `cond` whose branches give different sizes has data-dependent results. Those sizes are now
   // known, so the types downstream are derived anew.
-  Renewal renewal(program(), [&]() -> Backend& { return rewriter_.backend(); });
+  TypePropagation propagation(program(), [&]() -> Backend& { return rewriter_.backend(); });
   const auto forwardTo = [&](Value& value, const Argument& other) {
     if (Value* source = other.value()) {
-      if (toString(value.type()) != toString(source->type())) renewal.markChanged(*source);
+      if (toString(value.type()) != toString(source->type())) propagation.markChanged(*source);
       mutate(value).replaceUsesWith(*source);
     }
     while (value.isUsed()) rewire(*(*value.uses().begin()).user(), value, other);
@@ -132,7 +132,7 @@ void Edits::inlineBranches(const std::vector<std::pair<Node*, bool>>& conds) {
     }
     dropArguments(branch.exit());
   }
-  renewal.run();
+  propagation.run();
 }
 
 }  // namespace pt2opt

@@ -32,8 +32,8 @@ void ModuleInterfaces::remember(const Program& program) {
 }
 
 void ModuleInterfaces::equate(const Value& value, const Value& other) {
-  const uint32_t first = leaderOf(value.id());
-  const uint32_t second = leaderOf(other.id());
+  const uint32_t first = representativeOf(value.id());
+  const uint32_t second = representativeOf(other.id());
   if (first != second) parents_[first] = second;
 }
 
@@ -48,7 +48,7 @@ void ModuleInterfaces::noteChanges(Program& program) {
       equate(*call.result(), *call.self());
   });
   for (Crossings* crossings : {&before.inputs, &before.results, &after.inputs, &after.results}) {
-    for (auto& [module, tensor] : *crossings) tensor = leaderOf(tensor);
+    for (auto& [module, tensor] : *crossings) tensor = representativeOf(tensor);
     sortAndDeduplicate(*crossings);
   }
 
@@ -119,11 +119,11 @@ const std::vector<uint32_t>& ModuleInterfaces::modulesOf(const Node* call) {
   return modules;
 }
 
-uint32_t ModuleInterfaces::leaderOf(uint32_t id) {
-  uint32_t leader = id;
-  while (parents_.contains(leader)) leader = parents_.at(leader);
-  while (id != leader) id = std::exchange(parents_.at(id), leader);
-  return leader;
+uint32_t ModuleInterfaces::representativeOf(uint32_t id) {
+  uint32_t representative = id;
+  while (parents_.contains(representative)) representative = parents_.at(representative);
+  while (id != representative) id = std::exchange(parents_.at(id), representative);
+  return representative;
 }
 
 }  // namespace pt2opt

@@ -39,7 +39,7 @@ class ModuleInterfaces {
   /// The modules that the call is in, sorted.
   const std::vector<uint32_t>& modulesOf(const Node* call);
   /// The id that stands for all the values that were equated with this one.
-  uint32_t leaderOf(uint32_t id);
+  uint32_t representativeOf(uint32_t id);
 
   std::optional<Interfaces> remembered_;
   uint32_t firstNewValue_ = 0;

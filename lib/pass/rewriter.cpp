@@ -1,7 +1,7 @@
 #include "pass/rewriter.h"
 
 #include "infer/arguments.h"
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 #include "ir/mutation.h"
 #include "ir/ops/higher_order.h"
 #include "pass/builder.h"
@@ -110,9 +110,9 @@ void Rewriter::finish() {
   const bool hasCreated = program().graph().ids().nodes != pending_.firstCreated;
   if (!changed_ && !hasCreated && pending_.discarded.empty() && !pending_.discardsAllUnused) return;
   if (!pending_.retyped.empty()) {
-    Renewal renewal(session_.program, [&]() -> Backend& { return backend(); });
-    for (const Value* input : pending_.retyped) renewal.markChanged(*input);
-    renewal.run();
+    TypePropagation propagation(session_.program, [&]() -> Backend& { return backend(); });
+    for (const Value* input : pending_.retyped) propagation.markChanged(*input);
+    propagation.run();
   }
   Sweeper(*this).sweep();
   if (hasCreated || !pending_.didFit.empty()) verifyCalls();

@@ -74,7 +74,8 @@ Reason Rewriter::whyNotReplaceable(const Value& result, const Value& value,
   if (!replacement.mayChangeStrides &&
       !known.deriver().agreeInStrides(*result.tensorType(), *value.tensorType()))
     return Reason::Layout;
-  if (replacement.ownsMemory || known.groupOf(result) == known.groupOf(value)) return Reason::None;
+  if (replacement.ownsMemory || known.aliasSetOf(result) == known.aliasSetOf(value))
+    return Reason::None;
 
   // A view that becomes a copy no longer shows its base's writes, nor its base to the caller.
   const auto isView = [&](const Value& one) {

@@ -36,7 +36,7 @@ class Sweeper {
   Rewriter& rewriter_;
   PendingEdits& pending_;
   Program& program_;
-  SymbolCensus symbols_{program_};
+  SymbolUses symbols_{program_};
   /// The remarks on the erased calls, from the last call to the first.
   std::vector<Remark> remarks_;
   /// The storages that gained or lost a tensor, and so may need trimming.

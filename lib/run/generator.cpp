@@ -1,4 +1,5 @@
 #include "run/generator.h"
+#include "run/random_data.h"
 
 namespace pt2opt {
 namespace {
@@ -26,7 +27,9 @@ class Generator {
     const bool hasSample =
         original != nullptr && original->hasValues() && original->geometry.numel() > 0;
     if (hasSample && use_ == SampleUse::Elements) return tiled(*original, sizes);
-    const Datum drawn = random(type->dtype, sizes);
+    const Filling filling = isInexact(type->dtype) ? Filling::Normal : Filling::Round;
+    const Datum drawn =
+        backend_.cast(randomData(backend_, type->dtype, sizes, filling), type->dtype);
     const bool isLongRow = !sizes.empty() && sizes.back() > kBinaryPlaces;
     return hasSample && isLongRow && numberKind(type->dtype) == NumberKind::Integer
                ? spread(drawn, tiled(*original, sizes))
@@ -52,17 +55,6 @@ class Generator {
     const Datum mixed =
         backend_.apply("aten.where.self", {isEarly, backend_.cast(binary, DType::Float64), wide});
     return backend_.cast(mixed, binary.asTensor().dtype);
-  }
-
-  Datum random(DType dtype, const Dims& sizes) {
-    if (!isInexact(dtype)) {
-      return backend_.cast(
-          backend_.apply("aten.randint.default", {Datum{int64_t{2}}, Datum::of(sizes)}), dtype);
-    }
-    const DType drawn =
-        numberKind(dtype) == NumberKind::Complex ? DType::Complex64 : DType::Float32;
-    return backend_.cast(backend_.apply("aten.randn.default", {Datum::of(sizes), Datum{drawn}}),
-                         dtype);
   }
 
   Datum tiled(const Tensor& sample, const Dims& sizes) {

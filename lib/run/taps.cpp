@@ -10,9 +10,9 @@ Taps::Taps(const Program& program, const std::vector<Tap>& taps, Backend& backen
   const std::vector<Node*> line = straightLine(program);
   const ValuesByName values = valuesByName(program);
   for (size_t i = 0; i < taps.size(); ++i) {
-    const size_t moment = taps[i].moment;
+    const size_t position = taps[i].position;
     onValue_.emplace(values.at(taps[i].value), i);
-    beforeCall_.emplace(moment < line.size() ? line[moment] : &program.graph().exit(), i);
+    beforeCall_.emplace(position < line.size() ? line[position] : &program.graph().exit(), i);
   }
 }
 

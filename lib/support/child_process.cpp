@@ -21,7 +21,7 @@ constexpr char kEnd = '.';
   // parent's signal handlers, which would remove the parent's temporary files.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_DUMPABLE, 0);
-  dup2(memfd_create("unheard", 0), STDERR_FILENO);
+  dup2(memfd_create("stderr", 0), STDERR_FILENO);
   for (const int number : {SIGFPE, SIGBUS}) static_cast<void>(std::signal(number, SIG_DFL));
   file.write(0, work() + kEnd);
   _exit(0);

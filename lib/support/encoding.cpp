@@ -19,17 +19,22 @@ std::string fromUtf16(std::string_view bytes, bool isBigEndian) {
 
 }  // namespace
 
-std::string toUtf8(std::string saved) {
+std::string decodeByMark(std::string saved) {
   const simdutf::encoding_type mark = simdutf::BOM::check_bom(saved.data(), saved.size());
-  // The JSON form allows UTF-16 without a mark, where half of the opening brace is a NUL.
-  const size_t nul = std::string_view(saved).substr(0, 2).find('\0');
-  if (mark == simdutf::UTF16_LE || nul == 1) saved = fromUtf16(saved, false);
-  if (mark == simdutf::UTF16_BE || nul == 0) saved = fromUtf16(saved, true);
+  if (mark == simdutf::UTF16_LE || mark == simdutf::UTF16_BE)
+    saved = fromUtf16(saved, mark == simdutf::UTF16_BE);
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   size_t marks = 0;
   while (std::string_view(saved).substr(marks).starts_with(kMark)) marks += kMark.size();
   saved.erase(0, marks);
   return saved;
+}
+
+std::string toUtf8(std::string saved) {
+  std::string text = decodeByMark(std::move(saved));
+  if (std::string_view(text).substr(0, 2).find('\0') != std::string_view::npos)
+    throw inputError(std::string("is ") + kUnmarkedEncoding, "save it as UTF-8");
+  return text;
 }
 
 std::string fromLatin1(std::string_view bytes) {

@@ -5,8 +5,14 @@
 
 namespace pt2opt {
 
-/// Text as an editor or a shell may have saved it (with a BOM, or in UTF-16) as plain UTF-8.
+/// Text as an editor or a shell may have saved it, as plain UTF-8. Only a byte order mark can say
+/// that it is UTF-16. Throws an input error for text that starts with a NUL even so.
 std::string toUtf8(std::string saved);
+/// The same without the error, for bytes that may be no text at all.
+std::string decodeByMark(std::string saved);
+
+inline constexpr const char* kUnmarkedEncoding =
+    "text in UTF-32, or in UTF-16 without a byte order mark";
 
 std::string fromLatin1(std::string_view bytes);
 /// The name of a zip entry that does not claim to be UTF-8. By the standard it is in code page 437,

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include <simdutf.h>
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <charconv>
 #include <numeric>
@@ -47,24 +49,27 @@ std::optional<Number> parseWhole(std::string_view text) {
 }  // namespace
 
 char32_t takeCodePoint(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  char32_t code = lead & (0x7FU >> length);
-  bool valid = length == 0 || (length >= 2 && length <= 4 && length <= text.size());
-  for (size_t i = 1; valid && i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    valid = (next & 0xC0U) == 0x80;
-    code = (code << 6U) | (next & 0x3FU);
-  }
-  constexpr char32_t kSmallest[] = {0, 0, 0x80, 0x800, 0x10000};
-  valid = valid && code >= kSmallest[length] && code <= 0x10FFFF;
-  text.remove_prefix(valid ? std::max<size_t>(length, 1) : 1);
-  return valid ? code : kReplacement;
+  const int leadingOnes = std::countl_one(static_cast<unsigned char>(text.front()));
+  std::string letter(text.substr(0, std::max(leadingOnes, 1)));
+  // simdutf refuses surrogates, so it gets the letter that lies 0x800 below.
+  const bool isSurrogate = letter.size() == 3 && letter[0] == '\xED' && (letter[1] & 0x20) != 0;
+  if (isSurrogate) letter[1] &= ~0x20;
+  std::array<char32_t, 8> codes{};
+  const bool isValid =
+      simdutf::convert_utf8_to_utf32(letter.data(), letter.size(), codes.data()) == 1;
+  text.remove_prefix(isValid ? letter.size() : 1);
+  return isValid ? codes[0] + (isSurrogate ? 0x800 : 0) : kReplacement;
 }
 
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {
+    // Nearly all text is plain ASCII, which needs no decoding.
+    if (text.front() >= ' ' && text.front() <= '~') {
+      shown += text.front();
+      text.remove_prefix(1);
+      continue;
+    }
     const std::string_view before = text;
     const char32_t code = takeCodePoint(text);
     if (!isUnsafeToShow(code)) {

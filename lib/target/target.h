@@ -31,7 +31,7 @@ struct IntegerFormat {
   int64_t featureStep = 1;
 };
 
-/// Where a program will run. A pass asks it what it takes, and never what it is called.
+/// Where a program will run. The built-in passes ask it what it takes, never what it is called.
 ///
 /// An answer without an obstacle means that nothing is known against the call. What every program
 /// has to respect, since any may be on its way to ExecuTorch, is in target/lowering.h.

@@ -6,7 +6,7 @@
 
 #include "eval/python_math.h"
 #include "infer/arguments.h"
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 #include "ir/mutation.h"
 #include "ir/names.h"
 #include "ir/ops/higher_order.h"
@@ -29,11 +29,11 @@ void inferKind(Argument& argument) {
   list->of = kindOfList(*list);
 }
 
-class Checker : public Renewal {
+class Checker : public TypePropagation {
  public:
   Checker(Parsed& parsed, const SourceMap& source, const Cursor& cursor,
           const std::function<Backend&()>& backend)
-      : Renewal(parsed.program, backend),
+      : TypePropagation(parsed.program, backend),
         parsed_(parsed),
         program_(parsed.program),
         source_(source),

@@ -273,7 +273,7 @@ class Parser {
 }  // namespace
 
 bool startsLikeText(std::string_view start) {
-  const std::string content = toUtf8(std::string(start));
+  const std::string content = decodeByMark(std::string(start));
   Cursor cursor(content, "");
   cursor.skipEmptyLines();
   const std::string_view keyword = cursor.peekKeyword();

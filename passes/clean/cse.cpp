@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   a = aten.cos(x)     =>  a = aten.cos(x)
+//   b = aten.cos(x)         y = aten.add(a, a)
+//   y = aten.add(a, b)
+
 #include <algorithm>
 #include <unordered_map>
 

@@ -1,3 +1,10 @@
+// Before and after:
+//
+//   parameter w         =>  y = aten.cos(x)
+//   a = aten.mul(x, w)      return y
+//   y = aten.cos(x)
+//   return y
+
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 

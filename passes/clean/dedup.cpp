@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   buffer a = [1, 2]          =>  buffer a = [1, 2]
+//   buffer b = [1, 2]              y = aten.addcmul(x, a, a)
+//   y = aten.addcmul(x, a, b)
+
 #include <algorithm>
 #include <map>
 #include <tuple>

@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   d = aten.dropout(x, 0.1, False)  =>  y = aten.view(x, [24])
+//   v = aten.view(d, [6, 4])
+//   y = aten.view(v, [24])
+
 #include <algorithm>
 
 #include "analysis/checks.h"
@@ -52,15 +58,15 @@ class Simplifier {
         analysis_.facts(*node.result()).isReshaped) {
       return;
     }
-    if (removeIfIdle(node, *subject) || !node.result()->isUsed()) return;
+    if (removeIfNoOp(node, *subject) || !node.result()->isUsed()) return;
     mergeWithProducer(node, *subject);
     if (node.result()->isUsed() && isViewBesideProduct(node)) inferSize(node);
   }
 
  private:
-  bool removeIfIdle(Node& node, Value& subject) {
-    const Idleness idleness = idlenessOf(node, subject, analysis_);
-    return idleness != Idleness::Busy && bypass(node, subject, idleness == Idleness::Copy);
+  bool removeIfNoOp(Node& node, Value& subject) {
+    const NoOp kind = noOpKindOf(node, subject, analysis_);
+    return kind != NoOp::No && bypass(node, subject, kind == NoOp::Copy);
   }
 
   /// Makes the users of the call's result read `source`, if they cannot tell. Returns whether it

@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   buffer m            =>  buffer m, m_copy_0
+//   a = aten.add(x, m)      a = aten.add(x, m)
+//   b = aten.mul(x, m)      b = aten.mul(x, m_copy_0)
+
 #include <fmt/format.h>
 
 #include "ir/ops/higher_order.h"

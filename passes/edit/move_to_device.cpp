@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   y = aten.cudnn_convolution(x, w, ...)  =>  y = aten.convolution(x, w, None, ...)
+//   m = aten.ones([4], device=cuda:0)          m = aten.ones([4], device=cpu)
+
 #include "edit/devices.h"
 #include "ir/correspondence.h"
 #include "passes/passes.h"

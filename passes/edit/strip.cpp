@@ -1,3 +1,9 @@
+// With asserts=true:
+//
+//   # model.py:12: return x.cos()      =>  y = aten.cos(x)
+//   aten._assert_scalar(is_long, ...)
+//   y = aten.cos(x)
+
 #include <algorithm>
 #include <map>
 

@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   parameter w: a subclass                       =>  parameter w_scale
+//   s = access_subclass_inner_tensor(w, "scale")      y = aten.mul(x, w_scale)
+//   y = aten.mul(x, s)
+
 #include <fmt/format.h>
 
 #include <map>

@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   r = aten.arange(8)  =>  buffer r_pre_computed
+//   y = aten.add(x, r)      y = aten.add(x, r_pre_computed)
+
 #include "analysis/operators.h"
 #include "fold/fold.h"
 #include "pass/rewriter.h"

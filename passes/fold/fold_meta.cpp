@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   parameter w, on meta  =>  inline _frozen_param0, on meta
+//   t = aten.t(w)             y = aten.mm(x, _frozen_param0)
+//   y = aten.mm(x, t)
+
 #include <algorithm>
 
 #include "fold/fold.h"

@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   parameter w        =>  parameter t_fused_const
+//   t = aten.t(w)          y = aten.mm(x, t_fused_const)
+//   y = aten.mm(x, t)
+
 #include <algorithm>
 
 #include "analysis/views.h"

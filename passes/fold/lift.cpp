@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   inline c            =>  constant _lifted_tensor_constant0
+//   y = aten.add(x, c)      y = aten.add(x, _lifted_tensor_constant0)
+
 #include <algorithm>
 #include <map>
 

@@ -1,3 +1,8 @@
+// With a rule that says so:
+//
+//   a = aten.add(x, 1)  =>  y = aten.log1p(x)
+//   y = aten.log(a)
+
 #include "match/apply.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"

@@ -1,10 +1,17 @@
+// Before and after:
+//
+//   a = aten.conv2d(x, w)  =>  a = aten.conv2d(x, w_channels_last)
+//   b = aten.conv2d(a, v)      b = aten.conv2d(a, v_channels_last)
+//   y = aten.flatten(b)        c = aten.clone(b, contiguous_format)
+//                              y = aten.flatten(c)
+//
 // A convolution whose weight is channels-last gives a channels-last image, and so do most calls
 // that follow it. So the pass stores the weights channels-last, follows the images forwards, and
 // copies an image back to row-major wherever it reaches a call that may care. Calls that hand such
-// images to each other form a *patch*, which is converted whole or not at all.
+// images to each other form a connected component, which is converted whole or not at all.
 //
-// The pass never relies on the layout that a kernel picks: every call of a patch computes the same
-// from any layout.
+// The pass never relies on the layout that a kernel picks: every call of a component computes the
+// same from any layout.
 
 #include "passes/fuse/channels_last.h"
 
@@ -46,13 +53,13 @@ double elementsToMove(const Value& image) {
   return hasOneLayout ? 0 : static_cast<double>(example->numel());
 }
 
-struct Patch {
+struct Component {
   /// In order.
   std::vector<Node*> calls;
   /// The elements that its convolutions read and write. A kernel converts each of them internally
   /// as long as the images are row-major.
   double saved = 0;
-  /// The elements that would have to be converted where images enter or leave the patch.
+  /// The elements that would have to be converted where images enter or leave the component.
   double converted = 0;
 };
 
@@ -62,7 +69,7 @@ class LayoutConverter {
     forEachNode(rewriter.program().graph(), [&](const Node& call) {
       if (actsAsFunction(call, analysis_)) return;
       for (const Value* written : analysis_.effects(call).writes)
-        visiblyWritten_.insert(analysis_.groupOf(*written));
+        visiblyWritten_.insert(analysis_.aliasSetOf(*written));
     });
   }
 
@@ -76,12 +83,13 @@ class LayoutConverter {
         calls.push_back(&call);
       }
     }
-    std::map<uint32_t, Patch> patches;
-    for (Node* call : calls) weigh(*call, patches[rootOf(*call).id()]);
-    for (const auto& [root, patch] : patches) {
-      const Reason reason =
-          patch.saved >= 2 * patch.converted && patch.saved > 0 ? convert(patch) : Reason::Slower;
-      for (const Node* call : patch.calls) {
+    std::map<uint32_t, Component> components;
+    for (Node* call : calls) weigh(*call, components[rootOf(*call).id()]);
+    for (const auto& [root, component] : components) {
+      const Reason reason = component.saved >= 2 * component.converted && component.saved > 0
+                                ? convert(component)
+                                : Reason::Slower;
+      for (const Node* call : component.calls) {
         if (reason != Reason::None && isConvolution(*call)) rewriter_.report().kept(*call, reason);
       }
     }
@@ -103,7 +111,7 @@ class LayoutConverter {
 
   /// Whether some users of `image` can get a copy, which no write or look at the storage shows.
   bool mayBeCopied(const Value& image) const {
-    return !visiblyWritten_.contains(analysis_.groupOf(image)) &&
+    return !visiblyWritten_.contains(analysis_.aliasSetOf(image)) &&
            !analysis_.facts(image).isStorageSeen;
   }
 
@@ -130,12 +138,13 @@ class LayoutConverter {
            type.strides != rowMajorStrides(type.sizes);
   }
 
-  /// Whether the call reads an image of a patch, and would give a channels-last image in turn.
+  /// Whether the call reads an image of a component, and would give a channels-last image in turn.
   bool passesLayoutOn(const Node& call) const {
     const Effects& effects = analysis_.effects(call);
-    bool readsPatch = false;
-    call.forEachOperand([&](const Value& operand) { readsPatch |= isInPatch(operand.producer()); });
-    if (!readsPatch || call.results().empty() || call.quantization() ||
+    bool readsComponent = false;
+    call.forEachOperand(
+        [&](const Value& operand) { readsComponent |= isInComponent(operand.producer()); });
+    if (!readsComponent || call.results().empty() || call.quantization() ||
         analysis_.whyUntouchable(call) != Reason::None || !actsAsFunction(call, analysis_) ||
         !(effects.isPointwise || has(call, Trait::KeepsChannelsLast)) || has(call, Trait::Copies))
       return false;
@@ -147,7 +156,7 @@ class LayoutConverter {
            std::none_of(call.results().begin() + 1, call.results().end(), isUsed);
   }
 
-  bool isInPatch(const Node* call) const {
+  bool isInComponent(const Node* call) const {
     return call != nullptr && parents_.get(*call) != nullptr;
   }
 
@@ -160,39 +169,40 @@ class LayoutConverter {
   void join(const Node& call) {
     parents_[call] = &call;
     call.forEachOperand([&](const Value& operand) {
-      if (!isInPatch(operand.producer())) return;
+      if (!isInComponent(operand.producer())) return;
       const Node& root = rootOf(*operand.producer());
       parents_[rootOf(call)] = &root;
     });
   }
 
-  void weigh(Node& call, Patch& patch) const {
-    patch.calls.push_back(&call);
+  void weigh(Node& call, Component& component) const {
+    component.calls.push_back(&call);
     const Value& image = *call.results().front();
-    if (isConvolution(call)) patch.saved += elementsToMove(*call.self()) + elementsToMove(image);
+    if (isConvolution(call))
+      component.saved += elementsToMove(*call.self()) + elementsToMove(image);
     call.forEachOperand([&](const Value& operand) {
-      if (hasFourDimensions(&operand) && !isInPatch(operand.producer()) &&
+      if (hasFourDimensions(&operand) && !isInComponent(operand.producer()) &&
           (!isConvolution(call) || &operand == call.self()))
-        patch.converted += elementsToMove(operand);
+        component.converted += elementsToMove(operand);
     });
     const auto leaves = [&](const Use& use) {
-      return !isInPatch(use.user()) && !readsOnlySizes(*use.user());
+      return !isInComponent(use.user()) && !readsOnlySizes(*use.user());
     };
-    if (std::ranges::any_of(image.uses(), leaves)) patch.converted += elementsToMove(image);
+    if (std::ranges::any_of(image.uses(), leaves)) component.converted += elementsToMove(image);
   }
 
-  Reason convert(const Patch& patch) {
+  Reason convert(const Component& component) {
     std::vector<std::pair<Layer, LayerEdit>> edits;
     std::set<const Value*> charged;
     int64_t growth = 0;
-    for (const Node* call : patch.calls) {
+    for (const Node* call : component.calls) {
       if (!isConvolution(*call)) continue;
       const Layer layer = editableLayer(*call->result(), rewriter_).value();
       LayerEdit edit(rewriter_, constants_, sharers_, layer);
       const std::optional<Tensor> weight = edit.read(layer.weight());
       if (!weight) return edit.obstacle();
       const Value& old = *layer.weight();
-      const auto isConverting = [&](const Use& use) { return isInPatch(use.user()); };
+      const auto isConverting = [&](const Use& use) { return isInComponent(use.user()); };
       if (!relaid_.contains(&old) && charged.insert(&old).second &&
           !(old.isStored() && std::ranges::all_of(old.uses(), isConverting)))
         growth += weight->bytes() - edit.freed();
@@ -206,7 +216,7 @@ class LayoutConverter {
       edit.setWeights(weight, nullptr);
       rewriter_.report().changed(layer.call(), "relaid", "as channels-last");
     }
-    for (Node* call : patch.calls) {
+    for (Node* call : component.calls) {
       renewStrides(*call);
       isConverted_[*call] = true;
     }
@@ -214,8 +224,8 @@ class LayoutConverter {
   }
 
   /// The weight with channels-last strides. It is fetched again here, which is free for a stored
-  /// tensor. Keeping it from the check of the budget would hold all computed weights of a patch in
-  /// memory at once.
+  /// tensor. Keeping it from the check of the budget would hold all computed weights of a component
+  /// in memory at once.
   Tensor inChannelsLast(const Value& value, const LayerEdit& edit) {
     const Tensor weight = constants_.tensorOf(value).value();
     Tensor relaid = weight;
@@ -244,7 +254,7 @@ class LayoutConverter {
     }
   }
 
-  /// Gives the users outside the patches one row-major copy of each image.
+  /// Gives the users outside the components one row-major copy of each image.
   void copyBack(Graph& graph) {
     std::map<const Value*, Value*> copies;
     const auto serve = [&](Node& user) {
@@ -271,9 +281,10 @@ class LayoutConverter {
   Analysis& analysis_ = rewriter_.analysis();
   match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
   Sharers sharers_ = countSharers(rewriter_.program());
-  /// The groups with a write that can be seen other than through the result of the writing call.
-  std::set<Analysis::Group> visiblyWritten_;
-  /// A union-find forest over the calls of all patches.
+  /// The alias sets with a write that can be seen other than through the result of the writing
+  /// call.
+  std::set<Analysis::AliasSet> visiblyWritten_;
+  /// A union-find forest over the calls of all components.
   IdMap<Node, const Node*> parents_;
   IdMap<Node, bool> isConverted_;
   /// The channels-last copy of each weight, which all convolutions that share the weight read.

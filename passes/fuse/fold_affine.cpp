@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   a = aten.linear(x, w, b)  =>  y = aten.linear(x, s * w, s * b)
+//   y = aten.mul(a, s)
+
 #include <functional>
 
 #include "match/driver.h"

@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   a = aten.conv2d(x, w, b)                 =>  y = aten.conv2d(x, s * w, s * (b - mean) + c)
+//   y = aten.batch_norm(a, g, c, mean, var)      where s = g / sqrt(var + eps)
+
 #include <algorithm>
 
 #include "passes/fuse/layer_edit.h"

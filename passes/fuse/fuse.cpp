@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   s = aten.sigmoid(x)  =>  y = aten.silu(x)
+//   y = aten.mul(x, s)
+
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -1,3 +1,9 @@
+// Before and after:
+//
+//   t = aten.linear(x, W)                  =>  y = aten.linear(x, W + s * B @ A)
+//   d = aten.linear(aten.linear(x, A), B)
+//   y = aten.add(t, d, alpha=s)
+
 #include "match/driver.h"
 #include "passes/dialect.h"
 #include "passes/fuse/layer_edit.h"

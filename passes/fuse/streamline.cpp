@@ -1,3 +1,8 @@
+// Before and after:
+//
+//   c = aten.clone(x, contiguous_format)  =>  y = aten.reshape(x, [6, 4])
+//   y = aten.view(c, [6, 4])
+
 #include "match/apply.h"
 #include "pass/rewriter.h"
 #include "passes/dialect.h"

@@ -1,3 +1,7 @@
+// It changes nothing, and tells what it has seen:
+//
+//   y = aten.exp(x)  =>  y = aten.exp(x), and "y reaches 2.7e4"
+
 #include <fmt/format.h>
 
 #include <algorithm>

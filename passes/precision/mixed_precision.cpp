@@ -1,3 +1,10 @@
+// Before and after:
+//
+//   parameter w: float32   =>  parameter w: float16
+//   y = aten.linear(x, w)      a = aten._to_copy(x, dtype=float16)
+//                              b = aten.linear(a, w)
+//                              y = aten._to_copy(b, dtype=float32)
+
 #include <fmt/format.h>
 
 #include <cmath>
@@ -46,18 +53,18 @@ bool needsRanges(const Request& request) {
 }
 
 /// Returns how many calls become narrow.
-size_t remarkOnCalls(Rewriter& rewriter, const Request& request, const Hazards& hazards,
+size_t remarkOnCalls(Rewriter& rewriter, const Request& request, const Blocklist& blocklist,
                      const Plan& plan) {
   size_t count = 0;
   forEachNode(rewriter.program().graph(), [&](const Node& call) {
-    const Role role = hazards.roleOf(call);
-    if (role == Role::View || role == Role::Bystander) return;
+    const Role role = blocklist.roleOf(call);
+    if (role == Role::View || role == Role::Neutral) return;
     bool takesFloat32 = false;
     call.forEachOperand([&](const Value& operand) { takesFloat32 |= isFloat32(operand); });
     if (plan.computesNarrow.get(call)) {
       rewriter.report().changed(call, "converted", "to " + nameOf(request.dtype));
       ++count;
-    } else if (const Obstacle& obstacle = hazards.of(call);
+    } else if (const Obstacle& obstacle = blocklist.of(call);
                obstacle && takesFloat32 && !request.isForWeightsOnly) {
       rewriter.report().kept(call, obstacle.reason, obstacle.detail);
     }
@@ -66,7 +73,7 @@ size_t remarkOnCalls(Rewriter& rewriter, const Request& request, const Hazards& 
 }
 
 /// Returns how many stored tensors become narrow.
-size_t remarkOnWeights(Rewriter& rewriter, const Request& request, const Hazards& hazards,
+size_t remarkOnWeights(Rewriter& rewriter, const Request& request, const Blocklist& blocklist,
                        const Plan& plan) {
   size_t count = 0;
   for (const auto& input : rewriter.program().graph().inputs()) {
@@ -74,7 +81,7 @@ size_t remarkOnWeights(Rewriter& rewriter, const Request& request, const Hazards
     if (plan.isNarrow.get(*input)) {
       rewriter.report().changed(*input, "converted", "to " + nameOf(request.dtype));
       ++count;
-    } else if (const Obstacle& obstacle = hazards.of(*input)) {
+    } else if (const Obstacle& obstacle = blocklist.of(*input)) {
       rewriter.report().kept(*input, obstacle.reason, obstacle.detail);
     }
   }
@@ -119,12 +126,12 @@ void runMixedPrecision(Rewriter& rewriter, const Options& options) {
   }
   std::optional<RangeObserver> ranges;
   if (needsRanges(request)) calibration->run({&ranges.emplace(rewriter)});
-  Hazards hazards(rewriter, request, ranges ? &*ranges : nullptr);
-  if (leastCosine) restoreAccuracy(rewriter, request, *calibration, *leastCosine, hazards);
-  const Plan plan = makePlan(rewriter.program(), rewriter.analysis(), request, hazards);
+  Blocklist blocklist(rewriter, request, ranges ? &*ranges : nullptr);
+  if (leastCosine) restoreAccuracy(rewriter, request, *calibration, *leastCosine, blocklist);
+  const Plan plan = makePlan(rewriter.program(), rewriter.analysis(), request, blocklist);
 
-  const size_t calls = remarkOnCalls(rewriter, request, hazards, plan);
-  const size_t weights = remarkOnWeights(rewriter, request, hazards, plan);
+  const size_t calls = remarkOnCalls(rewriter, request, blocklist, plan);
+  const size_t weights = remarkOnWeights(rewriter, request, blocklist, plan);
   std::optional<InputEdit> inputs;
   if (request.convertsInterface) inputs.emplace(rewriter);
   const size_t casts = convert(rewriter, plan, request.dtype);

@@ -1,3 +1,10 @@
+// For stock PyTorch, without the views:
+//
+//   parameter w: float32   =>  buffer q: int8, s: bfloat16
+//   y = aten.linear(x, w)      a = aten._to_copy(x, dtype=bfloat16)
+//                              b = aten._weight_int8pack_mm(a, q, s)
+//                              y = aten._to_copy(b, dtype=float32)
+
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -16,6 +16,7 @@
 
 #include "eval/backend.h"
 #include "io/package.h"
+#include "ir/copy.h"
 #include "ir/printer.h"
 #include "ir/tensor/relayout.h"
 #include "pass/runner.h"
@@ -114,6 +115,8 @@ std::string asComments(std::string_view lines) {
 /// Whatever a pass leaves has to come back from the text form as it went in.
 void checkReadsBack(const Program& program) {
   const std::string printed = text::print(program, {}, "");
+  if (text::print(copyOf(program), {}, "") != printed)
+    throw inputError("a copy of the result is another text");
   const auto unneeded = []() -> Backend& {
     throw internalError("a line that pt2opt wrote is checked");
   };

@@ -299,11 +299,19 @@ def test_json_as_editors_and_shells_save_it():
         pretty.replace("\n", "\r\n").encode(),
         text.encode("utf-8-sig"),
         pretty.encode("utf-16"),
-        text.encode("utf-16-be"),
+        ("\ufeff" + text).encode("utf-16-be"),
         text.replace('"-Infinity"', "-Infinity").encode(),
     ):
         source.write_bytes(saved)
         assert rewrite(source).read_bytes() == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+@pytest.mark.parametrize("name", ["wide.json", "wide.ir"])
+def test_an_encoding_that_is_not_marked_as_utf16_is_named_as_the_cause(name, encoding):
+    source = rewrite(SAMPLE, "-p", "none", to=name)
+    source.write_bytes(source.read_text().encode(encoding))
+    assert "UTF-16 without a byte order mark" in refusal(source)
 
 
 def test_odd_paths_links_and_pipes():

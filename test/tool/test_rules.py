@@ -73,6 +73,11 @@ def test_a_file_as_people_save_it(saved):
     assert counts(rewrite(program("y = aten.log1p(x)"), *applying(saved))) == {"add": 1, "log": 1}
 
 
+def test_a_file_in_utf16_without_a_mark_is_refused_as_that():
+    flags = applying(LOG1P.encode("utf-16-le"))
+    assert "UTF-16 without a byte order mark" in refusal(program("y = aten.log1p(x)"), *flags)
+
+
 def test_a_wrong_rule_is_named_with_its_line_its_match_and_the_error():
     def forward(m, x):
         return x.log1p()

@@ -24,6 +24,7 @@ TEST_CASE("sizes are read as people write them") {
 TEST_CASE("printable text cannot steer a terminal") {
   CHECK(printable("a\n\x1b[0m größe") == "a\\n\\x1b[0m größe");
   CHECK(printable("\xC2\x9B\xFF") == "\\x9b\\ufffd");
+  CHECK(printable("\xED\xB2\x80 \xED\x9F\xBF \xE2\x82") == "\\udc80 \xED\x9F\xBF \\ufffd\\ufffd");
 }
 
 TEST_CASE("encodings") {

@@ -14,7 +14,7 @@ constexpr const char* kExportIt =
 
 /// The start of a file as UTF-8, without leading white space.
 std::string textAt(std::string_view start) {
-  std::string text = toUtf8(std::string(start));
+  std::string text = decodeByMark(std::string(start));
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
@@ -60,6 +60,10 @@ Foreign identifyForeign(std::string_view start) {
     return {"an ONNX model",
             "export the PyTorch model with torch.export, or use an ONNX tool such as onnxslim"};
   }
+  // In those encodings, every other byte of a program's first letters is a NUL.
+  if (text.size() >= 4 && (text[0] == '\0' || text[1] == '\0') &&
+      (text[2] == '\0' || text[3] == '\0') && text.find_first_not_of('\0') < 4)
+    return {kUnmarkedEncoding, "save it as UTF-8"};
   return {"of an unknown kind", "check that the path leads to the right file", false};
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "ir/ops/moves.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace pt2opt {
@@ -168,6 +169,7 @@ CallSpec Layer::with(Value& input, Value& weight, Value* bias) const {
     return spec;
   }
   if (bias == nullptr && isPlainProduct() && takesBias()) {
+    if (isScaled()) throw internalError("a product that is scaled cannot do without its bias");
     spec.op = "aten.mm";
     spec.arguments = {Argument::of(input), Argument::of(weight)};
     return spec;

@@ -67,8 +67,8 @@ class Layer {
   /// The names of the operator's parameters.
   std::string_view weightName() const;
   std::string_view biasName() const;
-  /// The same layer on other operands. `bias` may be null. A product without a place for a bias
-  /// becomes one with, which takes only matrices.
+  /// The same layer on other operands. `bias` may be null unless isScaled(). A product without a
+  /// place for a bias becomes one with, which takes only matrices.
   CallSpec with(Value& input, Value& weight, Value* bias) const;
 
  private:

@@ -130,13 +130,13 @@ bool isLoadable(const SymExpr& expr) {
 
 void verifySymbols(const Program& program) { SymbolVerifier().verify(program.graph()); }
 
-SymbolCensus::SymbolCensus(const Program& program) {
+SymbolUses::SymbolUses(const Program& program) {
   forEachGraph(program.graph(), [&](const Graph& graph) {
     forEachValue(graph, [&](const Value& value) { add(counts_, value); });
   });
 }
 
-bool SymbolCensus::isLastDefiner(const Node& node) const {
+bool SymbolUses::isLastDefiner(const Node& node) const {
   if (counts_.empty()) return false;
   return std::ranges::any_of(countsIn(node), [&](const auto& entry) {
     const Count& own = entry.second;
@@ -145,7 +145,7 @@ bool SymbolCensus::isLastDefiner(const Node& node) const {
   });
 }
 
-void SymbolCensus::remove(const Node& node) {
+void SymbolUses::remove(const Node& node) {
   if (counts_.empty()) return;
   for (const auto& [symbol, own] : countsIn(node)) {
     counts_[symbol].mentions -= own.mentions;
@@ -153,7 +153,7 @@ void SymbolCensus::remove(const Node& node) {
   }
 }
 
-void SymbolCensus::add(Counts& counts, const Value& value) {
+void SymbolUses::add(Counts& counts, const Value& value) {
   // The inputs and results of a subgraph only repeat types, and are erased along with their uses.
   if (value.producer() == nullptr || value.producer()->hasSubgraphs()) return;
   forEachLoadedExpr(value.type(), [&](const SymExpr& expr) {
@@ -165,7 +165,7 @@ void SymbolCensus::add(Counts& counts, const Value& value) {
   });
 }
 
-SymbolCensus::Counts SymbolCensus::countsIn(const Node& node) {
+SymbolUses::Counts SymbolUses::countsIn(const Node& node) {
   Counts counts;
   const auto addResults = [&](const Node& call) {
     for (const auto& result : call.results()) add(counts, *result);

@@ -35,9 +35,9 @@ bool isLoadable(const SymExpr& expr);
 void verifySymbols(const Program& program);
 
 /// Tells which calls have to stay, though unused, since they alone define a symbol in use.
-class SymbolCensus {
+class SymbolUses {
  public:
-  explicit SymbolCensus(const Program& program);
+  explicit SymbolUses(const Program& program);
 
   /// Whether only `node` defines some symbol that the types of other calls mention.
   bool isLastDefiner(const Node& node) const;

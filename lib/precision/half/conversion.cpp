@@ -59,7 +59,7 @@ class Converter {
       Node& call = *next++;
       if (const std::optional<HigherOrderCall> outer = HigherOrderCall::of(call)) {
         for (Graph* body : outer->bodies) convert(*body);
-      } else if (roleOf(call, analysis_.effects(call)) != Role::Bystander) {
+      } else if (roleOf(call, analysis_.effects(call)) != Role::Neutral) {
         convert(call, next != graph.nodes().end() ? *next : graph.exit());
       } else if (has(call, Trait::ChecksType) && plan_.isNarrow.get(*call.self())) {
         narrowLiterals(call);

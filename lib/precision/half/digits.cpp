@@ -21,10 +21,10 @@ bool isMatrix(const Value& value, int64_t least) {
   return std::ranges::count_if(value.tensorType()->sizes, isLong) > 1;
 }
 
-bool readsParameter(const Node& call, const Hazards& hazards) {
+bool readsParameter(const Node& call, const Blocklist& blocklist) {
   bool reads = false;
   forEachFloat(call, [&](std::string_view name, const Value& operand) {
-    const Value* stored = isAddend(call, name) ? nullptr : hazards.storedBehind(operand);
+    const Value* stored = isAddend(call, name) ? nullptr : blocklist.storedBehind(operand);
     reads |= stored != nullptr && stored->is(InputKind::Parameter);
   });
   return reads;
@@ -44,7 +44,7 @@ bool holdsLargeIntegers(const Tensor& tensor) {
 
 /// Whether the call is a product whose sums are too short to average errors out: a layer with one
 /// input feature, such as a time, or a small transform of the caller's coordinates.
-bool multipliesCoordinates(const Node& call, const Analysis& analysis, const Hazards& hazards) {
+bool multipliesCoordinates(const Node& call, const Analysis& analysis, const Blocklist& blocklist) {
   constexpr int64_t kMostCoordinates = 4;
   if (!isLinear(call)) return false;
   std::vector<const Value*> factors;
@@ -53,7 +53,7 @@ bool multipliesCoordinates(const Node& call, const Analysis& analysis, const Haz
   });
   if (factors.empty() || factors.front()->tensorType()->sizes.empty()) return false;
   const SymInt& terms = factors.front()->tensorType()->sizes.back();
-  const auto isStored = [&](const Value* one) { return hazards.storedBehind(*one) != nullptr; };
+  const auto isStored = [&](const Value* one) { return blocklist.storedBehind(*one) != nullptr; };
   const auto isInput = [&](const Value* one) { return analysis.facts(*one).hasInput; };
   return terms.is(1) ||
          (!terms.expr && terms.value <= kMostCoordinates &&
@@ -63,16 +63,16 @@ bool multipliesCoordinates(const Node& call, const Analysis& analysis, const Haz
 /// Whether `call` takes `operand`, a view of `stored`, as the weight of a layer. A buffer or a
 /// constant may be the frozen weight of a product too.
 bool takesAsWeight(const Node& call, std::string_view name, const Value& operand,
-                   const Value& stored, const Hazards& hazards) {
+                   const Value& stored, const Blocklist& blocklist) {
   const bool isParameter = stored.is(InputKind::Parameter);
   const bool isBroad = isMatrix(operand, kLeastWidth) && isMatrix(stored, kLeastWidth);
-  switch (hazards.roleOf(call)) {
+  switch (blocklist.roleOf(call)) {
     case Role::Product:
       if (isAddend(call, name)) return isBias(call, name);
       return isParameter ? stored.tensorType()->sizes.size() > 1 || isMatrix(operand, 2)
-                         : isBroad && !readsParameter(call, hazards);
+                         : isBroad && !readsParameter(call, blocklist);
     case Role::Lookup: return isParameter && (isBroad || stored.tensorType()->requiresGrad);
-    case Role::Follower:
+    case Role::Promoting:
       if (has(call, Trait::Normalizes) || contains(atenName(call), "prelu"))
         return isParameter && !staysWideInNarrowCall(call, name);
       // The weights of experts are picked or joined before their product.
@@ -131,97 +131,100 @@ bool squashes(const Node& call, Role role) {
 
 }  // namespace
 
-void keepTablesWide(const Program& program, Hazards& hazards) {
+void keepTablesWide(const Program& program, Blocklist& blocklist) {
   const Obstacle table{Reason::Delicate, "it is not the weight of a layer"};
   IdMap<Value, bool> isRead;
   forEachNode(program.graph(), [&](const Node& call) {
-    if (hazards.roleOf(call) == Role::View || hazards.roleOf(call) == Role::Bystander) return;
+    if (blocklist.roleOf(call) == Role::View || blocklist.roleOf(call) == Role::Neutral) return;
     forEachFloat(call, [&](std::string_view name, const Value& operand) {
-      const Value* stored = hazards.storedBehind(operand);
+      const Value* stored = blocklist.storedBehind(operand);
       if (stored == nullptr) return;
       isRead[*stored] = true;
-      if (!takesAsWeight(call, name, operand, *stored, hazards)) hazards.keepWide(operand, table);
+      if (!takesAsWeight(call, name, operand, *stored, blocklist))
+        blocklist.keepWide(operand, table);
     });
   });
   for (const auto& input : program.graph().inputs()) {
-    if (!input->isStored() || !isFloat32(*input) || hazards.of(*input)) continue;
+    if (!input->isStored() || !isFloat32(*input) || blocklist.of(*input)) continue;
     const bool isIdle =
-        !input->is(InputKind::Parameter) && !isRead.get(*hazards.storedBehind(*input));
+        !input->is(InputKind::Parameter) && !isRead.get(*blocklist.storedBehind(*input));
     if (isIdle || holdsLargeIntegers(program.storedFor(*input).tensor))
-      hazards.keepWide(*input, table);
+      blocklist.keepWide(*input, table);
   }
 }
 
 void keepSensitivePathsWide(const Program& program, const Analysis& analysis,
-                            const Request& request, Hazards& hazards) {
+                            const Request& request, Blocklist& blocklist) {
   struct Demand {
     Need need = Need::None;
     /// The call that has the need; null for the caller.
     const Node* source = nullptr;
   };
-  std::unordered_map<Analysis::Group, Demand> demands;
+  std::unordered_map<Analysis::AliasSet, Demand> demands;
   const auto raise = [](Demand& demand, const Demand& other) {
     if (other.need > demand.need) demand = other;
   };
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     if (request.convertsInterface && program.outputSpecs[i].kind == OutputKind::User) continue;
     for (const Value* output : valuesIn(program.graph().outputs()[i].argument))
-      demands[analysis.groupOf(*output)].need = isFloat32(*output) ? Need::Path : Need::None;
+      demands[analysis.aliasSetOf(*output)].need = isFloat32(*output) ? Need::Path : Need::None;
   }
 
   std::vector<const Node*> calls;
   forEachNode(program.graph(), [&](const Node& call) { calls.push_back(&call); });
   for (const Node* call : calls | std::views::reverse) {
-    const Role role = hazards.roleOf(*call);
-    if (role == Role::Bystander || role == Role::View) continue;
+    const Role role = blocklist.roleOf(*call);
+    if (role == Role::Neutral || role == Role::View) continue;
     Demand demand;
-    for (const auto& result : call->results()) raise(demand, demands[analysis.groupOf(*result)]);
+    for (const auto& result : call->results()) raise(demand, demands[analysis.aliasSetOf(*result)]);
     const bool isLayer = role == Role::Product || role == Role::Lookup;
     if (demand.need == Need::Path && (isLayer || has(*call, Trait::Normalizes))) continue;
     const Obstacle obstacle{
         Reason::Delicate,
         "it leads to " + (demand.source != nullptr ? demand.source->op() : "a result")};
-    if (demand.need != Need::None) hazards.keepWide(*call, obstacle);
-    const bool endsHere = role == Role::Product && readsParameter(*call, hazards);
+    if (demand.need != Need::None) blocklist.keepWide(*call, obstacle);
+    const bool endsHere = role == Role::Product && readsParameter(*call, blocklist);
     forEachFloat(*call, [&](std::string_view name, const Value& operand) {
       Demand own{needOf(*call, role, name), call};
       if (!endsHere) raise(own, demand);
-      raise(demands[analysis.groupOf(operand)], own);
-      const Value* stored = hazards.storedBehind(operand);
+      raise(demands[analysis.aliasSetOf(operand)], own);
+      const Value* stored = blocklist.storedBehind(operand);
       if (stored != nullptr && std::max(own.need, demand.need) == Need::Layer &&
           !(endsHere && isMatrix(*stored, kLeastWidth)) && !(endsHere && isAddend(*call, name)))
-        hazards.keepWide(operand, obstacle);
+        blocklist.keepWide(operand, obstacle);
     });
   }
 }
 
-void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis, Hazards& hazards) {
-  std::unordered_map<Analysis::Group, Origin> origins;
+void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis,
+                               Blocklist& blocklist) {
+  std::unordered_map<Analysis::AliasSet, Origin> origins;
   const auto originOf = [&](const Value& value) {
-    if (const Value* stored = hazards.storedBehind(value)) {
+    if (const Value* stored = blocklist.storedBehind(value)) {
       const bool isTable = !stored->is(InputKind::Parameter) && !analysis.facts(value).isWritten;
       return isTable ? Origin::Tables : Origin::Data;
     }
-    const auto found = origins.find(analysis.groupOf(value));
+    const auto found = origins.find(analysis.aliasSetOf(value));
     return found != origins.end() ? found->second : Origin::Data;
   };
   forEachNode(program.graph(), [&](const Node& call) {
-    const Role role = hazards.roleOf(call);
-    if (role == Role::Bystander || role == Role::View) return;
-    if (multipliesCoordinates(call, analysis, hazards))
-      hazards.keepWide(call, {Reason::Delicate, "it reads coordinates, or a single feature"});
+    const Role role = blocklist.roleOf(call);
+    if (role == Role::Neutral || role == Role::View) return;
+    if (multipliesCoordinates(call, analysis, blocklist))
+      blocklist.keepWide(call, {Reason::Delicate, "it reads coordinates, or a single feature"});
     std::optional<Origin> origin;
     forEachFloat(call, [&](std::string_view name, const Value& operand) {
       origin = std::max(origin.value_or(Origin::Tables), originOf(operand));
       if (role == Role::Product && !isAddend(call, name) && originOf(operand) != Origin::Data &&
-          hazards.storedBehind(operand) == nullptr)
-        hazards.keepWide(call, {Reason::Delicate, "it reads positions, or the numbers of a table"});
+          blocklist.storedBehind(operand) == nullptr)
+        blocklist.keepWide(call,
+                           {Reason::Delicate, "it reads positions, or the numbers of a table"});
     });
     if (isOneOf(atenName(call), {"arange", "linspace"}) ||
         (role != Role::Other && takesUnboundedNumbers(call)))
       origin = Origin::Integers;
     if (!origin || squashes(call, role)) return;
-    for (const auto& result : call.results()) origins[analysis.groupOf(*result)] = *origin;
+    for (const auto& result : call.results()) origins[analysis.aliasSetOf(*result)] = *origin;
   });
 }
 

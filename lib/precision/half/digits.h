@@ -1,6 +1,6 @@
 #pragma once
 
-#include "precision/half/hazards.h"
+#include "precision/half/blocklist.h"
 
 /// Which numbers can do without their last digits.
 ///
@@ -11,14 +11,15 @@
 namespace pt2opt::precision {
 
 /// Keeps each stored tensor wide unless all its readers take it as the weight of a layer.
-void keepTablesWide(const Program& program, Hazards& hazards);
+void keepTablesWide(const Program& program, Blocklist& blocklist);
 
 /// Keeps the calls wide that lead from the last layer to a result, or to a call that may magnify an
 /// error. For an angle, a coordinate or a number that is cut to an integer, that layer stays too.
 void keepSensitivePathsWide(const Program& program, const Analysis& analysis,
-                            const Request& request, Hazards& hazards);
+                            const Request& request, Blocklist& blocklist);
 
 /// Keeps the layers wide that read positions, coordinates, sizes, or what comes from tables alone.
-void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis, Hazards& hazards);
+void keepLayersOnPositionsWide(const Program& program, const Analysis& analysis,
+                               Blocklist& blocklist);
 
 }  // namespace pt2opt::precision

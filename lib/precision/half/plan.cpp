@@ -13,13 +13,13 @@ namespace {
 
 /// Walks forwards, and decides each call from the memory that it reads. Memory is narrow if a
 /// narrow call has made it. Wide memory is *moderate* if its numbers are known to be small enough
-/// to cast, as those of a sine are. Unlike other wide memory, it does not keep a follower wide.
-/// Inputs and weights are decided last.
+/// to cast, as those of a sine are. Unlike other wide memory, it does not keep a promoting call
+/// wide. Inputs and weights are decided last.
 class Planner {
  public:
   Planner(const Program& program, const Analysis& analysis, const Request& request,
-          Hazards& hazards)
-      : program_(program), analysis_(analysis), request_(request), hazards_(hazards) {}
+          Blocklist& blocklist)
+      : program_(program), analysis_(analysis), request_(request), blocklist_(blocklist) {}
 
   Plan run() {
     // A wide call may write to memory that earlier calls have read as narrow. Then the memory has
@@ -34,7 +34,7 @@ class Planner {
     forEachGraph(program_.graph(), [&](const Graph& graph) {
       forEachValue(graph, [&](const Value& value) { plan_.isNarrow[value] = isNarrow(value); });
       for (const Node& call : graph.nodes()) {
-        if (hazards_.roleOf(call) == Role::View)
+        if (blocklist_.roleOf(call) == Role::View)
           plan_.computesNarrow[call] = isNarrow(*analysis_.effects(call).aliases.front().operand);
       }
     });
@@ -43,7 +43,7 @@ class Planner {
   }
 
  private:
-  using Groups = std::unordered_set<Analysis::Group>;
+  using AliasSets = std::unordered_set<Analysis::AliasSet>;
 
   /// The kinds of float32 operand that a call has.
   struct Operands {
@@ -55,18 +55,18 @@ class Planner {
     Obstacle ofStored = {};
   };
 
-  bool isIn(const Groups& groups, const Value& value) const {
-    return groups.contains(analysis_.groupOf(value));
+  bool isIn(const AliasSets& sets, const Value& value) const {
+    return sets.contains(analysis_.aliasSetOf(value));
   }
-  bool isNarrow(const Value& value) const { return isIn(narrow_, value) && !hazards_.of(value); }
+  bool isNarrow(const Value& value) const { return isIn(narrow_, value) && !blocklist_.of(value); }
 
   void visit(const Graph& graph) {
     for (const Node& call : graph.nodes()) {
       if (const std::optional<HigherOrderCall> outer = HigherOrderCall::of(call)) {
         for (const Graph* body : outer->bodies) visit(*body);
       }
-      const Role role = hazards_.roleOf(call);
-      if (role != Role::View && role != Role::Bystander) decide(call, role);
+      const Role role = blocklist_.roleOf(call);
+      if (role != Role::View && role != Role::Neutral) decide(call, role);
     }
   }
 
@@ -74,24 +74,24 @@ class Planner {
     const Operands operands = operandsOf(call);
     const bool isLayer = role == Role::Product || role == Role::Lookup;
     if (isLayer && !request_.isForWeightsOnly) {
-      hazards_.keepWide(call, operands.ofStored);
-      if (addsWide(call)) hazards_.keepWide(call, {Reason::Large, "it adds what may be a mask"});
+      blocklist_.keepWide(call, operands.ofStored);
+      if (addsWide(call)) blocklist_.keepWide(call, {Reason::Large, "it adds what may be a mask"});
     }
-    bool isChosen = !hazards_.of(call) && !operands.ofStored && gains(call, role, operands);
+    bool isChosen = !blocklist_.of(call) && !operands.ofStored && gains(call, role, operands);
 
     for (const Value* written : analysis_.effects(call).writes) {
       isChosen = isChosen && isNarrow(*written);
       if (isChosen) continue;
-      hazards_.keepWide(*written, {Reason::Written});
-      hasWidened_ |= narrow_.erase(analysis_.groupOf(*written)) > 0;
+      blocklist_.keepWide(*written, {Reason::Written});
+      hasWidened_ |= narrow_.erase(analysis_.aliasSetOf(*written)) > 0;
     }
     plan_.computesNarrow[call] = isChosen;
     const bool staysModerate = !isChosen && givesModerate(call, role, operands);
     for (const auto& result : call.results()) {
-      if (isChosen && !request_.isForWeightsOnly && !hazards_.of(*result))
-        narrow_.insert(analysis_.groupOf(*result));
+      if (isChosen && !request_.isForWeightsOnly && !blocklist_.of(*result))
+        narrow_.insert(analysis_.aliasSetOf(*result));
       if (staysModerate && !analysis_.facts(*result).isWritten)
-        moderate_.insert(analysis_.groupOf(*result));
+        moderate_.insert(analysis_.aliasSetOf(*result));
     }
   }
 
@@ -99,7 +99,7 @@ class Planner {
   bool gains(const Node& call, Role role, const Operands& operands) const {
     // Widening a few rows beats widening the table, and gives the same numbers.
     if (request_.isForWeightsOnly) return role == Role::Lookup && operands.hasStored;
-    if (role == Role::Follower)
+    if (role == Role::Promoting)
       return !operands.hasWide && (operands.hasNarrow || operands.hasParameter);
     return !call.results().empty() && isFloat32(*call.results().front());
   }
@@ -108,8 +108,8 @@ class Planner {
     Operands operands{.hasWide = takesUnboundedNumbers(call)};
     forEachFloat(call, [&](std::string_view name, const Value& operand) {
       if (staysWideInNarrowCall(call, name)) return;
-      const Value* stored = hazards_.storedBehind(operand);
-      if (stored != nullptr && hazards_.of(operand)) operands.ofStored = hazards_.of(operand);
+      const Value* stored = blocklist_.storedBehind(operand);
+      if (stored != nullptr && blocklist_.of(operand)) operands.ofStored = blocklist_.of(operand);
       operands.hasStored |= stored != nullptr;
       operands.hasParameter |= stored != nullptr && stored->is(InputKind::Parameter);
       operands.hasNarrow |= isNarrow(operand);
@@ -120,7 +120,7 @@ class Planner {
 
   /// Whether `value` is wide, and not known to fit into the narrow dtype on every input.
   bool needsWidth(const Value& value) const {
-    if (hazards_.storedBehind(value) != nullptr) return static_cast<bool>(hazards_.of(value));
+    if (blocklist_.storedBehind(value) != nullptr) return static_cast<bool>(blocklist_.of(value));
     return !isNarrow(value) && !isIn(moderate_, value);
   }
 
@@ -137,26 +137,27 @@ class Planner {
   bool givesModerate(const Node& call, Role role, const Operands& operands) const {
     if (isOneOf(atenName(call), {"sin", "cos"})) return true;
     const bool fills = isOneOf(atenName(call), {"zeros", "ones", "full", "scalar_tensor"});
-    return (fills || role == Role::Follower) && !operands.hasWide && !operands.hasNarrow &&
-           !hazards_.whyLiteralsDoNotFit(call);
+    return (fills || role == Role::Promoting) && !operands.hasWide && !operands.hasNarrow &&
+           !blocklist_.whyLiteralsDoNotFit(call);
   }
 
-  /// Makes all inputs narrow that have no hazard, except for weights that only wide calls read.
-  /// Such a weight would need a cast on every call of the program.
+  /// Makes all inputs narrow that are not on the blocklist, except for weights that only wide calls
+  /// read. Such a weight would need a cast on every call of the program.
   void placeInputs() {
-    Groups readNarrow;
-    Groups readWide;
+    AliasSets readNarrow;
+    AliasSets readWide;
     forEachNode(program_.graph(), [&](const Node& call) {
-      const Role role = hazards_.roleOf(call);
-      if (role == Role::View || role == Role::Bystander) return;
+      const Role role = blocklist_.roleOf(call);
+      if (role == Role::View || role == Role::Neutral) return;
       call.forEachOperand([&](const Value& operand) {
-        (plan_.computesNarrow.get(call) ? readNarrow : readWide).insert(analysis_.groupOf(operand));
+        (plan_.computesNarrow.get(call) ? readNarrow : readWide)
+            .insert(analysis_.aliasSetOf(operand));
       });
     });
     for (const auto& input : program_.graph().inputs()) {
       if (!input->isStored() || request_.isForWeightsOnly || isIn(readNarrow, *input) ||
           !isIn(readWide, *input))
-        narrow_.insert(analysis_.groupOf(*input));
+        narrow_.insert(analysis_.aliasSetOf(*input));
     }
     narrowLargestWeights();
   }
@@ -174,14 +175,14 @@ class Planner {
       const int64_t bytes = input->isStored() ? counter.add(program_.storedFor(*input)) : 0;
       if (isNarrow(*input)) {
         saved += bytes / 2;
-      } else if (!hazards_.of(*input) && bytes >= kLeastBytes) {
+      } else if (!blocklist_.of(*input) && bytes >= kLeastBytes) {
         candidates.emplace(bytes, input.get());
       }
     }
     for (const auto& [bytes, weight] : candidates) {
       if (static_cast<double>(saved) >= (1 - kMostShare) * static_cast<double>(counter.total()))
         return;
-      narrow_.insert(analysis_.groupOf(*weight));
+      narrow_.insert(analysis_.aliasSetOf(*weight));
       saved += bytes / 2;
     }
   }
@@ -193,7 +194,7 @@ class Planner {
       const Value* result = program_.graph().outputs()[i].argument.value();
       if (program_.outputSpecs[i].kind != OutputKind::User || result == nullptr) continue;
       plan_.isCastForCaller[*result] = isFloat32(*result) && !isNarrow(*result) &&
-                                       !hazards_.overflows(*result) && !result->isPinned() &&
+                                       !blocklist_.overflows(*result) && !result->isPinned() &&
                                        !analysis_.facts(*result).hasInput;
     }
   }
@@ -201,21 +202,21 @@ class Planner {
   const Program& program_;
   const Analysis& analysis_;
   const Request& request_;
-  Hazards& hazards_;
+  Blocklist& blocklist_;
   Plan plan_;
-  /// The memory that is narrow, unless it has a hazard. User inputs are added last, so that no call
-  /// becomes narrow because of them: an input may be a mask.
-  Groups narrow_;
+  /// The memory that is narrow, unless it is on the blocklist. User inputs are added last, so that
+  /// no call becomes narrow because of them: an input may be a mask.
+  AliasSets narrow_;
   /// The memory that is wide, but safe to cast.
-  Groups moderate_;
+  AliasSets moderate_;
   bool hasWidened_ = false;
 };
 
 }  // namespace
 
 Plan makePlan(const Program& program, const Analysis& analysis, const Request& request,
-              Hazards& hazards) {
-  return Planner(program, analysis, request, hazards).run();
+              Blocklist& blocklist) {
+  return Planner(program, analysis, request, blocklist).run();
 }
 
 }  // namespace pt2opt::precision

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "precision/half/hazards.h"
+#include "precision/half/blocklist.h"
 
 namespace pt2opt::precision {
 
@@ -19,8 +19,8 @@ struct Plan {
 /// promotion does: one wide operand keeps a call wide. So a mask, a position or the result of a
 /// delicate call is never rounded on its way to a softmax or a norm.
 ///
-/// Planning finds further calls and memory that have to stay wide, and adds them to `hazards`.
+/// Planning finds further calls and memory that have to stay wide, and adds them to `blocklist`.
 Plan makePlan(const Program& program, const Analysis& analysis, const Request& request,
-              Hazards& hazards);
+              Blocklist& blocklist);
 
 }  // namespace pt2opt::precision

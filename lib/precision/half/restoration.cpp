@@ -21,15 +21,16 @@ int64_t bytesSavedBy(const Plan& plan, const Program& program) {
 /// The calls that a plan affects, cut into parts that go back to float32 together. A part is a
 /// layer and the calls after it, up to the next layer. Its cost is the bytes of its weights.
 struct Parts {
-  Parts(const Program& program, const Plan& plan, const Hazards& hazards) {
+  Parts(const Program& program, const Plan& plan, const Blocklist& blocklist) {
     // Added to each part for the time that it saves, so that one without weights is not free.
     constexpr double kCostOfPart = 65'536;
     forEachNode(program.graph(), [&](const Node& call) {
-      const Role role = hazards.roleOf(call);
-      if (role == Role::View || role == Role::Bystander) return;
+      const Role role = blocklist.roleOf(call);
+      if (role == Role::View || role == Role::Neutral) return;
       int64_t bytes = 0;
       call.forEachOperand([&](const Value& operand) {
-        const Value* stored = plan.isNarrow.get(operand) ? hazards.storedBehind(operand) : nullptr;
+        const Value* stored =
+            plan.isNarrow.get(operand) ? blocklist.storedBehind(operand) : nullptr;
         if (stored != nullptr) bytes += program.storedFor(*stored).tensor.bytes();
       });
       if (bytes == 0 && !plan.computesNarrow.get(call)) return;
@@ -42,11 +43,11 @@ struct Parts {
   }
 
   /// Keeps the calls of the parts that get float32 wide, and returns their number.
-  size_t restore(const Choices& choices, Hazards& hazards) const {
+  size_t restore(const Choices& choices, Blocklist& blocklist) const {
     size_t count = 0;
     for (size_t part = 0; part < calls.size(); ++part) {
       if (choices[part] == 0) continue;
-      for (const Node* call : calls[part]) hazards.keepWide(*call, {Reason::Accuracy});
+      for (const Node* call : calls[part]) blocklist.keepWide(*call, {Reason::Accuracy});
       count += calls[part].size();
     }
     return count;
@@ -60,26 +61,26 @@ struct Parts {
 }  // namespace
 
 void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& calibration,
-                     double leastCosine, Hazards& hazards) {
+                     double leastCosine, Blocklist& blocklist) {
   // Other kernels round differently, so the search leaves them some room.
   const double allowed = 0.8 * (1 - leastCosine);
   const Program& program = rewriter.program();
-  const auto planWith = [&](Hazards own) {
+  const auto planWith = [&](Blocklist own) {
     return makePlan(program, rewriter.analysis(), request, own);
   };
   const PlanScorer scorer(rewriter, calibration, request.dtype);
-  const Plan boldest = planWith(hazards);
+  const Plan boldest = planWith(blocklist);
   const double cosineBefore = scorer.cosineWith(boldest);
   if (1 - cosineBefore <= allowed) {
     return rewriter.report().note(fmt::format(
         "min-cosine={} costs nothing, as the cosine is {:.7f}", leastCosine, cosineBefore));
   }
 
-  const Parts parts(program, boldest, hazards);
+  const Parts parts(program, boldest, blocklist);
   size_t done = 0;
   const auto lossOf = [&](const Choices& choices) {
     rewriter.listener().progress("min-cosine", done++, kMostRuns);
-    Hazards more = hazards;
+    Blocklist more = blocklist;
     parts.restore(choices, more);
     return 1 - scorer.cosineWith(planWith(std::move(more)));
   };
@@ -89,8 +90,8 @@ void restoreAccuracy(Rewriter& rewriter, const Request& request, Calibration& ca
                     leastCosine, 1 - loss),
         request.convertsInterface ? "leave out io=convert" : "");
   }
-  const size_t count = parts.restore(cheapestChoices(parts.costs, allowed, lossOf), hazards);
-  const Plan chosen = planWith(hazards);
+  const size_t count = parts.restore(cheapestChoices(parts.costs, allowed, lossOf), blocklist);
+  const Plan chosen = planWith(blocklist);
   rewriter.listener().progress("min-cosine", kMostRuns, kMostRuns);
   rewriter.report().note(fmt::format(
       "min-cosine={} costs {} in float32 and {}, and takes the cosine from {:.7f} to {:.7f}",

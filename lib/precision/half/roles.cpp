@@ -11,16 +11,16 @@ namespace {
 Role roleByTraits(const Node& call) {
   if (has(call, Trait::SumsProducts)) return Role::Product;
   if (has(call, Trait::LooksUpRows)) return Role::Lookup;
-  if (has(call, Trait::Promotes, Trait::Normalizes, Trait::MovesElements)) return Role::Follower;
+  if (has(call, Trait::Promotes, Trait::Normalizes, Trait::MovesElements)) return Role::Promoting;
   if (has(call, Trait::NeedsFloat32)) return Role::Delicate;
   if (has(call, Trait::Periodic)) return Role::Periodic;
-  return has(call, Trait::ReadsOnlyType) ? Role::Bystander : Role::Other;
+  return has(call, Trait::ReadsOnlyType) ? Role::Neutral : Role::Other;
 }
 
 }  // namespace
 
 Role roleOf(const Node& call, const Effects& effects) {
-  if (HigherOrderCall::of(call)) return Role::Bystander;
+  if (HigherOrderCall::of(call)) return Role::Neutral;
   // Random numbers are drawn differently for each dtype.
   if (effects.isUnknown || effects.isRandom || effects.writes.size() > 1 || call.quantization())
     return Role::Other;

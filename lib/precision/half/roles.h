@@ -13,7 +13,7 @@ enum class Role : uint8_t {
   /// An embedding, which gives rows of its weight as they are.
   Lookup,
   /// A call that is as good in either precision, and so takes that of its operands.
-  Follower,
+  Promoting,
   /// A call that gives another view of the same memory, and so has no precision of its own.
   View,
   /// A sum, a power or the like, which overflows, underflows or loses digits.
@@ -21,7 +21,7 @@ enum class Role : uint8_t {
   /// A function of an angle. Rounding a large angle changes the result entirely.
   Periodic,
   /// A call that reads only types and sizes, or hands its operands to subgraphs.
-  Bystander,
+  Neutral,
   /// Anything else. It may not even have a kernel for 16 bits.
   Other,
 };

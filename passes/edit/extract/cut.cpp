@@ -58,7 +58,7 @@ class CutFinder {
         // A tensor that is filled in place is returned under the name that it had while empty. So a
         // result of the program is taken at the end, after those writes.
         if (values_.contains(name) && outline_.isReturned(*point.value))
-          point.moment = line_.size();
+          point.position = line_.size();
         cut_.results.push_back(point);
       }
     }
@@ -133,8 +133,9 @@ class CutFinder {
             "name that value instead, or run extract before the other passes");
       }
       // The result of a region is what its body has left at the end.
-      const size_t moment = std::max(outline_.momentOf(value), outline_.momentOf(*found->second));
-      if (value.spec() || outline_.momentOf(value) > 0) return {{&value, moment}};
+      const size_t position =
+          std::max(outline_.positionOf(value), outline_.positionOf(*found->second));
+      if (value.spec() || outline_.positionOf(value) > 0) return {{&value, position}};
       throw usageError(
           fmt::format("'{}' is inside control flow, which may compute it many times or never",
                       name),
@@ -142,7 +143,7 @@ class CutFinder {
     }
     for (Node* call : line_ | std::views::reverse) {
       if (standsFor(*call) == name && call->result() != nullptr)
-        return {{call->result(), outline_.momentOf(*call->result())}};
+        return {{call->result(), outline_.positionOf(*call->result())}};
     }
     const Outline::Steps merged = mergedStepsOf(name, false);
     std::vector<Outline::Steps> calls = outline_.callsOf(name);
@@ -174,7 +175,7 @@ class CutFinder {
         if (!isArgument || !isWanted(value) || hasPointFor(cut_.inputs, value)) return;
         cut_.inputs.push_back({&value, value.spec() && !analysis_.facts(value).isWritten
                                            ? 0
-                                           : std::max(steps.front(), outline_.momentOf(value))});
+                                           : std::max(steps.front(), outline_.positionOf(value))});
       });
     }
   }
@@ -237,7 +238,7 @@ class CutFinder {
 
   /// Whether a call such as `as_strided` may see the storage around this tensor. An input in its
   /// place would lie at another offset, or have nothing beside it.
-  bool isSeenAround(const Value& value, size_t moment) const {
+  bool isSeenAround(const Value& value, size_t position) const {
     if (value.is(InputKind::User) || !analysis_.facts(value).isStorageSeen) return false;
     if (!value.tensorType()->offset.is(0)) return true;
     // An unknown operator may depend on an offset, but is not taken to read outside its operand.
@@ -245,10 +246,10 @@ class CutFinder {
     const auto look = [&](const Node& call) {
       if (!has(call, Trait::SeesStorage)) return;
       call.forEachOperand([&](const Value& operand) {
-        isSeen |= analysis_.groupOf(operand) == analysis_.groupOf(value);
+        isSeen |= analysis_.aliasSetOf(operand) == analysis_.aliasSetOf(value);
       });
     };
-    for (const Node* call : line_ | std::views::drop(moment)) {
+    for (const Node* call : line_ | std::views::drop(position)) {
       look(*call);
       for (const Graph* body : call->subgraphs()) forEachNode(*body, look);
     }
@@ -258,10 +259,10 @@ class CutFinder {
   /// Returns the cut, or throws a usage error for a value that a part cannot take or give.
   Cut checked() {
     for (const Points* points : {&cut_.inputs, &cut_.results}) {
-      for (const auto& [value, moment] : *points) {
+      for (const auto& [value, position] : *points) {
         const TensorType* type = value->tensorType();
         const bool isPlain = type != nullptr ? !analysis_.isOpaque(*value) : isInteger(*value);
-        if (points == &cut_.inputs && type != nullptr && isSeenAround(*value, moment)) {
+        if (points == &cut_.inputs && type != nullptr && isSeenAround(*value, position)) {
           throw usageError(
               fmt::format("'{}' lies inside a larger tensor, and a call such as as_strided would "
                           "see that across the cut",

@@ -9,10 +9,10 @@ namespace pt2opt {
 
 /// Where `extract` cuts: the values that its options name.
 struct Cut {
-  /// A value at a moment of straightLine(). The value is always an origin; see originOf().
+  /// A value at a position in straightLine(). The value is always an origin; see originOf().
   struct Point {
     Value* value;
-    size_t moment;
+    size_t position;
   };
 
   /// A call whose result can be read off dimension `dim` of `inputs[input]`, so that the part does

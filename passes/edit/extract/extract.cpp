@@ -1,3 +1,11 @@
+// With input=a:output=b:
+//
+//   input x          =>  input a
+//   a = aten.cos(x)      b = aten.exp(a)
+//   b = aten.exp(a)      return b
+//   c = aten.neg(b)
+//   return c
+//
 // The part is found in three steps. The values at the cut are replaced by new inputs. Then the
 // slice tells which calls the results still depend on. Last, all else is discarded.
 
@@ -36,10 +44,10 @@ class Extractor {
   void run() {
     Correspondence::Part& part = rewriter_.beginEdit().part.emplace();
     const IdMap<Value, std::string> names = uniqueNames(program_);
-    for (const auto& [value, moment] : cut_.results)
-      part.results.push_back({names.get(*value), moment});
-    for (const auto& [value, moment] : cut_.inputs)
-      part.inputs.push_back({names.get(*value), moment});
+    for (const auto& [value, position] : cut_.results)
+      part.results.push_back({names.get(*value), position});
+    for (const auto& [value, position] : cut_.inputs)
+      part.inputs.push_back({names.get(*value), position});
     for (const Value* input : originalInputs_) part.inputs.push_back({input->name(), 0});
     const bool changesInputs = !cut_.inputs.empty();
     std::vector<Datum> samples =
@@ -60,23 +68,23 @@ class Extractor {
   }
 
  private:
-  /// Adds an input for each value at the cut, and makes all reads of the value from its moment on
+  /// Adds an input for each value at the cut, and makes all reads of the value from its position on
   /// read that input instead.
   void addInputs() {
-    for (const auto& [value, moment] : cut_.inputs) {
-      if (value->is(InputKind::User) && moment == 0) {
+    for (const auto& [value, position] : cut_.inputs) {
+      if (value->is(InputKind::User) && position == 0) {
         inputs_.push_back(value);
         continue;
       }
       Value& input = edits_.addInput(rewriter_.names().valueName(value->name()), value->type());
       inputs_.push_back(&input);
-      newInputs_.push_back({&input, value, moment});
+      newInputs_.push_back({&input, value, position});
       wantedNames_.push_back(value->name());
       if (value->isStored()) retargetMutations(*value, input);
     }
-    const auto replacementOf = [&](Value& value, size_t moment) -> Value* {
+    const auto replacementOf = [&](Value& value, size_t position) -> Value* {
       const auto found = std::ranges::find(newInputs_, &originOf(value), &NewInput::original);
-      return found != newInputs_.end() && moment >= found->moment ? found->input : nullptr;
+      return found != newInputs_.end() && position >= found->position ? found->input : nullptr;
     };
     for (size_t step = 0; step <= line_.size() && !newInputs_.empty(); ++step) {
       Node& call = step < line_.size() ? *line_[step] : graph_.exit();
@@ -87,7 +95,7 @@ class Extractor {
       });
     }
     for (Cut::Point& result : cut_.results) {
-      if (Value* input = replacementOf(*result.value, result.moment)) result.value = input;
+      if (Value* input = replacementOf(*result.value, result.position)) result.value = input;
     }
     for (const auto& [call, input, dim] : cut_.sizeReads) {
       if (isPythonMath(call->op())) {
@@ -135,9 +143,9 @@ class Extractor {
   /// Adds the results, the calls that `--skip` protects, and the checks that cost nothing more.
   void fillSlice(Slice& slice, const Analysis& analysis) {
     size_t end = 0;
-    for (const auto& [value, moment] : cut_.results) {
-      slice.addValue(*value, moment);
-      end = std::max(end, moment);
+    for (const auto& [value, position] : cut_.results) {
+      slice.addValue(*value, position);
+      end = std::max(end, position);
     }
     for (size_t output = 0; cut_.results.empty() && output < graph_.outputs().size(); ++output) {
       const OutputSpec& spec = program_.outputSpecs[output];
@@ -217,11 +225,11 @@ class Extractor {
         outputs.insert(&originOf(*graph_.outputs()[output].argument.value()));
     }
     std::vector<Value*> results;
-    for (auto [value, moment] : cut_.results) {
+    for (auto [value, position] : cut_.results) {
       const bool isShared = !outputs.insert(value).second || value->producer() == nullptr ||
-                            slice.isState(*value) || slice.writerFrom(*value, moment) != nullptr;
+                            slice.isState(*value) || slice.writerFrom(*value, position) != nullptr;
       if (isShared && value->tensorType() != nullptr)
-        value = &Builder(rewriter_, moment < line_.size() ? *line_[moment] : graph_.exit())
+        value = &Builder(rewriter_, position < line_.size() ? *line_[position] : graph_.exit())
                      .copy(*value);
       results.push_back(&edits_.bringInto(graph_, *value));
     }

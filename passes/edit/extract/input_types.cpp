@@ -6,7 +6,7 @@
 #include <set>
 
 #include "edit/size_source.h"
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 #include "ir/symbolic/algebra.h"
 #include "ir/symbolic/symbols.h"
 #include "pass/builder.h"
@@ -16,16 +16,17 @@
 namespace pt2opt {
 namespace {
 
-class RenewalOfPart final : public Renewal {
+class PropagationInPart final : public TypePropagation {
  public:
-  RenewalOfPart(Rewriter& rewriter, FunctionRef<bool(const Node&)> stays)
-      : Renewal(rewriter.edits().program(), [&]() -> Backend& { return rewriter.backend(); }),
+  PropagationInPart(Rewriter& rewriter, FunctionRef<bool(const Node&)> stays)
+      : TypePropagation(rewriter.edits().program(),
+                        [&]() -> Backend& { return rewriter.backend(); }),
         stays_(stays) {}
 
  private:
-  using Renewal::retype;
+  using TypePropagation::retype;
   void retype(Node& call) override {
-    if (stays_(call)) Renewal::retype(call);
+    if (stays_(call)) TypePropagation::retype(call);
   }
 
   FunctionRef<bool(const Node&)> stays_;
@@ -182,12 +183,12 @@ void makeSizesCheckable(Value& input, const std::vector<Value*>& inputs, Rewrite
 void retypeAsInputs(const std::vector<Value*>& inputs, const std::vector<Value*>& others,
                     FunctionRef<bool(const Node&)> stays, Rewriter& rewriter) {
   SymbolNamer namer(inputs, others, rewriter);
-  RenewalOfPart renewal(rewriter, stays);
+  PropagationInPart propagation(rewriter, stays);
   for (Value* input : inputs) {
-    if (namer.fit(rewriter.edits().type(*input))) renewal.markChanged(*input);
+    if (namer.fit(rewriter.edits().type(*input))) propagation.markChanged(*input);
   }
   try {
-    renewal.run();
+    propagation.run();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Input) throw;
     throw inputError(fmt::format("where {}, pt2opt {}", namer.describe(), error.what()),

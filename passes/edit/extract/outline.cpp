@@ -13,7 +13,7 @@ Outline::Outline(const Program& program, const Analysis& analysis)
     : analysis_(analysis), line_(straightLine(program)) {
   for (size_t step = 0; step < line_.size(); ++step) {
     for (const Node* call = line_[step]; call != nullptr; call = call->graph().owner())
-      momentAfter_[*call] = step + 1;
+      positionAfter_[*call] = step + 1;
   }
   auto spec = program.outputSpecs.begin();
   for (const NamedArgument& output : program.graph().outputs()) {
@@ -22,8 +22,8 @@ Outline::Outline(const Program& program, const Analysis& analysis)
   }
 }
 
-size_t Outline::momentOf(const Value& value) const {
-  return value.producer() != nullptr ? momentAfter_.get(*value.producer()) : 0;
+size_t Outline::positionOf(const Value& value) const {
+  return value.producer() != nullptr ? positionAfter_.get(*value.producer()) : 0;
 }
 
 std::vector<std::string> Outline::modulePaths() const {
@@ -57,13 +57,13 @@ std::vector<Outline::Steps> Outline::callsOf(const std::string& name) const {
 }
 
 bool Outline::isMadeIn(const Steps& steps, const Value& value) const {
-  return momentOf(value) > 0 && std::ranges::binary_search(steps, momentOf(value) - 1);
+  return positionOf(value) > 0 && std::ranges::binary_search(steps, positionOf(value) - 1);
 }
 
 std::vector<Value*> Outline::resultsOf(const Steps& steps) const {
   IdMap<Value, bool> isReadOutside = isReturned_;
   IdMap<Value, bool> isReadInside;
-  std::set<Analysis::Group> written;
+  std::set<Analysis::AliasSet> written;
   for (size_t step = steps.front(); step < line_.size(); ++step) {
     const bool isInside = std::ranges::binary_search(steps, step);
     forEachRead(*line_[step], [&](const Value& value) {
@@ -71,7 +71,7 @@ std::vector<Value*> Outline::resultsOf(const Steps& steps) const {
     });
     const Effects& effects = analysis_.effects(*line_[step]);
     if (!isInside || effects.isUnknown) continue;
-    for (const Value* value : effects.writes) written.insert(analysis_.groupOf(*value));
+    for (const Value* value : effects.writes) written.insert(analysis_.aliasSetOf(*value));
   }
 
   std::vector<Value*> results;
@@ -82,7 +82,8 @@ std::vector<Value*> Outline::resultsOf(const Steps& steps) const {
   IdMap<Value, bool> viewsArgument;
   for (const size_t step : steps) {
     forEachRead(*line_[step], [&](Value& value) {
-      const bool isFilledIn = !isMadeIn(steps, value) && written.contains(analysis_.groupOf(value));
+      const bool isFilledIn =
+          !isMadeIn(steps, value) && written.contains(analysis_.aliasSetOf(value));
       if (isFilledIn && std::exchange(isReadOutside[value], false)) results.push_back(&value);
     });
     const Effects& effects = analysis_.effects(*line_[step]);

@@ -16,9 +16,9 @@ class Outline {
   Outline(const Program& program, const Analysis& analysis);
 
   const std::vector<Node*>& line() const { return line_; }
-  /// The moment right after the call that makes the value. It is 0 for an input, and also for a
+  /// The position right after the call that makes the value. It is 0 for an input, and also for a
   /// value inside control flow.
-  size_t momentOf(const Value& value) const;
+  size_t positionOf(const Value& value) const;
   /// Whether the value is the origin of a result of the program.
   bool isReturned(const Value& value) const { return isReturned_.get(value); }
 
@@ -35,8 +35,8 @@ class Outline {
  private:
   const Analysis& analysis_;
   std::vector<Node*> line_;
-  /// A region has an entry too: the moment after its last call.
-  IdMap<Node, size_t> momentAfter_;
+  /// A region has an entry too: the position after its last call.
+  IdMap<Node, size_t> positionAfter_;
   IdMap<Value, bool> isReturned_;
 };
 

@@ -8,10 +8,10 @@
 namespace pt2opt {
 namespace {
 
-/// The cut may split an alias group of the whole program into several. This is one of those.
+/// The cut may split an alias set of the whole program into several. This is one of those.
 struct Fragment {
   const Value* member = nullptr;
-  /// The moment of the new input that it holds, if any. That input already shows all earlier
+  /// The position of the new input that it holds, if any. That input already shows all earlier
   /// writes.
   size_t firstMoment = 0;
   size_t lastRead = 0;
@@ -28,22 +28,23 @@ void refusePartedAliases(const Slice& slice, const std::vector<NewInput>& inputs
   const auto inWhole = [&](const Value& value) -> const Value& {
     return inputFor(value) != nullptr ? *inputFor(value)->original : value;
   };
-  std::map<Analysis::Group, std::map<Analysis::Group, Fragment>> fragments;
-  for (const auto& [value, moment] : slice.reads()) {
-    Fragment& fragment = fragments[ofWhole.groupOf(inWhole(*value))][ofPart.groupOf(*value)];
-    if (const NewInput* input = inputFor(*value)) fragment.firstMoment = input->moment;
-    if (moment < fragment.lastRead) continue;
+  std::map<Analysis::AliasSet, std::map<Analysis::AliasSet, Fragment>> fragments;
+  for (const auto& [value, position] : slice.reads()) {
+    Fragment& fragment = fragments[ofWhole.aliasSetOf(inWhole(*value))][ofPart.aliasSetOf(*value)];
+    if (const NewInput* input = inputFor(*value)) fragment.firstMoment = input->position;
+    if (position < fragment.lastRead) continue;
     fragment.member = &inWhole(*value);
-    fragment.lastRead = moment;
+    fragment.lastRead = position;
   }
 
   bool hasWarned = false;
-  for (const auto& [written, moment] : slice.writes()) {
-    for (const auto& [group, fragment] : fragments[ofWhole.groupOf(inWhole(*written))]) {
-      if (group == ofPart.groupOf(*written) || moment < fragment.firstMoment ||
-          moment > fragment.lastRead || (moment == fragment.lastRead && !slice.hasCall(moment)))
+  for (const auto& [written, position] : slice.writes()) {
+    for (const auto& [group, fragment] : fragments[ofWhole.aliasSetOf(inWhole(*written))]) {
+      if (group == ofPart.aliasSetOf(*written) || position < fragment.firstMoment ||
+          position > fragment.lastRead ||
+          (position == fragment.lastRead && !slice.hasCall(position)))
         continue;
-      const Node& writer = *slice.line()[moment];
+      const Node& writer = *slice.line()[position];
       const std::string cause = fmt::format(
           "'{}' ({}) may write to '{}' through '{}', and across the cut they would share no memory",
           writer.name(), writer.op(), fragment.member->name(), inWhole(*written).name());

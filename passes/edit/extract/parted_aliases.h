@@ -8,11 +8,11 @@
 
 namespace pt2opt {
 
-/// An input that stands for a value of the whole program, from a moment on.
+/// An input that stands for a value of the whole program, from a position on.
 struct NewInput {
   Value* input;
   const Value* original;
-  size_t moment;
+  size_t position;
 };
 
 /// Throws a usage error if the cut separates two aliases, and the slice reads one after a write to

@@ -18,7 +18,7 @@ Slice::Slice(const Program& program, const Analysis& analysis, const std::vector
     stepOf_[*line_[step]] = step;
     const auto noteWrites = [&](const Node& call) {
       for (Value* written : analysis.effects(call).writes) {
-        memories_[analysis.groupOf(*written)].writers.push_back(step);
+        memories_[analysis.aliasSetOf(*written)].writers.push_back(step);
         writes_.push_back({&originOf(*written), step});
       }
     };
@@ -38,12 +38,12 @@ void Slice::findMutations() {
   for (const auto& input : program_.graph().inputs()) {
     const std::string& name = input->isStored() ? input->spec()->fqn : input->name();
     for (auto [entry, end] = byTarget.equal_range({input->isStored(), name}); entry != end; ++entry)
-      memories_[analysis_.groupOf(*input)].mutations.push_back(entry->second);
+      memories_[analysis_.aliasSetOf(*input)].mutations.push_back(entry->second);
   }
 }
 
-void Slice::addValue(Value& value, size_t moment) {
-  reads_.push_back({&originOf(value), moment});
+void Slice::addValue(Value& value, size_t position) {
+  reads_.push_back({&originOf(value), position});
   drain();
 }
 
@@ -69,8 +69,8 @@ void Slice::drain() {
 
 void Slice::follow(Access read) {
   Value& value = *read.value;
-  Memory& memory = memories_[analysis_.groupOf(value)];
-  while (memory.taken < memory.writers.size() && memory.writers[memory.taken] < read.moment)
+  Memory& memory = memories_[analysis_.aliasSetOf(value)];
+  while (memory.taken < memory.writers.size() && memory.writers[memory.taken] < read.position)
     take(memory.writers[memory.taken++]);
   if (std::exchange(hasValue_[value], true)) return;
 
@@ -113,15 +113,15 @@ void Slice::addChecks() {
 }
 
 bool Slice::isState(const Value& value) const {
-  const auto memory = memories_.find(analysis_.groupOf(value));
+  const auto memory = memories_.find(analysis_.aliasSetOf(value));
   return memory != memories_.end() && memory->second.holdsStored;
 }
 
-const Node* Slice::writerFrom(const Value& value, size_t moment) const {
-  const auto memory = memories_.find(analysis_.groupOf(value));
+const Node* Slice::writerFrom(const Value& value, size_t position) const {
+  const auto memory = memories_.find(analysis_.aliasSetOf(value));
   if (memory == memories_.end()) return nullptr;
   for (const size_t step : memory->second.writers) {
-    if (step >= moment && hasCall_[step]) return line_[step];
+    if (step >= position && hasCall_[step]) return line_[step];
   }
   return nullptr;
 }

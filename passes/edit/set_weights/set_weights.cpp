@@ -1,3 +1,7 @@
+// Before and after:
+//
+//   parameter w: float32[8, 8], on meta  =>  parameter w: float32[8, 8], from the file
+
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -1,3 +1,9 @@
+// With shape=x=3x4:
+//
+//   input x: float32[s0, 4]      =>  input x: float32[3, 4]
+//   n = aten.sym_size(x, 0)          y = aten.view(x, [3, 2, 2])
+//   y = aten.view(x, [n, 2, 2])
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,8 +13,8 @@
 #include "edit/input_edit.h"
 #include "edit/size_source.h"
 #include "pass/builder.h"
+#include "passes/edit/specialize/bindings.h"
 #include "passes/edit/specialize/branches.h"
-#include "passes/edit/specialize/fixings.h"
 #include "passes/edit/specialize/known_numbers.h"
 #include "passes/edit/specialize/needless_copies.h"
 #include "passes/passes.h"
@@ -23,20 +29,20 @@ class Specializer {
       : rewriter_(rewriter),
         program_(rewriter.program()),
         edit_(rewriter),
-        fixings_(Fixings::read(program_, edit_.guards(), options.list("shape"),
-                               options.list("value"))) {}
+        bindings_(Bindings::read(program_, edit_.guards(), options.list("shape"),
+                                 options.list("value"))) {}
 
   void run() {
-    if (fixings_.symbols.empty() && fixings_.inputs.empty()) {
+    if (bindings_.symbols.empty() && bindings_.inputs.empty()) {
       return rewriter_.report().warn("nothing is left to fix; the program takes " +
                                      describeInputs(program_));
     }
-    for (const std::string& path : fixings_.files) rewriter_.listener().willRead(path);
+    for (const std::string& path : bindings_.files) rewriter_.listener().willRead(path);
     Correspondence& correspondence = rewriter_.beginEdit();
-    correspondence.fixedSymbols = fixings_.symbols;
-    correspondence.fixedInputs = fixings_.inputs;
+    correspondence.fixedSymbols = bindings_.symbols;
+    correspondence.fixedInputs = bindings_.inputs;
 
-    fixTypes(rewriter_, fixings_.symbols);
+    fixTypes(rewriter_, bindings_.symbols);
     for (Value* input : program_.inputsOfKind(InputKind::User)) {
       if (isFixed(*input) && input->tensorType() != nullptr) makeConstant(*input);
     }
@@ -45,22 +51,22 @@ class Specializer {
       foldKnownNumbers(rewriter_);
       rewriter_.endPhase();
     } while (takeDecidedBranches(rewriter_));
-    if (!fixings_.symbols.empty()) mergeCopiesIntoViews(rewriter_);
+    if (!bindings_.symbols.empty()) mergeCopiesIntoViews(rewriter_);
 
     const bool nestsAsBefore = renewInputs();
-    edit_.renewConditions(fixings_.symbols);
+    edit_.renewConditions(bindings_.symbols);
     edit_.refitSamples(nestsAsBefore);
     rewriter_.report().inform("takes " + describeInputs(program_));
   }
 
  private:
-  bool isFixed(const Value& input) const { return fixings_.inputs.contains(input.name()); }
+  bool isFixed(const Value& input) const { return bindings_.inputs.contains(input.name()); }
 
   void makeConstant(Value& input) {
     dropMutationOf(input);
     if (!input.isUsed()) return;
     const TensorType& type = *input.tensorType();
-    const Leaf& given = fixings_.inputs.at(input.name());
+    const Leaf& given = bindings_.inputs.at(input.name());
     const auto* number = std::get_if<Literal>(&given);
     // A tensor on the meta device would forget the number, and `set-weights` needs it back.
     Value& constant =
@@ -150,7 +156,7 @@ class Specializer {
   Rewriter& rewriter_;
   const Program& program_;
   InputEdit edit_;
-  Fixings fixings_;
+  Bindings bindings_;
   const Node* first_ = nullptr;
 };
 

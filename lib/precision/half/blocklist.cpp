@@ -1,4 +1,4 @@
-#include "precision/half/hazards.h"
+#include "precision/half/blocklist.h"
 
 #include <fmt/format.h>
 
@@ -34,7 +34,7 @@ NormalRange NormalRange::of(DType dtype) {
                                  : NormalRange{0x1p-126, 0x1.fep127};
 }
 
-Hazards::Hazards(Rewriter& rewriter, const Request& request, const RangeObserver* ranges)
+Blocklist::Blocklist(Rewriter& rewriter, const Request& request, const RangeObserver* ranges)
     : rewriter_(rewriter),
       analysis_(rewriter.analysis()),
       request_(request),
@@ -53,26 +53,26 @@ Hazards::Hazards(Rewriter& rewriter, const Request& request, const RangeObserver
   keepLayersOnPositionsWide(rewriter.program(), analysis_, *this);
 }
 
-const Obstacle& Hazards::of(const Value& value) const {
+const Obstacle& Blocklist::of(const Value& value) const {
   static const Obstacle kNone;
-  const auto found = ofMemory_.find(analysis_.groupOf(value));
+  const auto found = ofMemory_.find(analysis_.aliasSetOf(value));
   return found != ofMemory_.end() ? found->second : kNone;
 }
 
-const Value* Hazards::storedBehind(const Value& value) const {
-  const auto found = stored_.find(analysis_.groupOf(value));
+const Value* Blocklist::storedBehind(const Value& value) const {
+  const auto found = stored_.find(analysis_.aliasSetOf(value));
   return found != stored_.end() ? found->second : nullptr;
 }
 
-bool Hazards::overflows(const Value& value) const {
+bool Blocklist::overflows(const Value& value) const {
   return ranges_ != nullptr && ranges_->ofMemory(value) > normal_.most;
 }
 
-void Hazards::keepWide(const Value& value, const Obstacle& obstacle) {
-  if (obstacle) ofMemory_.try_emplace(analysis_.groupOf(value), obstacle);
+void Blocklist::keepWide(const Value& value, const Obstacle& obstacle) {
+  if (obstacle) ofMemory_.try_emplace(analysis_.aliasSetOf(value), obstacle);
 }
 
-void Hazards::keepWide(const Node& call, const Obstacle& obstacle) {
+void Blocklist::keepWide(const Node& call, const Obstacle& obstacle) {
   if (!obstacle) return;
   if (!of(call)) ofCall_[call] = obstacle;
   const Effects& effects = analysis_.effects(call);
@@ -87,11 +87,11 @@ void Hazards::keepWide(const Node& call, const Obstacle& obstacle) {
   });
 }
 
-void Hazards::judgeInterface() {
+void Blocklist::judgeInterface() {
   const Program& program = rewriter_.program();
   for (const auto& input : program.graph().inputs()) {
     if (input->isStored()) {
-      stored_.try_emplace(analysis_.groupOf(*input), input.get());
+      stored_.try_emplace(analysis_.aliasSetOf(*input), input.get());
       if (matchesInput(request_.keep, *input)) keepWide(*input, {Reason::Asked});
       keepWide(*input, {analysis_.whyNotFrozen(*input)});
       if (!program.storedFor(*input).tensor.hasValues()) keepWide(*input, {Reason::NoValues});
@@ -110,7 +110,7 @@ void Hazards::judgeInterface() {
   }
 }
 
-void Hazards::judgeMemory(const Value& value) {
+void Blocklist::judgeMemory(const Value& value) {
   if (value.tensorType() == nullptr) return;
   const AliasFacts& facts = analysis_.facts(value);
   if (!isFloat32(value) || value.tensorType()->layout != Layout::Strided) {
@@ -125,10 +125,10 @@ void Hazards::judgeMemory(const Value& value) {
   }
 }
 
-Obstacle Hazards::whyNotNarrow(const Node& call) const {
+Obstacle Blocklist::whyNotNarrow(const Node& call) const {
   if (const Reason reason = analysis_.whyUntouchable(call); reason != Reason::None) return {reason};
   const Role role = roleOf(call);
-  if (role == Role::Bystander) return {};
+  if (role == Role::Neutral) return {};
   if (matchesNode(request_.keep, call)) return {Reason::Asked};
   if (isUnderAutocast(call)) return {Reason::Unsupported, "an autocast region sets its precision"};
   if (role == Role::View) return {};
@@ -153,7 +153,7 @@ Obstacle Hazards::whyNotNarrow(const Node& call) const {
 
 /// Calibration cannot replace this test: a mask of `finfo.min` shows in no result unless a batch
 /// happens to be padded.
-Obstacle Hazards::whyLiteralsDoNotFit(const Node& call) const {
+Obstacle Blocklist::whyLiteralsDoNotFit(const Node& call) const {
   using Item = OperatorSchema::Kind::Item;
   const OperatorSchema* schema = rewriter_.backend().schema(call.op());
   if (schema == nullptr) return {Reason::UnknownOperator};
@@ -173,7 +173,7 @@ Obstacle Hazards::whyLiteralsDoNotFit(const Node& call) const {
   return {};
 }
 
-Obstacle Hazards::whyTooLarge(const Node& call) const {
+Obstacle Blocklist::whyTooLarge(const Node& call) const {
   if (ranges_ == nullptr) return {};
   if (!ranges_->hasRun(call)) return {Reason::Untraced};
   double largest = 0;
@@ -188,19 +188,19 @@ Obstacle Hazards::whyTooLarge(const Node& call) const {
 }
 
 /// A back end finds a quantized layer by the `dequantize` before it, so no cast may come between.
-void Hazards::protectQuantizedLayers() {
-  std::unordered_set<Analysis::Group> dequantized;
+void Blocklist::protectQuantizedLayers() {
+  std::unordered_set<Analysis::AliasSet> dequantized;
   forEachNode(rewriter_.program().graph(), [&](const Node& call) {
     if (isDequantize(call) && call.result() != nullptr)
-      dequantized.insert(analysis_.groupOf(*call.result()));
+      dequantized.insert(analysis_.aliasSetOf(*call.result()));
     call.forEachOperand([&](const Value& operand) {
-      if (dequantized.contains(analysis_.groupOf(operand)))
+      if (dequantized.contains(analysis_.aliasSetOf(operand)))
         keepWide(call, {Reason::Unsupported, "it is quantized already"});
     });
   });
 }
 
-void Hazards::judgeWeights() {
+void Blocklist::judgeWeights() {
   const Program& program = rewriter_.program();
   const auto& inputs = program.graph().inputs();
   std::set<std::tuple<const Storage*, int64_t, Dims, Dims>> seen;

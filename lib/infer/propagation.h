@@ -8,14 +8,14 @@ namespace pt2opt {
 
 /// Derives types anew downstream of edits, in one walk over the program. A change travels no
 /// further than to a call whose results keep their types.
-class Renewal {
+class TypePropagation {
  public:
   /// The back end is asked for only if there is something to derive.
-  Renewal(Program& program, std::function<Backend&()> backend)
+  TypePropagation(Program& program, std::function<Backend&()> backend)
       : program_(program), backend_(std::move(backend)) {}
-  Renewal(const Renewal&) = delete;
-  Renewal& operator=(const Renewal&) = delete;
-  virtual ~Renewal() = default;
+  TypePropagation(const TypePropagation&) = delete;
+  TypePropagation& operator=(const TypePropagation&) = delete;
+  virtual ~TypePropagation() = default;
 
   /// Says that the value's type may not be what its users were typed for.
   void markChanged(const Value& value) { isChanged_[value] = true; }

@@ -1,4 +1,4 @@
-#include "infer/renewal.h"
+#include "infer/propagation.h"
 
 #include <fmt/format.h>
 
@@ -17,11 +17,11 @@ bool isSame(const Type& a, const Type& b) {
 
 }  // namespace
 
-TypeDeriver& Renewal::deriver() {
+TypeDeriver& TypePropagation::deriver() {
   return deriver_ ? *deriver_ : deriver_.emplace(program_, backend());
 }
 
-void Renewal::renew(Graph& graph) {
+void TypePropagation::renew(Graph& graph) {
   for (Node& node : graph.nodes()) {
     bool isStale = prepare(node) || readsChanged(node);
     const std::optional<HigherOrderCall> call = HigherOrderCall::of(node);
@@ -42,14 +42,14 @@ void Renewal::renew(Graph& graph) {
   if (graph.owner() == nullptr) prepare(graph.exit());
 }
 
-bool Renewal::readsChanged(const Node& call) const {
+bool TypePropagation::readsChanged(const Node& call) const {
   bool reads = false;
   call.forEachOperand([&](const Value& operand) { reads |= isChanged_.get(operand); });
   return reads;
 }
 
-void Renewal::markIfChanged(const std::vector<std::unique_ptr<Value>>& values,
-                            FunctionRef<void()> work) {
+void TypePropagation::markIfChanged(const std::vector<std::unique_ptr<Value>>& values,
+                                    FunctionRef<void()> work) {
   std::vector<Type> before;
   for (const auto& value : values) before.push_back(value->type());
   work();
@@ -57,7 +57,7 @@ void Renewal::markIfChanged(const std::vector<std::unique_ptr<Value>>& values,
     isChanged_[*values[i]] |= !isSame(before[i], values[i]->type());
 }
 
-void Renewal::retype(Node& call) {
+void TypePropagation::retype(Node& call) {
   Derivation derivation = deriver().derive(call);
   if (derivation.verdict == Verdict::Known && derivation.types.size() != call.results().size())
     derivation = Derivation::unknown("it would have another number of results");
@@ -67,7 +67,7 @@ void Renewal::retype(Node& call) {
   applyDerivation(derivation, mutate(call), program_, [] { return std::string(); });
 }
 
-void Renewal::retype(Value& input, const std::optional<Type>& passed) {
+void TypePropagation::retype(Value& input, const std::optional<Type>& passed) {
   if (passed) mutate(input).type = *passed;
 }
 

@@ -11,12 +11,12 @@ namespace pt2opt {
 class Guards;
 
 /// What the options of `specialize` ask for.
-struct Fixings {
+struct Bindings {
   /// Throws a usage error for an input that does not exist, and for sizes that the program would
   /// reject: by its types, its ranges or its guards.
-  static Fixings read(const Program& program, const Guards& guards,
-                      const std::vector<std::string>& shapes,
-                      const std::vector<std::string>& values);
+  static Bindings read(const Program& program, const Guards& guards,
+                       const std::vector<std::string>& shapes,
+                       const std::vector<std::string>& values);
 
   SymbolValues symbols;
   /// As Correspondence::fixedInputs.

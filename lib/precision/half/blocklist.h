@@ -35,11 +35,11 @@ struct NormalRange {
 };
 
 /// The calls and the memory that have to stay wide, whatever becomes of the rest.
-class Hazards {
+class Blocklist {
  public:
   /// `ranges` may be null. Then only literals and weights can be found too large. Throws if a
   /// parameter holds NaN or infinity.
-  Hazards(Rewriter& rewriter, const Request& request, const RangeObserver* ranges);
+  Blocklist(Rewriter& rewriter, const Request& request, const RangeObserver* ranges);
 
   /// Why the call, or the memory of the value, has to stay wide; false if it need not.
   const Obstacle& of(const Node& call) const { return ofCall_.get(call); }
@@ -71,8 +71,8 @@ class Hazards {
   const RangeObserver* ranges_;
   NormalRange normal_;
   IdMap<Node, Obstacle> ofCall_;
-  std::unordered_map<Analysis::Group, Obstacle> ofMemory_;
-  std::unordered_map<Analysis::Group, const Value*> stored_;
+  std::unordered_map<Analysis::AliasSet, Obstacle> ofMemory_;
+  std::unordered_map<Analysis::AliasSet, const Value*> stored_;
 };
 
 }  // namespace pt2opt::precision

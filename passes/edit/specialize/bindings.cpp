@@ -1,4 +1,4 @@
-#include "passes/edit/specialize/fixings.h"
+#include "passes/edit/specialize/bindings.h"
 
 #include <fmt/format.h>
 
@@ -85,19 +85,19 @@ class FixingsReader {
     } else if (!std::holds_alternative<Literal>(input->type())) {
       fit(*input, std::get<Literal>(value));
     }
-    if (!fixings_.inputs.emplace(input->name(), std::move(value)).second)
+    if (!bindings_.inputs.emplace(input->name(), std::move(value)).second)
       throw usageError(fmt::format("'{}' is given a value twice", input->name()));
   }
 
-  Fixings finish(const Guards& guards) {
+  Bindings finish(const Guards& guards) {
     checkDemands();
-    if (!acceptsSizes(program_, fixings_.symbols))
+    if (!acceptsSizes(program_, bindings_.symbols))
       throw wrongSizes("a size is outside its range at " + describeSymbols());
-    if (const std::string guard = guards.firstBrokenBy(fixings_.symbols); !guard.empty()) {
+    if (const std::string guard = guards.firstBrokenBy(bindings_.symbols); !guard.empty()) {
       throw wrongSizes(fmt::format("the program was exported for `{}`, which is false at {}", guard,
                                    describeSymbols()));
     }
-    return std::move(fixings_);
+    return std::move(bindings_);
   }
 
  private:
@@ -125,7 +125,7 @@ class FixingsReader {
 
   /// The file may hold just that input, or a whole batch.
   Leaf readFromFile(const Value& input, const std::string& path) {
-    fixings_.files.push_back(path);
+    bindings_.files.push_back(path);
     return within(path, [&]() -> Leaf {
       const std::vector<SavedLeaf> leaves = readLeaves(path);
       for (const SavedLeaf& leaf : leaves) {
@@ -177,16 +177,16 @@ class FixingsReader {
   /// Demands that `size` be `wanted`. That is checked only once all options are read, since `s0*s1`
   /// may come before `s0`.
   void fix(const SymInt& size, int64_t wanted, std::string what) {
-    if (size.expr) solve(*size.expr, wanted, fixings_.symbols);
+    if (size.expr) solve(*size.expr, wanted, bindings_.symbols);
     demands_.push_back({size, wanted, std::move(what)});
   }
 
   void checkDemands() {
     for (const auto& [size, wanted, what] : demands_) {
-      if (size.expr) solve(*size.expr, wanted, fixings_.symbols);
+      if (size.expr) solve(*size.expr, wanted, bindings_.symbols);
     }
     for (const auto& [size, wanted, what] : demands_) {
-      const std::optional<int64_t> value = evaluate(size, fixings_.symbols);
+      const std::optional<int64_t> value = evaluate(size, bindings_.symbols);
       if (value == wanted) continue;
       const std::string is = fmt::format("{} is {}", what, toString(size));
       if (!value) throw wrongSizes(is + ", so fix the inputs that have those symbols instead");
@@ -197,7 +197,7 @@ class FixingsReader {
 
   std::string describeSymbols() const {
     std::vector<std::string> settings;
-    for (const auto& [symbol, value] : fixings_.symbols)
+    for (const auto& [symbol, value] : bindings_.symbols)
       settings.push_back(symbol + " = " + toString(value));
     return join(settings, ", ");
   }
@@ -208,15 +208,15 @@ class FixingsReader {
 
   const Program& program_;
   std::vector<Value*> inputs_;
-  Fixings fixings_;
+  Bindings bindings_;
   std::vector<Demand> demands_;
 };
 
 }  // namespace
 
-Fixings Fixings::read(const Program& program, const Guards& guards,
-                      const std::vector<std::string>& shapes,
-                      const std::vector<std::string>& values) {
+Bindings Bindings::read(const Program& program, const Guards& guards,
+                        const std::vector<std::string>& shapes,
+                        const std::vector<std::string>& values) {
   FixingsReader reader(program);
   for (const std::string& shape : shapes) reader.readShape(shape);
   for (const std::string& value : values) reader.readValue(value);

@@ -1,0 +1,122 @@
+// Copying a program, watching it run, searching among choices, and checking the result.
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "calibrate/calibration.h"
+#include "calibrate/ranges.h"
+#include "calibrate/search.h"
+#include "check/check.h"
+#include "ir/copy.h"
+#include "pass/builder.h"
+#include "passes/passes.h"
+#include "run/numbers.h"
+#include "test/unit/small_programs.h"
+#include "test/unit/texts.h"
+
+namespace pt2opt {
+namespace {
+
+constexpr const char* kScaled = R"(
+  parameter w: float32[2] values [1, 2]
+  input x: float32[s0, 2]
+  a = aten.mul.Tensor(x, w)
+  b = aten.neg(a)
+  return b
+)";
+
+void doubleTheResult(Rewriter& rewriter) {
+  Node& last = rewriter.program().graph().nodes().back();
+  rewriter.replace(last, {&Builder(rewriter, last).mul(*last.self(), -2)}, {"replaced"});
+}
+
+template <class Thing>
+concept CanBeRenamed = requires(Thing& thing) { thing.name() = "other"; };
+template <class Thing>
+concept CanLoseCalls = requires(Thing& thing) { thing.nodes().clear(); };
+static_assert(!CanBeRenamed<Value> && !CanLoseCalls<Graph>);
+
+}  // namespace
+
+TEST_CASE("a copy shares the bytes of its tensors, and nothing that an edit changes") {
+  const Program program = programOf(kScaled);
+  const std::string before = print(program);
+  CopyMap map;
+  Program copy = copyOf(program, &map);
+  CHECK(copy.state.at("w").tensor.storage == program.state.at("w").tensor.storage);
+  forEachValue(program.graph(), [&](const Value& value) {
+    const Value& other = *map.values.get(value);
+    CHECK((&other.graph() == &copy.graph() && other.id() == value.id() &&
+           other.name() == value.name()));
+  });
+  CHECK(map.nodes.get(program.graph().nodes().back()) == &copy.graph().nodes().back());
+  applyEdit(copy, {}, [](Rewriter& rewriter) { doubleTheResult(rewriter); });
+  CHECK(print(copy) != before);
+  CHECK(print(program) == before);
+}
+
+TEST_CASE("a rewrite is checked on batches in memory") {
+  const Program original = programOf(kScaled);
+  const CheckOptions options{.batches = {GivenBatch::of("mine", {countingTensor({3, 2})})}};
+  Program program = copyOf(original);
+  CHECK(check(original, program, {}, options).comparison.calls >= 2);
+  CHECK(check(original, program, {}, options).hasPassed());
+
+  applyEdit(program, {}, [](Rewriter& rewriter) { doubleTheResult(rewriter); });
+  const CheckVerdict verdict = check(original, program, {}, options);
+  CHECK(!verdict.hasPassed());
+  CHECK(verdict.comparison.failedOn == "call 1 on mine");
+  CHECK(verdict.comparison.worst.mostAbsolute >= 10);
+
+  const CheckOptions misfit{.batches = {GivenBatch::of("mine", {countingTensor({3, 5})})}};
+  CHECK_THAT(errorOf([&] { return check(original, program, {}, misfit); }),
+             Catch::Matchers::ContainsSubstring("mine"));
+}
+
+TEST_CASE("an edit is checked only if the run has kept its steps") {
+  const PassTable table = builtinPasses();
+  const Program original = programOf(kScaled);
+  const auto verdictWith = [&](bool keepsSteps) {
+    Program program = copyOf(original);
+    const Log log =
+        run(Pipeline(table, "specialize:shape=x=3x2"), program, {.keepsSteps = keepsSteps});
+    return check(original, program, log,
+                 {.batches = {GivenBatch::of("mine", {countingTensor({3, 2})})}});
+  };
+  CHECK(verdictWith(true).hasPassed());
+  CHECK_THAT(errorOf([&] { verdictWith(false); }),
+             Catch::Matchers::ContainsSubstring("keepsSteps"));
+}
+
+TEST_CASE("several observers watch one run") {
+  struct Largest final : Observer {
+    void onOutcome(const Batch& /*batch*/, const Instance::Outcome& outcome) override {
+      magnitudes.push_back(Statistics::of(libTorch(), outcome.results.front().asTensor()).absMax());
+    }
+    std::vector<double> magnitudes;
+  };
+  Program program = programOf(kScaled);
+  applyEdit(program, {}, [&](Rewriter& rewriter) {
+    Largest largest;
+    RangeObserver ranges(rewriter);
+    Calibration(rewriter, {}).run({&largest, &ranges});
+    CHECK(largest.magnitudes ==
+          std::vector{ranges.ofResult(*program.graph().nodes().back().result())});
+    CHECK(largest.magnitudes.front() > 0);
+  });
+}
+
+TEST_CASE("the search gives each part the cheapest option that the loss allows") {
+  // Part 1 needs its safest option, part 3 its middle one, and part 4 has no choice.
+  const std::vector<std::vector<double>> losses = {
+      {0.01, 0, 0}, {9, 5, 0}, {0.01, 0}, {5, 0.01, 0}, {0}};
+  const OptionCosts costs = {{1, 2, 8}, {1, 2, 8}, {2, 8}, {1, 2, 8}, {8}};
+  const auto lossOf = [&](const Choices& choices) {
+    double loss = 0;
+    for (size_t part = 0; part < choices.size(); ++part) loss += losses[part].at(choices[part]);
+    return loss;
+  };
+  CHECK(cheapestChoices(costs, 1, lossOf) == Choices{0, 2, 0, 1, 0});
+}
+
+}  // namespace pt2opt
