@@ -42,6 +42,9 @@ demo: all build/demo/minilm.pt2
 		--report build/demo/report.html
 	$(TOOL) bench build/demo/minilm.pt2 build/demo/out.pt2
 
+# Each core has a test of its own, so a thread that spins while it waits takes time from another.
+test test-sweeps: export OMP_WAIT_POLICY := passive
+
 test: build/build.ninja
 	$(BUILD) all
 	$(BIN)/ctest --test-dir build --output-on-failure

@@ -1,7 +1,8 @@
-"""Times whole processes."""
+"""Times whole processes, and compares times."""
 
 from __future__ import annotations
 
+import random
 import statistics
 import subprocess
 import sys
@@ -32,6 +33,27 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.mebibytes:,.0f} MiB"
 
 
+@dataclass
+class Ratio:
+    """The median of the ratios of two times that were taken in turns, with an error bar."""
+
+    median: float
+    low: float
+    high: float
+
+    @staticmethod
+    def of(numerators: Sequence[float], denominators: Sequence[float]) -> Ratio:
+        """The bar is the 95% confidence interval of the median, by the bootstrap."""
+        ratios = [a / b for a, b in zip(numerators, denominators, strict=True)]
+        draw = random.Random(0)
+        resampled = [statistics.median(draw.choices(ratios, k=len(ratios))) for _ in range(2000)]
+        bounds = statistics.quantiles(resampled, n=40)
+        return Ratio(statistics.median(ratios), bounds[0], bounds[-1])
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f}x ({self.low:.2f} to {self.high:.2f})"
+
+
 def measure(command: Command) -> Cost:
     with tempfile.NamedTemporaryFile("r") as figures:
         launcher = [sys.executable, "-S", "-c", LAUNCHER, figures.name]
@@ -44,9 +66,9 @@ def measure(command: Command) -> Cost:
         return Cost(*map(float, figures.read().split()))
 
 
-def medians(
+def in_turns(
     commands: Mapping[str, tuple[Command, int]], clean: Callable[[], None]
-) -> dict[str, Cost]:
+) -> dict[str, list[Cost]]:
     """Runs each command as often as it says, in turns, so that all see the same machine."""
     measure(next(iter(commands.values()))[0])  # Only to fill the page cache.
     clean()
@@ -56,9 +78,16 @@ def medians(
             if turn < runs:
                 costs[name].append(measure(command))
                 clean()
-    return {
-        name: Cost(
-            statistics.median(c.seconds for c in runs), statistics.median(c.mebibytes for c in runs)
-        )
-        for name, runs in costs.items()
-    }
+    return costs
+
+
+def median_of(runs: list[Cost]) -> Cost:
+    return Cost(
+        statistics.median(c.seconds for c in runs), statistics.median(c.mebibytes for c in runs)
+    )
+
+
+def medians(
+    commands: Mapping[str, tuple[Command, int]], clean: Callable[[], None]
+) -> dict[str, Cost]:
+    return {name: median_of(runs) for name, runs in in_turns(commands, clean).items()}

@@ -1,6 +1,7 @@
 """What `fast` gains in stock PyTorch, on one thread: models.py TOOL FOLDER [NAME...].
 
-Exits with 1 if a model misses its target, or gives other results.
+Exits with 1 if a model gives other results, or keeps an adapter. A gain has an error bar, and is
+marked if all of that lies below its target.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ import timm
 import torch
 import torchvision
 import transformers as hf
+from measure import Ratio
 
 SECONDS = 8
 LEAST_TURNS = 15
@@ -108,7 +110,7 @@ def time_in_turns(modules: list[torch.nn.Module], args: tuple[Any, ...]) -> list
 
 
 def measure(tool: str, name: str, form: str, folder: Path) -> bool:
-    """Prints a row of the table, and says whether the model has met its target."""
+    """Prints a row of the table, and says whether the model has the linear layers that it should."""
     model, source = MODELS[name], saved(name, form, folder)
     results = [folder / f"{passes}.pt2" for passes in ("default", "fast")]
     for result in results:
@@ -119,18 +121,16 @@ def measure(tool: str, name: str, form: str, folder: Path) -> bool:
     actual, expected = modules[-1](*args), modules[0](*args)
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3)
     before, *after = time_in_turns(modules, args)
-    default, fast = (
-        statistics.median(a / b for a, b in zip(before, own, strict=True)) for own in after
-    )
+    default, fast = (Ratio.of(before, own) for own in after)
     linears = [count_linears(tool, result) for result in results]
-    is_met = fast >= model.least_speedup and model.linears in (None, linears[1])
     times = [f"{1000 * statistics.median(own):.1f} ms" for own in (before, after[-1])]
     sizes = [f"{path.stat().st_size / 1e6:.0f} MB" for path in (source, results[-1])]
     error = (actual - expected).abs().max().item()
-    cells = " | ".join([*times, f"{fast:.2f}x", f"{default:.2f}x", *sizes, f"{error:.0e}"])
+    cells = " | ".join([*times, str(fast), str(default), *sizes, f"{error:.0e}"])
     note = f"{linears[0]} linears, then {linears[1]}" if model.linears else ""
-    print(f"| {name} | {form} | {cells} | {note}{'' if is_met else ' MISSED'} |", flush=True)
-    return is_met
+    mark = f" BELOW {model.least_speedup}" if fast.high < model.least_speedup else ""
+    print(f"| {name} | {form} | {cells} | {note}{mark} |", flush=True)
+    return model.linears in (None, linears[1])
 
 
 def main() -> int:

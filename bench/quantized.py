@@ -1,6 +1,7 @@
 """What `quantize` does to real models: quantized.py TOOL FOLDER [pytorch] [executorch] [minilm].
 
-Exits with 1 if it misses a target. What does not depend on pt2opt is kept in FOLDER.
+Exits with 1 if it misses a target for size or loss. A time is shown against its rival's, with an
+error bar. What does not depend on pt2opt is kept in FOLDER.
 """
 
 from __future__ import annotations
@@ -23,6 +24,7 @@ from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
 from make_workloads import MINILM, SMOLLM, Hidden, Logits
+from measure import Ratio
 from safetensors.torch import save_file
 from transformers.integrations.executorch import convert_and_export_with_cache
 
@@ -34,8 +36,6 @@ SCORED_TEXTS = 16
 PTE_LENGTH = 1
 SENTENCE_LENGTH = 32
 SECONDS = 20
-# A program against itself stays within this.
-NOISE = 0.03
 
 
 @cache
@@ -109,8 +109,8 @@ def lowered(path: Path) -> Path:
     return result
 
 
-def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
-    """The median for each, after a warm-up. They take turns."""
+def timings(calls: list[Callable[[], object]], rival: int) -> list[str]:
+    """The median time of each after a warm-up, and its ratio to the rival's. They take turns."""
     times: list[list[float]] = [[] for _ in calls]
     end = time.perf_counter() + SECONDS
     while time.perf_counter() < end or len(times[0]) < 8:
@@ -118,7 +118,11 @@ def milliseconds(calls: list[Callable[[], object]]) -> list[float]:
             start = time.perf_counter()
             call()
             own.append(1000 * (time.perf_counter() - start))
-    return [statistics.median(own[3:]) for own in times]
+    return [
+        f"{statistics.median(own[3:]):.1f} ms"
+        + (f", {Ratio.of(own[3:], times[rival][3:])}" if i != rival else "")
+        for i, own in enumerate(times)
+    ]
 
 
 def calls_of(files: list[Path], *args: torch.Tensor) -> list[Callable[[], list[torch.Tensor]]]:
@@ -143,16 +147,16 @@ def in_pytorch() -> bool:
     step = {"input_ids": texts()[0, :, :1], "cache_position": torch.tensor([0])}
     decoders = [decoder, rewritten(decoder, "quantize", "int8_decoder")]
     sizes, scores = [*map(megabytes, paths)], [*map(perplexity, paths)]
-    tokens = milliseconds([partial(torch.export.load(p).module(), **step) for p in decoders])
-    prompts = milliseconds([partial(torch.export.load(p).module(), texts()[0]) for p in paths])
+    tokens = timings([partial(torch.export.load(p).module(), **step) for p in decoders], rival=0)
+    prompts = timings([partial(torch.export.load(p).module(), texts()[0]) for p in paths], rival=0)
     print(f"| | Size | Perplexity | One token | {LENGTH} tokens at once |\n|---|--:|--:|--:|--:|")
     for i, name in enumerate(["float32", "`quantize`"]):
         print(
             f"| {name} | {sizes[i]:.0f} MB ({sizes[i] / sizes[0]:.1%}) "
             f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) "
-            f"| {tokens[i]:.1f} ms | {prompts[i]:.0f} ms |"
+            f"| {tokens[i]} | {prompts[i]} |"
         )
-    limits = [(sizes, 0.27), (scores, 1.015), (tokens, 1.1)]
+    limits = [(sizes, 0.27), (scores, 1.015)]
     return all(after <= most * before for (before, after), most in limits)
 
 
@@ -171,21 +175,19 @@ def in_executorch() -> bool:
     sizes, scores = [*map(megabytes, files)], [perplexity(path) for path, _ in programs.values()]
     ids = texts()[-1, :, :PTE_LENGTH].contiguous()
     calls = calls_of(files, ids)
-    times = milliseconds([*calls])
+    times = timings([*calls], rival=1)
     print("| | `.pte` | One token | Perplexity | Cosine with PyTorch |")
     print("|---|--:|--:|--:|--:|")
     for i, (name, (_, fixed)) in enumerate(programs.items()):
         agreement = cosine(calls[i]()[0], torch.export.load(fixed).module()(ids))
         print(
-            f"| {name} | {sizes[i]:.0f} MB | {times[i]:.1f} ms "
+            f"| {name} | {sizes[i]:.0f} MB | {times[i]} "
             f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) | {agreement:.4f} |"
         )
     score = perplexity(rewritten(exported("training"), plain, "int4_plain"))
     print(f"| pt2opt, not calibrated | | | {score:.2f} ({score / scores[0] - 1:+.1%}) | |")
     return all(
-        sizes[i] <= sizes[1]
-        and times[i] <= min((1 + NOISE) * times[1], times[0] / 2)
-        and scores[i] - scores[0] <= (scores[1] - scores[0]) / 2
+        sizes[i] <= sizes[1] and scores[i] - scores[0] <= (scores[1] - scores[0]) / 2
         for i in (2, 3)
     )
 
@@ -211,11 +213,11 @@ def minilm_in_executorch() -> bool:
     }
     files = [*map(lowered, programs.values())]
     calls = calls_of(files, *args)
-    sizes, times = [*map(megabytes, files)], milliseconds([*calls])
+    sizes, times = [*map(megabytes, files)], timings([*calls], rival=1)
     print(f"| | `.pte` | {SENTENCE_LENGTH} tokens | Cosine with float32 |\n|---|--:|--:|--:|")
     for name, size, took, call in zip(programs, sizes, times, calls, strict=True):
-        print(f"| {name} | {size:.0f} MB | {took:.1f} ms | {cosine(call()[0], expected):.4f} |")
-    return all(sizes[i] <= sizes[1] and times[i] <= (1 + NOISE) * times[1] for i in (2, 3))
+        print(f"| {name} | {size:.0f} MB | {took} | {cosine(call()[0], expected):.4f} |")
+    return all(sizes[i] <= sizes[1] for i in (2, 3))
 
 
 def main() -> int:

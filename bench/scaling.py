@@ -1,6 +1,7 @@
-"""Checks that cost is linear: how much more ten times the program takes, in each pass and command.
+"""Shows whether cost is linear: how much more ten times the program takes, in each pass and command.
 
-Exits with 1 if that is ever more than twelve times. It needs 30 GB of disk for a moment.
+Exits with 1 if memory ever grows more than twelve times. Times vary too much to fail on, so each
+has an error bar. It needs 30 GB of disk for a moment.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import synthetic
-from measure import Command, measure, medians
+from measure import Command, Ratio, in_turns, measure, median_of
 
 SHAPES = {"deep": None, "chain": synthetic.chain, "fan": synthetic.fan}
 # These are hard for the folding passes. `growing` takes quadratic time to run, so they are not run.
@@ -94,13 +95,16 @@ def growths(
     os.sync()  # Or the first command shares the machine with the writing of its input.
     found = []
     for name in filter(on_small.__contains__, only or on_small):
-        a, b = medians(
+        smaller, larger = in_turns(
             {"small": (on_small[name], runs), "large": (on_large[name], runs)},
             lambda: small.with_name("out.pt2").unlink(missing_ok=True),
         ).values()
-        time, memory = b.seconds / a.seconds, b.mebibytes / a.mebibytes
-        print(f"| `{name}` | {a} | {b} | {time:.1f}x | {memory:.1f}x |", flush=True)
-        found += [time, memory]
+        a, b = median_of(smaller), median_of(larger)
+        time = Ratio.of([run.seconds for run in larger], [run.seconds for run in smaller])
+        memory = b.mebibytes / a.mebibytes
+        mark = " NOT LINEAR" if time.low > MOST_GROWTH else ""
+        print(f"| `{name}` | {a} | {b} | {time}{mark} | {memory:.1f}x |", flush=True)
+        found.append(memory)
     return found
 
 

@@ -1,6 +1,7 @@
 """What the Python tests share: running the tool, and making and editing programs."""
 
 import copy
+import functools
 import json
 import os
 import re
@@ -65,8 +66,16 @@ def refusal(source, *flags, status=3):
     return message
 
 
+@functools.cache
+def validator_for(name):
+    schema = json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
+    validator = jsonschema.validators.validator_for(schema)
+    validator.check_schema(schema)
+    return validator(schema)
+
+
 def valid(document, schema):
-    jsonschema.validate(document, json.loads((ROOT / f"schemas/{schema}.schema.json").read_text()))
+    validator_for(schema).validate(document)
     return document
 
 

@@ -206,8 +206,7 @@ class StrideJudge {
   bool swapsFactors() const {
     const auto rankOf = [&](std::string_view parameter) {
       const Value* value = node_.passed(parameter).value();
-      return value != nullptr && value->tensorType() != nullptr ? value->tensorType()->sizes.size()
-                                                                : 0;
+      return value != nullptr && value->tensorType() != nullptr ? value->rank() : 0;
     };
     return !hasTrueSizes_ || rankOf("self") < rankOf("other");
   }

@@ -12,8 +12,6 @@ namespace {
 constexpr int64_t kWidestBand = 768;
 constexpr int64_t kSampleRows = 16;
 
-Datum integer(int64_t number) { return {Literal(number)}; }
-
 std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
   const Reals reals(backend, tensor.asTensor());
   return {reals.all().begin(), reals.all().end()};
@@ -34,13 +32,11 @@ double typicalOf(std::vector<float> magnitudes) {
 /// a thousand times as long as the others, and the weights would be fitted to it at their cost.
 Datum withoutHugeRows(const Datum& rows, Backend& backend) {
   constexpr double kMostRatio = 4;
-  const Datum lengths = backend.apply("aten.linalg_vector_norm.default",
-                                      {rows, integer(2), Datum::of({1}), Datum{Literal(true)}});
+  const Datum lengths = backend.apply("aten.linalg_vector_norm", {rows, 2, Dims{1}, true});
   const double longest = kMostRatio * typicalOf(floatsIn(lengths, backend));
   if (longest == 0) return rows;
-  const Datum excess = backend.apply("aten.div.Scalar", {lengths, Datum{Literal(longest)}});
-  return backend.apply("aten.div.Tensor",
-                       {rows, backend.apply("aten.clamp_min.default", {excess, integer(1)})});
+  const Datum excess = backend.apply("aten.div.Scalar", {lengths, longest});
+  return backend.apply("aten.div.Tensor", {rows, backend.apply("aten.clamp_min", {excess, 1})});
 }
 
 }  // namespace
@@ -50,24 +46,19 @@ void InputMoments::add(const Tensor& activations, Backend& backend) {
   const int64_t columns = activations.geometry.sizes.back();
   const int64_t rows = activations.geometry.numel() / columns;
   const Datum x = withoutHugeRows(
-      backend.apply("aten.reshape.default",
-                    {backend.cast({activations}, DType::Float32), Datum::of({rows, columns})}),
+      backend.apply("aten.reshape",
+                    {backend.cast({activations}, DType::Float32), Dims{rows, columns}}),
       backend);
   const int64_t count = (columns + kWidestBand - 1) / kWidestBand;
   for (int64_t band = 0; band < count; ++band) {
-    const Datum part = backend.apply(
-        "aten.slice.Tensor",
-        {x, integer(1), integer(columns * band / count), integer(columns * (band + 1) / count)});
-    addToBand(band,
-              backend.apply("aten.mm.default", {backend.apply("aten.t.default", {part}), part}),
-              backend);
+    const Datum part = backend.apply("aten.slice.Tensor",
+                                     {x, 1, columns * band / count, columns * (band + 1) / count});
+    addToBand(band, backend.apply("aten.mm", {backend.apply("aten.t", {part}), part}), backend);
   }
   rows_ += rows;
   // The first token of a text is unlike all others, so the samples start after it if they can.
   const int64_t step = (rows + kSampleRows - 1) / kSampleRows;
-  samples_ = floatsIn(backend.apply("aten.slice.Tensor", {x, integer(0), integer(step - 1),
-                                                          integer(rows), integer(step)}),
-                      backend);
+  samples_ = floatsIn(backend.apply("aten.slice.Tensor", {x, 0, step - 1, rows, step}), backend);
 }
 
 void InputMoments::add(const InputMoments& other, Backend& backend) {
@@ -88,7 +79,7 @@ void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
 std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
   std::vector<float> squares;
   for (const Datum& band : bands_) {
-    std::ranges::copy(floatsIn(backend.apply("aten.diagonal.default", {band}), backend),
+    std::ranges::copy(floatsIn(backend.apply("aten.diagonal", {band}), backend),
                       std::back_inserter(squares));
   }
   const double typical = typicalOf(squares);
@@ -100,18 +91,16 @@ std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
     // Adding to the diagonal makes H invertible, and keeps the weights from overfitting the
     // calibration inputs. The fewer rows there were, the more is added.
     const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
-    const Datum moments = backend.apply(
-        "aten.div.Scalar", {backend.cast(band, DType::Float64), Datum{Literal(typical)}});
-    const Datum diagonal = backend.apply("aten.diagonal.default", {moments});
+    const Datum moments =
+        backend.apply("aten.div.Scalar", {backend.cast(band, DType::Float64), typical});
+    const Datum diagonal = backend.apply("aten.diagonal", {moments});
     backend.apply("aten.add_.Scalar",
-                  {backend.apply("aten.mul_.Scalar", {diagonal, Datum{Literal(1 + damping)}}),
-                   Datum{Literal(damping)}});
-    const Datum inverse = backend.apply("aten.cholesky_inverse.default",
-                                        {backend.apply("aten.linalg_cholesky.default", {moments})});
-    const Datum factor =
-        backend.apply("aten.linalg_cholesky.default", {inverse, Datum{Literal(true)}});
-    const Datum pivots = backend.apply(
-        "aten.unsqueeze.default", {backend.apply("aten.diagonal.default", {factor}), integer(1)});
+                  {backend.apply("aten.mul_.Scalar", {diagonal, 1 + damping}), damping});
+    const Datum inverse =
+        backend.apply("aten.cholesky_inverse", {backend.apply("aten.linalg_cholesky", {moments})});
+    const Datum factor = backend.apply("aten.linalg_cholesky", {inverse, true});
+    const Datum pivots =
+        backend.apply("aten.unsqueeze", {backend.apply("aten.diagonal", {factor}), 1});
     sensitivity.bands.push_back(
         {std::ssize(sensitivity.costs), size,
          floatsIn(backend.apply("aten.div.Tensor", {factor, pivots}), backend)});

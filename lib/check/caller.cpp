@@ -52,8 +52,7 @@ void overwrite(Backend& backend, Tensor result, size_t index) {
     if (geometry.strides[dim] == 0) geometry.sizes[dim] = 1;
   }
   const auto number = static_cast<uint8_t>(7 + (index % 100));
-  backend.apply("aten.copy_.default",
-                {Datum{result}, Datum{Tensor::fromBytes(DType::UInt8, {}, bytesOf(number))}});
+  backend.apply("aten.copy_", {result, Tensor::fromBytes(DType::UInt8, {}, bytesOf(number))});
 }
 
 }  // namespace

@@ -206,8 +206,7 @@ class PartComparer {
     const Tensor* tensor = datum.tensor();
     if (tensor == nullptr || !tensor->hasValues()) return datum;
     const Datum plain{backend_.resolved(*tensor)};
-    return plain.asTensor().geometry.isDense() ? plain
-                                               : backend_.apply("aten.clone.default", {plain});
+    return plain.asTensor().geometry.isDense() ? plain : backend_.apply("aten.clone", {plain});
   }
 
   const NamedProgram& whole_;

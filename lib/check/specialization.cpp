@@ -50,9 +50,7 @@ Tensor fullOf(const Literal& number, const TensorType& type, const SymbolValues&
               Backend& backend) {
   Dims sizes;
   for (const SymInt& size : type.sizes) sizes.push_back(evaluate(size, symbols).value_or(-1));
-  Tensor full =
-      backend.apply("aten.full.default", {Datum::of(sizes), Datum{number}, Datum{type.dtype}})
-          .asTensor();
+  Tensor full = backend.apply("aten.full", {sizes, number, type.dtype}).asTensor();
   // All elements are alike, so other strides need no copy.
   full.geometry.strides = recordedStrides(sizes, type);
   full.device = type.device;

@@ -31,8 +31,7 @@ std::optional<Argument> argumentFor(const std::string& parameter, const Node& ca
   // The rest is implied by the device-specific operator, which has no parameter for it.
   if (parameter == "bias") return Argument();
   if (parameter == "transposed") return Argument{Literal(isTransposedConvolution(call))};
-  if (parameter == "output_padding")
-    return Argument::of(Dims(call.self()->tensorType()->sizes.size() - 2));
+  if (parameter == "output_padding") return Argument::of(Dims(call.self()->rank() - 2));
   if (parameter == "cudnn_enabled") return Argument{Literal(true)};
   const auto headsOf = [&](std::string_view name) {
     return call.argument(name)->value()->tensorType()->sizes.at(1);

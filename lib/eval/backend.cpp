@@ -73,23 +73,24 @@ ArgumentView OperatorSchema::passed(const Node& node, std::string_view name) con
   return ArgumentView(node.argument(name), hasFallback ? &*parameter->fallback : nullptr);
 }
 
-Datum Backend::apply(const std::string& op, const Arguments& arguments) {
-  const OperatorSchema* known = schema(op);
+Datum Backend::apply(const std::string& op, std::initializer_list<Given> arguments) {
+  const OperatorSchema* known = schema(std::ranges::count(op, '.') == 1 ? op + ".default" : op);
   if (known == nullptr) throw internalError("LibTorch lacks " + op);
-  return call(*known, arguments, {}).at(0);
+  Arguments data;
+  for (const Given& argument : arguments) data.emplace_back(argument.datum);
+  return call(*known, data, {}).at(0);
 }
 
 Tensor Backend::resolved(const Tensor& tensor) {
   if (tensor.layout == Layout::Strided && !tensor.isConjugate && !tensor.isNegated) return tensor;
-  const Datum dense = apply("aten.to_dense.default", {Datum{tensor}});
-  Tensor plain =
-      apply("aten.resolve_neg.default", {apply("aten.resolve_conj.default", {dense})}).asTensor();
+  const Datum dense = apply("aten.to_dense", {tensor});
+  Tensor plain = apply("aten.resolve_neg", {apply("aten.resolve_conj", {dense})}).asTensor();
   plain.device = tensor.device;
   return plain;
 }
 
 Datum Backend::cast(const Datum& tensor, DType dtype) {
-  return apply("aten.to.dtype", {tensor, Datum{dtype}});
+  return apply("aten.to.dtype", {tensor, dtype});
 }
 
 Backend& libTorch() {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <concepts>
 #include "eval/datum.h"
 #include "support/error.h"
 #include "support/functional.h"
@@ -113,6 +114,16 @@ class Backend {
   /// One per parameter, or fewer; nothing where the default applies.
   using Arguments = std::vector<std::optional<Datum>>;
 
+  /// Anything that apply() can pass: a datum, a tensor, a literal or a list.
+  struct Given {
+    Given(Datum given) : datum(std::move(given)) {}
+    Given(const Dims& numbers) : datum(Datum::of(numbers)) {}
+    template <std::convertible_to<decltype(Datum::content)> Kind>
+    Given(Kind content) : datum{std::move(content)} {}
+
+    Datum datum;
+  };
+
   Backend() = default;
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
@@ -141,8 +152,9 @@ class Backend {
   /// How many threads a call may compute on.
   virtual int threads() const = 0;
 
-  /// Calls `op` by name, with default options, and returns its first result.
-  Datum apply(const std::string& op, const Arguments& arguments);
+  /// Calls `op` by name, with default options, and returns its first result. The overload "default"
+  /// may be left out: `apply("aten.sum", {apply("aten.mul.Tensor", {x, 0.5})})`.
+  Datum apply(const std::string& op, std::initializer_list<Given> arguments);
   /// The tensor in a form whose bytes are its elements: not sparse, and with any lazy conjugation
   /// or negation carried out.
   Tensor resolved(const Tensor& tensor);

@@ -33,8 +33,7 @@ std::vector<Datum> Interpreter::loopWhile(const HigherOrderCall& call, std::vect
   }
   operands.resize(call.carried);
   for (Datum& carried : operands) {
-    if (!ran && carried.tensor() != nullptr)
-      carried = backend_.apply("aten.clone.default", {carried});
+    if (!ran && carried.tensor() != nullptr) carried = backend_.apply("aten.clone", {carried});
   }
   return operands;
 }
@@ -52,7 +51,7 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
     countIteration();
     std::vector<Datum> inputs = operands;
     for (size_t i = call.carried; i < call.firstShared; ++i) {
-      inputs[i] = backend_.apply("aten.select.int", {operands[i], Datum{int64_t{0}}, Datum{row}});
+      inputs[i] = backend_.apply("aten.select.int", {operands[i], 0, row});
     }
     std::vector<Datum> outputs = run(body, std::move(inputs), options);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -63,7 +62,7 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
   for (size_t i = call.carried; i < rows.size(); ++i) {
     const bool isNone = rows[i].front().literal() != nullptr;
     operands.push_back(isNone ? rows[i].front()
-                              : backend_.apply("aten.stack.default", {Datum{std::move(rows[i])}}));
+                              : backend_.apply("aten.stack", {std::move(rows[i])}));
   }
   return operands;
 }
@@ -72,7 +71,7 @@ std::vector<Datum> Interpreter::loopOverRows(const HigherOrderCall& call,
 std::vector<Datum> Interpreter::scanNoRows(const HigherOrderCall& call, std::vector<Datum> operands,
                                            const CallOptions& options) {
   const auto zeros = [&](const Datum& like, const Dims& sizes) {
-    return backend_.apply("aten.new_zeros.default", {like, Datum::of(sizes)});
+    return backend_.apply("aten.new_zeros", {like, sizes});
   };
   std::vector<Datum> inputs = operands;
   for (size_t i = call.carried; i < call.firstShared; ++i) {
@@ -101,9 +100,8 @@ void Interpreter::countIteration() {
 }
 
 bool Interpreter::isTrue(const Datum& condition) {
-  const Datum flag = condition.tensor() != nullptr
-                         ? backend_.apply("aten.is_nonzero.default", {condition})
-                         : condition;
+  const Datum flag =
+      condition.tensor() != nullptr ? backend_.apply("aten.is_nonzero", {condition}) : condition;
   return toReal(flag.asLiteral()).value_or(0) != 0;
 }
 

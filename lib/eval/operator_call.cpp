@@ -79,7 +79,7 @@ std::vector<Datum> Interpreter::callOperator(const Node& node, Binding& binding,
   if (isPlain) return returned;
   // A move to another device makes a copy. Here everything runs on the CPU, where `to` may return
   // its argument.
-  if (isTransfer(node)) returned = {backend_.apply("aten.clone.default", {returned.at(0)})};
+  if (isTransfer(node)) returned = {backend_.apply("aten.clone", {returned.at(0)})};
   return toResults(node, std::move(returned), false);
 }
 

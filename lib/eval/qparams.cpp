@@ -47,12 +47,12 @@ Datum quantize(Backend& backend, const Datum& real, const QuantParams& params) {
     const Datum inverse =
         perChannel(tensor, params, params.scales, [](double scale) { return 1 / scale; });
     Datum x = backend.apply("aten.mul.Tensor", {backend.cast({tensor}, DType::Float32), inverse});
-    x = backend.apply("aten.round.default", {x});
+    x = backend.apply("aten.round", {x});
     x = backend.apply("aten.add.Tensor",
                       {x, perChannel(tensor, params, params.zeroPoints, std::identity())});
     // float32 would round an int32's qmax up, and the cast would then wrap around.
     if (itemSize(params.dtype) > 2) x = backend.cast(x, DType::Float64);
-    x = backend.apply("aten.clamp.default", {x, Datum{params.min}, Datum{params.max}});
+    x = backend.apply("aten.clamp", {x, params.min, params.max});
     return backend.cast(x, params.dtype);
   });
 }

@@ -38,24 +38,23 @@ class PairwiseScan {
 
   Data rows(Data tensors, int64_t start, int64_t end, int64_t step) {
     for (Datum& tensor : tensors) {
-      tensor = backend_.apply("aten.slice.Tensor",
-                              {tensor, Datum{int64_t{0}}, Datum{start}, Datum{end}, Datum{step}});
+      tensor = backend_.apply("aten.slice.Tensor", {tensor, 0, start, end, step});
     }
     return tensors;
   }
 
-  Datum join(Data parts) { return backend_.apply("aten.cat.default", {Datum{std::move(parts)}}); }
+  Datum join(Data parts) { return backend_.apply("aten.cat", {std::move(parts)}); }
 
   Datum interleave(const Datum& even, Datum odd, int64_t count) {
     if (count % 2 != 0) {
       // The amounts go from the last dimension to the first.
       Dims padding(2 * odd.asTensor().geometry.sizes.size());
       padding.back() = 1;
-      odd = backend_.apply("aten.constant_pad_nd.default", {odd, Datum::of(padding)});
+      odd = backend_.apply("aten.constant_pad_nd", {odd, padding});
     }
     const Datum one{int64_t{1}};
-    const Datum pairs = backend_.apply("aten.stack.default", {Datum{Data{even, odd}}, one});
-    const Datum flat = backend_.apply("aten.flatten.using_ints", {pairs, Datum{int64_t{0}}, one});
+    const Datum pairs = backend_.apply("aten.stack", {Data{even, odd}, one});
+    const Datum flat = backend_.apply("aten.flatten.using_ints", {pairs, 0, one});
     return rows({flat}, 0, count, 1).front();
   }
 

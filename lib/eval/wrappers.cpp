@@ -42,7 +42,7 @@ class Wrapper {
 
   std::vector<Datum> outDType(DType dtype) {
     // What all operands promote to, together with a tensor of `dtype` that has dimensions.
-    Datum wide = backend_.apply("aten.ones.default", {Datum::of({1}), Datum{dtype}});
+    Datum wide = backend_.apply("aten.ones", {Dims{1}, dtype});
     for (const auto& [name, datum] : given_) {
       const Tensor* tensor = datum.tensor();
       const bool isReal =
@@ -50,9 +50,8 @@ class Wrapper {
       if (tensor == nullptr && !isReal) continue;
       const Datum sample =
           isReal ? datum
-                 : backend_.apply("aten.ones.default",
-                                  {Datum::of(tensor->geometry.sizes.empty() ? Dims() : Dims{1}),
-                                   Datum{tensor->dtype}});
+                 : backend_.apply("aten.ones", {tensor->geometry.sizes.empty() ? Dims() : Dims{1},
+                                                tensor->dtype});
       wide = backend_.apply("aten.mul.Tensor", {wide, sample});
     }
     for (auto& [name, datum] : given_) {
@@ -132,11 +131,11 @@ class Wrapper {
     const Datum& base = bases[toInteger(index)];
     takeIfGiven(prefix + "_alias");
     if (const std::optional<Datum> offset = takeIfGiven(prefix + "_storage_offset")) {
-      return backend_.apply("aten.as_strided.default",
-                            {base, take(prefix + "_size"), take(prefix + "_stride"), offset});
+      return backend_.apply("aten.as_strided",
+                            {base, take(prefix + "_size"), take(prefix + "_stride"), *offset});
     }
     if (const std::optional<Datum> dim = takeIfGiven(prefix + "_slice_dim")) {
-      return backend_.apply("aten.slice.Tensor", {base, dim, take(prefix + "_slice_start"),
+      return backend_.apply("aten.slice.Tensor", {base, *dim, take(prefix + "_slice_start"),
                                                   take(prefix + "_slice_end")});
     }
     return base;

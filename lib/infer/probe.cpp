@@ -148,6 +148,27 @@ Datum blankCopyOf(const Datum& blank, Backend& backend) {
   return {Tensor::blank(blank.asTensor().dtype, copies->front().asTensor().geometry)};
 }
 
+/// Attention has no meta kernel in C++, and on long sequences its real one takes minutes. The type
+/// of its result does not depend on how many keys there are, so a few will do.
+void keepFewKeys(Backend::Arguments& blanks) {
+  constexpr int64_t kFewKeys = 16;
+  const auto sizeOf = [&](size_t place, size_t fromEnd) -> int64_t* {
+    Tensor* tensor = blanks[place] ? blanks[place]->tensor() : nullptr;
+    if (tensor == nullptr || tensor->geometry.sizes.size() < fromEnd) return nullptr;
+    return &*(tensor->geometry.sizes.end() - static_cast<ptrdiff_t>(fromEnd));
+  };
+  int64_t* keys = sizeOf(1, 2);
+  int64_t* values = sizeOf(2, 2);
+  int64_t* masked = sizeOf(3, 1);
+  if (masked != nullptr && *masked == 1) masked = nullptr;
+  // Sizes that disagree stay, so that the kernel refuses them.
+  if (keys == nullptr || values == nullptr || *keys != *values ||
+      (masked != nullptr && *masked != *keys))
+    return;
+  *keys = *values = std::min(*keys, kFewKeys);
+  if (masked != nullptr) *masked = *keys;
+}
+
 ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolValues& symbols,
                  ProbeOptions options, Backend& backend) {
   const auto bound = schema.bind(call);
@@ -159,6 +180,7 @@ ProbeOutcome run(const Node& call, const OperatorSchema& schema, const SymbolVal
           toDatum(*(*bound)[i], [&](const Value& value) { return blankOf(value, symbols); });
   }
   if (options.isTransfer) blanks[0] = blankCopyOf(blanks[0].value(), backend);
+  if (atenName(call) == "scaled_dot_product_attention") keepFewKeys(blanks);
   int64_t largest = 0;
   forEachTensor(blanks, [&](const Tensor& tensor) {
     largest = std::max({largest, tensor.bytes(), tensor.storage->size()});

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include <span>
 #include "ir/type.h"
 
 namespace pt2opt {
@@ -105,6 +106,11 @@ class Value {
   const std::string& name() const { return name_; }
   const Type& type() const { return type_; }
   const TensorType* tensorType() const { return std::get_if<TensorType>(&type_); }
+  /// The recorded sizes of a tensor; none for anything else.
+  std::span<const SymInt> sizes() const {
+    return tensorType() != nullptr ? std::span(tensorType()->sizes) : std::span<const SymInt>();
+  }
+  size_t rank() const { return sizes().size(); }
   /// Null but for the inputs of the top graph.
   const InputSpec* spec() const { return spec_.get(); }
   bool isStored() const { return spec_ && spec_->isStored(); }

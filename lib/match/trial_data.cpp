@@ -20,8 +20,8 @@ Datum TrialData::laidOut(const Value& value, Datum elements, const Geometry& geo
   const DType dtype = value.tensorType()->dtype;
   for (const Match::Assumption& known : assumptions_) {
     if (known.value != &value || numberKind(dtype) == NumberKind::Complex) continue;
-    elements = backend_.apply("aten.clamp.default", {backend_.cast(elements, DType::Float64),
-                                                     Datum{known.least}, Datum{known.most}});
+    elements = backend_.apply("aten.clamp",
+                              {backend_.cast(elements, DType::Float64), known.least, known.most});
   }
   Tensor tensor = backend_.cast(elements, dtype).asTensor();
   tensor.geometry = geometry;
@@ -41,7 +41,7 @@ Datum TrialData::draw(const Value& value, const SymbolValues& symbols, Filling f
     filling = Filling::Normal;
   Datum elements = randomData(backend_, blank.tensor()->dtype, {count}, filling);
   if (scale != 1 && kind != NumberKind::Bool)
-    elements = backend_.apply("aten.mul.Scalar", {elements, Datum{scale}});
+    elements = backend_.apply("aten.mul.Scalar", {elements, scale});
   return laidOut(value, elements, geometry);
 }
 
@@ -50,13 +50,11 @@ Datum TrialData::nudged(const Value& value, const Datum& datum) {
   if (tensor == nullptr || !isInexact(tensor->dtype)) return datum;
   Tensor flat = *tensor;
   flat.geometry = Geometry::contiguous({tensor->geometry.offset + tensor->geometry.span()});
-  const Datum noise =
-      backend_.apply("aten.randn.default", {Datum::of(flat.geometry.sizes), Datum{DType::Float64}});
-  const Datum factors = backend_.apply(
-      "aten.add.Scalar",
-      {backend_.apply("aten.mul.Scalar", {noise, Datum{spacingOf(tensor->dtype)}}), Datum{1.0}});
-  return laidOut(value, backend_.apply("aten.mul.Tensor", {Datum{flat}, factors}),
-                 tensor->geometry);
+  const Datum noise = backend_.apply("aten.randn", {flat.geometry.sizes, DType::Float64});
+  const Datum factors =
+      backend_.apply("aten.add.Scalar",
+                     {backend_.apply("aten.mul.Scalar", {noise, spacingOf(tensor->dtype)}), 1.0});
+  return laidOut(value, backend_.apply("aten.mul.Tensor", {flat, factors}), tensor->geometry);
 }
 
 }  // namespace pt2opt::match

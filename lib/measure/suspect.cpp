@@ -122,7 +122,7 @@ Datum Suspect::cleaned(const Operand& operand, std::optional<size_t> kept) {
   const auto inPlaceOf = [&](NonFinite kind, double number) {
     return Datum{kept && operand.taint[kind] == kept ? number : kHarmless};
   };
-  return backend_.apply("aten.nan_to_num.default",
+  return backend_.apply("aten.nan_to_num",
                         {datum, inPlaceOf(NotANumber, NAN), inPlaceOf(PositiveInfinity, INFINITY),
                          inPlaceOf(NegativeInfinity, -INFINITY)});
 }

@@ -44,14 +44,13 @@ class Generator {
   /// `bounds` so that an index stays valid. A long text of just two different tokens would make the
   /// sums of a model round many times worse than any real text.
   Datum spread(const Datum& binary, const Datum& bounds) {
-    const Datum most = backend_.apply(
-        "aten.clamp.default", {backend_.cast(bounds, DType::Float64), Datum{1.0}, Datum{0x1p31}});
-    const Datum choices = backend_.apply("aten.add.Scalar", {most, Datum{1.0}});
-    const Datum wide = backend_.apply(
-        "aten.mul.Tensor", {choices, backend_.apply("aten.rand_like.default", {choices})});
-    const Datum places =
-        backend_.apply("aten.arange.default", {Datum{binary.asTensor().geometry.sizes.back()}});
-    const Datum isEarly = backend_.apply("aten.lt.Scalar", {places, Datum{kBinaryPlaces}});
+    const Datum most =
+        backend_.apply("aten.clamp", {backend_.cast(bounds, DType::Float64), 1.0, 0x1p31});
+    const Datum choices = backend_.apply("aten.add.Scalar", {most, 1.0});
+    const Datum wide =
+        backend_.apply("aten.mul.Tensor", {choices, backend_.apply("aten.rand_like", {choices})});
+    const Datum places = backend_.apply("aten.arange", {binary.asTensor().geometry.sizes.back()});
+    const Datum isEarly = backend_.apply("aten.lt.Scalar", {places, kBinaryPlaces});
     const Datum mixed =
         backend_.apply("aten.where.self", {isEarly, backend_.cast(binary, DType::Float64), wide});
     return backend_.cast(mixed, binary.asTensor().dtype);
@@ -63,10 +62,9 @@ class Generator {
       repeats.push_back((sizes[dim] / sample.geometry.sizes[dim]) +
                         (sizes[dim] % sample.geometry.sizes[dim] != 0 ? 1 : 0));
     }
-    Tensor cropped =
-        backend_.apply("aten.repeat.default", {Datum{sample}, Datum::of(repeats)}).asTensor();
+    Tensor cropped = backend_.apply("aten.repeat", {sample, repeats}).asTensor();
     cropped.geometry.sizes = sizes;
-    return backend_.apply("aten.clone.default", {Datum{cropped}, Datum{MemoryFormat::Contiguous}});
+    return backend_.apply("aten.clone", {cropped, MemoryFormat::Contiguous});
   }
 
   Backend& backend_;

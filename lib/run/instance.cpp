@@ -34,7 +34,7 @@ IdMap<Value, const Value*> reshapedInputs(const Program& program, Backend& backe
 Datum asDeclared(const Datum& datum, const Value& input, Backend& backend) {
   const TensorType* type = input.tensorType();
   if (type == nullptr || type->layout == Layout::Strided) return datum;
-  return backend.apply("aten.to_sparse.default", {datum, Datum{type->layout}});
+  return backend.apply("aten.to_sparse", {datum, type->layout});
 }
 
 }  // namespace
@@ -167,7 +167,7 @@ Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
     const Datum target =
         spec.targetsStored() ? Datum{stateOf(spec.target)} : passed.at(spec.target);
     if (!target.asTensor().hasValues() || !outputs[i].asTensor().hasValues()) continue;
-    backend_.apply("aten.copy_.default", {target, outputs[i]});
+    backend_.apply("aten.copy_", {target, outputs[i]});
     if (value != nullptr) writtenTo[*value] = target;
   }
   return outcome;

@@ -8,7 +8,7 @@ namespace pt2opt {
 namespace {
 
 double itemOf(Backend& backend, const Datum& tensor) {
-  return toReal(backend.apply("aten.item.default", {tensor}).asLiteral()).value();
+  return toReal(backend.apply("aten.item", {tensor}).asLiteral()).value();
 }
 
 /// The fast path, by LibTorch's vectorised `aminmax` and `sum`. Nothing if an element is not
@@ -23,7 +23,7 @@ std::optional<Statistics> statisticsByReductions(Backend& backend, const Tensor&
   const double high = itemOf(backend, bounds[1]);
   constexpr double kSafeToSum = 1e25;
   if (!(low > -kSafeToSum && high < kSafeToSum)) return std::nullopt;
-  const Datum sum = backend.apply("aten.sum.default", {Datum{tensor}, Datum{DType::Float32}});
+  const Datum sum = backend.apply("aten.sum", {tensor, DType::Float32});
   return Statistics{low, high, itemOf(backend, sum), tensor.geometry.numel()};
 }
 
@@ -47,7 +47,7 @@ Statistics Statistics::of(Backend& backend, const Tensor& tensor) {
   Statistics seen;
   if (tensor.geometry.numel() == 0) return seen;
   Tensor flat = numberKind(tensor.dtype) == NumberKind::Complex
-                    ? backend.apply("aten.abs.default", {Datum{tensor}}).asTensor()
+                    ? backend.apply("aten.abs", {tensor}).asTensor()
                     : tensor;
   // Order does not matter here, so a transposed tensor need not be copied.
   if (flat.geometry.isDense()) flat.geometry = {{flat.geometry.numel()}, {1}, flat.geometry.offset};

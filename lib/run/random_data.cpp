@@ -8,28 +8,27 @@ namespace {
 
 Datum randomReals(Backend& backend, DType dtype, const Dims& sizes, Filling filling) {
   const auto times = [&](const Datum& numbers, double factor) {
-    return backend.apply("aten.mul.Scalar", {numbers, Datum{factor}});
+    return backend.apply("aten.mul.Scalar", {numbers, factor});
   };
-  const Backend::Arguments shape = {Datum::of(sizes), Datum{dtype}};
+
   if (filling == Filling::Positive)
     return backend.apply("aten.add.Scalar",
-                         {times(backend.apply("aten.rand.default", shape), 0.9), Datum{0.05}});
-  Datum normal = backend.apply("aten.randn.default", shape);
+                         {times(backend.apply("aten.rand", {sizes, dtype}), 0.9), 0.05});
+  Datum normal = backend.apply("aten.randn", {sizes, dtype});
   if (filling == Filling::Large) return times(normal, 8);
   if (filling == Filling::Nan) {
-    const Datum isNan =
-        backend.apply("aten.lt.Scalar", {uniformData(backend, sizes, 0, 1), Datum{0.1}});
-    return backend.apply("aten.masked_fill.Scalar", {normal, isNan, Datum{double{NAN}}});
+    const Datum isNan = backend.apply("aten.lt.Scalar", {uniformData(backend, sizes, 0, 1), 0.1});
+    return backend.apply("aten.masked_fill.Scalar", {normal, isNan, double{NAN}});
   }
   if (filling == Filling::Normal || dtype != DType::Float32) return normal;
-  return times(backend.apply("aten.round.default", {times(normal, 4)}), 0.5);
+  return times(backend.apply("aten.round", {times(normal, 4)}), 0.5);
 }
 
 Datum randomIntegers(Backend& backend, const Dims& sizes, Filling filling) {
   constexpr std::array<std::pair<int64_t, int64_t>, 5> kRanges = {
       {{-4, 5}, {1, 5}, {-100, 101}, {0, 2}, {0, 2}}};
   const auto [first, end] = kRanges.at(static_cast<size_t>(filling));
-  return backend.apply("aten.randint.low", {Datum{first}, Datum{end}, Datum::of(sizes)});
+  return backend.apply("aten.randint.low", {first, end, sizes});
 }
 
 }  // namespace
@@ -43,14 +42,11 @@ Datum randomData(Backend& backend, DType dtype, const Dims& sizes, Filling filli
   // A mask that is all true or all false is a case of its own, and chance would never draw one.
   if (filling != Filling::Positive && filling != Filling::Large)
     return randomIntegers(backend, sizes, Filling::Round);
-  return backend.apply(filling == Filling::Positive ? "aten.ones.default" : "aten.zeros.default",
-                       {Datum::of(sizes)});
+  return backend.apply(filling == Filling::Positive ? "aten.ones" : "aten.zeros", {sizes});
 }
 
 Datum uniformData(Backend& backend, const Dims& sizes, double least, double most) {
-  return backend.apply(
-      "aten.uniform_.default",
-      {backend.apply("aten.zeros.default", {Datum::of(sizes)}), Datum{least}, Datum{most}});
+  return backend.apply("aten.uniform_", {backend.apply("aten.zeros", {sizes}), least, most});
 }
 
 }  // namespace pt2opt

@@ -32,7 +32,7 @@ std::string decodeByMark(std::string saved) {
 
 std::string toUtf8(std::string saved) {
   std::string text = decodeByMark(std::move(saved));
-  if (std::string_view(text).substr(0, 2).find('\0') != std::string_view::npos)
+  if (std::string_view(text).substr(0, 4).find('\0') != std::string_view::npos)
     throw inputError(std::string("is ") + kUnmarkedEncoding, "save it as UTF-8");
   return text;
 }

@@ -6,7 +6,7 @@
 namespace pt2opt {
 
 /// Text as an editor or a shell may have saved it, as plain UTF-8. Only a byte order mark can say
-/// that it is UTF-16. Throws an input error for text that starts with a NUL even so.
+/// that it is UTF-16. Throws an input error for text with a NUL in its first letter even so.
 std::string toUtf8(std::string saved);
 /// The same without the error, for bytes that may be no text at all.
 std::string decodeByMark(std::string saved);

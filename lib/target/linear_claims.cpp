@@ -64,9 +64,7 @@ const Value* exitOf(const LinearClaim& layer) {
   return leaving.size() == 1 ? leaving.front() : nullptr;
 }
 
-bool hasRank(const Value* value) {
-  return value != nullptr && value->tensorType() != nullptr && !value->tensorType()->sizes.empty();
-}
+bool hasRank(const Value* value) { return value != nullptr && value->rank() > 0; }
 
 std::span<const SymInt> batchSizes(const Value& value) {
   const std::span sizes(value.tensorType()->sizes);

@@ -10,9 +10,7 @@
 namespace pt2opt {
 namespace {
 
-bool isImage(const Value& value) {
-  return value.tensorType() != nullptr && value.tensorType()->sizes.size() == 4;
-}
+bool isImage(const Value& value) { return value.rank() == 4; }
 
 /// Whether XNNPACK computes the call on channels-last images.
 bool needsChannelsLast(const Node& call) {

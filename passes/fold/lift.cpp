@@ -115,9 +115,7 @@ class Lifter {
 
   std::optional<Tensor> toTensor(const Literal& number, DType dtype) {
     try {
-      return rewriter_.backend()
-          .apply("aten.scalar_tensor.default", {Datum{number}, Datum{dtype}})
-          .asTensor();
+      return rewriter_.backend().apply("aten.scalar_tensor", {number, dtype}).asTensor();
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
       return std::nullopt;  // It overflows the dtype.
@@ -126,7 +124,7 @@ class Lifter {
 
   bool holdsExactly(const Tensor& tensor, const Literal& number) {
     const std::optional<double> held =
-        toReal(rewriter_.backend().apply("aten.item.default", {Datum{tensor}}).asLiteral());
+        toReal(rewriter_.backend().apply("aten.item", {tensor}).asLiteral());
     return held && held == toReal(number);
   }
 

@@ -40,10 +40,7 @@ std::vector<SymInt> channelsLastStrides(const std::vector<SymInt>& sizes) {
   return denseStrides(sizes, {0, 2, 3, 1});
 }
 
-bool hasFourDimensions(const Value* value) {
-  return value != nullptr && value->tensorType() != nullptr &&
-         value->tensorType()->sizes.size() == 4;
-}
+bool hasFourDimensions(const Value* value) { return value != nullptr && value->rank() == 4; }
 
 /// How many elements a change of layout moves. None, for an image of one pixel or one channel.
 double elementsToMove(const Value& image) {
@@ -239,7 +236,7 @@ class LayoutConverter {
   void renewStrides(Node& call) {
     bool isMixed = false;
     call.forEachOperand([&](const Value& operand) {
-      isMixed |= operand.tensorType() != nullptr && operand.tensorType()->sizes.size() > 1 &&
+      isMixed |= operand.rank() > 1 &&
                  !(hasFourDimensions(&operand) &&
                    hasStrides(operand, channelsLastStrides(operand.tensorType()->sizes)));
     });

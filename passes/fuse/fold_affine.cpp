@@ -22,10 +22,10 @@ struct Affine {
 
 Affine affineOf(std::string_view step, const Datum& operand, Backend& backend) {
   if (step == "multiply") return {operand};
-  if (step == "divide") return {backend.apply("aten.reciprocal.default", {operand})};
+  if (step == "divide") return {backend.apply("aten.reciprocal", {operand})};
   if (step == "add") return {.shift = operand};
-  if (step == "subtract") return {.shift = backend.apply("aten.neg.default", {operand})};
-  return {backend.apply("aten.full_like.default", {operand, Datum{-1.0}}), operand};
+  if (step == "subtract") return {.shift = backend.apply("aten.neg", {operand})};
+  return {backend.apply("aten.full_like", {operand, -1.0}), operand};
 }
 
 class AffineFolder {
@@ -36,7 +36,7 @@ class AffineFolder {
   /// names are those of the pattern `affine` in rules/layers.rules.
   bool isCandidate(const Match& match, match::Constants& constants) const {
     const std::optional<Layer> layer = editableLayer(*match["raw"].value(), rewriter_);
-    if (!layer || layer->weight()->tensorType()->sizes.size() < 2) return false;
+    if (!layer || layer->weight()->rank() < 2) return false;
     const Value* operand = match["c"].tensor();
     if (operand == nullptr) return match["c"].number().has_value();
     const std::vector<SymInt>& sizes = operand->tensorType()->sizes;
@@ -77,11 +77,11 @@ class AffineFolder {
 
     const double number = match["c"].number().value_or(0);
     const Datum flat = backend_.apply(
-        "aten.reshape.default",
+        "aten.reshape",
         {edit.inFloat64(operand.value_or(Tensor::fromBytes(DType::Float64, {}, bytesOf(number)))),
-         Datum::of({-1})});
-    const Affine affine = affineOf(
-        step, backend_.apply("aten.expand.default", {flat, Datum::of({channels.value})}), backend_);
+         Dims{-1}});
+    const Affine affine =
+        affineOf(step, backend_.apply("aten.expand", {flat, Dims{channels.value}}), backend_);
     std::optional<Tensor> newWeight;
     std::optional<Tensor> newBias;
     if (weight) {

@@ -73,9 +73,8 @@ class BatchNormFolder {
     const auto orElse = [&](const std::optional<Tensor>& tensor, double absent) {
       return tensor ? edit.inFloat64(*tensor) : Datum{absent};
     };
-    const Datum deviation =
-        backend_.apply("aten.sqrt.default",
-                       {backend_.apply("aten.add.Tensor", {orElse(variance, 1), Datum{*epsilon}})});
+    const Datum deviation = backend_.apply(
+        "aten.sqrt", {backend_.apply("aten.add.Tensor", {orElse(variance, 1), *epsilon})});
     const Datum scale = backend_.apply("aten.div.Tensor", {orElse(gamma, 1), deviation});
     const Datum centred = backend_.apply("aten.sub.Tensor", {orElse(bias, 0), orElse(mean, 0)});
     const Datum shift = backend_.apply(

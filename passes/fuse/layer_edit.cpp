@@ -76,22 +76,18 @@ Datum LayerEdit::scaled(const Tensor& weight, const Datum& scale) const {
   if (layer_.outputAxis() == 1) {
     shape[0] = sizes[0];
     shape[1] = sizes[1];
-    factors =
-        backend_.apply("aten.reshape.default", {scale, Datum::of({layer_.groups(), 1, sizes[1]})});
+    factors = backend_.apply("aten.reshape", {scale, Dims{layer_.groups(), 1, sizes[1]}});
     factors = backend_.apply(
-        "aten.expand.default",
-        {factors, Datum::of({layer_.groups(), sizes[0] / layer_.groups(), sizes[1]})});
+        "aten.expand", {factors, Dims{layer_.groups(), sizes[0] / layer_.groups(), sizes[1]}});
   }
-  return backend_.apply(
-      "aten.mul.Tensor",
-      {inFloat64(weight), backend_.apply("aten.reshape.default", {factors, Datum::of(shape)})});
+  return backend_.apply("aten.mul.Tensor",
+                        {inFloat64(weight), backend_.apply("aten.reshape", {factors, shape})});
 }
 
 Tensor LayerEdit::shapedLike(const Tensor& weight, const Datum& values) const {
   const Datum empty = backend_.apply(
-      "aten.empty_strided.default",
-      {Datum::of(weight.geometry.sizes), Datum::of(weight.geometry.strides), Datum{weight.dtype}});
-  return backend_.apply("aten.copy_.default", {empty, values}).asTensor();
+      "aten.empty_strided", {weight.geometry.sizes, weight.geometry.strides, weight.dtype});
+  return backend_.apply("aten.copy_", {empty, values}).asTensor();
 }
 
 Tensor LayerEdit::asBias(DType dtype, const Datum& values) const {
@@ -107,11 +103,9 @@ bool LayerEdit::isFaithful(const Tensor& stored, const Datum& values) const {
   const int64_t channels = static_cast<int64_t>(layer_.outputAxis());
   const auto sumsOf = [&](const Datum& all) {
     const Datum rows = backend_.apply(
-        "aten.reshape.default",
-        {backend_.apply("aten.transpose.int", {all, Datum{int64_t{0}}, Datum{channels}}),
-         Datum::of({sizes[channels], -1})});
-    return backend_.apply("aten.sum.dim_IntList",
-                          {backend_.apply("aten.abs.default", {rows}), Datum::of({1})});
+        "aten.reshape",
+        {backend_.apply("aten.transpose.int", {all, 0, channels}), Dims{sizes[channels], -1}});
+    return backend_.apply("aten.sum.dim_IntList", {backend_.apply("aten.abs", {rows}), Dims{1}});
   };
   const Datum shares = backend_.apply(
       "aten.div.Tensor",

@@ -14,7 +14,7 @@ namespace {
 
 /// Turns a weight from the layer's own orientation into [out, in], or back.
 Datum asOutByIn(const Layer& layer, const Datum& weight, Backend& backend) {
-  return layer.outputAxis() == 1 ? backend.apply("aten.t.default", {weight}) : weight;
+  return layer.outputAxis() == 1 ? backend.apply("aten.t", {weight}) : weight;
 }
 
 /// The names in the match are those of the pattern `lora` in rules/layers.rules.
@@ -45,11 +45,10 @@ match::Outcome merge(const match::Match& match, match::Constants& constants, Rew
     return {reason};
 
   Backend& backend = rewriter.backend();
-  const Datum sum =
-      backend.apply("aten.addmm.default", {asOutByIn(base, edit.inFloat64(*weight), backend),
-                                           asOutByIn(up, edit.inFloat64(*b), backend),
-                                           asOutByIn(down, edit.inFloat64(*a), backend), Datum{1.0},
-                                           Datum{*match["scale"].literal()}});
+  const Datum sum = backend.apply(
+      "aten.addmm", {asOutByIn(base, edit.inFloat64(*weight), backend),
+                     asOutByIn(up, edit.inFloat64(*b), backend),
+                     asOutByIn(down, edit.inFloat64(*a), backend), 1.0, *match["scale"].literal()});
   const Tensor merged = edit.shapedLike(*weight, asOutByIn(base, sum, backend));
   if (!edit.isFaithful(merged, asOutByIn(base, sum, backend))) return {Reason::OutOfRange};
   edit.setWeights(&edit.store("_lora_weight", merged), nullptr);

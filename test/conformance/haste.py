@@ -1,8 +1,11 @@
-"""Most of a test's time is PyTorch's. This takes out two costs that have no effect on a result."""
+"""Most of a test's time is PyTorch's. This takes out costs that have no effect on a result."""
 
 import functools
 import gc
 import typing
+
+import torch
+import torch._export.utils
 
 
 def hasten_pytorch() -> None:
@@ -20,3 +23,11 @@ def hasten_pytorch() -> None:
         return remembered(thing) if is_schema else evaluate(thing, *args, **kwargs)
 
     typing.get_type_hints = get_type_hints
+
+    # Decomposing looks every composite operator up again, once for each of 30 namespaces. That
+    # finds something new only after an operator has been registered.
+    look_up = torch._export.utils._materialize_cpp_cia_ops
+    look_up_once = functools.cache(lambda count: look_up())
+    torch._export.utils._materialize_cpp_cia_ops = lambda: look_up_once(
+        len(torch._C._dispatch_get_registrations_for_dispatch_key("CompositeImplicitAutograd"))
+    )

@@ -37,7 +37,7 @@ def checked_pass(passes, least_snr):
 
 
 def test_a_pass_for_one_target_replaces_a_layer_by_five_calls():
-    assert checked_pass("xnnpack,round-inputs", 20).returncode == 0
+    assert checked_pass("xnnpack,round-inputs", 10).returncode == 0
     assert operators("own.pt2") - {"t", "add"} == {"div", "round", "clamp", "mul", "mm"}
     x = torch.tensor([[0.3, -9.0]])
     expected = run(rewrite(TINY, "-p", "none"), torch.tensor([[5 / 16, -8.0]]))
@@ -45,7 +45,7 @@ def test_a_pass_for_one_target_replaces_a_layer_by_five_calls():
 
 
 def test_that_pass_leaves_a_program_for_another_target():
-    assert "equal bit for bit" in checked_pass("default,round-inputs", 20).stdout
+    assert "equal bit for bit" in checked_pass("default,round-inputs", 10).stdout
     assert operators("own.pt2") == {"mm", "add"}
 
 

@@ -24,6 +24,17 @@ bool isFlatbuffer(std::string_view start, std::string_view identifier) {
   return start.size() >= 8 && start[3] == '\0' && start.substr(4).starts_with(identifier);
 }
 
+/// ASCII in a wider encoding has NULs between its letters, and perhaps a mark before them.
+bool isTextWithNuls(std::string_view start) {
+  constexpr size_t kEnough = 32;
+  const auto fits = [](char byte) {
+    return (byte >= ' ' && byte <= '~') || contains("\t\r\n\xFE\xFF", {&byte, 1});
+  };
+  std::string letters(start.substr(0, kEnough));
+  const size_t nuls = std::erase(letters, '\0');
+  return nuls > 0 && letters.size() >= kEnough / 4 && std::ranges::all_of(letters, fits);
+}
+
 }  // namespace
 
 std::string startOf(const File& file) {
@@ -60,10 +71,7 @@ Foreign identifyForeign(std::string_view start) {
     return {"an ONNX model",
             "export the PyTorch model with torch.export, or use an ONNX tool such as onnxslim"};
   }
-  // In those encodings, every other byte of a program's first letters is a NUL.
-  if (text.size() >= 4 && (text[0] == '\0' || text[1] == '\0') &&
-      (text[2] == '\0' || text[3] == '\0') && text.find_first_not_of('\0') < 4)
-    return {kUnmarkedEncoding, "save it as UTF-8"};
+  if (isTextWithNuls(start)) return {kUnmarkedEncoding, "save it as UTF-8"};
   return {"of an unknown kind", "check that the path leads to the right file", false};
 }
 

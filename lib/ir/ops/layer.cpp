@@ -70,8 +70,7 @@ const LayerSpelling* spellingOf(const Node& call) {
 }
 
 std::span<const SymInt> sizesOf(const Value* value) {
-  return value != nullptr && value->tensorType() != nullptr ? std::span(value->tensorType()->sizes)
-                                                            : std::span<const SymInt>();
+  return value != nullptr ? value->sizes() : std::span<const SymInt>();
 }
 
 Node* soleUserOf(const Value& value) {

@@ -69,7 +69,7 @@ bool takesAsWeight(const Node& call, std::string_view name, const Value& operand
   switch (blocklist.roleOf(call)) {
     case Role::Product:
       if (isAddend(call, name)) return isBias(call, name);
-      return isParameter ? stored.tensorType()->sizes.size() > 1 || isMatrix(operand, 2)
+      return isParameter ? stored.rank() > 1 || isMatrix(operand, 2)
                          : isBroad && !readsParameter(call, blocklist);
     case Role::Lookup: return isParameter && (isBroad || stored.tensorType()->requiresGrad);
     case Role::Promoting:

@@ -5,8 +5,6 @@
 namespace pt2opt::precision {
 namespace {
 
-size_t rankOf(const Value& value) { return value.tensorType()->sizes.size(); }
-
 Value& plus(const Builder& b, Value& value, Value* bias) {
   return bias != nullptr ? b.add(value, *bias) : value;
 }
@@ -27,12 +25,12 @@ Value& IntegerCalls::lookUp(const Builder& b, const WeightUse& use, const Intege
   };
   Value& steps = rowsOf(*weight.integers);
   Value& scales = rowsOf(
-      rankOf(*weight.scales) == 2 ? *weight.scales : b.call("aten.unsqueeze", {*weight.scales, 1}));
+      weight.scales->rank() == 2 ? *weight.scales : b.call("aten.unsqueeze", {*weight.scales, 1}));
   if (weight.grid.group == use.columns()) return b.cast(b.mul(steps, scales), use.matrix.dtype);
 
   Value& groups = b.view(steps, Dims{-1, weight.grid.group});
   Value& scaled = b.cast(b.mul(groups, b.view(scales, Dims{-1, 1})), use.matrix.dtype);
-  return withBatchOf(b, scaled, use.input(), rankOf(use.input()), use.columns());
+  return withBatchOf(b, scaled, use.input(), use.input().rank(), use.columns());
 }
 
 Value& IntegerCalls::multiplyWidened(const Builder& b, const WeightUse& use,
@@ -46,7 +44,7 @@ Value& IntegerCalls::multiplyWidened(const Builder& b, const WeightUse& use,
   Value& product = b.withType(type).call("aten._weight_int8pack_mm",
                                          {activations, *weight.integers, *weight.scales});
   Value& rows = b.cast(product, use.matrix.dtype);
-  const size_t rank = rankOf(use.input());
+  const size_t rank = use.input().rank();
   return plus(b, rank == 2 ? rows : withBatchOf(b, rows, use.input(), rank - 1, use.rows()),
               use.layer.bias());
 }
@@ -59,10 +57,10 @@ Value& IntegerCalls::multiplyPerToken(const Builder& b, const WeightUse& use,
   constexpr DType kInt8 = DType::Int8;
   // The partitioner needs two dimensions, and takes four for an image, whose changes of layout
   // come between these calls and break them up.
-  const size_t rank = rankOf(use.input());
+  const size_t rank = use.input().rank();
   const bool isFlattened = rank == 1 || rank == 4;
   Value& input = isFlattened ? b.reshape(use.input(), Dims{-1, use.columns()}) : use.input();
-  Dims token(rankOf(input), 1);
+  Dims token(input.rank(), 1);
   token.back() = use.columns();
   const Node& choice =
       b.create("torchao.choose_qparams_affine",
@@ -80,7 +78,7 @@ Value& IntegerCalls::multiplyPerToken(const Builder& b, const WeightUse& use,
   // With any other bias than a stored vector, the whole layer would not be delegated.
   Value* bias = use.layer.bias();
   const bool takesBias = bias != nullptr && rewriter_.analysis().frozenInput(*bias) != nullptr &&
-                         rankOf(*bias) == 1 && bias->tensorType()->sizes[0].is(use.rows());
+                         bias->rank() == 1 && bias->tensorType()->sizes[0].is(use.rows());
   Value& rows = takesBias ? b.call("aten.linear", {activations, floats, *bias})
                           : b.call("aten.linear", {activations, floats});
   return plus(b, isFlattened ? withBatchOf(b, rows, use.input(), rank - 1, use.rows()) : rows,

@@ -44,7 +44,7 @@ class Decider {
       Datum datum =
           compute(*condition.value(), data_, backend_, limits::kRunBytes,
                   [&](const Value& value) -> const Value& { return analysis_.outermost(value); });
-      if (datum.tensor() != nullptr) datum = backend_.apply("aten.is_nonzero.default", {datum});
+      if (datum.tensor() != nullptr) datum = backend_.apply("aten.is_nonzero", {datum});
       return toReal(datum.asLiteral()) != 0.0;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Input) throw;
