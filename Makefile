@@ -16,6 +16,7 @@ CONFIGURE := $(BIN)/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(BIN)/ninja -DCMAK
 	-DCMAKE_CXX_COMPILER_LAUNCHER=$(BIN)/ccache -DPT2OPT_TESTS=ON
 BUILD := $(BIN)/cmake --build build -j $(JOBS) --target
 CXX_FILES := $(shell find cli examples include lib passes test -name '*.cpp' -o -name '*.h')
+TIDY_FLAGS := -p build -quiet -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
 .PHONY: all demo test test-sweeps lint format docs goldens install package clean
@@ -58,8 +59,8 @@ lint: build/build.ninja
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	$(PYTHON) $(BIN)/run-clang-tidy -clang-tidy-binary $(BIN)/clang-tidy -config-file .clang-tidy -p build -j $(JOBS) -quiet \
-		-extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument
+	$(PYTHON) $(BIN)/run-clang-tidy -clang-tidy-binary $(BIN)/clang-tidy -j $(JOBS) $(TIDY_FLAGS)
+	$(BIN)/clang-tidy $(TIDY_FLAGS) test/fuzz/main.cpp
 
 format: $(ENV)/.ready
 	$(BIN)/clang-format -i $(CXX_FILES)

@@ -9,7 +9,6 @@
 #include "cli/pipeline_file.h"
 #include "cli/snapshot.h"
 #include "cli/terminal.h"
-#include "io/encoding/json_reader.h"
 #include "ir/names.h"
 #include "ir/printer.h"
 #include "pass/runner.h"
@@ -104,7 +103,6 @@ class Rewrite final : public Outputs {
     bool changed = false;
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
-
       runPasses(*program);
       if (original != nullptr && !passesCheck(original->select(program->name), *program))
         return Exit::Differs;
@@ -221,7 +219,6 @@ class Rewrite final : public Outputs {
   Package* package_ = nullptr;
   Report report_;
   std::optional<Destination> destination_;
-
   std::set<std::pair<const Program*, const Pass*>> printed_;
 };
 

@@ -1,5 +1,5 @@
-
 #include "check/check.h"
+#include "check/comparison_text.h"
 #include "cli/commands.h"
 #include "cli/operators.h"
 #include "cli/outputs.h"

@@ -14,6 +14,7 @@
 #include "check/comparison_text.h"
 #include "io/package.h"
 #include "ir/copy.h"
+#include "measure/trace.h"
 #include "pass/builder.h"
 #include "pass/rewriter.h"
 #include "pass/runner.h"

@@ -7,6 +7,8 @@ if(PT2OPT_TESTS)
   target_compile_options(unit_tests PRIVATE -O0)
   target_sources(unit_tests PRIVATE fuzz/targets.cpp ../cli/pipeline_file.cpp)
   compile_by_folder(unit_tests)
+  # clang-tidy looks for it beside the file that joins the sources.
+  configure_file(.clang-tidy .clang-tidy COPYONLY)
   add_dependencies(unit_tests pt2opt_aten)
   add_test(NAME unit COMMAND unit_tests)
 

@@ -38,13 +38,13 @@ int main(int argc, char** argv) {
         {.name = "round-inputs", .run = roundInputs, .exactness = Exactness::Lossy});
     Package package = load(argv[1]);
     Program& program = package.select("");
-    const Program original = copyOf(program);
+    Package original = load(argv[1]);
     const Log log = run(Pipeline(table, argv[3]), program, {.keepsSteps = true});
 
     const std::array numbers = {0.3F, -1.7F};
     const Tensor x = Tensor::fromBytes(DType::Float32, {1, 2}, bytesOf(numbers));
     const CheckVerdict verdict = check(
-        original, program, log,
+        original.select(""), program, log,
         {.batches = {GivenBatch::of("my batch", {x})}, .demands = {.minSnr = std::stod(argv[4])}});
     std::cout << toText(verdict.comparison);
     if (!verdict.hasPassed()) return 1;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/views.h"
 #include "eval/default_dtype.h"
 #include "eval/python_math.h"
 #include "infer/derive.h"

@@ -1,9 +1,9 @@
 #include "analysis/views.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "analysis/strides.h"
+#include "ir/ops/moves.h"
 
 namespace pt2opt {
 namespace {

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "analysis/analysis.h"
-#include "ir/ops/moves.h"
 
 /// What calls that only move or relabel elements do with them.
 namespace pt2opt {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "check/accuracy.h"
 #include "check/large_sizes.h"
@@ -12,7 +11,6 @@
 #include "check/specialization.h"
 #include "check/strictness.h"
 #include "eval/interpreter.h"
-#include "support/text.h"
 
 namespace pt2opt {
 namespace {
@@ -111,9 +109,12 @@ class Checker {
       const Step& step = log.steps[i];
       if (!step.after)
         throw usageError("the run has not kept its steps", "set RunSettings::keepsSteps");
-      programs_.push_back({*step.after, step.edit.empty()
-                                            ? "the program before " + log.steps.at(i + 1).edit
-                                            : "the program after " + step.edit});
+      // The program may have been changed since the run, so its last copy must not stand in for it.
+      const bool isLast = i + 1 == log.steps.size() && !log.changedAfterSteps &&
+                          !step.correspondence.hasOtherWeights;
+      programs_.push_back({isLast ? rewritten : *step.after,
+                           step.edit.empty() ? "the program before " + log.steps.at(i + 1).edit
+                                             : "the program after " + step.edit});
       edits_.push_back(step.correspondence);
     }
     // After new weights, a last step at least shows that the result runs.

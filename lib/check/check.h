@@ -40,6 +40,9 @@ struct CheckVerdict {
 
 /// Compares `rewritten` with `original`, as strictly as the passes in `log` promise.
 ///
+/// Load `original` from its file again where there is one. A copyOf() shares the bytes of its
+/// tensors, and so would not show a faulty pass that writes to them.
+///
 /// Most passes leave a program that can stand in for the original, and one comparison covers them
 /// all. An edit, such as `specialize` or `extract`, does not. So a run is checked in steps: each
 /// edit in what it promises to keep, and the passes between edits in everything. A run with edits

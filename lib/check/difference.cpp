@@ -7,7 +7,6 @@
 
 #include "ir/tensor/relayout.h"
 #include "run/numbers.h"
-#include "support/sizes.h"
 
 namespace pt2opt {
 namespace {

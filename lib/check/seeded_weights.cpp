@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "ir/copy.h"
-#include "ir/tensor/relayout.h"
 #include "pass/rewriter.h"
 #include "run/random_data.h"
 #include "support/sizes.h"
@@ -80,7 +79,7 @@ Program SeededWeights::fill(const Program& program, Backend& backend) {
                input->tensorType()->device.isMeta();
       }))
     copy.sampleInputs = {};
-  applyEdit(copy, {.backend = &backend}, [](Rewriter& rewriter) { leaveMetaDevice(rewriter); });
+  applyEdit(copy, {.backend = &backend}, leaveMetaDevice);
   return copy;
 }
 

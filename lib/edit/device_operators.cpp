@@ -53,7 +53,8 @@ Value& inLayoutOf(const Value& recorded, Value& value, Rewriter& rewriter) {
     back[dim] = std::ssize(order);
     order.push_back(static_cast<int64_t>(dim));
   }
-  return b.permute(b.rowMajorCopy(b.permute(value, order)), back);
+  Value& copy = b.rowMajorCopy(b.call("aten.permute", {value}, {{"dims", order}}));
+  return b.call("aten.permute", {copy}, {{"dims", back}});
 }
 
 /// CUDA's flash attention lets the last query see all keys. Every other kernel lets the first query

@@ -1,6 +1,5 @@
 #include "edit/size_source.h"
 
-#include <algorithm>
 #include <map>
 
 #include "pass/builder.h"

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <concepts>
 #include "eval/datum.h"
 #include "support/error.h"
 #include "support/functional.h"

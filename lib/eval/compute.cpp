@@ -1,6 +1,7 @@
 #include "eval/compute.h"
 
 #include <algorithm>
+
 #include "eval/interpreter.h"
 
 namespace pt2opt {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
-#include <functional>
 #include "eval/backend.h"
 #include "ir/graph.h"
 

@@ -1,7 +1,5 @@
 #include "fold/fold.h"
 
-#include <algorithm>
-
 #include "fold/budget.h"
 #include "fold/compute.h"
 #include "fold/symbols.h"

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -95,6 +94,22 @@ class Node {
   std::vector<Return> returns_;
 };
 
+/// The calls of a graph, without the means to add or erase one.
+class NodeRange {
+ public:
+  explicit NodeRange(std::list<Node>& nodes) : nodes_(nodes) {}
+
+  auto begin() const { return nodes_.begin(); }
+  auto end() const { return nodes_.end(); }
+  Node& front() const { return nodes_.front(); }
+  Node& back() const { return nodes_.back(); }
+  size_t size() const { return nodes_.size(); }
+  bool empty() const { return nodes_.empty(); }
+
+ private:
+  std::list<Node>& nodes_;
+};
+
 /// Calls in execution order. The order matters beyond the data flow, since no edge leads from an
 /// in-place write to the later calls that read the same memory through another value.
 class Graph {
@@ -112,7 +127,7 @@ class Graph {
 
   const std::vector<std::unique_ptr<Value>>& inputs() const { return inputs_; }
 
-  std::ranges::ref_view<std::list<Node>> nodes() { return nodes_; }
+  NodeRange nodes() { return NodeRange(nodes_); }
   const std::list<Node>& nodes() const { return nodes_; }
 
   /// A pseudo-call, not among nodes(), whose arguments are the graph's outputs.

@@ -1,7 +1,5 @@
 #include "ir/value.h"
 
-#include <algorithm>
-
 namespace pt2opt {
 
 Use& Use::operator=(const Use& other) {

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <iterator>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 
-#include <span>
 #include "ir/type.h"
 
 namespace pt2opt {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "analysis/views.h"
+#include "ir/ops/moves.h"
 #include "match/operators.h"
 
 namespace pt2opt::match {

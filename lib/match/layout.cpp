@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "analysis/operators.h"
-#include "analysis/views.h"
 #include "infer/derive.h"
+#include "ir/ops/moves.h"
 #include "ir/symbolic/algebra.h"
 
 namespace pt2opt::match {

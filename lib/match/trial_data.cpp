@@ -1,7 +1,6 @@
 #include "match/trial_data.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "infer/probe.h"
 

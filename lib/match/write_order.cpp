@@ -11,7 +11,7 @@ WriteOrder::WriteOrder(const Program& program, const Analysis& analysis) : analy
     const Effects& effects = analysis.effects(call);
     if (effects.isUnknown) ofAnything_[place] = &call;
     for (const Value* written : effects.writes) {
-      ofGroup_[analysis.aliasSetOf(*written)][place] = &call;
+      ofAliasSet_[analysis.aliasSetOf(*written)][place] = &call;
       if (analysis.facts(*written).hasInput) ofInputs_[place] = &call;
     }
   });
@@ -34,8 +34,8 @@ void WriteOrder::follow(const Match& match, FunctionRef<void()> rewrite) {
   rewrite();
   for (const auto& [value, before] : written) {
     if (analysis_.aliasSetOf(*value) == before) continue;
-    Writers& joined = ofGroup_[analysis_.aliasSetOf(*value)];
-    Writers& left = ofGroup_[before];
+    Writers& joined = ofAliasSet_[analysis_.aliasSetOf(*value)];
+    Writers& left = ofAliasSet_[before];
     if (left.size() > joined.size()) joined.swap(left);
     joined.merge(left);
   }
@@ -55,9 +55,9 @@ const Node* WriteOrder::writerWithin(const Match& match) const {
 
 const Node* WriteOrder::writerBetween(const Value& value, const Node& first,
                                       const Match& match) const {
-  const auto own = ofGroup_.find(analysis_.aliasSetOf(value));
+  const auto own = ofAliasSet_.find(analysis_.aliasSetOf(value));
   for (const Writers* writers :
-       {own != ofGroup_.end() ? &own->second : nullptr,
+       {own != ofAliasSet_.end() ? &own->second : nullptr,
         analysis_.facts(value).hasInput ? &ofInputs_ : nullptr, &ofAnything_}) {
     if (writers == nullptr) continue;
     for (auto writer = writers->upper_bound(places_.get(first));

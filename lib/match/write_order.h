@@ -33,7 +33,7 @@ class WriteOrder {
 
   const Analysis& analysis_;
   IdMap<Node, size_t> places_;
-  std::unordered_map<Analysis::AliasSet, Writers> ofGroup_;
+  std::unordered_map<Analysis::AliasSet, Writers> ofAliasSet_;
   /// The caller may pass one tensor for two inputs, so a write to any input may hit them all.
   Writers ofInputs_;
   /// Unknown operators, which may write to anything.

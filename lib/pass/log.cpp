@@ -1,8 +1,8 @@
 #include "pass/log.h"
 
 #include <algorithm>
-
 #include <iterator>
+
 #include "ir/program.h"
 
 namespace pt2opt {

@@ -15,6 +15,7 @@ namespace pt2opt {
 
 class Node;
 class Program;
+class Value;
 struct Trace;
 
 /// The FQNs of the input's tensors that something was computed from, sorted. Null for none.

@@ -34,6 +34,7 @@ Reason Rewriter::replace(Value& input, Value& other, Replacement replacement) {
     if (reason != Reason::None) return reason;
   }
   session_.builtIn.push_back(sourcesOf(input));
+  changed_ = true;
   session_.merged.push_back(sourcesOf(input));
   edits().assume(other);
   analysis().share(input, other);

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <chrono>
 
 #include "ir/verifier.h"
@@ -18,12 +17,6 @@ class Runner {
 
   void run(const Pipeline& pipeline) {
     for (const Pipeline::Group& group : pipeline.groups()) run(group);
-  }
-
-  void edit(FunctionRef<void(Rewriter&)> work) {
-    Rewriter rewriter(session_, "edit");
-    work(rewriter);
-    rewriter.finish();
   }
 
  private:
@@ -104,9 +97,11 @@ Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings)
   return std::move(session.log);
 }
 
-void applyEdit(Program& program, const RunSettings& settings, FunctionRef<void(Rewriter&)> edit) {
-  Session session(program, settings);
-  Runner(session).edit(edit);
+Log applyEdit(Program& program, const RunSettings& settings,
+              const std::function<void(Rewriter&)>& edit) {
+  const PassTable table{
+      {{.name = "edit", .run = [&](Rewriter& rewriter, const Options&) { edit(rewriter); }}}};
+  return run(Pipeline(table, "edit"), program, settings);
 }
 
 }  // namespace pt2opt

@@ -58,6 +58,7 @@ struct RunSettings {
 Log run(const Pipeline& pipeline, Program& program, const RunSettings& settings = {});
 
 /// Runs `edit` as if it were a pass. Together with copyOf(), this is how to try a change out.
-void applyEdit(Program& program, const RunSettings& settings, FunctionRef<void(Rewriter&)> edit);
+Log applyEdit(Program& program, const RunSettings& settings,
+              const std::function<void(Rewriter&)>& edit);
 
 }  // namespace pt2opt

@@ -48,7 +48,6 @@ bool Sweeper::isPure(const Node& node) {
         body->nodes(), [&](const Node& inner) { return isDiscarded(inner) || isPure(inner); });
   };
   Analysis& analysis = rewriter_.analysis();
-
   return analysis.effects(node).isPure() && analysis.whyUntouchable(node) == Reason::None &&
          std::ranges::all_of(node.subgraphs(), allPure);
 }

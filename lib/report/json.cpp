@@ -1,8 +1,7 @@
 #include "report/json.h"
 
-#include <nlohmann/json.hpp>
-
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "check/comparison_text.h"
 #include "ir/printer.h"

@@ -1,4 +1,5 @@
 #include "run/generator.h"
+
 #include "run/random_data.h"
 
 namespace pt2opt {

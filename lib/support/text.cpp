@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 #include <fnmatch.h>
-
 #include <simdutf.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>

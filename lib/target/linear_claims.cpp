@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <span>
 #include <unordered_map>
-
-#include "analysis/views.h"
+#include "ir/ops/moves.h"
 
 namespace pt2opt {
 namespace {

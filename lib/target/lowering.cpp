@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/effects.h"
 #include "analysis/operators.h"
 #include "ir/ops/layer.h"
 #include "support/text.h"

@@ -10,6 +10,7 @@
 #include "analysis/strides.h"
 #include "analysis/views.h"
 #include "ir/ops/layer.h"
+#include "ir/ops/moves.h"
 #include "pass/builder.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"

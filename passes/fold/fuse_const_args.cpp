@@ -6,7 +6,6 @@
 
 #include <algorithm>
 
-#include "analysis/views.h"
 #include "fold/fold.h"
 #include "ir/ops/layer.h"
 #include "pass/rewriter.h"

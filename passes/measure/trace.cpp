@@ -108,7 +108,6 @@ class Tracer final : public Observer {
 
   void reportFindings() {
     Log& log = rewriter_.report().log();
-
     for (const Recorder::Record& record : recorder_.records()) {
       const Statistics& seen = record.statistics;
       found_.values.push_back(

@@ -201,7 +201,6 @@ class Quantizer {
     for (const WeightUse& use : uses) {
       const Weight& weight = *weightOf.get(use.call());
       const Sources sources = rewriter_.sourcesOf(*use.stored);
-
       Value& result = calls.resultOf(use, weight.stored);
       const Reason reason =
           rewriter_.replace(use.last(), {&result}, {.action = "removed", .ownsMemory = true});
@@ -209,7 +208,6 @@ class Quantizer {
         rewriter_.report().kept(use.call(), reason);
         continue;
       }
-
       rewriter_.edits().discard(use.call(), "quantized", sources, weight.summary);
     }
   }

@@ -4,6 +4,8 @@
 // line takes them, and the lines that start with `#>` are what has to come out. --update writes
 // those anew.
 
+#include "pass/runner.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -19,7 +21,6 @@
 #include "ir/copy.h"
 #include "ir/printer.h"
 #include "ir/tensor/relayout.h"
-#include "pass/runner.h"
 #include "passes/passes.h"
 #include "support/sizes.h"
 #include "support/text.h"

@@ -50,7 +50,7 @@ TEST_CASE("a copy shares the bytes of its tensors, and nothing that an edit chan
            other.name() == value.name()));
   });
   CHECK(map.nodes.get(program.graph().nodes().back()) == &copy.graph().nodes().back());
-  applyEdit(copy, {}, [](Rewriter& rewriter) { doubleTheResult(rewriter); });
+  applyEdit(copy, {}, doubleTheResult);
   CHECK(print(copy) != before);
   CHECK(print(program) == before);
 }
@@ -62,7 +62,7 @@ TEST_CASE("a rewrite is checked on batches in memory") {
   CHECK(check(original, program, {}, options).comparison.calls >= 2);
   CHECK(check(original, program, {}, options).hasPassed());
 
-  applyEdit(program, {}, [](Rewriter& rewriter) { doubleTheResult(rewriter); });
+  applyEdit(program, {}, doubleTheResult);
   const CheckVerdict verdict = check(original, program, {}, options);
   CHECK(!verdict.hasPassed());
   CHECK(verdict.comparison.failedOn == "call 1 on mine");
@@ -86,6 +86,25 @@ TEST_CASE("an edit is checked only if the run has kept its steps") {
   CHECK(verdictWith(true).hasPassed());
   CHECK_THAT(errorOf([&] { verdictWith(false); }),
              Catch::Matchers::ContainsSubstring("keepsSteps"));
+}
+
+TEST_CASE("what is done to a program after its last edit is checked too") {
+  const PassTable table = builtinPasses();
+  const Program original = programOf(kScaled);
+  Program program = copyOf(original);
+  const Log log = run(Pipeline(table, "specialize:shape=x=3x2"), program, {.keepsSteps = true});
+  CHECK(applyEdit(program, {}, doubleTheResult).changed());
+  CHECK(!check(original, program, log).hasPassed());
+}
+
+TEST_CASE("an edit that breaks the program is refused") {
+  Program program = programOf(kScaled);
+  const auto readTooEarly = [](Rewriter& rewriter) {
+    const auto calls = rewriter.program().graph().nodes();
+    rewriter.edits().setArgument(calls.front(), "self", Argument::of(*calls.back().result()));
+  };
+  CHECK_THAT(errorOf([&] { applyEdit(program, {}, readTooEarly); }),
+             Catch::Matchers::ContainsSubstring("left a broken program"));
 }
 
 TEST_CASE("several observers watch one run") {

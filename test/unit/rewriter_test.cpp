@@ -1,9 +1,10 @@
+#include "pass/rewriter.h"
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "io/schema/call_structure.h"
 #include "pass/builder.h"
-#include "pass/rewriter.h"
 #include "test/unit/texts.h"
 
 namespace pt2opt {
@@ -19,13 +20,8 @@ constexpr const char* kChain = R"(
 
 /// What a pass makes of `program`. `edit` gets the first call.
 std::string after(Program& program, const std::function<void(Rewriter&, Node&)>& edit) {
-  static const std::function<void(Rewriter&, Node&)>* current = nullptr;
-  current = &edit;
-  const PassTable table{
-      {{.name = "edit", .run = [](Rewriter& rewriter, const Options& /*options*/) {
-          (*current)(rewriter, rewriter.program().graph().nodes().front());
-        }}}};
-  run(Pipeline(table, "edit"), program);
+  applyEdit(program, {},
+            [&](Rewriter& rewriter) { edit(rewriter, program.graph().nodes().front()); });
   return print(program);
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "support/error.h"
-
 namespace pt2opt {
 namespace {
 

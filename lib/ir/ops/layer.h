@@ -5,7 +5,8 @@
 
 #include "ir/graph.h"
 
-/// How a linear layer, a convolution or an embedding is spelt. No other file knows.
+/// How a linear layer, a convolution or an embedding is spelt. Whatever looks for one, or for its
+/// parts, asks here.
 ///
 /// Export writes `y = aten.linear(x, weight, bias)`, and `run_decompositions()` makes of that:
 ///

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <span>
 
 #include "eval/interpreter.h"
 #include "ir/ops/higher_order.h"

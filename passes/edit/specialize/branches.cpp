@@ -1,7 +1,5 @@
 #include "passes/edit/specialize/branches.h"
 
-#include <algorithm>
-
 #include "edit/autocast.h"
 #include "eval/compute.h"
 #include "ir/ops/higher_order.h"

@@ -1,4 +1,5 @@
 #include "passes/edit/specialize/needless_copies.h"
+
 #include "pass/builder.h"
 
 namespace pt2opt {
