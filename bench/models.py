@@ -110,7 +110,7 @@ def time_in_turns(modules: list[torch.nn.Module], args: tuple[Any, ...]) -> list
 
 
 def measure(tool: str, name: str, form: str, folder: Path) -> bool:
-    """Prints a row of the table, and says whether the model has the linear layers that it should."""
+    """Prints a row of the table, and says whether no adapter is left."""
     model, source = MODELS[name], saved(name, form, folder)
     results = [folder / f"{passes}.pt2" for passes in ("default", "fast")]
     for result in results:

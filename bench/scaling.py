@@ -1,4 +1,4 @@
-"""Shows whether cost is linear: how much more ten times the program takes, in each pass and command.
+"""How much more ten times the program takes, in each pass and command.
 
 Exits with 1 if memory ever grows more than twelve times. Times vary too much to fail on, so each
 has an error bar. It needs 30 GB of disk for a moment.
