@@ -60,7 +60,7 @@ lint: build/build.ninja
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(PYTHON) $(BIN)/run-clang-tidy -clang-tidy-binary $(BIN)/clang-tidy -j $(JOBS) $(TIDY_FLAGS)
-	$(BIN)/clang-tidy $(TIDY_FLAGS) test/fuzz/main.cpp
+	$(BIN)/clang-tidy $(TIDY_FLAGS) -extra-arg=-I$(CURDIR) -extra-arg=-I$(CURDIR)/lib test/fuzz/main.cpp
 
 format: $(ENV)/.ready
 	$(BIN)/clang-format -i $(CXX_FILES)

@@ -7,8 +7,7 @@
 
 namespace pt2opt {
 
-/// Translates inputs between a general program and the one that `specialize` has
-/// made of it.
+/// Translates inputs between a general program and the one that `specialize` has made of it.
 class Specialization {
  public:
   Specialization(const Program& general, const Program& specialized,
