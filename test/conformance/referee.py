@@ -14,6 +14,7 @@ import torch
 import torch.utils._pytree as pytree
 from case import Case
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 CALLS = 3
@@ -48,17 +49,22 @@ def is_view(node: torch.fx.Node) -> bool:
     return bool(getattr(node.target, "is_view", False))
 
 
+def has_known_layout(value: object) -> bool:
+    """Some versions of PyTorch raise if they are asked about strides that depend on data."""
+    return isinstance(value, torch.Tensor) and not free_unbacked_symbols(value)
+
+
 def is_left_for_executorch(node: torch.fx.Node, program: ExportedProgram) -> bool:
     """Whether this is a call that gives a channels-last tensor, a view whose layout a reader takes
     on, or the transpose of a weight in a program with two dynamic sizes."""
     value = node.meta.get("val")
-    if not isinstance(value, torch.Tensor):
+    if not has_known_layout(value):
         return False
     if value.dim() == 4 and not value.is_contiguous() and value.permute(0, 2, 3, 1).is_contiguous():
         return True
     results = [user.meta.get("val") for user in node.users if not is_view(user)]
     if is_view(node) and any(
-        isinstance(result, torch.Tensor) and not (result.is_contiguous() or value.is_contiguous())
+        has_known_layout(result) and not (result.is_contiguous() or value.is_contiguous())
         for result in results
     ):
         return True
