@@ -49,8 +49,12 @@ std::optional<Number> parseWhole(std::string_view text) {
 }  // namespace
 
 char32_t takeCodePoint(std::string_view& text) {
-  const int leadingOnes = std::countl_one(static_cast<unsigned char>(text.front()));
-  std::string letter(text.substr(0, std::max(leadingOnes, 1)));
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) {  // ASCII, as nearly all text is.
+    text.remove_prefix(1);
+    return lead;
+  }
+  std::string letter(text.substr(0, std::countl_one(lead)));
   // simdutf refuses surrogates, so it gets the letter that lies 0x800 below.
   const bool isSurrogate = letter.size() == 3 && letter[0] == '\xED' && (letter[1] & 0x20) != 0;
   if (isSurrogate) letter[1] &= ~0x20;
@@ -64,12 +68,6 @@ char32_t takeCodePoint(std::string_view& text) {
 std::string printable(std::string_view text) {
   std::string shown;
   while (!text.empty()) {
-    // Nearly all text is plain ASCII, which needs no decoding.
-    if (text.front() >= ' ' && text.front() <= '~') {
-      shown += text.front();
-      text.remove_prefix(1);
-      continue;
-    }
     const std::string_view before = text;
     const char32_t code = takeCodePoint(text);
     if (!isUnsafeToShow(code)) {
