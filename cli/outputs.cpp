@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "check/comparison_text.h"
 #include "cli/terminal.h"
 #include "support/text.h"
 
@@ -70,6 +71,11 @@ void Outputs::inform(const std::string& message) { terminal::inform(printable(me
 
 void Outputs::progress(std::string_view task, size_t done, size_t total) {
   terminal::progress(task, done, total);
+}
+
+void warnOfNan(const Comparison& comparison) {
+  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
+    terminal::warn(warning);
 }
 
 }  // namespace pt2opt::cli

@@ -8,6 +8,10 @@
 #include "pass/runner.h"
 #include "support/output_file.h"
 
+namespace pt2opt {
+struct Comparison;
+}
+
 namespace pt2opt::cli {
 
 /// The files that one command writes besides a program. None may be an input or be written twice,
@@ -42,5 +46,8 @@ class Outputs : public Listener {
   std::vector<std::unique_ptr<OutputFile>> reports_;
   std::vector<std::unique_ptr<OutputFile>> delivered_;
 };
+
+/// Warns if something holds NaN in both programs, where a comparison proves nothing.
+void warnOfNan(const Comparison& comparison);
 
 }  // namespace pt2opt::cli

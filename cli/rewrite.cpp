@@ -55,8 +55,7 @@ void tell(const CheckVerdict& verdict) {
   for (const Comparison::Skip& skip : comparison.skipped) {
     if (!skip.isUsual) terminal::warn("--check skipped " + skip.text);
   }
-  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
-    terminal::warn(warning);
+  warnOfNan(comparison);
   terminal::inform(terminal::isVerbose()
                        ? toText(comparison)
                        : figuresOf(comparison) + "check: " + verdictOf(comparison) + "\n");

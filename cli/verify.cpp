@@ -22,8 +22,7 @@ Exit verify(const VerifyFlags& flags) {
       first, {*b, flags.source.paths[1]},
       paths.empty() ? batchesForChecking(first, listener) : batchesFrom(*a, batchFilesIn(paths)),
       tolerance, {flags.operators.stubbed, flags.operators.pure}, libTorch());
-  if (const std::string warning = nanWarningOf(comparison); !warning.empty())
-    terminal::warn(warning);
+  warnOfNan(comparison);
   terminal::print(flags.json ? toJson(comparison) : toText(comparison));
   return comparison.isEqual() ? Exit::Done : Exit::Differs;
 }

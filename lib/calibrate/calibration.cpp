@@ -38,8 +38,8 @@ void Calibration::run(const Observers& observers, OnUnknown onUnknown, bool isEx
     try {
       const std::vector<Datum> inputs = batch.load();
       rewriter_.backend().seed(accepted.size());
-      tellAll (&Observer::onOutcome)(batch,
-                                     within(batch.label, [&] { return instance.call(inputs); }));
+      const Instance::Outcome outcome = within(batch.label, [&] { return instance.call(inputs); });
+      for (Observer* observer : observers) observer->onOutcome(batch, outcome);
       accepted.push_back(batch);
     } catch (const Error& error) {
       if (!batch.isGenerated || error.kind() != ErrorKind::Input) throw;
