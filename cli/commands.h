@@ -22,7 +22,7 @@ struct SourceFlags {
   /// A program of each package. One that is alone in its file is taken whatever its name.
   std::vector<const Program*> pick(std::vector<Package>& packages) const;
   /// The two programs to compare.
-  std::pair<const Program*, const Program*> loadPair() const;
+  std::pair<const Program*, const Program*> pickPair(std::vector<Package>& packages) const;
 
   std::vector<std::string> paths;
   std::vector<std::string> weights;
@@ -79,8 +79,10 @@ struct VerifyFlags {
   SourceFlags source;
   OperatorFlags operators;
   CheckFlags comparison;
+  std::vector<std::string> reports;
   int threads = 0;
   bool ignoreDType = false;
+  bool layers = false;
   bool json = false;
 };
 

@@ -8,7 +8,7 @@ namespace pt2opt::cli {
 
 Exit diff(const DiffFlags& flags) {
   constexpr size_t kMostListed = 20;
-  const auto [a, b] = flags.source.loadPair();
+  const auto [a, b] = flags.source.pickPair(flags.source.load());
   const Diff found(*a, *b);
   terminal::print(flags.json ? diffJson(found)
                              : toText(found, terminal::isVerbose() ? SIZE_MAX : kMostListed));

@@ -216,11 +216,15 @@ void define(CLI::App& command, VerifyFlags& flags) {
   command.add_flag("--ignore-dtype", flags.ignoreDType,
                    "Cast the inputs for B, and compare results of different widths");
   addOperators(command, flags.operators);
+  command.add_flag("--layers", flags.layers,
+                   "Show the error after each module, and where it grows most");
   command.add_flag("--json", flags.json, "Print the result as JSON");
+  addReports(command, flags.reports, "the result and the error after each module");
   addThreads(command, flags.threads);
   addExamples(command, {"pt2opt verify model.pt2 out.pt2",
                         "pt2opt verify model.pt2 out.pt2 --inputs batches --rtol 1e-4 --atol 1e-5",
-                        "pt2opt verify model.pt2 half.pt2 --ignore-dtype --min-cosine 0.999"});
+                        "pt2opt verify model.pt2 half.pt2 --ignore-dtype --min-cosine 0.999",
+                        "pt2opt verify model.pt2 int8.pt2 --inputs batches --min-snr 17 --layers"});
 }
 
 void define(CLI::App& command, RunFlags& flags) {

@@ -30,6 +30,7 @@ class Outputs : public Listener {
   void writeReports(FunctionRef<std::string()> html, FunctionRef<std::string()> json);
   void commit();
 
+  bool wantsLayerErrors() const override { return !reports_.empty(); }
   void warn(const std::string& message) override;
   void show(const std::string& text) override;
   void inform(const std::string& message) override;

@@ -56,8 +56,9 @@ std::vector<const Program*> SourceFlags::pick(std::vector<Package>& packages) co
   return picked;
 }
 
-std::pair<const Program*, const Program*> SourceFlags::loadPair() const {
-  const std::vector<const Program*> picked = pick(load());
+std::pair<const Program*, const Program*> SourceFlags::pickPair(
+    std::vector<Package>& packages) const {
+  const std::vector<const Program*> picked = pick(packages);
   return {picked[0], picked[1]};
 }
 

@@ -57,8 +57,8 @@ const ReasonText& describe(Reason reason) {
       {"delicate", "the call loses too much in 16 bits, as sums, powers and angles do", ""},
       {"untraced", "no calibration input reaches the call, so its range is unknown",
        "inputs= that reach it"},
-      {"accuracy", "in 16 bits, the call is among those that hurt the results most",
-       "a lower min-cosine="},
+      {"accuracy", "in the lower precision, the call is among those that hurt the results most",
+       "a looser bar"},
       {"lowering", "ExecuTorch would refuse or misread the result", ""},
   });
   static_assert(kTexts.size() == static_cast<size_t>(kLastReason) + 1);

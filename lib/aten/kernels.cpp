@@ -35,13 +35,13 @@ void checkDType(const Tensor& quantized, ScalarType dtype) {
 Tensor quantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint, const Scalar& min,
                       const Scalar& max, ScalarType dtype) {
   TORCH_CHECK(scale != 0, "the scale is zero");
-  return ((widened(input) * (1.0 / scale)).round() + zeroPoint).clamp(min, max).to(dtype);
+  return (widened(input) * (1.0 / scale)).round_().add_(zeroPoint).clamp_(min, max).to(dtype);
 }
 
 Tensor dequantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint,
                         ScalarType dtype, MaybeDType result) {
   checkDType(input, dtype);
-  return (input.to(result.value_or(at::kFloat)) - zeroPoint) * scale;
+  return input.to(result.value_or(at::kFloat), false, true).sub_(zeroPoint).mul_(scale);
 }
 
 /// One number per channel, for a tensor of `rank` dimensions whose channels come first.
@@ -66,10 +66,17 @@ Tensor dequantizeChannels(const Tensor& input, const Tensor& scales, const Maybe
                           MaybeDType result) {
   checkDType(input, dtype);
   Tensor centered = input.transpose(0, axis);
-  if (zeroPoints) centered = centered - column(*zeroPoints, input.dim());
-  return (centered * column(scales, input.dim()))
-      .to(result.value_or(at::kFloat))
-      .transpose(0, axis);
+  // Float32 holds these differences exactly, and takes half the memory of the int64 that they are.
+  const bool fitsFloat32 = dtype == at::kChar && scales.scalar_type() == at::kFloat && zeroPoints &&
+                           zeroPoints->scalar_type() == at::kLong;
+  if (fitsFloat32) {
+    centered = centered.to(at::kFloat).sub_(column(zeroPoints->to(at::kFloat), input.dim()));
+    centered.mul_(column(scales, input.dim()));
+  } else {
+    if (zeroPoints) centered = centered - column(*zeroPoints, input.dim());
+    centered = centered * column(scales, input.dim());
+  }
+  return centered.to(result.value_or(at::kFloat)).transpose(0, axis);
 }
 
 /// Unlike quantizeTensor() and quantizeChannels(), this adds the zero point before it rounds.

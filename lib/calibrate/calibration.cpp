@@ -50,6 +50,20 @@ void Calibration::run(const Observers& observers, OnUnknown onUnknown, bool isEx
   batches_ = std::move(accepted);
 }
 
+Judging Calibration::holdOut(const Bar& bar) {
+  constexpr size_t kEvery = 4;
+  if (batches_.size() < kEvery) {
+    rewriter_.report().warn(
+        "with fewer than 4 batches in inputs=, the search judges on those that calibrate, so the "
+        "loss on others may be higher");
+    return {bar, batches_, false};
+  }
+  std::vector<Batch> judging;
+  for (size_t number = 0; Batch& batch : std::exchange(batches_, {}))
+    (++number % kEvery == 0 ? judging : batches_).push_back(std::move(batch));
+  return {bar, std::move(judging), true};
+}
+
 void Calibration::runExactly(const Observers& observers, OnUnknown onUnknown) {
   run(observers, std::move(onUnknown), true);
 }

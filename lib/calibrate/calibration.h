@@ -10,6 +10,14 @@
 
 namespace pt2opt {
 
+/// What a search has to meet, and on which batches.
+struct Judging {
+  Bar bar;
+  std::vector<Batch> batches;
+  /// Whether none of them calibrates.
+  bool areHeldOut = false;
+};
+
 /// The batches that a pass runs the program on, to learn what its values are like.
 class Calibration {
  public:
@@ -19,6 +27,15 @@ class Calibration {
   /// `paths` are files or folders of batches. Without any, the program's sample inputs are used, or
   /// else seeded random ones.
   Calibration(Rewriter& rewriter, const std::vector<std::string>& paths);
+
+  /// For a copy of the program, or for a part of the batches.
+  static Calibration on(std::vector<Batch> batches, Rewriter& rewriter) {
+    return {std::move(batches), rewriter};
+  }
+
+  /// Gives every fourth batch away, for a search to judge on. With fewer than four, it gives them
+  /// all, keeps them too, and warns of that.
+  Judging holdOut(const Bar& bar);
 
   /// Runs the program once on each batch, with a progress bar. A batch that was made up is dropped
   /// with a warning if the program rejects it. Throws if none is left.
@@ -36,6 +53,9 @@ class Calibration {
   static Error lackOfBatches();
 
  private:
+  Calibration(std::vector<Batch> batches, Rewriter& rewriter)
+      : rewriter_(rewriter), batches_(std::move(batches)) {}
+
   void run(const Observers& observers, OnUnknown onUnknown, bool isExact);
 
   Rewriter& rewriter_;

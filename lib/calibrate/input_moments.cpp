@@ -4,12 +4,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "calibrate/windows.h"
 #include "run/numbers.h"
 
 namespace pt2opt {
 namespace {
 
-constexpr int64_t kWidestBand = 768;
 constexpr int64_t kSampleRows = 16;
 
 std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
@@ -49,7 +49,7 @@ void InputMoments::add(const Tensor& activations, Backend& backend) {
       backend.apply("aten.reshape",
                     {backend.cast({activations}, DType::Float32), Dims{rows, columns}}),
       backend);
-  const int64_t count = (columns + kWidestBand - 1) / kWidestBand;
+  const int64_t count = (columns + widestBand_ - 1) / widestBand_;
   for (int64_t band = 0; band < count; ++band) {
     const Datum part = backend.apply("aten.slice.Tensor",
                                      {x, 1, columns * band / count, columns * (band + 1) / count});
@@ -110,19 +110,50 @@ std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
   return sensitivity;
 }
 
-void MomentObserver::watch(const Value& input, const Layer& layer) {
-  const auto [entry, isNew] = moments_.try_emplace(&input);
-  if (isNew) readers_[layer.call()] = {layer.input(), &entry->second};
+void MomentObserver::watch(const Layer& layer, const Value& input) {
+  const bool isLinear = layer.kind() == Layer::Kind::Linear;
+  if (!isLinear && !Windows::of(layer)) return;
+  Watched* watched = isLinear ? ofInput_.get(input) : nullptr;
+  if (watched == nullptr) watched = &watched_.emplace_back(layer, InputMoments(widestBand_));
+  if (isLinear) ofInput_[input] = watched;
+  ofCall_[layer.call()] = watched;
 }
 
-const InputMoments* MomentObserver::of(const Value& input) const {
-  return moments_.contains(&input) ? &moments_.at(&input) : nullptr;
+std::optional<Sensitivity> MomentObserver::sensitivityOf(const std::vector<Layer>& layers) const {
+  InputMoments all(widestBand_);
+  for (const Layer& layer : layers) {
+    if (const Watched* watched = ofCall_.get(layer.call())) all.add(watched->moments, backend_);
+  }
+  return all.sensitivity(backend_);
+}
+
+std::vector<float> MomentObserver::meansOf(const Layer& layer) const {
+  const Watched* watched = ofCall_.get(layer.call());
+  return watched != nullptr ? watched->means : std::vector<float>();
 }
 
 void MomentObserver::onCall(const Node& call, Interpreter::Lookup operands,
                             const CallOptions& /*options*/) {
-  if (const auto [operand, moments] = readers_.get(call); moments != nullptr)
-    moments->add(operands(*operand).asTensor(), backend_);
+  Watched* watched = ofCall_.get(call);
+  if (watched == nullptr || &watched->layer.call() != &call) return;
+  const Tensor input = operands(*watched->layer.input()).asTensor();
+  if (input.geometry.numel() == 0) return;
+  const std::optional<Windows> windows = Windows::of(watched->layer);
+  if (watched->layer.groups() == 1)
+    watched->moments.add(windows ? windows->someOf(input, backend_).asTensor() : input, backend_);
+
+  const auto meanOfRows = [&] {
+    const Dims rows = {-1, input.geometry.sizes.back()};
+    return backend_.apply("aten.mean.dim",
+                          {backend_.apply("aten.reshape", {input, rows}), Dims{0}});
+  };
+  const std::vector<float> means =
+      floatsIn(windows ? windows->meanOf(input, backend_) : meanOfRows(), backend_);
+  const auto elements = static_cast<double>(input.geometry.numel());
+  const auto share = static_cast<float>(elements / (watched->elements += elements));
+  watched->means.resize(means.size());
+  for (size_t i = 0; i < means.size(); ++i)
+    watched->means[i] += share * (means[i] - watched->means[i]);
 }
 
 }  // namespace pt2opt

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct Sensitivity {
 /// columns are kept, so that memory grows with the width of a layer and not with its square.
 class InputMoments {
  public:
+  explicit InputMoments(int64_t widestBand) : widestBand_(widestBand) {}
+
   void add(const Tensor& activations, Backend& backend);
   void add(const InputMoments& other, Backend& backend);
 
@@ -40,29 +43,43 @@ class InputMoments {
  private:
   void addToBand(size_t band, const Datum& sums, Backend& backend);
 
+  int64_t widestBand_;
   std::vector<Datum> bands_;
   std::vector<float> samples_;
   int64_t rows_ = 0;
 };
 
-/// Gathers the moments of the inputs of some linear layers.
+/// Gathers the moments and the means of what some layers multiply their weights by.
 class MomentObserver final : public Observer {
  public:
-  explicit MomentObserver(Backend& backend) : backend_(backend) {}
+  MomentObserver(Backend& backend, int64_t widestBand)
+      : backend_(backend), widestBand_(widestBand) {}
 
-  /// `input` is what the layer's own input is a view of. Layers with the same one, such as the
-  /// projections to queries, keys and values, share their moments.
-  void watch(const Value& input, const Layer& layer);
-  /// Null for an input that is not watched.
-  const InputMoments* of(const Value& input) const;
+  /// `input` is what the layer's own input is a view of. Linear layers with the same one, such as
+  /// the projections to queries, keys and values, share their moments.
+  void watch(const Layer& layer, const Value& input);
+  /// Of all the layers together, which share a weight. Nothing for a convolution that is transposed
+  /// or has groups, or as InputMoments::sensitivity() says.
+  std::optional<Sensitivity> sensitivityOf(const std::vector<Layer>& layers) const;
+  /// For each input feature, or each channel and tap. Empty if nothing is known.
+  std::vector<float> meansOf(const Layer& layer) const;
 
   void onCall(const Node& call, Interpreter::Lookup operands, const CallOptions& options) override;
 
  private:
+  struct Watched {
+    /// The call whose operand is looked at.
+    Layer layer;
+    InputMoments moments;
+    std::vector<float> means = {};
+    double elements = 0;
+  };
+
   Backend& backend_;
-  std::map<const Value*, InputMoments> moments_;
-  /// For the first layer that reads each input, its operand and where the moments of that go.
-  IdMap<Node, std::pair<const Value*, InputMoments*>> readers_;
+  int64_t widestBand_;
+  std::deque<Watched> watched_;
+  IdMap<Node, Watched*> ofCall_;
+  IdMap<Value, Watched*> ofInput_;
 };
 
 }  // namespace pt2opt

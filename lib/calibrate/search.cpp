@@ -1,98 +1,182 @@
 #include "calibrate/search.h"
 
 #include <algorithm>
+#include <bit>
+#include <map>
 #include <numeric>
+#include <optional>
 #include <ranges>
 #include <utility>
 
 namespace pt2opt {
 namespace {
 
-/// For each part that can go one option down, whether it stays where it is.
-using Stays = std::vector<bool>;
-
+/// Neighbouring roundings, which are measured together and avoided together.
 struct Segment {
-  ptrdiff_t first;
-  ptrdiff_t end;
+  size_t size() const { return end - first; }
+
+  size_t first;
+  size_t end;
   double sensitivity = 0;
 };
 
-void mark(Stays& stays, const Segment& segment, bool doesStay) {
-  std::fill(stays.begin() + segment.first, stays.begin() + segment.end, doesStay);
-}
+/// Choices, with their cost and the loss that the sensitivities predict.
+struct Point {
+  Choices choices;
+  SearchSpace::Forecast forecast;
+  double loss = 0;
+};
 
-std::vector<Segment> measureSegments(size_t parts, FunctionRef<double(const Stays&)> lossOf) {
-  // Each split takes two runs, and the bisection at the end takes five.
-  constexpr size_t kMostSegments = (kMostRuns - 5) / 2;
-  const auto measured = [&](Segment segment) {
-    Stays others(parts, true);
-    mark(others, segment, false);
-    segment.sensitivity = lossOf(others);
-    return segment;
-  };
-  std::vector<Segment> segments = {{0, static_cast<ptrdiff_t>(parts)}};
-  while (segments.size() < std::min(parts, kMostSegments)) {
-    Segment& worst = *std::ranges::max_element(segments, {}, [](const Segment& segment) {
-      return std::pair(segment.end - segment.first > 1, segment.sensitivity);
-    });
-    const ptrdiff_t middle = std::midpoint(worst.first, worst.end);
-    const Segment second = measured({middle, worst.end});
-    worst = measured({worst.first, middle});
-    segments.push_back(second);
-  }
-  return segments;
-}
+class Search {
+ public:
+  Search(SearchSpace& space, const Trial& start, Progress progress)
+      : space_(space), start_(start.choices), progress_(progress), result_{{start}, start} {}
 
-/// `costs` are what it costs for each part to stay.
-Stays cheapestStays(const std::vector<double>& costs, double allowed,
-                    FunctionRef<double(const Stays&)> lossOf) {
-  std::vector<Segment> segments = measureSegments(costs.size(), lossOf);
-  std::ranges::stable_sort(segments, std::greater(), [&](const Segment& segment) {
-    return segment.sensitivity /
-           std::accumulate(costs.begin() + segment.first, costs.begin() + segment.end, 0.0);
-  });
-  const auto withFirst = [&](size_t count) {
-    Stays stays(costs.size());
-    for (const Segment& segment : segments | std::views::take(count)) mark(stays, segment, true);
-    return stays;
-  };
-  size_t tooFew = 0;
-  size_t enough = segments.size();
-  while (enough - tooFew > 1) {
-    const size_t middle = std::midpoint(tooFew, enough);
-    (lossOf(withFirst(middle)) <= allowed ? enough : tooFew) = middle;
+  SearchResult run(size_t mostProbes) {
+    const size_t roundings = space_.forecastOf(start_).rounds.size();
+    const size_t probes = std::min(roundings, mostProbes);
+    total_ = probes + std::bit_width(probes) + kMostRetreats + 1;
+    measure(roundings, mostProbes);
+    orderMoves();
+    bisect();
+    if (result_.best.score.meetsBar) retreat();
+    progress_(total_, total_);
+    return std::move(result_);
   }
-  return withFirst(enough);
-}
+
+ private:
+  static constexpr size_t kMostRetreats = 6;
+
+  void showProgress() { progress_(std::min(done_++, total_ - 1), total_); }
+
+  Segment measured(size_t first, size_t end) {
+    showProgress();
+    return {first, end, space_.sensitivityOf(first, end)};
+  }
+
+  /// A few roundings usually cause most of the loss, and halving the worst segment homes in on
+  /// them.
+  void measure(size_t roundings, size_t mostProbes) {
+    const size_t count = roundings <= mostProbes ? roundings : mostProbes / 4;
+    for (size_t i = 0; i < count; ++i)
+      segments_.push_back(measured(roundings * i / count, roundings * (i + 1) / count));
+    while (segments_.size() < roundings && done_ + 2 <= mostProbes) {
+      Segment& worst = *std::ranges::max_element(segments_, {}, [](const Segment& segment) {
+        return std::pair(segment.size() > 1, segment.sensitivity);
+      });
+      const auto [first, end, sensitivity] = worst;
+      worst = measured(first, std::midpoint(first, end));
+      segments_.push_back(measured(worst.end, end));
+    }
+  }
+
+  Point pointAt(Choices choices) const {
+    Point point{.forecast = space_.forecastOf(choices)};
+    point.choices = std::move(choices);
+    for (const Segment& segment : segments_) {
+      for (size_t i = segment.first; i < segment.end; ++i) {
+        if (point.forecast.rounds[i])
+          point.loss += segment.sensitivity / static_cast<double>(segment.size());
+      }
+    }
+    return point;
+  }
+
+  /// Nothing if the segment has no rounding left that can be avoided.
+  std::optional<Point> after(const Point& point, const Segment& move) const {
+    Choices choices = point.choices;
+    for (size_t i = move.first; i < move.end; ++i) {
+      if (point.forecast.rounds[i]) space_.avoid(i, choices);
+    }
+    return choices != point.choices ? std::optional(pointAt(std::move(choices))) : std::nullopt;
+  }
+
+  Point afterAll(std::span<const Segment> moves) const {
+    Point point = pointAt(start_);
+    for (const Segment& move : moves) point = after(point, move).value_or(point);
+    return point;
+  }
+
+  /// How much loss is avoided for each unit of cost, on the way from one point to a safer one.
+  static double gainOf(const Point& from, const Point& to) {
+    constexpr double kLeastCost = 1e-12;
+    return (from.loss - to.loss) / std::max(to.forecast.cost - from.forecast.cost, kLeastCost);
+  }
+
+  /// A move gets cheaper once its neighbours are in floats, so all are weighed anew at each step.
+  void orderMoves() {
+    for (Point point = pointAt(start_);;) {
+      std::optional<std::pair<Point, Segment>> best;
+      for (const Segment& move : segments_) {
+        std::optional<Point> next = after(point, move);
+        if (next && (!best || gainOf(point, *next) > gainOf(point, best->first)))
+          best.emplace(std::move(*next), move);
+      }
+      if (!best) return;
+      point = std::move(best->first);
+      moves_.push_back(best->second);
+    }
+  }
+
+  const Trial& tried(Choices choices) {
+    showProgress();
+    const Score score = space_.scoreOf(choices);
+    return result_.trials.emplace_back(std::move(choices), score);
+  }
+
+  /// Drops the moves after the first few that meet the bar.
+  void bisect() {
+    size_t tooFew = 0;
+    size_t enough = moves_.size() + 1;
+    while (enough - tooFew > 1) {
+      const size_t count = std::midpoint(tooFew, enough);
+      const Trial& trial = tried(afterAll(std::span(moves_).first(count)).choices);
+      (trial.score.meetsBar ? enough : tooFew) = count;
+      if (trial.score.meetsBar || !result_.best.score.meetsBar) result_.best = trial;
+    }
+    moves_.resize(std::min(enough, moves_.size()));
+  }
+
+  /// The last move may have gained far more than was needed.
+  void retreat() {
+    const Point met = afterAll(moves_);
+    // An empty segment is a move that does nothing.
+    const auto without = [&](size_t index) {
+      std::vector<Segment> others = moves_;
+      others[index] = {0, 0};
+      return afterAll(others);
+    };
+    std::multimap<double, size_t> byGain;
+    for (size_t i = 0; i < moves_.size(); ++i) {
+      const Point bolder = without(i);
+      const bool mayMeetBar = result_.best.score.loss + bolder.loss - met.loss < 1;
+      if (mayMeetBar && bolder.forecast.cost < met.forecast.cost)
+        byGain.emplace(gainOf(bolder, met), i);
+    }
+    for (const size_t i : byGain | std::views::values | std::views::take(kMostRetreats)) {
+      const Trial& trial = tried(without(i).choices);
+      if (!trial.score.meetsBar) continue;
+      result_.best = trial;
+      moves_[i] = {0, 0};
+    }
+  }
+
+  SearchSpace& space_;
+  Choices start_;
+  Progress progress_;
+  SearchResult result_;
+  std::vector<Segment> segments_;
+  /// The segments to avoid, the most rewarding first. One may come twice, for a further option.
+  std::vector<Segment> moves_;
+  size_t done_ = 0;
+  size_t total_ = 0;
+};
 
 }  // namespace
 
-Choices cheapestChoices(const OptionCosts& costs, double allowed,
-                        FunctionRef<double(const Choices&)> lossOf) {
-  Choices choices;
-  std::vector<size_t> open;
-  for (const std::vector<double>& options : costs) {
-    if (options.size() > 1) open.push_back(choices.size());
-    choices.push_back(options.size() - 1);
-  }
-  while (!open.empty()) {
-    const auto with = [&](const Stays& stays) {
-      Choices lower = choices;
-      for (size_t i = 0; i < open.size(); ++i) lower[open[i]] -= stays[i] ? 0 : 1;
-      return lower;
-    };
-    std::vector<double> savings;
-    for (const size_t part : open)
-      savings.push_back(costs[part][choices[part]] - costs[part][choices[part] - 1]);
-    Stays stays(open.size(), false);
-    if (with(stays) == Choices(costs.size(), 0) || lossOf(with(stays)) > allowed)
-      stays =
-          cheapestStays(savings, allowed, [&](const Stays& some) { return lossOf(with(some)); });
-    const Choices before = std::exchange(choices, with(stays));
-    std::erase_if(open,
-                  [&](size_t part) { return choices[part] == before[part] || choices[part] == 0; });
-  }
-  return choices;
+SearchResult search(SearchSpace& space, const Trial& start, size_t mostProbes, Progress progress) {
+  if (start.score.meetsBar) return {{start}, start};
+  return Search(space, start, progress).run(mostProbes);
 }
 
 }  // namespace pt2opt

@@ -21,15 +21,6 @@ bool hasForeignAutocast(const Program& program) {
   return has;
 }
 
-/// torchao's operator fails on an empty tensor, as it takes its zero points for missing.
-int countAffineQuantizations(const Program& program) {
-  int count = 0;
-  forEachNode(program.graph(), [&](const Node& node) {
-    count += node.family() == "torchao.quantize_affine" ? 1 : 0;
-  });
-  return count;
-}
-
 bool hasEmptyInput(const Batch& batch) {
   return batch.isDoubtful && std::ranges::any_of(batch.load(), [](const Datum& input) {
            return input.tensor() != nullptr && input.tensor()->geometry.numel() == 0;
@@ -78,7 +69,9 @@ class Checker {
     listSteps(rewritten, log);
     for (size_t step = 0; step < edits_.size(); ++step) requireComparable(step);
     const Program& original = programs_.front().program;
-    Strictness chosen = strictnessFor(log.exactness, original, options_.demands);
+    Demands demands = options_.demands;
+    if (demands.isEmpty() && !demands.rtol && !demands.atol) demands = {log.bar};
+    Strictness chosen = strictnessFor(log.exactness, original, demands);
     chosen.tolerance.ignoresDType = log.changedDTypes;
 
     CheckVerdict verdict{rewritten.name, chosen.name, {chosen.tolerance}};
@@ -157,7 +150,8 @@ class Checker {
                              before.program.graph().ids().values};
     const Correspondence& edit = edits_[step];
     if (batches.empty()) batches = batchesForChecking(narrows(edit) ? after : before, listener_);
-    if (countAffineQuantizations(after.program) > countAffineQuantizations(before.program) &&
+    // torchao's operator fails on an empty tensor, as it takes its zero points for missing.
+    if (hasMoreCallsOf("torchao.quantize_affine", after.program, before.program) &&
         std::erase_if(batches, hasEmptyInput) > 0)
       listener_.warn("--check leaves out sizes of 0, on which torchao's operators fail");
     if (edit.part)

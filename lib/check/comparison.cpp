@@ -185,8 +185,8 @@ class Comparer {
     std::map<std::string, Totals> waiting = std::exchange(result_.pool, {});
     result_.isAside = true;
     for (const Call& call : callsThatShareMemory(batch, inputs, *last)) {
-      if (result_.tolerance.isLossy() && feedsBackHugeValues(call, inputs)) {
-        result_.skipped.push_back({call.label + ": they are far larger than any input", true});
+      if (result_.tolerance.isLossy() && feedsBackUnusualValues(call, inputs)) {
+        result_.skipped.push_back({call.label + ": they are not in the range of the inputs", true});
         continue;
       }
       const bool hasRun = compareCall(call, false).has_value();
@@ -203,15 +203,19 @@ class Comparer {
   }
 
   /// Whether the call passes back a result that is far larger than the input which it replaces. A
-  /// lossy program is only made for the range of its usual inputs.
-  bool feedsBackHugeValues(const Call& call, const std::vector<Datum>& inputs) const {
+  /// lossy program is only made for the range of its usual inputs. With static scales that is so
+  /// narrow that no result counts as usual.
+  bool feedsBackUnusualValues(const Call& call, const std::vector<Datum>& inputs) const {
     constexpr double kFar = 16;
+    const bool hasStaticScales =
+        hasMoreCallsOf("quantized_decomposed.quantize_per_tensor", b_.program, a_.program);
     return std::ranges::any_of(call.fedBack, [&](const auto& entry) {
       const Datum* fed = std::get_if<Datum>(&entry.second);
       const Tensor* usual = inputs[entry.first].tensor();
       return fed != nullptr && usual != nullptr && isInexact(usual->dtype) &&
-             Statistics::of(backend_, fed->asTensor()).absMax() >
-                 kFar * std::max(1.0, Statistics::of(backend_, *usual).absMax());
+             (hasStaticScales ||
+              Statistics::of(backend_, fed->asTensor()).absMax() >
+                  kFar * std::max(1.0, Statistics::of(backend_, *usual).absMax()));
     });
   }
 
@@ -411,6 +415,13 @@ class Comparer {
 };
 
 }  // namespace
+
+bool hasMoreCallsOf(std::string_view family, const Program& program, const Program& other) {
+  int more = 0;
+  forEachNode(program.graph(), [&](const Node& call) { more += call.family() == family ? 1 : 0; });
+  forEachNode(other.graph(), [&](const Node& call) { more -= call.family() == family ? 1 : 0; });
+  return more > 0;
+}
 
 Comparison compare(const NamedProgram& a, const NamedProgram& b, const std::vector<Batch>& batches,
                    const Tolerance& tolerance, const StubChoice& stubs, Backend& backend,

@@ -92,6 +92,9 @@ struct StubChoice {
   std::vector<std::string> pure;
 };
 
+/// Whether `program` calls an operator, of any overload, more often than `other` does.
+bool hasMoreCallsOf(std::string_view family, const Program& program, const Program& other);
+
 /// Calls both programs twice on each batch with the same seed, and then with results passed back
 /// in, and compares all that a caller sees. It goes on after a call that differs. Throws an
 /// input error if either cannot be run. With a `specialization` from `a` to `b`, the batches are

@@ -270,6 +270,15 @@ bool Difference::misses(Demand demand) const {
          (demand == Demand::Other && missed == 0 && !fault.empty());
 }
 
+Totals::Row squaresOf(Backend& backend, const Tensor& expected, const Tensor& actual) {
+  const Reals a(backend, expected);
+  const Reals b(backend, actual);
+  Totals::Row sums = noiseOf({a.all(), expected.dtype}, {b.all(), actual.dtype});
+  const auto isSound = [](double x, double y) { return std::isfinite(y) || !std::isfinite(x); };
+  if (!std::ranges::equal(a.all(), b.all(), isSound)) sums.noise = kInfinity;
+  return sums;
+}
+
 Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance) {
   if (a.list() != nullptr || b.list() != nullptr)
     throw inputError("a result is a list, which PyTorch never writes and pt2opt cannot compare");

@@ -100,6 +100,9 @@ struct Difference {
   bool hasNanOnBothSides = false;
 };
 
+/// For two tensors of floats with the same sizes. A new NaN or infinity is infinite noise.
+Totals::Row squaresOf(Backend& backend, const Tensor& expected, const Tensor& actual);
+
 Difference compare(Backend& backend, const Datum& a, const Datum& b, const Tolerance& tolerance);
 
 }  // namespace pt2opt

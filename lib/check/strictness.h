@@ -4,18 +4,15 @@
 
 #include "check/difference.h"
 #include "ir/program.h"
+#include "pass/bar.h"
 #include "pass/pass.h"
 
 namespace pt2opt {
 
 /// What the user demands of two programs' results. Each is the flag of `verify` with that name.
-struct Demands {
-  std::optional<double> rtol;
-  std::optional<double> atol;
-  std::optional<double> minCosine;
-  std::optional<double> minSnr;
-  std::optional<double> maxKl;
-  std::optional<double> minTop1;
+struct Demands : Bar {
+  std::optional<double> rtol = std::nullopt;
+  std::optional<double> atol = std::nullopt;
 };
 
 /// The test that a check uses.

@@ -106,6 +106,11 @@ void InputEdit::refitSamples(bool nestsAsBefore) {
   rewriter_.signature().setSampleInputs(std::move(samples));
 }
 
+void InputEdit::changeSample(const Value& input, FunctionRef<Datum(const Datum&)> change) {
+  const auto sample = samples_.find(input.name());
+  if (sample != samples_.end()) sample->second = change(sample->second);
+}
+
 std::vector<Datum> InputEdit::oldSamples() const {
   std::vector<Datum> samples;
   for (const Value* input : program_.inputsOfKind(InputKind::User)) {

@@ -22,6 +22,8 @@ class InputEdit {
   /// Crops, tiles or casts the old sample inputs to the inputs as they are now, and makes up any
   /// that have no values. `nestsAsBefore` is false if the inputs are now all passed by position.
   void refitSamples(bool nestsAsBefore);
+  /// Has refitSamples() start from what `change` makes of the old sample for an input.
+  void changeSample(const Value& input, FunctionRef<Datum(const Datum&)> change);
   /// Runs the program on its sample inputs, and returns one datum per tap. Call it before the edit.
   /// A datum that cannot be computed has no values.
   std::vector<Datum> samplesAt(const std::vector<Tap>& taps);

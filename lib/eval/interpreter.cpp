@@ -103,8 +103,27 @@ Datum toDatum(const Argument& argument, Interpreter::Lookup lookup) {
   return {std::move(items)};
 }
 
-std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> inputs,
-                                    const CallOptions& options) {
+std::vector<Datum> Interpreter::resume(const Graph& graph, std::vector<Datum> inputs,
+                                       Checkpoint from, const CallOptions& options) {
+  return runSteps(graph, std::move(inputs), std::move(from), stepsOf(graph).size(), options);
+}
+
+Interpreter::Checkpoint Interpreter::runUpTo(size_t position, const Graph& graph,
+                                             std::vector<Datum> inputs, Checkpoint from,
+                                             const CallOptions& options) {
+  runSteps(graph, std::move(inputs), std::move(from), position, options);
+  Checkpoint reached{.position = position};
+  forEachValue(graph, [&](const Value& value) {
+    std::optional<Datum> datum = std::exchange(values_[value], std::nullopt);
+    if (!datum || value.isStored()) return;
+    reached.values.push_back(&value);
+    reached.data.push_back(std::move(*datum));
+  });
+  return reached;
+}
+
+std::vector<Datum> Interpreter::runSteps(const Graph& graph, std::vector<Datum> inputs,
+                                         Checkpoint from, size_t end, const CallOptions& options) {
   if (graph.owner() == nullptr) {
     iterations_ = 0;
     symbols_.clear();
@@ -112,8 +131,9 @@ std::vector<Datum> Interpreter::run(const Graph& graph, std::vector<Datum> input
       hooks_.onInput(*graph.inputs()[i], inputs[i]);
   }
   for (size_t i = 0; i < inputs.size(); ++i) define(*graph.inputs()[i], std::move(inputs[i]));
+  for (size_t i = 0; i < from.values.size(); ++i) define(*from.values[i], std::move(from.data[i]));
   std::vector<Datum> outputs;
-  for (Step& step : stepsOf(graph)) {
+  for (Step& step : std::span(stepsOf(graph)).first(end).subspan(from.position)) {
     if (hooks_.beforeCall) hooks_.beforeCall(*step.node);
     if (step.node != &graph.exit()) {
       runStep(step, options);

@@ -51,13 +51,29 @@ class Interpreter {
     bool mayRoundDifferently = false;
   };
 
+  /// A run of the top graph that has stopped before the call at `position`, and what it has
+  /// computed for the calls to come. It also serves a copy of the graph that is alike up to there.
+  struct Checkpoint {
+    size_t position = 0;
+    std::vector<const Value*> values;
+    std::vector<Datum> data;
+  };
+
   Interpreter(Backend& backend, Hooks hooks, int64_t mostIterations = limits::kRunLoopIterations)
       : backend_(backend), hooks_(std::move(hooks)), mostIterations_(mostIterations) {}
 
   /// One datum per input in, one per output out. Values are freed at their last use. A failure
   /// names the node, its arguments and its source line.
   std::vector<Datum> run(const Graph& graph, std::vector<Datum> inputs,
-                         const CallOptions& options = {});
+                         const CallOptions& options = {}) {
+    return resume(graph, std::move(inputs), Checkpoint(), options);
+  }
+  /// The same, but without the calls that came before the checkpoint.
+  std::vector<Datum> resume(const Graph& graph, std::vector<Datum> inputs, Checkpoint from,
+                            const CallOptions& options);
+  /// Runs the calls from the checkpoint up to `position`.
+  Checkpoint runUpTo(size_t position, const Graph& graph, std::vector<Datum> inputs,
+                     Checkpoint from, const CallOptions& options);
 
   void limitIterations(int64_t most) { mostIterations_ = most; }
 
@@ -102,6 +118,9 @@ class Interpreter {
 
   /// One per call, and a last one for the exit.
   std::vector<Step>& stepsOf(const Graph& graph);
+  /// Returns the outputs, if the exit is among the steps before `end`.
+  std::vector<Datum> runSteps(const Graph& graph, std::vector<Datum> inputs, Checkpoint from,
+                              size_t end, const CallOptions& options);
   std::optional<Binding> bind(const Node& node);
   void define(const Value& value, Datum datum);
   void runStep(Step& step, CallOptions options);

@@ -83,6 +83,16 @@ class Copier {
 
 }  // namespace
 
+CopyMap CopyMap::identity(const Program& program) {
+  CopyMap map;
+  forEachGraph(program.graph(), [&](Graph& graph) {
+    forEachValue(graph, [&](Value& value) { map.values[value] = &value; });
+    for (Node& call : graph.nodes()) map.nodes[call] = &call;
+    map.nodes[graph.exit()] = &graph.exit();
+  });
+  return map;
+}
+
 Program copyOf(const Program& program, CopyMap* map) {
   Program copy;
   static_cast<ProgramData&>(copy) = program;

@@ -6,6 +6,9 @@ namespace pt2opt {
 
 /// For each value and each call of a program, its counterpart in a copy.
 struct CopyMap {
+  /// Maps each to itself, so that an edit which was tried on copies can be made on the program.
+  static CopyMap identity(const Program& program);
+
   IdMap<Value, Value*> values;
   IdMap<Node, Node*> nodes;
 };

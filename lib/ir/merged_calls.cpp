@@ -10,6 +10,7 @@ namespace {
 // PyTorch ignores the metadata that it does not know.
 constexpr std::string_view kModules = "pt2opt_merged_modules";
 constexpr std::string_view kStandsFor = "pt2opt_stands_for";
+constexpr std::string_view kRescaled = "pt2opt_rescaled";
 
 }  // namespace
 
@@ -35,5 +36,9 @@ std::vector<std::string_view> mergedModulesOf(const Node& call) {
 void noteStandsFor(Metadata& call, const Value& result) { call.set(kStandsFor, result.name()); }
 
 std::string_view standsFor(const Node& call) { return call.metadata().get(kStandsFor); }
+
+void noteRescaled(Metadata& call) { call.set(kRescaled, "true"); }
+
+bool isRescaled(const Node& call) { return !call.metadata().get(kRescaled).empty(); }
 
 }  // namespace pt2opt

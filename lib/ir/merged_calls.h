@@ -23,4 +23,8 @@ void noteStandsFor(Metadata& call, const Value& result);
 /// The name that was passed to noteStandsFor(); empty if there is none.
 std::string_view standsFor(const Node& call);
 
+/// Records that the channels of the call's result are scaled, which the next layer makes up for.
+void noteRescaled(Metadata& call);
+bool isRescaled(const Node& call);
+
 }  // namespace pt2opt

@@ -7,6 +7,7 @@
 #include "ir/ops/higher_order.h"
 #include "ir/ops/subclass.h"
 #include "support/sizes.h"
+#include "target/fused_conversions.h"
 
 namespace pt2opt {
 namespace {
@@ -100,6 +101,12 @@ class Simulation {
   Blocks allocateResults(const Node& call) {
     Blocks blocks;
     int64_t& total = memory_.newBytes[call] = 0;
+    if (isFusedIntoIntegerKernel(call)) {
+      // The kernel has not run yet, so its operands have to stay.
+      const auto operands = std::make_shared<Blocks>();
+      call.forEachOperand([&](const Value& operand) { operands->push_back(held_.get(operand)); });
+      return Blocks(call.results().size(), operands);
+    }
     for (const auto& result : call.results()) {
       if (const Value* base = baseOf(call, blocks.size(), example_)) {
         blocks.push_back(held_.get(*base));

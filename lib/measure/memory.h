@@ -11,6 +11,7 @@ namespace pt2opt {
 /// It follows the interpreter, and eager PyTorch: a view or a write in place takes none, and a
 /// storage is freed after the last use of any value on it. It needs no LibTorch, so it goes by the
 /// traits of operators and the recorded strides. What a kernel needs while it runs is not included.
+/// Nor are the floats around an integer kernel, which only PyTorch's simulation of it holds.
 struct ActivationMemory {
   static ActivationMemory of(const Program& program, const Example& example);
 

@@ -9,6 +9,7 @@
 
 #include "analysis/reason.h"
 #include "ir/correspondence.h"
+#include "pass/bar.h"
 #include "pass/pass.h"
 
 namespace pt2opt {
@@ -16,6 +17,8 @@ namespace pt2opt {
 class Node;
 class Program;
 class Value;
+struct LayerErrors;
+struct SearchLog;
 struct Trace;
 
 /// The FQNs of the input's tensors that something was computed from, sorted. Null for none.
@@ -87,6 +90,16 @@ struct Step {
   Correspondence correspondence = {};
 };
 
+/// An input or a result that is now in int8, and stands for `(integer - zeroPoint) * scale`.
+struct QuantizedPort {
+  bool isInput = false;
+  /// Among the user inputs, or among the results.
+  size_t index = 0;
+  std::string name;
+  double scale = 1;
+  int64_t zeroPoint = 0;
+};
+
 /// What a pipeline did to one program, and why.
 class Log {
  public:
@@ -113,6 +126,12 @@ class Log {
   Exactness exactness = Exactness::Exact;
   /// What the last `trace` found; null if there was none.
   std::shared_ptr<const Trace> trace;
+  /// The loosest of each demand that a pass was given. A check goes by it.
+  Bar bar;
+  std::vector<std::shared_ptr<const SearchLog>> searches;
+  /// What the last pass that calibrated has lost along the model; null unless the listener asked.
+  std::shared_ptr<const LayerErrors> layerErrors;
+  std::vector<QuantizedPort> quantizedPorts;
   /// What passes say of their work as a whole, a line each.
   std::vector<std::string> notes;
   /// Whether a pass has given inputs or results floats of another width.

@@ -43,6 +43,12 @@ NameSupply& Rewriter::names() {
   return *names_;
 }
 
+RunSettings Rewriter::settingsForCopies() {
+  return {.protection = protection(),
+          .scratchFolder = session_.settings.scratchFolder,
+          .backend = &backend()};
+}
+
 void Rewriter::forEachCall(FunctionRef<void(Node&)> visit) {
   visitCalls(program().graph(), analysis(), visit);
 }

@@ -54,6 +54,8 @@ class Rewriter {
   Backend& backend();
   Analysis& analysis();
   NameSupply& names();
+  /// For an applyEdit() that tries out on a copy what this pass might do.
+  RunSettings settingsForCopies();
   Sources sourcesOf(const Value& input) const { return session_.sourcesOf(input); }
 
   /// Visits the calls that a pass may change, in execution order and inside subgraphs too.

@@ -35,6 +35,8 @@ class Listener {
   virtual void deliver(std::unique_ptr<OutputFile> file);
   /// A file that a pass reads from. Throwing refuses it.
   virtual void willRead(const std::string& /*path*/) {}
+  /// Whether Log::layerErrors is worth the runs that it takes.
+  virtual bool wantsLayerErrors() const { return false; }
   /// One line on what a pass has done.
   virtual void inform(const std::string& /*message*/) {}
 };

@@ -5,6 +5,7 @@
 #include <climits>
 #include <cmath>
 #include <mutex>
+#include <numeric>
 
 #include "edit/cast_storage.h"
 #include "ir/tensor/relayout.h"
@@ -23,13 +24,18 @@ StoragePtr floatsOf(const Tensor& matrix, Backend& backend) {
 
 }  // namespace
 
+int64_t columnsOf(const Tensor& matrix) {
+  const Dims& sizes = matrix.geometry.sizes;
+  return std::accumulate(sizes.begin() + 1, sizes.end(), int64_t{1}, std::multiplies());
+}
+
 void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read) {
   // Small enough to stay in the cache, and for LibTorch to cast a block on the calling thread.
   constexpr int64_t kBlockElements = 32'000;
   constexpr auto kFloatBytes = static_cast<int64_t>(sizeof(float));
   if (matrix.geometry.numel() == 0) return;
   const int64_t rows = matrix.geometry.sizes[0];
-  const int64_t columns = matrix.geometry.sizes[1];
+  const int64_t columns = columnsOf(matrix);
   const int64_t step = std::max<int64_t>(1, kBlockElements / columns);
   const int64_t blocks = (rows + step - 1) / step;
   const StoragePtr floats = floatsOf(matrix, backend);

@@ -1,9 +1,12 @@
 #include "report/json.h"
 
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "calibrate/search_log.h"
 #include "check/comparison_text.h"
+#include "check/layer_errors.h"
 #include "ir/printer.h"
 #include "measure/benchmark.h"
 #include "measure/cost.h"
@@ -183,7 +186,62 @@ Json describeCheck(const CheckVerdict& check) {
           {"comparison", Json::parse(toJson(check.comparison))}};
 }
 
+/// As the figures of a comparison spell what JSON has no number for.
+Json figureOf(std::optional<double> number) {
+  if (!number || !std::isinf(*number)) return orNull(number);
+  return *number > 0 ? "Infinity" : "-Infinity";
+}
+
+Json describeLayerErrors(const LayerErrors& errors) {
+  return arrayOf(errors.layers, [](const LayerErrors::Layer& layer) -> Json {
+    return {{"module", layer.module},
+            {"op", layer.op},
+            {"snr_db", figureOf(layer.snrDecibels())},
+            {"growth", figureOf(layer.growth)}};
+  });
+}
+
+Json describeSearch(const SearchLog& search) {
+  const auto describeTrial = [](const SearchLog::Trial& trial) -> Json {
+    const Difference& figures = trial.score.figures;
+    return {{"narrow_flops", trial.narrowFlops},  {"chosen", trial.isChosen},
+            {"meets_bar", trial.score.meetsBar},  {"snr_db", figureOf(figures.snrDecibels)},
+            {"cosine", figureOf(figures.cosine)}, {"kl", figureOf(figures.kl)},
+            {"top1", figureOf(figures.top1)}};
+  };
+  const Bar& bar = search.bar;
+  return {
+      {"pass", search.pass},
+      {"bar",
+       {{"min_snr", orNull(bar.minSnr)},
+        {"min_cosine", orNull(bar.minCosine)},
+        {"max_kl", orNull(bar.maxKl)},
+        {"min_top1", orNull(bar.minTop1)}}},
+      {"judging_batches", search.judgingBatches},
+      {"held_out", search.areHeldOut},
+      {"wide",
+       {{"calls", search.wideCalls}, {"bytes", search.wide.bytes}, {"flops", search.wide.flops}}},
+      {"trials", arrayOf(search.trials, describeTrial)}};
+}
+
+Json describePort(const QuantizedPort& port) {
+  return {{"kind", port.isInput ? "input" : "output"},
+          {"index", port.index},
+          {"name", port.name},
+          {"scale", port.scale},
+          {"zero_point", port.zeroPoint}};
+}
+
 }  // namespace
+
+std::string verifyJson(const Comparison& comparison, const LayerErrors* errors) {
+  Json json = Json::parse(toJson(comparison));
+  if (errors == nullptr) return dump(json);
+  const auto worst = errors->worst(1);
+  json["layers"] = describeLayerErrors(*errors);
+  json["grows_most"] = worst.empty() ? Json() : Json(worst.front()->module);
+  return dump(json);
+}
 
 std::string findingsJson(const Trace& trace) { return dump(describeFindings(trace)); }
 
@@ -243,7 +301,15 @@ std::string reportJson(const Report& report) {
   Json passes = Json::array();
   Json remarks = Json::array();
   Json traces = Json::object();
+  Json layers = Json::object();
+  Json searches = Json::array();
+  Json ports = Json::array();
   for (const Log& log : report.logs) {
+    if (log.layerErrors) layers[log.program] = describeLayerErrors(*log.layerErrors);
+    for (const auto& search : log.searches)
+      searches.emplace_back(describeSearch(*search))["program"] = log.program;
+    for (const QuantizedPort& port : log.quantizedPorts)
+      ports.emplace_back(describePort(port))["program"] = log.program;
     if (log.trace) traces[log.program] = describeFindings(*log.trace);
     for (const StageLog& stage : log.stages) {
       passes.push_back({{"program", log.program},
@@ -276,6 +342,9 @@ std::string reportJson(const Report& report) {
         {{"before", describeCost(report.costBefore)}, {"after", describeCost(report.costAfter)}}},
        {"checks", arrayOf(report.checks, describeCheck)},
        {"traces", std::move(traces)},
+       {"searches", std::move(searches)},
+       {"layers", std::move(layers)},
+       {"quantized_io", std::move(ports)},
        {"passes", std::move(passes)},
        {"notes", report.notes()},
        {"remarks", std::move(remarks)}});

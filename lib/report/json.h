@@ -6,8 +6,10 @@
 namespace pt2opt {
 
 struct Benchmark;
+struct Comparison;
 struct Cost;
 struct Diff;
+struct LayerErrors;
 struct PassTable;
 struct Report;
 struct Summary;
@@ -15,6 +17,8 @@ struct Trace;
 
 /// `cost` may be null.
 std::string inspectJson(const Summary& summary, const Cost* cost);
+/// `errors` may be null.
+std::string verifyJson(const Comparison& comparison, const LayerErrors* errors);
 std::string benchJson(const Benchmark& benchmark);
 std::string findingsJson(const Trace& trace);
 std::string diffJson(const Diff& diff);

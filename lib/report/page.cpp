@@ -36,6 +36,8 @@ td.long { overflow-wrap: anywhere; min-width: 9rem; }
 .chart { width: 14%; min-width: 4rem; vertical-align: middle; } .bar { height: 6px; margin: 1px 0; background: var(--after); }
 .bar:first-child:not(:only-child) { background: var(--before); }
 .alarm .bar { background: var(--alarm); } .alarm td:first-child { color: var(--alarm); }
+svg { font-size: 12px; fill: currentColor; } .grid { stroke: var(--rule); } .level { stroke: var(--good); stroke-dasharray: 5 4; }
+polyline { fill: none; stroke: var(--before); } circle { fill: var(--after); } circle.marked { fill: var(--alarm); }
 input, select { font: inherit; padding: .25rem; margin: 0 .5rem .5rem 0; }
 </style>
 )";
@@ -58,19 +60,11 @@ for (const section of document.querySelectorAll("section")) {
 </script>
 )";
 
-std::string escaped(std::string_view text) {
-  std::string html;
-  for (const char letter : printable(text))
-    html += contains("&<>\"'", {&letter, 1}) ? fmt::format("&#{};", static_cast<int>(letter))
-                                             : std::string(1, letter);
-  return html;
-}
-
 /// Only a cell with a long name may wrap in the middle of a word.
 std::string cellOf(std::string_view text, char alignment) {
   constexpr size_t kLong = 28;
   return fmt::format(R"(<td class="{}{}">{}</td>)", alignment, text.size() > kLong ? " long" : "",
-                     escaped(text));
+                     escapedHtml(text));
 }
 
 std::string tableOf(const Listing& listing) {
@@ -80,7 +74,8 @@ std::string tableOf(const Listing& listing) {
   }
   std::string html = "<table><thead><tr>";
   for (size_t i = 0; i < listing.headings.size(); ++i)
-    html += fmt::format("<th class={}>{}", listing.alignment.at(i), escaped(listing.headings[i]));
+    html +=
+        fmt::format("<th class={}>{}", listing.alignment.at(i), escapedHtml(listing.headings[i]));
   html += longest > 0 ? "<th></thead><tbody>\n" : "</thead><tbody>\n";
   for (const Listing::Row& row : listing.rows) {
     html += row.isAlarming ? "<tr class=alarm>" : "<tr>";
@@ -97,15 +92,24 @@ std::string tableOf(const Listing& listing) {
 
 }  // namespace
 
+std::string escapedHtml(std::string_view text) {
+  std::string html;
+  for (const char letter : printable(text))
+    html += contains("&<>\"'", {&letter, 1}) ? fmt::format("&#{};", static_cast<int>(letter))
+                                             : std::string(1, letter);
+  return html;
+}
+
 Page::Page(std::string_view title)
-    : html_(fmt::format("{0}<title>pt2opt: {1}</title>\n<h1>{1}</h1>\n", kHead, escaped(title))) {}
+    : html_(fmt::format("{0}<title>pt2opt: {1}</title>\n<h1>{1}</h1>\n", kHead,
+                        escapedHtml(title))) {}
 
 void Page::verdict(Tone tone, std::string_view answer, const std::vector<std::string>& details) {
   constexpr std::array kClasses = {"plain", "good", "bad"};
   html_ += fmt::format(R"(<div class="verdict {}"><b>{}</b>)",
-                       kClasses.at(static_cast<size_t>(tone)), escaped(answer));
+                       kClasses.at(static_cast<size_t>(tone)), escapedHtml(answer));
   for (const std::string& detail : details) {
-    if (!detail.empty()) html_ += "<br>" + escaped(detail);
+    if (!detail.empty()) html_ += "<br>" + escapedHtml(detail);
   }
   html_ += "</div>\n";
 }
@@ -113,13 +117,13 @@ void Page::verdict(Tone tone, std::string_view answer, const std::vector<std::st
 void Page::figures(const std::vector<Figure>& figures) {
   html_ += "<div class=figures>";
   for (const auto& [name, value, remark] : figures)
-    html_ +=
-        fmt::format("<div>{}<b>{}</b>{}</div>", escaped(name), escaped(value), escaped(remark));
+    html_ += fmt::format("<div>{}<b>{}</b>{}</div>", escapedHtml(name), escapedHtml(value),
+                         escapedHtml(remark));
   html_ += "</div>\n";
 }
 
 void Page::paragraph(std::string_view text) {
-  if (!text.empty()) html_ += "<p>" + escaped(text) + "</p>\n";
+  if (!text.empty()) html_ += "<p>" + escapedHtml(text) + "</p>\n";
 }
 
 void Page::listings(const std::vector<Listing>& listings) {
@@ -127,9 +131,17 @@ void Page::listings(const std::vector<Listing>& listings) {
   for (const Listing& listing : listings) {
     if (listing.rows.empty()) continue;
     html_ += fmt::format("<div><h2>{}</h2><div class=scroll>{}</div></div>\n",
-                         escaped(listing.title), tableOf(listing));
+                         escapedHtml(listing.title), tableOf(listing));
   }
   html_ += "</div>\n";
+}
+
+void Page::plot(const Plot& plot, const Listing& figures) {
+  if (plot.points.empty()) return;
+  html_ += fmt::format(
+      "<div class=columns><div><h2>{}</h2>{}</div><div><h2>{}</h2><div "
+      "class=scroll>{}</div></div></div>\n",
+      escapedHtml(plot.title), toSvg(plot), escapedHtml(figures.title), tableOf(figures));
 }
 
 void Page::searchable(const Listing& listing) {
@@ -139,8 +151,8 @@ void Page::searchable(const Listing& listing) {
   html_ += fmt::format(
       "<section><h2>{0}</h2><input type=search placeholder=Filter aria-label=Filter>"
       R"(<select aria-label="{1}"><option value="">any {1})",
-      escaped(listing.title), escaped(listing.headings.front()));
-  for (const std::string& kind : kinds) html_ += "<option>" + escaped(kind);
+      escapedHtml(listing.title), escapedHtml(listing.headings.front()));
+  for (const std::string& kind : kinds) html_ += "<option>" + escapedHtml(kind);
   html_ += fmt::format("</select><span></span>\n<div class=scroll>{}</div></section>\n",
                        tableOf(listing));
 }

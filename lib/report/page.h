@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "report/listing.h"
+#include "report/plot.h"
 
 namespace pt2opt {
 
@@ -30,6 +31,8 @@ class Page {
   void paragraph(std::string_view text);
   /// Listings side by side where there is room. A long one scrolls, and an empty one is left out.
   void listings(const std::vector<Listing>& listings);
+  /// A plot, with its figures beside it. One without points is left out.
+  void plot(const Plot& plot, const Listing& figures);
   /// A listing with a search box, and a menu of what is in its first column.
   void searchable(const Listing& listing);
 
@@ -38,5 +41,8 @@ class Page {
  private:
   std::string html_;
 };
+
+/// `text` as markup that shows just that.
+std::string escapedHtml(std::string_view text);
 
 }  // namespace pt2opt

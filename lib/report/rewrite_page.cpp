@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "check/comparison_text.h"
+#include "report/accuracy_report.h"
 #include "report/cost_report.h"
 #include "report/page.h"
 #include "report/report.h"
@@ -32,17 +33,6 @@ void addVerdict(Page& page, const CheckVerdict& check, bool namesProgram) {
   page.verdict(nanWarningOf(comparison).empty() ? Page::Tone::Good : Page::Tone::Plain,
                fmt::format("{} passed the {} test: {}", subject, check.test, verdictOf(comparison)),
                caveats);
-}
-
-Listing accuracyOf(const Comparison& comparison) {
-  Listing listing{"Accuracy", {"", "largest error", "cosine", "SNR", "KL", "top-1"}, "lrrrrr"};
-  for (const auto& [name, difference] : comparison.subjects) {
-    if (difference.mostAbsolute == 0) continue;
-    const AccuracyText text(difference);
-    listing.rows.push_back({{name, fmt::format("{:.3g}", difference.mostAbsolute), text.cosine,
-                             text.snr, text.kl, text.top1}});
-  }
-  return listing;
 }
 
 Page::Figure change(std::string name, int64_t before, int64_t after, Format format) {
@@ -140,6 +130,10 @@ std::string toHtml(const Report& report) {
   for (const std::string& note : report.notes()) page.paragraph(note);
   page.paragraph(parameterText(report));
   for (const std::string& gap : report.costAfter.uncounted) page.paragraph("Not counted: " + gap);
+  for (const Log& log : report.logs) {
+    for (const auto& search : log.searches) addSearch(page, *search);
+    if (log.layerErrors) addErrors(page, *log.layerErrors);
+  }
   page.listings({chartByModule("FLOPs by module", report, &Cost::Part::flops, formatFlops),
                  chartByModule("Bytes by module", report, &Cost::Part::stateBytes, formatSize),
                  chart("Calls by operator", report.censusBefore.operators,

@@ -130,26 +130,40 @@ std::vector<Datum> Instance::copiesOf(std::vector<Datum> userInputs) const {
   return userInputs;
 }
 
-Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs) {
-  Outcome outcome{.inputs = std::move(userInputs)};
+std::vector<Datum> Instance::withState(std::vector<Datum>& userInputs) {
   std::vector<Datum> inputs;
   inputs.reserve(program_.graph().inputs().size());
-  std::unordered_map<std::string_view, Datum> passed;
-  auto next = outcome.inputs.begin();
+  auto next = userInputs.begin();
   for (const auto& input : program_.graph().inputs()) {
     if (input->is(InputKind::User)) {
       *next = asDeclared(*next, *input, backend_);
-      inputs.push_back(passed[input->name()] = *next++);
+      inputs.push_back(*next++);
     } else {
       std::optional<Datum>& kept = keptInputs_[*input];
       if (!kept || !reshapedState_.empty()) kept = datumFor(*input);
       inputs.push_back(*kept);
     }
   }
+  return inputs;
+}
 
-  const std::vector<Datum> outputs =
-      interpreter_.run(program_.graph(), std::move(inputs), {.defaultDType = defaultDType_});
+Interpreter::Checkpoint Instance::runUpTo(size_t position, const std::vector<Datum>& userInputs,
+                                          Interpreter::Checkpoint from) {
+  std::vector<Datum> own = copiesOf(userInputs);
+  return interpreter_.runUpTo(position, program_.graph(), withState(own), std::move(from),
+                              {.defaultDType = defaultDType_});
+}
+
+Instance::Outcome Instance::callWithoutCopying(std::vector<Datum> userInputs,
+                                               Interpreter::Checkpoint from) {
+  Outcome outcome{.inputs = std::move(userInputs)};
+  std::vector<Datum> inputs = withState(outcome.inputs);
   const std::vector<Value*> users = program_.inputsOfKind(InputKind::User);
+  std::unordered_map<std::string_view, Datum> passed;
+  for (size_t i = 0; i < users.size(); ++i) passed[users[i]->name()] = outcome.inputs[i];
+
+  const std::vector<Datum> outputs = interpreter_.resume(
+      program_.graph(), std::move(inputs), std::move(from), {.defaultDType = defaultDType_});
   for (const auto& [input, geometry] : std::exchange(*reshaped_, {})) {
     if (input->isStored()) reshapedState_[input->spec()->fqn] = geometry;
     const auto user = std::ranges::find(users, input);

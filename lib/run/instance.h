@@ -23,12 +23,16 @@ class Instance {
 
   Instance(const Program& program, Backend& backend, Interpreter::Hooks hooks = {});
 
-  Outcome call(const std::vector<Datum>& userInputs) {
-    return callWithoutCopying(copiesOf(userInputs));
+  /// With a checkpoint, it leaves out the calls before that.
+  Outcome call(const std::vector<Datum>& userInputs, Interpreter::Checkpoint from = {}) {
+    return callWithoutCopying(copiesOf(userInputs), std::move(from));
   }
   /// The two halves of call(). An input that is a view of the state stays one.
   std::vector<Datum> copiesOf(std::vector<Datum> userInputs) const;
-  Outcome callWithoutCopying(std::vector<Datum> userInputs);
+  Outcome callWithoutCopying(std::vector<Datum> userInputs, Interpreter::Checkpoint from = {});
+  /// Makes a part of a call. It is for a program that does not write to its state.
+  Interpreter::Checkpoint runUpTo(size_t position, const std::vector<Datum>& userInputs,
+                                  Interpreter::Checkpoint from);
 
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
   /// Has the stored inputs that `isReadOnly` vouches for read where they are, with no private copy.
@@ -56,6 +60,8 @@ class Instance {
 
   Tensor copyOf(const Saved& saved);
   Datum datumFor(const Value& input);
+  /// One datum per input of the graph. It makes the user inputs sparse where that is declared.
+  std::vector<Datum> withState(std::vector<Datum>& userInputs);
   Interpreter::Hooks watchingReshapes(Interpreter::Hooks hooks);
 
   const Program& program_;

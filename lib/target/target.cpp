@@ -28,7 +28,8 @@ const Target* Target::named(std::string_view name) {
        .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
        .integers = {.kernel = IntegerFormat::Kernel::PerToken,
                     .hasGroups = true,
-                    .hasZeroPoints = true}},
+                    .hasZeroPoints = true},
+       .staticFormat = &StaticFormat::ofXnnpack()},
   });
   const auto* found = std::ranges::find(kTargets, name, &Target::name);
   return found != kTargets.end() ? found : nullptr;

@@ -6,6 +6,7 @@
 #include "analysis/obstacle.h"
 #include "ir/ops/layer.h"
 #include "ir/tensor/tensor.h"
+#include "target/static_format.h"
 
 namespace pt2opt {
 
@@ -52,6 +53,8 @@ struct Target {
   /// Why it takes no convolution with a channels-last weight.
   Obstacle whyNotChannelsLast = {};
   IntegerFormat integers = {};
+  /// Null if it has no static int8.
+  const StaticFormat* staticFormat = nullptr;
 };
 
 }  // namespace pt2opt

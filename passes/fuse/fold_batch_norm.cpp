@@ -3,6 +3,8 @@
 //   a = aten.conv2d(x, w, b)                 =>  y = aten.conv2d(x, s * w, s * (b - mean) + c)
 //   y = aten.batch_norm(a, g, c, mean, var)      where s = g / sqrt(var + eps)
 
+#include "passes/fuse/fold_batch_norm.h"
+
 #include <algorithm>
 
 #include "passes/fuse/layer_edit.h"
@@ -15,13 +17,13 @@ class BatchNormFolder {
  public:
   explicit BatchNormFolder(Rewriter& rewriter) : rewriter_(rewriter) {}
 
-  void visit(Node& norm) {
+  void visit(Node& norm, MayFold mayFold) {
     if (!has(norm, Trait::BatchNorm) || norm.self() == nullptr || norm.results().empty() ||
         norm.quantization()) {
       return;
     }
     const std::optional<Layer> layer = editableLayer(*norm.self(), rewriter_);
-    const Reason reason = layer ? fold(norm, *layer) : Reason::None;
+    const Reason reason = layer && mayFold(*layer, norm) ? fold(norm, *layer) : Reason::None;
     if (reason != Reason::None) rewriter_.report().kept(norm, reason);
   }
 
@@ -96,14 +98,14 @@ class BatchNormFolder {
   Sharers sharers_ = countSharers(rewriter_.program());
 };
 
-void runFoldBatchNorm(Rewriter& rewriter, const Options& /*options*/) {
+}  // namespace
+
+void foldBatchNorms(Rewriter& rewriter, MayFold mayFold) {
   rewriter.report().advise(Reason::SharedArgument, "");
   rewriter.report().advise(Reason::NoValues, "");
   BatchNormFolder folder(rewriter);
-  rewriter.forEachCall([&](Node& node) { folder.visit(node); });
+  rewriter.forEachCall([&](Node& node) { folder.visit(node, mayFold); });
 }
-
-}  // namespace
 
 Pass foldBatchNorm() {
   return {"fold-batch-norm",
@@ -115,7 +117,9 @@ Pass foldBatchNorm() {
           "result has another user, if its weights or statistics are not constant, or if the "
           "layer's dtype cannot hold the new numbers.",
           {},
-          runFoldBatchNorm,
+          [](Rewriter& rewriter, const Options& /*options*/) {
+            foldBatchNorms(rewriter, [](const Layer&, const Node&) { return true; });
+          },
           Exactness::Rounding};
 }
 

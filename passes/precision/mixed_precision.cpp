@@ -15,6 +15,7 @@
 #include "io/schema/weight_notes.h"
 #include "passes/dialect.h"
 #include "passes/passes.h"
+#include "passes/precision/layer_error_recorder.h"
 #include "passes/precision/options.h"
 #include "precision/half/conversion.h"
 #include "precision/half/restoration.h"
@@ -36,13 +37,6 @@ Request requestOf(const Options& options) {
                                                          : INFINITY;
   if (request.threshold <= 0) throw usageError("threshold has to be above 0");
   return request;
-}
-
-std::optional<double> leastCosineOf(const Options& options) {
-  if (options.text("min-cosine").empty()) return std::nullopt;
-  const double least = options.number("min-cosine");
-  if (least < 0 || least > 1) throw usageError("min-cosine has to be from 0 to 1");
-  return least;
 }
 
 /// Whether the program has to be run to see how large its values get. bfloat16 has the range of
@@ -113,21 +107,27 @@ void noteThreshold(Rewriter& rewriter, const Request& request) {
 
 void runMixedPrecision(Rewriter& rewriter, const Options& options) {
   const Request request = requestOf(options);
-  const std::optional<double> leastCosine = leastCosineOf(options);
+  const Bar bar = barOf(options);
   refuseEdge(rewriter.program());
   warnOfIdleKeeps(rewriter, options);
   rewriter.report().advise(Reason::NoValues, "set-weights");
 
   std::optional<Calibration> calibration;
-  if (needsRanges(request) || leastCosine) {
+  if (needsRanges(request) || !bar.isEmpty()) {
     calibration.emplace(rewriter, options.list("inputs"));
   } else if (!options.list("inputs").empty()) {
     rewriter.report().warn("these options need no calibration, so inputs= is idle");
   }
+  // A threshold is fitted to nothing, so it is looked for in the batches that judge too.
   std::optional<RangeObserver> ranges;
   if (needsRanges(request)) calibration->run({&ranges.emplace(rewriter)});
   Blocklist blocklist(rewriter, request, ranges ? &*ranges : nullptr);
-  if (leastCosine) restoreAccuracy(rewriter, request, *calibration, *leastCosine, blocklist);
+  std::optional<LayerErrorRecorder> layerErrors;
+  if (!bar.isEmpty()) {
+    const Judging judging = calibration->holdOut(bar);
+    layerErrors.emplace(rewriter, judging.batches);
+    restoreAccuracy(rewriter, request, judging, blocklist);
+  }
   const Plan plan = makePlan(rewriter.program(), rewriter.analysis(), request, blocklist);
 
   const size_t calls = remarkOnCalls(rewriter, request, blocklist, plan);
@@ -139,10 +139,12 @@ void runMixedPrecision(Rewriter& rewriter, const Options& options) {
                                      counted(weights, "tensor"), nameOf(request.dtype),
                                      counted(casts, "cast")));
   if (ranges && request.dtype == DType::Float16 && calls > 0) noteThreshold(rewriter, request);
-  if (!inputs) return;
-  rewriter.report().log().changedDTypes |= rewriter.changed();
-  warnOfWideInterface(rewriter, request);
-  if (rewriter.changed()) inputs->refitSamples(true);
+  if (inputs) {
+    rewriter.report().log().changedDTypes |= rewriter.changed();
+    warnOfWideInterface(rewriter, request);
+    if (rewriter.changed()) inputs->refitSamples(true);
+  }
+  if (layerErrors) layerErrors->finish();
 }
 
 }  // namespace
@@ -155,19 +157,21 @@ Pass mixedPrecision() {
       "Halves the size, and speeds up processors that compute in 16 bits. Matrix products, "
       "convolutions, attention and embeddings are converted, with their weights and the plain "
       "arithmetic on the way from one to the next. All else keeps its digits, and so does a call "
-      "that sees a value above `threshold` on the calibration inputs. Weights keep their names. "
+      "that sees a value above `threshold` on the calibration inputs. With a bar, such as "
+      "`min-cosine`, the calls that hurt most go back to float32 until the results meet it. "
+      "Weights keep their names. "
       "[Precision](precision.md) has the rules and the figures.",
-      {{"dtype", Text, "float16|bfloat16", "float16", "The dtype to convert to"},
-       {"inputs", List, "PATH", "",
-        "Batches to calibrate on, as `trace` takes them. By default the sample inputs"},
-       {"threshold", Number, "X", "",
-        "Keep calls in float32 that see a value above this. By default 512 for float16, and none "
-        "for bfloat16"},
-       {"min-cosine", Number, "X", "",
-        "Put the calls that hurt most back into float32, until each result has this cosine"},
-       {"weights-only", Flag, "", "false", "Store weights in 16 bits, but compute in float32"},
-       {"io", Text, "keep|convert", "keep", "Whether float32 inputs and results keep their dtype"},
-       keepOption()},
+      withBarAndKeep(
+          {{"dtype", Text, "float16|bfloat16", "float16", "The dtype to convert to"},
+           {"inputs", List, "PATH", "",
+            "Batches to calibrate on, as `trace` takes them. By default the sample inputs"},
+           {"threshold", Number, "X", "",
+            "Keep calls in float32 that see a value above this. By default 512 for float16, and "
+            "none "
+            "for bfloat16"},
+           {"weights-only", Flag, "", "false", "Store weights in 16 bits, but compute in float32"},
+           {"io", Text, "keep|convert", "keep",
+            "Whether float32 inputs and results keep their dtype"}}),
       runMixedPrecision,
       Exactness::Lossy};
 }

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <fmt/format.h>
+#include <vector>
 
 #include "pass/rewriter.h"
 
 /// The options that both passes on precision have.
 namespace pt2opt::passes {
 
-inline OptionSpec keepOption() {
-  return {"keep", OptionSpec::Type::List, "GLOB", "",
-          "Leave these calls and tensors as they are, by operator, name or module"};
-}
+std::vector<OptionSpec> withBarAndKeep(std::vector<OptionSpec> own);
 
-inline void warnOfIdleKeeps(Rewriter& rewriter, const Options& options) {
-  for (const std::string& glob : idleGlobs(options.list("keep"), rewriter.program()))
-    rewriter.report().warn(fmt::format("keep={} matches nothing", glob));
-}
+/// Throws a usage error for a demand that is out of its range.
+Bar barOf(const Options& options);
+
+void warnOfIdleKeeps(Rewriter& rewriter, const Options& options);
 
 }  // namespace pt2opt::passes

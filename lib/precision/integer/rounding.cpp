@@ -56,10 +56,11 @@ float dot(Floats a, const float* b) {
 /// Rounds the rows of one matrix, which are independent of each other.
 class RowRounder {
  public:
-  RowRounder(const Tensor& matrix, Grid grid, const Sensitivity* sensitivity)
+  RowRounder(const Tensor& matrix, Grid grid, const Sensitivity* sensitivity, Floats leastScales)
       : grid_(grid),
         sensitivity_(sensitivity),
-        columns_(matrix.geometry.sizes[1]),
+        leastScales_(leastScales),
+        columns_(columnsOf(matrix)),
         groups_(columns_ / grid.group),
         costs_(sensitivity != nullptr ? sensitivity->costs : std::vector<float>(columns_, 1)),
         scales_(matrix.geometry.sizes[0] * groups_),
@@ -84,6 +85,10 @@ class RowRounder {
  private:
   float& scaleAt(int64_t row, int64_t column) {
     return scales_[(row * groups_) + (column / grid_.group)];
+  }
+
+  float bounded(float scale, int64_t row) const {
+    return leastScales_.empty() ? scale : std::max(scale, asScale(leastScales_[row]));
   }
 
   /// Tries a few scales, and returns the one whose errors cost least. A smaller scale clips the
@@ -117,8 +122,10 @@ class RowRounder {
       const float largest = largestMagnitude(group);
       if (!std::isfinite(largest)) return false;
       // With 8 bits, a search gains too little to be worth eight more looks at each weight.
-      const float scale = grid_.bits == 8 ? asScale(largest / static_cast<float>(grid_.most()))
-                                          : bestScale(group, at % columns_);
+      const float scale =
+          bounded(grid_.bits == 8 ? asScale(largest / static_cast<float>(grid_.most()))
+                                  : bestScale(group, at % columns_),
+                  row);
       scaleAt(row, at % columns_) = scale;
       const Steps steps(grid_, scale);
       int8_t* rounded = &integers[at];
@@ -147,7 +154,8 @@ class RowRounder {
         for (int64_t row = 0; row < rows; ++row) {
           float* rest = &block[(row * columns_) + column];
           float& scale = scaleAt(firstRow + row, column);
-          if (column % grid_.group == 0) scale = bestScale(Floats(rest, grid_.group), column);
+          if (column % grid_.group == 0)
+            scale = bounded(bestScale(Floats(rest, grid_.group), column), firstRow + row);
           const float step = Steps(grid_, scale).nearestTo(*rest);
           const float error = *rest - (step * scale);
           integers[(row * columns_) + column] = static_cast<int8_t>(step);
@@ -174,6 +182,7 @@ class RowRounder {
 
   Grid grid_;
   const Sensitivity* sensitivity_;
+  Floats leastScales_;
   int64_t columns_;
   int64_t groups_;
   std::vector<float> costs_;
@@ -183,28 +192,24 @@ class RowRounder {
   std::vector<double> signal_;
 };
 
-template <class Number>
-std::string_view bytesOfAll(std::span<const Number> numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
-}
-
 }  // namespace
 
 std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
-                                         const Sensitivity* sensitivity, Spill& spill,
+                                         const Sensitivity* sensitivity,
+                                         std::span<const float> leastScales, Spill& spill,
                                          Backend& backend) {
   const Dims& sizes = matrix.geometry.sizes;
   const FileRange room = spill.allocate(matrix.geometry.numel());
-  RowRounder rounder(matrix, grid, sensitivity);
+  RowRounder rounder(matrix, grid, sensitivity, leastScales);
   std::atomic<bool> isFinite = true;
   forEachBlockOfRows(matrix, backend, [&](int64_t firstRow, Floats block) {
     std::vector<int8_t> integers(block.size());
     if (!rounder.round(firstRow, block, integers)) isFinite = false;
-    room.file->write(room.offset + (firstRow * sizes[1]), bytesOfAll<int8_t>(integers));
+    room.file->write(room.offset + (firstRow * columnsOf(matrix)), bytesOfAll<int8_t>(integers));
   });
   if (!isFinite) return std::nullopt;
   return RoundedMatrix{{DType::Int8, Geometry::contiguous(sizes), fileStorage(room)},
-                       Tensor::fromBytes(DType::Float32, {sizes[0], sizes[1] / grid.group},
+                       Tensor::fromBytes(DType::Float32, {sizes[0], columnsOf(matrix) / grid.group},
                                          bytesOfAll(rounder.scales())),
                        rounder.error()};
 }

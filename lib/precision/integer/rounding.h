@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "calibrate/input_moments.h"
 #include "eval/backend.h"
@@ -11,12 +12,13 @@ namespace pt2opt::precision {
 
 /// The numbers that a weight is rounded to: an integer times the scale of its group.
 struct Grid {
-  int64_t least() const { return -(int64_t{1} << (bits - 1)); }
-  int64_t most() const { return -least() - 1; }
+  int64_t least() const { return isSymmetric ? -most() : -most() - 1; }
+  int64_t most() const { return (int64_t{1} << (bits - 1)) - 1; }
 
   int bits = 8;
   /// How many neighbours in a row share a scale.
   int64_t group = 0;
+  bool isSymmetric = false;
 };
 
 struct RoundedMatrix {
@@ -30,10 +32,11 @@ struct RoundedMatrix {
 };
 
 /// With a `sensitivity`, rounds so that the layer's results change least. With null, rounds each
-/// weight to its nearest step. The integers are written straight to `spill`. Returns nothing if the
-/// matrix holds NaN or infinity.
+/// weight to its nearest step. `leastScales` has a bound for each row, or is empty. The integers
+/// are written straight to `spill`. Returns nothing if the matrix holds NaN or infinity.
 std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
-                                         const Sensitivity* sensitivity, Spill& spill,
+                                         const Sensitivity* sensitivity,
+                                         std::span<const float> leastScales, Spill& spill,
                                          Backend& backend);
 
 }  // namespace pt2opt::precision

@@ -27,10 +27,11 @@ const Value* storedBehind(const Value& value, const Analysis& analysis) {
 
 class Finder {
  public:
-  Finder(Rewriter& rewriter, FunctionRef<Obstacle(const WeightUse&)> judge)
+  Finder(Rewriter& rewriter, bool takesConvolutions, FunctionRef<Obstacle(const WeightUse&)> judge)
       : rewriter_(rewriter),
         analysis_(rewriter.analysis()),
         constants_(rewriter.program(), analysis_, rewriter.backend()),
+        takesConvolutions_(takesConvolutions),
         judge_(judge) {}
 
   std::vector<WeightUse> run() {
@@ -69,11 +70,17 @@ class Finder {
   /// Records `call` if it is a layer that may be quantized, and then returns the operand that holds
   /// its weight. Otherwise returns null.
   const Value* accept(Node& call) {
-    if (isConvolution(call))
-      rewriter_.report().kept(call, Reason::Unsupported, "convolutions are not quantized");
+    if (isConvolution(call) && !takesConvolutions_) {
+      rewriter_.report().kept(
+          call, Reason::Unsupported,
+          "convolutions are not quantized without for=xnnpack:activations=static");
+      return nullptr;
+    }
     const std::optional<Layer> layer =
-        call.op().ends_with(".default") ? Layer::of(call) : std::nullopt;
-    const Value* weight = layer ? layer->matrix() : nullptr;
+        call.op().ends_with(".default") || isConvolution(call) ? Layer::of(call) : std::nullopt;
+    const Value* weight = !layer                ? nullptr
+                          : isConvolution(call) ? layer->weight()
+                                                : layer->matrix();
     if (weight == nullptr || layer->input() == nullptr || layer->input() == layer->weight())
       return nullptr;
     WeightUse use{.layer = *layer, .stored = storedBehind(*weight, analysis_)};
@@ -100,11 +107,9 @@ class Finder {
     const std::optional<Tensor> matrix = constants_.tensorOf(weight);
     if (!matrix || matrix->geometry.sizes.size() < 2) return {Reason::Failed};
     use.matrix = *matrix;
-    for (Dims* dims : {&use.matrix.geometry.sizes, &use.matrix.geometry.strides})
-      dims->erase(dims->begin(), dims->end() - 2);
-    if (use.layer.outputAxis() == 1) {
-      std::ranges::reverse(use.matrix.geometry.sizes);
-      std::ranges::reverse(use.matrix.geometry.strides);
+    for (Dims* dims : {&use.matrix.geometry.sizes, &use.matrix.geometry.strides}) {
+      if (!use.isConvolution()) dims->erase(dims->begin(), dims->end() - 2);
+      if (use.layer.outputAxis() == 1) std::swap((*dims)[0], (*dims)[1]);
     }
     return {};
   }
@@ -120,6 +125,7 @@ class Finder {
     if (analysis_.trustIn(*use.layer.input()) < Trust::Rank ||
         use.layer.input()->tensorType()->layout != Layout::Strided)
       return {Reason::Unsupported, "its input is sparse, or has no fixed rank"};
+    if (use.layer.groups() == 0) return {Reason::Unsupported, "its groups are not a number"};
     if (use.layer.isScaled()) return {Reason::Unsupported, "it scales its product or its bias"};
     return {};
   }
@@ -152,6 +158,7 @@ class Finder {
   Rewriter& rewriter_;
   const Analysis& analysis_;
   match::Constants constants_;
+  bool takesConvolutions_;
   FunctionRef<Obstacle(const WeightUse&)> judge_;
   std::vector<WeightUse> uses_;
   std::map<Identity, const Node*> otherReaders_;
@@ -160,9 +167,9 @@ class Finder {
 
 }  // namespace
 
-std::vector<WeightUse> findWeightUses(Rewriter& rewriter,
+std::vector<WeightUse> findWeightUses(Rewriter& rewriter, bool takesConvolutions,
                                       FunctionRef<Obstacle(const WeightUse&)> judge) {
-  return Finder(rewriter, judge).run();
+  return Finder(rewriter, takesConvolutions, judge).run();
 }
 
 }  // namespace pt2opt::precision

@@ -5,15 +5,17 @@
 #include "analysis/obstacle.h"
 #include "ir/ops/layer.h"
 #include "pass/rewriter.h"
+#include "precision/weight_rows.h"
 
 namespace pt2opt::precision {
 
-/// A linear layer or an embedding whose weight is a constant.
+/// A layer whose weight is a constant.
 struct WeightUse {
   Node& call() const { return layer.call(); }
   bool isLookup() const { return layer.kind() == Layer::Kind::Embedding; }
+  bool isConvolution() const { return layer.kind() == Layer::Kind::Convolution; }
   int64_t rows() const { return matrix.geometry.sizes[0]; }
-  int64_t columns() const { return matrix.geometry.sizes[1]; }
+  int64_t columns() const { return columnsOf(matrix); }
   /// The input of the whole layer, which Core ATen may flatten before the product.
   Value& input() const { return views ? *views->before->self() : *layer.input(); }
   /// The last call of the layer.
@@ -24,14 +26,15 @@ struct WeightUse {
   std::optional<Layer::BatchViews> views = std::nullopt;
   /// The stored tensor that the weight is a view of.
   const Value* stored = nullptr;
-  /// The weight, with a row for each output channel or index.
+  /// The weight, with a row for each output channel or index. That of a convolution keeps its
+  /// further dimensions.
   Tensor matrix = {};
 };
 
 /// Returns the layers that `judge` has no obstacle for, in the order in which their last calls
 /// run. All other layers get a remark. If one reader of a tensor needs it unquantized, no reader of
 /// it is returned, so tied weights stay tied and none is stored twice.
-std::vector<WeightUse> findWeightUses(Rewriter& rewriter,
+std::vector<WeightUse> findWeightUses(Rewriter& rewriter, bool takesConvolutions,
                                       FunctionRef<Obstacle(const WeightUse&)> judge);
 
 }  // namespace pt2opt::precision

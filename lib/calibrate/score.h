@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "check/difference.h"
+#include "pass/bar.h"
+
+namespace pt2opt {
+
+/// How the results of a changed program fare against a bar.
+struct Score {
+  /// The worst of each figure over the results, as `verify` would give them.
+  Difference figures;
+  /// The error as a multiple of what the bar allows. Unlike the figures, it is smooth, and the
+  /// losses of two independent roundings add up to about that of both.
+  double loss = 0;
+  /// With room to spare, so that it is likely to be met on other inputs and kernels too.
+  bool meetsBar = false;
+};
+
+/// Works out a Score, one batch at a time.
+class Scorer {
+ public:
+  Scorer(const Bar& bar, Backend& backend);
+
+  /// Throws an input error if `expected` holds NaN.
+  void add(const std::vector<Datum>& expected, const std::vector<Datum>& actual);
+  /// Throws an input error if the results had no numbers.
+  Score score() const;
+
+ private:
+  /// A ratio of two sums, to each of which every batch adds a term.
+  struct Ratio {
+    double value() const;
+    /// How far other batches of the same kind may move it.
+    double standardError() const;
+
+    std::vector<std::pair<double, double>> terms;
+  };
+
+  struct Result {
+    Difference difference;
+    Ratio noise;
+    Ratio kl;
+    /// One less the cosine of each batch, over 1.
+    Ratio angle;
+  };
+
+  double lossOf(const Result& result, const Difference& figures) const;
+  bool isSureToMeetBar(const Result& result) const;
+
+  Bar bar_;
+  Tolerance tolerance_;
+  Backend& backend_;
+  std::vector<Result> results_;
+};
+
+}  // namespace pt2opt

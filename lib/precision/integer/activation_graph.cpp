@@ -1,0 +1,228 @@
+#include "precision/integer/activation_graph.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "eval/interpreter.h"
+
+namespace pt2opt::precision {
+namespace {
+
+/// Why its readers could tell a dequantized copy from the value, other than by the rounding.
+Obstacle whyNotQuantized(const Value& value, const Analysis& analysis) {
+  const TensorType* type = value.tensorType();
+  if (type == nullptr || type->dtype != DType::Float32 || type->layout != Layout::Strided ||
+      type->sizes.empty() || analysis.trustIn(value) < Trust::Rank || analysis.isOpaque(value))
+    return {Reason::Unsupported, "its activations are not plain float32 tensors"};
+  if (analysis.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
+  if (value.isPinned()) return {Reason::Preserved};
+  const AliasFacts& facts = analysis.facts(value);
+  if (facts.isWritten || facts.isStorageSeen) return {Reason::Written};
+  return {};
+}
+
+/// Each reader of an int8 result gets a copy of its own, so the caller could not get two views of
+/// it.
+bool isReturnedWithView(const Value& value, const Analysis& analysis) {
+  const auto makesAlias = [&](const Use& use) {
+    return !analysis.effects(*use.user()).aliases.empty();
+  };
+  return analysis.facts(value).isReturned && !value.hasOneUse() &&
+         std::ranges::any_of(value.uses(), makesAlias);
+}
+
+}  // namespace
+
+ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
+                                 std::vector<IntegerLayer>& layers)
+    : analysis_(rewriter.analysis()), example_(rewriter.program()), layerCount_(layers.size()) {
+  if (!scheme.isStatic) return;
+  IdMap<Node, std::optional<size_t>> layerEndingAt;
+  for (size_t i = 0; i < layers.size(); ++i) layerEndingAt[layers[i].use.last()] = i;
+  const auto describe = scheme.target.staticFormat->describe;
+  forEachNode(std::as_const(rewriter.program().graph()), [&](const Node& call) {
+    const std::optional<size_t> index = layerEndingAt.get(call);
+    if (!index) {
+      const std::optional<StaticFormat::Call> description = describe(call);
+      if (description && description->kind != StaticFormat::Kind::Layer)
+        addCall(call, *description, scheme);
+      return;
+    }
+    IntegerLayer& layer = layers[*index];
+    const WeightUse& use = layer.use;
+    // Views that stay come between the product and the activation function.
+    const Node* activation = describe(use.call())->activation;
+    const bool takesIn = activation != nullptr && activation->self() == call.result();
+    const Value& result = *(takesIn ? activation : &call)->result();
+    if (!layer.whyNotStatic) layer.whyNotStatic = whyNotInt8({&use.input()}, result);
+    if (layer.whyNotStatic) return;
+    add({.kind = StaticFormat::Kind::Layer,
+         .reader = use.views ? use.views->before : &use.call(),
+         .choice = *index,
+         .mayBeInt8 = true},
+        {&use.input()}, result);
+  });
+  if (scheme.convertsInterface) addInterface(rewriter.program(), scheme);
+}
+
+Obstacle ActivationGraph::whyNotInt8(const std::vector<const Value*>& inputs,
+                                     const Value& result) const {
+  for (const Value* input : inputs) {
+    if (Obstacle obstacle = whyNotQuantized(*input, analysis_)) return obstacle;
+  }
+  if (Obstacle obstacle = whyNotQuantized(result, analysis_)) return obstacle;
+  return isReturnedWithView(result, analysis_) ? Obstacle{Reason::Returned} : Obstacle();
+}
+
+size_t ActivationGraph::indexOf(const Value& value) {
+  std::optional<size_t>& index = indexes_[value];
+  if (index) return *index;
+  activations.push_back({&value, static_cast<double>(example_.bytesOf(value)) / sizeof(float)});
+  return *(index = activations.size() - 1);
+}
+
+void ActivationGraph::add(Operation operation, const std::vector<const Value*>& inputs,
+                          const Value& result) {
+  for (const Value* input : inputs) {
+    operation.inputs.push_back(indexOf(*input));
+    activations[operation.inputs.back()].readers.push_back(operations.size());
+  }
+  operation.result = indexOf(result);
+  activations[operation.result].maker = operations.size();
+  operations.push_back(std::move(operation));
+}
+
+void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& description,
+                              const Scheme& scheme) {
+  std::vector<const Value*> inputs;
+  call.forEachOperand([&](const Value& operand) {
+    if (operand.tensorType() != nullptr) inputs.push_back(&operand);
+  });
+  const bool isFree = analysis_.whyUntouchable(call) == Reason::None &&
+                      scheme.whyCallIsKept(call) == Reason::None && !optionsAround(call).autocast;
+  for (const auto& result :
+       (description.activation != nullptr ? *description.activation : call).results()) {
+    // An activation function that an operation has taken in has its result already.
+    const std::optional<size_t> known = indexes_.get(*result);
+    if (inputs.empty() || (known && activations[*known].maker)) continue;
+    const auto isUnfit = [&](const Value* value) { return !!whyNotQuantized(*value, analysis_); };
+    if (isUnfit(result.get()) || std::ranges::any_of(inputs, isUnfit)) continue;
+    add({.kind = description.kind,
+         .reader = &call,
+         .choice = layerCount_ + operations.size(),
+         .mayBeInt8 =
+             description.isWorthwhile && isFree && !isReturnedWithView(*result, analysis_)},
+        inputs, *result);
+  }
+}
+
+void ActivationGraph::addInterface(const Program& program, const Scheme& scheme) {
+  for (const Value* input : program.inputsOfKind(InputKind::User)) {
+    if (!whyNotQuantized(*input, analysis_) && !analysis_.facts(*input).isReturned &&
+        !analysis_.isTarget(*input) && scheme.whyTensorIsKept(*input) == Reason::None)
+      activations[indexOf(*input)].isGiven = true;
+  }
+  for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
+    const Value* result = program.graph().outputs()[i].argument.value();
+    if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr &&
+        !whyNotInt8({}, *result) && !analysis_.facts(*result).hasInput)
+      activations[indexOf(*result)].isTaken = true;
+  }
+}
+
+void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
+                                       std::vector<IntegerLayer>& layers) {
+  const Assignment watched = assign(boldest());
+  for (size_t i = 0; i < activations.size(); ++i) {
+    Activation& activation = activations[i];
+    const Histogram& histogram = histograms.of(*activation.value);
+    if (!watched.isQuantized[i] || histogram.hasRange()) continue;
+    activation.isGiven = activation.isTaken = false;
+    std::vector<size_t> around = activation.readers;
+    if (activation.maker) around.push_back(*activation.maker);
+    for (const size_t index : around) {
+      Operation& operation = operations[index];
+      operation.mayBeInt8 = false;
+      if (operation.kind != StaticFormat::Kind::Layer) continue;
+      layers[operation.choice].whyNotStatic =
+          histogram.isFinite()
+              ? Obstacle{Reason::Untraced, "it has seen or given no number but 0"}
+              : Obstacle{Reason::Unsupported, "it sees or gives NaN, infinity or a mask"};
+    }
+  }
+}
+
+ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) const {
+  const auto isAllowed = [&](const Operation& operation) {
+    return operation.mayBeInt8 && choices[operation.choice] == 0;
+  };
+  Assignment assignment{std::vector<bool>(operations.size())};
+  std::vector<bool>& isQuantized = assignment.isQuantized;
+  std::vector<bool>& isOnlyInt8 = assignment.isOnlyInt8;
+  for (const Activation& activation : activations) {
+    isOnlyInt8.push_back(activation.isGiven);
+    isQuantized.push_back(activation.isTaken);
+  }
+  for (const Operation& operation : operations) {
+    if (operation.kind == StaticFormat::Kind::Layer && isAllowed(operation))
+      isQuantized[operation.inputs.front()] = true;
+  }
+  // Forwards: what could be in int8 without a conversion worth speaking of.
+  for (size_t i = 0; i < operations.size(); ++i) {
+    const Operation& operation = operations[i];
+    constexpr double kFarSmaller = 8;
+    const auto isAtHand = [&](size_t input) {
+      return isOnlyInt8[input] || isQuantized[input] ||
+             kFarSmaller * activations[input].elements < activations[operation.result].elements;
+    };
+    const bool getsInt8 =
+        std::ranges::any_of(operation.inputs, [&](size_t input) { return isOnlyInt8[input]; }) &&
+        std::ranges::all_of(operation.inputs, isAtHand);
+    isOnlyInt8[operation.result] = assignment.isInt8[i] =
+        isAllowed(operation) && (operation.kind == StaticFormat::Kind::Layer || getsInt8);
+  }
+  // Backwards: what of that is of any use.
+  for (size_t i = operations.size(); i-- > 0;) {
+    const Operation& operation = operations[i];
+    if (operation.kind != StaticFormat::Kind::Layer && !isQuantized[operation.result])
+      isOnlyInt8[operation.result] = assignment.isInt8[i] = false;
+    for (const size_t input : operation.inputs)
+      isQuantized[input] = isQuantized[input] || assignment.isInt8[i];
+  }
+  for (size_t i = 0; i < activations.size(); ++i) isQuantized[i] = isQuantized[i] || isOnlyInt8[i];
+  return assignment;
+}
+
+bool ActivationGraph::runsInInt8(size_t operation, const Assignment& assignment) const {
+  const auto& [kind, reader, inputs, result, choice, mayBeInt8] = operations[operation];
+  return assignment.isInt8[operation] ||
+         (kind != StaticFormat::Kind::Layer && assignment.isQuantized[result] &&
+          std::ranges::all_of(inputs, [&](size_t input) { return assignment.isOnlyInt8[input]; }));
+}
+
+std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(
+    const Assignment& assignment) const {
+  // A union-find forest, in which the first member of a set is its root.
+  std::vector<size_t> parents(activations.size());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto rootOf = [&](size_t member) {
+    while (parents[member] != member) member = parents[member] = parents[parents[member]];
+    return member;
+  };
+  for (size_t i = 0; i < operations.size(); ++i) {
+    if (operations[i].kind != StaticFormat::Kind::Moves || !runsInInt8(i, assignment)) continue;
+    for (const size_t input : operations[i].inputs) {
+      const auto [first, second] = std::minmax({rootOf(input), rootOf(operations[i].result)});
+      parents[second] = first;
+    }
+  }
+  std::vector<std::vector<size_t>> sets(activations.size());
+  for (size_t i = 0; i < activations.size(); ++i) {
+    if (assignment.isQuantized[i]) sets[rootOf(i)].push_back(i);
+  }
+  std::erase(sets, std::vector<size_t>());
+  return sets;
+}
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,90 @@
+#include "precision/integer/cost_model.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "measure/flops.h"
+
+namespace pt2opt::precision {
+namespace {
+
+constexpr double kFloatBytes = sizeof(float);
+/// A conversion reads a float and writes an int8, or the other way round.
+constexpr double kConversionBytes = kFloatBytes + 1;
+
+}  // namespace
+
+CostModel::CostModel(const Program& program, const Quantization& quantization)
+    : quantization_(quantization) {
+  const Example example(program);
+  const auto elementsOf = [&](const Value& value) {
+    const std::optional<Geometry> geometry = example.geometryOf(value);
+    return geometry ? static_cast<double>(geometry->numel()) : 0;
+  };
+  for (const IntegerLayer& layer : quantization.layers()) {
+    const WeightUse& use = layer.use;
+    sizes_.push_back({static_cast<double>(flopsOf(use.call(), example)),
+                      static_cast<double>(use.matrix.geometry.numel()), elementsOf(use.input()),
+                      elementsOf(use.layer.result())});
+  }
+  for (const ActivationGraph::Activation& activation : quantization.graph().activations)
+    readers_.push_back(static_cast<double>(std::ranges::distance(activation.value->uses())));
+  const Choices floats(quantization.graph().boldest().size(),
+                       static_cast<size_t>(Arithmetic::Float));
+  inFloats_ = totalsOf(floats, quantization.graph().assign(floats));
+}
+
+double CostModel::bytesMovedBetweenLayers(const ActivationGraph::Assignment& assignment) const {
+  const ActivationGraph& graph = quantization_.graph();
+  double bytes = 0;
+  for (size_t i = 0; i < graph.operations.size(); ++i) {
+    const ActivationGraph::Operation& operation = graph.operations[i];
+    if (operation.kind == StaticFormat::Kind::Layer) continue;
+    double elements = graph.activations[operation.result].elements;
+    for (const size_t input : operation.inputs) elements += graph.activations[input].elements;
+    bytes += elements * (assignment.isInt8[i] ? 1 : kFloatBytes);
+  }
+  for (size_t i = 0; i < graph.activations.size(); ++i) {
+    if (!assignment.isQuantized[i]) continue;
+    const ActivationGraph::Activation& activation = graph.activations[i];
+    const auto int8Readers = static_cast<double>(std::ranges::count_if(
+        activation.readers, [&](size_t reader) { return assignment.isInt8[reader]; }));
+    const double conversions = assignment.isOnlyInt8[i] ? readers_[i] - int8Readers : 1;
+    bytes += std::max(conversions, 0.0) * activation.elements * kConversionBytes;
+  }
+  return bytes;
+}
+
+CostModel::Totals CostModel::totalsOf(const Choices& choices,
+                                      const ActivationGraph::Assignment& assignment) const {
+  // Where nothing is known of the target's speeds, those of XNNPACK are a fair guess.
+  const StaticFormat* own = quantization_.scheme().target.staticFormat;
+  const StaticFormat& rates = own != nullptr ? *own : StaticFormat::ofXnnpack();
+  Totals totals{.time = rates.flopsPerByte * bytesMovedBetweenLayers(assignment)};
+  for (size_t i = 0; i < sizes_.size(); ++i) {
+    const auto [flops, weights, inputs, results] = sizes_[i];
+    const IntegerLayer& layer = quantization_.layers()[i];
+    const RoundedWeight& weight = quantization_.weights()[layer.weight];
+    const Arithmetic arithmetic = quantization_.arithmeticOf(i, choices);
+    const bool isFloat = arithmetic == Arithmetic::Float;
+    const double weightBytes = weights * (isFloat ? kFloatBytes : weight.grid.bits / 8.0);
+    totals.bytes += weightBytes / static_cast<double>(weight.layers.size());
+    if (layer.use.isLookup()) continue;
+    const double activationBytes =
+        arithmetic == Arithmetic::Static ? inputs + results
+        : isFloat ? kFloatBytes * (inputs + results)
+                  : ((kConversionBytes + 1) * inputs) + (kFloatBytes * results);
+    totals.time += (flops / (isFloat ? 1 : rates.speedup)) +
+                   (rates.flopsPerByte * (weightBytes + activationBytes));
+  }
+  return totals;
+}
+
+double CostModel::costOf(const Choices& choices,
+                         const ActivationGraph::Assignment& assignment) const {
+  const Totals totals = totalsOf(choices, assignment);
+  return (totals.time / std::max(inFloats_.time, 1.0)) +
+         (totals.bytes / std::max(inFloats_.bytes, 1.0));
+}
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "calibrate/histogram.h"
+#include "calibrate/input_moments.h"
+#include "precision/integer/rounding.h"
+#include "precision/integer/weight_uses.h"
+
+namespace pt2opt::precision {
+
+/// What the user has asked of `quantize`.
+struct Scheme {
+  const Target& target;
+  int bits = 8;
+  int64_t group = 0;
+  bool isStatic = false;
+  bool convertsInterface = false;
+  /// Why the user wants a call, or a stored tensor, left as it is.
+  std::function<Reason(const Node&)> whyCallIsKept = nullptr;
+  std::function<Reason(const Value&)> whyTensorIsKept = nullptr;
+};
+
+/// How a layer is computed. These are its options in a search.
+enum class Arithmetic : uint8_t {
+  /// In int8, with its input and its result at fixed scales.
+  Static,
+  /// From an integer weight, but it takes and gives floats.
+  Dynamic,
+  Float,
+};
+
+/// One matrix, which several layers may share, as integers.
+struct RoundedWeight {
+  /// Indexes of layers.
+  std::vector<size_t> layers;
+  Grid grid = {};
+  RoundedMatrix rounded = {};
+  std::string summary = {};
+};
+
+/// A layer that may be computed from integers.
+struct IntegerLayer {
+  /// The cheapest that it can do, among those that are as safe as `wanted`.
+  Arithmetic nearest(Arithmetic wanted) const;
+
+  WeightUse use;
+  size_t weight = 0;
+  Obstacle whyNotStatic = {};
+  bool mayBeDynamic = false;
+  /// For static arithmetic: the bias as it is, and with the mean error of the weight taken out.
+  std::optional<Tensor> bias = std::nullopt;
+  std::optional<Tensor> correctedBias = std::nullopt;
+  Sources sources = {};
+  /// With a smaller scale for its input, its bias would overflow int32.
+  double leastInputScale = 0;
+  double largestWeightScale = 0;
+};
+
+/// The layers that `quantize` takes, and their weights.
+struct IntegerLayers {
+  /// All other layers get a remark.
+  IntegerLayers(Rewriter& rewriter, const Scheme& scheme);
+
+  /// `moments` may be null. `histograms` are needed for the layers that may be static. Throws an
+  /// input error for a weight that holds NaN or infinity.
+  void round(Rewriter& rewriter, const Scheme& scheme, const MomentObserver* moments,
+             const HistogramObserver& histograms);
+
+  /// In the order in which their last calls run.
+  std::vector<IntegerLayer> layers;
+  std::vector<RoundedWeight> weights;
+};
+
+}  // namespace pt2opt::precision

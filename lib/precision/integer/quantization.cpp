@@ -1,0 +1,121 @@
+#include "precision/integer/quantization.h"
+
+#include <algorithm>
+
+namespace pt2opt::precision {
+
+Quantization::Quantization(Rewriter& rewriter, const Scheme& scheme)
+    : rewriter_(rewriter),
+      scheme_(scheme),
+      integers_(rewriter, scheme),
+      graph_(rewriter, scheme, integers_.layers),
+      histograms_(rewriter.backend()) {}
+
+void Quantization::prepare(Calibration* calibration) {
+  // Narrow bands are far quicker, and with 8 bits they gain nearly as much.
+  constexpr int64_t kStaticBand = 128;
+  constexpr int64_t kBand = 768;
+  MomentObserver moments(rewriter_.backend(), scheme_.isStatic ? kStaticBand : kBand);
+  for (const IntegerLayer& layer : layers()) moments.watch(layer.use.layer, layer.use.input());
+  const ActivationGraph::Assignment boldest = graph_.assign(graph_.boldest());
+  for (size_t i = 0; i < graph_.activations.size(); ++i) {
+    if (boldest.isQuantized[i]) histograms_.watch(*graph_.activations[i].value);
+  }
+  if (calibration != nullptr) calibration->run({&moments, &histograms_});
+  graph_.dropUncalibrated(histograms_, integers_.layers);
+  for (const IntegerLayer& layer : layers()) {
+    if (layer.nearest(Arithmetic::Static) == Arithmetic::Float)
+      rewriter_.report().kept(layer.use.call(), layer.whyNotStatic.reason,
+                              layer.whyNotStatic.detail);
+  }
+  integers_.round(rewriter_, scheme_, calibration != nullptr ? &moments : nullptr, histograms_);
+}
+
+const Affine& Quantization::rangeOf(const std::vector<size_t>& origins) {
+  const auto [entry, isNew] = ranges_.try_emplace(origins);
+  if (!isNew) return entry->second;
+  std::vector<const Histogram*> histograms;
+  for (const size_t origin : origins)
+    histograms.push_back(&histograms_.of(*graph_.activations[origin].value));
+  const Value& value = *graph_.activations[origins.front()].value;
+  const Histogram& first = *histograms.front();
+  // The largest results are rare, and yet they are the answer.
+  if (origins.size() == 1 && rewriter_.analysis().facts(value).isReturned) {
+    constexpr double kHeadroom = 1.125;
+    return entry->second = Affine::spanning(kHeadroom * first.least(), kHeadroom * first.most());
+  }
+  return entry->second = rangeOfLeastError(histograms);
+}
+
+/// Raises scales until the target can rescale from the operands of each operation to its result. A
+/// scale is that far off only where its steps are lost in those of its neighbour anyway.
+void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
+                                       const std::vector<double*>& scales) const {
+  constexpr int kMostSweeps = 64;
+  const double ratio = scheme_.target.staticFormat->mostScaleRatio / 2;
+  bool hasRaised = true;
+  const auto raise = [&](size_t activation, double least) {
+    if (*scales[activation] >= least * (1 - 1e-6)) return;
+    *scales[activation] = static_cast<float>(least);
+    hasRaised = true;
+  };
+  for (int sweep = 0; std::exchange(hasRaised, false); ++sweep) {
+    if (sweep == kMostSweeps) throw inputError("no scales fit both the activations and the target");
+    for (size_t i = 0; i < graph_.operations.size(); ++i) {
+      if (!graph_.runsInInt8(i, assignment)) continue;
+      const auto& [kind, reader, inputs, result, choice, mayBeInt8] = graph_.operations[i];
+      const size_t first = inputs.front();
+      if (kind == StaticFormat::Kind::Layer) {
+        raise(first, layers()[choice].leastInputScale);
+        raise(result, *scales[first] * layers()[choice].largestWeightScale / ratio);
+      } else if (kind == StaticFormat::Kind::Multiplies) {
+        raise(result, *scales[first] * *scales[inputs.back()] / ratio);
+        raise(first, *scales[result] / *scales[inputs.back()] / (ratio * ratio));
+      } else {
+        for (const size_t input : inputs) raise(result, *scales[input] / ratio);
+        for (const size_t input : inputs) raise(input, *scales[result] / ratio);
+      }
+    }
+  }
+}
+
+IntegerPlan Quantization::planFor(const Choices& choices) {
+  IntegerPlan plan{.correctsBiases = correctsBiases};
+  for (size_t layer = 0; layer < layers().size(); ++layer)
+    plan.layers.push_back(arithmeticOf(layer, choices));
+  if (!scheme_.isStatic) return plan;
+
+  const ActivationGraph::Assignment assignment = graph_.assign(choices);
+  const std::vector<std::vector<size_t>> sets = graph_.setsOfOneScale(assignment);
+  std::vector<Affine> ranges;
+  ranges.reserve(sets.size());
+  std::vector<double*> scales(graph_.activations.size());
+  for (const std::vector<size_t>& set : sets) {
+    // The others only hold elements of these.
+    std::vector<size_t> origins;
+    std::ranges::copy_if(set, std::back_inserter(origins), [&](size_t member) {
+      const std::optional<size_t> maker = graph_.activations[member].maker;
+      return !maker || graph_.operations[*maker].kind != StaticFormat::Kind::Moves ||
+             !graph_.runsInInt8(*maker, assignment);
+    });
+    ranges.push_back(rangeOf(origins));
+    for (const size_t member : set) scales[member] = &ranges.back().scale;
+  }
+  meetDemandsOnScales(assignment, scales);
+
+  for (size_t i = 0; i < sets.size(); ++i) {
+    for (const size_t member : sets[i]) {
+      const ActivationGraph::Activation& activation = graph_.activations[member];
+      IntegerPlan::Activation& planned = plan.activations.emplace_back(activation.value, ranges[i]);
+      for (const size_t reader : activation.readers) {
+        if (assignment.isInt8[reader])
+          planned.int8Readers.push_back(graph_.operations[reader].reader);
+      }
+      planned.isOnlyInt8 = assignment.isOnlyInt8[member];
+      planned.isPort = activation.isGiven || activation.isTaken;
+    }
+  }
+  return plan;
+}
+
+}  // namespace pt2opt::precision

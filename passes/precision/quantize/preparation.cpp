@@ -1,0 +1,109 @@
+#include "passes/precision/quantize/preparation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/ownership.h"
+#include "ir/straight_line.h"
+#include "pass/builder.h"
+#include "passes/fuse/fold_batch_norm.h"
+#include "passes/passes.h"
+#include "run/numbers.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+/// The calls such as `relu_` whose write nobody sees but through their result.
+std::vector<Node*> unseenWrites(Rewriter& rewriter) {
+  const Analysis& analysis = rewriter.analysis();
+  std::vector<Node*> found;
+  IdMap<Node, bool> hasRun;
+  IdMap<Node, bool> isFound;
+  // As in `x += block(x)`, where all other calls have read `x` before.
+  const auto isLastToRead = [&](const Node& call) {
+    const Value& written = *call.self();
+    const Node* maker = written.producer();
+    const auto makesNoAlias = [&](const Node& other) {
+      return analysis.effects(other).isPure() && analysis.effects(other).aliases.empty() &&
+             !other.hasSubgraphs();
+    };
+    return maker != nullptr && (makesNoAlias(*maker) || isFound.get(*maker)) &&
+           std::ranges::all_of(written.uses(), [&](const Use& use) {
+             return use.user() == &call ||
+                    (use.user() != nullptr && hasRun.get(*use.user()) && makesNoAlias(*use.user()));
+           });
+  };
+  rewriter.forEachCall([&](Node& call) {
+    const std::string_view name = nameOutOfPlace(call);
+    const bool standsBetweenLayers =
+        has(call, Trait::Activation) || isOneOf(name, {"add", "sub", "mul", "div", "clamp"});
+    if (name != atenName(call) && standsBetweenLayers &&
+        (actsAsFunction(call, analysis) || isLastToRead(call))) {
+      found.push_back(&call);
+      isFound[call] = true;
+    }
+    hasRun[call] = true;
+  });
+  return found;
+}
+
+void makeOutOfPlace(Node& call, Rewriter& rewriter) {
+  const std::string_view name = nameOutOfPlace(call);
+  CallSpec twin{.op = fmt::format("aten.{}{}", name, call.op().substr(call.family().size())),
+                .fallback = {call.result()->type()}};
+  if (rewriter.backend().schema(twin.op) == nullptr) return;
+  for (const NamedArgument& named : call.arguments()) {
+    if (named.passed == NamedArgument::Passed::ByKeyword) {
+      twin.keywords.emplace_back(named.name, named.argument);
+    } else {
+      twin.arguments.push_back(named.argument);
+    }
+  }
+  rewriter.replace(call, rewriter.create(call, std::move(twin)),
+                   {.action = "replaced", .detail = "out of place", .ownsMemory = true});
+}
+
+}  // namespace
+
+void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
+  const auto isFree = [&](const Node& call) {
+    bool isKept = scheme.whyCallIsKept(call) != Reason::None;
+    call.forEachOperand([&](Value& operand) {
+      const Value& origin = originOf(operand);
+      isKept |= origin.isStored() && scheme.whyTensorIsKept(origin) != Reason::None;
+    });
+    return !isKept;
+  };
+  simplify().run(rewriter, {});
+  rewriter.endPhase();
+  for (Node* call : unseenWrites(rewriter)) {
+    if (isFree(*call)) makeOutOfPlace(*call, rewriter);
+  }
+  rewriter.endPhase();
+  foldBatchNorms(rewriter, [&](const Layer& layer, const Node& norm) {
+    return isFree(layer.call()) && isFree(norm);
+  });
+  rewriter.endPhase();
+}
+
+void requireUsableBatches(const std::vector<Batch>& batches, Rewriter& rewriter) {
+  const std::vector<Value*> inputs = rewriter.program().inputsOfKind(InputKind::User);
+  bool hasElements = false;
+  for (const Batch& batch : batches) {
+    for (size_t i = 0; const Datum& datum : batch.load()) {
+      const std::string& name = inputs[i++]->name();
+      const Tensor* tensor = datum.tensor();
+      if (tensor == nullptr || !tensor->hasValues() || tensor->geometry.numel() == 0) continue;
+      hasElements = true;
+      if (Statistics::of(rewriter.backend(), *tensor).nanCount == tensor->geometry.numel())
+        throw inputError(fmt::format("{}: the input '{}' is all NaN, so it cannot calibrate",
+                                     batch.label, name));
+    }
+  }
+  if (!hasElements)
+    throw inputError("the tensors of inputs= are all empty, so they cannot calibrate");
+}
+
+}  // namespace pt2opt::passes

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "calibrate/calibration.h"
+#include "precision/integer/integer_layers.h"
+
+namespace pt2opt::passes {
+
+/// Clears the way from layer to layer for static int8. It removes the calls that do nothing, folds
+/// batch norms, and turns calls such as `relu_` into their out-of-place forms where nobody can
+/// tell.
+void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme);
+
+/// Throws an input error if a batch does not fit the program or has an input that is all NaN, or if
+/// all of them are empty.
+void requireUsableBatches(const std::vector<Batch>& batches, Rewriter& rewriter);
+
+}  // namespace pt2opt::passes

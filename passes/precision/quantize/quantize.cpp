@@ -1,0 +1,199 @@
+// For stock PyTorch, without the views:
+//
+//   parameter w: float32   =>  buffer q: int8, s: bfloat16
+//   y = aten.linear(x, w)      a = aten._to_copy(x, dtype=bfloat16)
+//                              b = aten._weight_int8pack_mm(a, q, s)
+//                              y = aten._to_copy(b, dtype=float32)
+//
+// With activations=static, where the back end takes each quantize and dequantize into the layer:
+//
+//   a = aten.conv2d(x, w, b)  =>  d = dequantize(quantize(x))
+//   y = aten.relu(a)              a = aten.conv2d(d, dequantize(q, s), b)
+//                                 y = dequantize(quantize(aten.relu(a)))
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "check/accuracy.h"
+#include "measure/share.h"
+#include "passes/dialect.h"
+#include "passes/fuse/channels_last.h"
+#include "passes/passes.h"
+#include "passes/precision/layer_error_recorder.h"
+#include "passes/precision/options.h"
+#include "passes/precision/quantize/equalization.h"
+#include "passes/precision/quantize/integer_ports.h"
+#include "passes/precision/quantize/preparation.h"
+#include "passes/precision/quantize/remainder.h"
+#include "precision/integer/layer_search.h"
+#include "precision/integer/plan_writer.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+namespace {
+
+using namespace precision;
+
+Scheme schemeOf(const Options& options) {
+  constexpr double kGroupStep = 32;
+  const bool hasGroup = !options.text("group").empty();
+  const double group = hasGroup ? options.number("group") : kGroupStep;
+  Scheme scheme{.target = *Target::named(options.text("for")),
+                .bits = options.text("bits") == "4" ? 4 : 8,
+                .isStatic = options.text("activations") == "static",
+                .convertsInterface = options.text("io") == "convert"};
+  if (scheme.bits == 4 && !scheme.target.integers.hasGroups)
+    throw usageError("PyTorch has no portable operator for bits=4", "add for=xnnpack");
+  if (scheme.bits == 8 && hasGroup)
+    throw usageError("8 bits have one scale per channel, so no group=");
+  if (group < kGroupStep || group > INT32_MAX || std::fmod(group, kGroupStep) != 0)
+    throw usageError("group=" + options.text("group") + " is not a positive multiple of 32");
+  scheme.group = static_cast<int64_t>(group);
+  if (!scheme.isStatic) {
+    if (scheme.convertsInterface) throw usageError("io=convert needs activations=static");
+    return scheme;
+  }
+  if (scheme.target.staticFormat == nullptr)
+    throw usageError("stock PyTorch would only simulate activations=static", "add for=xnnpack");
+  if (scheme.bits == 4) throw usageError("activations=static takes 8-bit weights, so no bits=4");
+  if (options.list("inputs").empty())
+    throw usageError("activations=static needs real batches to calibrate on", "add inputs=PATH");
+  return scheme;
+}
+
+/// Empty if there is to be no search.
+Bar barToSearchFor(const Options& options, const Scheme& scheme) {
+  const Bar bar = barOf(options);
+  const bool searches = options.flag("search");
+  if (!searches && !bar.isEmpty()) throw usageError("a bar needs a search, so no search=false");
+  return bar.isEmpty() && searches && scheme.isStatic ? Bar{.minSnr = kUsualLeastSnr} : bar;
+}
+
+/// Answers for `keep=` and `--skip`. It compares memory and not names, since the graph reads tied
+/// weights through one name, and the user may give another.
+std::function<Reason(const Value&)> keptTensors(Rewriter& rewriter,
+                                                const std::vector<std::string>& globs) {
+  const Program& program = rewriter.program();
+  std::vector<std::pair<Tensor, Reason>> kept;
+  for (const auto& input : program.graph().inputs()) {
+    if (!input->isStored()) continue;
+    const Tensor& tensor = program.storedFor(*input).tensor;
+    if (matchesInput(globs, *input)) kept.emplace_back(tensor, Reason::Asked);
+    if (rewriter.protection().skips(*input)) kept.emplace_back(tensor, Reason::Skipped);
+  }
+  return [&program, &globs, kept](const Value& input) {
+    if (!input.isStored()) return matchesInput(globs, input) ? Reason::Asked : Reason::None;
+    const Tensor& tensor = program.storedFor(input).tensor;
+    for (const auto& [other, reason] : kept) {
+      if (other.storage == tensor.storage && other.geometry == tensor.geometry) return reason;
+    }
+    return Reason::None;
+  };
+}
+
+void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewriter& rewriter) {
+  std::vector<const Node*> staticCalls;
+  std::vector<const RoundedWeight*> weights;
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    const IntegerLayer& layer = quantization.layers()[i];
+    const RoundedWeight& weight = quantization.weights()[layer.weight];
+    if (plan.layers[i] == Arithmetic::Static) staticCalls.push_back(&layer.use.call());
+    if (plan.layers[i] != Arithmetic::Float && weight.layers.front() == i)
+      weights.push_back(&weight);
+  }
+  if (quantization.scheme().isStatic) {
+    rewriter.report().note(fmt::format(
+        "{} in static int8, with {:.0f}% of the FLOPs, and {}{}",
+        counted(staticCalls.size(), "layer"),
+        100 * Share::of(rewriter.program(), staticCalls).flops,
+        counted(plan.activations.size(), "activation"),
+        plan.correctsBiases && !staticCalls.empty() ? "; their biases are corrected" : ""));
+  }
+  if (weights.empty()) return;
+  const RoundedWeight& worst = *std::ranges::max(
+      weights, {}, [](const RoundedWeight* weight) { return weight->rounded.error; });
+  rewriter.report().note(fmt::format(
+      "{}; the worst is '{}': {}", counted(weights.size(), "weight"),
+      quantization.layers()[worst.layers.front()].use.stored->spec()->fqn, worst.summary));
+}
+
+void runQuantize(Rewriter& rewriter, const Options& options) {
+  Scheme scheme = schemeOf(options);
+  const Bar bar = barToSearchFor(options, scheme);
+  refuseEdge(rewriter.program());
+  warnOfIdleKeeps(rewriter, options);
+  const std::vector<std::string>& keep = options.list("keep");
+  scheme.whyCallIsKept = [&](const Node& call) {
+    return matchesNode(keep, call) ? Reason::Asked : Reason::None;
+  };
+  scheme.whyTensorIsKept = keptTensors(rewriter, keep);
+
+  const bool hasInputs = !options.list("inputs").empty();
+  std::optional<Calibration> calibration;
+  if (hasInputs || !bar.isEmpty()) calibration.emplace(rewriter, options.list("inputs"));
+  if (scheme.isStatic) requireUsableBatches(calibration->batches(), rewriter);
+  std::optional<Judging> judging;
+  if (!bar.isEmpty()) judging = calibration->holdOut(bar);
+  std::optional<LayerErrorRecorder> layerErrors;
+  if (judging || scheme.isStatic)
+    layerErrors.emplace(rewriter, judging ? judging->batches : calibration->batches());
+
+  if (scheme.target.whyNotChannelsLast) undoChannelsLast(rewriter);
+  if (scheme.isStatic) prepareForStaticInt8(rewriter, scheme);
+  rewriter.report().advise(Reason::SharedArgument, "");
+  rewriter.report().advise(Reason::NoValues, "set-weights");
+  if (scheme.isStatic && judging)
+    equalizeIfBetter(rewriter, scheme, calibration->batches(), *judging);
+
+  Quantization quantization(rewriter, scheme);
+  if (!quantization.layers().empty()) quantization.prepare(hasInputs ? &*calibration : nullptr);
+  noteWhatStays(rewriter, quantization.layers());
+  if (std::ranges::all_of(quantization.layers(), [](const IntegerLayer& layer) {
+        return layer.nearest(Arithmetic::Static) == Arithmetic::Float;
+      }))
+    return rewriter.report().warn("there is no layer that it takes");
+
+  const IntegerPlan plan = quantization.planFor(
+      judging ? choicesThatMeet(*judging, quantization, rewriter) : quantization.graph().boldest());
+  noteResult(plan, quantization, rewriter);
+  const std::vector<Node*> ports =
+      writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
+  if (layerErrors) layerErrors->finish();
+  if (scheme.convertsInterface) convertPorts(ports, rewriter);
+}
+
+}  // namespace
+
+Pass quantize() {
+  using enum OptionSpec::Type;
+  return {
+      "quantize",
+      "Store weights as integers, and for XNNPACK compute in int8 from layer to layer",
+      "Leaves a quarter of the size, or less. It takes linear layers and embeddings, and with "
+      "`activations=static` convolutions and the calls between layers too. A weight becomes "
+      "`{fqn}_integers` and `{fqn}_scales`. With `inputs`, scales and integers are chosen to keep "
+      "each layer's results close, rather than its weights. With a bar, such as `max-kl`, a search "
+      "leaves in floats what hurts most for its cost. A layer also stays if its target cannot take "
+      "it, or if some other call needs its weight as it is. "
+      "[Precision](precision.md) has the methods and the figures.",
+      withBarAndKeep(
+          {{"for", Text, "aten|xnnpack", "aten",
+            "What will run it: stock PyTorch, or ExecuTorch with XNNPACK"},
+           {"activations", Text, "dynamic|static", "dynamic",
+            "Whether layers take and give floats, or for XNNPACK int8 at scales that `inputs` "
+            "decide"},
+           {"bits", Text, "8|4", "8", "8 with a scale per channel, or for XNNPACK 4 in groups"},
+           {"group", Number, "N", "",
+            "How many 4-bit weights share a scale: 32, the default, or a multiple of that"},
+           {"inputs", List, "PATH", "", "Batches to calibrate on, as `trace` takes them"},
+           {"search", Flag, "", "true",
+            "With static activations and no bar, search for a result that passes the lossy test"},
+           {"io", Text, "keep|convert", "keep",
+            "With static activations, whether inputs and results stay floats or become int8"}}),
+      runQuantize,
+      Exactness::Lossy};
+}
+
+}  // namespace pt2opt::passes

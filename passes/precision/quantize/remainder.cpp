@@ -1,0 +1,40 @@
+#include "passes/precision/quantize/remainder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "measure/share.h"
+#include "support/text.h"
+
+namespace pt2opt::passes {
+
+void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer>& layers) {
+  // Less than this share of the bytes and of the FLOPs is not worth a line.
+  constexpr double kLeastShare = 0.05;
+  std::map<std::string_view, std::string_view> reasons;
+  for (const Remark* remark : rewriter.report().log().remarks()) {
+    if (remark->pass != rewriter.report().pass() || remark->reason == Reason::None) continue;
+    const bool hasOwnWords = remark->reason == Reason::Unsupported;
+    reasons[remark->node] = hasOwnWords ? remark->detail : describe(remark->reason).meaning;
+  }
+  for (const precision::IntegerLayer& layer : layers) {
+    if (layer.nearest(precision::Arithmetic::Static) != precision::Arithmetic::Float)
+      reasons.erase(layer.use.call().name());
+  }
+  std::map<std::string_view, std::vector<const Node*>> byReason;
+  forEachNode(rewriter.program().graph(), [&](const Node& call) {
+    const auto reason = reasons.find(call.name());
+    if (reason != reasons.end()) byReason[reason->second].push_back(&call);
+  });
+  for (const auto& [reason, calls] : byReason) {
+    const Share share = Share::of(rewriter.program(), calls);
+    if (std::max(share.bytes, share.flops) < kLeastShare) continue;
+    rewriter.report().note(
+        fmt::format("left {}, with {:.0f}% of the stored bytes and {:.0f}% of the FLOPs: {}",
+                    counted(calls.size(), "layer"), 100 * share.bytes, 100 * share.flops, reason));
+  }
+}
+
+}  // namespace pt2opt::passes

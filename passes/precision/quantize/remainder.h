@@ -1,0 +1,11 @@
+#pragma once
+
+#include "precision/integer/integer_layers.h"
+
+namespace pt2opt::passes {
+
+/// Tells in the summary how much of the program `quantize` cannot take, if that is much, and the
+/// chief reasons. It goes by the remarks on layers.
+void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer>& layers);
+
+}  // namespace pt2opt::passes
