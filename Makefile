@@ -21,7 +21,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test test-sweeps lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-jobs bench-scaling
+.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-static bench-jobs bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -128,7 +128,7 @@ $(DEPS)/ecosystem/.ready: $(ENV)/.ready
 test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
 		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
-		test/slow/test_first_steps.py test/slow/test_xnnpack.py $(FLAGS)
+		test/slow/test_first_steps.py test/slow/test_xnnpack.py test/slow/test_static_int8.py $(FLAGS)
 
 # PyTorch itself fails on one of these seeds.
 LOWERINGS ?= 0 300
@@ -163,10 +163,10 @@ bench: all
 	$(PYTHON) -W ignore bench/running.py $(TOOL) $(WORKLOADS)
 
 # PyTorch as PyPI has it, which is the one that torchvision is built for.
-$(DEPS)/stock/.ready: | $(ENV)/.ready
+$(DEPS)/stock/.ready: Makefile | $(ENV)/.ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet torch==2.14.1 'torchvision==0.29.*' 'timm==1.0.*' 'peft==0.22.*' \
-		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*' 'gensim==4.*'
+		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*' 'gensim==4.*' scikit-image scikit-learn
 	touch $@
 
 bench-models: all $(DEPS)/stock/.ready
@@ -175,6 +175,13 @@ bench-models: all $(DEPS)/stock/.ready
 
 bench-quantize: all $(DEPS)/stock/.ready
 	$(DEPS)/stock/bin/python -W ignore bench/quantized.py $(TOOL) $(WORKLOADS)/quantized $(FLAGS)
+
+$(DEPS)/flite/bin/flite:
+	python3 scripts/create_env.py $(DEPS)/flite flite
+
+bench-static: all $(DEPS)/stock/.ready $(DEPS)/flite/bin/flite
+	PATH="$(DEPS)/stock/bin:$(DEPS)/flite/bin:$$PATH" python -W ignore bench/static.py $(TOOL) \
+		$(WORKLOADS)/static $(FLAGS)
 
 bench-jobs: all $(DEPS)/stock/.ready
 	$(DEPS)/stock/bin/python -W ignore bench/jobs.py $(TOOL) $(WORKLOADS)/jobs

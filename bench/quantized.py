@@ -6,8 +6,6 @@ error bar. What does not depend on pt2opt is kept in FOLDER.
 
 from __future__ import annotations
 
-import hashlib
-import importlib.metadata
 import math
 import statistics
 import subprocess
@@ -20,11 +18,11 @@ from pathlib import Path
 import torch
 import torchao.quantization as ao
 import transformers as hf
-from executorch import exir
-from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.runtime import Runtime
 from make_workloads import MINILM, SMOLLM, Hidden, Logits
 from measure import Ratio
+from pte import lowered, megabytes
+from real_inputs import news
 from safetensors.torch import save_file
 from transformers.integrations.executorch import convert_and_export_with_cache
 
@@ -40,12 +38,7 @@ SECONDS = 20
 
 @cache
 def texts(model: str = SMOLLM) -> torch.Tensor:
-    """News articles of the Lee corpus (Lee, Pincombe and Welsh, 2005), which gensim ships."""
-    path = importlib.metadata.distribution("gensim").locate_file(
-        "gensim/test/test_data/lee_background.cor"
-    )
-    tokenizer = hf.AutoTokenizer.from_pretrained(model)
-    ids = torch.tensor(tokenizer(path.read_text(), verbose=False).input_ids)
+    ids = torch.tensor(hf.AutoTokenizer.from_pretrained(model)(news(), verbose=False).input_ids)
     return ids[: len(ids) // LENGTH * LENGTH].view(-1, 1, LENGTH)
 
 
@@ -96,19 +89,6 @@ def rewritten(source: Path, passes: str, name: str) -> Path:
     return result
 
 
-def lowered(path: Path) -> Path:
-    """Fails unless XNNPACK takes every linear layer. A result is kept for the same bytes."""
-    with path.open("rb") as file:
-        result = FOLDER / f"{path.stem}_{hashlib.file_digest(file, 'sha1').hexdigest()[:8]}.pte"
-    if not result.exists():
-        program = torch.export.load(path)
-        edge = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
-        left = {getattr(n.target, "__name__", "") for n in edge.exported_program().graph.nodes}
-        assert not left & {"aten.linear.default", "aten.mm.default", "aten.addmm.default"}
-        result.write_bytes(edge.to_executorch().buffer)
-    return result
-
-
 def timings(calls: list[Callable[[], object]], rival: int) -> list[str]:
     """The median time of each after a warm-up, and its ratio to the rival's. They take turns."""
     times: list[list[float]] = [[] for _ in calls]
@@ -135,10 +115,6 @@ def cosine(*pair: torch.Tensor) -> float:
     if not 0.9 < a.norm() / b.norm() < 1.1:
         raise RuntimeError("the results differ in scale, which their cosine would hide")
     return torch.cosine_similarity(a, b, dim=0).item()
-
-
-def megabytes(path: Path) -> float:
-    return path.stat().st_size / 1e6
 
 
 def in_pytorch() -> bool:

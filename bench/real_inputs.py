@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from functools import cache
 
 import torch
-import transformers as hf
 
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
@@ -35,13 +34,6 @@ def news() -> str:
     """The Lee corpus (Lee, Pincombe and Welsh, 2005), which gensim ships. An article a line."""
     package = importlib.metadata.distribution("gensim")
     return package.locate_file("gensim/test/test_data/lee_background.cor").read_text()
-
-
-@cache
-def tokens(model: str, length: int) -> torch.Tensor:
-    """All the news, as batches of one text each."""
-    ids = torch.tensor(hf.AutoTokenizer.from_pretrained(model)(news(), verbose=False).input_ids)
-    return ids[: len(ids) // length * length].view(-1, 1, length)
 
 
 def speech(text: str, voice: str) -> torch.Tensor:

@@ -66,16 +66,14 @@ def whisper() -> Workload:
     extractor = hf.AutoFeatureExtractor.from_pretrained(name)
 
     def batches(articles: list[str]) -> Iterator[Batch]:
-        voices, lengths = cycle(["slt", "rms", "awb", "kal16"]), cycle([80, 20, 50])
+        voices, lengths = cycle(["slt", "rms", "awb", "kal16", "slt"]), cycle([100, 20, 50])
         for text in articles:
-            sound = speech(" ".join(text.split()[: next(lengths)]), next(voices))
-            yield (
-                extractor(sound.numpy(), sampling_rate=16000, return_tensors="pt").input_features,
-            )
+            sound = speech(" ".join(text.split()[: next(lengths)]), next(voices)).numpy()
+            yield (extractor(sound, sampling_rate=16000, return_tensors="pt").input_features,)
 
     articles = news().splitlines()
     model = FirstResult(hf.WhisperModel.from_pretrained(name).encoder)
-    return model, batches(articles[:16]), batches(articles[-16:])
+    return model, batches(articles[:32]), batches(articles[-16:])
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {

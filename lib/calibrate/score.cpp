@@ -11,6 +11,8 @@ namespace {
 
 /// The share of the allowed error that a search may use. Other kernels round differently.
 constexpr double kUsable = 0.8;
+/// What one row counts for that is half-way to being destroyed.
+constexpr double kMostLostRows = 1.0 / 16;
 /// The loss of a result that no bar would accept, such as a new NaN.
 constexpr double kRuin = 1e9;
 
@@ -74,8 +76,12 @@ Score Scorer::score() const {
   for (const Result& result : results_) {
     Difference figures = result.difference;
     figures.include(judge(std::exchange(figures.totals, {}), tolerance_, true));
-    score.loss += lossOf(result, figures);
-    score.meetsBar &= figures.fault.empty() && isSureToMeetBar(result);
+    // Only rows that are nearly destroyed add to this.
+    double lostRows = 0;
+    for (const double damage : damageOfRows(result.difference.totals))
+      lostRows += std::pow(std::min(damage, 1.0), 4);
+    score.loss += lossOf(result, figures) + lostRows;
+    score.meetsBar &= figures.fault.empty() && isSureToMeetBar(result) && lostRows < kMostLostRows;
     score.figures.include(figures);
   }
   if (!score.figures.snrDecibels && score.meetsBar)

@@ -17,33 +17,6 @@ double medianOf(std::vector<double> numbers) {
   return *middle;
 }
 
-/// How many rows have an error about as large as themselves.
-///
-/// Sound rounding gives all rows much the same error. So it swamps small rows, as at padded
-/// positions, and they are held against an ordinary row instead. An error does not count that
-/// chance could have made from the usual one, which it can the more easily the shorter a row is.
-size_t countDestroyedRows(const Totals& totals) {
-  constexpr double kOrdinary = 0.25;
-  constexpr double kDestroyed = 0.8;
-  constexpr double kChance = 64;
-  std::vector<double> signals;
-  std::vector<double> noises;
-  for (const auto& [signal, noise] : totals.byRow) {
-    if (signal == 0) continue;
-    signals.push_back(signal);
-    noises.push_back(noise);
-  }
-  if (signals.empty()) return 0;
-  const double length =
-      static_cast<double>(totals.numbers) / static_cast<double>(totals.byRow.size());
-  const double usualSignal = medianOf(std::move(signals));
-  const double mostNoise = (1 + (kChance / std::sqrt(length))) * medianOf(std::move(noises));
-  return std::ranges::count_if(totals.byRow, [&](const Totals::Row& row) {
-    const double signal = row.signal >= kOrdinary * usualSignal ? row.signal : usualSignal;
-    return row.noise >= kDestroyed * signal && row.noise > mostNoise;
-  });
-}
-
 double shareOf(int64_t part, int64_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
@@ -66,6 +39,33 @@ std::string atLeast(double number) {
 }
 
 }  // namespace
+
+/// Sound rounding gives all rows much the same error. So it swamps small rows, as at padded
+/// positions, and they are held against an ordinary row instead. An error does not count that
+/// chance could have made from the usual one, which it can the more easily the shorter a row is.
+std::vector<double> damageOfRows(const Totals& totals) {
+  constexpr double kOrdinary = 0.25;
+  constexpr double kDestroyed = 0.8;
+  constexpr double kChance = 64;
+  std::vector<double> signals;
+  std::vector<double> noises;
+  for (const auto& [signal, noise] : totals.byRow) {
+    if (signal == 0) continue;
+    signals.push_back(signal);
+    noises.push_back(noise);
+  }
+  if (signals.empty()) return {};
+  const double length =
+      static_cast<double>(totals.numbers) / static_cast<double>(totals.byRow.size());
+  const double usualSignal = medianOf(std::move(signals));
+  const double mostNoise = (1 + (kChance / std::sqrt(length))) * medianOf(std::move(noises));
+  std::vector<double> damage;
+  for (const auto& [own, noise] : totals.byRow) {
+    const double signal = own >= kOrdinary * usualSignal ? own : usualSignal;
+    damage.push_back(noise / std::max(kDestroyed * signal, mostNoise));
+  }
+  return damage;
+}
 
 Difference judge(const Totals& totals, const Tolerance& tolerance, bool isResult) {
   Difference difference;
@@ -91,7 +91,8 @@ Difference judge(const Totals& totals, const Tolerance& tolerance, bool isResult
   const std::optional<double> leastSnr = isUnjudged ? kUsualLeastSnr : tolerance.leastSnr;
   if (difference.snrDecibels && difference.snrDecibels < leastSnr)
     difference.miss(Demand::Snr, fmt::format("the SNR is below {:g} dB", *leastSnr));
-  if (const size_t count = countDestroyedRows(totals); count > 0) {
+  const auto isDestroyed = [](double damage) { return damage >= 1; };
+  if (const ptrdiff_t count = std::ranges::count_if(damageOfRows(totals), isDestroyed); count > 0) {
     difference.miss(Demand::Rows,
                     fmt::format("the error is about as large as the row in {} of {} rows", count,
                                 totals.byRow.size()));

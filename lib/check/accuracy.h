@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "check/difference.h"
 
@@ -11,6 +12,10 @@ namespace pt2opt {
 inline constexpr double kUsualLeastSnr = 17;
 /// The share of integers that have to agree, likewise.
 inline constexpr double kUsualLeastAgreement = 0.99;
+
+/// For each row, its noise as a multiple of that at which it counts as destroyed, which is where
+/// its error is about as large as itself.
+std::vector<double> damageOfRows(const Totals& totals);
 
 /// The SNR, the KL divergence and the top-1 share of `totals`, and how they fail `tolerance`. Only
 /// a result of the program can be logits, so only with `isResult` are those two demanded.

@@ -20,6 +20,7 @@ from helpers import entries, rewrite
 from lowering import for_xnnpack, quantized, run_pte
 from modules import net
 from random_programs import run_seeds
+from static_networks import STATIC, save_batches
 from torch import nn, randn
 
 # Every step keeps this many channels or features, so that any can follow any other.
@@ -83,7 +84,34 @@ def position_bias(m, x):
     return m.table(m.buckets).permute(2, 0, 1).unsqueeze(0) + x.mean(1, keepdim=True)
 
 
+def excited(m, x):
+    return x * F.hardsigmoid(m.conv(x.mean((2, 3), keepdim=True)))
+
+
+def joined(m, x):
+    return m.last(torch.cat([m.first(x).relu(), x], 1))
+
+
+def shuffled(m, x):
+    return m.conv(x).unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2)
+
+
+def halves(m, x):
+    left, right = m.conv(x).chunk(2, 1)
+    return torch.cat([right, m.narrow(left)], 1)
+
+
+def image_conv(inputs=C, outputs=C):
+    return nn.Conv2d(inputs, outputs, 3, padding=1)
+
+
 ANYWHERE = [
+    nn.ReLU6,
+    nn.SiLU,
+    nn.ELU,
+    nn.Dropout,
+    lambda: net(lambda m, x: x.clamp(-0.5, 1)),
+    lambda: net(lambda m, x: x * x),
     nn.ReLU,
     nn.Hardswish,
     lambda: net(lambda m, x: x * 0.5 + 1),
@@ -96,6 +124,8 @@ ON_FEATURES = [
     lambda: without_bias(nn.Linear(C, C)),
     lambda: twice(nn.Linear(C, C)),
     lambda: nn.LayerNorm(C),
+    lambda: nn.Sequential(nn.Linear(C, C), nn.ReLU(), nn.Linear(C, C)),
+    lambda: net(lambda m, x: x - m.layer(x), layer=nn.Linear(C, C)),
     lambda: nn.Sequential(nn.Linear(C, 1), nn.Linear(1, C)),
     lambda: net(gated, w=weight(2 * C, C)),
     lambda: net(attention, w=weight(3 * C, C), b=weight(3 * C)),
@@ -120,6 +150,15 @@ ON_IMAGES = [
     lambda: nn.BatchNorm2d(C),
     lambda: nn.Sequential(nn.PReLU(C), nn.Conv2d(C, C, 1), nn.PReLU(C)),
     lambda: nn.MaxPool2d(3, 1, 1),
+    lambda: nn.AvgPool2d(3, 1, 1, count_include_pad=False),
+    lambda: nn.Sequential(nn.Conv2d(C, C, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear")),
+    lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(C, C, 2, groups=2)),
+    lambda: net(lambda m, x: (m.conv(x) + x).relu(), conv=image_conv()),
+    lambda: net(lambda m, x: m.conv(x.flatten(2)).view_as(x), conv=nn.Conv1d(C, C, 3, padding=1)),
+    lambda: net(excited, conv=nn.Conv2d(C, C, 1)),
+    lambda: net(joined, first=image_conv(), last=image_conv(2 * C)),
+    lambda: net(shuffled, conv=image_conv()),
+    lambda: net(halves, conv=image_conv(), narrow=image_conv(C // 2, C // 2)),
     two_kernels_alike,
     lambda: net(lambda m, x: F.conv2d(x, m.w.permute(0, 3, 1, 2), padding=1), w=weight(C, 3, 3, C)),
     lambda: net(lambda m, x: F.conv2d(x, m.w.permute(0, 3, 1, 2)), w=weight(C, 1, 1, C)),
@@ -169,10 +208,13 @@ def execute(content, x, sender):
     sender.send(run_pte(content, x)[0].contiguous().numpy())
 
 
-def on_xnnpack(path, x):
+def on_xnnpack(path, x, is_static=False):
     """The result, or else what went wrong. The runtime may abort, so a child process has it."""
     try:
-        content = for_xnnpack(path).to_executorch().buffer
+        edge = for_xnnpack(path)
+        if is_static and "dequantize_per_channel" in str(edge.exported_program().graph):
+            return "a layer in int8 is outside the delegate"
+        content = edge.to_executorch().buffer
     except Exception as error:
         return f"it does not lower: {error!r:.150}"
     receiver, sender = FORK.Pipe(duplex=False)
@@ -211,6 +253,16 @@ def prepare(chance, source):
     return x, before, is_int8
 
 
+def rewritten(source, passes):
+    """None if the bar is out of reach."""
+    try:
+        return rewrite(source, "-p", passes)
+    except AssertionError as error:
+        if "out of reach" not in str(error):
+            raise
+    return None
+
+
 @torch.no_grad()
 def check(seed):
     """False if ExecuTorch itself gets none of the seed's first few programs right."""
@@ -221,13 +273,20 @@ def check(seed):
         return False
     x, before, is_int8 = prepared
     seen = [entries(rewrite(source, "-p", "none"))]
-    for passes in EXACT if is_int8 else EXACT + LOSSY:
+    save_batches("calibration", lambda: torch.randn_like(x) * 1.25, 32)
+    # The last two mix int8 with floats.
+    static = (
+        f"{STATIC}:search=false",
+        f"fast,{STATIC}:search=false:keep={chance.randrange(4)}",
+        f"{STATIC}:min-snr=32",
+    )
+    for passes in EXACT if is_int8 else EXACT + LOSSY + static:
         try:
-            result = rewrite(source, "-p", passes)
-            if entries(result) in seen:
+            result = rewritten(source, passes)
+            if result is None or entries(result) in seen:
                 continue
             seen.append(entries(result))
-            after = on_xnnpack(result, x)
+            after = on_xnnpack(result, x, passes in static)
             assert not isinstance(after, str), after
             # A folded call may have been computed in int8 before, or the other way round.
             expected = before if passes in EXACT else in_pytorch(result, x)

@@ -1,11 +1,11 @@
-// Copying a program, watching it run, searching among choices, and checking the result.
+// Copying a program, watching it run, trying edits on it, and checking the result.
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "calibrate/calibration.h"
+#include "calibrate/experiments.h"
 #include "calibrate/ranges.h"
-#include "calibrate/search.h"
 #include "check/check.h"
 #include "ir/copy.h"
 #include "pass/builder.h"
@@ -125,17 +125,28 @@ TEST_CASE("several observers watch one run") {
   });
 }
 
-TEST_CASE("the search gives each part the cheapest option that the loss allows") {
-  // Part 1 needs its safest option, part 3 its middle one, and part 4 has no choice.
-  const std::vector<std::vector<double>> losses = {
-      {0.01, 0, 0}, {9, 5, 0}, {0.01, 0}, {5, 0.01, 0}, {0}};
-  const OptionCosts costs = {{1, 2, 8}, {1, 2, 8}, {2, 8}, {1, 2, 8}, {8}};
-  const auto lossOf = [&](const Choices& choices) {
-    double loss = 0;
-    for (size_t part = 0; part < choices.size(); ++part) loss += losses[part].at(choices[part]);
-    return loss;
-  };
-  CHECK(cheapestChoices(costs, 1, lossOf) == Choices{0, 2, 0, 1, 0});
+TEST_CASE("a rerun from the first edited call measures what a whole run does") {
+  Program program = programOf(R"(
+    input x: float32[3, 2]
+    a = aten.exp(x)
+    v = aten.view(a, [6])
+    b = aten.mul.Tensor(x, 2)
+    c = aten.add_.Tensor(a, b)
+    d = aten.mul.Tensor(v, 3)
+    return d
+  )");
+  applyEdit(program, {}, [&](Rewriter& rewriter) {
+    Experiments experiments(rewriter, Calibration(rewriter, {}).batches(), {.minSnr = 20}, 1);
+    // The last comes again, to go back to an earlier checkpoint.
+    for (const char* name : {"b", "b", "d", "b"}) {
+      const auto edit = [&](Rewriter& copy, const CopyMap& /*map*/) {
+        Node& call = *std::ranges::find(copy.program().graph().nodes(), name, &Node::name);
+        copy.edits().setArgument(call, "other", {2.5});
+      };
+      CHECK(experiments.scoreOf(edit).loss > 0);
+      CHECK(experiments.sensitivityOf(edit) == experiments.scoreOf(edit).loss);
+    }
+  });
 }
 
 }  // namespace pt2opt

@@ -1,0 +1,31 @@
+"""Lowers programs to XNNPACK, for the benchmarks that run them in ExecuTorch."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+
+import torch
+import torch.ao.quantization.fx._decomposed  # Registers the operators of static int8.
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+LAYERS = {f"aten.{name}.default" for name in ("linear", "mm", "addmm", "convolution")}
+
+
+def lowered(path: Path) -> Path:
+    """Fails unless XNNPACK takes every layer. A result is kept for the same bytes."""
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha1").hexdigest()[:8]
+    result = path.with_name(f"{path.stem}_{digest}.pte")
+    if not result.exists():
+        program = torch.export.load(path)
+        edge = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
+        left = {getattr(n.target, "__name__", "") for n in edge.exported_program().graph.nodes}
+        assert not left & LAYERS
+        result.write_bytes(edge.to_executorch().buffer)
+    return result
+
+
+def megabytes(path: Path) -> float:
+    return path.stat().st_size / 1e6
