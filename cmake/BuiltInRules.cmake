@@ -1,7 +1,7 @@
 # Writes the rule files that passes use into a source file, and sets built_in_rules to its path.
 
 file(GLOB rule_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/rules
-  rules/*.rules rules/fuse/*.rules)
+  rules/*.rules rules/fuse/*.rules rules/target/*.rules)
 set(entries "")
 foreach(path ${rule_files})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS rules/${path})

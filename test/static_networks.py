@@ -100,6 +100,11 @@ NETWORKS = {
     "residual": (residual, IMAGE, 4),
     "squeeze and excite": (squeeze_and_excite, IMAGE, 5),
     "joined": (joined, IMAGE, 3),
+    "mean": (
+        lambda: net(lambda m, x: m.b(m.a(x).mean((2, 3))), a=conv(), b=nn.Linear(8, 4)),
+        IMAGE,
+        2,
+    ),
     "shared": (shared, IMAGE, 2),
     "rewritten input": (rewritten_input, IMAGE, 3),
     "faint channel": (faint_channel, IMAGE, 2),

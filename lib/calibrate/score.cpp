@@ -18,14 +18,11 @@ constexpr double kRuin = 1e9;
 
 double noiseAt(double decibels) { return std::pow(10, -decibels / 10); }
 
-Tolerance withMargin(const Bar& bar) {
-  Tolerance tolerance = toleranceOf({bar});
-  tolerance.ignoresDType = true;
-  if (bar.minSnr) tolerance.leastSnr = *bar.minSnr - (10 * std::log10(kUsable));
-  if (bar.minCosine) tolerance.leastCosine = 1 - (kUsable * (1 - *bar.minCosine));
-  if (bar.maxKl) tolerance.mostKl = kUsable * *bar.maxKl;
-  if (bar.minTop1) tolerance.leastTop1 = 1 - (kUsable * (1 - *bar.minTop1));
-  return tolerance;
+/// Whether all that meets `strict` meets `loose`.
+bool implies(const Bar& strict, const Bar& loose) {
+  return strict.minSnr >= loose.minSnr && strict.minCosine >= loose.minCosine &&
+         strict.minTop1 >= loose.minTop1 &&
+         (!loose.maxKl || (strict.maxKl && strict.maxKl <= loose.maxKl));
 }
 
 }  // namespace
@@ -53,7 +50,9 @@ double Scorer::Ratio::standardError() const {
 }
 
 Scorer::Scorer(const Bar& bar, Backend& backend)
-    : bar_(bar), tolerance_(withMargin(bar)), backend_(backend) {}
+    : bar_(bar), tolerance_(toleranceOf(Demands::of(bar))), backend_(backend) {
+  tolerance_.ignoresDType = true;
+}
 
 void Scorer::add(const std::vector<Datum>& expected, const std::vector<Datum>& actual) {
   results_.resize(expected.size());
@@ -72,20 +71,26 @@ void Scorer::add(const std::vector<Datum>& expected, const std::vector<Datum>& a
 }
 
 Score Scorer::score() const {
-  Score score{.meetsBar = true};
+  Score score{.assured = {.minCosine = 1, .minSnr = INFINITY, .maxKl = 0, .minTop1 = 1}};
+  for (const auto demand : {&Bar::minCosine, &Bar::minSnr, &Bar::maxKl, &Bar::minTop1}) {
+    if (!(bar_.*demand)) (score.assured.*demand).reset();
+  }
+  // Only rows that are nearly destroyed add to this.
+  double lostRows = 0;
   for (const Result& result : results_) {
     Difference figures = result.difference;
     figures.include(judge(std::exchange(figures.totals, {}), tolerance_, true));
-    // Only rows that are nearly destroyed add to this.
-    double lostRows = 0;
     for (const double damage : damageOfRows(result.difference.totals))
       lostRows += std::pow(std::min(damage, 1.0), 4);
-    score.loss += lossOf(result, figures) + lostRows;
-    score.meetsBar &= figures.fault.empty() && isSureToMeetBar(result) && lostRows < kMostLostRows;
+    score.loss += lossOf(result, figures);
+    loosenFor(result, figures, score.assured);
     score.figures.include(figures);
   }
-  if (!score.figures.snrDecibels && score.meetsBar)
+  if (!score.figures.snrDecibels && score.figures.fault.empty())
     throw inputError("the loss cannot be measured, since the results have no numbers");
+  score.loss += lostRows;
+  if (lostRows >= kMostLostRows || score.figures.misses(Demand::Other)) score.assured = {};
+  score.meetsBar = score.figures.fault.empty() && implies(score.assured, bar_);
   return score;
 }
 
@@ -107,15 +112,22 @@ double Scorer::lossOf(const Result& result, const Difference& figures) const {
 }
 
 /// A few batches may happen to be easy ones. The more they differ, the more room is left.
-bool Scorer::isSureToMeetBar(const Result& result) const {
+void Scorer::loosenFor(const Result& result, const Difference& figures, Bar& assured) {
   const auto upperBound = [](const Ratio& mean) {
-    return mean.value() + (2 * mean.standardError());
+    return std::max(mean.value() / kUsable, mean.value() + (2 * mean.standardError()));
   };
+  const auto lower = [](std::optional<double>& least, double figure) {
+    if (least) least = std::min(*least, figure);
+  };
+  lower(assured.minSnr, -10 * std::log10(upperBound(result.noise)));
+  if (assured.maxKl) assured.maxKl = std::max(*assured.maxKl, upperBound(result.kl));
+  lower(assured.minTop1,
+        1 - ((1 - figures.agreement.value_or(figures.top1.value_or(1))) / kUsable));
+  if (figures.agreement) return;
   // The cosine is demanded of each batch, so it is their spread that counts.
   const double deviation = result.angle.standardError() * std::sqrt(result.angle.terms.size());
-  return (!bar_.minSnr || upperBound(result.noise) <= noiseAt(*bar_.minSnr)) &&
-         (!bar_.maxKl || upperBound(result.kl) <= *bar_.maxKl) &&
-         (!bar_.minCosine || result.angle.value() + (3 * deviation) <= 1 - *bar_.minCosine);
+  lower(assured.minCosine, 1 - ((1 - figures.cosineAtScale.value_or(1)) / kUsable));
+  lower(assured.minCosine, 1 - result.angle.value() - (3 * deviation));
 }
 
 }  // namespace pt2opt

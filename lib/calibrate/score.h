@@ -14,7 +14,9 @@ struct Score {
   /// The error as a multiple of what the bar allows. Unlike the figures, it is smooth, and the
   /// losses of two independent roundings add up to about that of both.
   double loss = 0;
-  /// With room to spare, so that it is likely to be met on other inputs and kernels too.
+  /// The strictest bar of the same measures that it meets with a margin, and so is likely to meet
+  /// on other inputs and kernels too. It is empty after a fault that no such bar accepts.
+  Bar assured;
   bool meetsBar = false;
 };
 
@@ -47,7 +49,7 @@ class Scorer {
   };
 
   double lossOf(const Result& result, const Difference& figures) const;
-  bool isSureToMeetBar(const Result& result) const;
+  static void loosenFor(const Result& result, const Difference& figures, Bar& assured);
 
   Bar bar_;
   Tolerance tolerance_;

@@ -15,9 +15,16 @@ namespace {
 struct Segment {
   size_t size() const { return end - first; }
 
-  size_t first;
-  size_t end;
+  size_t first = 0;
+  size_t end = 0;
   double sensitivity = 0;
+};
+
+/// A step towards safety: it avoids the roundings of a segment.
+struct Move {
+  Segment segment;
+  /// It also avoids those that would take their place, which may lose just as much.
+  bool isThorough = false;
 };
 
 /// Choices, with their cost and the loss that the sensitivities predict.
@@ -83,17 +90,23 @@ class Search {
   }
 
   /// Nothing if the segment has no rounding left that can be avoided.
-  std::optional<Point> after(const Point& point, const Segment& move) const {
+  std::optional<Point> after(const Point& point, const Move& move) const {
     Choices choices = point.choices;
-    for (size_t i = move.first; i < move.end; ++i) {
+    for (size_t i = move.segment.first; i < move.segment.end; ++i) {
       if (point.forecast.rounds[i]) space_.avoid(i, choices);
     }
-    return choices != point.choices ? std::optional(pointAt(std::move(choices))) : std::nullopt;
+    if (choices == point.choices) return std::nullopt;
+    if (!move.isThorough) return pointAt(std::move(choices));
+    const std::vector<bool> rounds = space_.forecastOf(choices).rounds;
+    for (size_t i = 0; i < rounds.size(); ++i) {
+      if (rounds[i] && !point.forecast.rounds[i]) space_.avoid(i, choices);
+    }
+    return pointAt(std::move(choices));
   }
 
-  Point afterAll(std::span<const Segment> moves) const {
+  Point afterAll(std::span<const Move> moves) const {
     Point point = pointAt(start_);
-    for (const Segment& move : moves) point = after(point, move).value_or(point);
+    for (const Move& move : moves) point = after(point, move).value_or(point);
     return point;
   }
 
@@ -105,9 +118,12 @@ class Search {
 
   /// A move gets cheaper once its neighbours are in floats, so all are weighed anew at each step.
   void orderMoves() {
+    std::vector<Move> offered;
+    for (const Segment& segment : segments_)
+      offered.insert(offered.end(), {{segment, false}, {segment, true}});
     for (Point point = pointAt(start_);;) {
-      std::optional<std::pair<Point, Segment>> best;
-      for (const Segment& move : segments_) {
+      std::optional<std::pair<Point, Move>> best;
+      for (const Move& move : offered) {
         std::optional<Point> next = after(point, move);
         if (next && (!best || gainOf(point, *next) > gainOf(point, best->first)))
           best.emplace(std::move(*next), move);
@@ -140,10 +156,10 @@ class Search {
   /// The last move may have gained far more than was needed.
   void retreat() {
     const Point met = afterAll(moves_);
-    // An empty segment is a move that does nothing.
+    // The move over an empty segment does nothing.
     const auto without = [&](size_t index) {
-      std::vector<Segment> others = moves_;
-      others[index] = {0, 0};
+      std::vector<Move> others = moves_;
+      others[index] = {};
       return afterAll(others);
     };
     std::multimap<double, size_t> byGain;
@@ -157,7 +173,7 @@ class Search {
       const Trial& trial = tried(without(i).choices);
       if (!trial.score.meetsBar) continue;
       result_.best = trial;
-      moves_[i] = {0, 0};
+      moves_[i] = {};
     }
   }
 
@@ -166,8 +182,8 @@ class Search {
   Progress progress_;
   SearchResult result_;
   std::vector<Segment> segments_;
-  /// The segments to avoid, the most rewarding first. One may come twice, for a further option.
-  std::vector<Segment> moves_;
+  /// The most rewarding first.
+  std::vector<Move> moves_;
   size_t done_ = 0;
   size_t total_ = 0;
 };

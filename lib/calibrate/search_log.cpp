@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "check/accuracy.h"
 #include "check/comparison_text.h"
 #include "support/text.h"
 
@@ -27,6 +28,15 @@ std::string toString(const Bar& bar) {
                                      {"min-top1", bar.minTop1}}) {
     if (demand) options.push_back(fmt::format("{}={}", name, *demand));
   }
+  return join(options, ":");
+}
+
+std::string roundedOptionsOf(const Bar& bar) {
+  std::vector<std::string> options;
+  if (bar.minSnr) options.push_back("min-snr=" + atMost(*bar.minSnr, 1));
+  if (bar.minCosine) options.push_back("min-cosine=" + atMost(std::max(*bar.minCosine, 0.0), 6));
+  if (bar.maxKl) options.push_back("max-kl=" + atLeast(*bar.maxKl));
+  if (bar.minTop1) options.push_back("min-top1=" + atMost(std::max(*bar.minTop1, 0.0), 3));
   return join(options, ":");
 }
 

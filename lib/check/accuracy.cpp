@@ -25,19 +25,6 @@ double leastAgreementOf(const Tolerance& tolerance) {
   return tolerance.leastTop1.value_or(tolerance.leastCosine.value_or(kUsualLeastAgreement));
 }
 
-/// `number` with `places` decimals, rounded so that it still passes as a lower bound.
-std::string atMost(double number, int places) {
-  const double scale = std::pow(10, places);
-  return fmt::format("{:g}", std::floor(number * scale) / scale);
-}
-
-/// `number` with two digits, rounded so that it still passes as an upper bound.
-std::string atLeast(double number) {
-  if (number <= 0) return "0";
-  const double step = std::pow(10, std::floor(std::log10(number)) - 1);
-  return fmt::format("{:g}", (std::floor(number / step) + 1) * step);
-}
-
 }  // namespace
 
 /// Sound rounding gives all rows much the same error. So it swamps small rows, as at padded
@@ -105,6 +92,17 @@ Difference judge(const Totals& totals, const Tolerance& tolerance, bool isResult
     difference.miss(Demand::Top1,
                     fmt::format("the top-1 share is below {:g}", *tolerance.leastTop1));
   return difference;
+}
+
+std::string atMost(double number, int places) {
+  const double scale = std::pow(10, places);
+  return fmt::format("{:g}", std::floor(number * scale) / scale);
+}
+
+std::string atLeast(double number) {
+  if (number <= 0) return "0";
+  const double step = std::pow(10, std::floor(std::log10(number)) - 1);
+  return fmt::format("{:g}", (std::floor(number / step) + 1) * step);
 }
 
 std::string acceptingFlags(const Difference& worst, const Tolerance& tolerance) {

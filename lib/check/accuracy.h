@@ -21,6 +21,11 @@ std::vector<double> damageOfRows(const Totals& totals);
 /// a result of the program can be logits, so only with `isResult` are those two demanded.
 Difference judge(const Totals& totals, const Tolerance& tolerance, bool isResult);
 
+/// `number` with `places` decimals, rounded so that it still passes as a lower bound.
+std::string atMost(double number, int places);
+/// `number` with two digits, rounded so that it still passes as an upper bound.
+std::string atLeast(double number);
+
 /// The flags under which a comparison with these worst figures would pass: "--min-snr 12.3". Empty
 /// if there are none, as for a new NaN.
 std::string acceptingFlags(const Difference& worst, const Tolerance& tolerance);

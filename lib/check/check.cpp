@@ -69,8 +69,7 @@ class Checker {
     listSteps(rewritten, log);
     for (size_t step = 0; step < edits_.size(); ++step) requireComparable(step);
     const Program& original = programs_.front().program;
-    Demands demands = options_.demands;
-    if (demands.isEmpty() && !demands.rtol && !demands.atol) demands = {log.bar};
+    const Demands demands = options_.demands == Demands() ? Demands::of(log.bar) : options_.demands;
     Strictness chosen = strictnessFor(log.exactness, original, demands);
     chosen.tolerance.ignoresDType = log.changedDTypes;
 

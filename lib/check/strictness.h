@@ -10,9 +10,22 @@
 namespace pt2opt {
 
 /// What the user demands of two programs' results. Each is the flag of `verify` with that name.
-struct Demands : Bar {
-  std::optional<double> rtol = std::nullopt;
-  std::optional<double> atol = std::nullopt;
+struct Demands {
+  static Demands of(const Bar& bar) {
+    return {.minCosine = bar.minCosine,
+            .minSnr = bar.minSnr,
+            .maxKl = bar.maxKl,
+            .minTop1 = bar.minTop1};
+  }
+
+  friend bool operator==(const Demands&, const Demands&) = default;
+
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  std::optional<double> minCosine;
+  std::optional<double> minSnr;
+  std::optional<double> maxKl;
+  std::optional<double> minTop1;
 };
 
 /// The test that a check uses.

@@ -33,6 +33,8 @@ struct StaticFormat {
 
   static const StaticFormat& ofXnnpack();
 
+  /// The built-in rule file that respells calls which it would otherwise leave in floats.
+  std::string_view rules;
   /// Nothing for a call that is always computed in floats.
   std::optional<Call> (*describe)(const Node& call);
   Obstacle (*whyNotTaken)(const Layer& layer);

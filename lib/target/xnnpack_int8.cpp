@@ -35,8 +35,7 @@ bool isDelegatedPool(const Node& call) {
   const bool skipsElements =
       kernel.empty() ||
       (!stride.empty() && (stride.front() > kernel.front() || stride.back() > kernel.back()));
-  const bool usesIndices = call.results().size() > 1 && call.results().back()->isUsed();
-  return call.self()->rank() == 4 && !skipsElements && !usesIndices &&
+  return atenName(call) == "max_pool2d" && call.self()->rank() == 4 && !skipsElements &&
          (!call.passed("ceil_mode").is(true) || hasFixedSizes(*call.self()));
 }
 
@@ -92,7 +91,8 @@ Obstacle whyXnnpackDeclines(const Layer& layer) {
 
 const StaticFormat& StaticFormat::ofXnnpack() {
   // The two rates are those of ResNet-18 and MobileNetV3 on one x86 core with VNNI.
-  static constexpr StaticFormat kFormat{.describe = describeForXnnpack,
+  static constexpr StaticFormat kFormat{.rules = "target/xnnpack_int8.rules",
+                                        .describe = describeForXnnpack,
                                         .whyNotTaken = whyXnnpackDeclines,
                                         .mostScaleRatio = 256,
                                         .speedup = 3.5,

@@ -4,6 +4,8 @@
 //   v = aten.view(d, [6, 4])
 //   y = aten.view(v, [24])
 
+#include "passes/clean/simplify.h"
+
 #include <algorithm>
 
 #include "analysis/checks.h"
@@ -41,7 +43,10 @@ std::optional<Dims> viewSizes(const TensorType& type) {
 
 class Simplifier {
  public:
-  explicit Simplifier(Rewriter& rewriter) : rewriter_(rewriter), analysis_(rewriter.analysis()) {}
+  Simplifier(Rewriter& rewriter, IdMap<Node, bool> callsToLeave)
+      : rewriter_(rewriter),
+        analysis_(rewriter.analysis()),
+        isInLinearLayer_(std::move(callsToLeave)) {}
 
   /// Removes a type check that is sure to hold. Checks on user inputs stay, since the types of all
   /// other values follow from those.
@@ -169,18 +174,30 @@ class Simplifier {
   Rewriter& rewriter_;
   Analysis& analysis_;
   IdMap<Node, bool> anchors_ = anchoringChecks(rewriter_.program(), analysis_);
-  IdMap<Node, bool> isInLinearLayer_ = callsOfLayersToKeepWhole(rewriter_.program(), analysis_);
+  IdMap<Node, bool> isInLinearLayer_;
 };
 
-void runSimplify(Rewriter& rewriter, const Options& /*options*/) {
-  Simplifier simplifier(rewriter);
+void simplifyAllBut(IdMap<Node, bool> callsToLeave, Rewriter& rewriter) {
+  Simplifier simplifier(rewriter, std::move(callsToLeave));
   // Checks go first: once a cast is removed, a check on its result would become one on the user
   // input behind it, and stay.
   rewriter.forEachCall([&](const Node& node) { simplifier.dropTypeCheck(node); });
   rewriter.forEachCall([&](Node& node) { simplifier.visit(node); });
 }
 
+void runSimplify(Rewriter& rewriter, const Options& /*options*/) {
+  simplifyAllBut(callsOfLayersToKeepWhole(rewriter.program(), rewriter.analysis()), rewriter);
+}
+
 }  // namespace
+
+void simplifyAroundLinearLayers(Rewriter& rewriter) {
+  IdMap<Node, bool> isInLayer;
+  for (const LinearClaim& layer : findLinearClaims(rewriter.program().graph())) {
+    for (const Node* call : layer.calls) isInLayer[*call] = true;
+  }
+  simplifyAllBut(std::move(isInLayer), rewriter);
+}
 
 Pass simplify() {
   return {

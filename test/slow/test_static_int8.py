@@ -39,7 +39,9 @@ def test_a_network_with_a_dynamic_batch(name, core):
 @FORMS
 def test_a_resnet_is_one_delegate_from_int8_to_int8(core):
     save_batches("calibration", image)
-    source = export(residual().eval(), x := image(), core=core)
+    source = export(
+        residual().eval(), x := image(), core=core, dynamic_shapes=({0: Dim("batch", max=8)},)
+    )
     result = rewrite(source, "-p", f"{STATIC}:io=convert", "--report", "report.json")
     given, taken = read_json("report.json", "report")["quantized_io"]
     integers = (x / given["scale"] + given["zero_point"]).round().clamp(-128, 127).to(torch.int8)
@@ -64,7 +66,7 @@ def test_static_per_token_and_float_layers_on_one_input(core):
     layers = {name: nn.Linear(16, 16) for name in ("first", "static", "last", "per_token", "wide")}
     save_batches("calibration", lambda: randn(2, 5, 16))
     source = export(net(forward, **layers), x := randn(2, 5, 16), core=core)
-    passes = f"cse,{STATIC}:search=false:keep=wide:keep=per_token.bias"
+    passes = f"{STATIC}:search=false:keep=wide:keep=per_token.bias"
     assert_near(assert_runs_as_simulated(rewrite(source, "-p", passes), x), run(source, x), 0.07)
 
 

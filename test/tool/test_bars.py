@@ -1,11 +1,12 @@
 """The bars of `quantize` and `mixed-precision`, and the search for the cheapest way to meet them."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import counts, entries, export, kept, pt2opt, read_json, refusal, rewrite, run
+from helpers import counts, entries, export, inspect, kept, pt2opt, read_json, refusal, rewrite, run
 from lossy import assert_near, dtypes
 from modules import net
 from static_networks import STATIC, conv, image, layers_in_int8, residual, save_batches, uneven
@@ -87,12 +88,16 @@ def test_it_judges_on_every_fourth_batch(passes):
 
 
 def test_the_batches_that_judge_do_not_calibrate():
+    def ranges():
+        nodes = torch.export.load(rewrite(source, "-p", f"{STATIC}:min-snr=3")).graph.nodes
+        return [node.args[1:] for node in nodes if "per_tensor" in str(node.target)]
+
     source = exported(conv(), image)
-    before = entries(rewrite(source, "-p", f"{STATIC}:min-snr=3"))
+    before = ranges()
     torch.save((image() * 2,), "calibration/3.pt")
-    assert entries(rewrite(source, "-p", f"{STATIC}:min-snr=3")) == before
+    assert ranges() == before
     torch.save((image() * 2,), "calibration/2.pt")
-    assert entries(rewrite(source, "-p", f"{STATIC}:min-snr=3")) != before
+    assert ranges() != before
 
 
 @pytest.mark.parametrize("passes", [STATIC, "quantize:min-snr=20", "mixed-precision:min-snr=20"])
@@ -110,9 +115,16 @@ def test_with_few_batches_it_judges_on_all_and_says_so(passes):
 def test_a_bar_out_of_reach_names_one_within_reach(passes):
     source = exported(with_a_delicate_layer(), rows)
     message = refusal(source, "-p", f"{passes}:min-snr=80")
-    best = float(message.partition("out of reach: the best was SNR ")[2].split()[0])
-    assert 25 < best < 80
-    assert torch.int8 in dtypes(rewrite(source, "-p", f"{passes}:min-snr={best - 2}")).values()
+    assert 25 < float(message.partition("out of reach: the best was SNR ")[2].split()[0]) < 80
+    bar = re.search(r"that meets (min-snr=[\d.]+)", message)[1]
+    assert inspect(rewrite(source, "-p", f"{passes}:{bar}"))["bytes_by_dtype"]["int8"] >= 64 * 64
+
+
+def test_a_layer_that_loses_as_much_per_token_goes_to_floats():
+    result = rewrite(exported(with_a_delicate_layer(), rows), "-p", f"{STATIC}:min-snr=25")
+    assert [t["name"] for t in inspect(result)["tensors"] if t["name"].endswith(".weight")] == [
+        "2.weight"
+    ]
 
 
 def test_a_transformer_falls_back_to_scales_per_token():

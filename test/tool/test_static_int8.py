@@ -82,7 +82,7 @@ def test_before_and_after_other_passes(passes, core):
 
 def test_no_floats_lie_between_the_layers_of_a_resnet():
     result = rewrite(exported(residual()), "-p", AT_ONCE)
-    for name in ("max_pool2d", "add", "adaptive_avg_pool2d", "flatten"):
+    for name in ("max_pool2d", "add", "adaptive_avg_pool2d", "reshape"):
         (node,) = calls_of(result, name)
         assert all("dequantize" in str(operand.target) for operand in node.all_input_nodes), name
 

@@ -140,7 +140,8 @@ TEST_CASE("a rerun from the first edited call measures what a whole run does") {
     // The last comes again, to go back to an earlier checkpoint.
     for (const char* name : {"b", "b", "d", "b"}) {
       const auto edit = [&](Rewriter& copy, const CopyMap& /*map*/) {
-        Node& call = *std::ranges::find(copy.program().graph().nodes(), name, &Node::name);
+        const NodeRange calls = copy.program().graph().nodes();
+        Node& call = *std::ranges::find(calls, name, &Node::name);
         copy.edits().setArgument(call, "other", {2.5});
       };
       CHECK(experiments.scoreOf(edit).loss > 0);

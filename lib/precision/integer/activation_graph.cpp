@@ -18,7 +18,13 @@ Obstacle whyNotQuantized(const Value& value, const Analysis& analysis) {
   if (analysis.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
   if (value.isPinned()) return {Reason::Preserved};
   const AliasFacts& facts = analysis.facts(value);
-  if (facts.isWritten || facts.isStorageSeen) return {Reason::Written};
+  // An input counts as written wherever state is, since the caller may pass that state in. With one
+  // reader, it is quantized just when that would have read it.
+  const Node* reader = value.hasOneUse() ? (*value.uses().begin()).user() : nullptr;
+  const bool isReadOnce = value.producer() == nullptr && reader != nullptr &&
+                          !reader->hasSubgraphs() && analysis.effects(*reader).isPure() &&
+                          analysis.effects(*reader).aliases.empty();
+  if ((facts.writer != nullptr && !isReadOnce) || facts.isStorageSeen) return {Reason::Written};
   return {};
 }
 

@@ -209,12 +209,16 @@ Error outOfReach(const Bar& bar, std::vector<Trial> trials, const Quantization& 
   });
   const Trial& best =
       std::ranges::min(trials, {}, [](const Trial& trial) { return trial.score.loss; });
+  std::vector<std::string> ways;
+  if (!best.score.assured.isEmpty())
+    ways.push_back("with a margin for other inputs, that meets " +
+                   roundedOptionsOf(best.score.assured));
+  if (quantization.scheme().convertsInterface) ways.emplace_back("try it without io=convert");
   return inputError(
       fmt::format("{} is out of reach: the best was {}, with {} quantized", toString(bar),
                   figuresFor(bar, best.score),
                   counted(integerCallsOf(best.choices, quantization).size(), "layer")),
-      fmt::format("name a bar that leaves a margin to that{}",
-                  quantization.scheme().convertsInterface ? ", or leave out io=convert" : ""));
+      join(ways, ", or "));
 }
 
 }  // namespace

@@ -6,9 +6,10 @@
 
 #include "analysis/ownership.h"
 #include "ir/straight_line.h"
+#include "match/apply.h"
 #include "pass/builder.h"
+#include "passes/clean/simplify.h"
 #include "passes/fuse/fold_batch_norm.h"
-#include "passes/passes.h"
 #include "run/numbers.h"
 #include "support/text.h"
 
@@ -76,11 +77,15 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
     });
     return !isKept;
   };
-  simplify().run(rewriter, {});
+  simplifyAroundLinearLayers(rewriter);
   rewriter.endPhase();
   for (Node* call : unseenWrites(rewriter)) {
     if (isFree(*call)) makeOutOfPlace(*call, rewriter);
   }
+  rewriter.endPhase();
+  match::RuleSet rules(rewriter.backend());
+  rules.readBuiltIn(scheme.target.staticFormat->rules);
+  match::applyRules(rewriter, rules, {.action = "replaced", .isBuiltIn = true, .mayCopy = false});
   rewriter.endPhase();
   foldBatchNorms(rewriter, [&](const Layer& layer, const Node& norm) {
     return isFree(layer.call()) && isFree(norm);

@@ -5,9 +5,9 @@
 
 namespace pt2opt::passes {
 
-/// Clears the way from layer to layer for static int8. It removes the calls that do nothing, folds
-/// batch norms, and turns calls such as `relu_` into their out-of-place forms where nobody can
-/// tell.
+/// Clears the way from layer to layer for static int8. It removes the calls that do nothing, turns
+/// calls such as `relu_` into their out-of-place forms where nobody can tell, applies the target's
+/// rules, and folds batch norms.
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme);
 
 /// Throws an input error if a batch does not fit the program or has an input that is all NaN, or if
