@@ -120,9 +120,9 @@ test-install: all
 	$(PYTHON) -m pytest test/slow/test_install.py
 
 # On top of the main environment, so that both use the same PyTorch.
-$(DEPS)/ecosystem/.ready: $(ENV)/.ready
+$(DEPS)/ecosystem/.ready: Makefile $(ENV)/.ready
 	$(PYTHON) -m venv --system-site-packages $(@D)
-	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*'
+	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*' scikit-image
 	touch $@
 
 test-ecosystem: all $(DEPS)/ecosystem/.ready

@@ -17,3 +17,4 @@ def test_the_tutorial():
     manual.follow(ROOT / "docs/tutorial.md", "make test-ecosystem")
     assert Path("minilm.pte").stat().st_size < 0.27 * Path("minilm.pt2").stat().st_size
     assert not Path("int4.pt2").exists()
+    assert Path("resnet.pte").stat().st_size < 0.3 * Path("resnet.pt2").stat().st_size
