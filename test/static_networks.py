@@ -133,6 +133,16 @@ def uneven(activation):
     return nn.Sequential(*layers)
 
 
+def unlike_sides():
+    """The small side of the `cat` has a reader of its own."""
+
+    def forward(m, x):
+        small = m.small(x)
+        return m.both(torch.cat([small, m.large(x * 30)], 1)), m.own(small)
+
+    return net(forward, small=conv(), large=conv(), both=conv(16), own=conv())
+
+
 def image():
     return randn(IMAGE)
 

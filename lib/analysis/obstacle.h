@@ -10,6 +10,8 @@ namespace pt2opt {
 struct Obstacle {
   explicit operator bool() const { return reason != Reason::None; }
 
+  std::string_view text() const { return detail.empty() ? describe(reason).meaning : detail; }
+
   Reason reason = Reason::None;
   std::string detail = {};
 };

@@ -1,5 +1,9 @@
 #include "calibrate/calibration.h"
 
+#include <fmt/format.h>
+
+#include "run/numbers.h"
+
 namespace pt2opt {
 
 Calibration::Calibration(Rewriter& rewriter, const std::vector<std::string>& paths)
@@ -50,12 +54,31 @@ void Calibration::run(const Observers& observers, OnUnknown onUnknown, bool isEx
   batches_ = std::move(accepted);
 }
 
+void Calibration::requireNumbers() const {
+  const std::vector<Value*> inputs = rewriter_.program().inputsOfKind(InputKind::User);
+  bool hasElements = false;
+  for (const Batch& batch : batches_) {
+    for (size_t i = 0; const Datum& datum : batch.load()) {
+      const std::string& name = inputs[i++]->name();
+      const Tensor* tensor = datum.tensor();
+      if (tensor == nullptr || !tensor->hasValues() || tensor->geometry.numel() == 0) continue;
+      hasElements = true;
+      if (Statistics::of(rewriter_.backend(), *tensor).nanCount == tensor->geometry.numel())
+        throw inputError(fmt::format("{}: the input '{}' is all NaN, so it cannot calibrate",
+                                     batch.label, name));
+    }
+  }
+  if (!hasElements)
+    throw inputError("the tensors of inputs= are all empty, so they cannot calibrate");
+}
+
 Judging Calibration::holdOut(const Bar& bar) {
   constexpr size_t kEvery = 4;
   if (batches_.size() < kEvery) {
     rewriter_.report().warn(
-        "with fewer than 4 batches in inputs=, the search judges on those that calibrate, so the "
-        "loss on others may be higher");
+        "the search has fewer than 4 batches, so it judges on those that calibrate, and the loss "
+        "on "
+        "others may be higher; give it more with inputs=");
     return {bar, batches_, false};
   }
   std::vector<Batch> judging;

@@ -33,6 +33,9 @@ class Calibration {
     return {std::move(batches), rewriter};
   }
 
+  /// Throws an input error if a batch does not fit the program or has an input that is all NaN, or
+  /// if all of them are empty.
+  void requireNumbers() const;
   /// Gives every fourth batch away, for a search to judge on. With fewer than four, it gives them
   /// all, keeps them too, and warns of that.
   Judging holdOut(const Bar& bar);

@@ -34,15 +34,17 @@ bool isResumable(const Program& program, const Analysis& analysis) {
   return isPlain;
 }
 
+std::optional<DType> dtypeOf(const Value& value) {
+  return value.tensorType() != nullptr ? std::optional(value.tensorType()->dtype) : std::nullopt;
+}
+
 /// Whether a call and its counterpart in a copy give the same, if all calls before them do.
 bool isUnedited(const Node& call, const Node& copy) {
   if (call.id() != copy.id()) return false;
   const auto operandsOf = [](const Node& node) {
-    std::vector<std::pair<uint32_t, DType>> operands;
-    node.forEachOperand([&](const Value& operand) {
-      const TensorType* type = operand.tensorType();
-      operands.emplace_back(operand.id(), type != nullptr ? type->dtype : DType());
-    });
+    std::vector<std::pair<uint32_t, std::optional<DType>>> operands;
+    node.forEachOperand(
+        [&](const Value& operand) { operands.emplace_back(operand.id(), dtypeOf(operand)); });
     return operands;
   };
   if (operandsOf(call) != operandsOf(copy)) return false;
@@ -53,8 +55,16 @@ bool isUnedited(const Node& call, const Node& copy) {
   });
 }
 
-/// Whether the calls of `copy` from the checkpoint on find there all the results that they read.
-bool isEnoughFor(const Interpreter::Checkpoint& checkpoint, const Program& copy) {
+/// Whether the calls of `copy` from the checkpoint on find there all the results that they read,
+/// and its inputs in their own dtypes.
+bool isEnoughFor(const Interpreter::Checkpoint& checkpoint, const Program& program,
+                 const Program& copy) {
+  const auto haveOneDType = [](const Value* a, const Value* b) {
+    return dtypeOf(*a) == dtypeOf(*b);
+  };
+  if (!std::ranges::equal(program.inputsOfKind(InputKind::User), copy.inputsOfKind(InputKind::User),
+                          haveOneDType))
+    return false;
   IdMap<Value, bool> isLost;
   const auto& calls = std::as_const(copy.graph()).nodes();
   for (const Node& call : calls | std::views::take(checkpoint.position)) {
@@ -70,25 +80,13 @@ bool isEnoughFor(const Interpreter::Checkpoint& checkpoint, const Program& copy)
 
 }  // namespace
 
-Experiments::Experiments(Rewriter& rewriter, std::vector<Batch> batches, const Bar& bar,
-                         size_t probes)
+Experiments::Experiments(Rewriter& rewriter, const Judging& judging, size_t probes)
     : rewriter_(rewriter),
-      batches_(std::move(batches)),
-      bar_(bar),
-      original_(rewriter.program(), backend_, {.mayRoundDifferently = true}),
+      bar_(judging.bar),
+      original_(instanceOf(rewriter.program())),
       canResume_(isResumable(rewriter.program(), rewriter.analysis())) {
-  for (size_t batch = 0; batch < batches_.size(); ++batch) {
-    const std::vector<Datum> inputs = inputsOf(batch, rewriter.program());
-    expected_.push_back(
-        within(batches_[batch].label, [&] { return original_.call(inputs).results; }));
-    // A result may be a view of state, which the next batch changes.
-    for (Datum& result : expected_.back()) {
-      Tensor* tensor = result.tensor();
-      if (tensor == nullptr || !tensor->hasValues()) continue;
-      *tensor = snapshot(backend_, *tensor);
-      tensor->storage = rewriter.spill().keep(tensor->storage);
-    }
-  }
+  Calibration::on(judging.batches, rewriter).runExactly({this});
+  if (batches_.empty()) throw Calibration::lackOfBatches();
   // About a quarter of a minute on two cores. A probe runs half of the program, on average.
   constexpr double kWorkOfProbes = 2e12;
   constexpr double kLeastProbes = 48;
@@ -99,6 +97,27 @@ Experiments::Experiments(Rewriter& rewriter, std::vector<Batch> batches, const B
   const double each = runs / static_cast<double>(std::clamp<size_t>(probes, 1, mostProbes_));
   checkpoints_.resize(
       std::min(batches_.size(), static_cast<size_t>(std::clamp(each, 1.0, kMostBatches))));
+}
+
+void Experiments::onOutcome(const Batch& batch, const Instance::Outcome& outcome) {
+  batches_.push_back(batch);
+  // A result may be a view of state, which the next batch changes.
+  for (Datum& result : expected_.emplace_back(outcome.results)) {
+    Tensor* tensor = result.tensor();
+    if (tensor == nullptr || !tensor->hasValues()) continue;
+    *tensor = snapshot(backend_, *tensor);
+    tensor->storage = rewriter_.spill().keep(tensor->storage);
+  }
+}
+
+/// A copy keeps the ids of its values, and nothing writes to the tensors that an edit adds.
+Instance Experiments::instanceOf(const Program& program) const {
+  Instance instance(program, backend_, {.mayRoundDifferently = true});
+  instance.readInPlace([this](const Value& input) {
+    return input.id() >= rewriter_.program().graph().ids().values ||
+           !rewriter_.analysis().facts(input).isWritten;
+  });
+  return instance;
 }
 
 Program Experiments::edited(const Edit& edit) const {
@@ -117,7 +136,7 @@ std::vector<Datum> Experiments::inputsOf(size_t batch, const Program& program) c
 
 Score Experiments::scoreOf(const Edit& edit) {
   const Program copy = edited(edit);
-  Instance instance(copy, backend_, {.mayRoundDifferently = true});
+  Instance instance = instanceOf(copy);
   Scorer scorer(bar_, backend_);
   for (size_t batch = 0; batch < batches_.size(); ++batch)
     scorer.add(expected_[batch], instance.call(inputsOf(batch, copy)).results);
@@ -130,7 +149,7 @@ double Experiments::sensitivityOf(const Edit& edit) {
   const auto firstEdited = std::ranges::mismatch(calls, copy.graph().nodes(), isUnedited).in1;
   const size_t position = canResume_ ? std::distance(calls.begin(), firstEdited) : 0;
 
-  Instance instance(copy, backend_, {.mayRoundDifferently = true});
+  Instance instance = instanceOf(copy);
   Scorer scorer(bar_, backend_);
   for (size_t batch = 0; batch < checkpoints_.size(); ++batch) {
     Interpreter::Checkpoint from = checkpointFor(batch, copy, position);
@@ -146,7 +165,7 @@ Interpreter::Checkpoint Experiments::checkpointFor(size_t batch, const Program& 
   if (latest.position > position) latest = {};
   if (latest.position < position)
     latest = original_.runUpTo(position, inputsOf(batch, rewriter_.program()), std::move(latest));
-  if (!isEnoughFor(latest, copy)) return {};
+  if (!isEnoughFor(latest, rewriter_.program(), copy)) return {};
   Interpreter::Checkpoint own = latest;
   if (rewriter_.analysis().hasWrites()) own.data = original_.copiesOf(std::move(own.data));
   return own;

@@ -3,24 +3,22 @@
 #include <functional>
 #include <vector>
 
+#include "calibrate/calibration.h"
 #include "calibrate/score.h"
 #include "ir/copy.h"
-#include "pass/rewriter.h"
-#include "run/inputs.h"
-#include "run/instance.h"
 
 namespace pt2opt {
 
 /// Tells what an edit would lose, by making it on a copy of the program and running that. So what a
 /// search measures is the very graph that the pass will write. The program must not change while
 /// this object lives.
-class Experiments {
+class Experiments final : private Observer {
  public:
   using Edit = std::function<void(Rewriter&, const CopyMap&)>;
 
   /// Runs the program as it is, and keeps its results. `probes` is about how often the caller means
   /// to ask for a sensitivity.
-  Experiments(Rewriter& rewriter, std::vector<Batch> batches, const Bar& bar, size_t probes);
+  Experiments(Rewriter& rewriter, const Judging& judging, size_t probes);
 
   /// On all batches.
   Score scoreOf(const Edit& edit);
@@ -33,6 +31,8 @@ class Experiments {
   size_t mostProbes() const { return mostProbes_; }
 
  private:
+  void onOutcome(const Batch& batch, const Instance::Outcome& outcome) override;
+  Instance instanceOf(const Program& program) const;
   Program edited(const Edit& edit) const;
   std::vector<Datum> inputsOf(size_t batch, const Program& program) const;
   /// Where to take up the run of `copy`, whose first `position` calls are those of the program.

@@ -25,6 +25,7 @@ void Histogram::add(const Tensor& tensor, Backend& backend) {
   constexpr double kLeastMagnitude = 1e-12;
   constexpr double kMostMagnitude = 1e12;
   const Statistics seen = Statistics::of(backend, tensor);
+  isEmpty_ &= tensor.geometry.numel() == 0;
   isFinite_ &= seen.nanCount + seen.infCount == 0 && seen.absMax() < kMostMagnitude;
   if (!isFinite_ || seen.absMax() < kLeastMagnitude) return;
   least_ = std::min(least_, seen.min);

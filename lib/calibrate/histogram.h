@@ -18,6 +18,7 @@ class Histogram {
 
   /// Whether it has seen a number other than 0, and none that is NaN, infinite or absurdly large.
   bool hasRange() const { return !counts_.empty() && isFinite_; }
+  bool isEmpty() const { return isEmpty_; }
   bool isFinite() const { return isFinite_; }
   /// These two include 0.
   double least() const { return least_; }
@@ -33,6 +34,7 @@ class Histogram {
   double width_ = 0;
   double least_ = 0;
   double most_ = 0;
+  bool isEmpty_ = true;
   bool isFinite_ = true;
 };
 

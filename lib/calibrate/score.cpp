@@ -11,7 +11,8 @@ namespace {
 
 /// The share of the allowed error that a search may use. Other kernels round differently.
 constexpr double kUsable = 0.8;
-/// What one row counts for that is half-way to being destroyed.
+/// A row adds the fourth power of its damage to the loss. This is one row at half the noise that
+/// would destroy it.
 constexpr double kMostLostRows = 1.0 / 16;
 /// The loss of a result that no bar would accept, such as a new NaN.
 constexpr double kRuin = 1e9;
@@ -75,18 +76,22 @@ Score Scorer::score() const {
   for (const auto demand : {&Bar::minCosine, &Bar::minSnr, &Bar::maxKl, &Bar::minTop1}) {
     if (!(bar_.*demand)) (score.assured.*demand).reset();
   }
-  // Only rows that are nearly destroyed add to this.
   double lostRows = 0;
   for (const Result& result : results_) {
     Difference figures = result.difference;
     figures.include(judge(std::exchange(figures.totals, {}), tolerance_, true));
     for (const double damage : damageOfRows(result.difference.totals))
       lostRows += std::pow(std::min(damage, 1.0), 4);
+    // Integers are judged by how many are equal, and by nothing else.
+    if (figures.agreement)
+      figures.snrDecibels = figures.top1 = figures.cosine = figures.cosineAtScale = std::nullopt;
+    const Totals& totals = result.difference.totals;
+    score.answers = std::max(score.answers, figures.agreement ? totals.integers : totals.rows);
     score.loss += lossOf(result, figures);
     loosenFor(result, figures, score.assured);
     score.figures.include(figures);
   }
-  if (!score.figures.snrDecibels && score.figures.fault.empty())
+  if (!score.figures.snrDecibels && !score.figures.agreement && score.figures.fault.empty())
     throw inputError("the loss cannot be measured, since the results have no numbers");
   score.loss += lostRows;
   if (lostRows >= kMostLostRows || score.figures.misses(Demand::Other)) score.assured = {};
@@ -121,9 +126,10 @@ void Scorer::loosenFor(const Result& result, const Difference& figures, Bar& ass
   };
   lower(assured.minSnr, -10 * std::log10(upperBound(result.noise)));
   if (assured.maxKl) assured.maxKl = std::max(*assured.maxKl, upperBound(result.kl));
+  // Only this demand, or a cosine, allows more integers to differ.
+  if (figures.misses(Demand::Agreement) && !assured.minTop1) assured.minTop1 = 1;
   lower(assured.minTop1,
         1 - ((1 - figures.agreement.value_or(figures.top1.value_or(1))) / kUsable));
-  if (figures.agreement) return;
   // The cosine is demanded of each batch, so it is their spread that counts.
   const double deviation = result.angle.standardError() * std::sqrt(result.angle.terms.size());
   lower(assured.minCosine, 1 - ((1 - figures.cosineAtScale.value_or(1)) / kUsable));

@@ -11,13 +11,15 @@ namespace pt2opt {
 struct Score {
   /// The worst of each figure over the results, as `verify` would give them.
   Difference figures;
-  /// The error as a multiple of what the bar allows. Unlike the figures, it is smooth, and the
-  /// losses of two independent roundings add up to about that of both.
+  /// The error, roughly as a multiple of what the bar allows. Unlike the figures, it is smooth, and
+  /// the losses of two independent roundings add up to about that of both.
   double loss = 0;
   /// The strictest bar of the same measures that it meets with a margin, and so is likely to meet
   /// on other inputs and kernels too. It is empty after a fault that no such bar accepts.
   Bar assured;
   bool meetsBar = false;
+  /// How many rows, or integers, the largest result had in all.
+  int64_t answers = 0;
 };
 
 /// Works out a Score, one batch at a time.
@@ -44,7 +46,7 @@ class Scorer {
     Difference difference;
     Ratio noise;
     Ratio kl;
-    /// One less the cosine of each batch, over 1.
+    /// The mean of `1 - cosine` over the batches.
     Ratio angle;
   };
 

@@ -20,17 +20,13 @@ struct Segment {
   double sensitivity = 0;
 };
 
-/// A step towards safety: it avoids the roundings of a segment.
-struct Move {
-  Segment segment;
-  /// It also avoids those that would take their place, which may lose just as much.
-  bool isThorough = false;
-};
+/// A step towards safety: the roundings that it avoids.
+using Move = std::vector<size_t>;
 
 /// Choices, with their cost and the loss that the sensitivities predict.
 struct Point {
   Choices choices;
-  SearchSpace::Forecast forecast;
+  SearchSpace::Estimate estimate;
   double loss = 0;
 };
 
@@ -40,19 +36,19 @@ class Search {
       : space_(space), start_(start.choices), progress_(progress), result_{{start}, start} {}
 
   SearchResult run(size_t mostProbes) {
-    const size_t roundings = space_.forecastOf(start_).rounds.size();
+    const size_t roundings = space_.estimateOf(start_).rounds.size();
     const size_t probes = std::min(roundings, mostProbes);
-    total_ = probes + std::bit_width(probes) + kMostRetreats + 1;
+    total_ = probes + std::bit_width(probes) + kMostPrunings + 1;
     measure(roundings, mostProbes);
     orderMoves();
     bisect();
-    if (result_.best.score.meetsBar) retreat();
+    if (result_.best.score.meetsBar) prune();
     progress_(total_, total_);
     return std::move(result_);
   }
 
  private:
-  static constexpr size_t kMostRetreats = 6;
+  static constexpr size_t kMostPrunings = 6;
 
   void showProgress() { progress_(std::min(done_++, total_ - 1), total_); }
 
@@ -78,64 +74,86 @@ class Search {
   }
 
   Point pointAt(Choices choices) const {
-    Point point{.forecast = space_.forecastOf(choices)};
+    Point point{.estimate = space_.estimateOf(choices)};
     point.choices = std::move(choices);
     for (const Segment& segment : segments_) {
       for (size_t i = segment.first; i < segment.end; ++i) {
-        if (point.forecast.rounds[i])
+        if (point.estimate.rounds[i])
           point.loss += segment.sensitivity / static_cast<double>(segment.size());
       }
     }
     return point;
   }
 
-  /// Nothing if the segment has no rounding left that can be avoided.
-  std::optional<Point> after(const Point& point, const Move& move) const {
-    Choices choices = point.choices;
-    for (size_t i = move.segment.first; i < move.segment.end; ++i) {
-      if (point.forecast.rounds[i]) space_.avoid(i, choices);
-    }
-    if (choices == point.choices) return std::nullopt;
-    if (!move.isThorough) return pointAt(std::move(choices));
-    const std::vector<bool> rounds = space_.forecastOf(choices).rounds;
-    for (size_t i = 0; i < rounds.size(); ++i) {
-      if (rounds[i] && !point.forecast.rounds[i]) space_.avoid(i, choices);
-    }
-    return pointAt(std::move(choices));
-  }
-
-  Point afterAll(std::span<const Move> moves) const {
-    Point point = pointAt(start_);
-    for (const Move& move : moves) point = after(point, move).value_or(point);
-    return point;
+  Choices afterMoves(std::span<const Move> moves, Choices choices) const {
+    for (const size_t rounding : std::views::join(moves)) space_.avoid(rounding, choices);
+    return choices;
   }
 
   /// How much loss is avoided for each unit of cost, on the way from one point to a safer one.
   static double gainOf(const Point& from, const Point& to) {
     constexpr double kLeastCost = 1e-12;
-    return (from.loss - to.loss) / std::max(to.forecast.cost - from.forecast.cost, kLeastCost);
+    return (from.loss - to.loss) / std::max(to.estimate.cost - from.estimate.cost, kLeastCost);
   }
 
-  /// A move gets cheaper once its neighbours are in floats, so all are weighed anew at each step.
+  struct Offer {
+    Move move;
+    double gain;
+  };
+
+  /// The better of two moves: to avoid the segment's roundings, or also those that would take their
+  /// place, which may lose just as much. Nothing if it has none left that can be avoided.
+  std::optional<Offer> offerOf(const Segment& segment, const Point& point) const {
+    Move move;
+    for (size_t i = segment.first; i < segment.end; ++i) {
+      if (point.estimate.rounds[i]) move.push_back(i);
+    }
+    Choices choices = afterMoves({&move, 1}, point.choices);
+    if (choices == point.choices) return std::nullopt;
+    const Point near = pointAt(std::move(choices));
+    const Offer first{move, gainOf(point, near)};
+    for (size_t i = 0; i < near.estimate.rounds.size(); ++i) {
+      if (near.estimate.rounds[i] && !point.estimate.rounds[i]) move.push_back(i);
+    }
+    if (move == first.move) return first;
+    const double gain = gainOf(point, pointAt(afterMoves({&move, 1}, point.choices)));
+    return gain > first.gain ? Offer{move, gain} : first;
+  }
+
+  /// It always takes the best move next. That changes what its neighbours cost, so they are weighed
+  /// anew. To do so for all would take cubic time.
   void orderMoves() {
-    std::vector<Move> offered;
-    for (const Segment& segment : segments_)
-      offered.insert(offered.end(), {{segment, false}, {segment, true}});
-    for (Point point = pointAt(start_);;) {
-      std::optional<std::pair<Point, Move>> best;
-      for (const Move& move : offered) {
-        std::optional<Point> next = after(point, move);
-        if (next && (!best || gainOf(point, *next) > gainOf(point, best->first)))
-          best.emplace(std::move(*next), move);
-      }
-      if (!best) return;
-      point = std::move(best->first);
-      moves_.push_back(best->second);
+    constexpr ptrdiff_t kNeighbours = 12;
+    std::ranges::sort(segments_, {}, &Segment::first);
+    Point point = pointAt(start_);
+    std::vector<std::optional<Offer>> offers(segments_.size());
+    const auto weigh = [&](ptrdiff_t first, ptrdiff_t end) {
+      for (ptrdiff_t i = std::max<ptrdiff_t>(first, 0); i < std::min(end, std::ssize(offers)); ++i)
+        offers[i] = offerOf(segments_[i], point);
+    };
+    const auto best = [&] {
+      return std::ranges::max_element(offers, {},
+                                      [](const std::optional<Offer>& offer) {
+                                        return offer ? std::optional(offer->gain) : std::nullopt;
+                                      }) -
+             offers.begin();
+    };
+    while (!offers.empty()) {
+      if (!offers[best()]) weigh(0, std::ssize(offers));
+      const ptrdiff_t index = best();
+      if (!offers[index]) return;
+      weigh(index, index + 1);
+      if (!offers[index] || best() != index) continue;
+      moves_.push_back(offers[index]->move);
+      point = pointAt(afterMoves({&moves_.back(), 1}, point.choices));
+      weigh(index - kNeighbours, index + kNeighbours + 1);
     }
   }
 
   const Trial& tried(Choices choices) {
     showProgress();
+    const auto known = std::ranges::find(result_.trials, choices, &Trial::choices);
+    if (known != result_.trials.end()) return *known;
     const Score score = space_.scoreOf(choices);
     return result_.trials.emplace_back(std::move(choices), score);
   }
@@ -146,7 +164,7 @@ class Search {
     size_t enough = moves_.size() + 1;
     while (enough - tooFew > 1) {
       const size_t count = std::midpoint(tooFew, enough);
-      const Trial& trial = tried(afterAll(std::span(moves_).first(count)).choices);
+      const Trial& trial = tried(afterMoves(std::span(moves_).first(count), start_));
       (trial.score.meetsBar ? enough : tooFew) = count;
       if (trial.score.meetsBar || !result_.best.score.meetsBar) result_.best = trial;
     }
@@ -154,22 +172,20 @@ class Search {
   }
 
   /// The last move may have gained far more than was needed.
-  void retreat() {
-    const Point met = afterAll(moves_);
-    // The move over an empty segment does nothing.
+  void prune() {
+    const Point met = pointAt(result_.best.choices);
     const auto without = [&](size_t index) {
-      std::vector<Move> others = moves_;
-      others[index] = {};
-      return afterAll(others);
+      const std::span all(moves_);
+      return pointAt(afterMoves(all.subspan(index + 1), afterMoves(all.first(index), start_)));
     };
     std::multimap<double, size_t> byGain;
     for (size_t i = 0; i < moves_.size(); ++i) {
       const Point bolder = without(i);
       const bool mayMeetBar = result_.best.score.loss + bolder.loss - met.loss < 1;
-      if (mayMeetBar && bolder.forecast.cost < met.forecast.cost)
+      if (mayMeetBar && bolder.estimate.cost < met.estimate.cost)
         byGain.emplace(gainOf(bolder, met), i);
     }
-    for (const size_t i : byGain | std::views::values | std::views::take(kMostRetreats)) {
+    for (const size_t i : byGain | std::views::values | std::views::take(kMostPrunings)) {
       const Trial& trial = tried(without(i).choices);
       if (!trial.score.meetsBar) continue;
       result_.best = trial;

@@ -21,7 +21,7 @@ using Choices = std::vector<size_t>;
 class SearchSpace {
  public:
   /// What is known of some choices without a run.
-  struct Forecast {
+  struct Estimate {
     double cost = 0;
     /// For each rounding, whether it takes place.
     std::vector<bool> rounds;
@@ -32,7 +32,7 @@ class SearchSpace {
   SearchSpace& operator=(const SearchSpace&) = delete;
   virtual ~SearchSpace() = default;
 
-  virtual Forecast forecastOf(const Choices& choices) const = 0;
+  virtual Estimate estimateOf(const Choices& choices) const = 0;
   /// Gives safer options to the parts that cause the rounding, as far as they have any.
   virtual void avoid(size_t rounding, Choices& choices) const = 0;
   /// The loss if only the roundings from `first` up to `end` take place.
@@ -48,7 +48,7 @@ struct Trial {
 struct SearchResult {
   /// All choices that were scored.
   std::vector<Trial> trials;
-  /// The cheapest of them that meets the bar. If none does, the safest.
+  /// The one with the fewest moves that meets the bar. If none does, the safest.
   Trial best;
 };
 

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 
-#include "check/accuracy.h"
-#include "check/comparison_text.h"
-#include "support/text.h"
+#include "calibrate/bar_text.h"
 
 namespace pt2opt {
 
@@ -18,41 +16,6 @@ SearchLog::SearchLog(const Judging& judging, std::string lowerPrecision, const P
       areHeldOut(judging.areHeldOut),
       wide(Share::of(program, callsInFloats)) {
   for (const Node* call : callsInFloats) wideCalls.push_back(call->name());
-}
-
-std::string toString(const Bar& bar) {
-  std::vector<std::string> options;
-  for (const auto& [name, demand] : {std::pair("min-snr", bar.minSnr),
-                                     {"min-cosine", bar.minCosine},
-                                     {"max-kl", bar.maxKl},
-                                     {"min-top1", bar.minTop1}}) {
-    if (demand) options.push_back(fmt::format("{}={}", name, *demand));
-  }
-  return join(options, ":");
-}
-
-std::string roundedOptionsOf(const Bar& bar) {
-  std::vector<std::string> options;
-  if (bar.minSnr) options.push_back("min-snr=" + atMost(*bar.minSnr, 1));
-  if (bar.minCosine) options.push_back("min-cosine=" + atMost(std::max(*bar.minCosine, 0.0), 6));
-  if (bar.maxKl) options.push_back("max-kl=" + atLeast(*bar.maxKl));
-  if (bar.minTop1) options.push_back("min-top1=" + atMost(std::max(*bar.minTop1, 0.0), 3));
-  return join(options, ":");
-}
-
-std::string figuresFor(const Bar& bar, const Score& score) {
-  if (score.figures.misses(Demand::Other)) return score.figures.fault;
-  const AccuracyText text(score.figures);
-  std::vector<std::string> figures;
-  if (!text.snr.empty() && (bar.minSnr || (!bar.minCosine && text.kl.empty())))
-    figures.push_back("SNR " + text.snr);
-  if (bar.minCosine && score.figures.cosineAtScale)
-    figures.push_back(fmt::format("cosine {:.7f}", *score.figures.cosineAtScale));
-  if (bar.maxKl && !text.kl.empty()) figures.push_back("KL " + text.kl);
-  if (bar.minTop1 && !text.top1.empty()) figures.push_back("top-1 " + text.top1);
-  if (score.figures.misses(Demand::Rows)) figures.emplace_back("a destroyed row");
-  if (score.figures.misses(Demand::Agreement)) figures.emplace_back("integers that differ");
-  return join(figures, " and ");
 }
 
 void record(SearchLog search, const std::string& price, Reporter& report) {
@@ -67,6 +30,15 @@ void record(SearchLog search, const std::string& price, Reporter& report) {
                   : fmt::format("{} costs {}, and goes from {} to {}, {}", toString(search.bar),
                                 price, figuresFor(search.bar, first),
                                 figuresFor(search.bar, chosen), batches));
+
+  // Unless the bar allows a few changed answers among them, meeting it may well be luck.
+  constexpr double kLeastChanges = 3;
+  if (search.bar.minTop1 &&
+      (1 - *search.bar.minTop1) * static_cast<double>(chosen.answers) < kLeastChanges) {
+    report.warn(fmt::format(
+        "{} answers are too few to be sure of min-top1={}; give it more inputs=, or add max-kl=",
+        chosen.answers, *search.bar.minTop1));
+  }
 
   search.pass = report.pass();
   report.advise(Reason::Accuracy, "a looser bar than " + toString(search.bar));

@@ -34,13 +34,6 @@ struct SearchLog {
   Share wide;
 };
 
-/// As the options spell it: "min-snr=20:max-kl=0.04".
-std::string toString(const Bar& bar);
-/// The same, with each number rounded to the loose side.
-std::string roundedOptionsOf(const Bar& bar);
-/// Those figures of the score that the bar is about: "SNR 21.3 dB and KL 0.031".
-std::string figuresFor(const Bar& bar, const Score& score);
-
 /// Puts the search into the summary and the reports, and has a check demand its bar. `price` is
 /// what was given up for the bar; empty for nothing.
 void record(SearchLog search, const std::string& price, Reporter& report);

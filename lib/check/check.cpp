@@ -32,14 +32,20 @@ bool narrows(const Correspondence& correspondence) {
 }
 
 /// What the user might do about a comparison that has failed.
-std::string hintFor(const Comparison& comparison, Exactness exactness) {
+std::string hintFor(const Comparison& comparison, const Log& log, const CheckOptions& options) {
   constexpr double kCloseCosine = 0.999;
   const std::string flags = acceptingFlags(comparison.worst, comparison.tolerance);
-  if (exactness == Exactness::Lossy)
-    return "give the pass real inputs= or a keep=" +
-           (flags.empty() ? "" : ", or allow the loss with " + flags);
+  if (log.exactness == Exactness::Lossy) {
+    // A pass that has searched has met its bar, but on its own batches and by itself.
+    const std::string remedy =
+        log.bar.isEmpty() ? "give the pass real inputs= or a keep="
+        : options.batches.empty()
+            ? "a bar holds only for inputs like those of the search, so pass such --inputs"
+            : "the bar is demanded of all passes together: give the search more inputs=";
+    return remedy + (flags.empty() ? "" : ", or allow the loss with " + flags);
+  }
   const bool isClose = !flags.empty() && comparison.worst.cosineAtScale >= kCloseCosine;
-  return exactness == Exactness::Rounding && isClose
+  return log.exactness == Exactness::Rounding && isClose
              ? "a model can blow up rounding: if errors of this size are fine, allow them with " +
                    flags
              : "";
@@ -82,7 +88,7 @@ class Checker {
           compare(step, narrows(edits_[step]) ? batches : before, chosen.tolerance);
       if (!comparison.isEqual()) {
         verdict.failedProgram = programs_[step + 1].label;
-        verdict.hint = hintFor(comparison, log.exactness);
+        verdict.hint = hintFor(comparison, log, options_);
         verdict.comparison = std::move(comparison);
         return verdict;
       }

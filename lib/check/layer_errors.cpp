@@ -100,17 +100,21 @@ void addErrorsOn(const std::vector<Batch>& batches, const Program& a, const Prog
     pairsWith[*pair.second].push_back(&pair);
   }
   std::optional<Spill> spill;
-  IdMap<Value, std::optional<Tensor>> expected;
+  // In a loop, a value has a tensor for each round.
+  IdMap<Value, std::vector<Tensor>> expected;
+  IdMap<Value, size_t> rounds;
   const auto keep = [&](const Value& value, const Datum& datum) {
     if (!isWanted.get(value)) return;
     Tensor tensor = snapshot(backend, asFloats(value, datum, backend).asTensor());
     tensor.storage = spill->keep(tensor.storage);
-    expected[value] = std::move(tensor);
+    expected[value].push_back(std::move(tensor));
   };
   const auto measure = [&](const Value& value, const Datum& datum) {
+    const size_t round = rounds[value]++;
     for (ResultPair* pair : pairsWith.get(value)) {
-      const std::optional<Tensor>& truth = expected.get(*pair->first);
-      if (!truth || truth->geometry.sizes != datum.asTensor().geometry.sizes) continue;
+      const std::vector<Tensor>& truths = expected.get(*pair->first);
+      const Tensor* truth = round < truths.size() ? &truths[round] : nullptr;
+      if (truth == nullptr || truth->geometry.sizes != datum.asTensor().geometry.sizes) continue;
       const Totals::Row sums =
           squaresOf(backend, *truth, asFloats(value, datum, backend).asTensor());
       pair->signal += sums.signal;
@@ -124,6 +128,7 @@ void addErrorsOn(const std::vector<Batch>& batches, const Program& a, const Prog
   for (size_t i = 0; i < batches.size(); ++i) {
     spill.emplace("");
     expected = {};
+    rounds = {};
     const std::vector<Datum> inputs = batches[i].load();
     backend.seed(i);
     first.call(inDTypesOf(a, inputs, backend));

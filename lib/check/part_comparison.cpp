@@ -148,7 +148,10 @@ class PartComparer {
       expected = within(whole_.label, [&] { return first_->call(batch.load()); });
       inputs = first_->taps().take();
       const auto firstResult = inputs.begin() + std::ssize(cut_.inputs);
-      if (!cut_.results.empty()) expected.results.assign(firstResult, inputs.end());
+      if (!cut_.results.empty()) expected.results.resize(cut_.results.size());
+      for (size_t i = 0; i < cut_.results.size(); ++i) {
+        if (!cut_.results[i].value.empty()) expected.results[i] = inputs[cut_.inputs.size() + i];
+      }
       inputs.erase(firstResult, inputs.end());
       // At sizes 0 and 1 a value may not have its recorded type, and the part then rejects it.
       if (batch.isDoubtful) checkInputs(part_.program, inputs);

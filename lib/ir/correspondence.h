@@ -12,7 +12,7 @@ namespace pt2opt {
 
 /// A value as it is at one position in a run. The position matters where it is written in place.
 struct Tap {
-  /// The name that uniqueNames() gives the value.
+  /// The name that uniqueNames() gives the value; empty for a result that is a literal.
   std::string value;
   /// The index in straightLine() of the call that runs next. The length of the line means the end.
   size_t position = 0;
@@ -37,6 +37,8 @@ struct Correspondence {
   std::optional<Part> part;
   /// The edit has changed the weights, so the two programs are not meant to agree.
   bool hasOtherWeights = false;
+  /// What messages call the edit, if it is only the last part of its pass.
+  std::string name;
   /// Why the two cannot be compared, though they are meant to agree; empty if they can.
   std::string obstacle;
 };

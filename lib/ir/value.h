@@ -120,6 +120,8 @@ class Value {
   Uses uses() const { return {{firstUse_}}; }
   bool isUsed() const { return firstUse_ != nullptr; }
   bool hasOneUse() const { return isUsed() && firstUse_->next_ == nullptr; }
+  /// The call that has its only use; null if there is none.
+  Node* soleUser() const { return hasOneUse() ? firstUse_->user_ : nullptr; }
   /// Whether something that cannot be rewired refers to it by name, so that it has to stay.
   bool isPinned() const { return pinned_; }
 

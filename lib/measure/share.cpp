@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/ops/layer.h"
+#include "ir/straight_line.h"
 #include "measure/cost.h"
 #include "measure/flops.h"
 
@@ -16,13 +17,14 @@ Share Share::of(const Program& program, const std::vector<const Node*>& calls) {
   for (const Node* call : calls) {
     share.flops += static_cast<double>(flopsOf(*call, example));
     const std::optional<Layer> layer = Layer::of(*call);
-    const Value* weight = layer ? layer->weight() : nullptr;
-    // A plain product may have an activation in that place, which no stored tensor is behind.
-    const Value* base = weight;
-    while (base != nullptr && base->producer() != nullptr && has(*base->producer(), Trait::View))
-      base = base->producer()->self();
-    if (base != nullptr && base->producer() == nullptr && weights.insert(weight).second)
-      share.bytes += static_cast<double>(example.bytesOf(*weight));
+    // A plain product may have an activation in the place of a weight.
+    Value* weight = layer ? layer->weight() : nullptr;
+    while (weight != nullptr && weight->producer() != nullptr &&
+           has(*weight->producer(), Trait::View))
+      weight = weight->producer()->self();
+    const Value* stored = weight != nullptr ? &originOf(*weight) : nullptr;
+    if (stored != nullptr && stored->isStored() && weights.insert(stored).second)
+      share.bytes += static_cast<double>(example.bytesOf(*stored));
   }
   const auto over = [](double part, int64_t whole) {
     return std::min(part / static_cast<double>(std::max<int64_t>(whole, 1)), 1.0);

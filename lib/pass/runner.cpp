@@ -70,7 +70,8 @@ class Runner {
     session_.log.changedAfterSteps |= rewriter.changed();
     if (rewriter.correspondence_) {
       rememberWeights(session_);
-      session_.endStep(pass.name, std::move(*rewriter.correspondence_));
+      const std::string name = rewriter.correspondence_->name;
+      session_.endStep(name.empty() ? pass.name : name, std::move(*rewriter.correspondence_));
     }
     session_.listener.afterPass(pass, session_.program, rewriter.changed());
     return rewriter.changed();

@@ -13,11 +13,6 @@ using BlockReader = FunctionRef<void(int64_t firstRow, std::span<const float> el
 /// A matrix may have further dimensions, which are then part of its rows.
 int64_t columnsOf(const Tensor& matrix);
 
-template <class Number>
-std::string_view bytesOfAll(std::span<const Number> numbers) {
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
-}
-
 /// Calls `read` with the rows of a matrix of floats, a few at a time and as row-major float32. The
 /// blocks are the same for any number of threads, but come in any order, and several at once.
 void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read);

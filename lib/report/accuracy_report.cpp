@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "calibrate/bar_text.h"
 #include "check/comparison_text.h"
 #include "report/table.h"
 #include "support/text.h"
@@ -51,18 +52,19 @@ Plot curveOf(const SearchLog& search, std::vector<const SearchLog::Trial*> trial
                       : bar.minCosine ? "1 - cosine"
                                       : "top-1 in %",
             .isLogarithmic = bar.maxKl || (!bar.minSnr && bar.minCosine)};
-  const auto measureOf = [&](const Bar& figures) -> double {
-    return bar.maxKl       ? figures.maxKl.value_or(NAN)
-           : bar.minSnr    ? figures.minSnr.value_or(NAN)
-           : bar.minCosine ? 1 - figures.minCosine.value_or(NAN)
-                           : 100 * figures.minTop1.value_or(NAN);
+  using Figure = std::optional<double>;
+  const auto measureOf = [&](Figure kl, Figure snr, Figure cosine, Figure top1) -> double {
+    return bar.maxKl       ? kl.value_or(NAN)
+           : bar.minSnr    ? snr.value_or(NAN)
+           : bar.minCosine ? 1 - cosine.value_or(NAN)
+                           : 100 * top1.value_or(NAN);
   };
-  plot.level = measureOf(bar);
+  plot.level = measureOf(bar.maxKl, bar.minSnr, bar.minCosine, bar.minTop1);
   for (const SearchLog::Trial* trial : trials) {
     const Difference& figures = trial->score.figures;
     plot.points.push_back(
         {100 * trial->narrowFlops,
-         measureOf({figures.cosineAtScale, figures.snrDecibels, figures.kl, figures.top1}),
+         measureOf(figures.kl, figures.snrDecibels, figures.cosineAtScale, figures.top1),
          figuresFor(bar, trial->score), trial->isChosen});
   }
   return plot;
@@ -90,7 +92,10 @@ void addErrors(Page& page, const LayerErrors& errors) {
   Plot plot{"Error along the model", "modules, in the order in which they end", "SNR in dB"};
   for (size_t i = 0; i < errors.layers.size(); ++i) {
     const LayerErrors::Layer& layer = errors.layers[i];
-    plot.points.push_back({static_cast<double>(i), layer.snrDecibels(),
+    // The rounding of float32 would stretch the axis, and flatten all that matters.
+    constexpr double kAsGoodAsEqual = 100;
+    plot.points.push_back({static_cast<double>(i),
+                           layer.snrDecibels() < kAsGoodAsEqual ? layer.snrDecibels() : INFINITY,
                            layer.module + ": " + decibelsOf(layer), listing.rows[i].isAlarming});
   }
   page.plot(plot, listing);

@@ -11,7 +11,7 @@ Taps::Taps(const Program& program, const std::vector<Tap>& taps, Backend& backen
   const ValuesByName values = valuesByName(program);
   for (size_t i = 0; i < taps.size(); ++i) {
     const size_t position = taps[i].position;
-    onValue_.emplace(values.at(taps[i].value), i);
+    if (!taps[i].value.empty()) onValue_.emplace(values.at(taps[i].value), i);
     beforeCall_.emplace(position < line.size() ? line[position] : &program.graph().exit(), i);
   }
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -55,6 +56,11 @@ Number loadNumber(const char* address) {
 template <class Number>
 std::string_view bytesOf(const Number& number) {
   return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+template <class Number>
+std::string_view bytesOfAll(std::span<const Number> numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size_bytes()};
 }
 
 }  // namespace pt2opt

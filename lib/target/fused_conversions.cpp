@@ -13,7 +13,7 @@ bool comesFrom(const Value* value, Trait conversion) {
 }
 
 bool isOnlyQuantized(const Value& value) {
-  const Node* user = value.hasOneUse() ? (*value.uses().begin()).user() : nullptr;
+  const Node* user = value.soleUser();
   return user != nullptr && has(*user, Trait::Quantizes);
 }
 
@@ -23,7 +23,8 @@ bool isIntegerLayer(const Node& call) {
          comesFrom(layer->weight(), Trait::Dequantizes);
 }
 
-/// Whether the call takes int8 and gives int8.
+/// Whether the call takes int8 and gives int8. A file does not name its back end, and XNNPACK is
+/// the one that such calls are mostly written for.
 bool isStaticKernel(const Node& call) {
   const std::optional<StaticFormat::Call> description = StaticFormat::ofXnnpack().describe(call);
   if (!description || !description->isWorthwhile) return false;

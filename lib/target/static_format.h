@@ -15,8 +15,8 @@ struct StaticFormat {
   /// What a call demands of the scales around it.
   enum class Kind : uint8_t {
     Layer,
-    /// It only moves, picks or clamps elements. All its tensors need one scale and zero point.
-    Moves,
+    /// All its tensors need one scale and zero point, as for a view, a max pool or a clamp.
+    SharesScale,
     Sums,
     Multiplies,
     Averages,
@@ -29,6 +29,8 @@ struct StaticFormat {
     bool isWorthwhile = true;
     /// The activation function that it computes along with its result; null if there is none.
     Node* activation = nullptr;
+    /// Each element of its result is 0 or one of its operands', so their range will do for it.
+    bool onlySelects = false;
   };
 
   static const StaticFormat& ofXnnpack();
@@ -38,6 +40,11 @@ struct StaticFormat {
   /// Nothing for a call that is always computed in floats.
   std::optional<Call> (*describe)(const Node& call);
   Obstacle (*whyNotTaken)(const Layer& layer);
+  /// Whether it would take a call that is meant for floats for one in int8, and fail, if a
+  /// dequantize gave its operand, or a quantize read its result. Another call has to stand between
+  /// them.
+  bool (*misreadsDequantize)(const Node& reader, bool isResultQuantized);
+  bool (*misreadsQuantize)(const Node& producer);
   /// The scale of a result and that of an operand, or of a product of operands, may differ by less
   /// than this factor.
   double mostScaleRatio;

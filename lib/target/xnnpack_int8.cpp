@@ -39,21 +39,29 @@ bool isDelegatedPool(const Node& call) {
          (!call.passed("ceil_mode").is(true) || hasFixedSizes(*call.self()));
 }
 
-std::optional<StaticFormat::Call> describeMove(const Node& call) {
+std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
+  const auto selects = [](bool isWorthwhile) {
+    return StaticFormat::Call{
+        .kind = Kind::SharesScale, .isWorthwhile = isWorthwhile, .onlySelects = true};
+  };
   const std::string_view name = atenName(call);
-  if (clamps(call) || has(call, Trait::Permutes)) return {{Kind::Moves}};
-  if (name.starts_with("max_pool2d")) return {{Kind::Moves, isDelegatedPool(call)}};
+  if (name == "relu" || has(call, Trait::Permutes)) return selects(true);
+  if (clamps(call)) return {{Kind::SharesScale}};
+  if (name.starts_with("max_pool2d")) return selects(isDelegatedPool(call));
   if (isOneOf(name, {"cat", "concat", "concatenate"}))
-    return {{Kind::Moves, valuesIn(call.arguments().front().argument).size() > 1}};
-  if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"})) {
-    const bool hasLiteralSizes = call.passed("size").integers() || call.passed("shape").integers();
-    return {{Kind::Moves, hasLiteralSizes || hasFixedSizes(*call.result())}};
-  }
-  const bool mayBecomeOne = has(call, Trait::View, Trait::ViewCopy, Trait::AliasesUndeclared,
-                                Trait::Dropout, Trait::Copies, Trait::Converts) ||
-                            name.starts_with("clamp") ||
-                            isOneOf(name, {"clip", "hstack", "vstack", "elu", "selu", "celu"});
-  return mayBecomeOne ? std::optional<StaticFormat::Call>({Kind::Moves, false}) : std::nullopt;
+    return selects(valuesIn(call.arguments().front().argument).size() > 1);
+  if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"}))
+    return selects(call.passed("size").integers() || call.passed("shape").integers() ||
+                   hasFixedSizes(*call.result()));
+  // These may become one of the above, or nothing.
+  if (has(call, Trait::View, Trait::ViewCopy, Trait::AliasesUndeclared, Trait::Copies,
+          Trait::Converts) ||
+      isOneOf(name, {"hstack", "vstack"}))
+    return selects(false);
+  if (has(call, Trait::Dropout) || name.starts_with("clamp") ||
+      isOneOf(name, {"clip", "elu", "selu", "celu"}))
+    return {{Kind::SharesScale, false}};
+  return std::nullopt;
 }
 
 std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
@@ -64,11 +72,11 @@ std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
   }
   const std::string_view name = atenName(call);
   if (isGlobalAverage(call)) return {{Kind::Averages}};
-  if (!isOneOf(name, {"add", "sub", "subtract", "mul", "multiply"})) return describeMove(call);
+  if (!isOneOf(name, {"add", "sub", "subtract", "mul", "multiply"})) return describeIfSharing(call);
   if (call.passed("other").value() == nullptr || call.passed("alpha").number().value_or(1) != 1)
     return std::nullopt;
   if (name.starts_with("mul")) return {{Kind::Multiplies}};
-  Node* next = call.result()->hasOneUse() ? (*call.result()->uses().begin()).user() : nullptr;
+  Node* next = call.result()->soleUser();
   const bool fusesNext = name == "add" && next != nullptr && atenName(*next) == "relu";
   return {{Kind::Sums, true, fusesNext ? next : nullptr}};
 }
@@ -87,6 +95,26 @@ Obstacle whyXnnpackDeclines(const Layer& layer) {
   return {};
 }
 
+/// ExecuTorch turns these into 2-D convolutions, and gives those the scales of any conversion
+/// beside them without a look at the weight.
+bool becomesConv1d(const Node& call) {
+  const std::optional<Layer> layer = isConvolution(call) ? Layer::of(call) : std::nullopt;
+  return layer ? layer->weight()->rank() == 3
+               : has(call, Trait::BatchNorm) && call.self()->rank() < 4;
+}
+
+bool xnnpackMisreadsDequantize(const Node& reader, bool isResultQuantized) {
+  // It also takes a pad after a dequantize for the start of an int8 convolution.
+  const bool pads = isOneOf(atenName(reader), {"pad", "constant_pad_nd"}) && !isResultQuantized;
+  return becomesConv1d(reader) || pads ||
+         (isConvolution(reader) && reader.op().ends_with(".padding"));
+}
+
+bool xnnpackMisreadsQuantize(const Node& producer) {
+  const Node* before = clamps(producer) ? producer.self()->producer() : &producer;
+  return before != nullptr && becomesConv1d(*before);
+}
+
 }  // namespace
 
 const StaticFormat& StaticFormat::ofXnnpack() {
@@ -94,6 +122,8 @@ const StaticFormat& StaticFormat::ofXnnpack() {
   static constexpr StaticFormat kFormat{.rules = "target/xnnpack_int8.rules",
                                         .describe = describeForXnnpack,
                                         .whyNotTaken = whyXnnpackDeclines,
+                                        .misreadsDequantize = xnnpackMisreadsDequantize,
+                                        .misreadsQuantize = xnnpackMisreadsQuantize,
                                         .mostScaleRatio = 256,
                                         .speedup = 3.5,
                                         .flopsPerByte = 4};

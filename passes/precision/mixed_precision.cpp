@@ -167,8 +167,7 @@ Pass mixedPrecision() {
             "Batches to calibrate on, as `trace` takes them. By default the sample inputs"},
            {"threshold", Number, "X", "",
             "Keep calls in float32 that see a value above this. By default 512 for float16, and "
-            "none "
-            "for bfloat16"},
+            "none for bfloat16"},
            {"weights-only", Flag, "", "false", "Store weights in 16 bits, but compute in float32"},
            {"io", Text, "keep|convert", "keep",
             "Whether float32 inputs and results keep their dtype"}}),

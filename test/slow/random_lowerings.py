@@ -101,6 +101,14 @@ def halves(m, x):
     return torch.cat([right, m.narrow(left)], 1)
 
 
+def as_sequence(m, x):
+    return m.layers(x.flatten(2)).view_as(x)
+
+
+def sequence_conv():
+    return nn.Conv1d(C, C, 3, padding=1)
+
+
 def image_conv(inputs=C, outputs=C):
     return nn.Conv2d(inputs, outputs, 3, padding=1)
 
@@ -154,7 +162,11 @@ ON_IMAGES = [
     lambda: nn.Sequential(nn.Conv2d(C, C, 2, 2), nn.Upsample(scale_factor=2, mode="bilinear")),
     lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(C, C, 2, groups=2)),
     lambda: net(lambda m, x: (m.conv(x) + x).relu(), conv=image_conv()),
-    lambda: net(lambda m, x: m.conv(x.flatten(2)).view_as(x), conv=nn.Conv1d(C, C, 3, padding=1)),
+    lambda: net(as_sequence, layers=sequence_conv()),
+    lambda: net(
+        as_sequence,
+        layers=nn.Sequential(sequence_conv(), nn.ReLU(), nn.BatchNorm1d(C), sequence_conv()),
+    ),
     lambda: net(excited, conv=nn.Conv2d(C, C, 1)),
     lambda: net(joined, first=image_conv(), last=image_conv(2 * C)),
     lambda: net(shuffled, conv=image_conv()),

@@ -6,7 +6,17 @@ from helpers import export, read_json, rewrite, run
 from lossy import assert_near
 from lowering import delegate
 from modules import net
-from static_networks import IMAGE, NETWORKS, STATIC, conv, image, residual, save_batches, uneven
+from static_networks import (
+    IMAGE,
+    NETWORKS,
+    STATIC,
+    conv,
+    image,
+    residual,
+    save_batches,
+    uneven,
+    unlike_sides,
+)
 from torch import nn, randn
 from torch.export import Dim
 
@@ -68,6 +78,42 @@ def test_static_per_token_and_float_layers_on_one_input(core):
     source = export(net(forward, **layers), x := randn(2, 5, 16), core=core)
     passes = f"{STATIC}:search=false:keep=wide:keep=per_token.bias"
     assert_near(assert_runs_as_simulated(rewrite(source, "-p", passes), x), run(source, x), 0.07)
+
+
+def test_a_cat_in_floats_between_layers_in_int8():
+    save_batches("calibration", image)
+    source = export(unlike_sides(), x := image())
+    result = rewrite(source, "-p", f"{STATIC}:min-snr=25,default")
+    for actual, expected in zip(delegate(result, x)[0], run(source, x), strict=True):
+        assert_near(actual, expected, 0.056)
+
+
+def conv1d():
+    return nn.Conv1d(8, 8, 3)
+
+
+def linear():
+    return nn.Linear(8, 8)
+
+
+MISREAD = {
+    "conv1d": (conv1d, conv1d, (2, 8, 40)),
+    "conv1d and relu": (conv1d, lambda: nn.Sequential(conv1d(), nn.ReLU()), (2, 8, 40)),
+    "norm of a sequence": (conv1d, lambda: nn.BatchNorm1d(8), (2, 8, 40)),
+    "norm of features": (linear, lambda: nn.BatchNorm1d(8), (4, 8)),
+    "pad": (conv, lambda: nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), conv()), IMAGE),
+    "same padding": (conv, lambda: nn.Conv2d(8, 8, 2, padding="same"), IMAGE),
+}
+
+
+@FORMS
+@pytest.mark.parametrize("name", MISREAD)
+def test_floats_that_xnnpack_would_take_for_int8(name, core):
+    layer, floats, sizes = MISREAD[name]
+    save_batches("calibration", lambda: randn(sizes))
+    source = export(nn.Sequential(layer(), floats(), layer()).eval(), x := randn(sizes), core=core)
+    result = rewrite(source, "-p", f"{STATIC}:search=false:keep=1,default")
+    assert_near(assert_runs_as_simulated(result, x), run(source, x), 0.07)
 
 
 FAR_APART = {

@@ -9,7 +9,16 @@ import torch
 from helpers import counts, entries, export, inspect, kept, pt2opt, read_json, refusal, rewrite, run
 from lossy import assert_near, dtypes
 from modules import net
-from static_networks import STATIC, conv, image, layers_in_int8, residual, save_batches, uneven
+from static_networks import (
+    STATIC,
+    conv,
+    image,
+    layers_in_int8,
+    residual,
+    save_batches,
+    uneven,
+    unlike_sides,
+)
 from torch import nn, randn
 
 REPORT = "--report", "report.json"
@@ -127,6 +136,12 @@ def test_a_layer_that_loses_as_much_per_token_goes_to_floats():
     ]
 
 
+def test_a_cat_in_floats_leaves_each_operand_its_own_scale():
+    source = exported(unlike_sides(), image)
+    result = rewrite(source, "-p", f"{STATIC}:min-snr=25", "--check", "--inputs", "held_out")
+    assert layers_in_int8(result) == 4
+
+
 def test_a_transformer_falls_back_to_scales_per_token():
     def forward(m, x):
         return x + m.down(torch.nn.functional.gelu(m.up(m.norm(x))))
@@ -171,6 +186,39 @@ def test_a_rerun_from_the_middle_finds_the_same_layer(middle):
     module = net(forward, layers=with_a_delicate_layer(), count=nn.Buffer(torch.zeros(())))
     rewrite(exported(module, rows), "-p", "quantize:inputs=calibration:min-snr=30", *REPORT)
     assert search()["wide"]["calls"] == ["linear_2"]
+
+
+def test_a_rerun_from_the_middle_gets_the_inputs_in_their_new_dtype():
+    def forward(m, x, count):
+        count = count + 1
+        return m.close(m.harmless(x)).diff(), count
+
+    module = net(forward, harmless=nn.Linear(2, 2), close=nn.Linear(2, 2, bias=False))
+    module.close.weight.data = torch.tensor([[1, 1], [1.0001, 1.0002]])
+    source = export(module, randn(64, 2), torch.tensor([1]))
+    result = rewrite(source, "-p", "mixed-precision:io=convert:min-cosine=0.999")
+    assert (dtypes(result)["harmless.weight"], dtypes(result)["close.weight"]) == (
+        torch.float16,
+        torch.float32,
+    )
+
+
+def test_integer_results_are_judged_by_how_many_are_equal():
+    source = exported(
+        net(lambda m, x: m.layers(x).argmax(-1), layers=with_a_delicate_layer()), rows
+    )
+    passes = "quantize:inputs=calibration"
+    assert "that meets min-top1=" in refusal(
+        source, "-p", f"{passes}:min-snr=17:keep=layers.[0134]"
+    )
+    done = pt2opt("rewrite", source, "--dry-run", "-p", f"{passes}:min-top1=0.9")
+    assert re.search(r"costs 1 layer in floats .* to [\d.]+% equal integers", done.stderr)
+
+
+def test_few_answers_say_little_of_the_top_1():
+    source = exported(nn.Linear(64, 4), lambda: randn(1, 64))
+    done = pt2opt("rewrite", source, "--dry-run", "-p", f"{STATIC}:min-top1=0.9")
+    assert "4 answers are too few" in done.stderr
 
 
 def test_a_search_can_be_repeated():

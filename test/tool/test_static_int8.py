@@ -94,6 +94,18 @@ def test_calls_that_move_elements_keep_the_scale():
         assert len({other.args[1:3] for other in (*node.all_input_nodes, *node.users)}) == 1
 
 
+@pytest.mark.parametrize("between", [nn.SELU(), nn.ELU(3), nn.Hardtanh(2, 3)], ids=str)
+def test_a_shared_scale_holds_a_result_that_leaves_the_range_of_its_operand(between):
+    source = exported(nn.Sequential(conv(), nn.MaxPool2d(1), between, conv()), lambda: image() / 8)
+    x = image() / 8
+    assert_near(run(rewrite(source, "-p", AT_ONCE), x), run(source, x), 0.04)
+
+
+def test_a_weight_that_one_layer_needs_in_floats_stays_for_all():
+    source = exported(net(lambda m, x: m.layer(x) + m.layer(x * 0), layer=conv()))
+    assert torch.int8 not in dtypes(rewrite(source, "-p", AT_ONCE)).values()
+
+
 def test_no_bias_overflows_int32():
     program = torch.export.load(rewrite(exported(NETWORKS["faint channel"][0]()), "-p", AT_ONCE))
     first = program.graph.find_nodes(op="call_function", target=torch.ops.aten.conv2d.default)[0]
@@ -183,7 +195,7 @@ DECLINED = {
     "transposed in groups": (lambda: nn.ConvTranspose2d(8, 8, 3, groups=2), IMAGE, "with groups"),
     "no batch": (conv, IMAGE[1:], "no batch dimension"),
     "written": (lambda: net(written_later, layer=conv()), IMAGE, "written"),
-    "zeros": (lambda: net(lambda m, x: m.layer(x * 0), layer=conv()), IMAGE, "untraced"),
+    "zeros": (lambda: net(lambda m, x: m.layer(x * 0), layer=conv()), IMAGE, "all 0"),
     "masked": (lambda: net(lambda m, x: m.layer(x - 1e30).sign(), layer=conv()), IMAGE, "mask"),
     "channels-last": (lambda: conv().to(memory_format=torch.channels_last), IMAGE, "channels-last"),
 }
@@ -228,7 +240,7 @@ def test_state_and_subgraphs(core):
 @FORMS
 def test_int8_inputs_and_results(core):
     def forward(m, x, *, count):
-        return {"y": m.body(x), "next": count + 1}
+        return {"y": m.body(x), "next": count + 1, "nothing": None}
 
     def make():
         return image(), {"count": torch.tensor([1])}
@@ -261,6 +273,39 @@ def test_int8_inputs_and_results_around_floats():
     source = exported(nn.Sequential(nn.Tanh(), conv(), nn.Sigmoid()))
     summary = inspect(rewrite(source, "-p", f"{STATIC}:io=convert", "--check"))
     assert [value["dtype"] for value in summary["inputs"] + summary["outputs"]] == ["int8", "int8"]
+
+
+def test_results_that_share_memory_stay_in_floats():
+    def forward(m, x):
+        y = m.first(x)
+        return y, y.flatten(1), m.last(y)
+
+    source = exported(net(forward, first=conv(), last=conv()))
+    summary = inspect(rewrite(source, "-p", f"{STATIC}:io=convert", "--check"))
+    assert [value["dtype"] for value in summary["outputs"]] == ["float32", "float32", "int8"]
+
+
+def test_no_new_tensor_asks_for_a_gradient():
+    """ExecuTorch cannot copy such a buffer. With an input of mean 0, a correction is no gain."""
+    corrections = []
+    for seed in range(6):
+        torch.manual_seed(seed)
+        result = rewrite(exported(conv(size=1)), "-p", STATIC, "--report", "report.json")
+        corrections.append("corrected" in str(read_json("report.json", "report")["notes"]))
+        assert not any(t.requires_grad for t in torch.export.load(result).state_dict.values())
+    assert not all(corrections)
+
+
+def test_a_second_run_changes_nothing():
+    result = rewrite(exported(residual()), "-p", AT_ONCE, to="once.pt2")
+    done = pt2opt("rewrite", result, "--dry-run", "-p", AT_ONCE, "--exit-code", "-v")
+    assert "quantized already" in done.stderr
+
+
+def test_a_layer_on_a_vector_says_why_it_has_scales_per_token():
+    source = exported(nn.Linear(16, 4), lambda: randn(16))
+    summary = pt2opt("rewrite", source, "--dry-run", "-p", AT_ONCE).stderr
+    assert "1 layer with scales per token: its input is a vector" in summary
 
 
 def spoil(name):

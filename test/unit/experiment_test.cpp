@@ -136,7 +136,7 @@ TEST_CASE("a rerun from the first edited call measures what a whole run does") {
     return d
   )");
   applyEdit(program, {}, [&](Rewriter& rewriter) {
-    Experiments experiments(rewriter, Calibration(rewriter, {}).batches(), {.minSnr = 20}, 1);
+    Experiments experiments(rewriter, Calibration(rewriter, {}).holdOut({.minSnr = 20}), 1);
     // The last comes again, to go back to an earlier checkpoint.
     for (const char* name : {"b", "b", "d", "b"}) {
       const auto edit = [&](Rewriter& copy, const CopyMap& /*map*/) {

@@ -17,12 +17,12 @@ class Chain final : public SearchSpace {
     return search(*this, {boldest, scoreOf(boldest)}, mostProbes, [](size_t, size_t) {});
   }
 
-  Forecast forecastOf(const Choices& choices) const override {
-    Forecast forecast;
-    for (size_t i = 0; i < costs_.size(); ++i) forecast.cost += choices[i] == 0 ? 0 : costs_[i];
+  Estimate estimateOf(const Choices& choices) const override {
+    Estimate estimate;
+    for (size_t i = 0; i < costs_.size(); ++i) estimate.cost += choices[i] == 0 ? 0 : costs_[i];
     for (size_t i = 0; i < losses_.size(); ++i)
-      forecast.rounds.push_back(choices[i] == 0 || choices[i + reach_] == 0);
-    return forecast;
+      estimate.rounds.push_back(choices[i] == 0 || choices[i + reach_] == 0);
+    return estimate;
   }
 
   void avoid(size_t rounding, Choices& choices) const override {
@@ -38,8 +38,8 @@ class Chain final : public SearchSpace {
 
   Score scoreOf(const Choices& choices) override {
     Score score{.loss = unavoidable};
-    const Forecast forecast = forecastOf(choices);
-    for (size_t i = 0; i < losses_.size(); ++i) score.loss += forecast.rounds[i] ? losses_[i] : 0;
+    const Estimate estimate = estimateOf(choices);
+    for (size_t i = 0; i < losses_.size(); ++i) score.loss += estimate.rounds[i] ? losses_[i] : 0;
     score.meetsBar = score.loss <= 1;
     return score;
   }

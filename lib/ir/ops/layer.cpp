@@ -73,10 +73,6 @@ std::span<const SymInt> sizesOf(const Value* value) {
   return value != nullptr ? value->sizes() : std::span<const SymInt>();
 }
 
-Node* soleUserOf(const Value& value) {
-  return value.hasOneUse() ? (*value.uses().begin()).user() : nullptr;
-}
-
 const Value* withoutBatch(const Value* weight) {
   while (sizesOf(weight).size() > 2 && weight->producer() != nullptr &&
          has(*weight->producer(), Trait::FitsBatch)) {
@@ -141,7 +137,7 @@ size_t Layer::dimensionsAfterChannels() const {
 
 std::optional<Layer::BatchViews> Layer::batchViews() const {
   Node* before = input() != nullptr ? input()->producer() : nullptr;
-  Node* after = soleUserOf(result());
+  Node* after = result().soleUser();
   if (!isMatrixProduct(*call_) || before == nullptr || after == nullptr ||
       !has(*before, Trait::Regroups) || !has(*after, Trait::Regroups) ||
       sizesOf(bias()).size() > 1 || sizesOf(weight()).empty())
@@ -156,7 +152,7 @@ std::optional<Layer::BatchViews> Layer::batchViews() const {
 
 Node* Layer::activation() const {
   const std::optional<BatchViews> views = batchViews();
-  Node* next = soleUserOf(views ? *views->after->result() : result());
+  Node* next = (views ? *views->after->result() : result()).soleUser();
   return next != nullptr && has(*next, Trait::Activation) ? next : nullptr;
 }
 

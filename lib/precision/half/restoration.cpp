@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "calibrate/bar_text.h"
 #include "calibrate/experiments.h"
 #include "calibrate/search.h"
 #include "calibrate/search_log.h"
@@ -26,12 +27,12 @@ int64_t bytesSavedBy(const Plan& plan, const Program& program) {
 class NarrowParts final : public SearchSpace {
  public:
   NarrowParts(Rewriter& rewriter, const Request& request, const Blocklist& blocklist,
-              std::vector<Batch> batches, const Bar& bar)
+              const Judging& judging)
       : rewriter_(rewriter),
         request_(request),
         blocklist_(blocklist),
         parts_(cut()),
-        experiments_(rewriter, std::move(batches), bar, parts_.size()) {}
+        experiments_(rewriter, judging, parts_.size()) {}
 
   SearchResult search() {
     const Choices boldest(parts_.size());
@@ -54,13 +55,13 @@ class NarrowParts final : public SearchSpace {
     return makePlan(rewriter_.program(), rewriter_.analysis(), request_, own);
   }
 
-  Forecast forecastOf(const Choices& choices) const override {
-    Forecast forecast;
+  Estimate estimateOf(const Choices& choices) const override {
+    Estimate estimate;
     for (size_t part = 0; part < choices.size(); ++part) {
-      forecast.cost += choices[part] != 0 ? parts_[part].cost : 0;
-      forecast.rounds.push_back(choices[part] == 0);
+      estimate.cost += choices[part] != 0 ? parts_[part].cost : 0;
+      estimate.rounds.push_back(choices[part] == 0);
     }
-    return forecast;
+    return estimate;
   }
 
   void avoid(size_t rounding, Choices& choices) const override { choices[rounding] = 1; }
@@ -128,7 +129,7 @@ double narrowFlopsOf(const Plan& plan, const Program& program) {
 void restoreAccuracy(Rewriter& rewriter, const Request& request, const Judging& judging,
                      Blocklist& blocklist) {
   const Program& program = rewriter.program();
-  NarrowParts parts(rewriter, request, blocklist, judging.batches, judging.bar);
+  NarrowParts parts(rewriter, request, blocklist, judging);
   const auto [trials, best] = parts.search();
   if (!best.score.meetsBar) {
     throw inputError(fmt::format("{} is out of reach: with all calls in float32 it has {}",

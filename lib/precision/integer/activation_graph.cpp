@@ -1,8 +1,10 @@
 #include "precision/integer/activation_graph.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <ranges>
+#include <set>
 
 #include "eval/interpreter.h"
 
@@ -20,7 +22,7 @@ Obstacle whyNotQuantized(const Value& value, const Analysis& analysis) {
   const AliasFacts& facts = analysis.facts(value);
   // An input counts as written wherever state is, since the caller may pass that state in. With one
   // reader, it is quantized just when that would have read it.
-  const Node* reader = value.hasOneUse() ? (*value.uses().begin()).user() : nullptr;
+  const Node* reader = value.soleUser();
   const bool isReadOnce = value.producer() == nullptr && reader != nullptr &&
                           !reader->hasSubgraphs() && analysis.effects(*reader).isPure() &&
                           analysis.effects(*reader).aliases.empty();
@@ -36,6 +38,14 @@ bool isReturnedWithView(const Value& value, const Analysis& analysis) {
   };
   return analysis.facts(value).isReturned && !value.hasOneUse() &&
          std::ranges::any_of(value.uses(), makesAlias);
+}
+
+Obstacle whyWithoutRange(const Histogram& histogram) {
+  if (histogram.isEmpty()) return {Reason::Untraced};
+  return {Reason::Unsupported,
+          histogram.isFinite()
+              ? "its input or its result was all 0 in calibration"
+              : "its input or its result holds NaN, or numbers as large as a mask"};
 }
 
 }  // namespace
@@ -63,7 +73,7 @@ ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
     const Value& result = *(takesIn ? activation : &call)->result();
     if (!layer.whyNotStatic) layer.whyNotStatic = whyNotInt8({&use.input()}, result);
     if (layer.whyNotStatic) return;
-    add({.kind = StaticFormat::Kind::Layer,
+    add({.description = {StaticFormat::Kind::Layer},
          .reader = use.views ? use.views->before : &use.call(),
          .choice = *index,
          .mayBeInt8 = true},
@@ -95,7 +105,7 @@ void ActivationGraph::add(Operation operation, const std::vector<const Value*>& 
     activations[operation.inputs.back()].readers.push_back(operations.size());
   }
   operation.result = indexOf(result);
-  activations[operation.result].maker = operations.size();
+  activations[operation.result].producer = operations.size();
   operations.push_back(std::move(operation));
 }
 
@@ -111,10 +121,10 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
        (description.activation != nullptr ? *description.activation : call).results()) {
     // An activation function that an operation has taken in has its result already.
     const std::optional<size_t> known = indexes_.get(*result);
-    if (inputs.empty() || (known && activations[*known].maker)) continue;
+    if (inputs.empty() || (known && activations[*known].producer)) continue;
     const auto isUnfit = [&](const Value* value) { return !!whyNotQuantized(*value, analysis_); };
     if (isUnfit(result.get()) || std::ranges::any_of(inputs, isUnfit)) continue;
-    add({.kind = description.kind,
+    add({.description = description,
          .reader = &call,
          .choice = layerCount_ + operations.size(),
          .mayBeInt8 =
@@ -127,35 +137,49 @@ void ActivationGraph::addInterface(const Program& program, const Scheme& scheme)
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
     if (!whyNotQuantized(*input, analysis_) && !analysis_.facts(*input).isReturned &&
         !analysis_.isTarget(*input) && scheme.whyTensorIsKept(*input) == Reason::None)
-      activations[indexOf(*input)].isGiven = true;
+      activations[indexOf(*input)].isInt8Input = true;
   }
+  std::map<Analysis::AliasSet, std::set<const Value*>> returned;
+  program.graph().exit().forEachOperand(
+      [&](const Value& result) { returned[analysis_.aliasSetOf(result)].insert(&result); });
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Value* result = program.graph().outputs()[i].argument.value();
+    // In int8 it would no longer share its memory with an input or with another result.
     if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr &&
-        !whyNotInt8({}, *result) && !analysis_.facts(*result).hasInput)
-      activations[indexOf(*result)].isTaken = true;
+        !whyNotInt8({}, *result) && !analysis_.facts(*result).hasInput &&
+        returned[analysis_.aliasSetOf(*result)].size() == 1)
+      activations[indexOf(*result)].isInt8Output = true;
   }
 }
 
 void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
                                        std::vector<IntegerLayer>& layers) {
-  const Assignment watched = assign(boldest());
+  const Assignment watched = assign(mostQuantized());
   for (size_t i = 0; i < activations.size(); ++i) {
     Activation& activation = activations[i];
     const Histogram& histogram = histograms.of(*activation.value);
     if (!watched.isQuantized[i] || histogram.hasRange()) continue;
-    activation.isGiven = activation.isTaken = false;
+    activation.isInt8Input = activation.isInt8Output = false;
     std::vector<size_t> around = activation.readers;
-    if (activation.maker) around.push_back(*activation.maker);
+    if (activation.producer) around.push_back(*activation.producer);
     for (const size_t index : around) {
       Operation& operation = operations[index];
       operation.mayBeInt8 = false;
-      if (operation.kind != StaticFormat::Kind::Layer) continue;
-      layers[operation.choice].whyNotStatic =
-          histogram.isFinite()
-              ? Obstacle{Reason::Untraced, "it has seen or given no number but 0"}
-              : Obstacle{Reason::Unsupported, "it sees or gives NaN, infinity or a mask"};
+      if (!operation.isLayer()) continue;
+      layers[operation.choice].whyNotStatic = whyWithoutRange(histogram);
     }
+  }
+  std::set<size_t> floatWeights;
+  for (const IntegerLayer& layer : layers) {
+    if (!layer.mayBeQuantized()) floatWeights.insert(layer.weight);
+  }
+  for (IntegerLayer& layer : layers) {
+    if (!layer.mayBeQuantized() || !floatWeights.contains(layer.weight)) continue;
+    layer.whyNotStatic = {Reason::SharedArgument, "another layer needs the weight as it is"};
+    layer.mayBeDynamic = false;
+  }
+  for (Operation& operation : operations) {
+    if (operation.isLayer()) operation.mayBeInt8 = !layers[operation.choice].whyNotStatic;
   }
 }
 
@@ -167,12 +191,11 @@ ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) cons
   std::vector<bool>& isQuantized = assignment.isQuantized;
   std::vector<bool>& isOnlyInt8 = assignment.isOnlyInt8;
   for (const Activation& activation : activations) {
-    isOnlyInt8.push_back(activation.isGiven);
-    isQuantized.push_back(activation.isTaken);
+    isOnlyInt8.push_back(activation.isInt8Input);
+    isQuantized.push_back(activation.isInt8Output);
   }
   for (const Operation& operation : operations) {
-    if (operation.kind == StaticFormat::Kind::Layer && isAllowed(operation))
-      isQuantized[operation.inputs.front()] = true;
+    if (operation.isLayer() && isAllowed(operation)) isQuantized[operation.inputs.front()] = true;
   }
   // Forwards: what could be in int8 without a conversion worth speaking of.
   for (size_t i = 0; i < operations.size(); ++i) {
@@ -186,12 +209,12 @@ ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) cons
         std::ranges::any_of(operation.inputs, [&](size_t input) { return isOnlyInt8[input]; }) &&
         std::ranges::all_of(operation.inputs, isAtHand);
     isOnlyInt8[operation.result] = assignment.isInt8[i] =
-        isAllowed(operation) && (operation.kind == StaticFormat::Kind::Layer || getsInt8);
+        isAllowed(operation) && (operation.isLayer() || getsInt8);
   }
   // Backwards: what of that is of any use.
   for (size_t i = operations.size(); i-- > 0;) {
     const Operation& operation = operations[i];
-    if (operation.kind != StaticFormat::Kind::Layer && !isQuantized[operation.result])
+    if (!operation.isLayer() && !isQuantized[operation.result])
       isOnlyInt8[operation.result] = assignment.isInt8[i] = false;
     for (const size_t input : operation.inputs)
       isQuantized[input] = isQuantized[input] || assignment.isInt8[i];
@@ -200,11 +223,15 @@ ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) cons
   return assignment;
 }
 
+bool ActivationGraph::liesBetweenConversions(size_t operation, const Assignment& assignment) const {
+  const auto isOnlyInt8 = [&](size_t input) { return assignment.isOnlyInt8[input]; };
+  return !operations[operation].isLayer() && assignment.isQuantized[operations[operation].result] &&
+         std::ranges::all_of(operations[operation].inputs, isOnlyInt8);
+}
+
 bool ActivationGraph::runsInInt8(size_t operation, const Assignment& assignment) const {
-  const auto& [kind, reader, inputs, result, choice, mayBeInt8] = operations[operation];
-  return assignment.isInt8[operation] ||
-         (kind != StaticFormat::Kind::Layer && assignment.isQuantized[result] &&
-          std::ranges::all_of(inputs, [&](size_t input) { return assignment.isOnlyInt8[input]; }));
+  return assignment.isInt8[operation] || (!operations[operation].description.isWorthwhile &&
+                                          liesBetweenConversions(operation, assignment));
 }
 
 std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(
@@ -217,7 +244,9 @@ std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(
     return member;
   };
   for (size_t i = 0; i < operations.size(); ++i) {
-    if (operations[i].kind != StaticFormat::Kind::Moves || !runsInInt8(i, assignment)) continue;
+    if (operations[i].description.kind != StaticFormat::Kind::SharesScale ||
+        !runsInInt8(i, assignment))
+      continue;
     for (const size_t input : operations[i].inputs) {
       const auto [first, second] = std::minmax({rootOf(input), rootOf(operations[i].result)});
       parents[second] = first;

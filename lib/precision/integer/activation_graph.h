@@ -19,16 +19,18 @@ class ActivationGraph {
     const Value* value;
     double elements = 0;
     /// Under `io=convert`, the caller gives or takes it in int8.
-    bool isGiven = false;
-    bool isTaken = false;
+    bool isInt8Input = false;
+    bool isInt8Output = false;
     /// Indexes of operations.
-    std::optional<size_t> maker = std::nullopt;
+    std::optional<size_t> producer = std::nullopt;
     std::vector<size_t> readers = {};
   };
 
   /// A call, with any activation function that it takes in.
   struct Operation {
-    StaticFormat::Kind kind;
+    bool isLayer() const { return description.kind == StaticFormat::Kind::Layer; }
+
+    StaticFormat::Call description;
     /// The call that reads the inputs.
     const Node* reader;
     std::vector<size_t> inputs;
@@ -51,12 +53,16 @@ class ActivationGraph {
   /// so.
   ActivationGraph(Rewriter& rewriter, const Scheme& scheme, std::vector<IntegerLayer>& layers);
 
-  /// Leaves in floats all that touches an activation for which calibration has found no range.
+  /// Leaves in floats all that touches an activation for which calibration has found no range, and
+  /// each layer whose weight another needs in floats.
   void dropUncalibrated(const HistogramObserver& histograms, std::vector<IntegerLayer>& layers);
 
-  Choices boldest() const { return Choices(layerCount_ + operations.size()); }
+  Choices mostQuantized() const { return Choices(layerCount_ + operations.size()); }
   Assignment assign(const Choices& choices) const;
-  /// Whether the target will compute the operation in int8, be that meant or not.
+  /// Whether the target would compute an operation other than a layer in int8, be that meant or
+  /// not.
+  bool liesBetweenConversions(size_t operation, const Assignment& assignment) const;
+  /// Whether it is to be in int8, or may end up so without harm.
   bool runsInInt8(size_t operation, const Assignment& assignment) const;
   /// The quantized activations, in sets that need one scale. The sets and their members are in the
   /// order of the graph.

@@ -29,7 +29,7 @@ CostModel::CostModel(const Program& program, const Quantization& quantization)
   }
   for (const ActivationGraph::Activation& activation : quantization.graph().activations)
     readers_.push_back(static_cast<double>(std::ranges::distance(activation.value->uses())));
-  const Choices floats(quantization.graph().boldest().size(),
+  const Choices floats(quantization.graph().mostQuantized().size(),
                        static_cast<size_t>(Arithmetic::Float));
   inFloats_ = totalsOf(floats, quantization.graph().assign(floats));
 }
@@ -39,7 +39,7 @@ double CostModel::bytesMovedBetweenLayers(const ActivationGraph::Assignment& ass
   double bytes = 0;
   for (size_t i = 0; i < graph.operations.size(); ++i) {
     const ActivationGraph::Operation& operation = graph.operations[i];
-    if (operation.kind == StaticFormat::Kind::Layer) continue;
+    if (operation.isLayer()) continue;
     double elements = graph.activations[operation.result].elements;
     for (const size_t input : operation.inputs) elements += graph.activations[input].elements;
     bytes += elements * (assignment.isInt8[i] ? 1 : kFloatBytes);

@@ -38,19 +38,19 @@ std::vector<End> endsUpTo(double extreme, std::span<const Histogram* const> hist
 
 }  // namespace
 
-Affine Affine::spanning(double least, double most) {
+QParams QParams::spanning(double least, double most) {
   const double scale = static_cast<float>((most - least) / UINT8_MAX);
   return {scale, std::clamp<int64_t>(INT8_MIN - std::lround(least / scale), INT8_MIN, INT8_MAX)};
 }
 
-Affine rangeOfLeastError(std::span<const Histogram* const> histograms) {
+QParams rangeOfLeastError(std::span<const Histogram* const> histograms) {
   double least = 0;
   double most = 0;
   for (const Histogram* histogram : histograms) {
     least = std::min(least, histogram->least());
     most = std::max(most, histogram->most());
   }
-  Affine best;
+  QParams best;
   double leastError = INFINITY;
   const std::vector<End> highs = endsUpTo(most, histograms);
   for (const End& low : endsUpTo(least, histograms)) {
@@ -61,7 +61,7 @@ Affine rangeOfLeastError(std::span<const Histogram* const> histograms) {
           low.clipped + high.clipped + (step * step / 12 * (low.within + high.within));
       if (error >= leastError) continue;
       leastError = error;
-      best = Affine::spanning(low.bound, high.bound);
+      best = QParams::spanning(low.bound, high.bound);
     }
   }
   return best;

@@ -8,9 +8,9 @@
 namespace pt2opt::precision {
 
 /// An int8 stands for `(integer - zeroPoint) * scale`.
-struct Affine {
+struct QParams {
   /// The finest that reaches from `least` to `most`, which lie on both sides of 0.
-  static Affine spanning(double least, double most);
+  static QParams spanning(double least, double most);
 
   /// It is exact in float32.
   double scale = 1;
@@ -19,6 +19,6 @@ struct Affine {
 
 /// The range with the least squared error, over all the histograms. A narrower one clips more, but
 /// rounds less.
-Affine rangeOfLeastError(std::span<const Histogram* const> histograms);
+QParams rangeOfLeastError(std::span<const Histogram* const> histograms);
 
 }  // namespace pt2opt::precision

@@ -45,6 +45,7 @@ struct RoundedWeight {
 struct IntegerLayer {
   /// The cheapest that it can do, among those that are as safe as `wanted`.
   Arithmetic nearest(Arithmetic wanted) const;
+  bool mayBeQuantized() const { return !whyNotStatic || mayBeDynamic; }
 
   WeightUse use;
   size_t weight = 0;

@@ -1,5 +1,7 @@
 #include "precision/integer/plan_writer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -13,7 +15,7 @@ namespace pt2opt::precision {
 namespace {
 
 /// `quantize_per_tensor` to int8, or `dequantize_per_tensor` to float32.
-Value& converted(const Builder& b, Value& value, DType dtype, const Affine& affine) {
+Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qparams) {
   TensorType type = *value.tensorType();
   const std::optional<Geometry> geometry = type.exampleGeometry();
   const bool keepsStrides = geometry && geometry->isDense();
@@ -24,7 +26,7 @@ Value& converted(const Builder& b, Value& value, DType dtype, const Affine& affi
   return (keepsStrides ? b.withType(type) : b.withFallback(type))
       .call(dtype == DType::Int8 ? "quantized_decomposed.quantize_per_tensor"
                                  : "quantized_decomposed.dequantize_per_tensor",
-            {value, affine.scale, affine.zeroPoint, INT8_MIN, INT8_MAX, DType::Int8});
+            {value, qparams.scale, qparams.zeroPoint, INT8_MIN, INT8_MAX, DType::Int8});
 }
 
 class PlanWriter {
@@ -32,6 +34,8 @@ class PlanWriter {
   PlanWriter(const IntegerPlan& plan, const Quantization& quantization, Rewriter& rewriter,
              const CopyMap& map)
       : plan_(plan), quantization_(quantization), rewriter_(rewriter), map_(map) {
+    for (const IntegerPlan::Activation& activation : plan.activations)
+      isQuantized_[*activation.value] = true;
     forEachGraph(rewriter.program().graph(), [&](Graph& graph) {
       const Node* previous = nullptr;
       for (const Node& call : graph.nodes()) {
@@ -44,16 +48,14 @@ class PlanWriter {
     });
   }
 
-  std::vector<Node*> run() {
-    std::vector<Node*> ports;
-    for (const IntegerPlan::Activation& activation : plan_.activations) {
-      Node& quantize = write(activation);
-      if (activation.isPort) ports.push_back(&quantize);
-    }
+  IdMap<Node, bool> run() {
+    IdMap<Node, bool> isPort;
+    for (const IntegerPlan::Activation& activation : plan_.activations)
+      isPort[write(activation)] = activation.isPort;
     for (size_t i = 0; i < plan_.layers.size(); ++i) {
       if (plan_.layers[i] != Arithmetic::Float) write(quantization_.layers()[i], plan_.layers[i]);
     }
-    return ports;
+    return isPort;
   }
 
  private:
@@ -64,7 +66,7 @@ class PlanWriter {
   /// they would keep XNNPACK from recognising it.
   Node& write(const IntegerPlan::Activation& activation) {
     Value& value = *map_.values.get(*activation.value);
-    Node* maker = value.producer();
+    Node* producer = value.producer();
     std::map<size_t, Node*> readers;
     std::set<const Node*> int8Readers;
     for (const Node* reader : activation.int8Readers) {
@@ -75,23 +77,45 @@ class PlanWriter {
       if (activation.isOnlyInt8 || (activation.isPort && isExit(*use.user())))
         readers[places_.get(*use.user())] = use.user();
     }
-    const bool followsMaker = activation.isOnlyInt8 && maker != nullptr;
-    const auto convertedNear = [&](const Node& reader, Value& from, DType dtype,
-                                   bool isForInt8) -> Value& {
-      const Builder b(rewriter_, followsMaker && !isForInt8 ? *next_.get(*maker) : reader);
-      Value& result = converted(b, from, dtype, activation.affine);
+    const bool followsProducer = activation.isOnlyInt8 && producer != nullptr;
+    using Make = FunctionRef<Value&(const Builder&)>;
+    const auto madeFor = [&](const Node& reader, bool isForInt8, Make make) -> Value& {
+      const bool standsAtProducer = followsProducer && !isForInt8;
+      Value& result = make(Builder(rewriter_, standsAtProducer ? *next_.get(*producer) : reader));
       Metadata& metadata = rewriter_.edits().metadata(*result.producer());
-      if (followsMaker && !isForInt8) metadata = maker->metadata();
-      if (!followsMaker && !int8Readers.contains(&reader)) withdrawClaim(metadata);
+      if (standsAtProducer) metadata = producer->metadata();
+      if (!followsProducer && !int8Readers.contains(&reader)) withdrawClaim(metadata);
       return result;
     };
+    // A product with 1 is the cheapest call that XNNPACK keeps in floats, and that no pass removes.
+    const auto separated = [&](const Node& reader, Value& floats) -> Value& {
+      return madeFor(reader, false, [&](const Builder& b) -> Value& {
+        return b.withFallback(floats.type()).mul(floats, 1.0);
+      });
+    };
+    const auto convertedFor = [&](const Node& reader, bool isForInt8, Value& from,
+                                  DType dtype) -> Value& {
+      return madeFor(reader, isForInt8, [&](const Builder& b) -> Value& {
+        return converted(b, from, dtype, activation.qparams);
+      });
+    };
+
+    const StaticFormat& format = *quantization_.scheme().target.staticFormat;
     const Node& first = readers.empty() ? value.graph().exit() : *readers.begin()->second;
-    Value& integers = convertedNear(first, value, DType::Int8, false);
+    const bool isMisread =
+        !activation.isOnlyInt8 && producer != nullptr &&
+        (activation.wouldPullProducerIntoInt8 || format.misreadsQuantize(*producer));
+    Value& integers =
+        convertedFor(first, false, isMisread ? separated(first, value) : value, DType::Int8);
     for (const auto& [place, reader] : readers) {
-      Value& floats =
-          convertedNear(*reader, integers, DType::Float32, int8Readers.contains(reader));
-      affines_[floats] = &activation.affine;
-      rewriter_.edits().rewire(*reader, value, Argument::of(floats));
+      const bool isInt8 = int8Readers.contains(reader);
+      Value* floats = &convertedFor(*reader, isInt8, integers, DType::Float32);
+      qparams_[*floats] = &activation.qparams;
+      const bool isResultQuantized =
+          reader->result() != nullptr && isQuantized_.get(*reader->result());
+      if (!isInt8 && format.misreadsDequantize(*reader, isResultQuantized))
+        floats = &separated(*reader, *floats);
+      rewriter_.edits().rewire(*reader, value, Argument::of(*floats));
     }
     return *integers.producer();
   }
@@ -109,12 +133,20 @@ class PlanWriter {
     const Reason reason =
         rewriter_.replace(use.last(), {&result}, {.action = "removed", .ownsMemory = true});
     if (reason != Reason::None) return rewriter_.report().kept(use.call(), reason);
-    const std::string_view how = isStatic ? "static, "
-                                 : quantization_.scheme().isStatic && !use.isLookup()
-                                     ? "per token, "
-                                     : "";
-    rewriter_.edits().discard(use.call(), "quantized", sources,
-                              std::string(how) + quantization_.weights()[layer.weight].summary);
+    rewriter_.edits().discard(use.call(), "quantized", sources, describe(layer, arithmetic));
+    for (const Node* check : use.typeChecks) {
+      rewriter_.edits().discard(*map_.nodes.get(*check), "removed", nullptr,
+                                "it checks the type of a quantized weight");
+    }
+  }
+
+  std::string describe(const IntegerLayer& layer, Arithmetic arithmetic) const {
+    const std::string& weight = quantization_.weights()[layer.weight].summary;
+    if (!quantization_.scheme().isStatic || layer.use.isLookup()) return weight;
+    if (arithmetic == Arithmetic::Static) return "static; " + weight;
+    return fmt::format(
+        "per token, as {}; {}",
+        layer.whyNotStatic ? layer.whyNotStatic.text() : "static scales lose too much", weight);
   }
 
   /// Layers that share a weight get stored inputs of their own, on the same bytes. XNNPACK lays
@@ -144,8 +176,8 @@ class PlanWriter {
 
     // The view in front of a decomposed layer may serve others too, and so may its dequantize.
     Value* input = &use.input();
-    if (const Affine* affine = affines_.get(*input); affine != nullptr && use.views)
-      input = &converted(b, *input->producer()->self(), DType::Float32, *affine);
+    if (const QParams* qparams = qparams_.get(*input); qparams != nullptr && use.views)
+      input = &converted(b, *input->producer()->self(), DType::Float32, *qparams);
     CallSpec call = use.isConvolution()
                         ? use.layer.with(*input, floats, bias)
                         : CallSpec{"aten.linear", {Argument::of(*input), Argument::of(floats)}};
@@ -183,6 +215,7 @@ class PlanWriter {
         .kind = original.kind <= InputKind::Buffer ? InputKind::Buffer : InputKind::Constant,
         .persistent = original.persistent};
     tensor.device = use.stored->tensorType()->device;
+    tensor.requiresGrad = false;
     return rewriter_.storeAs(like, innerName(rewriter_.program(), original.fqn, suffix),
                              std::move(tensor),
                              sources ? sources : rewriter_.sourcesOf(*use.stored));
@@ -197,15 +230,16 @@ class PlanWriter {
   IdMap<Node, const Node*> next_;
   IdMap<Node, size_t> places_;
   size_t count_ = 0;
+  IdMap<Value, bool> isQuantized_;
   /// For the result of each new dequantize.
-  IdMap<Value, const Affine*> affines_;
+  IdMap<Value, const QParams*> qparams_;
   std::map<size_t, IntegerWeight> dynamicWeights_;
 };
 
 }  // namespace
 
-std::vector<Node*> writePlan(const IntegerPlan& plan, const Quantization& quantization,
-                             Rewriter& rewriter, const CopyMap& map) {
+IdMap<Node, bool> writePlan(const IntegerPlan& plan, const Quantization& quantization,
+                            Rewriter& rewriter, const CopyMap& map) {
   return PlanWriter(plan, quantization, rewriter, map).run();
 }
 

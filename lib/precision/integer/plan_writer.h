@@ -6,8 +6,8 @@
 namespace pt2opt::precision {
 
 /// Carries out the plan on the rewriter's program, which `map` leads to from that of
-/// `quantization`. Returns the quantize call of each activation that is a port.
-std::vector<Node*> writePlan(const IntegerPlan& plan, const Quantization& quantization,
-                             Rewriter& rewriter, const CopyMap& map);
+/// `quantization`. Returns which calls quantize an activation that is a port.
+IdMap<Node, bool> writePlan(const IntegerPlan& plan, const Quantization& quantization,
+                            Rewriter& rewriter, const CopyMap& map);
 
 }  // namespace pt2opt::precision

@@ -17,21 +17,21 @@ void Quantization::prepare(Calibration* calibration) {
   constexpr int64_t kBand = 768;
   MomentObserver moments(rewriter_.backend(), scheme_.isStatic ? kStaticBand : kBand);
   for (const IntegerLayer& layer : layers()) moments.watch(layer.use.layer, layer.use.input());
-  const ActivationGraph::Assignment boldest = graph_.assign(graph_.boldest());
+  const ActivationGraph::Assignment boldest = graph_.assign(graph_.mostQuantized());
   for (size_t i = 0; i < graph_.activations.size(); ++i) {
     if (boldest.isQuantized[i]) histograms_.watch(*graph_.activations[i].value);
   }
   if (calibration != nullptr) calibration->run({&moments, &histograms_});
   graph_.dropUncalibrated(histograms_, integers_.layers);
   for (const IntegerLayer& layer : layers()) {
-    if (layer.nearest(Arithmetic::Static) == Arithmetic::Float)
+    if (!layer.mayBeQuantized())
       rewriter_.report().kept(layer.use.call(), layer.whyNotStatic.reason,
                               layer.whyNotStatic.detail);
   }
   integers_.round(rewriter_, scheme_, calibration != nullptr ? &moments : nullptr, histograms_);
 }
 
-const Affine& Quantization::rangeOf(const std::vector<size_t>& origins) {
+const QParams& Quantization::rangeOf(const std::vector<size_t>& origins) {
   const auto [entry, isNew] = ranges_.try_emplace(origins);
   if (!isNew) return entry->second;
   std::vector<const Histogram*> histograms;
@@ -42,7 +42,7 @@ const Affine& Quantization::rangeOf(const std::vector<size_t>& origins) {
   // The largest results are rare, and yet they are the answer.
   if (origins.size() == 1 && rewriter_.analysis().facts(value).isReturned) {
     constexpr double kHeadroom = 1.125;
-    return entry->second = Affine::spanning(kHeadroom * first.least(), kHeadroom * first.most());
+    return entry->second = QParams::spanning(kHeadroom * first.least(), kHeadroom * first.most());
   }
   return entry->second = rangeOfLeastError(histograms);
 }
@@ -63,12 +63,12 @@ void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assign
     if (sweep == kMostSweeps) throw inputError("no scales fit both the activations and the target");
     for (size_t i = 0; i < graph_.operations.size(); ++i) {
       if (!graph_.runsInInt8(i, assignment)) continue;
-      const auto& [kind, reader, inputs, result, choice, mayBeInt8] = graph_.operations[i];
+      const auto& [description, reader, inputs, result, choice, mayBeInt8] = graph_.operations[i];
       const size_t first = inputs.front();
-      if (kind == StaticFormat::Kind::Layer) {
+      if (description.kind == StaticFormat::Kind::Layer) {
         raise(first, layers()[choice].leastInputScale);
         raise(result, *scales[first] * layers()[choice].largestWeightScale / ratio);
-      } else if (kind == StaticFormat::Kind::Multiplies) {
+      } else if (description.kind == StaticFormat::Kind::Multiplies) {
         raise(result, *scales[first] * *scales[inputs.back()] / ratio);
         raise(first, *scales[result] / *scales[inputs.back()] / (ratio * ratio));
       } else {
@@ -80,23 +80,23 @@ void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assign
 }
 
 IntegerPlan Quantization::planFor(const Choices& choices) {
-  IntegerPlan plan{.correctsBiases = correctsBiases};
+  IntegerPlan plan;
   for (size_t layer = 0; layer < layers().size(); ++layer)
     plan.layers.push_back(arithmeticOf(layer, choices));
   if (!scheme_.isStatic) return plan;
 
   const ActivationGraph::Assignment assignment = graph_.assign(choices);
   const std::vector<std::vector<size_t>> sets = graph_.setsOfOneScale(assignment);
-  std::vector<Affine> ranges;
+  std::vector<QParams> ranges;
   ranges.reserve(sets.size());
   std::vector<double*> scales(graph_.activations.size());
   for (const std::vector<size_t>& set : sets) {
     // The others only hold elements of these.
     std::vector<size_t> origins;
     std::ranges::copy_if(set, std::back_inserter(origins), [&](size_t member) {
-      const std::optional<size_t> maker = graph_.activations[member].maker;
-      return !maker || graph_.operations[*maker].kind != StaticFormat::Kind::Moves ||
-             !graph_.runsInInt8(*maker, assignment);
+      const std::optional<size_t> producer = graph_.activations[member].producer;
+      return !producer || !graph_.operations[*producer].description.onlySelects ||
+             !graph_.runsInInt8(*producer, assignment);
     });
     ranges.push_back(rangeOf(origins));
     for (const size_t member : set) scales[member] = &ranges.back().scale;
@@ -112,7 +112,10 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
           planned.int8Readers.push_back(graph_.operations[reader].reader);
       }
       planned.isOnlyInt8 = assignment.isOnlyInt8[member];
-      planned.isPort = activation.isGiven || activation.isTaken;
+      planned.wouldPullProducerIntoInt8 =
+          activation.producer && !graph_.runsInInt8(*activation.producer, assignment) &&
+          graph_.liesBetweenConversions(*activation.producer, assignment);
+      planned.isPort = activation.isInt8Input || activation.isInt8Output;
     }
   }
   return plan;

@@ -12,13 +12,15 @@ namespace pt2opt::precision {
 struct IntegerPlan {
   struct Activation {
     const Value* value;
-    Affine affine;
+    QParams qparams;
     /// The calls in int8 that read it.
     std::vector<const Node*> int8Readers;
     /// Whether all others, which are in floats, read it rounded too.
     bool isOnlyInt8 = false;
     /// Whether the caller is to give or take it in int8.
     bool isPort = false;
+    /// Its producer is to stay in floats, but has a dequantize for each operand.
+    bool wouldPullProducerIntoInt8 = false;
   };
 
   /// One for each of IntegerLayers::layers.
@@ -47,11 +49,8 @@ class Quantization {
   }
   IntegerPlan planFor(const Choices& choices);
 
-  /// What IntegerPlan::correctsBiases is from now on.
-  bool correctsBiases = true;
-
  private:
-  const Affine& rangeOf(const std::vector<size_t>& origins);
+  const QParams& rangeOf(const std::vector<size_t>& origins);
   void meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
                            const std::vector<double*>& scales) const;
 
@@ -61,7 +60,7 @@ class Quantization {
   ActivationGraph graph_;
   HistogramObserver histograms_;
   /// By the activations whose elements it has to hold.
-  std::map<std::vector<size_t>, Affine> ranges_;
+  std::map<std::vector<size_t>, QParams> ranges_;
 };
 
 }  // namespace pt2opt::precision

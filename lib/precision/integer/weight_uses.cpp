@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/operators.h"
 #include "eval/interpreter.h"
 #include "ir/ops/higher_order.h"
 #include "match/constants.h"
@@ -23,6 +24,12 @@ const Value* storedBehind(const Value& value, const Analysis& analysis) {
     link = alias != nullptr ? alias->operand : analysis.boundTo(*link);
   }
   return nullptr;
+}
+
+bool hasDequantizedWeight(const Node& call) {
+  const std::optional<Layer> layer = Layer::of(call);
+  const Node* source = layer && layer->weight() != nullptr ? layer->weight()->producer() : nullptr;
+  return source != nullptr && isDequantize(*source);
 }
 
 class Finder {
@@ -50,11 +57,7 @@ class Finder {
                               "'" + other->second->name() + "' needs the weight as it is");
       return true;
     });
-    for (const WeightUse& use : uses_) {
-      for (const Node* check : typeChecks_[identityOf(*use.stored)])
-        rewriter_.edits().discard(*check, "removed", nullptr,
-                                  "it checks the type of a quantized weight");
-    }
+    for (WeightUse& use : uses_) use.typeChecks = typeChecks_[identityOf(*use.stored)];
     return std::move(uses_);
   }
 
@@ -70,6 +73,10 @@ class Finder {
   /// Records `call` if it is a layer that may be quantized, and then returns the operand that holds
   /// its weight. Otherwise returns null.
   const Value* accept(Node& call) {
+    if (has(call, Trait::SumsProducts) && hasDequantizedWeight(call)) {
+      rewriter_.report().kept(call, Reason::Dequantize, "it is quantized already");
+      return nullptr;
+    }
     if (isConvolution(call) && !takesConvolutions_) {
       rewriter_.report().kept(
           call, Reason::Unsupported,

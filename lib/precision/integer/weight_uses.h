@@ -29,6 +29,8 @@ struct WeightUse {
   /// The weight, with a row for each output channel or index. That of a convolution keeps its
   /// further dimensions.
   Tensor matrix = {};
+  /// The calls that only check the type of the stored tensor, and have to go with it.
+  std::vector<const Node*> typeChecks = {};
 };
 
 /// Returns the layers that `judge` has no obstacle for, in the order in which their last calls

@@ -20,7 +20,7 @@ using namespace precision;
 
 /// An activation that one layer gives, and that only layers read.
 struct Link {
-  Layer maker;
+  Layer producer;
   const Value* value;
   std::vector<Layer> readers;
   /// The largest magnitude in each channel, and then the factor for each.
@@ -36,7 +36,7 @@ std::vector<Link> findLinks(const Quantization& quantization) {
   const ActivationGraph& graph = quantization.graph();
   const auto plainLayerOf = [&](size_t index) -> const Layer* {
     const ActivationGraph::Operation& operation = graph.operations[index];
-    if (operation.kind != StaticFormat::Kind::Layer) return nullptr;
+    if (!operation.isLayer()) return nullptr;
     const IntegerLayer& layer = quantization.layers()[operation.choice];
     const WeightUse& use = layer.use;
     const bool isPlain =
@@ -46,15 +46,15 @@ std::vector<Link> findLinks(const Quantization& quantization) {
   };
   std::vector<Link> links;
   for (const ActivationGraph::Activation& activation : graph.activations) {
-    const Layer* maker = activation.maker ? plainLayerOf(*activation.maker) : nullptr;
-    if (maker == nullptr) continue;
+    const Layer* producer = activation.producer ? plainLayerOf(*activation.producer) : nullptr;
+    if (producer == nullptr) continue;
     const Node& last = *activation.value->producer();
     if (has(last, Trait::Activation) && atenName(last) != "relu") continue;
-    Link link{*maker, activation.value};
+    Link link{*producer, activation.value};
     for (const size_t index : activation.readers) {
       const Layer* reader = plainLayerOf(index);
       // A view in front of a layer must have no other users either.
-      if (reader != nullptr && reader->kind() == maker->kind() &&
+      if (reader != nullptr && reader->kind() == producer->kind() &&
           (reader->input() == activation.value || reader->input()->hasOneUse()))
         link.readers.push_back(*reader);
     }
@@ -77,7 +77,7 @@ class ChannelObserver final : public Observer {
     const size_t rank = datum.asTensor().geometry.sizes.size();
     Dims others;
     for (size_t dim = 0; dim < rank; ++dim) {
-      if (dim != rank - 1 - link->maker.dimensionsAfterChannels())
+      if (dim != rank - 1 - link->producer.dimensionsAfterChannels())
         others.push_back(static_cast<int64_t>(dim));
     }
     const Reals largest(
@@ -140,11 +140,11 @@ void equalize(const std::vector<Link>& links, Rewriter& rewriter, const CopyMap&
   for (const Link& link : links) {
     const Datum factors{Tensor::fromBytes(DType::Float64, {std::ssize(link.factors)},
                                           bytesOfAll<double>(link.factors))};
-    factorsOf(link.maker).ofResults = factors;
+    factorsOf(link.producer).ofResults = factors;
     for (const Layer& reader : link.readers) factorsOf(reader).ofInputs = factors;
     for (Node* call = map.values.get(*link.value)->producer();; call = call->self()->producer()) {
       noteRescaled(rewriter.edits().metadata(*call));
-      if (call->id() == link.maker.call().id()) break;
+      if (call->id() == link.producer.call().id()) break;
     }
   }
   Backend& backend = rewriter.backend();
@@ -180,7 +180,7 @@ void roundLinks(const std::vector<Link>& links, const Scheme& scheme,
   IdMap<Node, bool> isAround;
   IdMap<Value, bool> isLink;
   for (const Link& link : links) {
-    isLink[*link.value] = isAround[link.maker.call()] = true;
+    isLink[*link.value] = isAround[link.producer.call()] = true;
     for (const Layer& reader : link.readers) isAround[reader.call()] = true;
   }
   Scheme narrowed = scheme;
@@ -191,7 +191,7 @@ void roundLinks(const std::vector<Link>& links, const Scheme& scheme,
   Quantization quantization(rewriter, narrowed);
   Calibration calibration = Calibration::on(batches, rewriter);
   quantization.prepare(&calibration);
-  IntegerPlan plan = quantization.planFor(quantization.graph().boldest());
+  IntegerPlan plan = quantization.planFor(quantization.graph().mostQuantized());
   std::erase_if(plan.activations,
                 [&](const auto& activation) { return !isLink.get(*activation.value); });
   writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
@@ -211,7 +211,7 @@ void equalizeIfBetter(Rewriter& rewriter, const Scheme& scheme,
   constexpr ptrdiff_t kMostBatches = 8;
   const std::vector some(calibrating.begin(),
                          calibrating.begin() + std::min(std::ssize(calibrating), kMostBatches));
-  Experiments experiments(rewriter, judging.batches, judging.bar, 2);
+  Experiments experiments(rewriter, judging, 2);
   const auto lossWith = [&](bool equalizes) {
     return experiments.sensitivityOf([&](Rewriter& copy, const CopyMap& map) {
       if (equalizes) equalize(links, copy, map);

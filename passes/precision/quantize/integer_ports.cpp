@@ -12,8 +12,8 @@ namespace {
 
 class PortConverter {
  public:
-  PortConverter(const std::vector<Node*>& quantizes, Rewriter& rewriter) : rewriter_(rewriter) {
-    for (Node* quantize : quantizes) isPort_[*quantize] = true;
+  PortConverter(const IdMap<Node, bool>& isPort, Rewriter& rewriter)
+      : rewriter_(rewriter), isPort_(isPort) {
     rewriter.endPhase();
     names_ = uniqueNames(program_);
     for (const Node* call : straightLine(program_)) placeAfter_[*call] = ++end_;
@@ -22,11 +22,13 @@ class PortConverter {
   void run() {
     InputEdit samples(rewriter_);
     // In int8, the program is the part of itself between these quantize calls.
-    Correspondence::Part& part = rewriter_.beginEdit().part.emplace();
+    Correspondence& edit = rewriter_.beginEdit();
+    edit.name = "io=convert";
+    Correspondence::Part& part = edit.part.emplace();
     std::vector<std::pair<Value*, Node*>> inputs;
     for (Value* input : program_.inputsOfKind(InputKind::User)) {
-      Node* quantize = input->hasOneUse() ? (*input->uses().begin()).user() : nullptr;
-      if (!isPort(quantize, *input, true, part.inputs.size())) {
+      Node* quantize = input->soleUser();
+      if (!reportOn(quantize, *input, true, part.inputs.size())) {
         part.inputs.push_back({input->name(), 0});
         continue;
       }
@@ -36,12 +38,14 @@ class PortConverter {
     for (size_t i = 0; i < program_.outputSpecs.size(); ++i) {
       Value* result = program_.graph().outputs()[i].argument.value();
       if (!program_.outputSpecs[i].reachesCaller()) continue;
-      if (result == nullptr)
-        throw inputError("io=convert does not take a result that is a literal");
+      if (result == nullptr) {
+        part.results.push_back({"", end_});
+        continue;
+      }
       const Node* last = result->producer();
       const bool isDequantized = last != nullptr && has(*last, Trait::Dequantizes);
-      if (isPort(isDequantized ? last->self()->producer() : nullptr, *result, false,
-                 part.results.size())) {
+      if (reportOn(isDequantized ? last->self()->producer() : nullptr, *result, false,
+                   part.results.size())) {
         result = last->self();
         rewriter_.edits().setArgumentAt(program_.graph().exit(), i, Argument::of(*result));
       }
@@ -59,7 +63,7 @@ class PortConverter {
 
  private:
   /// Reports on an input or a result, and returns whether it becomes int8.
-  bool isPort(const Node* quantize, const Value& value, bool isInput, size_t index) {
+  bool reportOn(const Node* quantize, const Value& value, bool isInput, size_t index) {
     const std::string label = isInput ? "input " + value.name() : fmt::format("output {}", index);
     if (quantize == nullptr || !isPort_.get(*quantize)) {
       if (value.tensorType() != nullptr && isInexact(value.tensorType()->dtype))
@@ -87,7 +91,7 @@ class PortConverter {
 
   Rewriter& rewriter_;
   const Program& program_ = rewriter_.program();
-  IdMap<Node, bool> isPort_;
+  const IdMap<Node, bool>& isPort_;
   IdMap<Value, std::string> names_;
   IdMap<Node, size_t> placeAfter_;
   size_t end_ = 0;
@@ -96,8 +100,8 @@ class PortConverter {
 
 }  // namespace
 
-void convertPorts(const std::vector<Node*>& quantizes, Rewriter& rewriter) {
-  PortConverter(quantizes, rewriter).run();
+void convertPorts(const IdMap<Node, bool>& isPort, Rewriter& rewriter) {
+  PortConverter(isPort, rewriter).run();
 }
 
 }  // namespace pt2opt::passes

@@ -4,8 +4,8 @@
 
 namespace pt2opt::passes {
 
-/// Has the caller give the results of those `quantizes` that read an input, and take those of the
-/// others. It reports their scales, and warns of the floats that are left. This is an edit.
-void convertPorts(const std::vector<Node*>& quantizes, Rewriter& rewriter);
+/// Has the caller give the results of the marked quantize calls that read an input, and take those
+/// of the others. It reports their scales, and warns of the floats that are left. This is an edit.
+void convertPorts(const IdMap<Node, bool>& isPort, Rewriter& rewriter);
 
 }  // namespace pt2opt::passes

@@ -10,7 +10,6 @@
 #include "pass/builder.h"
 #include "passes/clean/simplify.h"
 #include "passes/fuse/fold_batch_norm.h"
-#include "run/numbers.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
@@ -25,12 +24,12 @@ std::vector<Node*> unseenWrites(Rewriter& rewriter) {
   // As in `x += block(x)`, where all other calls have read `x` before.
   const auto isLastToRead = [&](const Node& call) {
     const Value& written = *call.self();
-    const Node* maker = written.producer();
+    const Node* producer = written.producer();
     const auto makesNoAlias = [&](const Node& other) {
       return analysis.effects(other).isPure() && analysis.effects(other).aliases.empty() &&
              !other.hasSubgraphs();
     };
-    return maker != nullptr && (makesNoAlias(*maker) || isFound.get(*maker)) &&
+    return producer != nullptr && (makesNoAlias(*producer) || isFound.get(*producer)) &&
            std::ranges::all_of(written.uses(), [&](const Use& use) {
              return use.user() == &call ||
                     (use.user() != nullptr && hasRun.get(*use.user()) && makesNoAlias(*use.user()));
@@ -91,24 +90,6 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
     return isFree(layer.call()) && isFree(norm);
   });
   rewriter.endPhase();
-}
-
-void requireUsableBatches(const std::vector<Batch>& batches, Rewriter& rewriter) {
-  const std::vector<Value*> inputs = rewriter.program().inputsOfKind(InputKind::User);
-  bool hasElements = false;
-  for (const Batch& batch : batches) {
-    for (size_t i = 0; const Datum& datum : batch.load()) {
-      const std::string& name = inputs[i++]->name();
-      const Tensor* tensor = datum.tensor();
-      if (tensor == nullptr || !tensor->hasValues() || tensor->geometry.numel() == 0) continue;
-      hasElements = true;
-      if (Statistics::of(rewriter.backend(), *tensor).nanCount == tensor->geometry.numel())
-        throw inputError(fmt::format("{}: the input '{}' is all NaN, so it cannot calibrate",
-                                     batch.label, name));
-    }
-  }
-  if (!hasElements)
-    throw inputError("the tensors of inputs= are all empty, so they cannot calibrate");
 }
 
 }  // namespace pt2opt::passes

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "calibrate/calibration.h"
 #include "precision/integer/integer_layers.h"
 
 namespace pt2opt::passes {
@@ -9,9 +8,5 @@ namespace pt2opt::passes {
 /// calls such as `relu_` into their out-of-place forms where nobody can tell, applies the target's
 /// rules, and folds batch norms.
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme);
-
-/// Throws an input error if a batch does not fit the program or has an input that is all NaN, or if
-/// all of them are empty.
-void requireUsableBatches(const std::vector<Batch>& batches, Rewriter& rewriter);
 
 }  // namespace pt2opt::passes

@@ -27,7 +27,7 @@
 #include "passes/precision/quantize/integer_ports.h"
 #include "passes/precision/quantize/preparation.h"
 #include "passes/precision/quantize/remainder.h"
-#include "precision/integer/layer_search.h"
+#include "precision/integer/plan_for_bar.h"
 #include "precision/integer/plan_writer.h"
 #include "support/text.h"
 
@@ -96,9 +96,14 @@ std::function<Reason(const Value&)> keptTensors(Rewriter& rewriter,
 void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewriter& rewriter) {
   std::vector<const Node*> staticCalls;
   std::vector<const RoundedWeight*> weights;
+  // By why they cannot be static. The search has told of those that it chose.
+  std::map<std::string_view, size_t> perToken;
   for (size_t i = 0; i < plan.layers.size(); ++i) {
     const IntegerLayer& layer = quantization.layers()[i];
     const RoundedWeight& weight = quantization.weights()[layer.weight];
+    if (quantization.scheme().isStatic && plan.layers[i] == Arithmetic::Dynamic &&
+        layer.whyNotStatic && !layer.use.isLookup())
+      ++perToken[layer.whyNotStatic.text()];
     if (plan.layers[i] == Arithmetic::Static) staticCalls.push_back(&layer.use.call());
     if (plan.layers[i] != Arithmetic::Float && weight.layers.front() == i)
       weights.push_back(&weight);
@@ -111,6 +116,9 @@ void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewri
         counted(plan.activations.size(), "activation"),
         plan.correctsBiases && !staticCalls.empty() ? "; their biases are corrected" : ""));
   }
+  for (const auto& [why, count] : perToken)
+    rewriter.report().note(
+        fmt::format("{} with scales per token: {}", counted(count, "layer"), why));
   if (weights.empty()) return;
   const RoundedWeight& worst = *std::ranges::max(
       weights, {}, [](const RoundedWeight* weight) { return weight->rounded.error; });
@@ -133,7 +141,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   const bool hasInputs = !options.list("inputs").empty();
   std::optional<Calibration> calibration;
   if (hasInputs || !bar.isEmpty()) calibration.emplace(rewriter, options.list("inputs"));
-  if (scheme.isStatic) requireUsableBatches(calibration->batches(), rewriter);
+  if (scheme.isStatic) calibration->requireNumbers();
   std::optional<Judging> judging;
   if (!bar.isEmpty()) judging = calibration->holdOut(bar);
   std::optional<LayerErrorRecorder> layerErrors;
@@ -150,15 +158,13 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   Quantization quantization(rewriter, scheme);
   if (!quantization.layers().empty()) quantization.prepare(hasInputs ? &*calibration : nullptr);
   noteWhatStays(rewriter, quantization.layers());
-  if (std::ranges::all_of(quantization.layers(), [](const IntegerLayer& layer) {
-        return layer.nearest(Arithmetic::Static) == Arithmetic::Float;
-      }))
+  if (std::ranges::none_of(quantization.layers(), &IntegerLayer::mayBeQuantized))
     return rewriter.report().warn("there is no layer that it takes");
 
-  const IntegerPlan plan = quantization.planFor(
-      judging ? choicesThatMeet(*judging, quantization, rewriter) : quantization.graph().boldest());
+  const IntegerPlan plan = judging ? planThatMeets(*judging, quantization, rewriter)
+                                   : quantization.planFor(quantization.graph().mostQuantized());
   noteResult(plan, quantization, rewriter);
-  const std::vector<Node*> ports =
+  const IdMap<Node, bool> ports =
       writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
   if (layerErrors) layerErrors->finish();
   if (scheme.convertsInterface) convertPorts(ports, rewriter);

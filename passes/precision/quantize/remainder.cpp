@@ -15,13 +15,14 @@ void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer
   constexpr double kLeastShare = 0.05;
   std::map<std::string_view, std::string_view> reasons;
   for (const Remark* remark : rewriter.report().log().remarks()) {
-    if (remark->pass != rewriter.report().pass() || remark->reason == Reason::None) continue;
+    if (remark->pass != rewriter.report().pass() || remark->reason == Reason::None ||
+        remark->reason == Reason::Dequantize)
+      continue;
     const bool hasOwnWords = remark->reason == Reason::Unsupported;
     reasons[remark->node] = hasOwnWords ? remark->detail : describe(remark->reason).meaning;
   }
   for (const precision::IntegerLayer& layer : layers) {
-    if (layer.nearest(precision::Arithmetic::Static) != precision::Arithmetic::Float)
-      reasons.erase(layer.use.call().name());
+    if (layer.mayBeQuantized()) reasons.erase(layer.use.call().name());
   }
   std::map<std::string_view, std::vector<const Node*>> byReason;
   forEachNode(rewriter.program().graph(), [&](const Node& call) {

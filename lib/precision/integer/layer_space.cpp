@@ -1,32 +1,28 @@
-#include "precision/integer/layer_search.h"
-
-#include <fmt/format.h>
+#include "precision/integer/layer_space.h"
 
 #include <algorithm>
-#include <set>
 
 #include "calibrate/experiments.h"
-#include "calibrate/search_log.h"
 #include "precision/integer/cost_model.h"
 #include "precision/integer/plan_writer.h"
-#include "support/text.h"
 
 namespace pt2opt::precision {
 namespace {
 
 constexpr size_t optionOf(Arithmetic arithmetic) { return static_cast<size_t>(arithmetic); }
 
-/// The boldest choices, but with scales per token for each linear layer that has floats on both
-/// sides, as in a transformer. Such a layer converts its input anyway, so that is about as quick.
+/// The most quantized choices, but with scales per token for each linear layer that has floats on
+/// both sides, as in a transformer. Such a layer converts its input anyway, so that is about as
+/// quick.
 Choices perTokenBetweenFloats(const Quantization& quantization) {
   const ActivationGraph& graph = quantization.graph();
-  Choices choices = graph.boldest();
+  Choices choices = graph.mostQuantized();
   const ActivationGraph::Assignment assignment = graph.assign(choices);
   for (const ActivationGraph::Operation& operation : graph.operations) {
-    if (operation.kind != StaticFormat::Kind::Layer) continue;
+    if (!operation.isLayer()) continue;
     const ActivationGraph::Activation& result = graph.activations[operation.result];
     const bool givesInt8 =
-        result.isTaken || std::ranges::any_of(result.readers, [&](size_t reader) {
+        result.isInt8Output || std::ranges::any_of(result.readers, [&](size_t reader) {
           return assignment.isInt8[reader];
         });
     if (!givesInt8 && !assignment.isOnlyInt8[operation.inputs.front()] &&
@@ -41,7 +37,21 @@ struct Rounding {
   size_t layer = 0;
   Arithmetic arithmetic = Arithmetic::Float;
   std::vector<size_t> activations = {};
+  /// For a set that a `cat` joins, that operation. In floats, it leaves each operand its own scale.
+  std::optional<size_t> join = std::nullopt;
 };
+
+bool isJoin(const ActivationGraph::Operation& operation) {
+  return operation.description.kind == StaticFormat::Kind::SharesScale &&
+         operation.inputs.size() > 1;
+}
+
+Choices withJoinsInFloats(Choices choices, const ActivationGraph& graph) {
+  for (const ActivationGraph::Operation& operation : graph.operations) {
+    if (isJoin(operation)) choices[operation.choice] = optionOf(Arithmetic::Float);
+  }
+  return choices;
+}
 
 /// All that the choices round, or may come to round on their way to floats, in the order of the
 /// graph.
@@ -51,9 +61,9 @@ std::vector<Rounding> roundingsFrom(const Choices& start, const Quantization& qu
   std::vector<size_t> layerBefore(graph.activations.size());
   for (size_t layer = 0; const ActivationGraph::Operation& operation : graph.operations) {
     for (const size_t input : operation.inputs) {
-      if (!graph.activations[input].maker) layerBefore[input] = layer;
+      if (!graph.activations[input].producer) layerBefore[input] = layer;
     }
-    if (operation.kind == StaticFormat::Kind::Layer) layer = operation.choice;
+    if (operation.isLayer()) layer = operation.choice;
     layerBefore[operation.result] = layer;
   }
   std::vector<Rounding> roundings;
@@ -63,8 +73,16 @@ std::vector<Rounding> roundingsFrom(const Choices& start, const Quantization& qu
     if (quantization.layers()[layer].mayBeDynamic)
       roundings.push_back({layer, Arithmetic::Dynamic});
   }
-  for (std::vector<size_t>& set : graph.setsOfOneScale(graph.assign(start)))
+  for (std::vector<size_t>& set :
+       graph.setsOfOneScale(graph.assign(withJoinsInFloats(start, graph))))
     roundings.push_back({.layer = layerBefore[set.front()], .activations = std::move(set)});
+  const ActivationGraph::Assignment joined = graph.assign(start);
+  for (size_t i = 0; i < graph.operations.size(); ++i) {
+    const ActivationGraph::Operation& operation = graph.operations[i];
+    if (isJoin(operation) && joined.isInt8[i])
+      roundings.push_back(
+          {.layer = layerBefore[operation.result], .activations = operation.inputs, .join = i});
+  }
   std::ranges::stable_sort(roundings, {}, &Rounding::layer);
   return roundings;
 }
@@ -77,69 +95,80 @@ class LayerSpace final : public SearchSpace {
         costs_(rewriter.program(), quantization),
         start_(perTokenBetweenFloats(quantization)),
         roundings_(roundingsFrom(start_, quantization)),
-        experiments_(rewriter, judging.batches, judging.bar, roundings_.size()) {}
+        experiments_(rewriter, judging, roundings_.size()) {}
 
-  SearchResult search() {
+  LayerSearch search() {
     const auto progress = [&](size_t done, size_t total) {
       rewriter_.listener().progress("search", done, total);
     };
     progress(0, 1);
-    quantization_.correctsBiases = gainsByCorrectingBiases();
-    const Trial boldest{graph_.boldest(), scoreOf(graph_.boldest())};
-    const bool startsThere = boldest.score.meetsBar || start_ == boldest.choices;
-    planAtStart_ = quantization_.planFor(start_);
+    correctsBiases_ = gainsByCorrectingBiases();
+    const Trial first{graph_.mostQuantized(), scoreOf(graph_.mostQuantized())};
+    const bool startsThere = first.score.meetsBar || start_ == first.choices;
+    joined_ = planFor(start_);
+    unjoined_ = planFor(withJoinsInFloats(start_, graph_));
     SearchResult result =
-        pt2opt::search(*this, startsThere ? boldest : Trial{start_, scoreOf(start_)},
+        pt2opt::search(*this, startsThere ? first : Trial{start_, scoreOf(start_)},
                        experiments_.mostProbes(), progress);
-    if (!startsThere) result.trials.insert(result.trials.begin(), boldest);
+    if (!startsThere) result.trials.insert(result.trials.begin(), first);
     progress(1, 1);
-    return result;
+    IntegerPlan plan = planFor(result.best.choices);
+    return {std::move(result), std::move(plan)};
   }
 
-  Forecast forecastOf(const Choices& choices) const override {
+  Estimate estimateOf(const Choices& choices) const override {
     const ActivationGraph::Assignment assignment = graph_.assign(choices);
     const auto isQuantized = [&](size_t activation) { return assignment.isQuantized[activation]; };
-    Forecast forecast{costs_.costOf(choices, assignment)};
-    for (const auto& [layer, arithmetic, activations] : roundings_) {
-      forecast.rounds.push_back(activations.empty()
+    Estimate estimate{costs_.costOf(choices, assignment)};
+    for (const auto& [layer, arithmetic, activations, join] : roundings_) {
+      estimate.rounds.push_back(join ? assignment.isInt8[*join]
+                                : activations.empty()
                                     ? quantization_.arithmeticOf(layer, choices) == arithmetic
                                     : std::ranges::any_of(activations, isQuantized));
     }
-    return forecast;
+    return estimate;
   }
 
   void avoid(size_t rounding, Choices& choices) const override {
-    const auto& [layer, arithmetic, activations] = roundings_[rounding];
-    if (activations.empty()) raise(layer, optionOf(arithmetic) + 1, choices);
+    const auto& [layer, arithmetic, activations, join] = roundings_[rounding];
+    // For an operation that is no layer, any option but the first is floats.
     const auto leaveInt8 = [&](size_t operation) {
-      raise(graph_.operations[operation].choice, optionOf(Arithmetic::Dynamic), choices);
+      raise(graph_.operations[operation].choice, optionOf(Arithmetic::Static) + 1, choices);
     };
+    if (join) return leaveInt8(*join);
+    if (activations.empty()) return raise(layer, optionOf(arithmetic) + 1, choices);
     for (const size_t index : activations) {
       const ActivationGraph::Activation& activation = graph_.activations[index];
-      if (activation.isGiven || activation.isTaken) return;
+      if (activation.isInt8Input || activation.isInt8Output) return;
     }
     for (const size_t index : activations) {
       const ActivationGraph::Activation& activation = graph_.activations[index];
       std::ranges::for_each(activation.readers, leaveInt8);
-      if (activation.maker) leaveInt8(*activation.maker);
+      if (activation.producer) leaveInt8(*activation.producer);
     }
   }
 
   double sensitivityOf(size_t first, size_t end) override {
     IntegerPlan plan = inFloats();
-    std::set<const Value*> values;
-    for (const auto& [layer, arithmetic, activations] :
+    IdMap<Value, const IntegerPlan*> scaledAsIn;
+    for (const auto& [layer, arithmetic, activations, join] :
          std::span(roundings_).first(end).subspan(first)) {
       if (activations.empty()) plan.layers[layer] = arithmetic;
-      for (const size_t index : activations) values.insert(graph_.activations[index].value);
+      for (const size_t index : activations) {
+        const IntegerPlan*& source = scaledAsIn[*graph_.activations[index].value];
+        if (source != &joined_) source = join ? &joined_ : &unjoined_;
+      }
     }
-    std::ranges::copy_if(planAtStart_.activations, std::back_inserter(plan.activations),
-                         [&](const auto& activation) { return values.contains(activation.value); });
+    for (const IntegerPlan* source : {&joined_, &unjoined_}) {
+      std::ranges::copy_if(
+          source->activations, std::back_inserter(plan.activations),
+          [&](const auto& activation) { return scaledAsIn.get(*activation.value) == source; });
+    }
     return experiments_.sensitivityOf(editFor(plan));
   }
 
   Score scoreOf(const Choices& choices) override {
-    return experiments_.scoreOf(editFor(quantization_.planFor(choices)));
+    return experiments_.scoreOf(editFor(planFor(choices)));
   }
 
  private:
@@ -153,9 +182,15 @@ class LayerSpace final : public SearchSpace {
       choices[tied] = optionOf(Arithmetic::Float);
   }
 
+  IntegerPlan planFor(const Choices& choices) {
+    IntegerPlan plan = quantization_.planFor(choices);
+    plan.correctsBiases = correctsBiases_;
+    return plan;
+  }
+
   IntegerPlan inFloats() const {
     return {.layers = std::vector(quantization_.layers().size(), Arithmetic::Float),
-            .correctsBiases = quantization_.correctsBiases};
+            .correctsBiases = correctsBiases_};
   }
 
   Experiments::Edit editFor(const IntegerPlan& plan) const {
@@ -182,79 +217,20 @@ class LayerSpace final : public SearchSpace {
   const ActivationGraph& graph_ = quantization_.graph();
   Rewriter& rewriter_;
   CostModel costs_;
+  bool correctsBiases_ = false;
   Choices start_;
-  IntegerPlan planAtStart_;
+  /// The plans at the start, and there with each `cat` in floats. Probes take their scales from
+  /// them.
+  IntegerPlan joined_;
+  IntegerPlan unjoined_;
   std::vector<Rounding> roundings_;
   Experiments experiments_;
 };
 
-std::vector<const Node*> callsWhere(const Quantization& quantization,
-                                    FunctionRef<bool(size_t)> holds) {
-  std::vector<const Node*> calls;
-  for (size_t layer = 0; layer < quantization.layers().size(); ++layer) {
-    if (holds(layer)) calls.push_back(&quantization.layers()[layer].use.call());
-  }
-  return calls;
-}
-
-std::vector<const Node*> integerCallsOf(const Choices& choices, const Quantization& quantization) {
-  return callsWhere(quantization, [&](size_t layer) {
-    return quantization.arithmeticOf(layer, choices) != Arithmetic::Float;
-  });
-}
-
-Error outOfReach(const Bar& bar, std::vector<Trial> trials, const Quantization& quantization) {
-  std::erase_if(trials, [&](const Trial& trial) {
-    return integerCallsOf(trial.choices, quantization).empty();
-  });
-  const Trial& best =
-      std::ranges::min(trials, {}, [](const Trial& trial) { return trial.score.loss; });
-  std::vector<std::string> ways;
-  if (!best.score.assured.isEmpty())
-    ways.push_back("with a margin for other inputs, that meets " +
-                   roundedOptionsOf(best.score.assured));
-  if (quantization.scheme().convertsInterface) ways.emplace_back("try it without io=convert");
-  return inputError(
-      fmt::format("{} is out of reach: the best was {}, with {} quantized", toString(bar),
-                  figuresFor(bar, best.score),
-                  counted(integerCallsOf(best.choices, quantization).size(), "layer")),
-      join(ways, ", or "));
-}
-
 }  // namespace
 
-Choices choicesThatMeet(const Judging& judging, Quantization& quantization, Rewriter& rewriter) {
-  const auto [trials, best] = LayerSpace(judging, quantization, rewriter).search();
-  if (!best.score.meetsBar || integerCallsOf(best.choices, quantization).empty())
-    throw outOfReach(judging.bar, trials, quantization);
-
-  const auto changedTo = [&](Arithmetic arithmetic) {
-    return callsWhere(quantization, [&](size_t layer) {
-      return quantization.arithmeticOf(layer, best.choices) == arithmetic &&
-             quantization.layers()[layer].nearest(Arithmetic::Static) != arithmetic;
-    });
-  };
-  const std::vector<const Node*> wide = changedTo(Arithmetic::Float);
-  SearchLog log(judging, fmt::format("int{}", quantization.scheme().bits), rewriter.program(),
-                wide);
-  for (const auto& [choices, score] : trials) {
-    log.trials.push_back(
-        {Share::of(rewriter.program(), integerCallsOf(choices, quantization)).flops, score,
-         choices == best.choices});
-  }
-  std::vector<std::string> price;
-  if (!wide.empty()) {
-    price.push_back(fmt::format("{} in floats ({:.1f}% of the stored bytes, {:.1f}% of the FLOPs)",
-                                counted(wide.size(), "layer"), 100 * log.wide.bytes,
-                                100 * log.wide.flops));
-  }
-  if (const size_t count = changedTo(Arithmetic::Dynamic).size(); count > 0)
-    price.push_back(counted(count, "layer") + " with scales per token");
-  if (price.empty() && best.choices != trials.front().choices)
-    price.emplace_back("some calls between layers in floats");
-  record(std::move(log), join(price, " and "), rewriter.report());
-  for (const Node* call : wide) rewriter.report().kept(*call, Reason::Accuracy);
-  return best.choices;
+LayerSearch searchLayers(const Judging& judging, Quantization& quantization, Rewriter& rewriter) {
+  return LayerSpace(judging, quantization, rewriter).search();
 }
 
 }  // namespace pt2opt::precision

@@ -1,0 +1,87 @@
+#include "precision/integer/plan_for_bar.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "calibrate/bar_text.h"
+#include "calibrate/search_log.h"
+#include "precision/integer/layer_space.h"
+#include "support/text.h"
+
+namespace pt2opt::precision {
+namespace {
+
+std::vector<const Node*> callsWhere(const Quantization& quantization,
+                                    FunctionRef<bool(size_t)> holds) {
+  std::vector<const Node*> calls;
+  for (size_t layer = 0; layer < quantization.layers().size(); ++layer) {
+    if (holds(layer)) calls.push_back(&quantization.layers()[layer].use.call());
+  }
+  return calls;
+}
+
+std::vector<const Node*> integerCallsOf(const Choices& choices, const Quantization& quantization) {
+  return callsWhere(quantization, [&](size_t layer) {
+    return quantization.arithmeticOf(layer, choices) != Arithmetic::Float;
+  });
+}
+
+Error outOfReach(const Bar& bar, std::vector<Trial> trials, const Quantization& quantization) {
+  std::erase_if(trials, [&](const Trial& trial) {
+    return integerCallsOf(trial.choices, quantization).empty();
+  });
+  const Trial& best =
+      std::ranges::min(trials, {}, [](const Trial& trial) { return trial.score.loss; });
+  std::vector<std::string> ways;
+  if (!best.score.assured.isEmpty())
+    ways.push_back("with its margin, that meets " + roundedOptionsOf(best.score.assured));
+  if (quantization.scheme().convertsInterface) ways.emplace_back("try it without io=convert");
+  return inputError(fmt::format("{} is out of reach: the best was {}, with {} quantized{}",
+                                toString(bar), figuresFor(bar, best.score),
+                                counted(integerCallsOf(best.choices, quantization).size(), "layer"),
+                                best.score.figures.fault.empty()
+                                    ? ", which leaves too little margin for other inputs"
+                                    : ""),
+                    join(ways, ", or "));
+}
+
+}  // namespace
+
+IntegerPlan planThatMeets(const Judging& judging, Quantization& quantization, Rewriter& rewriter) {
+  const LayerSearch search = searchLayers(judging, quantization, rewriter);
+  const std::vector<Trial>& trials = search.result.trials;
+  const Trial& best = search.result.best;
+  if (!best.score.meetsBar || integerCallsOf(best.choices, quantization).empty())
+    throw outOfReach(judging.bar, trials, quantization);
+
+  const auto changedTo = [&](Arithmetic arithmetic) {
+    return callsWhere(quantization, [&](size_t layer) {
+      return quantization.arithmeticOf(layer, best.choices) == arithmetic &&
+             quantization.layers()[layer].nearest(Arithmetic::Static) != arithmetic;
+    });
+  };
+  const std::vector<const Node*> wide = changedTo(Arithmetic::Float);
+  SearchLog log(judging, fmt::format("int{}", quantization.scheme().bits), rewriter.program(),
+                wide);
+  for (const auto& [choices, score] : trials) {
+    log.trials.push_back(
+        {Share::of(rewriter.program(), integerCallsOf(choices, quantization)).flops, score,
+         choices == best.choices});
+  }
+  std::vector<std::string> price;
+  if (!wide.empty()) {
+    price.push_back(fmt::format("{} in floats ({:.1f}% of the stored bytes, {:.1f}% of the FLOPs)",
+                                counted(wide.size(), "layer"), 100 * log.wide.bytes,
+                                100 * log.wide.flops));
+  }
+  if (const size_t count = changedTo(Arithmetic::Dynamic).size(); count > 0)
+    price.push_back(counted(count, "layer") + " with scales per token");
+  if (price.empty() && best.choices != trials.front().choices)
+    price.emplace_back("some calls between layers in floats");
+  record(std::move(log), join(price, " and "), rewriter.report());
+  for (const Node* call : wide) rewriter.report().kept(*call, Reason::Accuracy);
+  return search.plan;
+}
+
+}  // namespace pt2opt::precision
