@@ -150,7 +150,9 @@ def main() -> int:
     verdicts = {name: beside_pt2e(name, CNNS[name], costs) for name in names if name in CNNS}
     print("\n| | PT2E | `search=false` | With the bar |\n|---|--:|--:|--:|", *costs, sep="\n")
     print(
-        "\n| | Bar | Check | SNR | Speed over float | Size | To quantize |\n|---|---|---|--:|--:|--:|--:|"
+        "\n| | Bar | Check | SNR | Speed over float | Size | To quantize |",
+        "|---|---|---|--:|--:|--:|--:|",
+        sep="\n",
     )
     for name in names:
         for bar in TRANSFORMERS.get(name, []):

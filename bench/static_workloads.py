@@ -1,4 +1,4 @@
-"""The models of static.py. Each is exported into a folder, with inputs to calibrate and to score."""
+"""The models of static.py. Each goes into a folder, with inputs to calibrate and to score."""
 
 from __future__ import annotations
 

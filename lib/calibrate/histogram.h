@@ -24,7 +24,7 @@ class Histogram {
   double least() const { return least_; }
   double most() const { return most_; }
   /// The lower edge of a bin, which is the upper edge of the one before.
-  double edge(int64_t bin) const { return static_cast<double>(bin - (kBins / 2)) * width_; }
+  double edge(int64_t bin) const { return (static_cast<double>(bin) - (0.5 * kBins)) * width_; }
   double count(int64_t bin) const { return static_cast<double>(counts_[bin]); }
 
  private:

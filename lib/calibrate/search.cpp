@@ -111,7 +111,7 @@ class Search {
     Choices choices = afterMoves({&move, 1}, point.choices);
     if (choices == point.choices) return std::nullopt;
     const Point near = pointAt(std::move(choices));
-    const Offer first{move, gainOf(point, near)};
+    Offer first{move, gainOf(point, near)};
     for (size_t i = 0; i < near.estimate.rounds.size(); ++i) {
       if (near.estimate.rounds[i] && !point.estimate.rounds[i]) move.push_back(i);
     }

@@ -43,7 +43,7 @@ std::string findingOf(const LayerErrors& errors) {
 }
 
 /// The first measure that the bar names, with the bar's level.
-Plot curveOf(const SearchLog& search, std::vector<const SearchLog::Trial*> trials) {
+Plot curveOf(const SearchLog& search, const std::vector<const SearchLog::Trial*>& trials) {
   const Bar& bar = search.bar;
   Plot plot{.title = "Loss against share in " + search.precision,
             .xLabel = "% of the FLOPs in " + search.precision,

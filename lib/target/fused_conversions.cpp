@@ -26,14 +26,15 @@ bool isIntegerLayer(const Node& call) {
 /// Whether the call takes int8 and gives int8. A file does not name its back end, and XNNPACK is
 /// the one that such calls are mostly written for.
 bool isStaticKernel(const Node& call) {
-  const std::optional<StaticFormat::Call> description = StaticFormat::ofXnnpack().describe(call);
-  if (!description || !description->isWorthwhile) return false;
   bool takesInt8 = true;
   call.forEachOperand([&](const Value& operand) {
     takesInt8 &= operand.tensorType() == nullptr || comesFrom(&operand, Trait::Dequantizes);
   });
+  if (!takesInt8 && !isIntegerLayer(call)) return false;
+  const std::optional<StaticFormat::Call> description = StaticFormat::ofXnnpack().describe(call);
+  if (!description || !description->isWorthwhile) return false;
   const Node& last = description->activation != nullptr ? *description->activation : call;
-  return (takesInt8 || isIntegerLayer(call)) && isOnlyQuantized(*last.results().front());
+  return !last.results().empty() && isOnlyQuantized(*last.results().front());
 }
 
 }  // namespace
@@ -45,8 +46,8 @@ bool isFusedIntoIntegerKernel(const Node& call) {
       StaticFormat::ofXnnpack().describe(*before)->activation == &call)
     return true;
   if (!has(call, Trait::Quantizes, Trait::Dequantizes)) return isStaticKernel(call);
-  Value& source = comesFrom(call.self(), Trait::Quantizes) ? *before->self() : *call.self();
-  if (originOf(source).isStored()) return true;
+  Value* source = comesFrom(call.self(), Trait::Quantizes) ? before->self() : call.self();
+  if (source != nullptr && originOf(*source).isStored()) return true;
   return has(call, Trait::Dequantizes) &&
          std::ranges::all_of(call.results().front()->uses(), [](const Use& use) {
            return use.user() != nullptr &&

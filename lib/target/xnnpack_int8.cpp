@@ -20,7 +20,8 @@ bool clamps(const Node& call) { return isOneOf(atenName(call), {"relu", "relu6",
 
 /// Whether it averages each channel of an image to one number, and keeps the dimensions.
 bool isGlobalAverage(const Node& call) {
-  if (!isOneOf(atenName(call), {"mean", "adaptive_avg_pool2d"}) || call.self()->rank() != 4)
+  if (!isOneOf(atenName(call), {"mean", "adaptive_avg_pool2d"}) || call.self() == nullptr ||
+      call.self()->rank() != 4)
     return false;
   if (atenName(call) != "mean") return call.passed("output_size").integers() == Dims{1, 1};
   Dims dims = call.passed("dim").integers().value_or(Dims());
@@ -45,18 +46,18 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
         .kind = Kind::SharesScale, .isWorthwhile = isWorthwhile, .onlySelects = true};
   };
   const std::string_view name = atenName(call);
+  if (isOneOf(name, {"cat", "concat", "concatenate", "hstack", "vstack"}))
+    return selects(valuesIn(call.arguments().front().argument).size() > 1);
+  if (call.self() == nullptr) return std::nullopt;
   if (name == "relu" || has(call, Trait::Permutes)) return selects(true);
   if (clamps(call)) return {{Kind::SharesScale}};
   if (name.starts_with("max_pool2d")) return selects(isDelegatedPool(call));
-  if (isOneOf(name, {"cat", "concat", "concatenate"}))
-    return selects(valuesIn(call.arguments().front().argument).size() > 1);
   if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"}))
     return selects(call.passed("size").integers() || call.passed("shape").integers() ||
-                   hasFixedSizes(*call.result()));
+                   hasFixedSizes(*call.results().front()));
   // These may become one of the above, or nothing.
   if (has(call, Trait::View, Trait::ViewCopy, Trait::AliasesUndeclared, Trait::Copies,
-          Trait::Converts) ||
-      isOneOf(name, {"hstack", "vstack"}))
+          Trait::Converts))
     return selects(false);
   if (has(call, Trait::Dropout) || name.starts_with("clamp") ||
       isOneOf(name, {"clip", "elu", "selu", "celu"}))
@@ -65,6 +66,8 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
 }
 
 std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
+  // `inspect` asks of files that nothing has held against the schemas.
+  if (call.results().empty() || call.arguments().empty()) return std::nullopt;
   if (const std::optional<Layer> layer = Layer::of(call)) {
     Node* activation = layer->activation();
     return {
@@ -76,7 +79,7 @@ std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
   if (call.passed("other").value() == nullptr || call.passed("alpha").number().value_or(1) != 1)
     return std::nullopt;
   if (name.starts_with("mul")) return {{Kind::Multiplies}};
-  Node* next = call.result()->soleUser();
+  Node* next = call.results().front()->soleUser();
   const bool fusesNext = name == "add" && next != nullptr && atenName(*next) == "relu";
   return {{Kind::Sums, true, fusesNext ? next : nullptr}};
 }

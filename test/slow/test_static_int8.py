@@ -1,4 +1,4 @@
-"""Static int8 in ExecuTorch's runtime. random_lowerings.py has more, and bench/static.py real models."""
+"""Static int8 in ExecuTorch's runtime. random_lowerings.py has more networks."""
 
 import pytest
 import torch
@@ -24,7 +24,7 @@ FORMS = pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
 
 
 def assert_runs_as_simulated(result, x):
-    """Returns what it gives. No layer and no conversion of a weight is left outside the delegate."""
+    """Returns what it gives. No layer, and no weight, may be left outside the delegate."""
     (actual,), left = delegate(result, x)
     assert not [
         name for name in left if any(word in name for word in ("conv", "mm", "linear", "channel"))

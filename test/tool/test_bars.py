@@ -1,4 +1,4 @@
-"""The bars of `quantize` and `mixed-precision`, and the search for the cheapest way to meet them."""
+"""The bars of `quantize` and `mixed-precision`, and the search for a way to meet them."""
 
 import re
 import shutil

@@ -87,6 +87,12 @@ def test_no_floats_lie_between_the_layers_of_a_resnet():
         assert all("dequantize" in str(operand.target) for operand in node.all_input_nodes), name
 
 
+@pytest.mark.parametrize("activation", [nn.Hardswish, nn.SiLU])
+def test_a_decomposed_activation_function_converts_once(activation):
+    source = exported(nn.Sequential(conv(), activation(), conv()), core=True)
+    assert counts(rewrite(source, "-p", AT_ONCE))["dequantize_per_tensor"] == 4
+
+
 def test_calls_that_move_elements_keep_the_scale():
     result = rewrite(exported(NETWORKS["joined"][0]()), "-p", AT_ONCE)
     for name in ("cat", "max_pool2d"):

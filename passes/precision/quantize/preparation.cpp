@@ -83,6 +83,9 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   }
   rewriter.endPhase();
   match::RuleSet rules(rewriter.backend());
+  // Spelled out, these read their operand twice, and so would convert it twice.
+  for (const char* file : {"common.rules", "fuse/hardswish.rules", "fuse/silu.rules"})
+    rules.readBuiltIn(file);
   rules.readBuiltIn(scheme.target.staticFormat->rules);
   match::applyRules(rewriter, rules, {.action = "replaced", .isBuiltIn = true, .mayCopy = false});
   rewriter.endPhase();
