@@ -224,7 +224,7 @@ void define(CLI::App& command, VerifyFlags& flags) {
   addExamples(command, {"pt2opt verify model.pt2 out.pt2",
                         "pt2opt verify model.pt2 out.pt2 --inputs batches --rtol 1e-4 --atol 1e-5",
                         "pt2opt verify model.pt2 half.pt2 --ignore-dtype --min-cosine 0.999",
-                        "pt2opt verify model.pt2 int8.pt2 --inputs batches --min-snr 17 --layers"});
+                        "pt2opt verify model.pt2 half.pt2 --inputs batches --min-snr 17 --layers"});
 }
 
 void define(CLI::App& command, RunFlags& flags) {

@@ -41,7 +41,7 @@ Tensor quantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint
 Tensor dequantizeTensor(const Tensor& input, double scale, const Scalar& zeroPoint,
                         ScalarType dtype, MaybeDType result) {
   checkDType(input, dtype);
-  return input.to(result.value_or(at::kFloat), false, true).sub_(zeroPoint).mul_(scale);
+  return (input.to(result.value_or(at::kFloat)) - zeroPoint) * scale;
 }
 
 /// One number per channel, for a tensor of `rank` dimensions whose channels come first.

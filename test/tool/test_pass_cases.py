@@ -35,7 +35,7 @@ def example_for(path):
 
 def flags_of(case):
     flags = re.search(r"^# rewrite: (.*)", case.read_text(), re.MULTILINE)[1]
-    return flags.replace("apply-rules:file=", f"apply-rules:file={case.parent}/").split()
+    return re.sub("apply-rules:file=|:inputs=", rf"\g<0>{case.parent}/", flags).split()
 
 
 def changes_the_interface(case):
