@@ -112,7 +112,7 @@ def test_floats_that_xnnpack_would_take_for_int8(name, core):
     layer, floats, sizes = MISREAD[name]
     save_batches("calibration", lambda: randn(sizes))
     source = export(nn.Sequential(layer(), floats(), layer()).eval(), x := randn(sizes), core=core)
-    result = rewrite(source, "-p", f"{STATIC}:search=false:keep=1,default")
+    result = rewrite(source, "-p", f"{STATIC}:search=false:keep=1,fast")
     assert_near(assert_runs_as_simulated(result, x), run(source, x), 0.07)
 
 

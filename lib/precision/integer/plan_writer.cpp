@@ -87,10 +87,15 @@ class PlanWriter {
       if (!followsProducer && !int8Readers.contains(&reader)) withdrawClaim(metadata);
       return result;
     };
-    // A product with 1 is the cheapest call that XNNPACK keeps in floats, and that no pass removes.
+    // The conversion beside it clamps just so. But XNNPACK keeps this in floats, and no pass folds
+    // it.
     const auto separated = [&](const Node& reader, Value& floats) -> Value& {
+      const auto realOf = [&](int64_t integer) {
+        return static_cast<double>(integer - activation.qparams.zeroPoint) *
+               activation.qparams.scale;
+      };
       return madeFor(reader, false, [&](const Builder& b) -> Value& {
-        return b.withFallback(floats.type()).mul(floats, 1.0);
+        return b.withFallback(floats.type()).clamp(floats, realOf(INT8_MIN), realOf(INT8_MAX));
       });
     };
     const auto convertedFor = [&](const Node& reader, bool isForInt8, Value& from,
