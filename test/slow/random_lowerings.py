@@ -265,6 +265,13 @@ def prepare(chance, source):
     return x, before, is_int8
 
 
+def blows_up_errors(source, x):
+    """Then one step of int8, by which two kernels may differ, changes the result entirely."""
+    expected = in_pytorch(source, x)
+    nearby = (in_pytorch(source, x + 0.02 * torch.randn_like(x)) for _ in range(4))
+    return any(error_of(result, expected) > 0.2 for result in nearby)
+
+
 def rewritten(source, passes):
     """None if the bar is out of reach."""
     try:
@@ -292,7 +299,8 @@ def check(seed):
         f"fast,{STATIC}:search=false:keep={chance.randrange(4)}",
         f"{STATIC}:min-snr=32",
     )
-    for passes in EXACT if is_int8 else EXACT + LOSSY + static:
+    lossy = () if is_int8 else LOSSY if blows_up_errors(source, x) else LOSSY + static
+    for passes in EXACT + lossy:
         try:
             result = rewritten(source, passes)
             if result is None or entries(result) in seen:
