@@ -265,11 +265,10 @@ def prepare(chance, source):
     return x, before, is_int8
 
 
-def blows_up_errors(source, x):
-    """Then one step of int8, by which two kernels may differ, changes the result entirely."""
-    expected = in_pytorch(source, x)
-    nearby = (in_pytorch(source, x + 0.02 * torch.randn_like(x)) for _ in range(4))
-    return any(error_of(result, expected) > 0.2 for result in nearby)
+def fits_one_range(source, x, batches):
+    """Where another batch has a far larger result, that for `x` is only a few steps of int8."""
+    module = torch.export.load(source).module()
+    return all(module(batch).abs().max() <= 16 * module(x).abs().max() for batch in batches)
 
 
 def rewritten(source, passes):
@@ -292,14 +291,15 @@ def check(seed):
         return False
     x, before, is_int8 = prepared
     seen = [entries(rewrite(source, "-p", "none"))]
-    save_batches("calibration", lambda: torch.randn_like(x) * 1.25, 32)
+    batches = [torch.randn_like(x) * 1.25 for _ in range(32)]
+    save_batches("calibration", iter(batches).__next__, len(batches))
     # The last two mix int8 with floats.
     static = (
         f"{STATIC}:search=false",
         f"fast,{STATIC}:search=false:keep={chance.randrange(4)}",
         f"{STATIC}:min-snr=32",
     )
-    lossy = () if is_int8 else LOSSY if blows_up_errors(source, x) else LOSSY + static
+    lossy = () if is_int8 else LOSSY + static if fits_one_range(source, x, batches) else LOSSY
     for passes in EXACT + lossy:
         try:
             result = rewritten(source, passes)
