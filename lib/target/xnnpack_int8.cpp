@@ -48,6 +48,12 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
   const std::string_view name = atenName(call);
   if (isOneOf(name, {"cat", "concat", "concatenate", "hstack", "vstack"}))
     return selects(valuesIn(call.arguments().front().argument).size() > 1);
+  if (isOneOf(name, {"dstack", "row_stack", "column_stack", "broadcast_tensors"}) ||
+      name.starts_with("atleast_"))
+    return selects(false);
+  // Of one tensor, it may be a permute.
+  const Argument* factors = name == "einsum" ? call.argument("tensors") : nullptr;
+  if (factors != nullptr && valuesIn(*factors).size() == 1) return {{Kind::SharesScale, false}};
   if (call.self() == nullptr) return std::nullopt;
   if (name == "relu" || has(call, Trait::Permutes)) return selects(true);
   if (clamps(call)) return {{Kind::SharesScale}};
@@ -59,7 +65,7 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
   if (has(call, Trait::View, Trait::ViewCopy, Trait::AliasesUndeclared, Trait::Copies,
           Trait::Converts))
     return selects(false);
-  if (has(call, Trait::Dropout) || name.starts_with("clamp") ||
+  if (has(call, Trait::Dropout, Trait::MayAliasUndeclared) || name.starts_with("clamp") ||
       isOneOf(name, {"clip", "elu", "selu", "celu"}))
     return {{Kind::SharesScale, false}};
   return std::nullopt;

@@ -116,6 +116,38 @@ def test_floats_that_xnnpack_would_take_for_int8(name, core):
     assert_near(assert_runs_as_simulated(result, x), run(source, x), 0.07)
 
 
+# Each is at most one view, permute or `cat` once ExecuTorch has decomposed it.
+SPELLINGS = {
+    "view_as": lambda y, x: y.view_as(x.view(2, 8, 6, 24)),
+    "reshape_as": lambda y, x: y.reshape_as(x.view(2, 8, 6, 24)),
+    "dstack": lambda y, x: torch.dstack([y, x]),
+    "row_stack": lambda y, x: torch.row_stack([y, x]),
+    "einsum": lambda y, x: torch.einsum("abcd->abdc", y),
+    "permute, then nothing": lambda y, x: torch.atleast_3d(y.mT),
+    "nothing, then permute": lambda y, x: y.sum_to_size(y.shape).mT,
+    "view, then nothing": lambda y, x: y.view(2, 8, 6, 24).conj_physical(),
+    "one of several": lambda y, x: torch.broadcast_tensors(y.mT, x.tanh())[0],
+    "nothing twice": lambda y, x: torch.atleast_3d(y.conj_physical()),
+}
+
+
+@pytest.mark.parametrize("later", ["", ",fast"])
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_other_spellings_of_calls_that_need_one_scale(name, later):
+    """The `cat` gives the result of the call a wider range than its operand has."""
+
+    def forward(m, x):
+        y = SPELLINGS[name](m.first(x), m.second(x * 2))
+        return m.last(torch.cat([y, m.large(y)], 1))
+
+    module = net(forward, first=conv(), second=conv(), large=conv(), last=conv(16))
+    module.large.weight.data *= 4
+    save_batches("calibration", image)
+    source = export(module, x := image())
+    result = rewrite(source, "-p", f"{STATIC}:search=false{later}")
+    assert_near(assert_runs_as_simulated(result, x), run(source, x), 0.07)
+
+
 FAR_APART = {
     "sum": lambda m, x: m.last(m.a(x) + m.tiny(x)),
     "difference": lambda m, x: m.last(m.a(x) - m.nearly_a(x)) + x,

@@ -115,6 +115,10 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
   call.forEachOperand([&](const Value& operand) {
     if (operand.tensorType() != nullptr) inputs.push_back(&operand);
   });
+  // `view_as` and its like read only the type of their other tensor.
+  if (description.kind == StaticFormat::Kind::SharesScale &&
+      call.passed("other").value() != nullptr)
+    inputs = {call.self()};
   const bool isFree = analysis_.whyUntouchable(call) == Reason::None &&
                       scheme.whyCallIsKept(call) == Reason::None && !optionsAround(call).autocast;
   for (const auto& result :
@@ -223,15 +227,31 @@ ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) cons
   return assignment;
 }
 
-bool ActivationGraph::liesBetweenConversions(size_t operation, const Assignment& assignment) const {
+bool ActivationGraph::runsInInt8(size_t index, const Assignment& assignment) const {
+  const Operation& operation = operations[index];
   const auto isOnlyInt8 = [&](size_t input) { return assignment.isOnlyInt8[input]; };
-  return !operations[operation].isLayer() && assignment.isQuantized[operations[operation].result] &&
-         std::ranges::all_of(operations[operation].inputs, isOnlyInt8);
+  return assignment.isInt8[index] ||
+         (!operation.description.isWorthwhile && assignment.isQuantized[operation.result] &&
+          std::ranges::all_of(operation.inputs, isOnlyInt8));
 }
 
-bool ActivationGraph::runsInInt8(size_t operation, const Assignment& assignment) const {
-  return assignment.isInt8[operation] || (!operations[operation].description.isWorthwhile &&
-                                          liesBetweenConversions(operation, assignment));
+std::vector<bool> ActivationGraph::wouldPullProducerIntoInt8(const Assignment& assignment) const {
+  std::vector<bool> wouldPull(activations.size());
+  // The target drops a call that does nothing and merges views, so a dequantize reaches past them.
+  std::vector<bool> followsDequantize = assignment.isOnlyInt8;
+  for (size_t i = 0; i < operations.size(); ++i) {
+    const Operation& operation = operations[i];
+    const auto follows = [&](size_t input) -> bool { return followsDequantize[input]; };
+    // A call such as `broadcast_tensors` becomes one for each operand.
+    const bool isReached = operation.description.isWorthwhile
+                               ? std::ranges::all_of(operation.inputs, follows)
+                               : std::ranges::any_of(operation.inputs, follows);
+    if (operation.isLayer() || !isReached) continue;
+    wouldPull[operation.result] = !runsInInt8(i, assignment);
+    if (operation.description.kind == StaticFormat::Kind::SharesScale)
+      followsDequantize[operation.result] = true;
+  }
+  return wouldPull;
 }
 
 std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(

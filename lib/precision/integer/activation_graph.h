@@ -59,11 +59,11 @@ class ActivationGraph {
 
   Choices mostQuantized() const { return Choices(layerCount_ + operations.size()); }
   Assignment assign(const Choices& choices) const;
-  /// Whether the target would compute an operation other than a layer in int8, be that meant or
-  /// not.
-  bool liesBetweenConversions(size_t operation, const Assignment& assignment) const;
-  /// Whether it is to be in int8, or may end up so without harm.
-  bool runsInInt8(size_t operation, const Assignment& assignment) const;
+  /// Whether an operation is to be in int8, or may end up so without harm.
+  bool runsInInt8(size_t index, const Assignment& assignment) const;
+  /// For each activation: whether its producer is to stay in floats, but the target may compute it
+  /// in int8 if a quantize reads it.
+  std::vector<bool> wouldPullProducerIntoInt8(const Assignment& assignment) const;
   /// The quantized activations, in sets that need one scale. The sets and their members are in the
   /// order of the graph.
   std::vector<std::vector<size_t>> setsOfOneScale(const Assignment& assignment) const;

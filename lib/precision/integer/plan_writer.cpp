@@ -110,8 +110,14 @@ class PlanWriter {
     const bool isMisread =
         !activation.isOnlyInt8 && producer != nullptr &&
         (activation.wouldPullProducerIntoInt8 || format.misreadsQuantize(*producer));
-    Value& integers =
-        convertedFor(first, false, isMisread ? separated(first, value) : value, DType::Int8);
+    Value* source = &value;
+    if (isMisread) {
+      source = &separated(first, value);
+      // If the target drops the producer, one clamp would itself lie between the conversions.
+      const std::optional<StaticFormat::Call> description = format.describe(*producer);
+      if (description && !description->isWorthwhile) source = &separated(first, *source);
+    }
+    Value& integers = convertedFor(first, false, *source, DType::Int8);
     for (const auto& [place, reader] : readers) {
       const bool isInt8 = int8Readers.contains(reader);
       Value* floats = &convertedFor(*reader, isInt8, integers, DType::Float32);

@@ -103,6 +103,7 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
   }
   meetDemandsOnScales(assignment, scales);
 
+  const std::vector<bool> wouldPull = graph_.wouldPullProducerIntoInt8(assignment);
   for (size_t i = 0; i < sets.size(); ++i) {
     for (const size_t member : sets[i]) {
       const ActivationGraph::Activation& activation = graph_.activations[member];
@@ -112,9 +113,7 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
           planned.int8Readers.push_back(graph_.operations[reader].reader);
       }
       planned.isOnlyInt8 = assignment.isOnlyInt8[member];
-      planned.wouldPullProducerIntoInt8 =
-          activation.producer && !graph_.runsInInt8(*activation.producer, assignment) &&
-          graph_.liesBetweenConversions(*activation.producer, assignment);
+      planned.wouldPullProducerIntoInt8 = wouldPull[member];
       planned.isPort = activation.isInt8Input || activation.isInt8Output;
     }
   }

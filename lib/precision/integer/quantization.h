@@ -19,7 +19,7 @@ struct IntegerPlan {
     bool isOnlyInt8 = false;
     /// Whether the caller is to give or take it in int8.
     bool isPort = false;
-    /// Its producer is to stay in floats, but has a dequantize for each operand.
+    /// Its producer is to stay in floats, but a dequantize gives or reaches its operands.
     bool wouldPullProducerIntoInt8 = false;
   };
 
