@@ -18,7 +18,7 @@ from executorch.kernels import quantized  # noqa: F401  For a conversion outside
 from executorch.runtime import Runtime
 from measure import Command, Ratio, measure
 from pte import lowered, megabytes
-from static_workloads import prepared
+from real_workloads import batches_in, prepared
 
 TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
 SECONDS = 10
@@ -70,7 +70,7 @@ class Run:
 
 def run_in_turns(programs: list[Path], folder: Path) -> list[Run]:
     runs = [Run(lowered(program)) for program in programs]
-    batches = [torch.load(path) for path in sorted((folder / "held_out").iterdir())]
+    batches = batches_in(folder / "held_out")
     portable_lib._unsafe_reset_threadpool(1)
     methods = [Runtime.get().load_program(run.pte).load_method("forward") for run in runs]
     end = time.perf_counter() + SECONDS

@@ -1,4 +1,4 @@
-"""The models of static.py. Each goes into a folder, with inputs to calibrate and to score."""
+"""Pretrained models with real inputs. Each goes into a folder, with some to calibrate and to score."""
 
 from __future__ import annotations
 
@@ -41,9 +41,9 @@ def vit() -> Workload:
     return on_photos(FirstResult(model), ([0.5] * 3, [0.5] * 3))
 
 
-def minilm() -> Workload:
+def encoder(name: str) -> Workload:
     """On the first 128 tokens of articles. The shorter ones are padded."""
-    tokenizer = hf.AutoTokenizer.from_pretrained(MINILM)
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
 
     def batches(articles: list[str]) -> Iterator[Batch]:
         for text in articles:
@@ -54,7 +54,7 @@ def minilm() -> Workload:
 
     articles = news().splitlines()
     return (
-        Hidden(hf.AutoModel.from_pretrained(MINILM)),
+        Hidden(hf.AutoModel.from_pretrained(name)),
         batches(articles[:32]),
         batches(articles[-64:]),
     )
@@ -81,8 +81,10 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "mobilenet-v2": partial(cnn, "mobilenetv2_100.ra_in1k"),
     "efficientnet-b0": partial(cnn, "efficientnet_b0.ra_in1k"),
     "resnet-18": partial(cnn, "resnet18.a1_in1k"),
+    "resnet-50": partial(cnn, "resnet50.a1_in1k"),
     "vit-base": vit,
-    "minilm": minilm,
+    "minilm": partial(encoder, MINILM),
+    "bert-base": partial(encoder, "google-bert/bert-base-uncased"),
     "whisper-encoder": whisper,
 }
 
@@ -99,3 +101,7 @@ def prepared(name: str, parent: Path) -> Path:
             torch.save(batch, folder / part / f"{i:02}.pt")
     torch.export.save(torch.export.export(model.eval(), batch), folder / "float.pt2")
     return folder
+
+
+def batches_in(folder: Path) -> list[Batch]:
+    return [torch.load(path) for path in sorted(folder.iterdir())]
