@@ -43,7 +43,8 @@ set_target_properties(pt2opt_lib PROPERTIES
 target_compile_features(pt2opt_lib PUBLIC cxx_std_20)
 target_compile_options(pt2opt_lib PRIVATE -fno-semantic-interposition)
 # For the loops over weights. It asks for vector instructions, and links no OpenMP library.
-set_source_files_properties(lib/precision/weight_rows.cpp lib/precision/integer/rounding.cpp PROPERTIES
+set_source_files_properties(lib/precision/weight_rows.cpp lib/precision/integer/rounding.cpp
+  lib/precision/integer/input_transform.cpp PROPERTIES
   COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
 # What it needs itself, a newer libstdc++ included, is found beside it at run time.
 target_link_options(pt2opt_lib PRIVATE LINKER:-Bsymbolic-functions INTERFACE LINKER:--allow-shlib-undefined)

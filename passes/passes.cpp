@@ -12,8 +12,9 @@ PassTable builtinPasses() {
   };
   add("Fold constants", {computeAot(), fuseConstArgs(), foldMeta(), lift()});
   add("Clean up", {dedup(), simplify(), cse(), dce()});
-  add("Speed up (results round differently)", {fuse(), foldBatchNorm(), foldAffine(), mergeLora(),
-                                               channelsLast(), streamline(), applyRules()});
+  add("Speed up (results round differently)",
+      {fuse(), foldBatchNorm(), foldAffine(), mergeLora(), channelsLast(), streamline(),
+       useOnednn(), applyRules()});
   add("Shrink (results lose precision)", {mixedPrecision(), quantize()});
   add("Edit", {specialize(), extract(), moveToDevice(), setWeights(), strip(), duplicate(),
                unwrapSubclasses()});

@@ -34,6 +34,7 @@ Pass streamline();
 Pass strip();
 Pass trace();
 Pass unwrapSubclasses();
+Pass useOnednn();
 
 }  // namespace passes
 }  // namespace pt2opt

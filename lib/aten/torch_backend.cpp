@@ -200,8 +200,16 @@ OperatorNames registeredOperators() {
   return {names.begin(), names.end()};
 }
 
-/// Looks `op` up among our own kernels, the `loaded` operators and `aten`; null if it is in none.
-/// LibTorch's other namespaces hold collectives and the like, which no file gets to run.
+/// ATen, and the two operators that `use-onednn` writes. LibTorch's other namespaces hold
+/// collectives and the like, which no file gets to run.
+bool isBuiltIn(const c10::OperatorName& name) {
+  return name.name.starts_with("aten::") ||
+         (isOneOf(name.name, {"mkldnn::_linear_pointwise", "mkldnn::_convolution_pointwise"}) &&
+          name.overload_name.empty());
+}
+
+/// Looks `op` up among our own kernels, the `loaded` operators and the built-in ones; null if it is
+/// in none.
 std::unique_ptr<Operator> find(const std::string& op, const OperatorNames& loaded) {
   const std::vector<std::string_view> parts = split(op, '.');
   if (parts.size() != 3) return nullptr;
@@ -212,7 +220,7 @@ std::unique_ptr<Operator> find(const std::string& op, const OperatorNames& loade
           dispatcher.findSchema({std::string(kOwnPrefix) + name.name, name.overload_name}))
     return describe(*own);
   const bool isLoaded = loaded.contains(name);
-  const auto handle = isLoaded || parts[0] == "aten" ? dispatcher.findSchema(name) : std::nullopt;
+  const auto handle = isLoaded || isBuiltIn(name) ? dispatcher.findSchema(name) : std::nullopt;
   // A library may declare an operator, and leave its kernel to Python or to a GPU.
   if (!handle || (isLoaded && !handle->hasComputedKernelForDispatchKey(c10::DispatchKey::CPU)))
     return nullptr;
@@ -309,7 +317,7 @@ class TorchBackend final : public Backend {
     std::vector<std::string> names;
     for (const c10::OperatorName& name : registeredOperators()) {
       const bool isOwn = name.name.starts_with(kOwnPrefix);
-      if (!isOwn && !name.name.starts_with("aten::") && !loaded_.contains(name)) continue;
+      if (!isOwn && !isBuiltIn(name) && !loaded_.contains(name)) continue;
       names.push_back(replaceAll(name.name.substr(isOwn ? kOwnPrefix.size() : 0), "::", ".") + "." +
                       (name.overload_name.empty() ? "default" : name.overload_name));
     }

@@ -12,13 +12,8 @@ namespace {
 
 constexpr int64_t kSampleRows = 16;
 
-std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
-  const Reals reals(backend, tensor.asTensor());
-  return {reals.all().begin(), reals.all().end()};
-}
+}  // namespace
 
-/// The median of the magnitudes that are not 0; 0 if there is none, or if one is not finite. A mean
-/// would be swamped by the few huge activations that language models have.
 double typicalOf(std::vector<float> magnitudes) {
   if (!std::isfinite(std::accumulate(magnitudes.begin(), magnitudes.end(), 0.0))) return 0;
   std::erase(magnitudes, 0.0F);
@@ -28,8 +23,6 @@ double typicalOf(std::vector<float> magnitudes) {
   return *middle;
 }
 
-/// Scales the longest rows down to a few times the median length. The first token of a text may be
-/// a thousand times as long as the others, and the weights would be fitted to it at their cost.
 Datum withoutHugeRows(const Datum& rows, Backend& backend) {
   constexpr double kMostRatio = 4;
   const Datum lengths = backend.apply("aten.linalg_vector_norm", {rows, 2, Dims{1}, true});
@@ -38,8 +31,6 @@ Datum withoutHugeRows(const Datum& rows, Backend& backend) {
   const Datum excess = backend.apply("aten.div.Scalar", {lengths, longest});
   return backend.apply("aten.div.Tensor", {rows, backend.apply("aten.clamp_min", {excess, 1})});
 }
-
-}  // namespace
 
 void InputMoments::add(const Tensor& activations, Backend& backend) {
   if (activations.geometry.numel() == 0) return;

@@ -10,6 +10,14 @@
 
 namespace pt2opt {
 
+/// The median of the magnitudes that are not 0; 0 if there is none, or if one is not finite. A mean
+/// would be swamped by the few huge activations that language models have.
+double typicalOf(std::vector<float> magnitudes);
+
+/// Scales the longest rows down to a few times the median length. The first token of a text may be
+/// a thousand times as long as the others, and the weights would be fitted to it at their cost.
+Datum withoutHugeRows(const Datum& rows, Backend& backend);
+
 /// What an error in each column of a weight does to the results of its layer, and how far the
 /// columns after it can make up for that.
 struct Sensitivity {
@@ -32,6 +40,10 @@ struct Sensitivity {
 /// columns are kept, so that memory grows with the width of a layer and not with its square.
 class InputMoments {
  public:
+  /// Narrow bands are far quicker, and with 8 bits they gain nearly as much.
+  static constexpr int64_t kNarrowBand = 128;
+  static constexpr int64_t kWideBand = 768;
+
   explicit InputMoments(int64_t widestBand) : widestBand_(widestBand) {}
 
   void add(const Tensor& activations, Backend& backend);

@@ -12,23 +12,16 @@ Datum asImages(const Tensor& input, Backend& backend) {
 }  // namespace
 
 std::optional<Windows> Windows::of(const Layer& layer) {
-  const Node& call = layer.call();
-  const std::span sizes = layer.weight()->sizes();
-  if (!isConvolution(call) || isTransposedConvolution(call) || sizes.size() > 4)
-    return std::nullopt;
-  const bool isSequence = sizes.size() == 3;
-  const auto pairOf = [&](std::string_view name, int64_t usual) -> Dims {
-    const Dims given = call.passed(name).integers().value_or(Dims());
-    return given.empty() ? Dims{usual, usual}
-                         : Dims{isSequence ? usual : given.front(), given.back()};
-  };
+  std::vector<Layer::Slide> slides = layer.slides();
+  if (slides.empty() || slides.size() > 2) return std::nullopt;
+  if (slides.size() == 1) slides.emplace(slides.begin());
   Windows windows;
-  windows.kernel_ = {isSequence ? 1 : sizes[2].value, sizes.back().value};
-  windows.stride_ = pairOf("stride", 1);
-  windows.padding_ = pairOf("padding", 0);
-  windows.dilation_ = pairOf("dilation", 1);
-  for (size_t dim = 0; dim < 2 && call.passed("padding").is(std::string("same")); ++dim)
-    windows.padding_[dim] = ((windows.dilation_[dim] * (windows.kernel_[dim] - 1)) + 1) / 2;
+  for (const Layer::Slide& slide : slides) {
+    windows.kernel_.push_back(slide.taps);
+    windows.stride_.push_back(slide.stride);
+    windows.padding_.push_back(slide.after);
+    windows.dilation_.push_back(slide.dilation);
+  }
   return windows;
 }
 

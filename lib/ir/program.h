@@ -127,6 +127,8 @@ struct Origin {
   std::string dialect;
 
   bool isEdge() const { return dialect == "EDGE"; }
+  /// Whether its calls may write to their arguments, or return them unchanged.
+  bool isTraining() const { return dialect == "TRAINING"; }
   /// Whether the schema is that of PyTorch 2.5 or of ExecuTorch.
   bool hasOldSchema() const { return schemaMajor < kMajor; }
   /// Whether the schema is an old one or that of PyTorch 2.6. Their loaders reject the `kind` of an

@@ -97,7 +97,7 @@ Value* LayoutFit::copyIntoLayout(Value& value, Draft& draft, bool mayFitAlready)
                : draft.add({"aten.permute", {Argument::of(source), Argument::of(dims)}});
   };
   // `contiguous` costs nothing where the layout is right after all, but Core ATen lacks it.
-  const bool copiesOnlyIfNeeded = mayFitAlready && rewriter_.program().origin.dialect == "TRAINING";
+  const bool copiesOnlyIfNeeded = mayFitAlready && rewriter_.program().origin.isTraining();
   Value& copy = draft.add({copiesOnlyIfNeeded ? "aten.contiguous" : "aten.clone",
                            {Argument::of(permuted(value, order))},
                            {{"memory_format", {Literal(MemoryFormat::Contiguous)}}}});

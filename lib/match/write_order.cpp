@@ -47,22 +47,28 @@ const Node* WriteOrder::writerWithin(const Match& match) const {
     call->forEachOperand([&](const Value& operand) {
       const bool isInner = operand.producer() != nullptr && match.contains(*operand.producer());
       if (writer == nullptr && analysis_.facts(operand).isWritten)
-        writer = writerBetween(operand, isInner ? *operand.producer() : *call, match);
+        writer = writerBetween(operand, isInner ? *operand.producer() : *call, *match.root,
+                               [&](const Node& other) { return !match.contains(other); });
     });
   }
   return writer;
 }
 
-const Node* WriteOrder::writerBetween(const Value& value, const Node& first,
-                                      const Match& match) const {
+bool WriteOrder::isWrittenBetween(const Value& value, const Node& first, const Node& last) const {
+  return analysis_.facts(value).isWritten &&
+         writerBetween(value, first, last, [](const Node&) { return true; }) != nullptr;
+}
+
+const Node* WriteOrder::writerBetween(const Value& value, const Node& first, const Node& last,
+                                      FunctionRef<bool(const Node&)> counts) const {
   const auto own = ofAliasSet_.find(analysis_.aliasSetOf(value));
   for (const Writers* writers :
        {own != ofAliasSet_.end() ? &own->second : nullptr,
         analysis_.facts(value).hasInput ? &ofInputs_ : nullptr, &ofAnything_}) {
     if (writers == nullptr) continue;
     for (auto writer = writers->upper_bound(places_.get(first));
-         writer != writers->end() && writer->first < places_.get(*match.root); ++writer) {
-      if (!match.contains(*writer->second)) return writer->second;
+         writer != writers->end() && writer->first < places_.get(last); ++writer) {
+      if (counts(*writer->second)) return writer->second;
     }
   }
   return nullptr;

@@ -24,12 +24,15 @@ class WriteOrder {
   /// A call outside the match that runs before the root, and may overwrite a value that the match
   /// has read or made by then. Null if there is none.
   const Node* writerWithin(const Match& match) const;
+  /// Whether a call after `first` and before `last` may overwrite `value`.
+  bool isWrittenBetween(const Value& value, const Node& first, const Node& last) const;
 
  private:
   /// Calls by their places in the order of execution.
   using Writers = std::map<size_t, const Node*>;
 
-  const Node* writerBetween(const Value& value, const Node& first, const Match& match) const;
+  const Node* writerBetween(const Value& value, const Node& first, const Node& last,
+                            FunctionRef<bool(const Node&)> counts) const;
 
   const Analysis& analysis_;
   IdMap<Node, size_t> places_;

@@ -43,6 +43,11 @@ Reals::Reals(Backend& backend, const Tensor& tensor) {
   count_ = packed.bytes() / sizeof(double);
 }
 
+std::vector<float> floatsIn(const Datum& tensor, Backend& backend) {
+  const Reals reals(backend, tensor.asTensor());
+  return {reals.all().begin(), reals.all().end()};
+}
+
 Statistics Statistics::of(Backend& backend, const Tensor& tensor) {
   Statistics seen;
   if (tensor.geometry.numel() == 0) return seen;

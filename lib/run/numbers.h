@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
+#include <vector>
 
 #include "eval/backend.h"
 
@@ -28,6 +29,9 @@ class Reals {
   Bytes bytes_;
   size_t count_;
 };
+
+/// Row-major elements, rounded to floats.
+std::vector<float> floatsIn(const Datum& tensor, Backend& backend);
 
 /// Over the finite elements of any number of tensors. Complex ones count by their magnitude.
 struct Statistics {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "eval/backend.h"
+#include "target/int_mm.h"
 
 namespace pt2opt {
 namespace {
@@ -24,7 +25,12 @@ const Target* Target::named(std::string_view name) {
       // row.
       {.name = "aten",
        .integers = {.scales = DType::BFloat16, .takesHalf = true, .featureStep = 16}},
+      {.name = "x86",
+       .integers = {.kernel = IntegerFormat::Kernel::IntMm, .takesHalf = true},
+       .instructions = "AVX-512 VNNI",
+       .machineHasInstructions = [] { return __builtin_cpu_supports("avx512vnni") != 0; }},
       {.name = "xnnpack",
+       .isPyTorch = false,
        .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
        .integers = {.kernel = IntegerFormat::Kernel::PerToken,
                     .hasGroups = true,
@@ -58,6 +64,7 @@ Obstacle Target::whyNotQuantized(const Layer& layer, const Tensor& matrix, int64
     return {Reason::Unsupported, "its weight is " + nameOf(matrix.dtype)};
   if (matrix.geometry.numel() == 0) return {Reason::Unsupported, "its weight is empty"};
   if (layer.kind() == Layer::Kind::Embedding) return {};
+  if (integers.kernel == IntegerFormat::Kernel::IntMm) return whyNotIntMm(layer, matrix);
 
   const int64_t features = matrix.geometry.sizes[1];
   if (integers.kernel == IntegerFormat::Kernel::PerToken) {

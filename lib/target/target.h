@@ -19,7 +19,12 @@ struct IntegerFormat {
     WeightOnly,
     /// Each token is quantized as it comes, by torchao's operators.
     PerToken,
+    /// Each token, or each image of a convolution, is quantized as it comes by plain ATen, and
+    /// multiplied by `aten._int_mm`.
+    IntMm,
   };
+
+  bool takesConvolutions() const { return kernel == Kernel::IntMm; }
 
   Kernel kernel = Kernel::WeightOnly;
   /// It takes 4 bits too, with a scale for each group of a row. Its scales are then a matrix.
@@ -45,14 +50,20 @@ struct Target {
   /// Why it has no kernel for the call. The `schema` of the operator tells more, and may be null.
   Obstacle whyNotTaken(const Node& call, const OperatorSchema* schema = nullptr) const;
   /// Why it cannot compute the layer from integers. `matrix` is the weight as [out, in], and
-  /// `group` is how many weights share a scale, or 0 for a whole row.
+  /// `group` is how many weights share a scale, or 0 for a whole row. That of a convolution keeps
+  /// its further dimensions.
   Obstacle whyNotQuantized(const Layer& layer, const Tensor& matrix, int64_t group) const;
 
   std::string_view name;
   std::string device = "cpu";
+  /// Whether PyTorch itself runs the program, with all the operators that it has.
+  bool isPyTorch = true;
   /// Why it takes no convolution with a channels-last weight.
   Obstacle whyNotChannelsLast = {};
   IntegerFormat integers = {};
+  /// The instructions without which its integers are slower than floats. Empty if there are none.
+  std::string_view instructions = {};
+  bool (*machineHasInstructions)() = nullptr;
   /// Null if it has no static int8.
   const StaticFormat* staticFormat = nullptr;
 };

@@ -135,6 +135,35 @@ size_t Layer::dimensionsAfterChannels() const {
   return kind() == Kind::Convolution ? sizesOf(weight()).size() - 2 : 0;
 }
 
+std::vector<Layer::Slide> Layer::slides() const {
+  const std::span sizes = sizesOf(weight());
+  if (kind() != Kind::Convolution || isTransposedConvolution(*call_) || sizes.size() < 3) return {};
+  std::vector<Slide> slides;
+  for (size_t dim = 0; dim + 2 < sizes.size(); ++dim) {
+    // One number may stand for all dimensions. What is no literal becomes -1.
+    const auto given = [&](std::string_view name, int64_t usual) -> int64_t {
+      const ArgumentView argument = call_->passed(name);
+      if (argument.isNone() || argument.as<std::string>() != nullptr) return usual;
+      const auto* alone = argument.as<int64_t>();
+      const Dims numbers = alone != nullptr ? Dims{*alone} : argument.integers().value_or(Dims());
+      return numbers.empty() ? -1 : numbers[std::min(dim, numbers.size() - 1)];
+    };
+    const SymInt& taps = sizes[dim + 2];
+    const int64_t padding = given("padding", 0);
+    Slide slide{taps.expr ? -1 : taps.value, given("stride", 1), given("dilation", 1), padding,
+                padding};
+    const auto [least, most] =
+        std::ranges::minmax({slide.taps - 1, slide.stride - 1, slide.dilation - 1, padding});
+    if (least < 0 || most > UINT16_MAX) return {};
+    if (call_->passed("padding").is(std::string("same"))) {
+      slide.before = (slide.span() - 1) / 2;
+      slide.after = slide.span() - 1 - slide.before;
+    }
+    slides.push_back(slide);
+  }
+  return slides;
+}
+
 std::optional<Layer::BatchViews> Layer::batchViews() const {
   Node* before = input() != nullptr ? input()->producer() : nullptr;
   Node* after = result().soleUser();

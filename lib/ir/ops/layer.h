@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "ir/graph.h"
 
@@ -28,6 +29,21 @@ class Layer {
   struct BatchViews {
     Node* before;
     Node* after;
+  };
+
+  /// How the kernel of a convolution moves along one dimension of its input.
+  struct Slide {
+    /// From the first tap to the last.
+    int64_t span() const { return (dilation * (taps - 1)) + 1; }
+    /// Whether each element of the result reads just the element at its own place.
+    bool isPointwise() const { return taps == 1 && stride == 1 && before == 0 && after == 0; }
+
+    int64_t taps = 1;
+    int64_t stride = 1;
+    int64_t dilation = 1;
+    /// The zeros that it pads with.
+    int64_t before = 0;
+    int64_t after = 0;
   };
 
   /// Nothing for any other call. What it answers follows later edits of the call's operands.
@@ -59,6 +75,9 @@ class Layer {
   int64_t groups() const;
   /// How many dimensions of the result follow its channels.
   size_t dimensionsAfterChannels() const;
+  /// One for each of those dimensions. Empty unless it is a convolution that is not transposed, and
+  /// is given plausible literals.
+  std::vector<Slide> slides() const;
 
   /// Nothing unless the views are there, and their recorded sizes agree.
   std::optional<BatchViews> batchViews() const;

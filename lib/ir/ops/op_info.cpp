@@ -106,8 +106,11 @@ constexpr auto kTraits = std::to_array<TableRow<Trait>>({
      "lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell bilinear einsum "
      "tensordot outer cdist _cdist_forward cosine_similarity pairwise_distance linalg_vector_norm "
      "norm std var std_mean prod max min aminmax logsumexp cumprod logcumsumexp cummax cummin sort "
-     "argsort topk tile scatter_add scatter_reduce index_add take_along_dim linalg_cross"},
-    {AlwaysRowMajor, "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax"},
+     "argsort topk tile scatter_add scatter_reduce index_add take_along_dim linalg_cross _int_mm "
+     "mkldnn._linear_pointwise mkldnn._convolution_pointwise"},
+    {AlwaysRowMajor,
+     "mm addmm bmm linear embedding layer_norm native_layer_norm softmax _softmax _int_mm "
+     "mkldnn._linear_pointwise"},
     {KeepsRowMajor,
      "baddbmm cat stack repeat constant_pad_nd sum mean cumsum gather index_select conv1d conv2d"
      " conv3d convolution batch_norm _native_batch_norm_legit_no_training max_pool2d "
@@ -179,7 +182,7 @@ constexpr auto kTraits = std::to_array<TableRow<Trait>>({
     {OnlyOnCpu,
      "_scaled_dot_product_flash_attention_for_cpu* mkldnn_* _mkldnn_* to_mkldnn fbgemm_* "
      "_nnpack_spatial_convolution _weight_int4pack_mm_for_cpu _convert_weight_to_int4pack_for_cpu "
-     "_dyn_quant_*"},
+     "_dyn_quant_* mkldnn.*"},
     {OnlyOnCuda,
      "_scaled_dot_product_flash_attention _scaled_dot_product_efficient_attention "
      "_scaled_dot_product_cudnn_attention _flash_attention_* _efficient_attention_* cudnn_a* "
@@ -194,7 +197,7 @@ static_assert(kTraits.size() == kTraitCount);
 constexpr auto kFlopFormulas = std::to_array<TableRow<FlopFormula>>({
     {FlopFormula::Product,
      "mm bmm matmul linalg_matmul linear _int_mm _scaled_mm _weight_int8pack_mm "
-     "_weight_int4pack_mm _weight_int4pack_mm_for_cpu"},
+     "_weight_int4pack_mm _weight_int4pack_mm_for_cpu mkldnn._linear_pointwise"},
     {FlopFormula::AddedProduct, "addmm addmm_ baddbmm baddbmm_ _addmm_activation"},
     {FlopFormula::Inner, "inner"},
     {FlopFormula::TensorDot, "tensordot"},
@@ -203,7 +206,8 @@ constexpr auto kFlopFormulas = std::to_array<TableRow<FlopFormula>>({
     {FlopFormula::Convolution,
      "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution "
      "_convolution _convolution_mode convolution_overrideable cudnn_convolution "
-     "cudnn_convolution_transpose mkldnn_convolution _slow_conv2d_forward"},
+     "cudnn_convolution_transpose mkldnn_convolution _slow_conv2d_forward "
+     "mkldnn._convolution_pointwise"},
     {FlopFormula::ConvolutionBackward, "convolution_backward"},
     {FlopFormula::Attention,
      "scaled_dot_product_attention _scaled_dot_product_attention_math "

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <ranges>
 #include <set>
 
 #include "eval/interpreter.h"
+#include "support/disjoint_sets.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -256,28 +256,14 @@ std::vector<bool> ActivationGraph::wouldPullProducerIntoInt8(const Assignment& a
 
 std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(
     const Assignment& assignment) const {
-  // A union-find forest, in which the first member of a set is its root.
-  std::vector<size_t> parents(activations.size());
-  std::iota(parents.begin(), parents.end(), 0);
-  const auto rootOf = [&](size_t member) {
-    while (parents[member] != member) member = parents[member] = parents[parents[member]];
-    return member;
-  };
+  DisjointSets sets(activations.size());
   for (size_t i = 0; i < operations.size(); ++i) {
     if (operations[i].description.kind != StaticFormat::Kind::SharesScale ||
         !runsInInt8(i, assignment))
       continue;
-    for (const size_t input : operations[i].inputs) {
-      const auto [first, second] = std::minmax({rootOf(input), rootOf(operations[i].result)});
-      parents[second] = first;
-    }
+    for (const size_t input : operations[i].inputs) sets.join(input, operations[i].result);
   }
-  std::vector<std::vector<size_t>> sets(activations.size());
-  for (size_t i = 0; i < activations.size(); ++i) {
-    if (assignment.isQuantized[i]) sets[rootOf(i)].push_back(i);
-  }
-  std::erase(sets, std::vector<size_t>());
-  return sets;
+  return sets.listed([&](size_t activation) { return assignment.isQuantized[activation]; });
 }
 
 }  // namespace pt2opt::precision

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "ir/ops/subclass.h"
+
 namespace pt2opt::precision {
 namespace {
 
@@ -10,6 +12,33 @@ Value& plus(const Builder& b, Value& value, Value* bias) {
 }
 
 }  // namespace
+
+Value& storeBeside(const WeightUse& use, std::string_view suffix, Tensor tensor, Rewriter& rewriter,
+                   const Sources& sources) {
+  const InputSpec& original = *use.stored->spec();
+  const InputSpec like{
+      .kind = original.kind <= InputKind::Buffer ? InputKind::Buffer : InputKind::Constant,
+      .persistent = original.persistent};
+  tensor.device = use.stored->tensorType()->device;
+  tensor.requiresGrad = false;
+  return rewriter.storeAs(like, innerName(rewriter.program(), original.fqn, suffix),
+                          std::move(tensor), sources ? sources : rewriter.sourcesOf(*use.stored));
+}
+
+Argument batchSizesOf(const Builder& b, Value& batched, size_t count, int64_t length,
+                      const Analysis& analysis) {
+  const bool trustsSizes = analysis.trustIn(batched) >= Trust::Sizes;
+  List sizes{List::Of::SymInts};
+  for (size_t dim = 0; dim < count; ++dim) {
+    const SymInt size = batched.tensorType()->sizes[dim];
+    const ScalarType type{.expr = size.expr, .value = size.expr ? Literal() : size.value};
+    sizes.items.push_back(trustsSizes && !size.expr ? Argument{size.value}
+                                                    : Argument::of(b.withFallback(type).size(
+                                                          batched, static_cast<int64_t>(dim))));
+  }
+  sizes.items.push_back({length});
+  return {std::move(sizes)};
+}
 
 Value& IntegerCalls::resultOf(const WeightUse& use, const IntegerWeight& weight) {
   const Builder b(rewriter_, use.last());
@@ -26,11 +55,18 @@ Value& IntegerCalls::lookUp(const Builder& b, const WeightUse& use, const Intege
   Value& steps = rowsOf(*weight.integers);
   Value& scales = rowsOf(
       weight.scales->rank() == 2 ? *weight.scales : b.call("aten.unsqueeze", {*weight.scales, 1}));
-  if (weight.grid.group == use.columns()) return b.cast(b.mul(steps, scales), use.matrix.dtype);
-
-  Value& groups = b.view(steps, Dims{-1, weight.grid.group});
-  Value& scaled = b.cast(b.mul(groups, b.view(scales, Dims{-1, 1})), use.matrix.dtype);
-  return withBatchOf(b, scaled, use.input(), use.input().rank(), use.columns());
+  const auto asResult = [&](Value& parts) -> Value& {
+    return withBatchOf(b, b.cast(parts, use.matrix.dtype), use.input(), use.input().rank(),
+                       use.columns());
+  };
+  if (weight.grid.group != use.columns()) {
+    Value& groups = b.view(steps, Dims{-1, weight.grid.group});
+    return asResult(b.mul(groups, b.view(scales, Dims{-1, 1})));
+  }
+  Value& rows = b.mul(steps, scales);
+  if (weight.rotation == nullptr) return b.cast(rows, use.matrix.dtype);
+  Value& blocks = b.reshape(rows, Dims{-1, weight.rotation->sizes().front().value});
+  return asResult(b.call("aten.mm", {blocks, *weight.rotation}));
 }
 
 Value& IntegerCalls::multiplyWidened(const Builder& b, const WeightUse& use,
@@ -105,16 +141,7 @@ Value& IntegerCalls::packed(const Builder& b, const WeightUse& use) {
 
 Value& IntegerCalls::withBatchOf(const Builder& b, Value& rows, Value& batched, size_t count,
                                  int64_t length) {
-  const bool trustsSizes = rewriter_.analysis().trustIn(batched) >= Trust::Sizes;
-  List sizes{List::Of::SymInts};
-  for (size_t dim = 0; dim < count; ++dim) {
-    const SymInt size = batched.tensorType()->sizes[dim];
-    sizes.items.push_back(trustsSizes && !size.expr
-                              ? Argument{size.value}
-                              : Argument::of(b.size(batched, static_cast<int64_t>(dim))));
-  }
-  sizes.items.push_back({length});
-  return b.view(rows, Argument{std::move(sizes)});
+  return b.view(rows, batchSizesOf(b, batched, count, length, rewriter_.analysis()));
 }
 
 }  // namespace pt2opt::precision

@@ -15,7 +15,17 @@ struct IntegerWeight {
   Value* scales = nullptr;
   /// All zero. Only XNNPACK asks for them.
   Value* zeroPoints = nullptr;
+  /// The matrix that blocks of each row were rotated by, and that rotates them back; else null.
+  Value* rotation = nullptr;
 };
+
+/// Stores `tensor` in the module of the weight. It is never a parameter, as it cannot be trained.
+Value& storeBeside(const WeightUse& use, std::string_view suffix, Tensor tensor, Rewriter& rewriter,
+                   const Sources& sources = {});
+
+/// The first `count` sizes of `batched`, followed by `length`.
+Argument batchSizesOf(const Builder& b, Value& batched, size_t count, int64_t length,
+                      const Analysis& analysis);
 
 /// Makes the calls that compute a layer from an integer weight, in the form that a target knows.
 class IntegerCalls {
@@ -32,7 +42,7 @@ class IntegerCalls {
   Value& lookUp(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
   /// The activations as a matrix of bfloat16, which layers with the same input share.
   Value& packed(const Builder& b, const WeightUse& use);
-  /// Views `rows` with the first `count` sizes of `batched`, followed by `length`.
+  /// Views `rows` with batchSizesOf().
   Value& withBatchOf(const Builder& b, Value& rows, Value& batched, size_t count, int64_t length);
 
   Rewriter& rewriter_;

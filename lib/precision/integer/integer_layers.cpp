@@ -22,17 +22,18 @@ class LayerJudge {
       return {reason};
     if (const Reason reason = scheme_.whyTensorIsKept(*use.stored); reason != Reason::None)
       return {reason};
-    if (use.isConvolution()) return whyNotStatic(use);
+    if (use.isConvolution() && scheme_.isStatic) return whyNotStatic(use);
     const Obstacle obstacle = whyNotDynamic(use);
     return obstacle && whyNotStatic(use) ? obstacle : Obstacle();
   }
 
   IntegerLayer layerFor(const WeightUse& use) {
-    IntegerLayer layer{.use = use,
-                       .whyNotStatic = whyNotStatic(use),
-                       .mayBeDynamic = !use.isConvolution() && !whyNotDynamic(use)};
+    IntegerLayer layer{
+        .use = use, .whyNotStatic = whyNotStatic(use), .mayBeDynamic = !whyNotDynamic(use)};
     std::vector<Sources> sources = {rewriter_.sourcesOf(*use.stored)};
-    if (const Value* bias = use.layer.bias(); bias != nullptr && !layer.whyNotStatic) {
+    const Value* bias = use.layer.bias();
+    if (bias != nullptr &&
+        (scheme_.usesIntMm() ? !whyNotStored(*bias, use.rows()) : !layer.whyNotStatic)) {
       layer.bias = constants_.tensorOf(*bias);
       for (const Value* input : constants_.inputsOf(*bias))
         sources.push_back(rewriter_.sourcesOf(*input));
@@ -43,6 +44,8 @@ class LayerJudge {
 
  private:
   Obstacle whyNotDynamic(const WeightUse& use) const {
+    if (use.isConvolution() && !scheme_.target.integers.takesConvolutions())
+      return {Reason::Unsupported};
     const int64_t group = scheme_.bits == 4 ? scheme_.group : 0;
     if (Obstacle obstacle = scheme_.target.whyNotQuantized(use.layer, use.matrix, group))
       return obstacle;
@@ -66,11 +69,10 @@ class LayerJudge {
     if (use.isConvolution() && looksChannelsLast(use.layer.result()) &&
         !looksChannelsLast(use.input()))
       return {Reason::Lowering, "its weight is channels-last"};
-    return use.layer.bias() != nullptr ? whyNotStaticBias(*use.layer.bias(), use.rows())
-                                       : Obstacle();
+    return use.layer.bias() != nullptr ? whyNotStored(*use.layer.bias(), use.rows()) : Obstacle();
   }
 
-  Obstacle whyNotStaticBias(const Value& bias, int64_t rows) {
+  Obstacle whyNotStored(const Value& bias, int64_t rows) {
     if (const Reason reason = constants_.whyNotConstant(bias); reason != Reason::None)
       return {reason};
     for (const Value* input : constants_.inputsOf(bias)) {
@@ -104,10 +106,11 @@ Arithmetic IntegerLayer::nearest(Arithmetic wanted) const {
 
 IntegerLayers::IntegerLayers(Rewriter& rewriter, const Scheme& scheme) {
   LayerJudge judge(rewriter, scheme);
+  const bool takesConvolutions = scheme.isStatic || scheme.target.integers.takesConvolutions();
   std::map<std::tuple<const Storage*, int64_t, Dims, Dims, DType>, size_t> places;
-  for (const WeightUse& use : findWeightUses(rewriter, scheme.isStatic, [&](const WeightUse& use) {
-         return judge.whyNotQuantizable(use);
-       })) {
+  for (const WeightUse& use :
+       findWeightUses(rewriter, takesConvolutions,
+                      [&](const WeightUse& use) { return judge.whyNotQuantizable(use); })) {
     const auto& [sizes, strides, offset] = use.matrix.geometry;
     const auto [place, isNew] = places.try_emplace(
         {use.matrix.storage.get(), offset, sizes, strides, use.matrix.dtype}, weights.size());
@@ -133,21 +136,25 @@ void IntegerLayers::round(Rewriter& rewriter, const Scheme& scheme, const Moment
         makeRoomForBias(leastScales, *layer.bias, histograms.of(layer.use.input()), backend);
     }
     const std::optional<Sensitivity> sensitivity =
-        moments != nullptr ? moments->sensitivityOf(products) : std::nullopt;
+        weight.samples ? weight.transform->sensitivityOn(*weight.samples, first.columns(), backend)
+        : moments != nullptr ? moments->sensitivityOf(products)
+                             : std::nullopt;
+    weight.samples = nullptr;
     if (moments != nullptr && !sensitivity && !products.empty() && !first.isConvolution())
       uncalibrated.push_back(first.stored->spec()->fqn);
 
     weight.grid = gridFor(scheme, first, !products.empty());
     std::optional<RoundedMatrix> rounded =
-        roundToGrid(first.matrix, weight.grid, sensitivity ? &*sensitivity : nullptr, leastScales,
-                    rewriter.spill(), backend);
+        roundToGrid(first.matrix, weight.grid, *weight.transform,
+                    sensitivity ? &*sensitivity : nullptr, leastScales, rewriter.spill(), backend);
     if (!rounded) throw nonFiniteWeight(first.stored->spec()->fqn);
     weight.rounded = std::move(*rounded);
     weight.rounded.scales.storage = rewriter.spill().keep(weight.rounded.scales.storage);
     weight.summary = fmt::format(
-        "{}, with an error of {:.2f}% in its {}",
+        "{}{}, with an error of {:.2f}% in its {}",
         weight.grid.bits == 4 ? fmt::format("4 bits in groups of {}", weight.grid.group) : "8 bits",
-        100 * weight.rounded.error, sensitivity ? "results" : "weight");
+        weight.transform->describe(), 100 * weight.rounded.error,
+        sensitivity ? "results" : "weight");
     for (const size_t index : weight.layers) {
       if (!layers[index].whyNotStatic)
         fitBias(layers[index], weight.rounded, moments->meansOf(layers[index].use.layer), backend);

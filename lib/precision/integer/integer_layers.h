@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ namespace pt2opt::precision {
 
 /// What the user has asked of `quantize`.
 struct Scheme {
+  bool usesIntMm() const { return target.integers.kernel == IntegerFormat::Kernel::IntMm; }
+
   const Target& target;
   int bits = 8;
   int64_t group = 0;
@@ -36,6 +39,10 @@ enum class Arithmetic : uint8_t {
 struct RoundedWeight {
   /// Indexes of layers.
   std::vector<size_t> layers;
+  /// What its layers do to their inputs before they round them. Several weights may share it.
+  std::shared_ptr<const InputTransform> transform = std::make_shared<InputTransform>();
+  /// For `_int_mm` with calibration: rows of real input, from before that transform.
+  std::shared_ptr<const std::vector<float>> samples = nullptr;
   Grid grid = {};
   RoundedMatrix rounded = {};
   std::string summary = {};
@@ -51,7 +58,12 @@ struct IntegerLayer {
   size_t weight = 0;
   Obstacle whyNotStatic = {};
   bool mayBeDynamic = false;
-  /// For static arithmetic: the bias as it is, and with the mean error of the weight taken out.
+  /// For `_int_mm`: whether no element of its input is negative, and the first layer that reads the
+  /// same elements, which may be itself.
+  bool hasUnsignedInput = false;
+  size_t firstReader = 0;
+  /// The bias, if it is a constant that may be stored anew. For static arithmetic, also with the
+  /// mean error of the weight taken out.
   std::optional<Tensor> bias = std::nullopt;
   std::optional<Tensor> correctedBias = std::nullopt;
   Sources sources = {};

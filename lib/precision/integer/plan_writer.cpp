@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/ops/subclass.h"
 #include "ir/symbolic/algebra.h"
 #include "ir/tensor/relayout.h"
+#include "precision/integer/int_mm_calls.h"
 #include "precision/integer/integer_calls.h"
 #include "target/linear_claims.h"
 
@@ -139,8 +139,10 @@ class PlanWriter {
       use.views = {map_.nodes.get(*use.views->before), map_.nodes.get(*use.views->after)};
     const bool isStatic = arithmetic == Arithmetic::Static;
     const Sources sources = isStatic ? layer.sources : rewriter_.sourcesOf(*use.stored);
-    Value& result =
-        isStatic ? staticLayer(layer, use) : calls_.resultOf(use, dynamicWeight(layer, use));
+    Value& result = isStatic ? staticLayer(layer, use)
+                    : quantization_.scheme().usesIntMm()
+                        ? intMmCalls_.resultOf(layer, use)
+                        : calls_.resultOf(use, dynamicWeight(layer, use));
     const Reason reason =
         rewriter_.replace(use.last(), {&result}, {.action = "removed", .ownsMemory = true});
     if (reason != Reason::None) return rewriter_.report().kept(use.call(), reason);
@@ -173,17 +175,18 @@ class PlanWriter {
     }
     Tensor scales = weight.rounded.scales;
     scales.geometry = Geometry::contiguous({use.rows()});
-    Value& stored = store(use, "integers", integers);
+    Value& stored = storeBeside(use, "integers", integers, rewriter_);
     TensorType type = *stored.tensorType();
     type.dtype = DType::Float32;
     const Builder b(rewriter_, use.last());
     Value& floats = b.withType(type).call(
         "quantized_decomposed.dequantize_per_channel",
-        {stored, store(use, "scales", scales),
-         store(use, "zero_points", Tensor::blank(DType::Int64, scales.geometry)),
+        {stored, storeBeside(use, "scales", scales, rewriter_),
+         storeBeside(use, "zero_points", Tensor::blank(DType::Int64, scales.geometry), rewriter_),
          isTransposed ? 1 : 0, weight.grid.least(), weight.grid.most(), DType::Int8});
     const std::optional<Tensor>& addend = plan_.correctsBiases ? layer.correctedBias : layer.bias;
-    Value* bias = addend ? &store(use, "bias", addend->isolated(), layer.sources) : nullptr;
+    Value* bias =
+        addend ? &storeBeside(use, "bias", addend->isolated(), rewriter_, layer.sources) : nullptr;
 
     // The view in front of a decomposed layer may serve others too, and so may its dequantize.
     Value* input = &use.input();
@@ -207,29 +210,16 @@ class PlanWriter {
     if (!format.hasGroups) scales.geometry = Geometry::contiguous({use.rows()});
     scales = rewriter_.backend().cast({scales}, format.scales).asTensor();
     scales.storage = rewriter_.spill().keep(scales.storage);
-    IntegerWeight& stored =
-        entry->second = {weight.grid, &store(use, "integers", weight.rounded.integers),
-                         &store(use, "scales", scales)};
+    IntegerWeight& stored = entry->second = {
+        weight.grid, &storeBeside(use, "integers", weight.rounded.integers, rewriter_),
+        &storeBeside(use, "scales", scales, rewriter_)};
     const auto multiplies = [&](size_t index) {
       return !quantization_.layers()[index].use.isLookup();
     };
     if (format.hasZeroPoints && std::ranges::any_of(weight.layers, multiplies))
-      stored.zeroPoints = &store(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry));
+      stored.zeroPoints =
+          &storeBeside(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry), rewriter_);
     return stored;
-  }
-
-  /// Stores `tensor` in the module of the weight. It is never a parameter, as it cannot be trained.
-  Value& store(const WeightUse& use, std::string_view suffix, Tensor tensor,
-               const Sources& sources = {}) {
-    const InputSpec& original = *use.stored->spec();
-    const InputSpec like{
-        .kind = original.kind <= InputKind::Buffer ? InputKind::Buffer : InputKind::Constant,
-        .persistent = original.persistent};
-    tensor.device = use.stored->tensorType()->device;
-    tensor.requiresGrad = false;
-    return rewriter_.storeAs(like, innerName(rewriter_.program(), original.fqn, suffix),
-                             std::move(tensor),
-                             sources ? sources : rewriter_.sourcesOf(*use.stored));
   }
 
   const IntegerPlan& plan_;
@@ -237,6 +227,7 @@ class PlanWriter {
   Rewriter& rewriter_;
   const CopyMap& map_;
   IntegerCalls calls_{rewriter_, quantization_.scheme().target.integers};
+  IntMmCalls intMmCalls_{rewriter_, quantization_};
   /// For each call that was there before, the one after it, and a number that grows along a graph.
   IdMap<Node, const Node*> next_;
   IdMap<Node, size_t> places_;

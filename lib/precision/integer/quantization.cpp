@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "precision/integer/int_mm_inputs.h"
+
 namespace pt2opt::precision {
 
 Quantization::Quantization(Rewriter& rewriter, const Scheme& scheme)
@@ -12,22 +14,30 @@ Quantization::Quantization(Rewriter& rewriter, const Scheme& scheme)
       histograms_(rewriter.backend()) {}
 
 void Quantization::prepare(Calibration* calibration) {
-  // Narrow bands are far quicker, and with 8 bits they gain nearly as much.
-  constexpr int64_t kStaticBand = 128;
-  constexpr int64_t kBand = 768;
-  MomentObserver moments(rewriter_.backend(), scheme_.isStatic ? kStaticBand : kBand);
-  for (const IntegerLayer& layer : layers()) moments.watch(layer.use.layer, layer.use.input());
+  MomentObserver moments(rewriter_.backend(), scheme_.isStatic || scheme_.usesIntMm()
+                                                  ? InputMoments::kNarrowBand
+                                                  : InputMoments::kWideBand);
+  // The moments of a transformed input are not known until the transform is.
+  RowSampler samples(rewriter_.backend());
+  for (const IntegerLayer& layer : layers()) {
+    if (scheme_.usesIntMm() && layer.use.isLinear()) {
+      samples.watch(layer.use.layer, layer.use.input());
+    } else {
+      moments.watch(layer.use.layer, layer.use.input());
+    }
+  }
   const ActivationGraph::Assignment boldest = graph_.assign(graph_.mostQuantized());
   for (size_t i = 0; i < graph_.activations.size(); ++i) {
     if (boldest.isQuantized[i]) histograms_.watch(*graph_.activations[i].value);
   }
-  if (calibration != nullptr) calibration->run({&moments, &histograms_});
+  if (calibration != nullptr) calibration->run({&moments, &samples, &histograms_});
   graph_.dropUncalibrated(histograms_, integers_.layers);
   for (const IntegerLayer& layer : layers()) {
     if (!layer.mayBeQuantized())
       rewriter_.report().kept(layer.use.call(), layer.whyNotStatic.reason,
                               layer.whyNotStatic.detail);
   }
+  if (scheme_.usesIntMm()) planInputs(integers_, samples, rewriter_);
   integers_.round(rewriter_, scheme_, calibration != nullptr ? &moments : nullptr, histograms_);
 }
 

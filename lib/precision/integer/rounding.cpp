@@ -195,6 +195,7 @@ class RowRounder {
 }  // namespace
 
 std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
+                                         const InputTransform& transform,
                                          const Sensitivity* sensitivity,
                                          std::span<const float> leastScales, Spill& spill,
                                          Backend& backend) {
@@ -202,7 +203,13 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
   const FileRange room = spill.allocate(matrix.geometry.numel());
   RowRounder rounder(matrix, grid, sensitivity, leastScales);
   std::atomic<bool> isFinite = true;
+  std::vector<float> offsets(transform.means.empty() ? 0 : sizes[0]);
   forEachBlockOfRows(matrix, backend, [&](int64_t firstRow, Floats block) {
+    for (size_t at = 0, row = firstRow; !offsets.empty() && at < block.size();
+         at += transform.means.size())
+      offsets[row++] = dot(transform.means, &block[at]);
+    std::vector<float> transformed;
+    if (!transform.isIdentity()) block = transformed = transform.ofWeights(block);
     std::vector<int8_t> integers(block.size());
     if (!rounder.round(firstRow, block, integers)) isFinite = false;
     room.file->write(room.offset + (firstRow * columnsOf(matrix)), bytesOfAll<int8_t>(integers));
@@ -211,7 +218,8 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
   return RoundedMatrix{{DType::Int8, Geometry::contiguous(sizes), fileStorage(room)},
                        Tensor::fromBytes(DType::Float32, {sizes[0], columnsOf(matrix) / grid.group},
                                          bytesOfAll(rounder.scales())),
-                       rounder.error()};
+                       rounder.error(),
+                       std::move(offsets)};
 }
 
 }  // namespace pt2opt::precision

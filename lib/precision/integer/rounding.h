@@ -6,6 +6,7 @@
 
 #include "calibrate/input_moments.h"
 #include "eval/backend.h"
+#include "precision/integer/input_transform.h"
 
 /// Turning a matrix of floats into integers and scales.
 namespace pt2opt::precision {
@@ -29,12 +30,17 @@ struct RoundedMatrix {
   /// The norm of the error, relative to that of the exact numbers. With a sensitivity, these are
   /// the layer's results on its samples. Without one, they are the weights.
   double error = 0;
+  /// The matrix times the means that a transform takes from its input; empty without such means.
+  std::vector<float> offsets = {};
 };
 
+/// Rounds the matrix that the `transform` of its input calls for.
+///
 /// With a `sensitivity`, rounds so that the layer's results change least. With null, rounds each
 /// weight to its nearest step. `leastScales` has a bound for each row, or is empty. The integers
 /// are written straight to `spill`. Returns nothing if the matrix holds NaN or infinity.
 std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
+                                         const InputTransform& transform,
                                          const Sensitivity* sensitivity,
                                          std::span<const float> leastScales, Spill& spill,
                                          Backend& backend);

@@ -7,6 +7,7 @@
 #include "eval/interpreter.h"
 #include "ir/ops/higher_order.h"
 #include "match/constants.h"
+#include "precision/integer/input_transform.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -80,7 +81,7 @@ class Finder {
     if (isConvolution(call) && !takesConvolutions_) {
       rewriter_.report().kept(
           call, Reason::Unsupported,
-          "convolutions are not quantized without for=xnnpack:activations=static");
+          "convolutions are quantized only by for=x86 and for=xnnpack:activations=static");
       return nullptr;
     }
     const std::optional<Layer> layer =
@@ -91,6 +92,8 @@ class Finder {
     if (weight == nullptr || layer->input() == nullptr || layer->input() == layer->weight())
       return nullptr;
     WeightUse use{.layer = *layer, .stored = storedBehind(*weight, analysis_)};
+    // An earlier `quantize` has put it there, and it is no layer of the model.
+    if (use.stored != nullptr && use.stored->spec()->fqn.starts_with(kRotationName)) return nullptr;
     if (use.stored == nullptr && layer->isPlainProduct() &&
         constants_.whyNotConstant(*weight) == Reason::NotConstant)
       return nullptr;

@@ -13,6 +13,7 @@ namespace pt2opt::precision {
 struct WeightUse {
   Node& call() const { return layer.call(); }
   bool isLookup() const { return layer.kind() == Layer::Kind::Embedding; }
+  bool isLinear() const { return layer.kind() == Layer::Kind::Linear; }
   bool isConvolution() const { return layer.kind() == Layer::Kind::Convolution; }
   int64_t rows() const { return matrix.geometry.sizes[0]; }
   int64_t columns() const { return columnsOf(matrix); }

@@ -5,6 +5,8 @@
 //                              b = aten._weight_int8pack_mm(a, q, s)
 //                              y = aten._to_copy(b, dtype=float32)
 //
+// For x86 the product is one of integers, as precision/integer/int_mm_calls.h shows.
+//
 // With activations=static, where the back end takes each quantize and dequantize into the layer:
 //
 //   a = aten.conv2d(x, w, b)  =>  d = dequantize(quantize(x))
@@ -127,6 +129,15 @@ void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewri
       quantization.layers()[worst.layers.front()].use.stored->spec()->fqn, worst.summary));
 }
 
+void noteInstructions(const Target& target, Reporter& report) {
+  if (target.instructions.empty()) return;
+  report.note(
+      fmt::format("the result is right on any CPU, and fast only with {}", target.instructions));
+  if (!target.machineHasInstructions())
+    report.warn(fmt::format("this machine lacks {}, so here the result is slower than floats",
+                            target.instructions));
+}
+
 void runQuantize(Rewriter& rewriter, const Options& options) {
   Scheme scheme = schemeOf(options);
   const Bar bar = barToSearchFor(options, scheme);
@@ -164,6 +175,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   const IntegerPlan plan = judging ? planThatMeets(*judging, quantization, rewriter)
                                    : quantization.planFor(quantization.graph().mostQuantized());
   noteResult(plan, quantization, rewriter);
+  noteInstructions(scheme.target, rewriter.report());
   const IdMap<Node, bool> ports =
       writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
   if (layerErrors) layerErrors->finish();
@@ -176,17 +188,19 @@ Pass quantize() {
   using enum OptionSpec::Type;
   return {
       "quantize",
-      "Store weights as integers, and for XNNPACK compute in int8 from layer to layer",
-      "Leaves a quarter of the size, or less. It takes linear layers and embeddings, and with "
-      "`activations=static` convolutions and the calls between layers too. A weight becomes "
+      "Store weights as integers, and for x86 or XNNPACK compute in int8",
+      "Leaves a quarter of the size, or less. It takes linear layers and embeddings, with "
+      "`for=x86` the convolutions that get faster, and with "
+      "`activations=static` convolutions and the calls between layers. A weight becomes "
       "`{fqn}_integers` and `{fqn}_scales`. With `inputs`, scales and integers are chosen to keep "
       "each layer's results close, rather than its weights. With a bar, such as `max-kl`, a search "
       "leaves in floats what hurts most for its cost. A layer also stays if its target cannot take "
       "it, or if some other call needs its weight as it is. "
       "[Precision](precision.md) has the methods and the figures.",
       withBarAndKeep(
-          {{"for", Text, "aten|xnnpack", "aten",
-            "What will run it: stock PyTorch, or ExecuTorch with XNNPACK"},
+          {{"for", Text, "aten|x86|xnnpack", "aten",
+            "What will run it: stock PyTorch on any CPU, the same with AVX-512 VNNI, or ExecuTorch "
+            "with XNNPACK"},
            {"activations", Text, "dynamic|static", "dynamic",
             "Whether layers take and give floats, or for XNNPACK int8 at scales that `inputs` "
             "decide"},

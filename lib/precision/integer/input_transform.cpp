@@ -1,0 +1,174 @@
+#include "precision/integer/input_transform.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "precision/weight_rows.h"
+
+namespace pt2opt::precision {
+namespace {
+
+using Rows = std::span<const float>;
+
+/// The fast Walsh-Hadamard transform of each block, between two changes of sign. Without those,
+/// what the features have in common, as after a GELU, would pile up in one. The Rudin-Shapiro
+/// sequence spreads it evenly.
+void rotate(std::vector<float>& rows, size_t block) {
+  if (block == 1) return;
+  std::vector<float> signs(block);
+  for (size_t i = 0; i < block; ++i) signs[i] = std::popcount(i & (i >> 1U)) % 2 == 0 ? 1 : -1;
+  const float norm = 1 / std::sqrt(static_cast<float>(block));
+  std::vector<float> before(block);
+  std::vector<float> after(block);
+  for (float* part = rows.data(); part != rows.data() + rows.size(); part += block) {
+    for (size_t i = 0; i < block; ++i) before[i] = part[i] * signs[i] * norm;
+    // In this order of the butterflies each round is the same loop, which is vectorised.
+    for (size_t round = 1; round < block; round *= 2, before.swap(after)) {
+      const float* low = before.data();
+      const float* high = low + (block / 2);
+      float* pairs = after.data();
+#pragma omp simd
+      for (size_t i = 0; i < block / 2; ++i) {
+        pairs[2 * i] = low[i] + high[i];
+        pairs[(2 * i) + 1] = low[i] - high[i];
+      }
+    }
+    for (size_t i = 0; i < block; ++i) part[i] = before[i] * signs[i];
+  }
+}
+
+/// For each column, the mean of `term` over the rows.
+template <class Term>
+std::vector<float> columnMeans(Rows rows, size_t columns, Term term) {
+  std::vector<double> sums(columns);
+  for (size_t first = 0; first < rows.size(); first += columns) {
+    for (size_t i = 0; i < columns; ++i) sums[i] += term(double{rows[first + i]}, i);
+  }
+  const double share = static_cast<double>(columns) / static_cast<double>(rows.size());
+  std::vector<float> means;
+  means.reserve(columns);
+  for (const double sum : sums) means.push_back(static_cast<float>(sum * share));
+  return means;
+}
+
+/// Gives each feature the same size in the inputs as in the weights. Its size in the inputs is the
+/// mean of the fourth power, which feels rare peaks and yet is steadier than the largest value.
+std::vector<float> smoothingFactors(Rows inputs, Rows weights, const std::vector<float>& means) {
+  // In units of the largest number, no power overflows.
+  const double inputUnit = largestMagnitude(inputs);
+  const double weightUnit = largestMagnitude(weights);
+  std::vector<float> ofInputs = columnMeans(inputs, means.size(), [&](double x, size_t i) {
+    const double square = (x - means[i]) * (x - means[i]) / (inputUnit * inputUnit);
+    return square * square;
+  });
+  std::vector<float> ofWeights = columnMeans(
+      weights, means.size(), [&](double w, size_t) { return w * w / (weightUnit * weightUnit); });
+  const double typicalInput = typicalOf(ofInputs);
+  const double typicalWeight = typicalOf(ofWeights);
+  std::vector<float> factors(means.size(), 1);
+  if (typicalInput == 0 || typicalWeight == 0) return factors;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    // A feature that was quiet in calibration may not stay so, and is never blown up.
+    const double inInputs = std::max(std::pow(ofInputs[i] / typicalInput, 0.25), 1.0);
+    const double inWeights = std::max(std::sqrt(ofWeights[i] / typicalWeight), 0.1);
+    factors[i] = static_cast<float>(std::sqrt(inWeights / inInputs));
+  }
+  return factors;
+}
+
+/// A multiple of the squared error that rounding both factors leaves in their product. Each element
+/// is off by a share of the largest in its row, and that error meets all of the other factor.
+double noiseWith(const InputTransform& transform, Rows inputs, Rows weights, size_t columns) {
+  const auto sumsOf = [&](const std::vector<float>& rows) {
+    double peaks = 0;
+    double squares = 0;
+    for (size_t first = 0; first < rows.size(); first += columns)
+      peaks += std::pow(largestMagnitude(Rows(rows).subspan(first, columns)), 2);
+    for (const double number : rows) squares += number * number;
+    return std::pair(peaks, squares);
+  };
+  const auto [inputPeaks, inputSquares] = sumsOf(transform.ofInputs(inputs));
+  const auto [weightPeaks, weightSquares] = sumsOf(transform.ofWeights(weights));
+  return (inputPeaks * weightSquares) + (weightPeaks * inputSquares);
+}
+
+}  // namespace
+
+InputTransform InputTransform::uncalibrated(int64_t columns, int64_t outputs) {
+  // A rotation costs as much as `block` more outputs in floats, or about 8 times as many in int8.
+  constexpr uint64_t kOutputsPerFeature = 16;
+  const uint64_t affordable =
+      std::clamp<uint64_t>(std::bit_floor(outputs / kOutputsPerFeature), 16, 64);
+  const int64_t block = std::gcd(columns, static_cast<int64_t>(affordable));
+  // A smaller block gains too little for its calls.
+  return {.block = block >= 8 ? block : 1};
+}
+
+InputTransform InputTransform::fittedTo(Rows inputs, Rows weights, int64_t columns, int64_t outputs,
+                                        bool mayScale) {
+  // How much less noise it takes to be worth the time.
+  constexpr double kGainOfSmoothing = 1.1;
+  constexpr double kGainOfRotation = 2;
+  InputTransform smoothed{.means =
+                              columnMeans(inputs, columns, [](double x, size_t) { return x; })};
+  smoothed.factors =
+      mayScale ? smoothingFactors(inputs, weights, smoothed.means) : std::vector<float>(columns, 1);
+  InputTransform best;
+  double least = INFINITY;
+  for (const int64_t block : {int64_t{1}, uncalibrated(columns, outputs).block}) {
+    for (InputTransform candidate : {InputTransform(), smoothed}) {
+      candidate.block = block;
+      const double noise = noiseWith(candidate, inputs, weights, columns) *
+                           (candidate.means.empty() ? 1 : kGainOfSmoothing) *
+                           (block == 1 ? 1 : kGainOfRotation);
+      if (noise < least) std::tie(best, least) = std::pair(candidate, noise);
+    }
+  }
+  return best;
+}
+
+std::vector<float> InputTransform::ofInputs(Rows rows) const {
+  std::vector<float> result(rows.begin(), rows.end());
+  for (size_t first = 0; !means.empty() && first < rows.size(); first += means.size()) {
+    for (size_t i = 0; i < means.size(); ++i)
+      result[first + i] = (rows[first + i] - means[i]) * factors[i];
+  }
+  rotate(result, block);
+  return result;
+}
+
+std::vector<float> InputTransform::ofWeights(Rows rows) const {
+  std::vector<float> result(rows.begin(), rows.end());
+  for (size_t first = 0; !factors.empty() && first < rows.size(); first += factors.size()) {
+    for (size_t i = 0; i < factors.size(); ++i) result[first + i] /= factors[i];
+  }
+  rotate(result, block);
+  return result;
+}
+
+Tensor InputTransform::rotation() const {
+  std::vector<float> matrix(block * block);
+  for (int64_t i = 0; i < block; ++i) matrix[(i * block) + i] = 1;
+  rotate(matrix, block);
+  return Tensor::fromBytes(DType::Float32, {block, block}, bytesOfAll<float>(matrix));
+}
+
+std::optional<Sensitivity> InputTransform::sensitivityOn(Rows rows, int64_t columns,
+                                                         Backend& backend) const {
+  InputMoments moments(InputMoments::kNarrowBand);
+  moments.add(Tensor::fromBytes(DType::Float32, {std::ssize(rows) / columns, columns},
+                                bytesOfAll<float>(ofInputs(rows))),
+              backend);
+  return moments.sensitivity(backend);
+}
+
+std::string InputTransform::describe() const {
+  return fmt::format("{}{}", means.empty() ? "" : ", smoothed",
+                     block == 1 ? "" : fmt::format(", rotated in blocks of {}", block));
+}
+
+}  // namespace pt2opt::precision

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "calibrate/input_moments.h"
+
+namespace pt2opt::precision {
+
+/// The stored rotation matrices have names that start with this.
+inline constexpr std::string_view kRotationName = "hadamard_";
+
+/// A change of a linear layer's input, which its weight and bias make up for exactly.
+///
+/// All features of a token share one scale, so the few huge ones that transformers have would leave
+/// the others only a step or two. There are two cures. *Smoothing* takes each feature's mean out
+/// and moves some of its size into the weight (Xiao et al., 2023), and needs calibration. A
+/// *rotation* by a Hadamard matrix spreads each feature evenly over its block (Ashkboos et al.,
+/// 2024), and needs none, but costs a small product in floats.
+///
+/// Matrices are given as their rows, one after the other.
+struct InputTransform {
+  /// For layers with so many input and output features in all, if nothing is known of their inputs.
+  static InputTransform uncalibrated(int64_t columns, int64_t outputs);
+  /// The cheapest that rounds about as well as any, on samples of the inputs and of the weights.
+  /// Unless `mayScale`, the columns of the weights keep their sizes.
+  static InputTransform fittedTo(std::span<const float> inputs, std::span<const float> weights,
+                                 int64_t columns, int64_t outputs, bool mayScale);
+
+  bool isIdentity() const { return means.empty() && block == 1; }
+  /// `((x - means) * factors) @ rotation`.
+  std::vector<float> ofInputs(std::span<const float> rows) const;
+  /// `(w / factors) @ rotation`. The product with the means has to go into the bias.
+  std::vector<float> ofWeights(std::span<const float> rows) const;
+  /// The matrix for one block, which is its own inverse.
+  Tensor rotation() const;
+  /// That of a transformed weight, on rows of inputs that are not transformed yet.
+  std::optional<Sensitivity> sensitivityOn(std::span<const float> rows, int64_t columns,
+                                           Backend& backend) const;
+  /// Such as ", smoothed". Empty for the identity.
+  std::string describe() const;
+
+  /// One of each for a feature, or both empty.
+  std::vector<float> means = {};
+  std::vector<float> factors = {};
+  /// How many neighbouring features are rotated together: a power of two, and 1 for no rotation.
+  int64_t block = 1;
+};
+
+}  // namespace pt2opt::precision
