@@ -21,7 +21,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test test-sweeps lint format docs goldens install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-static bench-jobs bench-scaling
+.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-static bench-serving bench-jobs bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -182,6 +182,15 @@ $(DEPS)/flite/bin/flite:
 bench-static: all $(DEPS)/stock/.ready $(DEPS)/flite/bin/flite
 	PATH="$(DEPS)/stock/bin:$(DEPS)/flite/bin:$$PATH" python -W ignore bench/static.py $(TOOL) \
 		$(WORKLOADS)/static $(FLAGS)
+
+# OpenVINO is installed without the package that reports on its use, and ONNX Runtime is told not to.
+$(DEPS)/stock/.peers: $(DEPS)/stock/.ready
+	$(@D)/bin/pip install --quiet 'onnxruntime==1.32.*' 'onnxscript==0.7.*'
+	$(@D)/bin/pip install --quiet --no-deps 'openvino==2026.5.*'
+	touch $@
+
+bench-serving: all $(DEPS)/stock/.peers
+	ORT_DISABLE_TELEMETRY=1 $(DEPS)/stock/bin/python -W ignore bench/serving.py $(TOOL) $(WORKLOADS)/serving $(FLAGS)
 
 bench-jobs: all $(DEPS)/stock/.ready
 	$(DEPS)/stock/bin/python -W ignore bench/jobs.py $(TOOL) $(WORKLOADS)/jobs

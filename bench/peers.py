@@ -82,3 +82,7 @@ def on_openvino(path: Path, threads: int) -> Model:
     config = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
     request = ov.Core().compile_model(path, "CPU", config).create_infer_request()
     return lambda *batch: torch.from_numpy(request.infer([x.numpy() for x in batch])[0])
+
+
+def versions() -> str:
+    return f"ONNX Runtime {ort.__version__}, OpenVINO {ov.__version__.split('-')[0]}"

@@ -6,81 +6,28 @@ error bar. What does not depend on pt2opt is kept in FOLDER.
 
 from __future__ import annotations
 
-import math
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import torch
 import torchao.quantization as ao
 import transformers as hf
 from executorch.runtime import Runtime
-from make_workloads import MINILM, SMOLLM, Hidden, Logits
+from language_model import LENGTH, calibration, exported, first_step, perplexity, texts
+from make_workloads import MINILM, Hidden
 from measure import Ratio
 from pte import lowered, megabytes
-from real_inputs import news
-from safetensors.torch import save_file
-from transformers.integrations.executorch import convert_and_export_with_cache
 
 TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
-LENGTH = 256
-CALIBRATION_TEXTS = 8
-SCORED_TEXTS = 16
 # ExecuTorch takes twice as long to lower a dynamic length, so a .pte has the one of decoding.
 PTE_LENGTH = 1
 SENTENCE_LENGTH = 32
 SECONDS = 20
-
-
-@cache
-def texts(model: str = SMOLLM) -> torch.Tensor:
-    ids = torch.tensor(hf.AutoTokenizer.from_pretrained(model)(news(), verbose=False).input_ids)
-    return ids[: len(ids) // LENGTH * LENGTH].view(-1, 1, LENGTH)
-
-
-def calibration() -> Path:
-    """The first texts. The last ones are scored."""
-    folder = FOLDER / "calibration"
-    folder.mkdir(exist_ok=True)
-    for i, ids in enumerate(texts()[:CALIBRATION_TEXTS]):
-        save_file({"input_ids": ids.clone()}, folder / f"{i}.safetensors")
-    return folder
-
-
-def perplexity(path: Path) -> float:
-    module = torch.export.load(path).module()
-    losses = [
-        torch.nn.functional.cross_entropy(module(ids)[0, :-1], ids[0, 1:]).item()
-        for ids in texts()[-SCORED_TEXTS:]
-    ]
-    return math.exp(statistics.mean(losses))
-
-
-def exported(form: str, length: int | None = None) -> Path:
-    """As `training`, `core`, `torchao` or `decoder`. Without a length it is dynamic."""
-    path = FOLDER / f"{form}_{length or 'any'}.pt2"
-    if path.exists():
-        return path
-    model = hf.AutoModelForCausalLM.from_pretrained(SMOLLM, dtype=torch.float32).eval()
-    if form == "torchao":
-        config = ao.Int8DynamicActivationIntxWeightConfig(torch.int4, ao.PerGroup(32))
-        ao.quantize_(model, config)
-    if form == "decoder":
-        sizes = {"batch_size": 1, "max_cache_len": LENGTH}
-        model.generation_config = hf.GenerationConfig(
-            use_cache=True, cache_implementation="static", cache_config=sizes
-        )
-        program = convert_and_export_with_cache(model, strict=False)
-    else:
-        shapes = None if length else ({1: torch.export.Dim("length", max=2 * LENGTH)},)
-        ids = texts()[0, :, : length or 8].clone()
-        program = torch.export.export(Logits(model, use_cache=False), (ids,), dynamic_shapes=shapes)
-    torch.export.save(program.run_decompositions() if form == "core" else program, path)
-    return path
 
 
 def rewritten(source: Path, passes: str, name: str) -> Path:
@@ -118,9 +65,9 @@ def cosine(*pair: torch.Tensor) -> float:
 
 
 def in_pytorch() -> bool:
-    source, decoder = exported("training"), exported("decoder")
+    source, decoder = exported(FOLDER, "training"), exported(FOLDER, "decoder")
     paths = [source, rewritten(source, "quantize", "int8")]
-    step = {"input_ids": texts()[0, :, :1], "cache_position": torch.tensor([0])}
+    step = first_step()
     decoders = [decoder, rewritten(decoder, "quantize", "int8_decoder")]
     sizes, scores = [*map(megabytes, paths)], [*map(perplexity, paths)]
     tokens = timings([partial(torch.export.load(p).module(), **step) for p in decoders], rival=0)
@@ -138,13 +85,16 @@ def in_pytorch() -> bool:
 
 def in_executorch() -> bool:
     plain = "quantize:for=xnnpack:bits=4"
-    calibrated = f"{plain}:inputs={calibration()}"
+    calibrated = f"{plain}:inputs={calibration(FOLDER)}"
     programs = {
-        "float32": (exported("training"), exported("training", PTE_LENGTH)),
-        "torchao's 8da4w": (exported("torchao", LENGTH), exported("torchao", PTE_LENGTH)),
+        "float32": (exported(FOLDER, "training"), exported(FOLDER, "training", PTE_LENGTH)),
+        "torchao's 8da4w": (
+            exported(FOLDER, "torchao", LENGTH),
+            exported(FOLDER, "torchao", PTE_LENGTH),
+        ),
     }
     for form, name in [("training", "pt2opt, calibrated"), ("core", "The same from Core ATen")]:
-        result = rewritten(exported(form), calibrated, f"int4_{form}")
+        result = rewritten(exported(FOLDER, form), calibrated, f"int4_{form}")
         fix = f"specialize:shape=input_ids=1x{PTE_LENGTH}"
         programs[name] = result, rewritten(result, fix, f"int4_{form}_fixed")
     files = [lowered(fixed) for _, fixed in programs.values()]
@@ -160,7 +110,7 @@ def in_executorch() -> bool:
             f"| {name} | {sizes[i]:.0f} MB | {times[i]} "
             f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) | {agreement:.4f} |"
         )
-    score = perplexity(rewritten(exported("training"), plain, "int4_plain"))
+    score = perplexity(rewritten(exported(FOLDER, "training"), plain, "int4_plain"))
     print(f"| pt2opt, not calibrated | | | {score:.2f} ({score / scores[0] - 1:+.1%}) | |")
     return all(
         sizes[i] <= sizes[1] and scores[i] - scores[0] <= (scores[1] - scores[0]) / 2

@@ -57,24 +57,22 @@ std::vector<float> columnMeans(Rows rows, size_t columns, Term term) {
 
 /// Gives each feature the same size in the inputs as in the weights. Its size in the inputs is the
 /// mean of the fourth power, which feels rare peaks and yet is steadier than the largest value.
-std::vector<float> smoothingFactors(Rows inputs, Rows weights, const std::vector<float>& means) {
+std::vector<float> smoothingFactors(Rows inputs, const std::vector<float>& norms,
+                                    const std::vector<float>& means) {
   // In units of the largest number, no power overflows.
   const double inputUnit = largestMagnitude(inputs);
-  const double weightUnit = largestMagnitude(weights);
-  std::vector<float> ofInputs = columnMeans(inputs, means.size(), [&](double x, size_t i) {
+  const std::vector<float> ofInputs = columnMeans(inputs, means.size(), [&](double x, size_t i) {
     const double square = (x - means[i]) * (x - means[i]) / (inputUnit * inputUnit);
     return square * square;
   });
-  std::vector<float> ofWeights = columnMeans(
-      weights, means.size(), [&](double w, size_t) { return w * w / (weightUnit * weightUnit); });
   const double typicalInput = typicalOf(ofInputs);
-  const double typicalWeight = typicalOf(ofWeights);
+  const double typicalWeight = typicalOf(norms);
   std::vector<float> factors(means.size(), 1);
   if (typicalInput == 0 || typicalWeight == 0) return factors;
   for (size_t i = 0; i < factors.size(); ++i) {
     // A feature that was quiet in calibration may not stay so, and is never blown up.
     const double inInputs = std::max(std::pow(ofInputs[i] / typicalInput, 0.25), 1.0);
-    const double inWeights = std::max(std::sqrt(ofWeights[i] / typicalWeight), 0.1);
+    const double inWeights = std::max(norms[i] / typicalWeight, 0.1);
     factors[i] = static_cast<float>(std::sqrt(inWeights / inInputs));
   }
   return factors;
@@ -98,31 +96,32 @@ double noiseWith(const InputTransform& transform, Rows inputs, Rows weights, siz
 
 }  // namespace
 
-InputTransform InputTransform::uncalibrated(int64_t columns, int64_t outputs) {
-  // A rotation costs as much as `block` more outputs in floats, or about 8 times as many in int8.
-  constexpr uint64_t kOutputsPerFeature = 16;
+int64_t InputTransform::blockFor(int64_t columns, int64_t outputs) {
+  // A rotation costs as much as `block` more outputs in floats, or 8 times as many in int8. That is
+  // to be a small share.
+  constexpr uint64_t kOutputsPerFeature = 96;
   const uint64_t affordable =
       std::clamp<uint64_t>(std::bit_floor(outputs / kOutputsPerFeature), 16, 64);
   const int64_t block = std::gcd(columns, static_cast<int64_t>(affordable));
   // A smaller block gains too little for its calls.
-  return {.block = block >= 8 ? block : 1};
+  return block >= 8 ? block : 1;
 }
 
-InputTransform InputTransform::fittedTo(Rows inputs, Rows weights, int64_t columns, int64_t outputs,
-                                        bool mayScale) {
+InputTransform InputTransform::fittedTo(Rows inputs, const WeightSummary& weights, bool mayScale) {
+  const int64_t columns = std::ssize(weights.norms);
   // How much less noise it takes to be worth the time.
-  constexpr double kGainOfSmoothing = 1.1;
-  constexpr double kGainOfRotation = 2;
+  constexpr double kGainOfSmoothing = 1.2;
+  constexpr double kGainOfRotation = 3;
   InputTransform smoothed{.means =
                               columnMeans(inputs, columns, [](double x, size_t) { return x; })};
-  smoothed.factors =
-      mayScale ? smoothingFactors(inputs, weights, smoothed.means) : std::vector<float>(columns, 1);
+  smoothed.factors = mayScale ? smoothingFactors(inputs, weights.norms, smoothed.means)
+                              : std::vector<float>(columns, 1);
   InputTransform best;
   double least = INFINITY;
-  for (const int64_t block : {int64_t{1}, uncalibrated(columns, outputs).block}) {
+  for (const int64_t block : {int64_t{1}, blockFor(columns, weights.outputs)}) {
     for (InputTransform candidate : {InputTransform(), smoothed}) {
       candidate.block = block;
-      const double noise = noiseWith(candidate, inputs, weights, columns) *
+      const double noise = noiseWith(candidate, inputs, weights.rows, columns) *
                            (candidate.means.empty() ? 1 : kGainOfSmoothing) *
                            (block == 1 ? 1 : kGainOfRotation);
       if (noise < least) std::tie(best, least) = std::pair(candidate, noise);

@@ -12,6 +12,16 @@ namespace pt2opt::precision {
 /// The stored rotation matrices have names that start with this.
 inline constexpr std::string_view kRotationName = "hadamard_";
 
+/// What it takes to fit a transform to the weights that meet one input.
+struct WeightSummary {
+  /// Of all the weights together.
+  int64_t outputs = 0;
+  /// Of each column, over all rows: a few rows often outweigh the rest.
+  std::vector<float> norms = {};
+  /// A few hundred rows, one after the other.
+  std::vector<float> rows = {};
+};
+
 /// A change of a linear layer's input, which its weight and bias make up for exactly.
 ///
 /// All features of a token share one scale, so the few huge ones that transformers have would leave
@@ -22,12 +32,12 @@ inline constexpr std::string_view kRotationName = "hadamard_";
 ///
 /// Matrices are given as their rows, one after the other.
 struct InputTransform {
-  /// For layers with so many input and output features in all, if nothing is known of their inputs.
-  static InputTransform uncalibrated(int64_t columns, int64_t outputs);
-  /// The cheapest that rounds about as well as any, on samples of the inputs and of the weights.
-  /// Unless `mayScale`, the columns of the weights keep their sizes.
-  static InputTransform fittedTo(std::span<const float> inputs, std::span<const float> weights,
-                                 int64_t columns, int64_t outputs, bool mayScale);
+  /// The block in which to rotate the input of layers with so many outputs in all.
+  static int64_t blockFor(int64_t columns, int64_t outputs);
+  /// The cheapest that rounds about as well as any, on a sample of the inputs. Unless `mayScale`,
+  /// the columns of the weights keep their sizes.
+  static InputTransform fittedTo(std::span<const float> inputs, const WeightSummary& weights,
+                                 bool mayScale);
 
   bool isIdentity() const { return means.empty() && block == 1; }
   /// `((x - means) * factors) @ rotation`.

@@ -25,6 +25,11 @@ Builder giving(const Builder& b, DType dtype, const Value& value) {
   return b.withType(rowMajorType(dtype, value.tensorType()->sizes));
 }
 
+bool hasManyRows(const Value& input) {
+  const std::optional<Geometry> geometry = input.tensorType()->geometry();
+  return geometry && geometry->numel() >= 16 * geometry->sizes.back();
+}
+
 }  // namespace
 
 Value& IntMmCalls::resultOf(const IntegerLayer& layer, const WeightUse& use) {
@@ -175,7 +180,7 @@ Value& IntMmCalls::product(const Builder& b, Value& rows, const IntegerLayer& la
 Value& IntMmCalls::scaled(const Builder& b, Value& sums, Value* peaks, Value& scales, Value* bias) {
   // Given integers, a call first copies them into floats. For a large tensor it pays to convert
   // them where they lie, in the cache, though that takes two more calls.
-  constexpr int64_t kLeastInPlace = 16'384;
+  constexpr int64_t kLeastInPlace = 100'000;
   const std::optional<Geometry> example = sums.tensorType()->exampleGeometry();
   const bool isInPlace = rewriter_.program().origin.isTraining() && example &&
                          (example->numel() >= kLeastInPlace || !sums.tensorType()->geometry());
@@ -216,6 +221,9 @@ Value& IntMmCalls::factor(const Builder& b, const IntegerLayer& layer, const Wei
          stride *= sizes[dim--])
       strides[dim] = stride;
     matrix = withStrides(matrix, strides);
+    matrix.geometry = Geometry::contiguous({use.columns(), use.rows()});
+  } else if (hasManyRows(use.input())) {
+    matrix = withStrides(matrix, {1, use.rows()});
     matrix.geometry = Geometry::contiguous({use.columns(), use.rows()});
   } else {
     // It reads this one as it lies for a single token, which is three times as fast.

@@ -91,51 +91,70 @@ std::vector<std::vector<size_t>> setsOfOneTransform(const IntegerLayers& integer
   });
 }
 
-/// Appends every `step`-th row of the matrix.
-void appendRows(const Tensor& matrix, int64_t step, std::vector<float>& rows, Backend& backend) {
-  const int64_t columns = columnsOf(matrix);
-  const size_t start = rows.size();
-  rows.resize(start + ((matrix.geometry.sizes[0] + step - 1) / step * columns));
-  forEachBlockOfRows(matrix, backend, [&](int64_t row, std::span<const float> block) {
-    for (size_t at = 0; at < block.size(); at += columns, ++row) {
-      if (row % step == 0) std::copy_n(&block[at], columns, &rows[start + (row / step * columns)]);
-    }
-  });
+/// Whether it comes straight from attention or from an activation function. The huge features of a
+/// transformer are elsewhere: in the stream that the norms read, and in the products of gates.
+bool hasFewOutliers(const Value& input) {
+  constexpr int kMostSteps = 8;
+  const Node* call = input.producer();
+  const auto onlyMoves = [](const Node& one) {
+    return has(one, Trait::View, Trait::Regroups, Trait::Copies, Trait::Dropout) &&
+           one.self() != nullptr;
+  };
+  for (int step = 0; step < kMostSteps && call != nullptr && onlyMoves(*call); ++step)
+    call = call->self()->producer();
+  return call != nullptr &&
+         (has(*call, Trait::Activation) || call->info().flops == FlopFormula::Attention);
+}
+
+WeightSummary summaryOf(const std::vector<Tensor>& matrices, int64_t outputs, Backend& backend) {
+  constexpr int64_t kRows = 256;
+  WeightSummary summary{outputs, std::vector<float>(columnsOf(matrices.front()))};
+  for (const Tensor& matrix : matrices) {
+    const Datum floats = backend.cast({matrix}, DType::Float32);
+    const std::vector<float> norms =
+        floatsIn(backend.apply("aten.linalg_vector_norm", {floats, 2, Dims{0}}), backend);
+    std::ranges::transform(summary.norms, norms, summary.norms.begin(),
+                           [](float a, float b) { return std::hypot(a, b); });
+    const Datum some =
+        backend.apply("aten.slice.Tensor", {floats, 0, 0, outputs, 1 + (outputs / kRows)});
+    std::ranges::copy(floatsIn(some, backend), std::back_inserter(summary.rows));
+  }
+  return summary;
 }
 
 void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, RowSampler& samples,
                      Backend& backend) {
-  // With fewer rows, the means and sizes of the features would be guesses.
-  constexpr int64_t kLeastInputRows = 16;
-  constexpr int64_t kWeightRows = 256;
-  const auto firstUseOf = [&](size_t weight) -> const WeightUse& {
-    return integers.layers[integers.weights[weight].layers.front()].use;
-  };
-  const int64_t columns = firstUseOf(set.front()).columns();
+  std::vector<Tensor> matrices;
   int64_t outputs = 0;
   bool isLookedUp = false;
-  auto inputs = std::make_shared<std::vector<float>>();
+  bool mayHaveOutliers = false;
+  const auto inputs = std::make_shared<std::vector<float>>();
   for (const size_t weight : set) {
-    outputs += firstUseOf(weight).rows();
-    for (const size_t layer : integers.weights[weight].layers) {
+    const std::vector<size_t>& layers = integers.weights[weight].layers;
+    matrices.push_back(integers.layers[layers.front()].use.matrix);
+    outputs += matrices.back().geometry.sizes[0];
+    for (const size_t layer : layers) {
       const WeightUse& use = integers.layers[layer].use;
       isLookedUp |= use.isLookup();
+      mayHaveOutliers |= use.isLinear() && !hasFewOutliers(use.input());
       std::ranges::copy(samples.take(use.input()), std::back_inserter(*inputs));
     }
   }
 
-  auto transform = std::make_shared<InputTransform>(InputTransform::uncalibrated(columns, outputs));
+  // With fewer rows, the means and sizes of the features would be guesses.
+  constexpr int64_t kLeastRows = 16;
+  const int64_t columns = columnsOf(matrices.front());
   const int64_t rows = std::ssize(*inputs) / columns;
   const float largest = largestMagnitude(*inputs);
-  if (rows >= kLeastInputRows && largest > 0 && std::isfinite(largest)) {
+  const auto transform = std::make_shared<InputTransform>();
+  if (rows >= kLeastRows && largest > 0 && std::isfinite(largest)) {
     const Tensor matrix =
         Tensor::fromBytes(DType::Float32, {rows, columns}, bytesOfAll<float>(*inputs));
-    std::vector<float> weights;
-    for (const size_t weight : set)
-      appendRows(firstUseOf(weight).matrix, 1 + (outputs / kWeightRows), weights, backend);
     // An embedding that shares the weight would lose the columns that smoothing makes small.
     *transform = InputTransform::fittedTo(floatsIn(withoutHugeRows({matrix}, backend), backend),
-                                          weights, columns, outputs, !isLookedUp);
+                                          summaryOf(matrices, outputs, backend), !isLookedUp);
+  } else if (mayHaveOutliers) {
+    transform->block = InputTransform::blockFor(columns, outputs);
   }
   for (const size_t weight : set) {
     integers.weights[weight].transform = transform;
