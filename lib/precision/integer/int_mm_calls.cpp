@@ -1,14 +1,11 @@
 #include "precision/integer/int_mm_calls.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "ir/symbolic/algebra.h"
-#include "ir/tensor/relayout.h"
 #include "pass/image_calls.h"
-#include "run/numbers.h"
+#include "precision/integer/integer_calls.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -16,21 +13,44 @@ namespace {
 /// The integer that stands for a peak.
 int64_t stepsOf(bool isUnsigned) { return isUnsigned ? UINT8_MAX : INT8_MAX; }
 
-Tensor vectorOf(const std::vector<float>& numbers) {
-  return Tensor::fromBytes(DType::Float32, {std::ssize(numbers)}, bytesOfAll<float>(numbers));
-}
-
-/// A builder whose calls give tensors like `value`, but of `dtype`.
+/// A builder whose calls give new tensors with the sizes of `value`.
 Builder giving(const Builder& b, DType dtype, const Value& value) {
   return b.withType(rowMajorType(dtype, value.tensorType()->sizes));
 }
 
-bool hasManyRows(const Value& input) {
-  const std::optional<Geometry> geometry = input.tensorType()->geometry();
-  return geometry && geometry->numel() >= 16 * geometry->sizes.back();
+Value& product(const Builder& b, Value& rows, Value& matrix) {
+  return b.withType(rowMajorType(DType::Int32, {rows.sizes().front(), matrix.sizes().back()}))
+      .call("aten._int_mm", {rows, matrix});
+}
+
+/// Whether only the last two dimensions may be longer than 1. Broadcasting then gives a matrix the
+/// others back, which saves a view.
+bool isOneMatrix(const Value& input, const Analysis& analysis) {
+  return input.rank() >= 2 && analysis.trustIn(input) >= Trust::Sizes &&
+         std::ranges::all_of(input.sizes().first(input.rank() - 2),
+                             [](const SymInt& size) { return size.is(1); });
+}
+
+/// `bias` may be null.
+Value& scaled(const Builder& b, Value& sums, Value& scales, Value* bias) {
+  std::vector<SymInt> sizes = sums.tensorType()->sizes;
+  if (scales.rank() > sizes.size()) sizes.insert(sizes.begin(), scales.rank() - sizes.size(), {1});
+  const Builder like = b.withType(rowMajorType(DType::Float32, sizes));
+  return bias != nullptr ? like.call("aten.addcmul", {*bias, sums, scales})
+                         : like.mul(sums, scales);
 }
 
 }  // namespace
+
+IntMmCalls::IntMmCalls(Rewriter& rewriter, const Quantization& quantization,
+                       const IntegerPlan& plan)
+    : rewriter_(rewriter), quantization_(quantization) {
+  for (size_t i = 0; i < plan.layers.size(); ++i) {
+    const IntegerLayer& layer = quantization.layers()[i];
+    if (plan.layers[i] != Arithmetic::Float && isJoinable(layer))
+      joined_[layer.firstReader].push_back(&layer);
+  }
+}
 
 Value& IntMmCalls::resultOf(const IntegerLayer& layer, const WeightUse& use) {
   if (use.isLookup()) return lookUp(layer, use);
@@ -40,38 +60,54 @@ Value& IntMmCalls::resultOf(const IntegerLayer& layer, const WeightUse& use) {
 
 Value& IntMmCalls::lookUp(const IntegerLayer& layer, const WeightUse& use) {
   const RoundedWeight& weight = weightOf(layer);
-  IntegerWeight stored{weight.grid, &table(layer, use), &scalesOver(1, layer, use)};
-  if (weight.transform->block > 1) stored.rotation = &rotationOf(*weight.transform);
+  IntegerWeight stored{weight.grid, &weights_.table(layer, use), &weights_.scales(layer, use, 1)};
+  if (weight.transform->block > 1) stored.rotation = &weights_.rotation(*weight.transform);
   return IntegerCalls(rewriter_, quantization_.scheme().target.integers).resultOf(use, stored);
 }
 
 Value& IntMmCalls::linear(const Builder& b, const IntegerLayer& layer, const WeightUse& use) {
-  const RoundedWeight& weight = weightOf(layer);
-  Rounded& input = inputs_[{layer.firstReader, true}];
-  if (input.integers == nullptr)
-    input = rounded(b, transformed(b, *weight.transform, use), {1}, false);
-
+  if (!products_.contains(&layer)) multiply(b, layer, use);
   // A vector goes into the call that scales. Any other bias is added at the end.
   Value* vector = nullptr;
   Value* other = use.layer.bias();
-  if (!weight.rounded.offsets.empty()) {
-    std::vector<float> sums = weight.rounded.offsets;
-    if (layer.bias) {
-      std::ranges::transform(sums, floatsIn({*layer.bias}, rewriter_.backend()), sums.begin(),
-                             std::plus());
-      other = nullptr;
-    }
-    vector = &storeBeside(use, "bias", vectorOf(sums), rewriter_, layer.sources);
+  if (!weightOf(layer).transform->means.empty()) {
+    vector = &weights_.bias(layer, use);
+    if (layer.bias) other = nullptr;
   } else if (other != nullptr && other->rank() == 1) {
     std::swap(vector, other);
   }
-  Value& floats = scaled(b, product(b, *input.integers, layer, use), input.peaks,
-                         scalesOver(INT8_MAX, layer, use), vector);
-  Value* result = &b.cast(floats, use.matrix.dtype);
-  if (const size_t rank = use.input().rank(); rank != 2)
-    result =
-        &b.view(*result, batchSizesOf(b, use.input(), rank - 1, use.rows(), rewriter_.analysis()));
-  return other != nullptr ? b.add(*result, *other) : *result;
+  Value& sums = *products_.at(&layer);
+  Value& scales = weights_.scales(layer, use, stepsOf(layer.hasUnsignedInput),
+                                  sums.rank() < use.input().rank() ? use.input().rank() : 1);
+  Value& result = b.cast(scaled(b, sums, scales, vector), use.matrix.dtype);
+  return other != nullptr ? b.add(result, *other) : result;
+}
+
+/// Fills in the products of the layer, and of those that are joined with it.
+void IntMmCalls::multiply(const Builder& b, const IntegerLayer& layer, const WeightUse& use) {
+  const RoundedWeight& weight = weightOf(layer);
+  Rounded& input = inputs_[{layer.firstReader, true}];
+  if (input.integers == nullptr)
+    input = rounded(b, transformed(b, *weight.transform, use), {1}, layer.hasUnsignedInput);
+
+  const std::vector layers =
+      isJoinable(layer) ? joined_.at(layer.firstReader) : std::vector{&layer};
+  const auto isLookup = [&](size_t other) { return quantization_.layers()[other].use.isLookup(); };
+  Value& matrix = std::ranges::any_of(weight.layers, isLookup)
+                      ? b.permute(weights_.table(layer, use), {1, 0})
+                      : weights_.matrix(layers, use);
+  Value* all = &inFloats(b, product(b, *input.integers, matrix), input.peaks);
+  if (const size_t rank = use.input().rank();
+      rank != 2 && !isOneMatrix(use.input(), rewriter_.analysis())) {
+    all = &b.view(*all, batchSizesOf(b, use.input(), rank - 1, matrix.sizes().back().value,
+                                     rewriter_.analysis()));
+  }
+  products_[&layer] = all;
+  if (layers.size() == 1) return;
+  Dims widths;
+  for (const IntegerLayer* one : layers) widths.push_back(one->use.rows());
+  const Node& parts = b.create("aten.split_with_sizes", {*all, widths, -1});
+  for (size_t i = 0; i < layers.size(); ++i) products_[layers[i]] = parts.results()[i].get();
 }
 
 Value& IntMmCalls::convolution(const Builder& b, const IntegerLayer& layer, const WeightUse& use) {
@@ -96,16 +132,16 @@ Value& IntMmCalls::convolution(const Builder& b, const IntegerLayer& layer, cons
   Value& rows =
       b.withType(rowMajorType(windows.tensorType()->dtype, {productOf(sizes), {use.columns()}}))
           .view(windows, Dims{-1, use.columns()});
-  Value& flat = product(b, rows, layer, use);
+  Value& flat = product(b, rows, weights_.matrix({&layer}, use));
   sizes.push_back({use.rows()});
   Value& sums =
       b.withType(rowMajorType(DType::Int32, sizes))
           .view(flat, batchSizesOf(b, windows, rank - 1, use.rows(), rewriter_.analysis()));
 
-  Value& scales = scalesOver(stepsOf(layer.hasUnsignedInput), layer, use);
+  Value& scales = weights_.scales(layer, use, stepsOf(layer.hasUnsignedInput));
+  Value& floats = inFloats(b, sums, isPerPixel ? input.peaks : nullptr);
   Value& image = withChannelsSecond(
-      b, isPerPixel ? scaled(b, sums, input.peaks, scales, use.layer.bias())
-                    : scaled(b, sums, nullptr, b.mul(*input.peaks, scales), use.layer.bias()));
+      b, scaled(b, floats, isPerPixel ? scales : b.mul(*input.peaks, scales), use.layer.bias()));
   if (rewriter_.analysis().deriver().agreeInStrides(*image.tensorType(), wanted)) return image;
   return giving(b, DType::Float32, image).rowMajorCopy(image);
 }
@@ -115,20 +151,16 @@ Value& IntMmCalls::transformed(const Builder& b, const InputTransform& transform
                                const WeightUse& use) {
   Value* x = &b.cast(untracked(b, use.input()), DType::Float32);
   if (!transform.means.empty()) {
-    auto& [addends, factors] = smoothings_[&transform];
-    if (addends == nullptr) {
-      std::vector<float> products(transform.means.size());
-      std::ranges::transform(transform.means, transform.factors, products.begin(),
-                             [](float mean, float factor) { return -mean * factor; });
-      addends = &storeBeside(use, "input_addends", vectorOf(products), rewriter_);
-      factors = &storeBeside(use, "input_factors", vectorOf(transform.factors), rewriter_);
-    }
+    const auto [factors, addends] = weights_.smoothing(transform, use);
     x = &b.call("aten.addcmul", {*addends, *x, *factors});
   }
   if (transform.block > 1)
-    x = &b.call("aten.mm", {b.reshape(*x, Dims{-1, transform.block}), rotationOf(transform)});
+    x = &b.call("aten.mm",
+                {b.reshape(*x, Dims{-1, transform.block}), weights_.rotation(transform)});
   const bool isMatrix = x->rank() == 2 && x->sizes().back().is(use.columns());
-  return isMatrix ? *x : b.reshape(*x, Dims{-1, use.columns()});
+  return isMatrix ? *x
+                  : b.call(transform.block > 1 ? "aten.view" : "aten.reshape",
+                           {*x, Dims{-1, use.columns()}});
 }
 
 /// The elements along the dimensions `sharing` have one peak.
@@ -140,9 +172,7 @@ Value& IntMmCalls::transformed(const Builder& b, const InputTransform& transform
 IntMmCalls::Rounded IntMmCalls::rounded(const Builder& b, Value& floats, const Dims& sharing,
                                         bool isUnsigned) {
   // It is a whole row, as PyTorch vectorises a call only if at most one operand repeats along that.
-  const int64_t width = floats.sizes().back().value;
-  Value& rounder = constant(fmt::format("rounder_{}", width),
-                            [&] { return vectorOf(std::vector(width, 0x1.8p23F)); });
+  Value& rounder = weights_.filled("rounder", floats.sizes().back().value, 0x1.8p23F);
   const Builder like = b.withFallback(rowMajorType(DType::Float32, floats.tensorType()->sizes));
   std::vector<SymInt> sizes = floats.tensorType()->sizes;
   for (const int64_t dim : sharing) sizes[dim] = {1};
@@ -170,86 +200,19 @@ Value& IntMmCalls::untracked(const Builder& b, Value& value) {
   return b.withType(type).call("aten.detach", {value});
 }
 
-Value& IntMmCalls::product(const Builder& b, Value& rows, const IntegerLayer& layer,
-                           const WeightUse& use) {
-  return b.withType(rowMajorType(DType::Int32, {rows.sizes().front(), {use.rows()}}))
-      .call("aten._int_mm", {rows, factor(b, layer, use)});
-}
-
-/// `bias + sums * peaks * scales` in float32. `peaks` and `bias` may be null.
-Value& IntMmCalls::scaled(const Builder& b, Value& sums, Value* peaks, Value& scales, Value* bias) {
-  // Given integers, a call first copies them into floats. For a large tensor it pays to convert
-  // them where they lie, in the cache, though that takes two more calls.
+/// `sums * peaks`, or without `peaks` something that a call in floats can take for `sums`.
+///
+/// Given integers, such a call first copies them into floats. For a large tensor it pays to convert
+/// them where they lie, in the cache, though that takes two more calls.
+Value& IntMmCalls::inFloats(const Builder& b, Value& sums, Value* peaks) {
   constexpr int64_t kLeastInPlace = 100'000;
-  const std::optional<Geometry> example = sums.tensorType()->exampleGeometry();
-  const bool isInPlace = rewriter_.program().origin.isTraining() && example &&
-                         (example->numel() >= kLeastInPlace || !sums.tensorType()->geometry());
+  const std::optional<Geometry> fixed = sums.tensorType()->geometry();
   const Builder like = giving(b, DType::Float32, sums);
-  Value* result = &sums;
-  if (isInPlace)
-    result = &like.call("aten.copy_", {like.call("aten.view.dtype", {sums, DType::Float32}), sums});
-  const std::string multiply = isInPlace ? "aten.mul_.Tensor" : "aten.mul.Tensor";
-  if (peaks != nullptr) result = &like.call(multiply, {*result, *peaks});
-  return bias != nullptr ? like.call("aten.addcmul", {*bias, *result, scales})
-                         : like.call(multiply, {*result, scales});
-}
-
-/// The integers as an embedding needs them, with a row for each index.
-Value& IntMmCalls::table(const IntegerLayer& layer, const WeightUse& use) {
-  Value*& stored = integers_[layer.weight];
-  if (stored == nullptr)
-    stored = &storeBeside(use, "integers", weightOf(layer).rounded.integers, rewriter_);
-  return *stored;
-}
-
-/// The integers as [features, outputs], where the features of a window are its taps and then its
-/// channels.
-Value& IntMmCalls::factor(const Builder& b, const IntegerLayer& layer, const WeightUse& use) {
-  const RoundedWeight& weight = weightOf(layer);
-  const auto isLookup = [&](size_t other) { return quantization_.layers()[other].use.isLookup(); };
-  if (std::ranges::any_of(weight.layers, isLookup)) return b.permute(table(layer, use), {1, 0});
-  Value*& stored = integers_[layer.weight];
-  if (stored != nullptr) return *stored;
-
-  Tensor matrix = weight.rounded.integers;
-  if (use.isConvolution()) {
-    // oneDNN repacks a row-major matrix a little faster.
-    const Dims& sizes = matrix.geometry.sizes;
-    Dims strides = {1, use.rows()};
-    strides.resize(sizes.size());
-    for (int64_t dim = std::ssize(sizes) - 1, stride = sizes[0] * sizes[1]; dim > 1;
-         stride *= sizes[dim--])
-      strides[dim] = stride;
-    matrix = withStrides(matrix, strides);
-    matrix.geometry = Geometry::contiguous({use.columns(), use.rows()});
-  } else if (hasManyRows(use.input())) {
-    matrix = withStrides(matrix, {1, use.rows()});
-    matrix.geometry = Geometry::contiguous({use.columns(), use.rows()});
-  } else {
-    // It reads this one as it lies for a single token, which is three times as fast.
-    matrix.geometry = {{use.columns(), use.rows()}, {1, use.columns()}};
-  }
-  return *(stored = &storeBeside(use, "integers", matrix, rewriter_));
-}
-
-/// The scales of the weight's rows, divided by `steps`.
-Value& IntMmCalls::scalesOver(int64_t steps, const IntegerLayer& layer, const WeightUse& use) {
-  Value*& stored = scales_[{layer.weight, steps}];
-  if (stored != nullptr) return *stored;
-  std::vector<float> scales = floatsIn({weightOf(layer).rounded.scales}, rewriter_.backend());
-  for (float& scale : scales) scale /= static_cast<float>(steps);
-  return *(stored = &storeBeside(use, "scales", vectorOf(scales), rewriter_));
-}
-
-Value& IntMmCalls::rotationOf(const InputTransform& transform) {
-  return constant(fmt::format("{}{}", kRotationName, transform.block),
-                  [&] { return transform.rotation(); });
-}
-
-Value& IntMmCalls::constant(const std::string& name, FunctionRef<Tensor()> make) {
-  Value*& stored = constants_[name];
-  if (stored == nullptr) stored = &rewriter_.store({.kind = InputKind::Constant}, name, make(), {});
-  return *stored;
+  if (!rewriter_.program().origin.isTraining() || (fixed && fixed->numel() < kLeastInPlace))
+    return peaks != nullptr ? like.mul(sums, *peaks) : sums;
+  Value& floats =
+      like.call("aten.copy_", {like.call("aten.view.dtype", {sums, DType::Float32}), sums});
+  return peaks != nullptr ? like.call("aten.mul_.Tensor", {floats, *peaks}) : floats;
 }
 
 }  // namespace pt2opt::precision

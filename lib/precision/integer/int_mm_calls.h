@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "precision/integer/integer_calls.h"
+#include "pass/builder.h"
+#include "precision/integer/int_mm_weights.h"
 #include "precision/integer/quantization.h"
 
 namespace pt2opt::precision {
@@ -14,16 +15,15 @@ namespace pt2opt::precision {
 ///                                   q = int8(round(127 * t / peak))
 ///                                   y = b + aten._int_mm(q, w_integers) * peak * w_scales
 ///
-/// A convolution has one peak for each image. Its integers are padded, and each window of them is
-/// copied into a row. In eager PyTorch every call is a pass over memory, so there are as few as can
-/// be.
+/// Linear layers that read one input share all but the last step. A convolution has one peak for
+/// each image, and copies each window of its integers into a row. In eager PyTorch every call is a
+/// pass over memory and a few microseconds of Python, so there are as few as can be.
 class IntMmCalls {
  public:
-  IntMmCalls(Rewriter& rewriter, const Quantization& quantization)
-      : rewriter_(rewriter), quantization_(quantization) {}
+  IntMmCalls(Rewriter& rewriter, const Quantization& quantization, const IntegerPlan& plan);
 
   /// Inserts the calls in front of `use.last()`, and returns the value that can replace its result.
-  /// `use` is that of the layer, in the rewriter's program.
+  /// `use` is that of the layer, in the rewriter's program. The layers have to come in their order.
   Value& resultOf(const IntegerLayer& layer, const WeightUse& use);
 
  private:
@@ -36,32 +36,29 @@ class IntMmCalls {
   Value& lookUp(const IntegerLayer& layer, const WeightUse& use);
   Value& linear(const Builder& b, const IntegerLayer& layer, const WeightUse& use);
   Value& convolution(const Builder& b, const IntegerLayer& layer, const WeightUse& use);
+  void multiply(const Builder& b, const IntegerLayer& layer, const WeightUse& use);
 
   Value& transformed(const Builder& b, const InputTransform& transform, const WeightUse& use);
   Rounded rounded(const Builder& b, Value& floats, const Dims& sharing, bool isUnsigned);
   Value& untracked(const Builder& b, Value& value);
-  Value& product(const Builder& b, Value& rows, const IntegerLayer& layer, const WeightUse& use);
-  Value& scaled(const Builder& b, Value& sums, Value* peaks, Value& scales, Value* bias);
+  Value& inFloats(const Builder& b, Value& sums, Value* peaks);
 
-  Value& table(const IntegerLayer& layer, const WeightUse& use);
-  Value& factor(const Builder& b, const IntegerLayer& layer, const WeightUse& use);
-  Value& scalesOver(int64_t steps, const IntegerLayer& layer, const WeightUse& use);
-  Value& rotationOf(const InputTransform& transform);
-  /// Stores a tensor that belongs to no weight, once for each name.
-  Value& constant(const std::string& name, FunctionRef<Tensor()> make);
   const RoundedWeight& weightOf(const IntegerLayer& layer) const {
     return quantization_.weights()[layer.weight];
+  }
+  bool isJoinable(const IntegerLayer& layer) const {
+    return layer.use.isLinear() && weightOf(layer).layers.size() == 1;
   }
 
   Rewriter& rewriter_;
   const Quantization& quantization_;
-  /// By IntegerLayer::firstReader, and whether each pixel has a peak of its own.
+  IntMmWeights weights_{rewriter_, quantization_.weights()};
+  /// By IntegerLayer::firstReader, and whether each token or pixel has a peak of its own.
   std::map<std::pair<size_t, bool>, Rounded> inputs_;
-  std::map<size_t, Value*> integers_;
-  std::map<std::pair<size_t, int64_t>, Value*> scales_;
-  /// The addends and the factors of smoothing.
-  std::map<const InputTransform*, std::pair<Value*, Value*>> smoothings_;
-  std::map<std::string, Value*> constants_;
+  /// By IntegerLayer::firstReader, the layers that go into one product.
+  std::map<size_t, std::vector<const IntegerLayer*>> joined_;
+  /// The product of each linear layer times the peaks.
+  std::map<const IntegerLayer*, Value*> products_;
 };
 
 }  // namespace pt2opt::precision

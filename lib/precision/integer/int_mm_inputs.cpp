@@ -39,10 +39,11 @@ class SignProver {
              call.passed("max_val").number().value_or(1) >= 0;
     }
     const bool keepsSigns =
-        isOneOf(name,
-                {"cat", "clone", "contiguous", "dropout", "mean", "max_pool1d", "max_pool2d",
-                 "max_pool2d_with_indices", "adaptive_avg_pool2d", "_adaptive_avg_pool2d",
-                 "upsample_nearest2d", "upsample_bilinear2d", "permute", "transpose", "slice"}) ||
+        isOneOf(name, {"cat", "clone", "contiguous", "dropout", "mean", "max_pool1d", "max_pool2d",
+                       "max_pool2d_with_indices", "adaptive_avg_pool2d", "_adaptive_avg_pool2d",
+                       "upsample_nearest2d", "upsample_bilinear2d", "slice"}) ||
+        has(call, Trait::Permutes, Trait::Reshapes) ||
+        (name == "view" && call.argument("size") != nullptr) ||
         (name == "avg_pool2d" && call.passed("divisor_override").isNone());
     if (!keepsSigns) return false;
     bool holds = true;
@@ -56,22 +57,25 @@ class SignProver {
   IdMap<Value, std::optional<bool>> known_;
 };
 
-void findSignsAndReaders(std::vector<IntegerLayer>& layers, Rewriter& rewriter) {
+void findSignsAndReaders(IntegerLayers& integers, Rewriter& rewriter) {
+  std::vector<IntegerLayer>& layers = integers.layers;
   const Analysis& analysis = rewriter.analysis();
   const match::WriteOrder writes(rewriter.program(), analysis);
   SignProver prover(writes);
   std::map<std::pair<const Value*, Layer::Kind>, size_t> firstReaders;
   for (size_t i = 0; i < layers.size(); ++i) {
     const WeightUse& use = layers[i].use;
-    // A transform would bring negative numbers back.
-    layers[i].hasUnsignedInput =
-        use.isConvolution() && prover.isNonNegative(use.input(), use.last());
     size_t& first = firstReaders.try_emplace({&use.input(), use.layer.kind()}, i).first->second;
     // A module whose signature is preserved cannot read what another has computed.
     if (analysis.hasPinnedValues() ||
         writes.isWrittenBetween(use.input(), layers[first].use.last(), use.last()))
       first = i;
     layers[i].firstReader = first;
+    // `torch.compile` may compute 16 bits more exactly for the elements than for their peak. Only
+    // the signed integers have room for that.
+    layers[i].hasUnsignedInput = use.matrix.dtype == DType::Float32 &&
+                                 integers.weights[layers[i].weight].transform->isIdentity() &&
+                                 prover.isNonNegative(use.input(), use.last());
   }
 }
 
@@ -165,9 +169,9 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
 }  // namespace
 
 void planInputs(IntegerLayers& integers, RowSampler& samples, Rewriter& rewriter) {
-  findSignsAndReaders(integers.layers, rewriter);
   for (const std::vector<size_t>& set : setsOfOneTransform(integers))
     chooseTransform(set, integers, samples, rewriter.backend());
+  findSignsAndReaders(integers, rewriter);
 }
 
 }  // namespace pt2opt::precision

@@ -2,8 +2,6 @@
 
 #include <limits>
 
-#include "ir/ops/subclass.h"
-
 namespace pt2opt::precision {
 namespace {
 
@@ -12,18 +10,6 @@ Value& plus(const Builder& b, Value& value, Value* bias) {
 }
 
 }  // namespace
-
-Value& storeBeside(const WeightUse& use, std::string_view suffix, Tensor tensor, Rewriter& rewriter,
-                   const Sources& sources) {
-  const InputSpec& original = *use.stored->spec();
-  const InputSpec like{
-      .kind = original.kind <= InputKind::Buffer ? InputKind::Buffer : InputKind::Constant,
-      .persistent = original.persistent};
-  tensor.device = use.stored->tensorType()->device;
-  tensor.requiresGrad = false;
-  return rewriter.storeAs(like, innerName(rewriter.program(), original.fqn, suffix),
-                          std::move(tensor), sources ? sources : rewriter.sourcesOf(*use.stored));
-}
 
 Argument batchSizesOf(const Builder& b, Value& batched, size_t count, int64_t length,
                       const Analysis& analysis) {

@@ -19,10 +19,6 @@ struct IntegerWeight {
   Value* rotation = nullptr;
 };
 
-/// Stores `tensor` in the module of the weight. It is never a parameter, as it cannot be trained.
-Value& storeBeside(const WeightUse& use, std::string_view suffix, Tensor tensor, Rewriter& rewriter,
-                   const Sources& sources = {});
-
 /// The first `count` sizes of `batched`, followed by `length`.
 Argument batchSizesOf(const Builder& b, Value& batched, size_t count, int64_t length,
                       const Analysis& analysis);

@@ -30,7 +30,8 @@ class LayerJudge {
   IntegerLayer layerFor(const WeightUse& use) {
     IntegerLayer layer{
         .use = use, .whyNotStatic = whyNotStatic(use), .mayBeDynamic = !whyNotDynamic(use)};
-    std::vector<Sources> sources = {rewriter_.sourcesOf(*use.stored)};
+    layer.weightSources = rewriter_.sourcesOf(*use.stored);
+    std::vector<Sources> sources = {layer.weightSources};
     const Value* bias = use.layer.bias();
     if (bias != nullptr &&
         (scheme_.usesIntMm() ? !whyNotStored(*bias, use.rows()) : !layer.whyNotStatic)) {

@@ -58,7 +58,7 @@ struct IntegerLayer {
   size_t weight = 0;
   Obstacle whyNotStatic = {};
   bool mayBeDynamic = false;
-  /// For `_int_mm`: whether no element of its input is negative, and the first layer that reads the
+  /// For `_int_mm`: whether its input is rounded to uint8, and the first layer that reads the
   /// same elements, which may be itself.
   bool hasUnsignedInput = false;
   size_t firstReader = 0;
@@ -66,6 +66,8 @@ struct IntegerLayer {
   /// mean error of the weight taken out.
   std::optional<Tensor> bias = std::nullopt;
   std::optional<Tensor> correctedBias = std::nullopt;
+  /// Of the weight, and of the weight together with `bias`.
+  Sources weightSources = {};
   Sources sources = {};
   /// With a smaller scale for its input, its bias would overflow int32.
   double leastInputScale = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/ops/subclass.h"
 #include "ir/symbolic/algebra.h"
 #include "ir/tensor/relayout.h"
 #include "precision/integer/int_mm_calls.h"
@@ -138,7 +139,7 @@ class PlanWriter {
     if (use.views)
       use.views = {map_.nodes.get(*use.views->before), map_.nodes.get(*use.views->after)};
     const bool isStatic = arithmetic == Arithmetic::Static;
-    const Sources sources = isStatic ? layer.sources : rewriter_.sourcesOf(*use.stored);
+    const Sources& sources = isStatic ? layer.sources : layer.weightSources;
     Value& result = isStatic ? staticLayer(layer, use)
                     : quantization_.scheme().usesIntMm()
                         ? intMmCalls_.resultOf(layer, use)
@@ -175,18 +176,17 @@ class PlanWriter {
     }
     Tensor scales = weight.rounded.scales;
     scales.geometry = Geometry::contiguous({use.rows()});
-    Value& stored = storeBeside(use, "integers", integers, rewriter_);
+    Value& stored = store(use, "integers", integers);
     TensorType type = *stored.tensorType();
     type.dtype = DType::Float32;
     const Builder b(rewriter_, use.last());
     Value& floats = b.withType(type).call(
         "quantized_decomposed.dequantize_per_channel",
-        {stored, storeBeside(use, "scales", scales, rewriter_),
-         storeBeside(use, "zero_points", Tensor::blank(DType::Int64, scales.geometry), rewriter_),
+        {stored, store(use, "scales", scales),
+         store(use, "zero_points", Tensor::blank(DType::Int64, scales.geometry)),
          isTransposed ? 1 : 0, weight.grid.least(), weight.grid.most(), DType::Int8});
     const std::optional<Tensor>& addend = plan_.correctsBiases ? layer.correctedBias : layer.bias;
-    Value* bias =
-        addend ? &storeBeside(use, "bias", addend->isolated(), rewriter_, layer.sources) : nullptr;
+    Value* bias = addend ? &store(use, "bias", addend->isolated(), layer.sources) : nullptr;
 
     // The view in front of a decomposed layer may serve others too, and so may its dequantize.
     Value* input = &use.input();
@@ -210,16 +210,25 @@ class PlanWriter {
     if (!format.hasGroups) scales.geometry = Geometry::contiguous({use.rows()});
     scales = rewriter_.backend().cast({scales}, format.scales).asTensor();
     scales.storage = rewriter_.spill().keep(scales.storage);
-    IntegerWeight& stored = entry->second = {
-        weight.grid, &storeBeside(use, "integers", weight.rounded.integers, rewriter_),
-        &storeBeside(use, "scales", scales, rewriter_)};
+    IntegerWeight& stored =
+        entry->second = {weight.grid, &store(use, "integers", weight.rounded.integers),
+                         &store(use, "scales", scales)};
     const auto multiplies = [&](size_t index) {
       return !quantization_.layers()[index].use.isLookup();
     };
     if (format.hasZeroPoints && std::ranges::any_of(weight.layers, multiplies))
-      stored.zeroPoints =
-          &storeBeside(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry), rewriter_);
+      stored.zeroPoints = &store(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry));
     return stored;
+  }
+
+  /// Stores `tensor` in the module of the weight.
+  Value& store(const WeightUse& use, std::string_view suffix, Tensor tensor,
+               const Sources& sources = {}) {
+    tensor.device = use.stored->tensorType()->device;
+    tensor.requiresGrad = false;
+    return rewriter_.storeAs(
+        use.specOfIntegers(), innerName(rewriter_.program(), use.stored->spec()->fqn, suffix),
+        std::move(tensor), sources ? sources : rewriter_.sourcesOf(*use.stored));
   }
 
   const IntegerPlan& plan_;
@@ -227,7 +236,7 @@ class PlanWriter {
   Rewriter& rewriter_;
   const CopyMap& map_;
   IntegerCalls calls_{rewriter_, quantization_.scheme().target.integers};
-  IntMmCalls intMmCalls_{rewriter_, quantization_};
+  IntMmCalls intMmCalls_{rewriter_, quantization_, plan_};
   /// For each call that was there before, the one after it, and a number that grows along a graph.
   IdMap<Node, const Node*> next_;
   IdMap<Node, size_t> places_;

@@ -22,6 +22,14 @@ struct WeightUse {
   /// The last call of the layer.
   Node& last() const { return views ? *views->after : call(); }
 
+  /// The kind of the tensors that take the weight's place. They cannot be trained, so are no
+  /// parameters.
+  InputSpec specOfIntegers() const {
+    const InputSpec& original = *stored->spec();
+    return {.kind = original.kind <= InputKind::Buffer ? InputKind::Buffer : InputKind::Constant,
+            .persistent = original.persistent};
+  }
+
   Layer layer;
   /// Set if they are replaced along with the product.
   std::optional<Layer::BatchViews> views = std::nullopt;
