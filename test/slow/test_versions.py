@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from helpers import FIXTURES, ROOT, inspect, rewrite
+from helpers import FIXTURES, ROOT, counts, inspect, rewrite
 
 COMPARE = """
 import sys, torch
@@ -62,6 +62,35 @@ with torch.no_grad():
     results = fixed(x), second(first(x, mask=mask), mask), filled(x, mask=mask)
     assert all(torch.equal(result, whole(x, mask=mask)) for result in results)
 """
+
+EXPORT_LAYERS = """
+import torch
+from torch import nn
+
+layers = [nn.ReLU(), nn.Conv2d(64, 64, 3, padding=1), nn.SiLU(), nn.Conv2d(64, 128, 1), nn.Flatten(2)]
+net = nn.Sequential(*layers, nn.LayerNorm(256), nn.Linear(256, 64), nn.GELU(), nn.Linear(64, 64))
+sizes = ({0: torch.export.Dim("batch")},)
+torch.export.save(torch.export.export(net, (torch.randn(2, 64, 16, 16),), dynamic_shapes=sizes), "own.pt2")
+"""
+
+COMPARE_FOR_X86 = """
+import torch
+torch.set_grad_enabled(False)
+original = torch.export.load("own.pt2").module()
+for name, share in (("integers", 0.04), ("onednn", 1e-5)):
+    program = torch.export.load(f"{name}.pt2")
+    modules = [program.module(), program.run_decompositions().module()]
+    modules.append(torch.compile(program.module(), options={"freezing": name == "onednn"}))
+    for batch in (3, 1, 0):
+        x = torch.randn(batch, 64, 16, 16)
+        results = [module(x) for module in modules]
+        # As on a CPU without VNNI.
+        with torch.backends.mkldnn.flags(enabled=False):
+            results.append(modules[0](x))
+        truth = original(x)
+        for result in results:
+            assert result.shape == truth.shape and (result - truth).norm() <= share * truth.norm()
+"""
 VERSIONS = [f"2.{minor}" for minor in range(5, 17) if minor != 14]
 
 
@@ -96,3 +125,13 @@ def test_the_writer_loads_the_result(version):
         assert inspect(results[0])["calls"] < inspect(source)["calls"]
         rewrite(source, "--check")
         subprocess.run([python, "-c", COMPARE, source, *results], check=True)
+
+
+@pytest.mark.parametrize("version", ["2.12", "2.13", "2.15", "2.16"])
+def test_each_runs_decomposes_and_compiles_what_is_made_for_x86(version):
+    python = ROOT / f".deps/torch-{version}/bin/python"
+    subprocess.run([python, "-c", EXPORT_LAYERS], check=True)
+    integers = rewrite("own.pt2", "-p", "fast,quantize:for=x86", "--check", to="integers.pt2")
+    assert counts(integers)["_int_mm"] == 4
+    rewrite("own.pt2", "-p", "fast,use-onednn", "--check", to="onednn.pt2")
+    subprocess.run([python, "-c", COMPARE_FOR_X86], check=True)

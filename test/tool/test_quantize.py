@@ -101,6 +101,9 @@ def test_each_spelling_of_a_layer(name, core):
     assert counts(result)["_weight_int8pack_mm"] == layers
     assert "w" not in dtypes(result)
     assert min(cosine_of(source, result, x), cosine_of(source, result, -x)) > 0.9999
+    result = rewrite(source, "-p", "quantize:for=x86", "--check")
+    assert counts(result)["_int_mm"] == (1 if name == "parts of a weight" else layers)
+    assert min(cosine_of(source, result, x), cosine_of(source, result, -x)) > 0.9998
     result = rewrite(source, "-p", "quantize:for=xnnpack", "--check")
     assert counts(result)["choose_qparams_affine"] == counts(result)["linear"] == layers
     assert cosine(run(source, x), in_pt2opt(result)) > 0.9999
