@@ -196,10 +196,9 @@ def language(name: str) -> Verdicts:
 def in_floats(name: str) -> Verdicts:
     folder = prepared(name, FOLDER)
     source, rival = folder / "float.pt2", "ONNX Runtime, float32"
-    result = rewritten(source, "fast,use-onednn", "onednn")
-    inputs = sorted((folder / "held_out").iterdir())[0]
-    check = subprocess.run(
-        [TOOL, "verify", source, result, "--inputs", inputs], capture_output=True
+    # The benchmark ends if the result fails the `rounding` test.
+    result = rewritten(
+        source, "fast,use-onednn", "onednn", "--check", "--inputs", folder / "held_out"
     )
     programs = {
         "`fast`": in_pytorch(rewritten(source, "fast", "fast")),
@@ -208,9 +207,8 @@ def in_floats(name: str) -> Verdicts:
     race = Race(
         programs | in_peers(peers.in_floats(folder), "float32"), batches_in(folder / "held_out")
     )
-    passes = check.returncode == 0
-    race.show(name, [rival], {"`fast,use-onednn`": f"{'passes' if passes else 'fails'} `rounding`"})
-    verdicts = race.reaches("`fast,use-onednn`", ["`fast`"], 1 - NOISE) | {"rounding": passes}
+    race.show(name, [rival], {"`fast,use-onednn`": "passes `rounding`"})
+    verdicts = race.reaches("`fast,use-onednn`", ["`fast`"], 1 - NOISE)
     return verdicts | ({} if "resnet" in name else race.reaches("`fast,use-onednn`", [rival], 0.9))
 
 

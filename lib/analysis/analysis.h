@@ -75,6 +75,9 @@ class Analysis {
   /// Analyses a call that was created after the analysis was. Does nothing for a call that it
   /// knows.
   void add(const Node& node);
+  /// For a stored input that was added after the analysis was. Otherwise no size that follows from
+  /// it would be trusted.
+  void addStored(const Value& input) { notes_[input].trust = Trust::Sizes; }
 
   const Effects& effects(const Node& node) const { return allEffects_[placeOfEffects_.get(node)]; }
   AliasSet aliasSetOf(const Value& value) const;

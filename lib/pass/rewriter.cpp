@@ -72,6 +72,7 @@ Value& Rewriter::storeAs(const InputSpec& like, const std::string& fqn, Tensor t
                session_.copiedSources < kMostCopied ? sources->end() : sources->begin() + 1);
   session_.copiedSources += own.size();
   pending_.stored.push_back(&input);
+  if (session_.analysis) session_.analysis->addStored(input);
   return input;
 }
 

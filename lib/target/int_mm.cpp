@@ -14,6 +14,7 @@ bool isFasterInIntegers(const std::vector<Layer::Slide>& slides, const Geometry&
   constexpr double kIntegerProduct = 0.23;
   constexpr double kQuantizingAnInput = 27;
   constexpr double kScalingAResult = 12;
+  constexpr double kTransposingAnElement = 60;
   constexpr double kCopyingAByte = 5;
   constexpr double kStartingACopy = 500;
   /// oneDNN lays a float weight out anew in each call.
@@ -25,6 +26,10 @@ bool isFasterInIntegers(const std::vector<Layer::Slide>& slides, const Geometry&
   const double products = results * weights / static_cast<double>(weight.sizes[0]);
   double cost = (kIntegerProduct * products) + (kScalingAResult * results) +
                 (kQuantizingAnInput * static_cast<double>(image.numel())) + kFurtherCalls;
+  for (const Geometry* one : {&image, &result}) {
+    if (one->sizes[1] > 1 && one->strides[1] != 1)
+      cost += kTransposingAnElement * static_cast<double>(one->numel());
+  }
   if (!std::ranges::all_of(slides, &Layer::Slide::isPointwise)) {
     // The channels of a pixel lie side by side, and so do those of its neighbours in a row.
     const int64_t run = weight.sizes[1] * (slides.back().dilation == 1 ? slides.back().taps : 1);

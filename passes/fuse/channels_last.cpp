@@ -62,7 +62,9 @@ struct Component {
 
 class LayoutConverter {
  public:
-  explicit LayoutConverter(Rewriter& rewriter) : rewriter_(rewriter) {
+  LayoutConverter(Rewriter& rewriter, FunctionRef<bool(const Node&)> mayChange,
+                  FunctionRef<void(const Node&, Reason)> onKept)
+      : rewriter_(rewriter), mayChange_(mayChange), onKept_(onKept) {
     forEachNode(rewriter.program().graph(), [&](const Node& call) {
       if (actsAsFunction(call, analysis_)) return;
       for (const Value* written : analysis_.effects(call).writes)
@@ -75,7 +77,8 @@ class LayoutConverter {
     for (Node& call : graph.nodes()) {
       if (const std::optional<HigherOrderCall> inner = HigherOrderCall::of(call)) {
         for (Graph* body : inner->bodies) visit(*body);
-      } else if (isConvolution(call) ? isCandidate(call) : passesLayoutOn(call)) {
+      } else if (isConvolution(call) ? mayChange_(call) && isCandidate(call)
+                                     : passesLayoutOn(call)) {
         join(call);
         calls.push_back(&call);
       }
@@ -87,7 +90,7 @@ class LayoutConverter {
                                 ? convert(component)
                                 : Reason::Slower;
       for (const Node* call : component.calls) {
-        if (reason != Reason::None && isConvolution(*call)) rewriter_.report().kept(*call, reason);
+        if (reason != Reason::None && isConvolution(*call)) onKept_(*call, reason);
       }
     }
     copyBack(graph);
@@ -123,7 +126,7 @@ class LayoutConverter {
     const Reason reason = !layer                 ? analysis_.whyUntouchable(call)
                           : !mayBeCopied(*image) ? Reason::Written
                                                  : constants_.whyNotConstant(*layer->weight());
-    if (reason != Reason::None) rewriter_.report().kept(call, reason);
+    if (reason != Reason::None) onKept_(call, reason);
     return layer && reason == Reason::None && !isConverted(*layer->weight());
   }
 
@@ -275,6 +278,8 @@ class LayoutConverter {
   }
 
   Rewriter& rewriter_;
+  FunctionRef<bool(const Node&)> mayChange_;
+  FunctionRef<void(const Node&, Reason)> onKept_;
   Analysis& analysis_ = rewriter_.analysis();
   match::Constants constants_{rewriter_.program(), analysis_, rewriter_.backend()};
   Sharers sharers_ = countSharers(rewriter_.program());
@@ -296,10 +301,20 @@ void runChannelsLast(Rewriter& rewriter, const Options& /*options*/) {
     });
   }
   rewriter.report().advise(Reason::NoValues, "");
-  LayoutConverter(rewriter).visit(rewriter.program().graph());
+  const auto report = [&](const Node& call, Reason reason) {
+    rewriter.report().kept(call, reason);
+  };
+  LayoutConverter(
+      rewriter, [](const Node&) { return true; }, report)
+      .visit(rewriter.program().graph());
 }
 
 }  // namespace
+
+void convertToChannelsLast(Rewriter& rewriter, FunctionRef<bool(const Node&)> mayChange) {
+  LayoutConverter(rewriter, mayChange, [](const Node&, Reason) {
+  }).visit(rewriter.program().graph());
+}
 
 void undoChannelsLast(Rewriter& rewriter) {
   for (const auto& input : rewriter.program().graph().inputs()) {

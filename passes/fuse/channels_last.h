@@ -8,4 +8,7 @@ namespace pt2opt::passes {
 /// that follows them depends on their layout.
 void undoChannelsLast(Rewriter& rewriter);
 
+/// What `channels-last` does, for the convolutions that `mayChange`. It says nothing of the others.
+void convertToChannelsLast(Rewriter& rewriter, FunctionRef<bool(const Node&)> mayChange);
+
 }  // namespace pt2opt::passes

@@ -146,7 +146,7 @@ def test_the_other_commands_and_forms():
     for form in ("out.json", "out.ir"):
         back = rewrite(rewrite(result, "-p", "none", to=form), "-p", "none", to="back.pt2")
         assert torch.equal(run(back, x), run(result, x))
-    assert "does not exist on cuda" in refusal(result, "-p", "move-to-device:device=cuda")
+    assert "does not exist on cuda" in refusal(result, "-p", "move-to-device:to=cuda")
     assert "ExecuTorch has no oneDNN" in refusal(source, "-p", "xnnpack,use-onednn", status=2)
 
 

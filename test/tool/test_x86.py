@@ -58,12 +58,12 @@ def residual_cnn():
 
     return net(
         forward,
-        stem=nn.Conv2d(3, 64, 3, padding=1),
-        first=nn.Conv2d(64, 64, 3, stride=2, padding=1, bias=False),
+        stem=nn.Conv2d(3, 128, 3, padding=1),
+        first=nn.Conv2d(128, 64, 3, stride=2, padding=1, bias=False),
         norm=nn.BatchNorm2d(64),
-        second=nn.Conv2d(64, 128, 3, padding=1),
-        shortcut=nn.Conv2d(64, 128, 1, stride=2),
-        depthwise=nn.Conv2d(128, 128, 3, groups=128, padding=1),
+        second=nn.Conv2d(64, 256, 3, padding=1),
+        shortcut=nn.Conv2d(128, 256, 1, stride=2),
+        depthwise=nn.Conv2d(256, 256, 3, groups=256, padding=1),
     ).eval()
 
 
@@ -100,13 +100,14 @@ def test_a_language_model_at_every_size(core):
 
 
 @FORMS
-@pytest.mark.parametrize("before", ["fast", "default"])
+@pytest.mark.parametrize("before", ["fast", "none"])
 def test_a_cnn_at_every_size(before, core):
     x = randn(2, 3, 64, 48)
     sizes = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
     source = export(residual_cnn(), x, core=core, dynamic_shapes=sizes)
     result = rewrite(source, "-p", f"{before},{X86}", "--check", "--report", "report.json")
     assert counts(result)["_int_mm"] == 3
+    assert not any("batch_norm" in op for op in counts(result))
     # The shortcut reads the integers of the first layer.
     assert counts(result)["amax"] == 2
     left = [remark["detail"] for remark in kept() if remark["pass"] == "quantize"]
@@ -135,7 +136,7 @@ def test_each_shape_of_a_convolution(seed):
     is_same = seed % 4 == 0
     layer = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[rank - 1](
         96,
-        128,
+        512,
         (1,) * rank if seed % 5 == 0 else each(1, 2, 3),
         stride=1 if is_same else each(1, 1, 2),
         padding="same" if is_same else each(0, 0, 1, 2),
@@ -147,7 +148,7 @@ def test_each_shape_of_a_convolution(seed):
     x = x if chance.random() < 0.5 else x.contiguous()
     source = export(module, x, core=chance.random() < 0.5)
     result = rewrite(source, "-p", X86, "--check")
-    assert counts(result)["_int_mm"] == 1
+    assert (counts(result)["_int_mm"], counts(result)["sym_size"]) == (1, 0)
     assert error_of(source, result, x) < 0.02
 
 
@@ -330,6 +331,14 @@ def test_a_kept_layer_is_left_out_of_the_joined_product():
     result = rewrite(source, "-p", f"{X86}:keep=k", "--check")
     assert dtypes(result)["k.weight"] == torch.float32
     assert cosine_of(source, result, ids) > 0.9995
+
+
+def test_a_kept_convolution_keeps_its_norm_and_its_layout():
+    source = export(module := residual_cnn(), x := randn(2, 3, 64, 48))
+    result = rewrite(source, "-p", f"{X86}:keep=first", "--check")
+    weight = torch.export.load(result).state_dict["first.weight"]
+    assert weight.is_contiguous() and torch.equal(weight, module.first.weight)
+    assert cosine_of(source, result, x) > 0.9999
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

@@ -9,6 +9,7 @@
 #include "match/apply.h"
 #include "pass/builder.h"
 #include "passes/clean/simplify.h"
+#include "passes/fuse/channels_last.h"
 #include "passes/fuse/fold_batch_norm.h"
 #include "support/text.h"
 
@@ -65,21 +66,30 @@ void makeOutOfPlace(Node& call, Rewriter& rewriter) {
                    {.action = "replaced", .detail = "out of place", .ownsMemory = true});
 }
 
+/// Whether the user wants neither the call nor a tensor that it reads left as it is.
+bool isFree(const Node& call, const precision::Scheme& scheme) {
+  bool isKept = scheme.whyCallIsKept(call) != Reason::None;
+  call.forEachOperand([&](Value& operand) {
+    const Value& origin = originOf(operand);
+    isKept |= origin.isStored() && scheme.whyTensorIsKept(origin) != Reason::None;
+  });
+  return !isKept;
+}
+
+void foldFreeBatchNorms(Rewriter& rewriter, const precision::Scheme& scheme) {
+  foldBatchNorms(rewriter, [&](const Layer& layer, const Node& norm) {
+    return isFree(layer.call(), scheme) && isFree(norm, scheme);
+  });
+  rewriter.endPhase();
+}
+
 }  // namespace
 
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
-  const auto isFree = [&](const Node& call) {
-    bool isKept = scheme.whyCallIsKept(call) != Reason::None;
-    call.forEachOperand([&](Value& operand) {
-      const Value& origin = originOf(operand);
-      isKept |= origin.isStored() && scheme.whyTensorIsKept(origin) != Reason::None;
-    });
-    return !isKept;
-  };
   simplifyAroundLinearLayers(rewriter);
   rewriter.endPhase();
   for (Node* call : unseenWrites(rewriter)) {
-    if (isFree(*call)) makeOutOfPlace(*call, rewriter);
+    if (isFree(*call, scheme)) makeOutOfPlace(*call, rewriter);
   }
   rewriter.endPhase();
   match::RuleSet rules(rewriter.backend());
@@ -89,9 +99,12 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   rules.readBuiltIn(scheme.target.staticFormat->rules);
   match::applyRules(rewriter, rules, {.action = "replaced", .isBuiltIn = true, .mayCopy = false});
   rewriter.endPhase();
-  foldBatchNorms(rewriter, [&](const Layer& layer, const Node& norm) {
-    return isFree(layer.call()) && isFree(norm);
-  });
+  foldFreeBatchNorms(rewriter, scheme);
+}
+
+void prepareConvolutions(Rewriter& rewriter, const precision::Scheme& scheme) {
+  foldFreeBatchNorms(rewriter, scheme);
+  convertToChannelsLast(rewriter, [&](const Node& call) { return isFree(call, scheme); });
   rewriter.endPhase();
 }
 

@@ -9,4 +9,8 @@ namespace pt2opt::passes {
 /// activation functions, applies the target's rules, and folds batch norms.
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme);
 
+/// For `_int_mm`, which reads and writes pixels with their channels side by side: folds batch norms
+/// and lays images out channels-last, as `fast` would have.
+void prepareConvolutions(Rewriter& rewriter, const precision::Scheme& scheme);
+
 }  // namespace pt2opt::passes

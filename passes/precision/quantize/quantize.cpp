@@ -161,6 +161,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
 
   if (scheme.target.whyNotChannelsLast) undoChannelsLast(rewriter);
   if (scheme.isStatic) prepareForStaticInt8(rewriter, scheme);
+  if (scheme.usesIntMm()) prepareConvolutions(rewriter, scheme);
   rewriter.report().advise(Reason::SharedArgument, "");
   rewriter.report().advise(Reason::NoValues, "set-weights");
   if (scheme.isStatic && judging)

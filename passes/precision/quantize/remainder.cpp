@@ -18,7 +18,8 @@ void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer
     if (remark->pass != rewriter.report().pass() || remark->reason == Reason::None ||
         remark->reason == Reason::Dequantize)
       continue;
-    const bool hasOwnWords = remark->reason == Reason::Unsupported;
+    const bool hasOwnWords =
+        remark->reason == Reason::Unsupported || remark->reason == Reason::Slower;
     reasons[remark->node] = hasOwnWords ? remark->detail : describe(remark->reason).meaning;
   }
   for (const precision::IntegerLayer& layer : layers) {
