@@ -111,7 +111,7 @@ InputTransform InputTransform::fittedTo(Rows inputs, const WeightSummary& weight
   const int64_t columns = std::ssize(weights.norms);
   // How much less noise it takes to be worth the time.
   constexpr double kGainOfSmoothing = 1.2;
-  constexpr double kGainOfRotation = 3;
+  constexpr double kGainOfRotation = 2;
   InputTransform smoothed{.means =
                               columnMeans(inputs, columns, [](double x, size_t) { return x; })};
   smoothed.factors = mayScale ? smoothingFactors(inputs, weights.norms, smoothed.means)

@@ -95,9 +95,9 @@ std::vector<std::vector<size_t>> setsOfOneTransform(const IntegerLayers& integer
   });
 }
 
-/// Whether it comes straight from attention or from an activation function. The huge features of a
-/// transformer are elsewhere: in the stream that the norms read, and in the products of gates.
-bool hasFewOutliers(const Value& input) {
+/// Whether an input does without a rotation, as far as one can tell before any has been seen.
+/// Attention takes means, which have few outliers. After a ReLU the bit of the sign is worth more.
+bool needsNoRotation(const Value& input) {
   constexpr int kMostSteps = 8;
   const Node* call = input.producer();
   const auto onlyMoves = [](const Node& one) {
@@ -106,8 +106,8 @@ bool hasFewOutliers(const Value& input) {
   };
   for (int step = 0; step < kMostSteps && call != nullptr && onlyMoves(*call); ++step)
     call = call->self()->producer();
-  return call != nullptr &&
-         (has(*call, Trait::Activation) || call->info().flops == FlopFormula::Attention);
+  return call != nullptr && (isOneOf(nameOutOfPlace(*call), {"relu", "relu6"}) ||
+                             call->info().flops == FlopFormula::Attention);
 }
 
 WeightSummary summaryOf(const std::vector<Tensor>& matrices, int64_t outputs, Backend& backend) {
@@ -131,7 +131,7 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
   std::vector<Tensor> matrices;
   int64_t outputs = 0;
   bool isLookedUp = false;
-  bool mayHaveOutliers = false;
+  bool needsRotation = false;
   const auto inputs = std::make_shared<std::vector<float>>();
   for (const size_t weight : set) {
     const std::vector<size_t>& layers = integers.weights[weight].layers;
@@ -140,7 +140,7 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
     for (const size_t layer : layers) {
       const WeightUse& use = integers.layers[layer].use;
       isLookedUp |= use.isLookup();
-      mayHaveOutliers |= use.isLinear() && !hasFewOutliers(use.input());
+      needsRotation |= use.isLinear() && !needsNoRotation(use.input());
       std::ranges::copy(samples.take(use.input()), std::back_inserter(*inputs));
     }
   }
@@ -157,7 +157,7 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
     // An embedding that shares the weight would lose the columns that smoothing makes small.
     *transform = InputTransform::fittedTo(floatsIn(withoutHugeRows({matrix}, backend), backend),
                                           summaryOf(matrices, outputs, backend), !isLookedUp);
-  } else if (mayHaveOutliers) {
+  } else if (needsRotation) {
     transform->block = InputTransform::blockFor(columns, outputs);
   }
   for (const size_t weight : set) {
