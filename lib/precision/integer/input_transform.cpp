@@ -100,11 +100,11 @@ int64_t InputTransform::blockFor(int64_t columns, int64_t outputs) {
   // A rotation costs as much as `block` more outputs in floats, or 8 times as many in int8. That is
   // to be a small share.
   constexpr uint64_t kOutputsPerFeature = 96;
-  const uint64_t affordable =
-      std::clamp<uint64_t>(std::bit_floor(outputs / kOutputsPerFeature), 16, 64);
-  const int64_t block = std::gcd(columns, static_cast<int64_t>(affordable));
-  // A smaller block gains too little for its calls.
-  return block >= 8 ? block : 1;
+  // MKL takes longer for a smaller block than this.
+  constexpr int64_t kLeast = 16;
+  constexpr int64_t kMost = 64;
+  const auto affordable = static_cast<int64_t>(std::bit_floor(outputs / kOutputsPerFeature));
+  return columns % kLeast == 0 ? std::gcd(columns, std::clamp(affordable, kLeast, kMost)) : 1;
 }
 
 InputTransform InputTransform::fittedTo(Rows inputs, const WeightSummary& weights, bool mayScale) {
