@@ -58,10 +58,14 @@ void ModuleInterfaces::noteChanges(Program& program) {
   const std::set<uint32_t> giveNew = modulesWithMore(after.results, before.results);
   const std::set<uint32_t> giveLess = modulesWithMore(before.results, after.results);
   if (takeNew.empty() && giveNew.empty()) return;
+  // But a step of its work that a pass has made, and lets others read, was never its result.
+  std::erase_if(after.results,
+                [&](const auto& crossing) { return crossing.second < firstNewValue_; });
+  const std::set<uint32_t> giveSteps = modulesWithMore(after.results, before.results);
   WeightNotes notes = WeightNotes::of(program);
   for (const auto& [path, module] : modules_) {
     if (takeNew.contains(module)) notes.modulesWithOtherInputs.insert(path);
-    if (giveNew.contains(module) && giveLess.contains(module))
+    if (giveSteps.contains(module) || (giveNew.contains(module) && giveLess.contains(module)))
       notes.modulesWithOtherResults.insert(path);
   }
   notes.writeTo(program);

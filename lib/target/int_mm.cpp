@@ -77,4 +77,14 @@ Obstacle whyNotIntMm(const Layer& layer, const Tensor& matrix) {
   return {};
 }
 
+bool fitsIntMmOfCuda(const Node& call) {
+  const Value* rows = call.self();
+  const Value* matrix = call.passed("mat2").value();
+  if (rows == nullptr || matrix == nullptr || rows->rank() != 2) return true;
+  const auto isUneven = [](const SymInt& size) { return !size.expr && size.value % 8 != 0; };
+  const SymInt& count = rows->sizes().front();
+  return rows->tensorType()->dtype == DType::Int8 && (count.expr || count.value > 16) &&
+         std::ranges::none_of(matrix->sizes(), isUneven);
+}
+
 }  // namespace pt2opt

@@ -10,4 +10,8 @@ namespace pt2opt {
 /// slower that way. `matrix` is its weight, with a row for each output channel.
 Obstacle whyNotIntMm(const Layer& layer, const Tensor& matrix);
 
+/// Whether a call of `aten._int_mm` has the signed operands that CUDA demands, and as far as they
+/// are fixed, the sizes.
+bool fitsIntMmOfCuda(const Node& call);
+
 }  // namespace pt2opt

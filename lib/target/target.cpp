@@ -48,6 +48,8 @@ Target Target::onDevice(const Device& device) {
 }
 
 Obstacle Target::whyNotTaken(const Node& call, const OperatorSchema* schema) const {
+  if (device != "cpu" && atenName(call) == "_int_mm" && !fitsIntMmOfCuda(call))
+    return {Reason::Unsupported, "takes such operands only on the CPU"};
   // The file holds a Triton kernel as it was compiled.
   const bool needsCuda =
       has(call, Trait::OnlyOnCuda) || call.op().starts_with("higher_order.triton_kernel");

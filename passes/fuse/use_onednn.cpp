@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "analysis/operators.h"
 #include "eval/interpreter.h"
 #include "ir/ops/moves.h"
 #include "ir/symbolic/algebra.h"
@@ -46,6 +47,12 @@ std::optional<PostOp> postOpFor(const Node& activation) {
   return PostOp{name, {List::Of::Floats, {Argument{slope}}}};
 }
 
+/// The matrix that `value` is the transpose of; else null.
+Value* transposeOf(const Value& value) {
+  const Node* call = value.producer();
+  return call != nullptr && permutationOf(*call) == Dims{1, 0} ? call->self() : nullptr;
+}
+
 class LayerConverter {
  public:
   explicit LayerConverter(Rewriter& rewriter) : rewriter_(rewriter) {}
@@ -55,11 +62,12 @@ class LayerConverter {
     if (!layer || layer->kind() == Layer::Kind::Embedding || layer->input() == nullptr ||
         layer->weight() == nullptr || (layer->isPlainProduct() && !isStored(*layer->weight())))
       return;
-    Obstacle obstacle = whyNotTaken(*layer);
+    Obstacle obstacle = {analysis_.whyUntouchable(call)};
+    if (!obstacle) obstacle = whyNotTaken(*layer);
     if (!obstacle)
       obstacle = isConvolution(call) ? whyNotConvolved(*layer) : whyNotMultiplied(*layer);
     if (!obstacle && !takeWithActivation(*layer))
-      obstacle.reason = rewriter_.replace(call, {&computed(*layer, {})},
+      obstacle.reason = rewriter_.replace(call, {&writable(computed(*layer, {}), call)},
                                           {.action = "replaced", .ownsMemory = true});
     if (obstacle) rewriter_.report().kept(call, obstacle.reason, std::move(obstacle.detail));
   }
@@ -67,9 +75,8 @@ class LayerConverter {
  private:
   /// Whether it is a weight or follows from weights, so that no caller decides its strides.
   bool isStored(const Value& value) {
-    const Node* call = value.producer();
-    const bool isTranspose = call != nullptr && permutationOf(*call) == Dims{1, 0};
-    return analysis_.outermost(isTranspose ? *call->self() : value).isStored() ||
+    const Value* source = transposeOf(value);
+    return analysis_.outermost(source != nullptr ? *source : value).isStored() ||
            constants_.whyNotConstant(value) == Reason::None;
   }
 
@@ -98,7 +105,12 @@ class LayerConverter {
       return {Reason::Condition, "its bias is not a number for each output"};
     // A call of oneDNN takes some 10 microseconds more to start.
     constexpr int64_t kLeastFlops = 1'000'000;
-    if (flopsOf(layer.call(), example_) < kLeastFlops)
+    // If the number of rows depends on data, there is likely to be one at least.
+    const int64_t ofOneRow = 2 * layer.weight()->tensorType()->geometry()->numel();
+    if (!example_.geometryOf(layer.result()) &&
+        (isConvolution(layer.call()) || ofOneRow < kLeastFlops))
+      return {Reason::Condition, "its size depends on data"};
+    if (std::max(flopsOf(layer.call(), example_), ofOneRow) < kLeastFlops)
       return {Reason::Slower, "it has under a million FLOPs"};
     return {};
   }
@@ -142,11 +154,34 @@ class LayerConverter {
            isChannelsLast(layer.result());
   }
 
+  /// `unflatten` may run the first call of a module in the place of the others, so none of them may
+  /// take in what follows it.
+  static bool isCalledAgain(const Layer& layer) {
+    const auto multiplies = [](const Use& use) {
+      return !readsOnlySizes(*use.user()) && !has(*use.user(), Trait::ChecksType);
+    };
+    const Value& weight = *layer.weight();
+    return std::ranges::count_if(weight.uses(), multiplies) > 1 ||
+           (transposeOf(weight) != nullptr &&
+            std::ranges::count_if(transposeOf(weight)->uses(), multiplies) > 1);
+  }
+
+  /// With gradients on, autograd forbids a write to the view that oneDNN's linear layer returns, in
+  /// the program or by the caller. `old` is the call whose result this is to replace.
+  Value& writable(Value& result, const Node& old) {
+    const AliasFacts& facts = analysis_.facts(*old.result());
+    const Node& maker = *result.producer();
+    const bool isSafe = result.rank() == 2 || maker.info().flops == FlopFormula::Convolution ||
+                        atenName(maker) == "contiguous";
+    if (isSafe || (!facts.isWritten && !facts.isReturned)) return result;
+    return Builder(rewriter_, old).withType(result.type()).call("aten.detach", {result});
+  }
+
   bool takeWithActivation(const Layer& layer) {
     Node* activation = layer.activation();
     const std::optional<PostOp> postOp =
         activation != nullptr ? postOpFor(*activation) : std::nullopt;
-    if (!postOp || activation->quantization()) return false;
+    if (!postOp || activation->quantization() || isCalledAgain(layer)) return false;
     const std::optional<Layer::BatchViews> views = layer.batchViews();
     const Argument* sizes = views ? views->after->argument("size") : nullptr;
     if (views && (sizes == nullptr || analysis_.whyUntouchable(*views->after) != Reason::None))
@@ -156,8 +191,8 @@ class LayerConverter {
       result = &Builder(rewriter_, *views->after)
                     .withType(views->after->result()->type())
                     .view(*result, *sizes);
-    if (rewriter_.replace(*activation, {result}, {.action = "fused", .ownsMemory = true}) !=
-        Reason::None)
+    if (rewriter_.replace(*activation, {&writable(*result, *activation)},
+                          {.action = "fused", .ownsMemory = true}) != Reason::None)
       return false;
     rewriter_.edits().discard(layer.call(), "replaced");
     return true;
@@ -196,9 +231,7 @@ class LayerConverter {
   }
 
   static Value& transposed(const Builder& b, Value& matrix) {
-    const Node* call = matrix.producer();
-    return call != nullptr && permutationOf(*call) == Dims{1, 0} ? *call->self()
-                                                                 : b.permute(matrix, {1, 0});
+    return transposeOf(matrix) != nullptr ? *transposeOf(matrix) : b.permute(matrix, {1, 0});
   }
 
   Rewriter& rewriter_;
@@ -212,7 +245,7 @@ void runUseOnednn(Rewriter& rewriter, const Options& /*options*/) {
   if (!rewriter.target().isPyTorch)
     throw usageError("ExecuTorch has no oneDNN", "leave use-onednn out of this pipeline");
   LayerConverter converter(rewriter);
-  rewriter.forEachCall([&](Node& call) { converter.visit(call); });
+  forEachNode(rewriter.program().graph(), [&](Node& call) { converter.visit(call); });
   if (rewriter.changed())
     rewriter.report().note(
         "the result is for eager PyTorch: Python cannot save it again, and torch.compile needs "

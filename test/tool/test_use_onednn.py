@@ -50,7 +50,10 @@ def test_an_activation_is_taken_in_if_it_keeps_nan(name):
     ):
         source = export(nn.Sequential(layer, activation), x)
         result = rewrite(source, "-p", "use-onednn", "--check")
-        others = {op for op in counts(result) if not op.endswith("_pointwise")} - {"contiguous"}
+        others = {op for op in counts(result) if not op.endswith("_pointwise")} - {
+            "contiguous",
+            "detach",
+        }
         assert len(others) == (0 if is_taken else 1)
         x[0, 0, 0] = torch.nan
         torch.testing.assert_close(
@@ -154,3 +157,34 @@ def test_a_skipped_activation_stays():
     source = export(nn.Sequential(nn.Linear(128, 128), nn.GELU()), randn(64, 128))
     result = rewrite(source, "-p", "use-onednn", "--skip", "aten.gelu", "--check")
     assert counts(result) == {"_linear_pointwise": 1, "gelu": 1}
+
+
+@FORMS
+def test_a_module_that_is_called_twice_unflattens(core):
+    module = net(lambda m, x: m.a(m.a(x).sigmoid()).tanh(), a=nn.Sequential(nn.Linear(128, 128)))
+    result = rewrite(export(module, x := randn(64, 128), core=core), "-p", "use-onednn")
+    assert counts(result)["_linear_pointwise"] == 2
+    torch.testing.assert_close(torch.export.unflatten(torch.export.load(result))(x), module(x))
+
+
+@pytest.mark.parametrize("after", ["none", "default"])
+def test_results_can_be_written_with_gradients_on(after):
+    def forward(m, x):
+        image = m.pixels(m.image(x).relu_()).relu_()
+        return m.last(m.rows(image.flatten(2)).relu_())
+
+    layers = {"image": nn.Conv2d(8, 64, 3), "pixels": nn.Conv2d(64, 64, 1)}
+    module = net(forward, rows=nn.Linear(196, 128), last=nn.Linear(128, 128), **layers)
+    result = rewrite(export(module, x := randn(2, 8, 16, 16)), "-p", f"fast,use-onednn,{after}")
+    assert counts(result)["_linear_pointwise"] == 3
+    torch.testing.assert_close(torch.export.load(result).module()(x).mul_(2), 2 * module(x))
+
+
+def test_it_says_why_a_layer_stays():
+    layers = {"a": nn.Linear(1024, 1024), "b": nn.Linear(1024, 64), "c": nn.Linear(1024, 1024)}
+    module = net(lambda m, x: (m.b(m.a(x[x[:, 0] > 0])), m.c(x)), **layers)
+    source = export(module, x := randn(8, 1024))
+    result = rewrite(source, "-p", "use-onednn", "--skip", "c", "--report", "report.json")
+    assert counts(result)["_linear_pointwise"] == 1
+    assert [remark["reason"] for remark in kept()] == ["condition", "skipped"]
+    assert_close(source, result, x, more=[(-x.abs(),)])

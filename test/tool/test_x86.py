@@ -135,8 +135,8 @@ def test_each_shape_of_a_convolution(seed):
 
     is_same = seed % 4 == 0
     layer = (nn.Conv1d, nn.Conv2d, nn.Conv3d)[rank - 1](
-        96,
-        512,
+        192,
+        640,
         (1,) * rank if seed % 5 == 0 else each(1, 2, 3),
         stride=1 if is_same else each(1, 1, 2),
         padding="same" if is_same else each(0, 0, 1, 2),
@@ -144,7 +144,7 @@ def test_each_shape_of_a_convolution(seed):
         bias=chance.random() < 0.7,
     )
     module = nn.Sequential(chance.choice([nn.Identity(), nn.ReLU()]), layer)
-    x = randn(chance.choice([1, 2]), *[(900,), (33, 28), (9, 10, 11)][rank - 1], 96).movedim(-1, 1)
+    x = randn(chance.choice([1, 2]), *[(300,), (17, 14), (6, 7, 8)][rank - 1], 192).movedim(-1, 1)
     x = x if chance.random() < 0.5 else x.contiguous()
     source = export(module, x, core=chance.random() < 0.5)
     result = rewrite(source, "-p", X86, "--check")
@@ -395,3 +395,26 @@ def test_the_other_commands_and_forms():
     for form in ("out.json", "out.ir"):
         back = rewrite(rewrite(result, "-p", "none", to=form), "-p", "none", to="back.pt2")
         assert torch.equal(run(back, ids), run(result, ids))
+
+
+@pytest.mark.parametrize("is_convolution", [False, True])
+def test_a_module_that_is_called_twice_unflattens(is_convolution):
+    """One of its inputs could be unsigned. Another layer reads that one too, and is."""
+    make = (
+        (lambda: nn.Conv2d(100, 100, 3, padding=1))
+        if is_convolution
+        else (lambda: nn.Linear(100, 100))
+    )
+    module = net(lambda m, x: m.a(y := m.a(x).relu()) + m.b(y), a=nn.Sequential(make()), b=make())
+    x = randn(2, 100, 16, 16) if is_convolution else randn(64, 100)
+    result = rewrite(export(module, x), "-p", X86, "--check")
+    assert counts(result)["_int_mm"] == 3
+    assert_near(torch.export.unflatten(torch.export.load(result))(x).detach(), module(x).detach())
+
+
+def test_edits_refuse_what_would_go_wrong():
+    module = net(lambda m, x: m.a(x) * m.b(x), a=nn.Linear(32, 32), b=nn.Linear(32, 32))
+    result = rewrite(export(module, randn(4, 32)), "-p", X86, to="joined.pt2")
+    for name in "ab":
+        assert f"'{name}'" in refusal(result, "-p", f"extract:module={name}", status=2)
+    assert "only on the CPU" in refusal(result, "-p", "move-to-device:to=cuda")

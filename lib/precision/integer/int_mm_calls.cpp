@@ -86,7 +86,7 @@ Value& IntMmCalls::linear(const Builder& b, const IntegerLayer& layer, const Wei
 /// Fills in the products of the layer, and of those that are joined with it.
 void IntMmCalls::multiply(const Builder& b, const IntegerLayer& layer, const WeightUse& use) {
   const RoundedWeight& weight = weightOf(layer);
-  Rounded& input = inputs_[{layer.firstReader, true}];
+  Rounded& input = inputs_[{layer.firstReader, layer.hasUnsignedInput, true}];
   if (input.integers == nullptr)
     input = rounded(b, transformed(b, *weight.transform, use), {1}, layer.hasUnsignedInput);
 
@@ -118,7 +118,7 @@ Value& IntMmCalls::convolution(const Builder& b, const IntegerLayer& layer, cons
   // where the sign takes a bit away.
   const bool isPerPixel =
       !layer.hasUnsignedInput && std::ranges::all_of(slides, &Layer::Slide::isPointwise);
-  Rounded& input = inputs_[{layer.firstReader, isPerPixel}];
+  Rounded& input = inputs_[{layer.firstReader, layer.hasUnsignedInput, isPerPixel}];
   if (input.integers == nullptr) {
     Dims sharing(isPerPixel ? 1 : rank - 1);
     std::iota(sharing.begin(), sharing.end(), rank - sharing.size());

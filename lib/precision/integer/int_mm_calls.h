@@ -53,8 +53,9 @@ class IntMmCalls {
   Rewriter& rewriter_;
   const Quantization& quantization_;
   IntMmWeights weights_{rewriter_, quantization_.weights()};
-  /// By IntegerLayer::firstReader, and whether each token or pixel has a peak of its own.
-  std::map<std::pair<size_t, bool>, Rounded> inputs_;
+  /// By IntegerLayer::firstReader, whether it is unsigned, and whether each token or pixel has a
+  /// peak of its own.
+  std::map<std::tuple<size_t, bool, bool>, Rounded> inputs_;
   /// By IntegerLayer::firstReader, the layers that go into one product.
   std::map<size_t, std::vector<const IntegerLayer*>> joined_;
   /// The product of each linear layer times the peaks.

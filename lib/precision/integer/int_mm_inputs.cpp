@@ -77,6 +77,13 @@ void findSignsAndReaders(IntegerLayers& integers, Rewriter& rewriter) {
                                  integers.weights[layers[i].weight].transform->isIdentity() &&
                                  prover.isNonNegative(use.input(), use.last());
   }
+  // `unflatten` may run the first call of a module in the place of the others, so all have to be
+  // alike.
+  for (const RoundedWeight& weight : integers.weights) {
+    const bool areAll = std::ranges::all_of(
+        weight.layers, [&](size_t layer) { return layers[layer].hasUnsignedInput; });
+    for (const size_t layer : weight.layers) layers[layer].hasUnsignedInput = areAll;
+  }
 }
 
 /// The weights of linear layers, in sets that need one transform since they meet the same input.
