@@ -23,6 +23,12 @@ Value& permuted(const Builder& b, Value& value, const Dims& order) {
   return b.withType(type).permute(value, order);
 }
 
+/// `reshape` would not do. It may give rows that overlap, which `_int_mm` misreads.
+Value& copied(const Builder& b, Value& windows) {
+  const TensorType& type = *windows.tensorType();
+  return b.withType(rowMajorType(type.dtype, type.sizes)).rowMajorCopy(windows);
+}
+
 Value& padded(const Builder& b, Value& image, const std::vector<Layer::Slide>& slides) {
   std::vector<SymInt> sizes = image.tensorType()->sizes;
   // PyTorch lists the padding from the last dimension on.
@@ -77,15 +83,22 @@ Value& windowsOf(const Builder& b, Value& image, const std::vector<Layer::Slide>
                  std::span<const SymInt> places) {
   if (std::ranges::all_of(slides, &Layer::Slide::isPointwise)) return image;
   Value* windows = &padded(b, image, slides);
+  // A copy takes its time for each run of neighbouring bytes. Those of a few channels are short, so
+  // for them the windows of each row are copied out first, and those of a column then lie in one
+  // run.
+  constexpr int64_t kShortRun = 32;
+  if (slides.size() == 2 && slides[0].taps > slides[0].stride &&
+      slides[1].taps * image.sizes().back().value < kShortRun) {
+    Value& ofRows = permuted(b, unfolded(b, *windows, 2, slides[1], places[1]), {0, 2, 1, 4, 3});
+    return copied(b, permuted(b, unfolded(b, copied(b, ofRows), 2, slides[0], places[0]),
+                              {0, 2, 1, 5, 3, 4}));
+  }
   for (size_t i = 0; i < slides.size(); ++i)
     windows = &unfolded(b, *windows, i + 1, slides[i], places[i]);
   Dims order = firstDimensions(windows->rank());
   const auto channels = order.begin() + std::ssize(slides) + 1;
   std::rotate(channels, channels + 1, order.end());
-  windows = &permuted(b, *windows, order);
-  // `reshape` would not do. It may give rows that overlap, which `_int_mm` misreads.
-  return b.withType(rowMajorType(image.tensorType()->dtype, windows->tensorType()->sizes))
-      .rowMajorCopy(*windows);
+  return copied(b, permuted(b, *windows, order));
 }
 
 }  // namespace pt2opt

@@ -19,6 +19,8 @@ bool isFasterInIntegers(const std::vector<Layer::Slide>& slides, const Geometry&
   constexpr double kStartingACopy = 500;
   /// oneDNN lays a float weight out anew in each call.
   constexpr double kReorderingAWeight = 20;
+  /// It also copies the pixels out that a strided 1x1 kernel reads.
+  constexpr double kGatheringAnInput = 50;
   constexpr double kFurtherCalls = 2e6;
 
   const auto weights = static_cast<double>(weight.numel());
@@ -36,7 +38,10 @@ bool isFasterInIntegers(const std::vector<Layer::Slide>& slides, const Geometry&
     const double windowBytes = products / static_cast<double>(weight.sizes[0]);
     cost += windowBytes * (kCopyingAByte + (kStartingACopy / static_cast<double>(run)));
   }
-  return cost < products + (kReorderingAWeight * weights);
+  const auto skips = [](const Layer::Slide& slide) { return slide.taps == 1 && slide.stride > 1; };
+  const double gathered =
+      std::ranges::any_of(slides, skips) ? static_cast<double>(image.numel()) : 0;
+  return cost < products + (kReorderingAWeight * weights) + (kGatheringAnInput * gathered);
 }
 
 Obstacle whyNotOnWindows(const Layer& layer, const Tensor& weight) {

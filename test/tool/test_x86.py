@@ -152,6 +152,21 @@ def test_each_shape_of_a_convolution(seed):
     assert error_of(source, result, x) < 0.02
 
 
+@FORMS
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_first_layer_on_three_channels(is_dynamic, core):
+    module = nn.Conv2d(3, 512, (9, 7), stride=(2, 1), padding=(4, 1), dilation=(1, 2))
+    x = randn(2, 3, 40, 50)
+    sizes = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},) if is_dynamic else None
+    source = export(module, x, core=core, dynamic_shapes=sizes)
+    result = rewrite(source, "-p", X86, "--check")
+    assert counts(result)["_int_mm"] == 1
+    for other in (x, x[:1], x[:0], randn(3, 3, 31, 77)) if is_dynamic else (x,):
+        assert cosine_of(source, result, other) > 0.9998
+    assert_types_are_true(result, x)
+    assert_fit_for_pytorch(result)
+
+
 def test_the_results_are_the_same_without_vnni():
     """With oneDNN off, PyTorch takes the loop that it takes on such a CPU."""
     for module, x in ((block(), torch.randint(96, (1, 1))), (residual_cnn(), randn(1, 3, 64, 64))):

@@ -31,6 +31,17 @@ bool isOneMatrix(const Value& input, const Analysis& analysis) {
                              [](const SymInt& size) { return size.is(1); });
 }
 
+/// The sizes of the elements that lie side by side: the channels, or in a row-major image the
+/// pixels of a row, if their number is fixed.
+Dims innermostRowOf(const Value& floats, const Analysis& analysis) {
+  const TensorType& type = *floats.tensorType();
+  const size_t rank = type.sizes.size();
+  if (rank > 2 && analysis.trustIn(floats) >= Trust::Sizes && !type.strides.back().is(1) &&
+      type.strides[rank - 2].is(1) && !type.sizes[rank - 2].expr)
+    return {type.sizes[rank - 2].value, 1};
+  return {type.sizes.back().value};
+}
+
 /// `bias` may be null.
 Value& scaled(const Builder& b, Value& sums, Value& scales, Value* bias) {
   std::vector<SymInt> sizes = sums.tensorType()->sizes;
@@ -172,7 +183,8 @@ Value& IntMmCalls::transformed(const Builder& b, const InputTransform& transform
 IntMmCalls::Rounded IntMmCalls::rounded(const Builder& b, Value& floats, const Dims& sharing,
                                         bool isUnsigned) {
   // It is a whole row, as PyTorch vectorises a call only if at most one operand repeats along that.
-  Value& rounder = weights_.filled("rounder", floats.sizes().back().value, 0x1.8p23F);
+  Value& rounder =
+      weights_.filled("rounder", innermostRowOf(floats, rewriter_.analysis()), 0x1.8p23F);
   const Builder like = b.withFallback(rowMajorType(DType::Float32, floats.tensorType()->sizes));
   std::vector<SymInt> sizes = floats.tensorType()->sizes;
   for (const int64_t dim : sharing) sizes[dim] = {1};

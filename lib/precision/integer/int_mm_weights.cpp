@@ -1,6 +1,7 @@
 #include "precision/integer/int_mm_weights.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -115,9 +116,11 @@ Value& IntMmWeights::rotation(const InputTransform& transform) {
                   [&] { return transform.rotation(); });
 }
 
-Value& IntMmWeights::filled(const std::string& name, int64_t length, float number) {
-  return constant(fmt::format("{}_{}", name, length),
-                  [&] { return vectorOf(std::vector(length, number)); });
+Value& IntMmWeights::filled(const std::string& name, const Dims& sizes, float number) {
+  return constant(fmt::format("{}_{}", name, fmt::join(sizes, "x")), [&] {
+    return Tensor::fromBytes(DType::Float32, sizes,
+                             bytesOfAll<float>(std::vector(sizes.front(), number)));
+  });
 }
 
 Value& IntMmWeights::store(const WeightUse& use, std::string_view suffix, Tensor tensor,

@@ -32,8 +32,8 @@ class IntMmWeights {
   Value& bias(const IntegerLayer& layer, const WeightUse& use);
   Smoothing smoothing(const InputTransform& transform, const WeightUse& use);
   Value& rotation(const InputTransform& transform);
-  /// A vector of one number.
-  Value& filled(const std::string& name, int64_t length, float number);
+  /// A vector or a column of one number.
+  Value& filled(const std::string& name, const Dims& sizes, float number);
 
  private:
   Value& store(const WeightUse& use, std::string_view suffix, Tensor tensor,
