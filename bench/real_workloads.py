@@ -1,4 +1,4 @@
-"""Pretrained models with real inputs. Each goes into a folder, with some to calibrate and to score."""
+"""Pretrained models, each in a folder with real inputs to calibrate it and to score it on."""
 
 from __future__ import annotations
 

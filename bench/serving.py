@@ -1,8 +1,8 @@
 """Eager PyTorch beside ONNX Runtime and OpenVINO: serving.py TOOL FOLDER [PART or MODEL...].
 
-The programs take turns, on one thread and on two, and on inputs that did not calibrate. It lists the
-targets that it misses, and exits with 1 if one is for accuracy. What does not depend on pt2opt is
-kept in FOLDER.
+The programs take turns, on one thread and on two, and on inputs that did not calibrate. It lists
+the targets that it misses, and exits with 1 if one is for accuracy. What does not depend on pt2opt
+is kept in FOLDER.
 """
 
 from __future__ import annotations
@@ -228,7 +228,8 @@ def main() -> int:
     cpu = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
     has_vnni = "avx512_vnni" in cpu["flags"].split()
     print(
-        f"{cpu['model name']}, family {cpu['cpu family']}, {'with' if has_vnni else 'WITHOUT'} AVX-512 VNNI.",
+        f"{cpu['model name']}, family {cpu['cpu family']},",
+        f"{'with' if has_vnni else 'WITHOUT'} AVX-512 VNNI.",
         f"PyTorch {torch.__version__}, {peers.versions()}.",
         "A ratio is the speed over the faster of the rows that have none.",
     )

@@ -249,7 +249,7 @@ void runUseOnednn(Rewriter& rewriter, const Options& /*options*/) {
   if (rewriter.changed())
     rewriter.report().note(
         "the result is for eager PyTorch: Python cannot save it again, and torch.compile needs "
-        "freezing");
+        "TORCHINDUCTOR_FREEZING=1");
 }
 
 }  // namespace

@@ -67,20 +67,22 @@ EXPORT_LAYERS = """
 import torch
 from torch import nn
 
-layers = [nn.ReLU(), nn.Conv2d(64, 64, 3, padding=1), nn.SiLU(), nn.Conv2d(64, 128, 1), nn.Flatten(2)]
-net = nn.Sequential(*layers, nn.LayerNorm(256), nn.Linear(256, 64), nn.GELU(), nn.Linear(64, 64))
-sizes = ({0: torch.export.Dim("batch")},)
-torch.export.save(torch.export.export(net, (torch.randn(2, 64, 16, 16),), dynamic_shapes=sizes), "own.pt2")
+images = [nn.ReLU(), nn.Conv2d(64, 256, 3, padding=1), nn.SiLU(), nn.Conv2d(256, 256, 1)]
+rows = [nn.LayerNorm(256), nn.Linear(256, 64), nn.GELU(), nn.Linear(64, 64)]
+net, x = nn.Sequential(*images, nn.Flatten(2), *rows), torch.randn(2, 64, 16, 16)
+program = torch.export.export(net, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
+torch.export.save(program, "own.pt2")
 """
 
 COMPARE_FOR_X86 = """
-import torch
+import torch, torch._inductor.config
 torch.set_grad_enabled(False)
 original = torch.export.load("own.pt2").module()
 for name, share in (("integers", 0.04), ("onednn", 1e-5)):
     program = torch.export.load(f"{name}.pt2")
     modules = [program.module(), program.run_decompositions().module()]
-    modules.append(torch.compile(program.module(), options={"freezing": name == "onednn"}))
+    torch._inductor.config.freezing = name == "onednn"
+    modules.append(torch.compile(program.module()))
     for batch in (3, 1, 0):
         x = torch.randn(batch, 64, 16, 16)
         results = [module(x) for module in modules]

@@ -260,7 +260,7 @@ def test_the_longest_sum_does_not_overflow():
 
 
 def with_outliers(rows):
-    """As after the norms of a transformer: two features are huge, and one of them always positive."""
+    """As after the norms of a transformer: two features are huge, one always positive."""
     x = randn(rows, 256)
     x[:, 7] *= 60
     x[:, 100] += 200
