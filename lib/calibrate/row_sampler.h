@@ -13,6 +13,7 @@ namespace pt2opt {
 /// batch has the same chance, and the choice is the same in every run.
 class RowSampler final : public Observer {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): a build has to be repeatable.
   explicit RowSampler(Backend& backend) : backend_(backend) {}
 
   /// `input` is what the layer's own input is a view of. Layers with the same one share a sample.
@@ -33,7 +34,7 @@ class RowSampler final : public Observer {
   std::deque<Sample> samples_;
   IdMap<Node, Sample*> ofCall_;
   IdMap<Value, Sample*> ofInput_;
-  std::mt19937_64 random_;  // NOLINT(cert-msc32-c, cert-msc51-cpp, bugprone-random-generator-seed)
+  std::mt19937_64 random_;
 };
 
 }  // namespace pt2opt
