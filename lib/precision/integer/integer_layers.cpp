@@ -163,8 +163,8 @@ void IntegerLayers::round(Rewriter& rewriter, const Scheme& scheme, const Moment
   }
   rewriter.listener().progress("round", weights.size(), weights.size());
   if (!uncalibrated.empty()) {
-    rewriter.report().warn("cannot calibrate " + listSome(uncalibrated) +
-                           ": the inputs give them NaN, infinity or only zeros");
+    rewriter.report().warn("the inputs give NaN, infinity or only zeros to calibrate " +
+                           listSome(uncalibrated) + " on");
   }
 }
 
