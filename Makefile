@@ -8,6 +8,7 @@ PYTHON := $(BIN)/python
 TOOL := build/bin/pt2opt
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
+EXECUTORCH ?= 1.6.0
 export CCACHE_BASEDIR := $(CURDIR)
 export PYTHONDONTWRITEBYTECODE := 1
 export PYTHONPATH := $(CURDIR)/test:$(CURDIR)/test/conformance
@@ -19,7 +20,7 @@ CXX_FILES := $(shell find cli examples include lib passes test -name '*.cpp' -o 
 TIDY_FLAGS := -p build -quiet -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
-.PHONY: all demo test test-sweeps lint format docs goldens install package clean
+.PHONY: all demo test test-sweeps lint format docs goldens facts install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
 .PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-static bench-serving bench-jobs bench-scaling
 
@@ -129,6 +130,16 @@ test-ecosystem: all $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
 		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
 		test/slow/test_first_steps.py test/slow/test_xnnpack.py test/slow/test_static_int8.py $(FLAGS)
+
+# The ExecuTorch that the facts are from, with the PyTorch that it asks for.
+$(DEPS)/newest/.ready: Makefile | $(ENV)/.ready
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet executorch==$(EXECUTORCH) torchvision 'timm==1.0.*' 'transformers==5.9.*' \
+		jsonschema pytest pytest-xdist
+	touch $@
+
+facts: $(DEPS)/newest/.ready
+	$(DEPS)/newest/bin/python scripts/facts/renew.py lib/target/facts build/facts
 
 # PyTorch itself fails on one of these seeds.
 LOWERINGS ?= 0 300

@@ -64,6 +64,12 @@ def resnet(quantizes=False):
     return quantized(module, picture()) if quantizes else module, (picture(),), {}, []
 
 
+def from_timm(name):
+    import timm
+
+    return timm.create_model(name, pretrained=True).eval(), (picture(),), {}, []
+
+
 # PyTorch cannot decompose GPT-2 with its default attention and dynamic shapes.
 MODELS = {
     "all-MiniLM-L6-v2, dynamic": lambda: text_model(
@@ -81,4 +87,18 @@ MODELS = {
     "ViT-base": vit,
     "ResNet-50": resnet,
     "ResNet-50, int8": lambda: resnet(quantizes=True),
+}
+
+FOR_DEVICES = {
+    "ResNet-18": lambda: from_timm("resnet18.a1_in1k"),
+    "MobileNetV3": lambda: from_timm("mobilenetv3_large_100.ra_in1k"),
+    "T5-small": t5,
+    "Whisper-tiny": whisper,
+    "SmolLM2": lambda: text_model(
+        tf.AutoModelForCausalLM, "HuggingFaceTB/SmolLM2-135M", use_cache=False, dtype=torch.float32
+    ),
+    "BERT-base": lambda: text_model(tf.AutoModel, "google-bert/bert-base-uncased"),
+    "MiniLM": MODELS["all-MiniLM-L6-v2, dynamic"],
+    "GPT-2": MODELS["GPT-2, dynamic"],
+    "ViT-base": vit,
 }

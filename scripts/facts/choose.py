@@ -1,0 +1,115 @@
+"""Picks the samples of an operator that are worth lowering, in the light of those before."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import torch
+from features import switches_in, tensors_in
+from sample import Measurement, Sample
+
+Measure = Callable[[Sample], Measurement | None]
+# So many samples are picked for their arguments, and so many more where the outcomes differ.
+FIRST_ROUND, SECOND_ROUND = 9, 24
+
+
+def diverse(samples: list[Sample], most: int) -> list[Sample]:
+    """The first, and then always one that has a new feature and otherwise differs least."""
+    chosen = samples[:1]
+    seen = {item for sample in chosen for item in sample.features.items()}
+    while len(chosen) < most:
+        news = [(len(sample.features.items() - seen), i) for i, sample in enumerate(samples)]
+        count, index = min((pair for pair in news if pair[0]), default=(0, 0))
+        if count == 0:
+            break
+        chosen.append(samples[index])
+        seen |= samples[index].features.items()
+    return chosen
+
+
+def with_every_switch(samples: list[Sample], chosen: list[Sample]) -> Iterable[Sample]:
+    seen = {item for sample in chosen for item in switches_in(sample.features)}
+    for sample in samples:
+        if not switches_in(sample.features) <= seen:
+            seen |= switches_in(sample.features)
+            yield sample
+
+
+def variants_of(sample: Sample) -> Iterable[Sample]:
+    """With dynamic sizes, with other tensors stored, and written through."""
+    yield sample.varied(dynamic=1)
+    is_pointwise = torch.Tag.pointwise in sample.function.tags  # type: ignore[attr-defined]
+    if not is_pointwise:
+        yield sample.varied(dynamic=3)
+    if sample.function.is_view:  # type: ignore[attr-defined]
+        yield sample.varied(is_written=True)
+        yield sample.varied(is_written=True, dynamic=1)
+    for name in sample.stored:
+        yield sample.varied(stored=tuple(other for other in sample.stored if other != name))
+
+
+def with_stored_factor(sample: Sample) -> Iterable[Sample]:
+    """A product is delegated only if its second factor, and what is added to it, is stored."""
+    names = [name for name, value in sample.arguments.items() if tensors_in(value)]
+    if sample.op.split(".")[1] in ("matmul", "mm", "addmm", "bmm", "linalg_matmul"):
+        yield sample.varied(stored=(names[-1],))
+        if len(names) > 2:
+            yield sample.varied(stored=(names[0], names[-1]))
+
+
+def kinds_in(measured: list[tuple[Sample, Measurement]]) -> set[tuple[str, str, bool]]:
+    """That XNNPACK takes no empty tensor is no news."""
+    measured = [pair for pair in measured if pair[0].features["empty"] == "False"]
+    return {
+        (target, outcome.fault, outcome.pieces > 0)
+        for _, measurement in measured
+        for target, outcome in measurement.outcomes.items()
+    }
+
+
+def measure_operator(samples: list[Sample], measure: Measure) -> list[Measurement]:
+    measured: list[tuple[Sample, Measurement]] = []
+    tried: set[str] = set()
+
+    def try_all(some: Iterable[Sample]) -> None:
+        for sample in some:
+            measurement = None if sample.key() in tried else measure(sample)
+            tried.add(sample.key())
+            if measurement is not None:
+                measured.append((sample, measurement))
+
+    by_dtypes: dict[str, list[Sample]] = {}
+    for sample in samples:
+        if "dtypes" in sample.features:
+            by_dtypes.setdefault(sample.features["dtypes"], []).append(sample)
+    usual = next(iter(by_dtypes.values()), [])
+    usual = [each for sample in usual for each in (sample, *with_stored_factor(sample))]
+    try_all(diverse(usual, FIRST_ROUND))
+    try_all(with_every_switch(usual, [sample for sample, _ in measured]))
+    if len(kinds_in(measured)) > 2:
+        try_all(diverse(usual, SECOND_ROUND))
+        try_all(usual[: SECOND_ROUND // 2])
+
+    # No dtype and no size helps an operator that ExecuTorch lacks.
+    if not measured or not all(m.outcomes["portable"].lacks for _, m in measured):
+        best = max(measured, key=lambda pair: merit(*pair), default=None)
+        if best is not None:
+            try_all(variants_of(best[0]))
+        for others in list(by_dtypes.values())[1:]:
+            try_all(most_like(best[0], others) if best else others[:1])
+    try_all(sample for sample in samples if "dtypes" not in sample.features)
+    return [measurement for _, measurement in measured]
+
+
+def merit(sample: Sample, measurement: Measurement) -> tuple[int, bool, bool, bool]:
+    """Of a sample as the one to vary."""
+    outcomes = measurement.outcomes
+    works = sum(not outcome.fault for outcome in outcomes.values())
+    can_shrink = any(t.dim() and len(t) > 2 for t in tensors_in(sample.arguments)[:1])
+    return works, outcomes["xnnpack"].pieces > 0, can_shrink, not outcomes["xnnpack"].kernels
+
+
+def most_like(model: Sample, others: list[Sample]) -> list[Sample]:
+    """Then the dtypes alone explain another outcome."""
+    others = [each for sample in others for each in (sample, *with_stored_factor(sample))]
+    return [min(others, key=lambda sample: len(sample.features.items() - model.features.items()))]
