@@ -35,8 +35,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
 # Everything but the command line and LibTorch.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.cpp passes/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/lib/(aten|no_python)/[^/]*$")
-include(cmake/BuiltInRules.cmake)
-add_library(pt2opt_lib SHARED ${core_sources} ${built_in_rules})
+include(cmake/BuiltInFiles.cmake)
+add_library(pt2opt_lib SHARED ${core_sources} ${built_in_sources})
 add_library(pt2opt::lib ALIAS pt2opt_lib)
 set_target_properties(pt2opt_lib PROPERTIES
   OUTPUT_NAME pt2opt EXPORT_NAME lib VISIBILITY_INLINES_HIDDEN ON)

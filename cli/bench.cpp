@@ -10,6 +10,7 @@
 #include "run/inputs.h"
 #include "run/signature.h"
 #include "support/threads.h"
+#include "target/target.h"
 
 namespace pt2opt::cli {
 namespace {
@@ -55,6 +56,15 @@ std::vector<Contender> pairUp(const Program& a, const Program& b, const BenchFla
   return {first, second};
 }
 
+/// As what is quantized for ExecuTorch does.
+bool simulatesIntegers(const Program* program) {
+  bool simulates = false;
+  forEachNode(program->graph(), [&](const Node& call) {
+    simulates |= has(call, Trait::Dequantizes) && atenName(call).empty();
+  });
+  return simulates;
+}
+
 }  // namespace
 
 Exit bench(const BenchFlags& given) {
@@ -70,12 +80,14 @@ Exit bench(const BenchFlags& given) {
   outputs.openReports(flags.reports);
   prepareOperators(flags.operators, programs);
 
-  const Benchmark benchmark = Benchmark::of(
+  Benchmark benchmark = Benchmark::of(
       programs.size() == 2
           ? pairUp(*programs[0], *programs[1], flags)
           : std::vector{withOwnInputs(*programs[0], flags.source.paths[0], flags.inputs)},
       {flags.runs, flags.seconds}, libTorch(),
       [](size_t done, size_t total) { terminal::progress("bench", done, total); });
+  benchmark.isSimulation = flags.target.empty() ? std::ranges::any_of(programs, simulatesIntegers)
+                                                : !Target::named(flags.target)->isPyTorch;
   outputs.writeReports([&] { return toHtml(benchmark); }, [&] { return benchJson(benchmark); });
   outputs.commit();
   terminal::print(flags.json ? benchJson(benchmark) : toText(benchmark, terminal::isVerbose()));

@@ -48,6 +48,7 @@ struct RewriteFlags {
   std::string weightsOut;
   std::vector<std::string> passes;
   std::string pipelineFile;
+  std::string target;
   std::string maxGrowth;
   std::string freeze = "all";
   std::vector<std::string> skip;
@@ -66,6 +67,7 @@ struct RewriteFlags {
 struct InspectFlags {
   SourceFlags source;
   std::vector<std::string> nodes;
+  std::string target;
   std::vector<std::string> failOnOp;
   std::vector<std::string> reports;
   int depth = 1;
@@ -110,6 +112,7 @@ struct BenchFlags {
   SourceFlags source;
   OperatorFlags operators;
   std::string inputs;
+  std::string target;
   std::vector<std::string> reports;
   std::optional<int> runs;
   double seconds = 2;

@@ -6,6 +6,7 @@
 
 #include "passes/passes.h"
 #include "support/text.h"
+#include "target/target.h"
 
 namespace pt2opt::cli {
 namespace {
@@ -104,6 +105,16 @@ void addReports(CLI::App& command, std::vector<std::string>& paths, const std::s
   addRepeatable(command, "--report", paths, "F", "Write " + what + " to a .json or .html file");
 }
 
+CLI::Option* addTarget(CLI::App& command, std::string& name, const std::string& help) {
+  const auto check = [](std::string& text) -> std::string {
+    text = lowercase(text);
+    if (Target::named(text) != nullptr) return "";
+    return fmt::format("there is no target '{}'; choose from {}", text,
+                       replaceAll(Target::choices(), "|", ", "));
+  };
+  return command.add_option("--for", name, help)->type_name(Target::choices())->transform(CLI::Validator(check, ""));
+}
+
 void addThreads(CLI::App& command, int& threads) {
   constexpr int kMostThreads = 1024;
   command
@@ -147,6 +158,8 @@ void define(CLI::App& command, RewriteFlags& flags) {
                   "Take the pipeline from a JSON file instead")
       ->type_name("F")
       ->excludes(pipeline);
+  addTarget(command, flags.target,
+            "Where it will run: fit the passes to that, and write nothing that would fail there");
   command
       .add_option("--max-growth", flags.maxGrowth,
                   "How much stored bytes may grow, such as 64MiB; by default 1 MiB or 1%, "
@@ -179,6 +192,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
   addExamples(
       command,
       {"pt2opt rewrite model.pt2 -o out.pt2 --check",
+       "pt2opt rewrite model.pt2 -o out.pt2 -p fast --for xnnpack --check",
        "pt2opt rewrite model.pt2 -o out.pt2 -p fast,quantize --check --report report.html",
        "pt2opt rewrite model.json --weights model.safetensors -o out.json -p lift,fuse-const-args",
        "pt2opt rewrite model.pt2 --dry-run -v"});
@@ -202,10 +216,14 @@ void define(CLI::App& command, InspectFlags& flags) {
       ->capture_default_str();
   command.add_flag("--cost", flags.cost, "Count the FLOPs and the memory of a call")
       ->excludes(graph, dot, node);
+  addTarget(command, flags.target,
+            "Tell what will be wrong, fail or be slow there; exit with 1 for the first two")
+      ->excludes(graph);
   addReports(command, flags.reports, "the summary and the cost");
   addRepeatable(command, "--fail-on-op", flags.failOnOp, "GLOB",
                 "Exit with 1 if the program calls such an operator");
   addExamples(command, {"pt2opt inspect model.pt2", "pt2opt inspect model.pt2 --cost",
+                        "pt2opt inspect model.pt2 --for xnnpack",
                         "pt2opt inspect model.pt2 --node 'aten.*softmax*' --depth 2 --dot",
                         "pt2opt inspect model.pt2 --fail-on-op aten.nonzero"});
 }
@@ -287,6 +305,7 @@ void define(CLI::App& command, BenchFlags& flags) {
       ->type_name("N")
       ->check(CLI::Range(kLeastRuns, kMostRuns).description(""))
       ->excludes(seconds);
+  addTarget(command, flags.target, "Where it will run; for ExecuTorch, the times are only PyTorch's");
   command.add_flag("--json", flags.json, "Print the times as JSON");
   addReports(command, flags.reports, "the times");
   addLibraries(command, flags.operators);

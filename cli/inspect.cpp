@@ -4,6 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/outputs.h"
+#include "cli/target.h"
 #include "cli/terminal.h"
 #include "ir/names.h"
 #include "report/cost_report.h"
@@ -26,15 +27,17 @@ Summary summaryOf(const Package& package, const Program& program) {
 }
 
 std::string describe(const Package& package, const Program& program, const Cost* cost,
-                     const InspectFlags& flags) {
+                     const TargetReport* target, const InspectFlags& flags) {
   if (flags.graph || flags.dot || !flags.nodes.empty()) {
     PrintOptions options;
     if (!flags.nodes.empty()) options = {neighbourhood(program, flags.nodes, flags.depth), true};
-    return flags.dot ? toDot(program, options) : print(program, options);
+    return flags.dot ? toDot(program, options, target != nullptr ? &target->assessment : nullptr) : print(program, options);
   }
-  if (flags.json) return inspectJson(summaryOf(package, program), cost);
-  return cost != nullptr ? toText(*cost, terminal::isVerbose())
-                         : toText(summaryOf(package, program));
+  if (flags.json) return inspectJson(summaryOf(package, program), cost, target);
+  if (cost == nullptr && target == nullptr) return toText(summaryOf(package, program));
+  return (target != nullptr ? toText(*target, terminal::isVerbose()) : "") +
+         (target != nullptr && cost != nullptr ? "\n" : "") +
+         (cost != nullptr ? toText(*cost, terminal::isVerbose()) : "");
 }
 
 /// Says whether the program calls a forbidden operator, and where.
@@ -57,6 +60,14 @@ bool reportForbidden(const std::string& path, const Program& program,
   return !callers.empty();
 }
 
+/// Gives the verdict on a program that is not shown. Returns whether it is wrong or fails.
+bool reportOtherProgram(const Program& program, const Target& target) {
+  const Assessment assessment = Assessment::of(program, target);
+  terminal::warn(fmt::format("the file also has '{}', {}; --program shows why", program.name,
+                             headlineOf(assessment)));
+  return assessment.hasFault();
+}
+
 }  // namespace
 
 Exit inspect(const InspectFlags& flags) {
@@ -72,17 +83,22 @@ Exit inspect(const InspectFlags& flags) {
     terminal::warn(
         fmt::format("the cost is that of '{}' alone; --program picks another", shown.name));
   const Cost cost = flags.cost || !flags.reports.empty() ? Cost::of(shown) : Cost();
-  const std::string text = describe(package, shown, flags.cost ? &cost : nullptr, flags);
-  outputs.writeReports([&] { return toHtml(summaryOf(package, shown), cost); },
-                       [&] { return inspectJson(summaryOf(package, shown), &cost); });
+  std::optional<TargetReport> report;
+  if (!flags.target.empty()) report = reportOn(shown, *Target::named(flags.target), flags.source);
+  const TargetReport* target = report ? &*report : nullptr;
+  const std::string text = describe(package, shown, flags.cost ? &cost : nullptr, target, flags);
+  outputs.writeReports([&] { return toHtml(summaryOf(package, shown), cost, target); },
+                       [&] { return inspectJson(summaryOf(package, shown), &cost, target); });
   outputs.commit();
   terminal::print(text);
-  bool isForbidden = false;
+  bool fails = report && report->assessment.hasFault();
   for (const Program& program : package.programs) {
     if (!isPicked || &program == &shown)
-      isForbidden |= reportForbidden(package.paths.front(), program, flags.failOnOp);
+      fails |= reportForbidden(package.paths.front(), program, flags.failOnOp);
+    if (!isPicked && &program != &shown && report)
+      fails |= reportOtherProgram(program, *report->assessment.target);
   }
-  return isForbidden ? Exit::Differs : Exit::Done;
+  return fails ? Exit::Differs : Exit::Done;
 }
 
 }  // namespace pt2opt::cli

@@ -40,8 +40,7 @@ void readEntry(JsonValue& json, Pipeline& pipeline) {
 
 }  // namespace
 
-Pipeline parsePipelineFile(const PassTable& table, JsonText text) {
-  Pipeline pipeline(table);
+void appendPipelineFile(Pipeline& pipeline, JsonText text) {
   const auto readEntries = [&](JsonValue& list) {
     list.items([&](JsonValue& entry) { readEntry(entry, pipeline); });
   };
@@ -66,7 +65,6 @@ Pipeline parsePipelineFile(const PassTable& table, JsonText text) {
                          ? R"(a pipeline file looks like {"passes": ["default", "strip"]})"
                          : error.hint());
   }
-  return pipeline;
 }
 
 }  // namespace pt2opt::cli

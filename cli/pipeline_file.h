@@ -6,6 +6,6 @@
 namespace pt2opt::cli {
 
 /// Reads what schemas/pipeline.schema.json describes. Any fault in it is a usage error.
-Pipeline parsePipelineFile(const PassTable& table, JsonText text);
+void appendPipelineFile(Pipeline& pipeline, JsonText text);
 
 }  // namespace pt2opt::cli

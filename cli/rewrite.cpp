@@ -8,6 +8,7 @@
 #include "cli/outputs.h"
 #include "cli/pipeline_file.h"
 #include "cli/snapshot.h"
+#include "cli/target.h"
 #include "cli/terminal.h"
 #include "ir/names.h"
 #include "ir/printer.h"
@@ -23,11 +24,16 @@ namespace pt2opt::cli {
 namespace {
 
 Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
-  if (flags.pipelineFile.empty())
-    return {table, flags.passes.empty() ? "default" : join(flags.passes, ",")};
-  return within(flags.pipelineFile, [&] {
-    return parsePipelineFile(table, JsonText::of(*File::open(flags.pipelineFile)));
-  });
+  Pipeline pipeline(table);
+  if (!flags.target.empty()) pipeline.aimAt(*Target::named(flags.target));
+  if (flags.pipelineFile.empty()) {
+    pipeline.append(flags.passes.empty() ? "default" : join(flags.passes, ","));
+  } else {
+    within(flags.pipelineFile,
+           [&] { appendPipelineFile(pipeline, JsonText::of(*File::open(flags.pipelineFile))); });
+  }
+  if (!flags.target.empty()) pipeline.append("legalize");
+  return pipeline;
 }
 
 void addTo(Census& total, Cost& cost, const Program& program) {
@@ -103,6 +109,7 @@ class Rewrite final : public Outputs {
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
       runPasses(*program);
+      if (!flags_.target.empty() && !suitsTarget(*program)) return Exit::Differs;
       if (original != nullptr && !passesCheck(original->select(program->name), *program))
         return Exit::Differs;
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
@@ -160,6 +167,17 @@ class Rewrite final : public Outputs {
     if (!flags_.reports.empty()) addTo(report_.censusAfter, report_.costAfter, program);
   }
 
+  bool suitsTarget(const Program& program) {
+    TargetReport& target = report_.targets.emplace_back(
+        reportOnRewritten(program, *Target::named(flags_.target), flags_.source, flags_.dryRun ? "" : flags_.output));
+    const Assessment& assessment = target.assessment;
+    if (!assessment.hasFault()) return true;
+    terminal::inform(findingsText(target) + "\n", true);
+    terminal::fail(fmt::format("--for {}: '{}' would {} there, so nothing was written", flags_.target,
+                               program.name, assessment.verdict() == "wrong" ? "be wrong" : "fail"));
+    return false;
+  }
+
   bool passesCheck(const Program& original, const Program& program) {
     const CheckOptions options{batchFilesIn(flags_.comparison.inputs),
                                flags_.comparison,
@@ -184,6 +202,11 @@ class Rewrite final : public Outputs {
     if (terminal::isVerbose()) std::ranges::for_each(explanations(report_), terminal::note);
     if (flags_.timing) terminal::inform(timingText(report_), true);
     terminal::inform(toText(report_));
+    for (const TargetReport& target : report_.targets) {
+      const std::string delegation = delegationOf(target.assessment);
+      terminal::inform(headlineOf(target.assessment) + (delegation.empty() ? "" : "; " + delegation) +
+                       "\n" + findingsText(target));
+    }
   }
 
   std::string changingPasses() const {

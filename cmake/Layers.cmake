@@ -30,16 +30,17 @@ set(below_pass target analysis infer eval io/schema ir support)
 set(below_fold pass ${below_pass})
 set(below_run eval io io/schema io/encoding ir support)
 set(below_measure run target eval io/schema io/encoding ir support)
+set(below_assess measure analysis ${below_measure})
 set(below_check measure run io io/encoding pass ${below_pass})
 set(below_calibrate check ${below_check})
 set(below_edit run io pass ${below_pass})
 set(below_match check text run pass ${below_pass})
 set(below_precision match check calibrate measure edit ${below_edit})
-set(below_report calibrate check measure run pass analysis io io/schema io/encoding ir support nlohmann)
-set(below_passes precision measure fold ${below_precision})
-set(below_cli passes report check measure run pass analysis eval io text io/schema io/encoding ir support CLI spdlog)
+set(below_report assess target calibrate check measure run pass analysis io io/schema io/encoding ir support nlohmann)
+set(below_passes assess precision measure fold ${below_precision})
+set(below_cli passes report assess target check measure run pass analysis eval io text io/schema io/encoding ir support CLI spdlog)
 set(guarded support ir io/encoding io/schema eval aten infer text io analysis target pass fold run measure
-  calibrate check edit match precision report passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
+  assess calibrate check edit match precision report passes cli ATen c10 torch CLI spdlog nlohmann miniz.h simdjson.h simdutf.h)
 
 # A graph can be changed only through ir/mutation.h. The readers of files need that to build one,
 # with the help of infer. No header may hand it on.

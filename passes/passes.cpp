@@ -15,15 +15,16 @@ PassTable builtinPasses() {
   add("Speed up (results round differently)",
       {fuse(), foldBatchNorm(), foldAffine(), mergeLora(), channelsLast(), streamline(),
        useOnednn(), applyRules()});
-  add("Shrink (results lose precision)", {mixedPrecision(), quantize()});
-  add("Edit", {specialize(), extract(), moveToDevice(), setWeights(), strip(), duplicate(),
+  add("Shrink (results lose precision)", {mixedPrecision(), quantize(), narrow()});
+  add("Fit a target", {legalize()});
+  add("Edit", {specialize(), eval(), extract(), moveToDevice(), setWeights(), strip(), duplicate(),
                unwrapSubclasses()});
   add("Look inside", {trace()});
 
   table.pipelines = {
       {"default", "Everything that keeps results bit for bit",
        "compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce"},
-      {"fast", "For running in PyTorch on a CPU (results round differently)",
+      {"fast", "For speed, by default in PyTorch on a CPU (results round differently)",
        "fuse,compute-aot,fuse-const-args,fold-meta,lift,dedup,simplify,cse,dce,merge-lora,"
        "fold-batch-norm,fold-affine,streamline,channels-last"},
       {"xnnpack", "For Core ATen or Edge programs on their way to XNNPACK",

@@ -28,7 +28,8 @@ bool hasEmptyInput(const Batch& batch) {
 }
 
 bool narrows(const Correspondence& correspondence) {
-  return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty();
+  return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty() ||
+         correspondence.hasNarrowerRanges;
 }
 
 /// What the user might do about a comparison that has failed.
@@ -78,6 +79,7 @@ class Checker {
     const Demands demands = options_.demands == Demands() ? Demands::of(log.bar) : options_.demands;
     Strictness chosen = strictnessFor(log.exactness, original, demands);
     chosen.tolerance.ignoresDType = log.changedDTypes;
+    chosen.tolerance.keepsDenseLayouts &= !log.changedLayouts;
 
     CheckVerdict verdict{rewritten.name, chosen.name, {chosen.tolerance}};
     std::vector<Batch> batches = batchesFrom(original, options_.batches);

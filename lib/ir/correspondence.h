@@ -32,10 +32,12 @@ struct Correspondence {
 
   /// The dynamic sizes that were given a value.
   SymbolValues fixedSymbols;
+  /// Some of the others were given tighter bounds.
+  bool hasNarrowerRanges = false;
   /// The inputs that have become constants, by name. A number stands for a tensor full of it.
   std::map<std::string, Leaf> fixedInputs;
   std::optional<Part> part;
-  /// The edit has changed the weights, so the two programs are not meant to agree.
+  /// The edit has changed the weights or the mode, so the two programs are not meant to agree.
   bool hasOtherWeights = false;
   /// What messages call the edit, if it is only the last part of its pass.
   std::string name;

@@ -131,6 +131,11 @@ void applyRules(Rewriter& rewriter, const RuleSet& rules, const Policy& policy) 
     rewrites.push_back({&rule.pattern, [&applier, &rule](Match& match, Constants& constants) {
                           return applier.apply(rule, match, constants);
                         }});
+    if (!policy.needsRewriting) continue;
+    rewrites.back().isCandidate = [&](const Match& match, Constants& /*constants*/) {
+      return std::ranges::any_of(match.calls,
+                                 [&](const Node* call) { return policy.needsRewriting(*call); });
+    };
   }
   rewriteUntilSettled(rewriter, rewrites);
 }

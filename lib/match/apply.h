@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "match/rule.h"
@@ -18,6 +19,8 @@ struct Policy {
   bool isBuiltIn = false;
   /// Whether a copy may be added to give a new result the strides of the old one.
   bool mayCopy = true;
+  /// If set, only the matches that have such a call are rewritten.
+  std::function<bool(const Node&)> needsRewriting = nullptr;
 };
 
 /// Rewrites the program by the rules until none applies. Throws an error of the kind Differs for a

@@ -74,7 +74,8 @@ Reason Constants::whyNotComputable(const Node& call, int depth) {
   });
   if (reason == Reason::None) reason = analysis_.whyUntouchable(call);
   if (reason != Reason::None) return reason;
-  if (isDequantize(call) || widensBytes(call) || call.quantization()) return Reason::Dequantize;
+  if (call.quantization() || (!widens_ && (isDequantize(call) || widensBytes(call))))
+    return Reason::Dequantize;
   const bool isPlain =
       (atenName(call) == "detach_" || analysis_.effects(call).isPure()) && !call.hasSubgraphs() &&
       !isUninitialized(call) && !givesSparse(call) && !has(call, Trait::DependsOnMachine) &&

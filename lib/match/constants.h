@@ -13,8 +13,9 @@ namespace pt2opt::match {
 /// `default` would fold, so that a match does not depend on whether that has run.
 class Constants {
  public:
-  Constants(const Program& program, const Analysis& analysis, Backend& backend)
-      : program_(program), analysis_(analysis), backend_(backend) {}
+  /// A weight that is stored narrow and widened in each call is a constant only with `widens`.
+  Constants(const Program& program, const Analysis& analysis, Backend& backend, bool widens = false)
+      : program_(program), analysis_(analysis), backend_(backend), widens_(widens) {}
 
   /// Reason::None for a *constant*: a value that a few calls compute from frozen tensors, and that
   /// nothing writes to.
@@ -54,6 +55,7 @@ class Constants {
   const Program& program_;
   const Analysis& analysis_;
   Backend& backend_;
+  bool widens_;
   IdMap<Value, std::optional<Reason>> reasons_;
   std::map<std::pair<uint32_t, std::optional<double>>, double> lowerBounds_;
   std::unordered_map<uint32_t, std::optional<Span>> spans_;

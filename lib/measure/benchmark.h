@@ -75,6 +75,8 @@ struct Benchmark {
   /// Set if there are two.
   std::optional<Speedup> speedup;
   int threads = 0;
+  /// A program is meant for ExecuTorch, whose times differ. It is for the caller to set.
+  bool isSimulation = false;
 };
 
 }  // namespace pt2opt

@@ -5,48 +5,12 @@
 #include "eval/sealed_call.h"
 #include "ir/liveness.h"
 #include "ir/ops/higher_order.h"
-#include "ir/ops/subclass.h"
+#include "measure/aliases.h"
 #include "support/sizes.h"
 #include "target/fused_conversions.h"
 
 namespace pt2opt {
 namespace {
-
-/// Whether an operator such as `reshape` or `to`, which copies only where it must, does so here.
-bool hasToCopy(const Node& call, const Value& from, const Value& to, const Example& example) {
-  const std::optional<Geometry> before = example.geometryOf(from);
-  const std::optional<Geometry> after = example.geometryOf(to);
-  if (!before || !after || call.passed("copy").number() == 1.0 ||
-      from.tensorType()->dtype != to.tensorType()->dtype ||
-      from.tensorType()->device != to.tensorType()->device)
-    return true;
-  return before->sizes != after->sizes ? !before->stridesAsView(after->sizes)
-                                       : !addressAlike(*before, *after);
-}
-
-/// The operand on whose storage the result at `place` lies; null if it has one of its own.
-const Value* baseOf(const Node& call, size_t place, const Example& example) {
-  if (const Value* out = call.passed("out").value()) return out;
-  const size_t source = has(call, Trait::AliasesSecondArgument) ? 1 : 0;
-  if (call.arguments().size() <= source) return nullptr;
-  // Operators such as `broadcast_tensors` give a view of each tensor in a list.
-  const std::vector<Value*> firsts = valuesIn(call.arguments()[source].argument);
-  if (firsts.empty()) return nullptr;
-  const Value* base = firsts[std::min(place, firsts.size() - 1)];
-  if (has(call, Trait::MayCopy, Trait::Converts))
-    return hasToCopy(call, *base, *call.results()[place], example) ? nullptr : base;
-  // Such an operator is taken to alias where each result spans just as many bytes as its operand.
-  if (has(call, Trait::MayAliasUndeclared) && firsts.size() == call.results().size())
-    return example.bytesOf(*base) == example.bytesOf(*call.results()[place]) ? base : nullptr;
-  const bool isIdleDropout = has(call, Trait::Dropout) && (call.passed("train").number() == 0.0 ||
-                                                           call.passed("p").number() == 0.0);
-  const bool writesInPlace =
-      namesInPlaceForm(call.family()) || call.family().starts_with("aten.__i");
-  return has(call, Trait::View, Trait::AliasesUndeclared) || isIdleDropout || writesInPlace ||
-                 accessedAttribute(call) != nullptr
-             ? base
-             : nullptr;
-}
 
 /// Walks through the program as the interpreter would, with reference-counted blocks for storages.
 class Simulation {

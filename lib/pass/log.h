@@ -136,6 +136,8 @@ class Log {
   std::vector<std::string> notes;
   /// Whether a pass has given inputs or results floats of another width.
   bool changedDTypes = false;
+  /// Whether a pass has laid a stored tensor out anew, so that results may have other strides.
+  bool changedLayouts = false;
 
  private:
   /// A remark that was withdrawn stays here, with an empty action.

@@ -66,6 +66,8 @@ struct Pass {
   bool liftsInlineConstants = false;
   /// The heading that it is listed under, such as "Fold constants".
   std::string job = {};
+  /// It suits PyTorch's own kernels, and would slow another target down or break it.
+  bool isOnlyForPyTorch = false;
 };
 
 /// A name for a list of passes, which is repeated until it changes nothing more.

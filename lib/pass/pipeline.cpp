@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "support/sizes.h"
 #include "support/text.h"
+#include "target/target.h"
 
 namespace pt2opt {
 namespace {
@@ -39,7 +40,7 @@ std::string checked(const OptionSpec& spec, const std::string& value) {
                    "choose from " + replaceAll(spec.placeholder, "|", ", "));
 }
 
-Options optionsFor(const Pass& pass, const Pipeline::Settings& settings) {
+Options optionsFor(const Pass& pass, const Pipeline::Settings& settings, const Target* aim) {
   Options options;
   std::vector<std::string> names;
   for (const OptionSpec& spec : pass.options) {
@@ -60,12 +61,18 @@ Options optionsFor(const Pass& pass, const Pipeline::Settings& settings) {
   }
   for (const OptionSpec& spec : pass.options) {
     std::vector<std::string>& values = options.values[spec.name];
+    if (values.empty() && spec.name == "for" && aim != nullptr) values.emplace_back(aim->name);
     if (values.empty() && !spec.fallback.empty()) values.push_back(spec.fallback);
   }
   return options;
 }
 
 }  // namespace
+
+void Pipeline::aimAt(const Target& target) {
+  aim_ = &target;
+  target_ = target.name;
+}
 
 void Pipeline::append(std::string_view text) {
   for (const std::string_view entry : split(text, ',')) {
@@ -84,8 +91,8 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
   if (name.empty())
     throw usageError("the pipeline has an empty entry", "write 'none' to only convert");
   if (const Pass* pass = table_->findPass(name)) {
-    Options options = optionsFor(*pass, settings);
-    if (options.values.contains("for")) target_ = options.text("for");
+    Options options = optionsFor(*pass, settings, aim_);
+    if (aim_ == nullptr && options.values.contains("for")) target_ = options.text("for");
     groups_.push_back({{{pass, std::move(options)}}});
     return;
   }
@@ -95,12 +102,14 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
     throw usageError(fmt::format("{} takes no options", named->name),
                      "give them to its passes: see `pt2opt passes`");
   }
-  if (!named->target.empty()) target_ = named->target;
+  if (aim_ == nullptr && !named->target.empty()) target_ = named->target;
   if (named->passes.empty()) return;
   Group group{.repeats = true};
   const Pipeline expanded(*table_, named->passes);
   for (const Group& inner : expanded.groups_)
     group.stages.insert(group.stages.end(), inner.stages.begin(), inner.stages.end());
+  if (aim_ != nullptr && !aim_->isPyTorch)
+    std::erase_if(group.stages, [](const Stage& stage) { return stage.pass->isOnlyForPyTorch; });
   groups_.push_back(std::move(group));
 }
 

@@ -8,6 +8,7 @@
 #include "report/page.h"
 #include "report/summary.h"
 #include "report/table.h"
+#include "report/target_report.h"
 #include "support/sizes.h"
 #include "support/text.h"
 
@@ -104,9 +105,10 @@ std::string toText(const Cost& cost, bool isWhole) {
          toText(listingOf("module", byModulePattern(cost), cost.flops), isWhole);
 }
 
-std::string toHtml(const Summary& summary, const Cost& cost) {
+std::string toHtml(const Summary& summary, const Cost& cost, const TargetReport* target) {
   Page page(summary.path);
   page.paragraph(originOf(summary));
+  if (target != nullptr) addTarget(page, *target);
   page.figures(figuresOf(cost));
   for (const std::string& gap : cost.uncounted) page.paragraph("Not counted: " + gap);
   page.listings({listingOf("module", byModulePattern(cost), cost.flops)});

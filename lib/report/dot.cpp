@@ -2,9 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 
+#include "assess/assessment.h"
 #include "support/limits.h"
 #include "support/text.h"
 
@@ -26,6 +29,20 @@ std::string label(const std::vector<std::string>& lines) {
   return "label=\"" + join(escaped, "\\n") + "\"";
 }
 
+struct Look {
+  Place place;
+  std::string_view colour;
+  std::string_view meaning;
+};
+
+constexpr auto kLooks = std::to_array<Look>({
+    {Place::Delegate, "darkseagreen1", "in the delegate"},
+    {Place::Split, "khaki1", "partly in the delegate"},
+    {Place::Kernel, "orange", "in a kernel"},
+    {Place::Unknown, "plum", "cannot tell"},
+    {Place::Fault, "tomato", "wrong, or fails"},
+});
+
 struct Cluster {
   Cluster& child(std::string_view name) {
     std::unique_ptr<Cluster>& found = children[std::string(name)];
@@ -39,7 +56,8 @@ struct Cluster {
 
 class Drawing {
  public:
-  explicit Drawing(const PrintOptions& options) : options_(options) {}
+  Drawing(const PrintOptions& options, const Assessment* assessment)
+      : options_(options), assessment_(assessment) {}
 
   std::string draw(const Program& program) {
     Cluster root;
@@ -49,6 +67,7 @@ class Drawing {
         "node [fontname=Helvetica, fontsize=10, shape=box, style=\"filled,rounded\", "
         "fillcolor=white];\n"
         "edge [color=gray40];\n";
+    if (assessment_ != nullptr) addLegend(root);
     write(root, text);
     return text + edges_ + "}\n";
   }
@@ -90,8 +109,19 @@ class Drawing {
         lines.push_back(result->name() + ": " + toString(result->type()));
     }
     if (options_.sourceLines) lines.push_back(node.metadata().sourceLine());
-    cluster.statements += fmt::format("n{} [{}];\n", node.id(), label(lines));
+    const Place place = assessment_ != nullptr ? assessment_->places.get(node) : Place::Nowhere;
+    const auto* look = std::ranges::find(kLooks, place, &Look::place);
+    cluster.statements += fmt::format("n{} [{}{}];\n", node.id(), label(lines),
+                                      look != kLooks.end() ? fmt::format(", fillcolor={}", look->colour) : "");
     addEdges(node, cluster, outer);
+  }
+
+  void addLegend(Cluster& root) const {
+    Cluster& legend = root.child(fmt::format("for {}", assessment_->target->name));
+    for (const Look& look : kLooks) {
+      legend.statements += fmt::format("legend_{0} [{1}, fillcolor={0}];\n", look.colour,
+                                       label({std::string(look.meaning)}));
+    }
   }
 
   /// A weight is drawn beside its first user, and any other input at the edge of its graph.
@@ -125,6 +155,7 @@ class Drawing {
   }
 
   const PrintOptions& options_;
+  const Assessment* assessment_;
   std::string edges_;
   IdMap<Value, bool> isDrawn_;
   int clusters_ = 0;
@@ -132,8 +163,8 @@ class Drawing {
 
 }  // namespace
 
-std::string toDot(const Program& program, const PrintOptions& options) {
-  return Drawing(options).draw(program);
+std::string toDot(const Program& program, const PrintOptions& options, const Assessment* assessment) {
+  return Drawing(options, assessment).draw(program);
 }
 
 }  // namespace pt2opt

@@ -7,6 +7,7 @@
 #include "calibrate/search_log.h"
 #include "check/comparison_text.h"
 #include "check/layer_errors.h"
+#include "ir/ops/training.h"
 #include "ir/printer.h"
 #include "measure/benchmark.h"
 #include "measure/cost.h"
@@ -51,9 +52,11 @@ Json describeValue(const std::string& name, const Type& type) {
   Json json = {{"name", name}, {"type", toString(type)}};
   if (const auto* tensor = std::get_if<TensorType>(&type)) {
     json["dtype"] = nameOf(tensor->dtype);
-    json["shape"] = arrayOf(tensor->sizes, [](const SymInt& size) {
-      return size.expr ? Json(toString(size)) : Json(size.value);
-    });
+    const auto describeNumber = [](const SymInt& number) {
+      return number.expr ? Json(toString(number)) : Json(number.value);
+    };
+    json["shape"] = arrayOf(tensor->sizes, describeNumber);
+    json["strides"] = arrayOf(tensor->strides, describeNumber);
     json["device"] = toString(Literal(tensor->device));
   }
   return json;
@@ -137,6 +140,47 @@ Json describeCost(const Cost& cost) {
           {"operators", objectOf(cost.operators, describePart)},
           {"modules", objectOf(cost.modules, describePart)},
           {"uncounted", cost.uncounted}};
+}
+
+std::string nameOfCall(const Node* call) { return call->name(); }
+
+/// `calls` has the names, and `source` the line of the first.
+Json withCalls(Json json, const std::vector<Site>& calls) {
+  json["calls"] = arrayOf(calls, [](const Site& call) { return call.name; });
+  json["source"] = calls.empty() ? Json() : orNull(calls.front().sourceLine);
+  return json;
+}
+
+Json describeTarget(const TargetReport& report) {
+  const Assessment& assessment = report.assessment;
+  const auto describeFinding = [&](const Finding& finding) {
+    return withCalls({{"kind", finding.kind},
+                      {"severity", nameOf(finding.severity)},
+                      {"message", finding.message},
+                      {"remedy", orNull(report.commandFor(finding.remedy))},
+                      {"advice", orNull(finding.advice)}},
+                     finding.calls);
+  };
+  const auto describeGap = [](const Unjudged& gap) {
+    return withCalls({{"message", gap.message}}, gap.calls);
+  };
+  const auto describeOutside = [](const OutsideCalls& group) {
+    return withCalls({{"op", group.calls.front().op},
+                      {"reason", group.reason},
+                      {"flops", group.flops},
+                      {"share_of_work", group.shareOfWork}},
+                     group.calls);
+  };
+  return {{"name", assessment.target->name},
+          {"program", assessment.program},
+          {"facts_from", orNull(assessment.factsFrom)},
+          {"verdict", assessment.verdict()},
+          {"findings", arrayOf(assessment.findings, describeFinding)},
+          {"unjudged", arrayOf(assessment.unjudged, describeGap)},
+          {"remedy", orNull(report.commandForAll())},
+          {"delegated_flops", orNull(assessment.delegatedFlops)},
+          {"pieces", assessment.pieces},
+          {"outside", arrayOf(assessment.outside, describeOutside)}};
 }
 
 Json describeTiming(const Timing& timing) {
@@ -245,7 +289,7 @@ std::string verifyJson(const Comparison& comparison, const LayerErrors* errors) 
 
 std::string findingsJson(const Trace& trace) { return dump(describeFindings(trace)); }
 
-std::string inspectJson(const Summary& summary, const Cost* cost) {
+std::string inspectJson(const Summary& summary, const Cost* cost, const TargetReport* target) {
   const Program& program = summary.program;
   Json ranges = Json::object();
   for (const auto& [symbol, range] : program.ranges)
@@ -271,9 +315,11 @@ std::string inspectJson(const Summary& summary, const Cost* cost) {
       {"bytes_by_module", summary.census.bytesByModule},
       {"tensors", arrayOf(summary.tensors, describeTensor)},
       {"complex_nodes",
-       arrayOf(summary.complexNodes, [](const Node* node) { return node->name(); })},
+       arrayOf(summary.complexNodes, &nameOfCall)},
+      {"training_nodes", arrayOf(callsInTrainingMode(program), &nameOfCall)},
   };
   if (cost != nullptr) json["cost"] = describeCost(*cost);
+  if (target != nullptr) json["target"] = describeTarget(*target);
   return dump(json);
 }
 
@@ -283,6 +329,7 @@ std::string benchJson(const Benchmark& benchmark) {
                {"speedup", speedup ? Json(speedup->ratio) : Json()},
                {"noise", speedup ? Json(speedup->noise) : Json()},
                {"within_noise", speedup ? Json(speedup->isWithinNoise()) : Json()},
+               {"simulates", benchmark.isSimulation},
                {"threads", benchmark.threads}});
 }
 
@@ -341,6 +388,7 @@ std::string reportJson(const Report& report) {
        {"cost",
         {{"before", describeCost(report.costBefore)}, {"after", describeCost(report.costAfter)}}},
        {"checks", arrayOf(report.checks, describeCheck)},
+       {"targets", arrayOf(report.targets, describeTarget)},
        {"traces", std::move(traces)},
        {"searches", std::move(searches)},
        {"layers", std::move(layers)},

@@ -13,10 +13,11 @@ struct LayerErrors;
 struct PassTable;
 struct Report;
 struct Summary;
+struct TargetReport;
 struct Trace;
 
-/// `cost` may be null.
-std::string inspectJson(const Summary& summary, const Cost* cost);
+/// `cost` and `target` may be null.
+std::string inspectJson(const Summary& summary, const Cost* cost, const TargetReport* target);
 /// `errors` may be null.
 std::string verifyJson(const Comparison& comparison, const LayerErrors* errors);
 std::string benchJson(const Benchmark& benchmark);

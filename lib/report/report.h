@@ -7,6 +7,7 @@
 #include "measure/cost.h"
 #include "pass/log.h"
 #include "report/summary.h"
+#include "report/target_report.h"
 
 namespace pt2opt {
 
@@ -29,6 +30,8 @@ struct Report {
   Cost costAfter;
   /// One per program, with `--check`.
   std::vector<CheckVerdict> checks;
+  /// One per program, with `--for`.
+  std::vector<TargetReport> targets;
 };
 
 /// The before/after table, what became of the parameters, and why constant calls were left.

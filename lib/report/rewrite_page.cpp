@@ -117,6 +117,7 @@ std::string toHtml(const Report& report) {
     addVerdict(page, check, report.checks.size() > 1);
     page.listings({accuracyOf(check.comparison)});
   }
+  for (const TargetReport& target : report.targets) addTarget(page, target);
   for (const Log& log : report.logs) {
     if (log.trace) addVerdict(page, *log.trace);
   }

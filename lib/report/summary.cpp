@@ -6,26 +6,34 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/ops/training.h"
 #include "ir/printer.h"
 #include "report/table.h"
 #include "support/sizes.h"
 #include "support/text.h"
+#include "target/call_features.h"
 
 namespace pt2opt {
 namespace {
 
 constexpr size_t kMostRows = 6;
 
-bool isComplex(const Value& value) {
-  return value.tensorType() != nullptr &&
-         numberKind(value.tensorType()->dtype) == NumberKind::Complex;
-}
-
 std::string firstFew(std::vector<std::string> names) {
   constexpr size_t kMostNames = 3;
   const size_t more = names.size() - std::min(names.size(), kMostNames);
   names.resize(names.size() - more);
   return join(names, ", ") + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+/// Empty for a row-major tensor.
+std::string layoutOf(const Value& input) {
+  const TensorType* type = input.tensorType();
+  const std::optional<Geometry> example = type != nullptr ? type->exampleGeometry() : std::nullopt;
+  if (!example || example->isContiguous()) return "";
+  std::vector<std::string> strides;
+  for (const SymInt& stride : type->strides) strides.push_back(toString(stride));
+  return fmt::format("strides [{}]{}", join(strides, ", "),
+                     example->looksChannelsLast() ? ", channels-last" : "");
 }
 
 void addBytesByDType(Counts& counts, const Stored& stored, int64_t bytes) {
@@ -94,8 +102,9 @@ class Screen {
 
   void signature() {
     const std::vector<Value*> inputs = program_.inputsOfKind(InputKind::User);
-    section("\ninputs", "ll", inputs.size(), 2 * kMostRows,
-            [&](size_t i) { return std::vector{inputs[i]->name(), toString(inputs[i]->type())}; });
+    section("\ninputs", "lll", inputs.size(), 2 * kMostRows, [&](size_t i) {
+      return std::vector{inputs[i]->name(), toString(inputs[i]->type()), layoutOf(*inputs[i])};
+    });
     std::vector<std::string> ranges;
     for (const auto& [symbol, range] : program_.ranges) ranges.push_back(toString(range, symbol));
     if (!ranges.empty()) line("  where " + firstFew(ranges));
@@ -159,6 +168,8 @@ class Screen {
     }
     for (const Node* node : summary_.complexNodes)
       names["calls on complex tensors"].push_back(node->name());
+    for (const Node* node : callsInTrainingMode(program_))
+      names["in training mode"].push_back(node->name());
     for (const auto& [heading, list] : names) line(fmt::format("{}: {}", heading, firstFew(list)));
   }
 
@@ -227,10 +238,7 @@ Summary::Summary(const Program& summarized) : program(summarized), census(Census
       entry.tiedTo = first->second;
   }
   forEachNode(program.graph(), [&](const Node& node) {
-    bool touches =
-        std::ranges::any_of(node.results(), [](const auto& result) { return isComplex(*result); });
-    node.forEachOperand([&](const Value& operand) { touches |= isComplex(operand); });
-    if (touches) complexNodes.push_back(&node);
+    if (touchesComplex(node)) complexNodes.push_back(&node);
   });
 }
 

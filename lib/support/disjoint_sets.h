@@ -15,6 +15,11 @@ class DisjointSets {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
+  size_t rootOf(size_t member) {
+    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    return member;
+  }
+
   void join(size_t a, size_t b) {
     const auto [first, second] = std::minmax({rootOf(a), rootOf(b)});
     parents_[second] = first;
@@ -31,11 +36,6 @@ class DisjointSets {
   }
 
  private:
-  size_t rootOf(size_t member) {
-    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
-    return member;
-  }
-
   std::vector<size_t> parents_;
 };
 

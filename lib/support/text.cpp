@@ -146,6 +146,12 @@ std::string wrapped(std::string_view paragraph, size_t indent) {
   return text + line + "\n";
 }
 
+std::string shellWord(const std::string& text) {
+  const auto isPlain = [](char letter) { return isInWord(letter) || contains("-./:,=", {&letter, 1}); };
+  if (!text.empty() && !text.starts_with('=') && std::ranges::all_of(text, isPlain)) return text;
+  return "'" + replaceAll(text, "'", R"('\'')") + "'";
+}
+
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

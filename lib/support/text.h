@@ -30,6 +30,9 @@ bool isOneOf(std::string_view text, std::initializer_list<std::string_view> choi
 /// `paragraph` in lines of at most 100 columns, each of which starts with `indent` blanks.
 std::string wrapped(std::string_view paragraph, size_t indent = 0);
 
+/// `text` as one word of a command for a POSIX shell, quoted only if it has to be.
+std::string shellWord(const std::string& text);
+
 /// "1 tensor", "2 tensors".
 std::string counted(size_t count, std::string_view noun);
 

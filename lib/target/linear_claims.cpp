@@ -111,6 +111,14 @@ std::vector<LinearClaim> findLinearClaims(Graph& graph) {
   return layers;
 }
 
+std::vector<const Node*> batchedLinearProducts(Graph& graph) {
+  std::vector<const Node*> products;
+  for (const LinearClaim& layer : findLinearClaims(graph)) {
+    if (layer.product.takesBatchedWeight()) products.push_back(&layer.product.call());
+  }
+  return products;
+}
+
 IdMap<Node, bool> callsOfLayersToKeepWhole(const Program& program, const Analysis& analysis) {
   IdMap<Node, bool> isKept;
   const auto isDynamic = [](const SymInt& size) { return size.expr != nullptr; };

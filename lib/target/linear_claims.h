@@ -29,6 +29,10 @@ void withdrawClaim(Metadata& metadata);
 /// Each set of calls that claims to be such a layer, and has a matrix product.
 std::vector<LinearClaim> findLinearClaims(Graph& graph);
 
+/// The `bmm` of each such layer that repeats its weight for a batch. XNNPACK takes the repeated
+/// weight for the layer's own, and fails.
+std::vector<const Node*> batchedLinearProducts(Graph& graph);
+
 /// The calls of the layers that XNNPACK takes only while they are whole: those whose weight is not
 /// frozen, so that its transpose cannot be folded, and those that flatten two dynamic sizes.
 /// Folding or merging one of their views would cost more than it saves.

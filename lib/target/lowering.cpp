@@ -73,6 +73,11 @@ bool staysChannelsLast(const Geometry& geometry) {
   return permuted.isContiguous();
 }
 
+bool convertsToChannelsLast(const Node& call) {
+  const ArgumentView format = call.passed("memory_format");
+  return format.is(MemoryFormat::ChannelsLast) || format.is(MemoryFormat::ChannelsLast3d);
+}
+
 bool inheritsDimOrder(const Node& call) {
   // Attention is lowered to a scaling of its queries and keys, among other calls.
   if (contains(atenName(call), "scaled_dot_product")) return true;

@@ -22,6 +22,9 @@ bool hasConvertingReader(const Value& value);
 /// mix.
 bool staysChannelsLast(const Geometry& geometry);
 
+/// Whether the call is asked for a result in that layout.
+bool convertsToChannelsLast(const Node& call);
+
 /// Whether the dimensions lie in memory in another order than the row-major one.
 bool hasOtherDimOrder(const Geometry& geometry);
 

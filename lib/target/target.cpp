@@ -3,24 +3,19 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "eval/backend.h"
+#include "ir/symbolic/symbols.h"
+#include "support/text.h"
 #include "target/int_mm.h"
 
 namespace pt2opt {
 namespace {
 
-bool hasSizeFromData(const Value& value) {
-  return std::ranges::any_of(value.tensorType()->sizes, [](const SymInt& size) {
-    return size.expr && std::ranges::any_of(size.expr->symbols(), isDataDependent);
-  });
-}
-
-}  // namespace
-
-const Target* Target::named(std::string_view name) {
-  static const auto kTargets = std::to_array<Target>({
+const std::vector<Target>& allTargets() {
+  static const std::vector<std::string_view> kRulesOfExecuTorch = {
+      "target/missing_kernels.rules", "target/sorting.rules", "examples/complex_rotary.rules", "target/complex.rules"};
+  static const std::vector<Target> kTargets = {
       // The x86 kernel of `_weight_int8pack_mm` reads 16 weights at once, even past the end of a
       // row.
       {.name = "aten",
@@ -29,16 +24,37 @@ const Target* Target::named(std::string_view name) {
        .integers = {.kernel = IntegerFormat::Kernel::IntMm, .takesHalf = true},
        .instructions = "AVX-512 VNNI",
        .machineHasInstructions = [] { return __builtin_cpu_supports("avx512vnni") != 0; }},
+      {.name = "portable",
+       .isPyTorch = false,
+       .rules = kRulesOfExecuTorch,
+       .harmfulFusions = {"scaled_dot_product_attention"},
+       .whyNotChannelsLast = {Reason::Lowering, "ExecuTorch's kernels fail on a mix of layouts"},
+       .integers = {.kernel = IntegerFormat::Kernel::None}},
       {.name = "xnnpack",
        .isPyTorch = false,
+       .delegate = "XNNPACK",
+       .rules = kRulesOfExecuTorch,
+       .harmfulFusions = {"scaled_dot_product_attention"},
        .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
        .integers = {.kernel = IntegerFormat::Kernel::PerToken,
                     .hasGroups = true,
                     .hasZeroPoints = true},
        .staticFormat = &StaticFormat::ofXnnpack()},
-  });
-  const auto* found = std::ranges::find(kTargets, name, &Target::name);
-  return found != kTargets.end() ? found : nullptr;
+  };
+  return kTargets;
+}
+
+}  // namespace
+
+const Target* Target::named(std::string_view name) {
+  const auto found = std::ranges::find(allTargets(), name, &Target::name);
+  return found != allTargets().end() ? &*found : nullptr;
+}
+
+std::string Target::choices() {
+  std::vector<std::string> names;
+  for (const Target& target : allTargets()) names.emplace_back(target.name);
+  return join(names, "|");
 }
 
 Target Target::onDevice(const Device& device) {

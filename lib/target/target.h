@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "analysis/obstacle.h"
 #include "ir/ops/layer.h"
@@ -22,6 +23,7 @@ struct IntegerFormat {
     /// Each token, or each image of a convolution, is quantized as it comes by plain ATen, and
     /// multiplied by `aten._int_mm`.
     IntMm,
+    None,
   };
 
   bool takesConvolutions() const { return kernel == Kernel::IntMm; }
@@ -44,6 +46,8 @@ struct IntegerFormat {
 struct Target {
   /// As `for=` names one. Null if there is none.
   static const Target* named(std::string_view name);
+  /// "aten|x86|portable|xnnpack".
+  static std::string choices();
   /// Stock PyTorch, on this kind of device.
   static Target onDevice(const Device& device);
 
@@ -58,6 +62,12 @@ struct Target {
   std::string device = "cpu";
   /// Whether PyTorch itself runs the program, with all the operators that it has.
   bool isPyTorch = true;
+  /// What messages call the back end that ExecuTorch hands calls to. Empty if there is none.
+  std::string_view delegate = {};
+  /// The built-in rule files that replace calls which it cannot run.
+  std::vector<std::string_view> rules = {};
+  /// The fusions that lowering would take apart again, and into slower calls.
+  std::vector<std::string_view> harmfulFusions = {};
   /// Why it takes no convolution with a channels-last weight.
   Obstacle whyNotChannelsLast = {};
   IntegerFormat integers = {};

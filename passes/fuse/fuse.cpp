@@ -65,8 +65,10 @@ void runFuse(Rewriter& rewriter, const Options& options) {
   match::RuleSet rules(rewriter.backend());
   rules.readBuiltIn("common.rules");
   for (const std::string& name : fusions()) {
-    if ((only.empty() || std::ranges::count(only, name) != 0) &&
-        std::ranges::count(except, name) == 0)
+    const bool isWanted = only.empty()
+                              ? std::ranges::count(rewriter.target().harmfulFusions, name) == 0
+                              : std::ranges::count(only, name) != 0;
+    if (isWanted && std::ranges::count(except, name) == 0)
       rules.readBuiltIn("fuse/" + name + ".rules");
   }
   match::applyRules(rewriter, rules, {.action = "fused", .isBuiltIn = true});
@@ -85,7 +87,7 @@ Pass fuse() {
       "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
       "the [rules](speed.md#what-is-fused) in `rules/fuse`. A fully masked row gives the "
       "same result as before. A form stays if something else reads a value inside it, as when a "
-      "model returns its attention weights.",
+      "model returns its attention weights. For ExecuTorch, attention stays spelled out unless `only` names it.",
       {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
        {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
       runFuse,

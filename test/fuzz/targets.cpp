@@ -192,7 +192,8 @@ void fuzzPickle(std::string_view bytes) {
 void fuzzPipeline(std::string_view bytes) {
   static const PassTable table = builtinPasses();
   if (bytes.starts_with('{') || bytes.starts_with('[')) {
-    cli::parsePipelineFile(table, JsonText(std::string(bytes)));
+    Pipeline pipeline(table);
+    cli::appendPipelineFile(pipeline, JsonText(std::string(bytes)));
   } else {
     Pipeline(table).append(bytes);
   }

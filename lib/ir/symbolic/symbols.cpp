@@ -80,6 +80,12 @@ void solve(const SymExpr& expr, int64_t value, SymbolValues& symbols) {
     symbols.emplace(unknown[0], (value - *offset) / (*next - *offset));
 }
 
+bool hasSizeFromData(const Value& value) {
+  return std::ranges::any_of(value.sizes(), [](const SymInt& size) {
+    return size.expr && std::ranges::any_of(size.expr->symbols(), isDataDependent);
+  });
+}
+
 SymbolValues exampleSymbols(const Program& program) {
   SymbolValues symbols;
   for (const Value* input : program.inputsOfKind(InputKind::User)) {

@@ -13,6 +13,9 @@ namespace pt2opt {
 /// `u0` itself, for a multiple of it, and for `u0 == 1`, which is how a bool is recorded.
 std::string_view symbolDefinedBy(const SymExpr& expr);
 
+/// Whether a size of the tensor depends on data.
+bool hasSizeFromData(const Value& value);
+
 /// Solves `expr == value` for the one symbol that `symbols` lacks, and adds it there. It does
 /// nothing unless `expr` is made of sums and products, and takes it to be linear, as the derived
 /// sizes of export are.

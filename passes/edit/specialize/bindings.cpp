@@ -58,12 +58,17 @@ class FixingsReader {
           fmt::format("'{}' is {}, not {}", input->name(), toString(input->type()), given));
     for (size_t dim = 0; dim < sizes.size(); ++dim) {
       if (sizes[dim] == "_") continue;
-      const std::optional<int64_t> size = parseInteger(sizes[dim]);
-      if (!size || *size < 0 || *size >= kHuge) {
+      const size_t dots = sizes[dim].find("..");
+      const std::optional<int64_t> least = parseInteger(sizes[dim].substr(0, dots));
+      const std::optional<int64_t> most =
+          dots != std::string_view::npos ? parseInteger(sizes[dim].substr(dots + 2)) : least;
+      if (!least || !most || *least < 0 || *most < *least || *most >= kHuge) {
         throw usageError(fmt::format("'{}' in '{}' is not a size", sizes[dim], setting),
-                         "write a number, or _ to leave it dynamic");
+                         "write a number, a range such as 1..8, or _ to leave it as it is");
       }
-      fix(type->sizes[dim], *size, fmt::format("dimension {} of '{}'", dim, input->name()));
+      const std::string what = fmt::format("dimension {} of '{}'", dim, input->name());
+      *least == *most ? fix(type->sizes[dim], *least, what)
+                      : bound(type->sizes[dim], *least, *most, what);
     }
   }
 
@@ -91,6 +96,7 @@ class FixingsReader {
 
   Bindings finish(const Guards& guards) {
     checkDemands();
+    checkBounds();
     if (!acceptsSizes(program_, bindings_.symbols))
       throw wrongSizes("a size is outside its range at " + describeSymbols());
     if (const std::string guard = guards.firstBrokenBy(bindings_.symbols); !guard.empty()) {
@@ -179,6 +185,46 @@ class FixingsReader {
   void fix(const SymInt& size, int64_t wanted, std::string what) {
     if (size.expr) solve(*size.expr, wanted, bindings_.symbols);
     demands_.push_back({size, wanted, std::move(what)});
+  }
+
+  /// Keeps `size` between two numbers. Of several ranges for one symbol, what they share is left.
+  void bound(const SymInt& size, int64_t least, int64_t most, const std::string& what) {
+    const std::string is = fmt::format("{} is {}", what, toString(size));
+    if (!size.expr) throw wrongSizes(is + ", and only a new export can make it dynamic");
+    SymbolValues low;
+    SymbolValues high;
+    solve(*size.expr, least, low);
+    solve(*size.expr, most, high);
+    if (low.empty()) throw wrongSizes(is + ", so bound the inputs that have those symbols instead");
+    // Solving rounds down, as for `2*s0` from 3 on.
+    const int64_t first =
+        std::get<int64_t>(low.begin()->second) + (evaluate(size, low) < least ? 1 : 0);
+    const int64_t last = std::get<int64_t>(high.begin()->second);
+    Range& range = bindings_.bounds[low.begin()->first];
+    range = {std::max(range.min.value_or(0), first), std::min(range.max.value_or(last), last)};
+    if (range.min > range.max)
+      throw wrongSizes(fmt::format("{}, so it cannot be from {} to {}", is, least, most));
+  }
+
+  void checkBounds() {
+    for (const auto& [symbol, range] : std::exchange(bindings_.bounds, {})) {
+      const auto fixed = bindings_.symbols.find(symbol);
+      if (fixed != bindings_.symbols.end()) {
+        const int64_t value = std::get<int64_t>(fixed->second);
+        if (value >= range.min && value <= range.max) continue;
+        throw wrongSizes(fmt::format("{} cannot be {} with {}", symbol, value, toString(range, symbol)));
+      }
+      // Beyond its range, export has not traced the model.
+      for (const std::optional<int64_t>& end : {range.min, range.max}) {
+        if (!acceptsSizes(program_, {{symbol, end.value_or(0)}}))
+          throw wrongSizes(toString(range, symbol) + " is wider than what was exported");
+      }
+      if (range.min == range.max) {
+        bindings_.symbols[symbol] = range.min.value_or(0);
+      } else {
+        bindings_.bounds[symbol] = range;
+      }
+    }
   }
 
   void checkDemands() {

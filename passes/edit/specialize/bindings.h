@@ -19,6 +19,8 @@ struct Bindings {
                        const std::vector<std::string>& values);
 
   SymbolValues symbols;
+  /// The symbols that stay dynamic, with their new bounds. Both bounds are always set.
+  std::map<std::string, Range> bounds;
   /// As Correspondence::fixedInputs.
   std::map<std::string, Leaf> inputs;
   /// The files that values were read from.

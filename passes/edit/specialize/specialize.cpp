@@ -14,6 +14,7 @@
 #include "edit/size_source.h"
 #include "pass/builder.h"
 #include "passes/edit/specialize/bindings.h"
+#include "passes/edit/specialize/bounds.h"
 #include "passes/edit/specialize/branches.h"
 #include "passes/edit/specialize/known_numbers.h"
 #include "passes/edit/specialize/needless_copies.h"
@@ -33,7 +34,7 @@ class Specializer {
                                  options.list("value"))) {}
 
   void run() {
-    if (bindings_.symbols.empty() && bindings_.inputs.empty()) {
+    if (bindings_.symbols.empty() && bindings_.inputs.empty() && bindings_.bounds.empty()) {
       return rewriter_.report().warn("nothing is left to fix; the program takes " +
                                      describeInputs(program_));
     }
@@ -41,6 +42,7 @@ class Specializer {
     Correspondence& correspondence = rewriter_.beginEdit();
     correspondence.fixedSymbols = bindings_.symbols;
     correspondence.fixedInputs = bindings_.inputs;
+    correspondence.hasNarrowerRanges = !bindings_.bounds.empty();
 
     fixTypes(rewriter_, bindings_.symbols);
     for (Value* input : program_.inputsOfKind(InputKind::User)) {
@@ -52,6 +54,8 @@ class Specializer {
       rewriter_.endPhase();
     } while (takeDecidedBranches(rewriter_));
     if (!bindings_.symbols.empty()) mergeCopiesIntoViews(rewriter_);
+
+    setBounds(rewriter_, bindings_, edit_.guards());
 
     const bool nestsAsBefore = renewInputs();
     edit_.renewConditions(bindings_.symbols);
@@ -165,7 +169,7 @@ class Specializer {
 Pass specialize() {
   using enum OptionSpec::Type;
   return {"specialize",
-          "Fix dynamic sizes, or turn inputs into constants",
+          "Fix or bound dynamic sizes, or turn inputs into constants",
           "Makes a static program, or a less dynamic one, out of a dynamic one. Every input that "
           "shares a fixed size follows, size arithmetic becomes numbers, and a `cond` that is then "
           "decided becomes its branch. Run `default` afterwards to fold the masks and tables that "
@@ -173,7 +177,7 @@ Pass specialize() {
           "`{input}_fixed_input`. Sizes that the ranges, the guards or the graph reject are an "
           "error. See [Editing](editing.md#specialize).",
           {{"shape", List, "NAME=SIZES", "",
-            "The sizes of an input, as in `x=1x3x64x64`; `_` leaves one dynamic"},
+            "The sizes of an input, as in `x=1..8x3x64x_`. A range bounds one, and `_` leaves it as it is"},
            {"value", List, "NAME=VALUE", "",
             "What an input always is: `ones`, `zeros`, a number, or a file as `--inputs` takes"}},
           [](Rewriter& rewriter, const Options& options) { Specializer(rewriter, options).run(); }};

@@ -46,6 +46,8 @@ Scheme schemeOf(const Options& options) {
                 .bits = options.text("bits") == "4" ? 4 : 8,
                 .isStatic = options.text("activations") == "static",
                 .convertsInterface = options.text("io") == "convert"};
+  if (scheme.target.integers.kernel == IntegerFormat::Kernel::None)
+    throw usageError("ExecuTorch's own kernels have no layers in integers", "quantize for=xnnpack");
   if (scheme.bits == 4 && !scheme.target.integers.hasGroups)
     throw usageError("PyTorch has no portable operator for bits=4", "add for=xnnpack");
   if (scheme.bits == 8 && hasGroup)

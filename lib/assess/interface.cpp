@@ -1,0 +1,172 @@
+// Findings on how a lowered program is called: its sizes, and what it writes to.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <set>
+
+#include "assess/findings.h"
+#include "ir/ops/training.h"
+#include "ir/symbolic/algebra.h"
+#include "ir/symbolic/symbols.h"
+#include "ir/tensor/relayout.h"
+#include "run/signature.h"
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+bool hasBound(const Program& program, std::string_view symbol) {
+  return acceptedRange(program, symbol).max.has_value();
+}
+
+/// "1..16" for a size whose symbol has no bound; else empty. The bound is a guess from the example.
+std::string rangeToSuggest(const SymInt& size, const Dataflow& dataflow, std::set<std::string>& done) {
+  const std::vector<std::string_view> symbols = size.expr ? size.expr->symbols() : decltype(symbols)();
+  if (symbols.size() != 1 || hasBound(dataflow.program(), symbols.front())) return "";
+  const std::string symbol(symbols.front());
+  const auto example = dataflow.example().symbols().find(symbol);
+  if (example == dataflow.example().symbols().end() || !done.insert(symbol).second) return "";
+  const auto room = static_cast<uint64_t>(std::max<int64_t>(std::get<int64_t>(example->second), 1));
+  const int64_t least = acceptedRange(dataflow.program(), symbol).min.value_or(1);
+  const auto most = static_cast<int64_t>(std::bit_ceil(std::min<uint64_t>(4 * room, INT32_MAX)));
+  return fmt::format("{}..{}", evaluate(size, {{symbol, least}}).value_or(1),
+                     evaluate(size, {{symbol, most}}).value_or(most));
+}
+
+void findUnboundedInputs(const Dataflow& dataflow, Assessment& assessment) {
+  std::set<std::string> done;
+  std::string pass = "specialize";
+  std::vector<std::string> places;
+  std::vector<const Node*> readers;
+  for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
+    std::vector<std::string> sizes;
+    const size_t before = places.size();
+    for (const SymInt& size : input->sizes()) {
+      const std::string range = rangeToSuggest(size, dataflow, done);
+      if (!range.empty())
+        places.push_back(fmt::format("dimension {} of '{}'", sizes.size(), input->name()));
+      sizes.push_back(!range.empty() ? range : size.expr ? "_" : toString(size));
+    }
+    if (places.size() == before) continue;
+    pass += fmt::format(":shape={}={}", input->name(), join(sizes, "x"));
+    readers.push_back(dataflow.readersOf(*input).empty() ? nullptr : dataflow.readersOf(*input)[0]);
+  }
+  for (const Node* reader : readers) {
+    assessment.add({"unbounded-size", Severity::Fails,
+                    fmt::format("{} {} no upper bound, so the .pte takes no larger size than the "
+                                "example's",
+                                join(places, " and "), places.size() == 1 ? "has" : "have"),
+                    {{pass}},
+                    "put in the largest sizes that you need: memory is planned for them"},
+                   reader);
+  }
+}
+
+/// Memory is planned ahead, and a size that depends on data has not even an example to go by. With
+/// a bound, lowering may still ask something of the size that cannot be answered.
+void findSizesFromData(const Dataflow& dataflow, Assessment& assessment) {
+  for (const Node* call : dataflow.calls()) {
+    const auto isFromData = [](const Value* tensor) { return hasSizeFromData(*tensor); };
+    const auto isUnbounded = [&](const SymInt& size) {
+      return size.expr && std::ranges::any_of(size.expr->symbols(), [&](std::string_view symbol) {
+               return isDataDependent(symbol) && !hasBound(dataflow.program(), symbol);
+             });
+    };
+    if (std::ranges::any_of(tensorsReadBy(*call), isFromData)) {
+      assessment.addUnjudged("no call was measured on a size that depends on data", call);
+    } else if (touchesTensor(*call, [&](const Value& one) { return std::ranges::any_of(one.sizes(), isUnbounded); })) {
+      assessment.add({.kind = "unbounded-size",
+                      .message = "a size that depends on data has no upper bound, so its memory "
+                                 "cannot be planned",
+                      .advice = "bound it in the model, as with torch._check(n <= 1000)"},
+                     call);
+    }
+  }
+}
+
+void findOddInputs(const Dataflow& dataflow, Assessment& assessment) {
+  for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
+    const auto* literal = std::get_if<Literal>(&input->type());
+    const bool isPlain = input->tensorType() != nullptr ||
+                         (literal != nullptr && (isNone(*literal) || toReal(*literal)));
+    const std::vector<Node*>& readers = dataflow.readersOf(*input);
+    if (!isPlain) {
+      assessment.addUnjudged(fmt::format("an input such as '{}', which is {}, was not measured",
+                                         input->name(), toString(input->type())),
+                             readers.empty() ? nullptr : readers.front());
+    }
+  }
+}
+
+/// Lowering renames the calls, and then misses those that such a signature names.
+void findPreservedSignatures(const Program& program, Assessment& assessment) {
+  for (const ModuleCall& module : program.moduleCalls) {
+    if (!module.hasSignature || module.fqn.empty()) continue;
+    const Value* output = module.outputs.empty() ? nullptr : module.outputs.front().value();
+    assessment.add({"preserved-signature", Severity::Fails,
+                    "a preserved call signature fails while lowering", legalizing(*assessment.target)},
+                   output != nullptr ? output->producer() : nullptr);
+  }
+}
+
+bool isAllZeros(const Tensor& tensor) {
+  bool isZero = true;
+  streamElements(tensor, [&](std::string_view bytes) {
+    isZero = isZero && bytes.find_first_not_of('\0') == std::string_view::npos;
+  });
+  return isZero;
+}
+
+void findWrites(const Dataflow& dataflow, Assessment& assessment) {
+  std::map<StoragePtr, int> sharers;
+  for (const auto& input : dataflow.program().graph().inputs()) {
+    if (input->isStored()) ++sharers[dataflow.program().storedFor(*input).tensor.storage];
+  }
+  for (const auto& input : dataflow.program().graph().inputs()) {
+    const Node* writer = dataflow.writerOf(*input);
+    if (writer == nullptr) continue;
+    if (!input->isStored()) {
+      assessment.add({.kind = "written-input",
+                      .severity = Severity::Wrong,
+                      .message = fmt::format("the program writes to its input '{}', so the .pte "
+                                             "returns that before its results",
+                                             input->name()),
+                      .advice = "clone the input in the model, or make it a buffer"},
+                     writer);
+      continue;
+    }
+    const Tensor& tensor = dataflow.program().storedFor(*input).tensor;
+    if (input->is(InputKind::Constant) || (tensor.hasValues() && sharers[tensor.storage] > 1)) {
+      assessment.add({.kind = "written-state",
+                      .message = "a write to a constant, or to a tensor that shares its memory, "
+                                 "fails while lowering",
+                      .advice = "make it a buffer of its own in the model"},
+                     writer);
+    }
+    // The counter of a batch norm is never read, and `eval` takes the write away.
+    if (!tensor.hasValues() || isAllZeros(tensor) || trainingSwitchOf(*writer) ||
+        input->spec()->fqn.ends_with("num_batches_tracked"))
+      continue;
+    assessment.add({.kind = "initial-state",
+                    .severity = Severity::Wrong,
+                    .message = "the .pte does not hold the first values of state that it writes to",
+                    .advice = "start that state at zero in the model, or lower with ExecuTorch's "
+                              "InitializedMutableBufferPass"},
+                   writer);
+  }
+}
+
+}  // namespace
+
+void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment) {
+  findUnboundedInputs(dataflow, assessment);
+  findSizesFromData(dataflow, assessment);
+  findOddInputs(dataflow, assessment);
+  findPreservedSignatures(dataflow.program(), assessment);
+  findWrites(dataflow, assessment);
+}
+
+}  // namespace pt2opt
