@@ -112,7 +112,9 @@ CLI::Option* addTarget(CLI::App& command, std::string& name, const std::string& 
     return fmt::format("there is no target '{}'; choose from {}", text,
                        replaceAll(Target::choices(), "|", ", "));
   };
-  return command.add_option("--for", name, help)->type_name(Target::choices())->transform(CLI::Validator(check, ""));
+  return command.add_option("--for", name, help)
+      ->type_name(Target::choices())
+      ->transform(CLI::Validator(check, ""));
 }
 
 void addThreads(CLI::App& command, int& threads) {
@@ -305,7 +307,8 @@ void define(CLI::App& command, BenchFlags& flags) {
       ->type_name("N")
       ->check(CLI::Range(kLeastRuns, kMostRuns).description(""))
       ->excludes(seconds);
-  addTarget(command, flags.target, "Where it will run; for ExecuTorch, the times are only PyTorch's");
+  addTarget(command, flags.target,
+            "Where it will run; for ExecuTorch, the times are only PyTorch's");
   command.add_flag("--json", flags.json, "Print the times as JSON");
   addReports(command, flags.reports, "the times");
   addLibraries(command, flags.operators);

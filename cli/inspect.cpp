@@ -31,7 +31,8 @@ std::string describe(const Package& package, const Program& program, const Cost*
   if (flags.graph || flags.dot || !flags.nodes.empty()) {
     PrintOptions options;
     if (!flags.nodes.empty()) options = {neighbourhood(program, flags.nodes, flags.depth), true};
-    return flags.dot ? toDot(program, options, target != nullptr ? &target->assessment : nullptr) : print(program, options);
+    return flags.dot ? toDot(program, options, target != nullptr ? &target->assessment : nullptr)
+                     : print(program, options);
   }
   if (flags.json) return inspectJson(summaryOf(package, program), cost, target);
   if (cost == nullptr && target == nullptr) return toText(summaryOf(package, program));

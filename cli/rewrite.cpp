@@ -168,13 +168,14 @@ class Rewrite final : public Outputs {
   }
 
   bool suitsTarget(const Program& program) {
-    TargetReport& target = report_.targets.emplace_back(
-        reportOnRewritten(program, *Target::named(flags_.target), flags_.source, flags_.dryRun ? "" : flags_.output));
+    TargetReport& target = report_.targets.emplace_back(reportOnRewritten(
+        program, *Target::named(flags_.target), flags_.source, flags_.dryRun ? "" : flags_.output));
     const Assessment& assessment = target.assessment;
     if (!assessment.hasFault()) return true;
     terminal::inform(findingsText(target) + "\n", true);
-    terminal::fail(fmt::format("--for {}: '{}' would {} there, so nothing was written", flags_.target,
-                               program.name, assessment.verdict() == "wrong" ? "be wrong" : "fail"));
+    terminal::fail(fmt::format("--for {}: '{}' would {} there, so nothing was written",
+                               flags_.target, program.name,
+                               assessment.verdict() == "wrong" ? "be wrong" : "fail"));
     return false;
   }
 
@@ -204,8 +205,8 @@ class Rewrite final : public Outputs {
     terminal::inform(toText(report_));
     for (const TargetReport& target : report_.targets) {
       const std::string delegation = delegationOf(target.assessment);
-      terminal::inform(headlineOf(target.assessment) + (delegation.empty() ? "" : "; " + delegation) +
-                       "\n" + findingsText(target));
+      terminal::inform(headlineOf(target.assessment) +
+                       (delegation.empty() ? "" : "; " + delegation) + "\n" + findingsText(target));
     }
   }
 

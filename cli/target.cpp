@@ -34,7 +34,8 @@ void keepRemediesThatWork(const Program& program, Assessment& assessment) {
   for (Finding& finding : assessment.findings) {
     if (!isDoubtful(finding)) continue;
     const auto isLeft = [&](const Finding& other) {
-      return other.message == finding.message || (other.kind == "complex" && finding.kind == "complex");
+      return other.message == finding.message ||
+             (other.kind == "complex" && finding.kind == "complex");
     };
     if (!after || std::ranges::any_of(after->findings, isLeft)) {
       finding.remedy = {};
@@ -47,7 +48,8 @@ void keepRemediesThatWork(const Program& program, Assessment& assessment) {
 std::vector<std::string> argumentsFor(const SourceFlags& source) {
   const std::string& path = source.paths.front();
   std::vector<std::string> words = {path.starts_with('-') ? "./" + path : path};
-  for (const std::string& weights : source.weights) words.insert(words.end(), {"--weights", weights});
+  for (const std::string& weights : source.weights)
+    words.insert(words.end(), {"--weights", weights});
   for (const std::string& tie : source.ties) words.insert(words.end(), {"--tie", tie});
   if (!source.program.empty()) words.insert(words.end(), {"--program", source.program});
   return words;
@@ -61,16 +63,17 @@ TargetReport reportOn(const Program& program, const Target& target, const Source
   return report;
 }
 
-TargetReport reportOnRewritten(const Program& program, const Target& target, const SourceFlags& source,
-                               const std::string& output) {
+TargetReport reportOnRewritten(const Program& program, const Target& target,
+                               const SourceFlags& source, const std::string& output) {
   Assessment assessment = Assessment::of(program, target);
   for (Finding& finding : assessment.findings) {
     if (finding.remedy.passes == legalizing(target).passes && finding.remedy.growth == 0)
       finding.remedy = {};
   }
   const bool isWritten = !output.empty() && !assessment.hasFault();
-  return {std::move(assessment),
-          argumentsFor(isWritten ? SourceFlags{.paths = {output}, .program = source.program} : source)};
+  return {
+      std::move(assessment),
+      argumentsFor(isWritten ? SourceFlags{.paths = {output}, .program = source.program} : source)};
 }
 
 }  // namespace pt2opt::cli

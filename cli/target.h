@@ -11,7 +11,7 @@ TargetReport reportOn(const Program& program, const Target& target, const Source
 
 /// The same for the result of `rewrite --for`, where `legalize` has done what it can. The remedies
 /// start from `output`, unless that is empty or will not be written.
-TargetReport reportOnRewritten(const Program& program, const Target& target, const SourceFlags& source,
-                               const std::string& output);
+TargetReport reportOnRewritten(const Program& program, const Target& target,
+                               const SourceFlags& source, const std::string& output);
 
 }  // namespace pt2opt::cli

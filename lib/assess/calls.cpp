@@ -38,10 +38,10 @@ Finding findingFor(const Node& call, const Fact& fact, const Target& target) {
   } else if (!fact.operators.empty()) {
     const std::string_view lacking = fact.operators.front();
     finding.kind = "no-kernel";
-    finding.message = fmt::format(
-        "ExecuTorch has no {}{}, so a call {}", lacking,
-        lacking == call.family() ? "" : fmt::format(", which {} needs", call.family()),
-        consequenceOf(fact));
+    finding.message =
+        fmt::format("ExecuTorch has no {}{}, so a call {}", lacking,
+                    lacking == call.family() ? "" : fmt::format(", which {} needs", call.family()),
+                    consequenceOf(fact));
   } else {
     finding.message = fmt::format("{}{}{} {}", call.op(), fact.causes.empty() ? "" : " with ",
                                   join(fact.causes, " and "), consequenceOf(fact));
@@ -52,7 +52,8 @@ Finding findingFor(const Node& call, const Fact& fact, const Target& target) {
 Finding findingForTraining(const Node& call, const Fact& fact) {
   const bool isNorm = call.argument("running_mean") != nullptr;
   const bool fails = fact.kind == Fact::Kind::Fails;
-  return {"training-mode", fails ? Severity::Fails : Severity::Wrong,
+  return {"training-mode",
+          fails ? Severity::Fails : Severity::Wrong,
           fmt::format("{} in training mode {}", isNorm ? "a norm" : "dropout",
                       fails    ? consequenceOf(fact)
                       : isNorm ? "uses the statistics of each batch, and not its own"
@@ -72,11 +73,11 @@ void findFaultsOfCalls(const Placement& placement, Assessment& assessment) {
     } else if (takesNegativeZero(*call)) {
       assessment.addUnjudged("a .pte may hold the number -0.0 as 0.0", call);
     } else if (fact.kind == Fact::Kind::Unknown) {
-      assessment.addUnjudged(fact.causes.empty()
-                                 ? fmt::format("{} was not measured", call->op())
-                                 : fmt::format("{} was not measured with {}", call->op(),
-                                               join(fact.causes, " and ")),
-                             call);
+      assessment.addUnjudged(
+          fact.causes.empty()
+              ? fmt::format("{} was not measured", call->op())
+              : fmt::format("{} was not measured with {}", call->op(), join(fact.causes, " and ")),
+          call);
     }
   }
 }

@@ -46,7 +46,8 @@ Dataflow::Dataflow(const Program& program) : program_(program), example_(program
   findViews(all);
   findNeeded(all);
   for (Node* call : calls_) {
-    call->forEachOperand([&](Value& operand) { notes_[originOf(operand)].readers.push_back(call); });
+    call->forEachOperand(
+        [&](Value& operand) { notes_[originOf(operand)].readers.push_back(call); });
   }
   findConstants();
 }
@@ -72,7 +73,8 @@ void Dataflow::findViews(const std::vector<Node*>& calls) {
 void Dataflow::findNeeded(const std::vector<Node*>& calls) {
   forEachGraph(program_.graph(), [&](const Graph& graph) {
     const auto flow = graph.owner() != nullptr ? HigherOrderCall::of(*graph.owner()) : std::nullopt;
-    if (!flow || !flow->isRegion()) graph.exit().forEachOperand([&](Value& output) { need(output); });
+    if (!flow || !flow->isRegion())
+      graph.exit().forEachOperand([&](Value& output) { need(output); });
   });
   for (Node* call : calls | std::views::reverse) {
     const auto isNeeded = [&](const auto& result) { return notes_.get(*result).isNeeded; };

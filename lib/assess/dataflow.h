@@ -34,7 +34,8 @@ class Dataflow {
     const Node* writer = nullptr;
     std::vector<Node*> readers;
     bool isNeeded = false;
-    /// For a root: a call that stays reads its memory, at or after the place that the walk has reached.
+    /// For a root: a call that stays reads its memory, at or after the place that the walk has
+    /// reached.
     bool isMemoryRead = false;
     bool isConstant = false;
   };

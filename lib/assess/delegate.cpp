@@ -27,7 +27,9 @@ std::string conversionFor(Node& reader, const Value& stored, const Placement& pl
   if (placement.isIntegerLayer(reader) && layer && layer->bias() == &stored) {
     const Node* input = conversionBehind(layer->input(), Trait::Dequantizes);
     const bool isStatic = input->passed("scale").value() == nullptr;
-    return isStatic ? scalesOf(*input) + scalesOf(*conversionBehind(layer->weight(), Trait::Dequantizes)) : "";
+    return isStatic
+               ? scalesOf(*input) + scalesOf(*conversionBehind(layer->weight(), Trait::Dequantizes))
+               : "";
   }
   return "";
 }
@@ -82,7 +84,8 @@ void findMisreadConversion(const Node& call, const Placement& placement, Assessm
   const Node* after = call.results().empty() ? nullptr : call.results().front()->soleUser();
   if (before == nullptr || !has(*before, Trait::Dequantizes) || placement.isIntegerLayer(call) ||
       (after != nullptr && placement.isIntegerLayer(*after)) ||
-      !StaticFormat::ofXnnpack().misreadsDequantize(call, after != nullptr && has(*after, Trait::Quantizes)))
+      !StaticFormat::ofXnnpack().misreadsDequantize(
+          call, after != nullptr && has(*after, Trait::Quantizes)))
     return;
   assessment.add({.kind = "scales",
                   .message = "XNNPACK takes a call in floats for one in int8, since a dequantize "
@@ -101,10 +104,11 @@ void findFaultsInDelegate(const Placement& placement, Assessment& assessment) {
     findMisreadConversion(*call, placement, assessment);
   }
   for (const Node* product : batchedLinearProducts(placement.dataflow().program().graph())) {
-    assessment.add({"batched-linear", Severity::Fails,
-                    "a linear layer that was decomposed into a `bmm` fails while lowering",
-                    legalizing(placement.target()), "lower the program without decomposing it first"},
-                   product);
+    assessment.add(
+        {"batched-linear", Severity::Fails,
+         "a linear layer that was decomposed into a `bmm` fails while lowering",
+         legalizing(placement.target()), "lower the program without decomposing it first"},
+        product);
   }
 }
 

@@ -23,8 +23,10 @@ bool hasBound(const Program& program, std::string_view symbol) {
 }
 
 /// "1..16" for a size whose symbol has no bound; else empty. The bound is a guess from the example.
-std::string rangeToSuggest(const SymInt& size, const Dataflow& dataflow, std::set<std::string>& done) {
-  const std::vector<std::string_view> symbols = size.expr ? size.expr->symbols() : decltype(symbols)();
+std::string rangeToSuggest(const SymInt& size, const Dataflow& dataflow,
+                           std::set<std::string>& done) {
+  const std::vector<std::string_view> symbols =
+      size.expr ? size.expr->symbols() : decltype(symbols)();
   if (symbols.size() != 1 || hasBound(dataflow.program(), symbols.front())) return "";
   const std::string symbol(symbols.front());
   const auto example = dataflow.example().symbols().find(symbol);
@@ -55,7 +57,8 @@ void findUnboundedInputs(const Dataflow& dataflow, Assessment& assessment) {
     readers.push_back(dataflow.readersOf(*input).empty() ? nullptr : dataflow.readersOf(*input)[0]);
   }
   for (const Node* reader : readers) {
-    assessment.add({"unbounded-size", Severity::Fails,
+    assessment.add({"unbounded-size",
+                    Severity::Fails,
                     fmt::format("{} {} no upper bound, so the .pte takes no larger size than the "
                                 "example's",
                                 join(places, " and "), places.size() == 1 ? "has" : "have"),
@@ -77,7 +80,9 @@ void findSizesFromData(const Dataflow& dataflow, Assessment& assessment) {
     };
     if (std::ranges::any_of(tensorsReadBy(*call), isFromData)) {
       assessment.addUnjudged("no call was measured on a size that depends on data", call);
-    } else if (touchesTensor(*call, [&](const Value& one) { return std::ranges::any_of(one.sizes(), isUnbounded); })) {
+    } else if (touchesTensor(*call, [&](const Value& one) {
+                 return std::ranges::any_of(one.sizes(), isUnbounded);
+               })) {
       assessment.add({.kind = "unbounded-size",
                       .message = "a size that depends on data has no upper bound, so its memory "
                                  "cannot be planned",
@@ -106,9 +111,10 @@ void findPreservedSignatures(const Program& program, Assessment& assessment) {
   for (const ModuleCall& module : program.moduleCalls) {
     if (!module.hasSignature || module.fqn.empty()) continue;
     const Value* output = module.outputs.empty() ? nullptr : module.outputs.front().value();
-    assessment.add({"preserved-signature", Severity::Fails,
-                    "a preserved call signature fails while lowering", legalizing(*assessment.target)},
-                   output != nullptr ? output->producer() : nullptr);
+    assessment.add(
+        {"preserved-signature", Severity::Fails, "a preserved call signature fails while lowering",
+         legalizing(*assessment.target)},
+        output != nullptr ? output->producer() : nullptr);
   }
 }
 
@@ -134,7 +140,9 @@ void findWrites(const Dataflow& dataflow, Assessment& assessment) {
                       .message = fmt::format("the program writes to its input '{}', so the .pte "
                                              "returns that before its results",
                                              input->name()),
-                      .advice = "clone the input in the model, or make it a buffer"},
+                      .remedy = {{"specialize:copy=" + input->name()}},
+                      .advice = "the caller then sees no write; if it has to, make the tensor a "
+                                "buffer in the model, or return it"},
                      writer);
       continue;
     }

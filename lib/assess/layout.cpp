@@ -66,7 +66,8 @@ class ChannelsLastTensors {
     const Fact& fact = placement_.factOn(call);
     const std::optional<Layer> layer = Layer::of(call);
     const bool isInKernel = contains(fact.path, "K");
-    if (isInKernel ? mixesLayouts : fact.usesDelegate() && layer && isChannelsLast(layer->weight())) {
+    if (isInKernel ? mixesLayouts
+                   : fact.usesDelegate() && layer && isChannelsLast(layer->weight())) {
       assessment_.add({"channels-last", Severity::Fails,
                        "a channels-last tensor meets a call that needs a row-major one",
                        legalizing(placement_.target()), "leave channels_last out of the model"},

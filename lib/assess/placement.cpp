@@ -104,7 +104,9 @@ Fact Placement::lookUp(Node& call) const {
   call.forEachOperand([&](Value& operand) {
     if (isStored(operand)) stored.push_back(&operand);
   });
-  const auto isStoredOperand = [&](const Value& one) { return std::ranges::count(stored, &one) > 0; };
+  const auto isStoredOperand = [&](const Value& one) {
+    return std::ranges::count(stored, &one) > 0;
+  };
   const bool isWrittenView =
       has(call, Trait::View) && std::ranges::any_of(call.results(), [&](const auto& result) {
         return dataflow_.writerOf(*result) != nullptr && &dataflow_.rootOf(*result) != result.get();

@@ -9,8 +9,8 @@ namespace pt2opt {
 
 /// For each call that lowering keeps: whether it runs on a target of ExecuTorch, and where.
 ///
-/// The table of facts knows single calls. The delegate also takes two patterns of several, which are
-/// found here: a decomposed linear layer, and a layer with the calls that convert its integers.
+/// The table of facts knows single calls. The delegate also takes two patterns of several, which
+/// are found here: a decomposed linear layer, and a layer with the calls that convert its integers.
 class Placement {
  public:
   Placement(const Dataflow& dataflow, const Target& target);

@@ -21,7 +21,8 @@ const Node* firstReaderOf(const Value& value) {
 void findOtherDevice(const Value& value, const Node* call, Assessment& assessment) {
   const TensorType* type = value.tensorType();
   if (type == nullptr || type->device.type == "cpu" || type->device.isMeta()) return;
-  assessment.add({"device", Severity::Fails,
+  assessment.add({"device",
+                  Severity::Fails,
                   fmt::format("it was exported for {}, and the target is a CPU", type->device.type),
                   {{"move-to-device:to=cpu"}}},
                  call);
@@ -30,11 +31,12 @@ void findOtherDevice(const Value& value, const Node* call, Assessment& assessmen
 void findSlowIntegers(const Node& call, Assessment& assessment) {
   const Target& target = *assessment.target;
   if (atenName(call) == "_int_mm" && target.instructions.empty()) {
-    assessment.add({.kind = "instructions",
-                    .severity = Severity::Slow,
-                    .message = "aten._int_mm is far slower than floats on a CPU without AVX-512 VNNI",
-                    .advice = "quantize the original with for=aten"},
-                   &call);
+    assessment.add(
+        {.kind = "instructions",
+         .severity = Severity::Slow,
+         .message = "aten._int_mm is far slower than floats on a CPU without AVX-512 VNNI",
+         .advice = "quantize the original with for=aten"},
+        &call);
   } else if (has(call, Trait::Quantizes, Trait::Dequantizes) && atenName(call).empty()) {
     assessment.add({.kind = "simulated-integers",
                     .severity = Severity::Slow,
@@ -52,9 +54,10 @@ void findUnloadableTensors(const Program& program, Assessment& assessment) {
     if (!input->isStored() || !input->isUsed()) continue;
     const Stored& stored = program.storedFor(*input);
     if (stored.pickled) {
-      assessment.addUnjudged("a tensor subclass or an object runs code of its own; "
-                             "unwrap-subclasses may make plain tensors of it",
-                             firstReaderOf(*input));
+      assessment.addUnjudged(
+          "a tensor subclass or an object runs code of its own; "
+          "unwrap-subclasses may make plain tensors of it",
+          firstReaderOf(*input));
     } else if (!stored.tensor.hasValues()) {
       assessment.add({.kind = "no-weights",
                       .message = "stored tensors have no values",
@@ -74,12 +77,14 @@ void findFaultsInPyTorch(const Program& program, Assessment& assessment) {
   forEachNode(program.graph(), [&](const Node& call) {
     const std::string op = operatorCalledBy(call);
     const std::string space = op.substr(0, op.find('.'));
-    const bool isStock = !call.callsOperator() || isOneOf(space, {"aten", "prims", "higher_order"}) ||
+    const bool isStock = !call.callsOperator() ||
+                         isOneOf(space, {"aten", "prims", "higher_order"}) ||
                          (space == "mkldnn" && !target.instructions.empty());
     if (const Obstacle lack = target.whyNotTaken(call)) {
-      assessment.add({"no-kernel", Severity::Fails, fmt::format("{} {}", call.family(), lack.detail),
-                      call.info().generalForm.empty() ? Remedy() : legalizing(target)},
-                     &call);
+      assessment.add(
+          {"no-kernel", Severity::Fails, fmt::format("{} {}", call.family(), lack.detail),
+           call.info().generalForm.empty() ? Remedy() : legalizing(target)},
+          &call);
     } else if (!isStock) {
       assessment.addUnjudged(
           fmt::format("not every PyTorch has the operators of {} without an import", space), &call);

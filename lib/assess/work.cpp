@@ -13,7 +13,8 @@
 namespace pt2opt {
 namespace {
 
-/// Arithmetic on int64 is in most models, for indexes. Below this share of the work it is no finding.
+/// Arithmetic on int64 is in most models, for indexes. Below this share of the work it is no
+/// finding.
 constexpr double kLeastShareOfWork = 0.001;
 
 bool touches(const Node& call, DType dtype) {
@@ -39,7 +40,8 @@ double workOf(const Node& call, const Placement& placement) {
     if (!placement.isStored(operand) && !has(call, Trait::View, Trait::ViewCopy))
       bytes += static_cast<double>(example.bytesOf(operand));
   });
-  return static_cast<double>(flopsOf(call, example)) + (StaticFormat::ofXnnpack().flopsPerByte * bytes);
+  return static_cast<double>(flopsOf(call, example)) +
+         (StaticFormat::ofXnnpack().flopsPerByte * bytes);
 }
 
 /// "dtypes=int64" as "in int64", "weight=computed" as "whose weight is computed".
@@ -49,7 +51,8 @@ std::string inWords(const std::string& cause) {
   const std::string feature = cause.substr(0, equals);
   const std::string value = cause.substr(equals + 1);
   if (feature == "dtypes")
-    return "in " + replaceAll(replaceAll(value.substr(value.starts_with('>') ? 1 : 0), ">", " to "), ",", " and ");
+    return "in " + replaceAll(replaceAll(value.substr(value.starts_with('>') ? 1 : 0), ">", " to "),
+                              ",", " and ");
   if (feature == "dynamic") return value == "one" ? "with a dynamic size" : "with dynamic sizes";
   if (feature == "empty") return "on an empty tensor";
   return value == "computed" ? fmt::format("with a computed {}", feature) : "with " + cause;
@@ -58,7 +61,8 @@ std::string inWords(const std::string& cause) {
 std::string whyOutside(const Node& call, const Placement& placement) {
   const Fact& fact = placement.factOn(call);
   const std::string_view delegate = placement.target().delegate;
-  if (fact.kind != Fact::Kind::Runs) return fact.isFault() ? "it does not run" : "it was not judged";
+  if (fact.kind != Fact::Kind::Runs)
+    return fact.isFault() ? "it does not run" : "it was not judged";
   std::vector<std::string> words;
   if (Facts::of(placement.target().name).mayDelegate(call))
     std::ranges::transform(fact.causes, std::back_inserter(words), inWords);
@@ -68,7 +72,9 @@ std::string whyOutside(const Node& call, const Placement& placement) {
   return fmt::format("{} takes its parts but for {}", delegate, join(words, ", "));
 }
 
-bool isOutside(const Fact& fact) { return fact.kind != Fact::Kind::Runs || contains(fact.path, "K"); }
+bool isOutside(const Fact& fact) {
+  return fact.kind != Fact::Kind::Runs || contains(fact.path, "K");
+}
 
 bool keepsItsFlops(const Fact& fact) { return !fact.usesDelegate() || fact.leavesProducts(); }
 
@@ -89,11 +95,12 @@ class Weighing {
     findComputedWeights();
     if (int64Work_ < kLeastShareOfWork * work_) return;
     for (const Node* call : inInt64_) {
-      assessment_.add({.kind = "int64",
-                       .severity = Severity::Slow,
-                       .message = fmt::format("{} takes no arithmetic on int64, nor on int32", delegate_),
-                       .advice = "compute in float32, or outside the model"},
-                      call);
+      assessment_.add(
+          {.kind = "int64",
+           .severity = Severity::Slow,
+           .message = fmt::format("{} takes no arithmetic on int64, nor on int32", delegate_),
+           .advice = "compute in float32, or outside the model"},
+          call);
     }
   }
 
@@ -124,10 +131,14 @@ class Weighing {
     const bool couldBeTaken = Facts::of(placement_.target().name).mayDelegate(call) &&
                               !has(call, Trait::View, Trait::ViewCopy, Trait::Casts);
     if (couldBeTaken && touches(call, DType::Float64)) {
-      assessment_.add({"float64", Severity::Slow, fmt::format("{} takes no float64", delegate_),
-                       {{"narrow"}}, "float32 has fewer digits, so add --check"},
+      assessment_.add({"float64",
+                       Severity::Slow,
+                       fmt::format("{} takes no float64", delegate_),
+                       {{"narrow"}},
+                       "float32 has fewer digits, so add --check"},
                       &call);
-    } else if (couldBeTaken && touches(call, DType::Int64) && has(call, Trait::Promotes, Trait::SumsProducts)) {
+    } else if (couldBeTaken && touches(call, DType::Int64) &&
+               has(call, Trait::Promotes, Trait::SumsProducts)) {
       inInt64_.push_back(&call);
       int64Work_ += work;
     } else if (flops > 0 && keepsItsFlops(placement_.factOn(call)) &&
@@ -143,7 +154,8 @@ class Weighing {
     std::vector<const Node*> layers;
     for (const Node* call : placement_.dataflow().calls()) {
       for (const Value* weight : placement_.computedWeightsOf(*call)) {
-        const std::optional<Geometry> geometry = placement_.dataflow().example().geometryOf(*weight);
+        const std::optional<Geometry> geometry =
+            placement_.dataflow().example().geometryOf(*weight);
         const int64_t bytes = saturatingMultiply(geometry ? geometry->numel() : 0,
                                                  itemSize(weight->tensorType()->dtype));
         remedy.growth = saturatingAdd(remedy.growth, bytes);

@@ -69,11 +69,13 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
   backend_.seed(++calls_);
   instance_.limitIterations(call.isDoubtful() ? limits::kDoubtfulLoopIterations
                                               : limits::kRunLoopIterations);
-  const Instance::Outcome outcome = instance_.call(passed);
-
   const auto copyOf = [&](const Datum& datum) {
     return datum.tensor() != nullptr ? Datum{snapshot(backend_, *datum.tensor())} : datum;
   };
+  for (const size_t place : copiedPlaces_) passed[place] = copyOf(passed[place]);
+  Instance::Outcome outcome = instance_.call(passed);
+  for (const size_t place : copiedPlaces_) outcome.inputs[place] = copyOf(passed[place]);
+
   Observation seen;
   Owners owners;
   for (const size_t place : inputPlaces_) {

@@ -64,6 +64,8 @@ class Caller {
 
   /// `inputs` are those of the call's batch. Each call is seeded with its number.
   Observation call(const Call& call, std::vector<Datum> inputs);
+  /// From now on the program gets copies of the inputs at these places, so its writes go unseen.
+  void passCopies(std::vector<size_t> places) { copiedPlaces_ = std::move(places); }
   Instance& instance() { return instance_; }
 
  private:
@@ -71,6 +73,7 @@ class Caller {
   Instance instance_;
   std::vector<size_t> inputPlaces_;
   std::vector<size_t> resultPlaces_;
+  std::vector<size_t> copiedPlaces_;
   size_t inputCount_;
   std::function<void(std::vector<Datum>&)> adapt_;
   std::vector<Datum> lastResults_;

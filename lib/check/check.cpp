@@ -29,7 +29,7 @@ bool hasEmptyInput(const Batch& batch) {
 
 bool narrows(const Correspondence& correspondence) {
   return !correspondence.fixedSymbols.empty() || !correspondence.fixedInputs.empty() ||
-         correspondence.hasNarrowerRanges;
+         correspondence.hasNarrowerRanges || !correspondence.copiedInputs.empty();
 }
 
 /// What the user might do about a comparison that has failed.

@@ -119,9 +119,10 @@ class Comparer {
               std::move(hooks),
               [this, &program](auto& inputs) { inputs = inDTypesOf(program, inputs, backend_); }};
     }
-    return {program,          specialization_->places(),
-            resultPlaces,     backend_,
-            std::move(hooks), [this](auto& inputs) { specialization_->addFixed(inputs); }};
+    Caller caller(program, specialization_->places(), resultPlaces, backend_, std::move(hooks),
+                  [this](auto& inputs) { specialization_->addFixed(inputs); });
+    caller.passCopies(specialization_->copiedPlaces());
+    return caller;
   }
 
   /// Where the programs accept different ranges of sizes, whether the second accepts this batch.

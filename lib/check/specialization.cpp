@@ -1,5 +1,7 @@
 #include "check/specialization.h"
 
+#include <algorithm>
+
 #include "ir/symbolic/algebra.h"
 #include "ir/symbolic/symbols.h"
 #include "run/signature.h"
@@ -15,6 +17,8 @@ Specialization::Specialization(const Program& general, const Program& specialize
   const std::vector<Value*> inputs = general.inputsOfKind(InputKind::User);
   for (size_t place = 0; place < inputs.size(); ++place) {
     if (!correspondence.fixedInputs.contains(inputs[place]->name())) places_.push_back(place);
+    if (std::ranges::count(correspondence.copiedInputs, inputs[place]->name()) > 0)
+      copiedPlaces_.push_back(place);
   }
 }
 

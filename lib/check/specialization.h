@@ -16,6 +16,8 @@ class Specialization {
   const Program& specialized() const { return specialized_; }
   /// Where the general program has each input of the specialized one.
   const std::vector<size_t>& places() const { return places_; }
+  /// Where it has those that the specialized one works on a copy of.
+  const std::vector<size_t>& copiedPlaces() const { return copiedPlaces_; }
 
   /// Completes inputs for the general program, whose places() are filled, with the values that were
   /// fixed.
@@ -30,6 +32,7 @@ class Specialization {
   const Correspondence& correspondence_;
   Backend& backend_;
   std::vector<size_t> places_;
+  std::vector<size_t> copiedPlaces_;
 };
 
 /// A tensor of this type, in its recorded layout, that is full of `number`.

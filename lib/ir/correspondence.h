@@ -36,6 +36,8 @@ struct Correspondence {
   bool hasNarrowerRanges = false;
   /// The inputs that have become constants, by name. A number stands for a tensor full of it.
   std::map<std::string, Leaf> fixedInputs;
+  /// The inputs that the program now works on a copy of, by name.
+  std::vector<std::string> copiedInputs;
   std::optional<Part> part;
   /// The edit has changed the weights or the mode, so the two programs are not meant to agree.
   bool hasOtherWeights = false;

@@ -39,8 +39,8 @@ class Pipeline {
 
   const PassTable& table() const { return *table_; }
   const std::vector<Group>& groups() const { return groups_; }
-  /// The back end that it is aimed at, or else the last that an entry names, with `for=` or by being a
-  /// pipeline for it. Empty if there is none.
+  /// The back end that it is aimed at, or else the last that an entry names, with `for=` or by
+  /// being a pipeline for it. Empty if there is none.
   const std::string& target() const { return target_; }
 
  private:

@@ -34,10 +34,11 @@ std::string verdictOf(const Benchmark& benchmark) {
 
 std::string methodOf(const Benchmark& benchmark) {
   const Timing& first = benchmark.programs.front();
-  return fmt::format("{}{} on {}, with {}{}", counted(first.milliseconds.size(), "run"),
-                     benchmark.speedup ? " of each in turn" : "", first.inputsLabel,
-                     counted(benchmark.threads, "thread"),
-                     benchmark.isSimulation ? "; this times PyTorch's simulation, and not ExecuTorch" : "");
+  return fmt::format(
+      "{}{} on {}, with {}{}", counted(first.milliseconds.size(), "run"),
+      benchmark.speedup ? " of each in turn" : "", first.inputsLabel,
+      counted(benchmark.threads, "thread"),
+      benchmark.isSimulation ? "; this times PyTorch's simulation, and not ExecuTorch" : "");
 }
 
 Listing programsOf(const Benchmark& benchmark) {

@@ -111,8 +111,9 @@ class Drawing {
     if (options_.sourceLines) lines.push_back(node.metadata().sourceLine());
     const Place place = assessment_ != nullptr ? assessment_->places.get(node) : Place::Nowhere;
     const auto* look = std::ranges::find(kLooks, place, &Look::place);
-    cluster.statements += fmt::format("n{} [{}{}];\n", node.id(), label(lines),
-                                      look != kLooks.end() ? fmt::format(", fillcolor={}", look->colour) : "");
+    cluster.statements +=
+        fmt::format("n{} [{}{}];\n", node.id(), label(lines),
+                    look != kLooks.end() ? fmt::format(", fillcolor={}", look->colour) : "");
     addEdges(node, cluster, outer);
   }
 
@@ -163,7 +164,8 @@ class Drawing {
 
 }  // namespace
 
-std::string toDot(const Program& program, const PrintOptions& options, const Assessment* assessment) {
+std::string toDot(const Program& program, const PrintOptions& options,
+                  const Assessment* assessment) {
   return Drawing(options, assessment).draw(program);
 }
 

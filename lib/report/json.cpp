@@ -314,8 +314,7 @@ std::string inspectJson(const Summary& summary, const Cost* cost, const TargetRe
       {"bytes_by_dtype", summary.census.bytesByDType},
       {"bytes_by_module", summary.census.bytesByModule},
       {"tensors", arrayOf(summary.tensors, describeTensor)},
-      {"complex_nodes",
-       arrayOf(summary.complexNodes, &nameOfCall)},
+      {"complex_nodes", arrayOf(summary.complexNodes, &nameOfCall)},
       {"training_nodes", arrayOf(callsInTrainingMode(program), &nameOfCall)},
   };
   if (cost != nullptr) json["cost"] = describeCost(*cost);

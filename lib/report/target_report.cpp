@@ -21,7 +21,8 @@ std::string whereIs(const std::vector<Site>& calls) {
   std::vector<std::string> names;
   for (const Site& call : calls) names.push_back(call.name);
   const std::string& source = calls.front().sourceLine;
-  return source.empty() ? "at " + listSome(names) : fmt::format("at {} ({})", source, listSome(names));
+  return source.empty() ? "at " + listSome(names)
+                        : fmt::format("at {} ({})", source, listSome(names));
 }
 
 std::vector<std::string> detailsOf(const Finding& finding, const TargetReport& report) {
@@ -37,7 +38,8 @@ std::string headlineOf(const Finding& finding) {
 }
 
 Listing outsideOf(const Assessment& assessment) {
-  Listing listing{"Outside the delegate", {"outside the delegate", "calls", "work", "FLOPs", "why"}, "lrrrl"};
+  Listing listing{
+      "Outside the delegate", {"outside the delegate", "calls", "work", "FLOPs", "why"}, "lrrrl"};
   for (const OutsideCalls& group : assessment.outside) {
     listing.rows.push_back({{group.calls.front().op, withCommas(std::ssize(group.calls)),
                              percentOf(group.shareOfWork, 1),
@@ -49,11 +51,13 @@ Listing outsideOf(const Assessment& assessment) {
 }
 
 Listing callsOutsideOf(const Assessment& assessment) {
-  Listing listing{"Calls outside the delegate", {"operator", "call", "module", "why", "source"}, "lllll"};
+  Listing listing{
+      "Calls outside the delegate", {"operator", "call", "module", "why", "source"}, "lllll"};
   for (const OutsideCalls& group : assessment.outside) {
     for (const Site& call : group.calls) {
-      listing.rows.push_back({.cells = {call.op, call.name, call.module, group.reason, call.sourceLine},
-                              .isAlarming = group.flops > 0});
+      listing.rows.push_back(
+          {.cells = {call.op, call.name, call.module, group.reason, call.sourceLine},
+           .isAlarming = group.flops > 0});
     }
   }
   return listing;
@@ -65,12 +69,14 @@ std::string commandLine(const TargetReport& report, const Remedy& remedy, bool n
   output.replace_filename(output.stem().string() + "_" + target + ".pt2");
   std::vector<std::string> words = {"pt2opt", "rewrite"};
   words.insert(words.end(), report.source.begin(), report.source.end());
-  words.insert(words.end(), {"-o", output.string(), "-p", remedy ? join(remedy.passes, ",") : "none"});
+  words.insert(words.end(),
+               {"-o", output.string(), "-p", remedy ? join(remedy.passes, ",") : "none"});
   if (namesTarget) words.insert(words.end(), {"--for", target});
   // The default allows this much.
   constexpr int64_t kMebibyte = int64_t{1} << 20;
   if (remedy.growth > kMebibyte)
-    words.insert(words.end(), {"--max-growth", fmt::format("{}MiB", (remedy.growth / kMebibyte) + 1)});
+    words.insert(words.end(),
+                 {"--max-growth", fmt::format("{}MiB", (remedy.growth / kMebibyte) + 1)});
   std::ranges::transform(words, words.begin(), shellWord);
   return join(words, " ");
 }
@@ -93,10 +99,11 @@ std::string TargetReport::commandForAll() const {
   const bool curesAll = std::ranges::all_of(assessment.findings, [](const Finding& finding) {
     return finding.remedy || finding.severity == Severity::Slow;
   });
-  for (const std::string_view name : {"move-to-device", "eval", "specialize", "narrow", "legalize"}) {
-    const auto pass = passes.lower_bound(std::string(name));
-    if (pass != passes.end() && pass->starts_with(name) && (name != "legalize" || !curesAll))
-      all.passes.push_back(*pass);
+  for (const std::string_view name :
+       {"move-to-device", "eval", "specialize", "narrow", "legalize"}) {
+    for (const std::string& pass : passes) {
+      if (pass.starts_with(name) && (name != "legalize" || !curesAll)) all.passes.push_back(pass);
+    }
   }
   return commandLine(*this, all, curesAll);
 }
@@ -112,20 +119,21 @@ std::string delegationOf(const Assessment& assessment) {
   if (delegate.empty()) return "";
   if (assessment.pieces == 0) return fmt::format("{} takes nothing", delegate);
   const std::string pieces = "about " + counted(assessment.pieces, "piece");
-  return assessment.delegatedFlops
-             ? fmt::format("{} takes {} of the FLOPs, in {}", delegate,
-                           percentOf(*assessment.delegatedFlops, 1), pieces)
-             : fmt::format("{} takes {}", delegate, pieces);
+  return assessment.delegatedFlops ? fmt::format("{} takes {} of the FLOPs, in {}", delegate,
+                                                 percentOf(*assessment.delegatedFlops, 1), pieces)
+                                   : fmt::format("{} takes {}", delegate, pieces);
 }
 
 std::string findingsText(const TargetReport& report) {
   std::string text;
   for (const Finding& finding : report.assessment.findings) {
     text += "\n" + printable(headlineOf(finding)) + "\n";
-    for (const std::string& line : detailsOf(finding, report)) text += "  " + printable(line) + "\n";
+    for (const std::string& line : detailsOf(finding, report))
+      text += "  " + printable(line) + "\n";
   }
   for (const Unjudged& gap : report.assessment.unjudged)
-    text += fmt::format("\ncannot tell: {}\n  {}\n", printable(gap.message), printable(whereIs(gap.calls)));
+    text += fmt::format("\ncannot tell: {}\n  {}\n", printable(gap.message),
+                        printable(whereIs(gap.calls)));
   if (const std::string all = report.commandForAll(); !all.empty())
     text += "\nall remedies at once: " + printable(all) + "\n";
   return text;
@@ -143,11 +151,14 @@ void addTarget(Page& page, const TargetReport& report) {
   using enum Page::Tone;
   const Assessment& assessment = report.assessment;
   const std::string all = report.commandForAll();
-  page.verdict(assessment.hasFault() ? Bad : assessment.verdict() == "fine" ? Good : Plain,
+  page.verdict(assessment.hasFault()            ? Bad
+               : assessment.verdict() == "fine" ? Good
+                                                : Plain,
                fmt::format("'{}' {}", assessment.program, headlineOf(assessment)),
                {delegationOf(assessment), all.empty() ? "" : "all remedies at once: " + all});
   for (const Finding& finding : assessment.findings)
-    page.verdict(finding.severity == Severity::Slow ? Plain : Bad, headlineOf(finding), detailsOf(finding, report));
+    page.verdict(finding.severity == Severity::Slow ? Plain : Bad, headlineOf(finding),
+                 detailsOf(finding, report));
   for (const Unjudged& gap : assessment.unjudged)
     page.verdict(Plain, "cannot tell: " + gap.message, {whereIs(gap.calls)});
   page.listings({outsideOf(assessment)});

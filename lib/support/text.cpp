@@ -147,7 +147,9 @@ std::string wrapped(std::string_view paragraph, size_t indent) {
 }
 
 std::string shellWord(const std::string& text) {
-  const auto isPlain = [](char letter) { return isInWord(letter) || contains("-./:,=", {&letter, 1}); };
+  const auto isPlain = [](char letter) {
+    return isInWord(letter) || contains("-./:,=", {&letter, 1});
+  };
   if (!text.empty() && !text.starts_with('=') && std::ranges::all_of(text, isPlain)) return text;
   return "'" + replaceAll(text, "'", R"('\'')") + "'";
 }

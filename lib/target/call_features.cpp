@@ -32,9 +32,8 @@ std::vector<size_t> leadingRanksOf(const Node& call) {
 std::string dynamismOf(const Node& call) {
   const auto hasAtLeast = [&](int count) {
     return touchesTensor(call, [&](const Value& tensor) {
-      return std::ranges::count_if(tensor.sizes(), [](const SymInt& size) {
-               return size.expr != nullptr;
-             }) >= count;
+      return std::ranges::count_if(
+                 tensor.sizes(), [](const SymInt& size) { return size.expr != nullptr; }) >= count;
     });
   };
   return hasAtLeast(2) ? "several" : hasAtLeast(1) ? "one" : "none";

@@ -69,9 +69,8 @@ Facts::Row Facts::parseRow(std::string_view line) {
 /// as `add` does, and `slice_copy` as `slice`.
 const Facts::Entry* Facts::entryFor(const Node& call) const {
   const std::string overload = call.op().substr(call.family().size());
-  for (const std::string& op :
-       {fmt::format("aten.{}{}", nameOutOfPlace(call), overload), call.op(),
-        fmt::format("aten.{}{}", viewName(call), overload)}) {
+  for (const std::string& op : {fmt::format("aten.{}{}", nameOutOfPlace(call), overload), call.op(),
+                                fmt::format("aten.{}{}", viewName(call), overload)}) {
     if (const auto found = entries_.find(op); found != entries_.end()) return &found->second;
   }
   return nullptr;

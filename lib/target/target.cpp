@@ -14,7 +14,8 @@ namespace {
 
 const std::vector<Target>& allTargets() {
   static const std::vector<std::string_view> kRulesOfExecuTorch = {
-      "target/missing_kernels.rules", "target/sorting.rules", "examples/complex_rotary.rules", "target/complex.rules"};
+      "target/missing_kernels.rules", "target/sorting.rules", "examples/complex_rotary.rules",
+      "target/complex.rules"};
   static const std::vector<Target> kTargets = {
       // The x86 kernel of `_weight_int8pack_mm` reads 16 weights at once, even past the end of a
       // row.

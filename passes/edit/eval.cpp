@@ -71,7 +71,8 @@ class EvalMode {
     const Builder b(rewriter_, dropout);
     edits_.forward(*dropout.results().front(), b.copy(*dropout.self()));
     if (Value& mask = *dropout.results().back(); mask.isUsed())
-      edits_.forward(mask, b.call("aten.full_like", {*dropout.self(), true}, {{"dtype", DType::Bool}}));
+      edits_.forward(mask,
+                     b.call("aten.full_like", {*dropout.self(), true}, {{"dtype", DType::Bool}}));
     edits_.discard(dropout, "switched", nullptr, "to eval mode");
   }
 

@@ -332,17 +332,19 @@ void undoChannelsLast(Rewriter& rewriter) {
 }
 
 Pass channelsLast() {
-  return {.name = "channels-last",
-.summary = "Lay 2-D convolutions and the calls between them out channels-last",
-.description = "On a CPU, PyTorch converts each row-major image before a convolution and after it. This "
+  return {
+      .name = "channels-last",
+      .summary = "Lay 2-D convolutions and the calls between them out channels-last",
+      .description =
+          "On a CPU, PyTorch converts each row-major image before a convolution and after it. This "
           "stores the weights channels-last, as `{node}_channels_last_weight`, so that images stay "
           "in that layout through activations, sums, pools and norms. They are copied back before "
           "any other call, so results keep their strides. A stretch of calls stays as it is unless "
           "it saves twice the conversions that it adds, which a lone convolution never does. "
           "It does nothing in a pipeline for ExecuTorch, which takes no such weights.",
-.run = runChannelsLast,
-.exactness = Exactness::Rounding,
-.isOnlyForPyTorch = true};
+      .run = runChannelsLast,
+      .exactness = Exactness::Rounding,
+      .isOnlyForPyTorch = true};
 }
 
 }  // namespace pt2opt::passes

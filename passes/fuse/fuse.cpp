@@ -87,7 +87,8 @@ Pass fuse() {
       "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
       "the [rules](speed.md#what-is-fused) in `rules/fuse`. A fully masked row gives the "
       "same result as before. A form stays if something else reads a value inside it, as when a "
-      "model returns its attention weights. For ExecuTorch, attention stays spelled out unless `only` names it.",
+      "model returns its attention weights. For ExecuTorch, attention stays spelled out unless "
+      "`only` names it.",
       {{"only", OptionSpec::Type::List, "NAME", "", "Fuse just this operator"},
        {"except", OptionSpec::Type::List, "NAME", "", "Do not fuse this operator"}},
       runFuse,

@@ -22,15 +22,17 @@ void runStreamline(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass streamline() {
-  return {.name = "streamline",
-.summary = "Drop copies before a reshape, and fit attention to its quick kernel",
-.description = "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
+  return {
+      .name = "streamline",
+      .summary = "Drop copies before a reshape, and fit attention to its quick kernel",
+      .description =
+          "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
           "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
           "dimensions whose rows have no gaps. The [rules](speed.md#what-is-fused) in "
           "`rules/streamline.rules` see to both. A call stays if its users need its strides.",
-.run = runStreamline,
-.exactness = Exactness::Rounding,
-.isOnlyForPyTorch = true};
+      .run = runStreamline,
+      .exactness = Exactness::Rounding,
+      .isOnlyForPyTorch = true};
 }
 
 }  // namespace pt2opt::passes

@@ -28,19 +28,27 @@ namespace {
 /// A rule is idle where the target runs all that it matches, so a new kernel needs no new rules.
 void replaceFailingCalls(Rewriter& rewriter, const Target& target) {
   const auto fails = [&](const Node& call) {
-    const auto isStored = [&](const Value& value) { return rewriter.analysis().outermost(value).isStored(); };
+    const auto isStored = [&](const Value& value) {
+      return rewriter.analysis().outermost(value).isStored();
+    };
     const Fact fact = Facts::of(target.name).about(CallFeatures(call, isStored, false));
     return fact.isFault() || touchesComplex(call);
   };
   bool hasAny = false;
-  forEachNode(rewriter.program().graph(), [&](const Node& call) { hasAny = hasAny || fails(call); });
+  forEachNode(rewriter.program().graph(),
+              [&](const Node& call) { hasAny = hasAny || fails(call); });
   if (!hasAny) return;
   match::RuleSet rules(rewriter.backend());
   for (const std::string_view file : target.rules) rules.readBuiltIn(std::string(file));
-  match::applyRules(rewriter, rules, {.action = "replaced", .isBuiltIn = true, .needsRewriting = fails});
+  match::applyRules(rewriter, rules,
+                    {.action = "replaced", .isBuiltIn = true, .needsRewriting = fails});
   rewriter.endPhase();
-  // The rules leave `view_as_real` of a table of complex numbers, which is then stored as real ones.
-  fold(rewriter, {.judge = [](const Node& call) { return touchesComplex(call) ? std::optional(Reason::None) : std::nullopt; },
+  // The rules leave `view_as_real` of a table of complex numbers, which is then stored as real
+  // ones.
+  fold(rewriter, {.judge =
+                      [](const Node& call) {
+                        return touchesComplex(call) ? std::optional(Reason::None) : std::nullopt;
+                      },
                   .nameFor = [](const Node& call) { return call.name() + "_fused_const"; }});
 }
 
@@ -48,7 +56,8 @@ void dropPreservedSignatures(Rewriter& rewriter) {
   for (size_t i = 0; i < rewriter.program().moduleCalls.size(); ++i) {
     const ModuleCall& module = rewriter.program().moduleCalls[i];
     if (!module.hasSignature || module.fqn.empty()) continue;
-    rewriter.report().note(fmt::format("the call signature of '{}' is no longer preserved", module.fqn));
+    rewriter.report().note(
+        fmt::format("the call signature of '{}' is no longer preserved", module.fqn));
     dropSignature(rewriter.edits().program().moduleCalls[i]);
   }
 }
@@ -61,12 +70,16 @@ void restoreBatchedLinearLayers(Rewriter& rewriter) {
   match::RuleSet rules(rewriter.backend());
   rules.readBuiltIn("common.rules");
   rules.readBuiltIn("fuse/linear.rules");
-  const auto needsRewriting = [&](const Node& call) { return isBatched.get(call) || atenName(call) == "linear"; };
-  match::applyRules(rewriter, rules, {.action = "fused", .isBuiltIn = true, .needsRewriting = needsRewriting});
+  const auto needsRewriting = [&](const Node& call) {
+    return isBatched.get(call) || atenName(call) == "linear";
+  };
+  match::applyRules(rewriter, rules,
+                    {.action = "fused", .isBuiltIn = true, .needsRewriting = needsRewriting});
 }
 
 /// Stores a constant in the place of the calls that compute it. Null if that cannot be done.
-Value* storeConstant(Value& constant, const Node& layer, match::Constants& constants, Rewriter& rewriter) {
+Value* storeConstant(Value& constant, const Node& layer, match::Constants& constants,
+                     Rewriter& rewriter) {
   const std::optional<Geometry> geometry = constant.tensorType()->geometry();
   Reason reason = geometry ? constants.whyNotConstant(constant) : Reason::Symbol;
   if (reason != Reason::None) {
@@ -77,20 +90,23 @@ Value* storeConstant(Value& constant, const Node& layer, match::Constants& const
   int64_t growth = saturatingMultiply(geometry->numel(), itemSize(constant.tensorType()->dtype));
   auto sources = std::make_shared<std::vector<std::string>>();
   for (const Value* input : inputs) {
-    if (input->hasOneUse() && constant.hasOneUse()) growth -= rewriter.program().storedFor(*input).tensor.bytes();
+    if (input->hasOneUse() && constant.hasOneUse())
+      growth -= rewriter.program().storedFor(*input).tensor.bytes();
     std::ranges::copy(*rewriter.sourcesOf(*input), std::back_inserter(*sources));
   }
   const std::optional<Tensor> tensor =
       rewriter.budget().affords(growth) ? constants.tensorOf(constant) : std::nullopt;
   if (!tensor) {
-    rewriter.report().kept(layer, rewriter.budget().affords(growth) ? Reason::Failed : Reason::Growth);
+    rewriter.report().kept(layer,
+                           rewriter.budget().affords(growth) ? Reason::Failed : Reason::Growth);
     return nullptr;
   }
   rewriter.budget().charge(growth);
   rewriter.edits().discard(*originOf(constant).producer(), "folded", sources);
-  return &rewriter.store(inputs.empty() ? InputSpec{.kind = InputKind::Constant} : *inputs.front()->spec(),
-                         constant.name() + "_fused_const",
-                         withStrides(*tensor, Geometry::contiguous(geometry->sizes).strides), sources);
+  return &rewriter.store(
+      inputs.empty() ? InputSpec{.kind = InputKind::Constant} : *inputs.front()->spec(),
+      constant.name() + "_fused_const",
+      withStrides(*tensor, Geometry::contiguous(geometry->sizes).strides), sources);
 }
 
 /// The delegate takes a layer only with a stored weight and bias. The folding passes leave those
@@ -103,13 +119,16 @@ void storeComputedWeights(Rewriter& rewriter, const Target& target) {
   for (Node* call : dataflow.calls()) {
     if (rewriter.analysis().whyUntouchable(*call) != Reason::None) continue;
     for (Value* weight : placement.computedWeightsOf(*call)) {
-      if (stored.get(*weight) == nullptr) stored[*weight] = storeConstant(*weight, *call, constants, rewriter);
-      if (Value* input = stored.get(*weight)) rewriter.edits().rewire(*call, *weight, Argument::of(*input));
+      if (stored.get(*weight) == nullptr)
+        stored[*weight] = storeConstant(*weight, *call, constants, rewriter);
+      if (Value* input = stored.get(*weight))
+        rewriter.edits().rewire(*call, *weight, Argument::of(*input));
     }
   }
 }
 
-/// Gives each reader that XNNPACK converts a stored tensor for an input of its own, on the same bytes.
+/// Gives each reader that XNNPACK converts a stored tensor for an input of its own, on the same
+/// bytes.
 void unshareConvertedTensors(Rewriter& rewriter) {
   std::set<std::pair<const Value*, const Node*>> done;
   IdMap<Value, bool> hasReader;
@@ -126,9 +145,9 @@ void unshareConvertedTensors(Rewriter& rewriter) {
       if (!std::exchange(hasReader[*input], true)) {
         isConverted[*input] = converts;
       } else if (converts || isConverted.get(*input)) {
-        Value& copy = rewriter.store(*input->spec(), input->name() + "_copy",
-                                     rewriter.program().storedFor(*input).tensor,
-                                     rewriter.sourcesOf(*input));
+        Value& copy =
+            rewriter.store(*input->spec(), input->name() + "_copy",
+                           rewriter.program().storedFor(*input).tensor, rewriter.sourcesOf(*input));
         rewriter.edits().rewire(call, *operand, Argument::of(copy));
         rewriter.report().changed(copy, "copied", "for " + call.name());
       }
@@ -160,17 +179,18 @@ void runLegalize(Rewriter& rewriter, const Options& options) {
 }  // namespace
 
 Pass legalize() {
-  return {"legalize",
-          "Replace what a target cannot run",
-          "`--for` runs it last. For ExecuTorch, it replaces the calls that would fail by the "
-          "[rules](targets.md#what-legalize-cures) in `rules/target`. It stores the weights that "
-          "layers would compute in each call, within `--max-growth`. It makes inputs and stored "
-          "tensors row-major, so a result may get other strides. And a tensor that XNNPACK converts "
-          "gets an input for each reader, as `{input}_copy`. For PyTorch, it replaces the operators "
-          "of other devices by their general forms.",
-          {{"for", OptionSpec::Type::Text, Target::choices(), "", "The [target](targets.md)"}},
-          runLegalize,
-          Exactness::Rounding};
+  return {
+      "legalize",
+      "Replace what a target cannot run",
+      "`--for` runs it last. For ExecuTorch, it replaces the calls that would fail by the "
+      "[rules](targets.md#what-legalize-cures) in `rules/target`. It stores the weights that "
+      "layers would compute in each call, within `--max-growth`. It makes inputs and stored "
+      "tensors row-major, so a result may get other strides. And a tensor that XNNPACK converts "
+      "gets an input for each reader, as `{input}_copy`. For PyTorch, it replaces the operators "
+      "of other devices by their general forms.",
+      {{"for", OptionSpec::Type::Text, Target::choices(), "", "The [target](targets.md)"}},
+      runLegalize,
+      Exactness::Rounding};
 }
 
 }  // namespace pt2opt::passes

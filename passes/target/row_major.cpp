@@ -18,7 +18,8 @@ namespace pt2opt::passes {
 namespace {
 
 bool needsFittingStrides(const Node& call) {
-  return isOneOf(atenName(call), {"view", "_unsafe_view", "view_as"}) && call.op() != "aten.view.dtype";
+  return isOneOf(atenName(call), {"view", "_unsafe_view", "view_as"}) &&
+         call.op() != "aten.view.dtype";
 }
 
 /// The values whose layout decides what the program computes: by what `as_strided` sees, or by
@@ -49,7 +50,8 @@ IdMap<Value, bool> valuesThatNeedTheirLayout(const Program& program, const Analy
 class ViewFitting final : public TypePropagation {
  public:
   explicit ViewFitting(Rewriter& rewriter)
-      : TypePropagation(rewriter.edits().program(), [&]() -> Backend& { return rewriter.backend(); }),
+      : TypePropagation(rewriter.edits().program(),
+                        [&]() -> Backend& { return rewriter.backend(); }),
         rewriter_(rewriter),
         example_(rewriter.program()) {}
 
@@ -63,7 +65,8 @@ class ViewFitting final : public TypePropagation {
       rewriter_.report().log().changedLayouts = true;
       return true;
     }
-    if (!needsFittingStrides(call) || call.self() == nullptr || call.result() == nullptr) return false;
+    if (!needsFittingStrides(call) || call.self() == nullptr || call.result() == nullptr)
+      return false;
     const std::optional<Geometry> from = example_.geometryOf(*call.self());
     const std::optional<Geometry> to = example_.geometryOf(*call.result());
     if (!from || !to || from->stridesAsView(to->sizes)) return false;
@@ -83,7 +86,8 @@ bool isRowMajorAlready(const Value& input, const Program& program) {
     return !example || example->isContiguous();
   }
   const Tensor& tensor = program.storedFor(input).tensor;
-  return tensor.geometry.isContiguous() && !losesOffset(tensor) && !staysChannelsLast(tensor.geometry);
+  return tensor.geometry.isContiguous() && !losesOffset(tensor) &&
+         !staysChannelsLast(tensor.geometry);
 }
 
 Reason whyLayoutStays(const Value& input, Rewriter& rewriter) {
@@ -114,7 +118,8 @@ void makeTensorsRowMajor(Rewriter& rewriter) {
   if (inputs.empty() && conversions.empty()) return;
   const IdMap<Value, bool> needsLayout = valuesThatNeedTheirLayout(program, rewriter.analysis());
   std::erase_if(inputs, [&](const Value* input) {
-    const Reason reason = needsLayout.get(*input) ? Reason::Layout : whyLayoutStays(*input, rewriter);
+    const Reason reason =
+        needsLayout.get(*input) ? Reason::Layout : whyLayoutStays(*input, rewriter);
     if (reason != Reason::None) rewriter.report().kept(*input, reason);
     return reason != Reason::None;
   });

@@ -28,7 +28,17 @@ from torch.testing._internal.common_methods_invocations import op_db  # noqa: E4
 
 DTYPES = "float32 float16 bfloat16 float64 int64 int32 int8 uint8 bool complex64"
 # The parameters that a model passes its own tensors for.
-WEIGHTS = {"weight", "bias", "running_mean", "running_var", "params", "w_ih", "w_hh", "b_ih", "b_hh"}
+WEIGHTS = {
+    "weight",
+    "bias",
+    "running_mean",
+    "running_var",
+    "params",
+    "w_ih",
+    "w_hh",
+    "b_ih",
+    "b_hh",
+}
 NEVER_SAVED = ("prim", "torch_nn.")
 LARGEST_SAMPLE = 20_000
 MOST_SAMPLES_IN_FLOAT32, MOST_SAMPLES_OTHERWISE = 120, 6

@@ -63,7 +63,10 @@ def prepare_process() -> None:
     # Each decomposition lists all operators anew, and registers a kernel for each of them on each
     # kind of device, which evaluates an annotation.
     exporter = torch.export.exported_program
-    for keys in (exporter._AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE, exporter._BACKEND_KEYS_TO_OVERRIDE):
+    for keys in (
+        exporter._AUTOGRAD_ALIAS_BACKEND_KEYS_TO_OVERRIDE,
+        exporter._BACKEND_KEYS_TO_OVERRIDE,
+    ):
         keys[:] = [key for key in keys if key.name.endswith(("CPU", "Meta"))]
     utils = torch._export.utils
     utils._materialize_cpp_cia_ops = functools.cache(utils._materialize_cpp_cia_ops)

@@ -78,6 +78,8 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: [x.masked_fill(x != 0, 0), x.masked_fill(x != 0, -math.inf)],
     lambda x: [torch.where(x != 0, *pair) for pair in ((x, x), (x, 0), (1, x), (1.0, 0.0))],
     lambda x: [x.sum(), x.sum(0), x.sum(-1, True), x.amax(-1), x.cumsum(-1), x.max(), x.max(-1)],
+    lambda x: [x.max(1, True), x.min(-1), x.min(1, True), x.amax(1, True), x.sum(1)],
+    lambda x: [aten.uniform(x), aten.normal_functional(x), torch.rand_like(x), torch.randn_like(x)],
     lambda x: [x.any(), x.any(-1, True), x.all(), x.all(-1), x.argmax(-1), x.topk(2)],
     lambda x: [x.mean(), x.mean(0), x.mean(-1), x.mean(-1, True), x.var(-1), x.std(-1)],
     lambda x: [x.mean(dims, keep) for dims in ((-1, -2), (0, 1)) for keep in (True, False)],
@@ -93,9 +95,7 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: [F.rms_norm(x, [x.size(-1)], *[like(x, x.size(-1))] * n, eps=1e-5) for n in (0, 1)],
     lambda x: F.group_norm(x, 2, like(x, 4), like(x, 4)),
     lambda x: F.prelu(x, like(x, 4)),
-    lambda x: [
-        F.batch_norm(x, like(x, 4), like(x, 4).abs(), *[like(x, 4)] * n) for n in (2, 0)
-    ],
+    lambda x: [F.batch_norm(x, like(x, 4), like(x, 4).abs(), *[like(x, 4)] * n) for n in (2, 0)],
     lambda x: aten._native_batch_norm_legit_no_training(x, *[like(x, 4).abs()] * 4, 0.1, 1e-5),
     lambda x: [aten.native_dropout(x, 0.1, train) for train in (False, True)],
     lambda x: [x.clone().fill_(like(x)), x ^ x, x << 1, x >> 1, aten.__xor__(x, x)],
@@ -266,7 +266,11 @@ def quantized_samples() -> Iterator[Sample]:
             (ops.quantize_per_tensor.default, data(3, 4), per_tensor),
             (ops.dequantize_per_tensor.default, data(3, 4, dtype=dtype), per_tensor),
             (ops.quantize_per_channel.default, data(3, 4), per_channel),
-            (ops.quantize_per_channel.default, data(3, 4), per_channel | {"scales": scales.double()}),
+            (
+                ops.quantize_per_channel.default,
+                data(3, 4),
+                per_channel | {"scales": scales.double()},
+            ),
             (ops.dequantize_per_channel.default, data(3, 4, dtype=dtype), per_channel),
         ):
             stored = tuple(name for name in ("scales", "zero_points") if name in rest)

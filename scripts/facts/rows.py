@@ -184,5 +184,7 @@ def rows_of(op: str, measurements: list[Measurement], target: str) -> str:
     is_lacking = all(outcome.lacks for _, outcome in points)
     scope = {} if is_lacking else scope_of(points, getattr(operator, "is_view", False))
     lines = [" ".join([op, *spelt(scope)])]
-    lines += ["  " + " ".join([*spelt(row.conditions), "->", row.words]) for row in rows_for(points)]
+    lines += [
+        "  " + " ".join([*spelt(row.conditions), "->", row.words]) for row in rows_for(points)
+    ]
     return "\n".join(lines) + "\n"

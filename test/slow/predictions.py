@@ -98,7 +98,9 @@ def is_in_range(batch):
 def calls_for(program, case):
     """As an app calls a method: again and again, with row-major tensors."""
     more = [(args, case.kwargs) for args in case.more_args]
-    more = [b for b in more if is_in_range(b) and random_programs.accepts(copy.deepcopy(program), *b)]
+    more = [
+        b for b in more if is_in_range(b) and random_programs.accepts(copy.deepcopy(program), *b)
+    ]
     batches = [(case.args, case.kwargs), (case.args, case.kwargs), *more]
     first, second = (results_of(program, copy.deepcopy(batches), seed) for seed in (0, 1))
 

@@ -94,6 +94,13 @@ class FixingsReader {
       throw usageError(fmt::format("'{}' is given a value twice", input->name()));
   }
 
+  void readCopy(const std::string& name) {
+    if (inputNamed(name).tensorType() == nullptr)
+      throw usageError(fmt::format("'{}' is no tensor, so it cannot be copied", name));
+    // One with a value is copied in any case.
+    if (!bindings_.inputs.contains(name)) bindings_.copies.push_back(name);
+  }
+
   Bindings finish(const Guards& guards) {
     checkDemands();
     checkBounds();
@@ -120,10 +127,13 @@ class FixingsReader {
       throw usageError(fmt::format("'{}' does not name an input and say what it is to be", setting),
                        fmt::format("write it as in {}", example));
     }
-    const std::string name = setting.substr(0, equals);
+    return {&inputNamed(setting.substr(0, equals)), setting.substr(equals + 1)};
+  }
+
+  const Value& inputNamed(const std::string& name) const {
     std::vector<std::string> names;
     for (const Value* input : inputs_) {
-      if (input->name() == name) return {input, setting.substr(equals + 1)};
+      if (input->name() == name) return *input;
       names.push_back(input->name());
     }
     throw usageError(fmt::format("there is no input '{}'", name), suggest(name, names));
@@ -212,7 +222,8 @@ class FixingsReader {
       if (fixed != bindings_.symbols.end()) {
         const int64_t value = std::get<int64_t>(fixed->second);
         if (value >= range.min && value <= range.max) continue;
-        throw wrongSizes(fmt::format("{} cannot be {} with {}", symbol, value, toString(range, symbol)));
+        throw wrongSizes(
+            fmt::format("{} cannot be {} with {}", symbol, value, toString(range, symbol)));
       }
       // Beyond its range, export has not traced the model.
       for (const std::optional<int64_t>& end : {range.min, range.max}) {
@@ -262,10 +273,12 @@ class FixingsReader {
 
 Bindings Bindings::read(const Program& program, const Guards& guards,
                         const std::vector<std::string>& shapes,
-                        const std::vector<std::string>& values) {
+                        const std::vector<std::string>& values,
+                        const std::vector<std::string>& copies) {
   FixingsReader reader(program);
   for (const std::string& shape : shapes) reader.readShape(shape);
   for (const std::string& value : values) reader.readValue(value);
+  for (const std::string& name : copies) reader.readCopy(name);
   return reader.finish(guards);
 }
 

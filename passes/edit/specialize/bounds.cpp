@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "io/schema/guards.h"
 #include "ir/symbolic/symbols.h"
 #include "ir/symbolic/term.h"
-#include "io/schema/guards.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -29,7 +29,8 @@ void moveInto(const Range& range, const std::string& symbol, SymbolValues& examp
 
 void renewHints(Type& type, const SymbolValues& example) {
   const auto renew = [&](std::shared_ptr<const SymExpr>& expr) {
-    const std::optional<Literal> hint = expr ? evaluate(expr->parsed().root, example) : std::nullopt;
+    const std::optional<Literal> hint =
+        expr ? evaluate(expr->parsed().root, example) : std::nullopt;
     if (hint && hint->index() == expr->hint.index())
       expr = std::make_shared<SymExpr>(SymExpr{expr->text, *hint});
   };

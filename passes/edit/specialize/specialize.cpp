@@ -31,10 +31,11 @@ class Specializer {
         program_(rewriter.program()),
         edit_(rewriter),
         bindings_(Bindings::read(program_, edit_.guards(), options.list("shape"),
-                                 options.list("value"))) {}
+                                 options.list("value"), options.list("copy"))) {}
 
   void run() {
-    if (bindings_.symbols.empty() && bindings_.inputs.empty() && bindings_.bounds.empty()) {
+    if (bindings_.symbols.empty() && bindings_.inputs.empty() && bindings_.bounds.empty() &&
+        bindings_.copies.empty()) {
       return rewriter_.report().warn("nothing is left to fix; the program takes " +
                                      describeInputs(program_));
     }
@@ -43,10 +44,12 @@ class Specializer {
     correspondence.fixedSymbols = bindings_.symbols;
     correspondence.fixedInputs = bindings_.inputs;
     correspondence.hasNarrowerRanges = !bindings_.bounds.empty();
+    correspondence.copiedInputs = bindings_.copies;
 
     fixTypes(rewriter_, bindings_.symbols);
     for (Value* input : program_.inputsOfKind(InputKind::User)) {
       if (isFixed(*input) && input->tensorType() != nullptr) makeConstant(*input);
+      if (std::ranges::count(bindings_.copies, input->name()) > 0) workOnCopy(*input);
     }
     do {
       rewriter_.endPhase();
@@ -81,7 +84,14 @@ class Specializer {
     rewriter_.edits().forward(input, constant);
   }
 
-  /// The caller no longer has the tensor, so there is nobody to write it back to.
+  void workOnCopy(Value& input) {
+    dropMutationOf(input);
+    Value& copy = Builder(rewriter_, firstCall()).copy(input);
+    rewriter_.edits().interpose(input, copy);
+    rewriter_.report().changed(*copy.producer(), "copied", "in the place of " + input.name());
+  }
+
+  /// The program no longer works on the caller's tensor, so there is nothing to write back.
   void dropMutationOf(const Value& input) {
     const auto spec = std::ranges::find_if(program_.outputSpecs, [&](const OutputSpec& one) {
       return one.kind == OutputKind::UserInputMutation && one.target == input.name();
@@ -177,9 +187,12 @@ Pass specialize() {
           "`{input}_fixed_input`. Sizes that the ranges, the guards or the graph reject are an "
           "error. See [Editing](editing.md#specialize).",
           {{"shape", List, "NAME=SIZES", "",
-            "The sizes of an input, as in `x=1..8x3x64x_`. A range bounds one, and `_` leaves it as it is"},
+            "The sizes of an input, as in `x=1..8x3x64x_`. A range bounds one, and `_` leaves it "
+            "as it is"},
            {"value", List, "NAME=VALUE", "",
-            "What an input always is: `ones`, `zeros`, a number, or a file as `--inputs` takes"}},
+            "What an input always is: `ones`, `zeros`, a number, or a file as `--inputs` takes"},
+           {"copy", List, "NAME", "",
+            "Work on a copy of this input, so that the caller sees no write to it"}},
           [](Rewriter& rewriter, const Options& options) { Specializer(rewriter, options).run(); }};
 }
 

@@ -81,11 +81,13 @@ bool IntegerRanges::fitsInt32(const Value& value) const {
 
 bool IntegerRanges::takesInt32(const Node& call) {
   // A number that does not fit is an error beside an int32 tensor, or wraps around.
-  const bool hasSmallNumbers = std::ranges::all_of(call.arguments(), [](const NamedArgument& named) {
-    const Value* value = named.argument.value();
-    const double number = ArgumentView(&named.argument).number().value_or(0);
-    return std::abs(number) <= INT32_MAX && (value == nullptr || value->tensorType() != nullptr);
-  });
+  const bool hasSmallNumbers =
+      std::ranges::all_of(call.arguments(), [](const NamedArgument& named) {
+        const Value* value = named.argument.value();
+        const double number = ArgumentView(&named.argument).number().value_or(0);
+        return std::abs(number) <= INT32_MAX &&
+               (value == nullptr || value->tensorType() != nullptr);
+      });
   const bool compares = isOneOf(atenName(call), {"eq", "ne", "lt", "le", "gt", "ge"});
   return movesFirstArgument(call) || has(call, Trait::Casts, Trait::LooksUpRows) ||
          isOneOf(atenName(call), {"arange", "full", "zeros", "ones"}) ||
@@ -139,8 +141,7 @@ IntegerRanges::Known IntegerRanges::ofArithmetic(const Node& call) const {
   if (name == "sub") return {{a->least - b->most, a->most - b->least}};
   if (name == "rsub") return {{b->least - a->most, b->most - a->least}};
   if (name != "mul") return joined(a, b);
-  return spanning(
-      {a->least * b->least, a->least * b->most, a->most * b->least, a->most * b->most});
+  return spanning({a->least * b->least, a->least * b->most, a->most * b->least, a->most * b->most});
 }
 
 IntegerRanges::Known IntegerRanges::of(const Argument* argument) const {

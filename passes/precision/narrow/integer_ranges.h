@@ -7,7 +7,8 @@
 namespace pt2opt::passes {
 
 /// Bounds on the elements of integer tensors that hold on every call of a program: an interval
-/// analysis. It knows constants, constructors, casts, plain arithmetic and calls that move elements.
+/// analysis. It knows constants, constructors, casts, plain arithmetic and calls that move
+/// elements.
 class IntegerRanges {
  public:
   /// In doubles, which are exact far beyond int32.

@@ -48,7 +48,8 @@ Obstacle whyValueNeedsFloat64(const Value& value, Rewriter& rewriter) {
                                   : Obstacle();
 }
 
-/// An integer tensor is narrowed only for a reader that takes it so, or it would be cast back at once.
+/// An integer tensor is narrowed only for a reader that takes it so, or it would be cast back at
+/// once.
 bool hasInt32Reader(const Value& value) {
   return std::ranges::any_of(value.uses(), [](const Use& use) {
     return use.user() != nullptr &&
@@ -93,15 +94,18 @@ void runNarrow(Rewriter& rewriter, const Options& options) {
       [&](const Value& value) -> Obstacle {
         if (isKept(value)) return {Reason::Asked};
         if (!ranges.fitsInt32(value)) return {Reason::OutOfRange, "its values may be beyond int32"};
-        const bool isSource = value.producer() == nullptr || tensorsReadBy(*value.producer()).empty();
-        return isSource && !hasInt32Reader(value) ? Obstacle{Reason::Unsupported, "no call would read it as int32"} : Obstacle();
+        const bool isSource =
+            value.producer() == nullptr || tensorsReadBy(*value.producer()).empty();
+        return isSource && !hasInt32Reader(value)
+                   ? Obstacle{Reason::Unsupported, "no call would read it as int32"}
+                   : Obstacle();
       },
       false,
       convertsInterface};
   const size_t integerCalls = integers.run(rewriter);
 
-  rewriter.report().note(fmt::format("{} in float32 and {} in int32", counted(floatCalls, "call"),
-                                     integerCalls));
+  rewriter.report().note(
+      fmt::format("{} in float32 and {} in int32", counted(floatCalls, "call"), integerCalls));
   if (!inputs || !rewriter.changed()) return;
   rewriter.report().log().changedDTypes = true;
   inputs->refitSamples(true);
@@ -111,19 +115,19 @@ void runNarrow(Rewriter& rewriter, const Options& options) {
 
 Pass narrow() {
   using enum OptionSpec::Type;
-  return {"narrow",
-          "Turn float64 into float32, and int64 into int32 where that fits",
-          "Delegates take no float64, and some no int64. Floats are narrowed everywhere but in "
-          "state that the program writes, in random calls, and beside numbers that float32 cannot "
-          "hold. Integers are narrowed only where bounds on their values follow from constants, "
-          "ranges of sizes and plain arithmetic, so they stay exact. An input has such bounds if "
-          "an embedding looks it up. Weights keep their names.",
-          {{"io", Text, "keep|convert", "keep",
-            "Whether inputs and float results keep their dtype"},
-           {"keep", List, "GLOB", "",
-            "Leave these calls and tensors as they are, by operator, name or module"}},
-          runNarrow,
-          Exactness::Lossy};
+  return {
+      "narrow",
+      "Turn float64 into float32, and int64 into int32 where that fits",
+      "Delegates take no float64, and some no int64. Floats are narrowed everywhere but in "
+      "state that the program writes, in random calls, and beside numbers that float32 cannot "
+      "hold. Integers are narrowed only where bounds on their values follow from constants, "
+      "ranges of sizes and plain arithmetic, so they stay exact. An input has such bounds if "
+      "an embedding looks it up. Weights keep their names.",
+      {{"io", Text, "keep|convert", "keep", "Whether inputs and float results keep their dtype"},
+       {"keep", List, "GLOB", "",
+        "Leave these calls and tensors as they are, by operator, name or module"}},
+      runNarrow,
+      Exactness::Lossy};
 }
 
 }  // namespace pt2opt::passes

@@ -85,7 +85,8 @@ class Narrower {
   }
 
   bool touchesWide(const Node& call) const {
-    bool touches = std::ranges::any_of(call.results(), [&](auto& one) { return wasWide_.get(*one); });
+    bool touches =
+        std::ranges::any_of(call.results(), [&](auto& one) { return wasWide_.get(*one); });
     call.forEachOperand([&](const Value& operand) { touches |= wasWide_.get(operand); });
     return touches;
   }
@@ -139,7 +140,8 @@ class Narrower {
 
   Obstacle whyCallStays(const Node& call) const {
     if (HigherOrderCall::of(call) || has(call, Trait::ReadsOnlyType)) return {};
-    if (const Reason reason = analysis_.whyUntouchable(call); reason != Reason::None) return {reason};
+    if (const Reason reason = analysis_.whyUntouchable(call); reason != Reason::None)
+      return {reason};
     // Random numbers are drawn differently for each dtype.
     if (analysis_.effects(call).isRandom) return {Reason::Random};
     if (atenName(call).empty() || call.op() == "aten.view.dtype" || has(call, Trait::FixedDType))
@@ -241,8 +243,8 @@ class Narrower {
       const bool isConverted = request_.convertsInterface && isInexact(request_.wide) &&
                                program_.outputSpecs[i].kind == OutputKind::User;
       if (output == nullptr || !wasWide_.get(*output)) continue;
-      const DType dtype = isConverted && !analysis_.facts(*output).hasInput ? request_.narrow
-                                                                            : request_.wide;
+      const DType dtype =
+          isConverted && !analysis_.facts(*output).hasInput ? request_.narrow : request_.wide;
       Value& cast = Builder(rewriter_, top_.exit()).cast(*output, dtype);
       if (&cast != output) edits_.setArgumentAt(top_.exit(), i, Argument::of(cast));
     }
