@@ -22,7 +22,8 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test test-sweeps lint format docs goldens facts install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-lowering test-sanitized fuzz bench bench-models bench-quantize bench-static bench-serving bench-jobs bench-scaling
+.PHONY: test-predictions test-lowering test-sanitized fuzz
+.PHONY: bench bench-models bench-quantize bench-lowered bench-static bench-serving bench-jobs bench-scaling
 
 all: build/build.ninja
 	$(BUILD) pt2opt pt2opt_layers
@@ -141,9 +142,18 @@ $(DEPS)/newest/.ready: Makefile | $(ENV)/.ready
 facts: $(DEPS)/newest/.ready
 	$(DEPS)/newest/bin/python scripts/facts/renew.py lib/target/facts build/facts
 
+# In the ExecuTorch of the facts, and in the one before it.
+test-predictions: export PYTHONPATH := $(PYTHONPATH):$(CURDIR)/scripts/facts
+test-predictions: all $(DEPS)/newest/.ready $(DEPS)/stock/.ready
+	for env in newest stock; do \
+		export PATH="$(DEPS)/$$env/bin:$$PATH"; \
+		python -m pytest -n $(JOBS) test/slow/test_remedies.py || exit; \
+		python test/slow/predictions.py build/lowerings $(PROGRAMS) || exit; \
+	done
+
 # PyTorch itself fails on one of these seeds.
 LOWERINGS ?= 0 300
-test-lowering: all $(DEPS)/ecosystem/.ready
+test-lowering: test-predictions $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python test/slow/random_lowerings.py $(LOWERINGS)
 
 $(DEPS)/clang/bin/clang++:
@@ -177,7 +187,8 @@ bench: all
 $(DEPS)/stock/.ready: Makefile | $(ENV)/.ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet torch==2.14.1 'torchvision==0.29.*' 'timm==1.0.*' 'peft==0.22.*' \
-		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*' 'gensim==4.*' scikit-image scikit-learn
+		'transformers==5.9.*' executorch==1.5.1 'torchao==0.18.*' 'gensim==4.*' scikit-image scikit-learn \
+		jsonschema pytest pytest-xdist
 	touch $@
 
 bench-models: all $(DEPS)/stock/.ready
@@ -186,6 +197,10 @@ bench-models: all $(DEPS)/stock/.ready
 
 bench-quantize: all $(DEPS)/stock/.ready
 	$(DEPS)/stock/bin/python -W ignore bench/quantized.py $(TOOL) $(WORKLOADS)/quantized $(FLAGS)
+
+bench-lowered: all $(DEPS)/newest/.ready
+	PATH="$(DEPS)/newest/bin:$$PATH" PYTHONPATH=$(PYTHONPATH):test/slow python -W ignore bench/lowered.py $(TOOL) \
+		$(WORKLOADS)/lowered-$(EXECUTORCH) $(FLAGS)
 
 $(DEPS)/flite/bin/flite:
 	python3 scripts/create_env.py $(DEPS)/flite flite

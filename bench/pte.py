@@ -13,8 +13,8 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 LAYERS = {f"aten.{name}.default" for name in ("linear", "mm", "addmm", "convolution")}
 
 
-def lowered(path: Path) -> Path:
-    """Fails unless XNNPACK takes every layer. A result is kept for the same bytes."""
+def lowered(path: Path, takes_all_layers: bool = True) -> Path:
+    """Fails unless XNNPACK takes every layer, if it should. A result is kept for the same bytes."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha1").hexdigest()[:8]
     result = path.with_name(f"{path.stem}_{digest}.pte")
@@ -22,7 +22,7 @@ def lowered(path: Path) -> Path:
         program = torch.export.load(path)
         edge = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
         left = {getattr(n.target, "__name__", "") for n in edge.exported_program().graph.nodes}
-        assert not left & LAYERS
+        assert not (takes_all_layers and left & LAYERS)
         result.write_bytes(edge.to_executorch().buffer)
     return result
 

@@ -83,8 +83,9 @@ def read_json(path, schema):
     return valid(json.loads(Path(path).read_text()), schema)
 
 
-def inspect(path, *flags):
-    return valid(json.loads(pt2opt("inspect", path, "--json", *flags).stdout), "inspect")
+def inspect(path, *flags, status=0):
+    done = pt2opt("inspect", path, "--json", *flags, status=status)
+    return valid(json.loads(done.stdout), "inspect")
 
 
 def cost(path):

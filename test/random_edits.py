@@ -33,6 +33,21 @@ def specialize(source, case, chance, passes):
     assert not any(str(symbol)[0] == "s" for symbol in torch.export.load(result).range_constraints)
 
 
+def legalize(source, case, chance, passes):
+    """Results may get other strides, so only their values are compared."""
+    passes += chance.choice([[], ["default"], ["narrow"]])
+    passes.append(f"legalize:for={chance.choice(['portable', 'xnnpack'])}")
+    result = rewrite(source, "-p", ",".join(passes))
+    modules = [torch.export.load(path).module() for path in (source, result)]
+    for args in [case.args, *case.more_args]:
+        results = []
+        for module in modules:
+            torch.manual_seed(0)
+            with torch.no_grad():
+                results.append(tensors_in(module(*copy.deepcopy(args), **copy.deepcopy(case.kwargs))))
+        torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, equal_nan=True)
+
+
 class Recorder(torch.fx.Interpreter):
     """Copies each value as it is made, and again at the end if it is returned."""
 

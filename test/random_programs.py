@@ -317,7 +317,7 @@ def check(seed):
         random_losses.check(source, case, expected, options)
     except Exception as error:
         raise AssertionError(f"seed {seed}, -p mixed-precision:{options}: {error!r}") from error
-    for edit in (random_edits.specialize, random_edits.extract):
+    for edit in (random_edits.specialize, random_edits.extract, random_edits.legalize):
         passes = []
         try:
             edit(source, case, chance, passes)

@@ -39,7 +39,7 @@ def flags_of(case):
 
 
 def changes_the_interface(case):
-    return case.parent.name in ("specialize", "extract", "set-weights")
+    return case.parent.name in ("specialize", "extract", "set-weights", "eval")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,75 @@
+"""`-p fast --for xnnpack` beside the program as exported: lowered.py TOOL FOLDER [MODEL...].
+
+Exits with 1 if a `.pte` is wrong. The two take turns in ExecuTorch's runtime, on one thread.
+"""
+
+from __future__ import annotations
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pretrained
+import torch
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+from measure import Command, Ratio, measure
+from pte import lowered
+
+TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
+MODELS = ("ResNet-18", "MobileNetV3", "T5-small", "Whisper-tiny", "SmolLM2", "BERT-base")
+SECONDS, LEAST_TURNS = 10, 10
+# Relative to the largest result.
+MOST_ERROR = 1e-4
+
+
+def exported(name: str) -> Path:
+    path = FOLDER / f"{name}.pt2"
+    if not path.exists():
+        module, args, options, _ = pretrained.FOR_DEVICES[name]()
+        torch.export.save(torch.export.export(module, args, **options), path)
+    return path
+
+
+@torch.no_grad()
+def compare(name: str) -> bool:
+    """Prints the model's row, and returns whether the result is right."""
+    source, result = exported(name), FOLDER / f"{name}_fast.pt2"
+    inspect: Command = [TOOL, "inspect", source, "--for", "xnnpack", "--json"]
+    said = json.loads(subprocess.run(inspect, capture_output=True, check=True).stdout)["target"]
+    inspecting = measure(inspect)
+    measure([TOOL, "rewrite", source, "-o", result, "-p", "fast", "--for", "xnnpack"])
+
+    program = torch.export.load(source)
+    args = [tensor.contiguous() for tensor in program.example_inputs[0]]
+    expected = program.module()(*args)
+    files = [lowered(path, takes_all_layers=False) for path in (source, result)]
+    portable_lib._unsafe_reset_threadpool(1)
+    methods = [Runtime.get().load_program(file).load_method("forward") for file in files]
+    results = [method.execute(args)[0] for method in methods]
+    error = (results[1] - expected).abs().max() / expected.abs().max()
+
+    seconds: tuple[list[float], list[float]] = [], []
+    end = time.perf_counter() + SECONDS
+    while len(seconds[0]) < LEAST_TURNS or time.perf_counter() < end:
+        for times, method in zip(seconds, methods, strict=True):
+            start = time.perf_counter()
+            method.execute(args)
+            times.append(time.perf_counter() - start)
+    before, after = (1000 * statistics.median(times) for times in seconds)
+    print(
+        f"| {name} | {inspecting.seconds:.2f} s | {said['delegated_flops']:.1%} "
+        f"| {before:.1f} → {after:.1f} ms | {Ratio.of(*seconds)} | {error:.0e} |",
+        flush=True,
+    )
+    return error <= MOST_ERROR
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    print("| Model | `inspect --for` | FLOPs delegated | One call | Speed | Error |")
+    verdicts = [compare(name) for name in sys.argv[3:] or MODELS]
+    sys.exit(0 if all(verdicts) else 1)

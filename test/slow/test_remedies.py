@@ -1,0 +1,47 @@
+"""ExecuTorch has the faults that pt2opt finds, and no longer has them after the remedy."""
+
+import pytest
+import torch
+import torch.utils._pytree as pytree
+from helpers import export
+from late_faults import LATE_FAULTS, REPLACED, assess, cured, with_ties
+from modules import net
+from outcome import outcome_of, prepare_process
+from torch.export import Dim
+
+prepare_process()
+LAYERS = {"aten.convolution", "aten.mm", "aten.addmm"}
+
+
+def real(path, target, *calls):
+    calls = [([x], pytree.tree_leaves(expected)) for x, expected in calls]
+    return outcome_of(torch.export.load(path), target, calls)
+
+
+@pytest.mark.parametrize("build", LATE_FAULTS)
+def test_a_late_fault_is_real_and_the_remedy_cures_it(build):
+    late = build()
+    source, call = late.save(), (late.input(), late.expected())
+    before = real(source, "xnnpack", call)
+    if late.severity == "slow":
+        assert not before.fault and before.kernels
+    else:
+        assert before.fault
+    if late.is_curable:
+        finding = assess(source, status=int(late.severity != "slow"))["findings"][0]
+        after = real(cured(finding["remedy"]), "xnnpack", call)
+        assert not after.fault, after
+        assert LAYERS.isdisjoint(after.kernels)
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+@pytest.mark.parametrize("name", REPLACED)
+def test_what_the_rules_make_runs(name, target):
+    module = net(lambda m, x: REPLACED[name](x))
+    shapes = ({0: Dim("batch", max=256)},) if name != "median of all" else None
+    source = export(module, with_ties(3, 6), dynamic_shapes=shapes)
+    inputs = [with_ties(batch, 6) for batch in ((3, 1, 200) if shapes else (3,))]
+    calls = [(x, module(x)) for x in inputs]
+    assert real(source, target, *calls).fault
+    after = real(cured(assess(source, target, status=1)["findings"][0]["remedy"]), target, *calls)
+    assert not after.fault, after
