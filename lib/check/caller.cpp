@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include "ir/tensor/relayout.h"
 #include "run/numbers.h"
@@ -72,9 +73,12 @@ Observation Caller::call(const Call& call, std::vector<Datum> inputs) {
   const auto copyOf = [&](const Datum& datum) {
     return datum.tensor() != nullptr ? Datum{snapshot(backend_, *datum.tensor())} : datum;
   };
-  for (const size_t place : copiedPlaces_) passed[place] = copyOf(passed[place]);
+  // The caller's own tensors go along unused, and so still share memory with the other inputs.
+  for (const size_t place : copiedPlaces_)
+    passed.push_back(std::exchange(passed[place], copyOf(passed[place])));
   Instance::Outcome outcome = instance_.call(passed);
-  for (const size_t place : copiedPlaces_) outcome.inputs[place] = copyOf(passed[place]);
+  for (size_t i = 0; i < copiedPlaces_.size(); ++i)
+    outcome.inputs[copiedPlaces_[i]] = outcome.inputs[inputCount_ + i];
 
   Observation seen;
   Owners owners;

@@ -1,4 +1,4 @@
-"""Models with their real weights. With `-s`, it prints the table in docs/executorch.md."""
+"""Models with their real weights. With `-s`, it prints the table in docs/folding.md."""
 
 import pytest
 import referee

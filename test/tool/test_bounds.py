@@ -10,7 +10,7 @@ from torch.export import Dim
 
 def with_ranges(most=None):
     batch = Dim("batch", max=most)
-    module = net(lambda m, x, y: (x.cos().sum(0), y.view(-1, 2) + x[:, :2]))
+    module = net(lambda m, x, y: (x.cos().sum(0), y.cumsum(0)))
     return export(module, randn(4, 3), randn(8), dynamic_shapes=({0: batch}, {0: 2 * batch}))
 
 
@@ -28,6 +28,12 @@ def test_a_range_bounds_a_size_and_those_that_follow_from_it(shape, least, most)
         assert_same_bits(run(result, *args), run(source, *args))
     with pytest.raises((AssertionError, RuntimeError)):
         run(result, randn(most + 1, 3), randn(2 * most + 2))
+
+
+def test_the_example_moves_into_the_range():
+    source = export(net(lambda m, x: x.cos().sum(0)), randn(4, 3), dynamic_shapes=({0: Dim("n")},))
+    result = rewrite(source, "-p", "specialize:shape=x=16..32x3", "--check")
+    assert torch.export.load(result).example_inputs[0][0].shape == (16, 3)
     assert_fit_for_pytorch(result)
 
 
@@ -51,7 +57,7 @@ def test_a_range_that_the_program_cannot_take_is_refused(shape, cause):
     "forward",
     [
         lambda m, x, y: x.mul_(2) + y,
-        lambda m, x, y: (x[0].add_(y[0]), x),
+        lambda m, x, y: [x[0].add_(y[0]), x][1],
         lambda m, x, y: x.neg_() * y.add_(1),
     ],
 )

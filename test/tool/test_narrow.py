@@ -54,7 +54,7 @@ STAYS_WIDE = {
     "a large number": lambda m, x: x * 1e300 / 1e300,
     "a small number": lambda m, x: x * 1e-60 * 1e60,
     "a large weight": lambda m, x: x * m.huge / m.huge,
-    "state": lambda m, x: m.total.add_(x * 1e-9) - 1,
+    "what follows from it": lambda m, x: (x * m.huge).sum().log(),
     "a written input": lambda m, x: x.add_(1e-9).cos(),
     "a random call": lambda m, x: x + torch.rand_like(x),
 }
@@ -63,13 +63,21 @@ STAYS_WIDE = {
 @pytest.mark.parametrize("name", STAYS_WIDE)
 def test_what_needs_float64_keeps_it(name):
     ones = torch.ones(4, dtype=torch.float64)
-    module = net(STAYS_WIDE[name], huge=nn.Buffer(ones * 1e200), total=nn.Buffer(ones.clone()))
+    module = net(STAYS_WIDE[name], huge=nn.Buffer(ones * 1e200))
     source = export(module, ones * 2)
     results = []
     for path in (source, rewrite(source, "-p", "narrow")):
         torch.manual_seed(0)
         results.append(run(path, ones * 2))
     torch.testing.assert_close(*results, rtol=1e-5, atol=0)
+
+
+def test_state_keeps_its_digits():
+    ones = torch.ones(4, dtype=torch.float64)
+    module = net(lambda m, x: m.total.add_(x * 1e-9).cos(), total=nn.Buffer(ones.clone()))
+    loaded = torch.export.load(rewrite(export(module, ones), "-p", "narrow")).module()
+    loaded(ones)
+    assert (loaded.total > 1).all()
 
 
 INTEGERS = {

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <set>
 
 #include "edit/input_edit.h"
 #include "passes/dialect.h"
@@ -31,22 +32,48 @@ bool isBeyondFloat32(double number) {
          (std::abs(number) > FLT_MAX || std::abs(number) < FLT_MIN);
 }
 
-Obstacle whyCallNeedsFloat64(const Node& call) {
-  if (touchesComplex(call)) return {Reason::Unsupported, "it works on complex numbers"};
-  for (const NamedArgument& named : call.arguments()) {
-    if (isBeyondFloat32(ArgumentView(&named.argument).number().value_or(0)))
-      return {Reason::OutOfRange, fmt::format("its {} is beyond float32", named.name)};
+/// Finds the numbers that float32 cannot hold, and all that may be as large or small because of them.
+class FloatRanges {
+ public:
+  explicit FloatRanges(Rewriter& rewriter) : analysis_(rewriter.analysis()) {
+    const Program& program = rewriter.program();
+    for (const auto& input : program.graph().inputs()) {
+      if (!input->isStored() || !isFloat64(*input)) continue;
+      const Tensor& tensor = program.storedFor(*input).tensor;
+      if (tensor.hasValues() && isBeyondFloat32(Statistics::of(rewriter.backend(), tensor).absMax()))
+        beyond_.insert(analysis_.aliasSetOf(*input));
+    }
+    forEachNode(program.graph(), [&](const Node& call) {
+      // A mask of the least float64 ends at these.
+      const bool isBounded = isOneOf(atenName(call), {"softmax", "_softmax", "_safe_softmax",
+                                                      "scaled_dot_product_attention"});
+      if (isBounded || !meetsSuchNumbers(call)) return;
+      for (const auto& result : call.results()) {
+        if (isFloat64(*result)) beyond_.insert(analysis_.aliasSetOf(*result));
+      }
+    });
   }
-  return {};
-}
 
-Obstacle whyValueNeedsFloat64(const Value& value, Rewriter& rewriter) {
-  if (!value.isStored()) return {};
-  const double largest =
-      Statistics::of(rewriter.backend(), rewriter.program().storedFor(value).tensor).absMax();
-  return isBeyondFloat32(largest) ? Obstacle{Reason::OutOfRange, "its values are beyond float32"}
-                                  : Obstacle();
-}
+  bool mayBeBeyond(const Value& value) const {
+    return isFloat64(value) && beyond_.contains(analysis_.aliasSetOf(value));
+  }
+
+  bool meetsSuchNumbers(const Node& call) const {
+    bool meets = std::ranges::any_of(call.arguments(), [](const NamedArgument& named) {
+      return isBeyondFloat32(ArgumentView(&named.argument).number().value_or(0));
+    });
+    call.forEachOperand([&](const Value& operand) { meets |= mayBeBeyond(operand); });
+    return meets;
+  }
+
+ private:
+  static bool isFloat64(const Value& value) {
+    return value.tensorType() != nullptr && value.tensorType()->dtype == DType::Float64;
+  }
+
+  Analysis& analysis_;
+  std::set<Analysis::AliasSet> beyond_;
+};
 
 /// An integer tensor is narrowed only for a reader that takes it so, or it would be cast back at
 /// once.
@@ -68,14 +95,20 @@ void runNarrow(Rewriter& rewriter, const Options& options) {
     return value.spec() != nullptr && matchesInput(keep, value);
   };
 
+  const FloatRanges floatRanges(rewriter);
   const Narrowing floats{
       DType::Float64,
       DType::Float32,
-      [&](const Node& call) {
-        return matchesNode(keep, call) ? Obstacle{Reason::Asked} : whyCallNeedsFloat64(call);
+      [&](const Node& call) -> Obstacle {
+        if (matchesNode(keep, call)) return {Reason::Asked};
+        if (touchesComplex(call)) return {Reason::Unsupported, "it works on complex numbers"};
+        if (!floatRanges.meetsSuchNumbers(call)) return {};
+        return {Reason::OutOfRange, "its numbers may be beyond float32"};
       },
-      [&](const Value& value) {
-        return isKept(value) ? Obstacle{Reason::Asked} : whyValueNeedsFloat64(value, rewriter);
+      [&](const Value& value) -> Obstacle {
+        if (isKept(value)) return {Reason::Asked};
+        if (!floatRanges.mayBeBeyond(value)) return {};
+        return {Reason::OutOfRange, "its values may be beyond float32"};
       },
       true,
       convertsInterface};
@@ -119,7 +152,7 @@ Pass narrow() {
       "narrow",
       "Turn float64 into float32, and int64 into int32 where that fits",
       "Delegates take no float64, and some no int64. Floats are narrowed everywhere but in "
-      "state that the program writes, in random calls, and beside numbers that float32 cannot "
+      "state that the program writes, in random calls, and in all that follows from numbers that float32 cannot "
       "hold. Integers are narrowed only where bounds on their values follow from constants, "
       "ranges of sizes and plain arithmetic, so they stay exact. An input has such bounds if "
       "an embedding looks it up. Weights keep their names.",
