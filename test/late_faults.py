@@ -107,7 +107,9 @@ def write_to_an_input():
         x.mul_(2)
         return m.fc(x)
 
-    return Late("written-input", "wrong", "x.mul_(2)", net(forward, fc=nn.Linear(8, 8)), randn(4, 8))
+    return Late(
+        "written-input", "wrong", "x.mul_(2)", net(forward, fc=nn.Linear(8, 8)), randn(4, 8)
+    )
 
 
 def float64():
@@ -166,6 +168,18 @@ REPLACED = {
     "kthvalue": lambda x: x.kthvalue(2, -1).values,
     "median": lambda x: x.median(-1, keepdim=True),
     "median of all": lambda x: x.median(),
+    "integer product": lambda x: torch._int_mm(
+        *(t.to(torch.int8) for t in (x * 9, x.new_ones(6, 8)))
+    ),
+    "cast without blocking": lambda x: x.to(torch.float64, non_blocking=True),
+    "var_mean": lambda x: (*torch.var_mean(x, -1), *torch.var_mean(x, -1, correction=0)),
+    "std_mean": lambda x: (*torch.std_mean(x, -1, True), *torch.std_mean(x, -1, correction=0)),
+    "exp2": lambda x: x.exp2(),
+    "hypot": lambda x: torch.hypot(x * 1e30, x.flip(-1).floor() * 1e30),
+    "global max pool": lambda x: F.adaptive_max_pool2d(x.view(-1, 1, 2, 3), 1),
+    "global max pool in 1-D": lambda x: F.adaptive_max_pool1d(x.view(-1, 2, 3), 1),
+    "chunk": lambda x: [part.cos() for part in x.chunk(2, -1)],
+    "split": lambda x: [part.cos() for part in (*x.split(2, 1), *x.split([1, 2, 1, 2], -1))],
     "parts": lambda x: (pair(x) * pair(x + 1)).real + (pair(x) - pair(2 * x)).imag,
     "magnitude": lambda x: (pair(x) * 2 + pair(x) * x).abs(),
     "phase": lambda x: pair(x).exp().angle(),

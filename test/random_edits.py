@@ -44,7 +44,9 @@ def legalize(source, case, chance, passes):
         for module in modules:
             torch.manual_seed(0)
             with torch.no_grad():
-                results.append(tensors_in(module(*copy.deepcopy(args), **copy.deepcopy(case.kwargs))))
+                results.append(
+                    tensors_in(module(*copy.deepcopy(args), **copy.deepcopy(case.kwargs)))
+                )
         torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, equal_nan=True)
 
 

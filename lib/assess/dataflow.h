@@ -18,6 +18,10 @@ class Dataflow {
   const std::vector<Node*>& calls() const { return calls_; }
   /// The calls that stay and read the value.
   const std::vector<Node*>& readersOf(Value& value) const { return notesOn(value).readers; }
+  /// Null if there is none.
+  const Node* firstReaderOf(Value& value) const {
+    return readersOf(value).empty() ? nullptr : readersOf(value).front();
+  }
 
   /// The value whose memory this one is a view of, or else itself.
   Value& rootOf(Value& value) const;

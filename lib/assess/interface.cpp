@@ -54,7 +54,7 @@ void findUnboundedInputs(const Dataflow& dataflow, Assessment& assessment) {
     }
     if (places.size() == before) continue;
     pass += fmt::format(":shape={}={}", input->name(), join(sizes, "x"));
-    readers.push_back(dataflow.readersOf(*input).empty() ? nullptr : dataflow.readersOf(*input)[0]);
+    readers.push_back(dataflow.firstReaderOf(*input));
   }
   for (const Node* reader : readers) {
     assessment.add({"unbounded-size",
@@ -65,6 +65,32 @@ void findUnboundedInputs(const Dataflow& dataflow, Assessment& assessment) {
                     {{pass}},
                     "put in the largest sizes that you need: memory is planned for them"},
                    reader);
+  }
+}
+
+/// PyTorch loads the range of a size such as `2*s0` as if that were a symbol, and then cannot
+/// decompose the program. And ExecuTorch needs an input that has `s0` itself.
+void findDerivedSizes(const Dataflow& dataflow, Assessment& assessment) {
+  const Program& program = dataflow.program();
+  std::set<std::string_view> given;
+  std::vector<std::pair<Value*, const SymExpr*>> derived;
+  for (Value* input : program.inputsOfKind(InputKind::User)) {
+    for (const SymInt& size : input->sizes()) {
+      if (!size.expr) continue;
+      const std::optional<std::string_view> symbol = size.expr->asSymbol();
+      symbol ? void(given.insert(*symbol)) : void(derived.emplace_back(input, size.expr.get()));
+    }
+  }
+  const auto isGiven = [&](std::string_view symbol) { return given.contains(symbol); };
+  const auto isDerived = [](const auto& range) { return !SymExpr{range.first}.asSymbol(); };
+  const bool hasDerivedRange = std::ranges::any_of(program.ranges, isDerived);
+  for (const auto& [input, size] : derived) {
+    if (!hasDerivedRange && std::ranges::all_of(size->symbols(), isGiven)) continue;
+    assessment.add({"derived-size", Severity::Fails,
+                    "an input with a size such as 2*s0 or s0 + 1 fails while lowering",
+                    legalizing(*assessment.target),
+                    "fix it with specialize, or export with a Dim of its own for that size"},
+                   dataflow.firstReaderOf(*input));
   }
 }
 
@@ -97,11 +123,10 @@ void findOddInputs(const Dataflow& dataflow, Assessment& assessment) {
     const auto* literal = std::get_if<Literal>(&input->type());
     const bool isPlain = input->tensorType() != nullptr ||
                          (literal != nullptr && (isNone(*literal) || toReal(*literal)));
-    const std::vector<Node*>& readers = dataflow.readersOf(*input);
     if (!isPlain) {
       assessment.addUnjudged(fmt::format("an input such as '{}', which is {}, was not measured",
                                          input->name(), toString(input->type())),
-                             readers.empty() ? nullptr : readers.front());
+                             dataflow.firstReaderOf(*input));
     }
   }
 }
@@ -171,6 +196,7 @@ void findWrites(const Dataflow& dataflow, Assessment& assessment) {
 
 void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment) {
   findUnboundedInputs(dataflow, assessment);
+  findDerivedSizes(dataflow, assessment);
   findSizesFromData(dataflow, assessment);
   findOddInputs(dataflow, assessment);
   findPreservedSignatures(dataflow.program(), assessment);

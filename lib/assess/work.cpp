@@ -53,7 +53,8 @@ std::string inWords(const std::string& cause) {
   if (feature == "dtypes")
     return "in " + replaceAll(replaceAll(value.substr(value.starts_with('>') ? 1 : 0), ">", " to "),
                               ",", " and ");
-  if (feature == "dynamic") return value == "one" ? "with a dynamic size" : "with dynamic sizes";
+  if (feature == "dynamic")
+    return value == "several" ? "with dynamic sizes" : "with a dynamic size";
   if (feature == "empty") return "on an empty tensor";
   return value == "computed" ? fmt::format("with a computed {}", feature) : "with " + cause;
 }

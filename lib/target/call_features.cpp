@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "support/text.h"
@@ -36,7 +37,12 @@ std::string dynamismOf(const Node& call) {
                  tensor.sizes(), [](const SymInt& size) { return size.expr != nullptr; }) >= count;
     });
   };
-  return hasAtLeast(2) ? "several" : hasAtLeast(1) ? "one" : "none";
+  if (hasAtLeast(2)) return "several";
+  if (!hasAtLeast(1)) return "none";
+  const std::vector<const Value*> read = tensorsReadBy(call);
+  const auto& sizes = (read.empty() ? tensorsGivenBy(call) : read).front()->sizes();
+  const auto isDynamic = [](const SymInt& size) { return size.expr != nullptr; };
+  return std::ranges::any_of(sizes | std::views::drop(1), isDynamic) ? "inner" : "one";
 }
 
 std::string classOfDims(Dims dims, const Node& call) {

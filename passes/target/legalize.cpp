@@ -12,12 +12,14 @@
 #include "fold/fold.h"
 #include "ir/preserved_calls.h"
 #include "ir/straight_line.h"
+#include "ir/symbolic/symbols.h"
 #include "ir/tensor/relayout.h"
 #include "match/apply.h"
 #include "match/constants.h"
 #include "pass/rewriter.h"
 #include "passes/passes.h"
 #include "passes/target/row_major.h"
+#include "run/signature.h"
 #include "support/sizes.h"
 #include "target/linear_claims.h"
 #include "target/lowering.h"
@@ -60,6 +62,24 @@ void dropPreservedSignatures(Rewriter& rewriter) {
         fmt::format("the call signature of '{}' is no longer preserved", module.fqn));
     dropSignature(rewriter.edits().program().moduleCalls[i]);
   }
+}
+
+/// The range of `2*s0` follows from that of `s0`, and only gets in the way of lowering.
+void dropDerivedRanges(Rewriter& rewriter) {
+  const Program& program = rewriter.program();
+  std::vector<std::string> implied;
+  for (const auto& [size, range] : program.ranges) {
+    const SymExpr expr{size};
+    if (expr.asSymbol() || expr.symbols().size() != 1) continue;
+    const std::string symbol(expr.symbols().front());
+    const Range own = acceptedRange(program, symbol);
+    const auto holdsAt = [&](std::optional<int64_t> end) {
+      const std::optional<int64_t> value = end ? expr.evaluate({{symbol, *end}}) : std::nullopt;
+      return value ? *value <= range.max.value_or(*value) : !range.max;
+    };
+    if (holdsAt(own.min) && holdsAt(own.max)) implied.push_back(size);
+  }
+  for (const std::string& size : implied) rewriter.edits().program().ranges.erase(size);
 }
 
 void restoreBatchedLinearLayers(Rewriter& rewriter) {
@@ -161,6 +181,7 @@ void runLegalize(Rewriter& rewriter, const Options& options) {
   const Target& target = *Target::named(options.text("for"));
   if (target.isPyTorch) return void(generalizeOperators(rewriter, target));
   dropPreservedSignatures(rewriter);
+  dropDerivedRanges(rewriter);
   rewriter.endPhase();
   // The rules would make calls that `to_edge` has ruled out.
   if (!rewriter.program().origin.isEdge()) {

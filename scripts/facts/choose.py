@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 import torch
-from features import switches_in, tensors_in
+from features import IGNORED, switches_in, tensors_in
 from sample import Measurement, Sample
 
 Measure = Callable[[Sample], Measurement | None]
 # So many samples are picked for their arguments, and so many more where the outcomes differ.
 FIRST_ROUND, SECOND_ROUND = 9, 24
+# Export fixes many a size that is meant to be dynamic.
+MOST_TRIES_AT_DYNAMIC = 6
 
 
 def diverse(samples: list[Sample], most: int) -> list[Sample]:
@@ -48,6 +50,17 @@ def variants_of(sample: Sample) -> Iterable[Sample]:
         yield sample.varied(stored=tuple(other for other in sample.stored if other != name))
 
 
+def with_one_change(sample: Sample, measured: list[Measurement]) -> Iterable[Sample]:
+    """With each flag that has had one value only flipped."""
+    for name, value in sample.arguments.items():
+        if (
+            type(value) is bool
+            and len({m.features.get(name) for m in measured}) == 1
+            and name not in IGNORED
+        ):
+            yield sample.with_arguments(**{name: not value})
+
+
 def with_stored_factor(sample: Sample) -> Iterable[Sample]:
     """A product is delegated only if its second factor, and what is added to it, is stored."""
     names = [name for name, value in sample.arguments.items() if tensors_in(value)]
@@ -78,6 +91,14 @@ def measure_operator(samples: list[Sample], measure: Measure) -> list[Measuremen
             if measurement is not None:
                 measured.append((sample, measurement))
 
+    def try_dynamic_sizes() -> None:
+        others = sorted(usual, key=lambda s: (not can_shrink(s), s.features.get("dim") != "last"))
+        for sample in others[:MOST_TRIES_AT_DYNAMIC]:
+            if not any(s.dynamic for s, _ in measured) and can_shrink(sample):
+                try_all([sample.varied(dynamic=1), sample.varied(dynamic=3)])
+        failing = [s for s, m in measured if s.dynamic == 1 and m.outcomes["portable"].fault]
+        try_all(s.varied(dynamic=2, is_inner=True) for s in failing)
+
     by_dtypes: dict[str, list[Sample]] = {}
     for sample in samples:
         if "dtypes" in sample.features:
@@ -95,18 +116,28 @@ def measure_operator(samples: list[Sample], measure: Measure) -> list[Measuremen
         best = max(measured, key=lambda pair: merit(*pair), default=None)
         if best is not None:
             try_all(variants_of(best[0]))
+            try_all(with_one_change(best[0], [m for _, m in measured]))
+            try_dynamic_sizes()
         for others in list(by_dtypes.values())[1:]:
             try_all(most_like(best[0], others) if best else others[:1])
     try_all(sample for sample in samples if "dtypes" not in sample.features)
     return [measurement for _, measurement in measured]
 
 
+def can_shrink(sample: Sample) -> bool:
+    return any(t.dim() and len(t) > 2 for t in tensors_in(sample.arguments)[:1])
+
+
 def merit(sample: Sample, measurement: Measurement) -> tuple[int, bool, bool, bool]:
     """Of a sample as the one to vary."""
     outcomes = measurement.outcomes
     works = sum(not outcome.fault for outcome in outcomes.values())
-    can_shrink = any(t.dim() and len(t) > 2 for t in tensors_in(sample.arguments)[:1])
-    return works, outcomes["xnnpack"].pieces > 0, can_shrink, not outcomes["xnnpack"].kernels
+    return (
+        works,
+        outcomes["xnnpack"].pieces > 0,
+        can_shrink(sample),
+        not outcomes["xnnpack"].kernels,
+    )
 
 
 def most_like(model: Sample, others: list[Sample]) -> list[Sample]:

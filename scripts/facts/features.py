@@ -15,7 +15,7 @@ import torch.utils._pytree as pytree
 Features = dict[str, str]
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 # These say where a result lies, which ExecuTorch ignores.
-IGNORED = {"device", "layout", "pin_memory", "non_blocking", "generator", "cudnn_enabled"}
+IGNORED = {"device", "layout", "pin_memory", "generator", "cudnn_enabled"}
 MOST_RANK = 7
 
 
@@ -78,14 +78,21 @@ def switches_in(features: Features) -> set[tuple[str, str]]:
     }
 
 
+def dynamism_of(tensors: list[torch.Tensor]) -> str:
+    dims = [[i for i, n in enumerate(t.shape) if isinstance(n, SYMBOLIC)] for t in tensors]
+    most = max(map(len, dims), default=0)
+    if most == 1:
+        return "inner" if dims[0] and dims[0] != [0] else "one"
+    return "several" if most else "none"
+
+
 def features_of(arguments: dict[str, Any], results: Any, stored: Collection[str]) -> Features:
     """`arguments` has every parameter, also those that the call leaves at their defaults."""
     operands, given = tensors_in(arguments), tensors_in(results)
     before, after = dtypes_of(operands), dtypes_of(given)
-    dynamic = [sum(isinstance(n, SYMBOLIC) for n in t.shape) for t in operands + given]
     features = {
         "dtypes": before if before == after else f"{before}>{after}",
-        "dynamic": ("none", "one", "several")[min(max(dynamic, default=0), 2)],
+        "dynamic": dynamism_of(operands + given),
         "empty": str(any(type(n) is int and n == 0 for t in operands + given for n in t.shape)),
         "scalar": str(any(t.dim() == 0 for t in operands[:1] + given[:1])),
         "written": "False",

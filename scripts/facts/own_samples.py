@@ -69,6 +69,10 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: [torch.arange(*span) for span in ([4], [4.0], [1, 4], [1.0, 4], [0, 8, 2])],
     lambda x: [x[indices(3)], x[indices(3, 4)], x[..., indices(3)], x[indices(3), indices(3)]],
     lambda x: [x[indices(3, dtype=torch.int32)], x[x != 0], x.index_select(0, indices(3))],
+    lambda x: [x.index_select(-1, indices(2)), x.split(2, -1), x.unbind(-1), x.isnan()],
+    lambda x: [
+        x.scatter(-1, torch.zeros_like(x, dtype=torch.int64)[..., :1], each) for each in (x, 1)
+    ],
     lambda x: x.index_copy(0, indices(3), x),
     written(lambda x: indices(3), lambda x: x),
     written(lambda x: (slice(None), indices(3)), lambda x: x[:, :3]),
@@ -179,6 +183,7 @@ def functions_to_record(dtypes: list[torch.dtype]) -> Iterator[Callable[[], Any]
             yield partial(function, x, other)
         for function, other_dtype in itertools.product(CASTS, dtypes):
             yield partial(function, x, data(3, 4, dtype=other_dtype))
+            yield partial(function, data(dtype=dtype), data(dtype=other_dtype))
     for first, second in itertools.combinations(MIXED_DTYPES, 2):
         for function in ON_PAIRS + ON_PAIRS_OF_TENSORS:
             yield partial(function, data(3, 4, dtype=first), data(3, 4, dtype=second))
@@ -293,6 +298,26 @@ def per_token_samples() -> Iterator[Sample]:
         yield Sample(f"torchao.{name}_affine.default", round_trip, {"x": data(3, 4)})
 
 
+def telling_samples() -> Iterator[Sample]:
+    """Pairs that differ in one thing, where the other samples leave a wrong explanation open."""
+
+    def call(op: Any, stored: str, *args: Any, **kwargs: Any) -> Sample:
+        names = (parameter.name for parameter in op._schema.arguments)
+        arguments = dict(zip(names, args, strict=False)) | kwargs
+        return Sample(str(op), op, arguments, {"variant": stored}, tuple(stored.split()))
+
+    x, row, matrix = data(3, 4), data(4).abs(), data(4, 4)
+    for factors in ({"alpha": 0.5}, {"beta": 0.5}, {"alpha": 2}, {"beta": 2}, {"beta": 0}):
+        yield call(aten.addmm.default, "self mat2", row, x, matrix, **factors)
+    for rank, stored in itertools.product((2, 3, 4), ("other", "")):
+        yield call(aten.matmul.default, stored, data(*[4] * rank), matrix)
+    for op, flag in ((aten.batch_norm.default, [False]), (aten.native_batch_norm.default, [])):
+        stored = "weight bias running_mean running_var"
+        yield call(op, stored, x, row, row, row, row, False, 0.0, 1e-5, *flag)
+        yield call(op, "weight bias", x, row, row, None, None, True, 0.1, 1e-5, *flag)
+        yield call(op, "running_mean running_var", x, None, None, row, row, True, 0.1, 1e-5, *flag)
+
+
 def on_a_size(function: Function, x: torch.Tensor) -> torch.Tensor:
     number = function(x.size(0))
     if isinstance(number, (bool, torch.SymBool)):
@@ -306,5 +331,6 @@ def whole_samples() -> Iterator[Sample]:
         yield Sample(op, function, {"x": data(4, 5, 6)}, {"variant": str(count)}, dynamic=count)
     for subject, function in ARITHMETIC.items():
         yield Sample(name_of(subject), partial(on_a_size, function), {"x": data(8)}, dynamic=1)
+    yield from telling_samples()
     yield from quantized_samples()
     yield from per_token_samples()

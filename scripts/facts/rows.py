@@ -25,6 +25,7 @@ PRODUCTS = {"aten.mm", "aten.addmm", "aten.bmm", "aten.convolution", "aten.mkldn
 # The rank of an argument that is no tensor, and the length of one that is no list.
 NO_SUCH = "None"
 MOST_CONDITIONS = 3
+NUMBERS = {"0", "1", "2", "more", "negative", "float"}
 
 
 @dataclass
@@ -146,6 +147,10 @@ def rows_for(points: list[Point]) -> list[Row]:
 def scope_of(points: list[Point], is_view: bool) -> dict[str, list[str]]:
     """What a call has to be like for the samples to say anything of it."""
     names = {name for features, _ in points for name, _ in switches_in(features)}
+    # A parameter that takes any number may have got True for one.
+    names -= {
+        name for features, _ in points for name, value in features.items() if value in NUMBERS
+    }
     scope = {}
     for name in ["dtypes", "dynamic", *sorted(names if is_view else names - {"written"})]:
         seen = {features.get(name, NO_SUCH) for features, _ in points}
@@ -173,13 +178,16 @@ def rows_of(op: str, measurements: list[Measurement], target: str) -> str:
     operator = getattr(packet, overload[0]) if overload else None
     defaults = defaults_of(operator)
 
-    def spelt(conditions: dict[str, list[str]]) -> list[str]:
-        return [
-            f"{feature}={'|'.join(values + ['default'] * (defaults.get(feature) in values))}"
-            for feature, values in conditions.items()
-        ]
-
     points = [(each.features, each.outcomes[target]) for each in measurements]
+    has_inner = any(features.get("dynamic") == "inner" for features, _ in points)
+
+    def widened(feature: str, values: list[str]) -> list[str]:
+        is_any_size = feature == "dynamic" and "one" in values and not has_inner
+        return values + ["default"] * (defaults.get(feature) in values) + ["inner"] * is_any_size
+
+    def spelt(conditions: dict[str, list[str]]) -> list[str]:
+        return [f"{name}={'|'.join(widened(name, values))}" for name, values in conditions.items()]
+
     # No other dtype or argument would help an operator that ExecuTorch lacks.
     is_lacking = all(outcome.lacks for _, outcome in points)
     scope = {} if is_lacking else scope_of(points, getattr(operator, "is_view", False))

@@ -13,8 +13,16 @@ from features import SYMBOLIC, Features, features_of, tensors_in
 from outcome import Call, Outcome, outcome_of
 from torch.export import Dim, ExportedProgram
 
-# PyTorch does not say which of several equal elements these pick.
-BREAKS_TIES = ("topk", "sort", "median", "kthvalue", "mode")
+# PyTorch does not say which of several equal elements these pick, and the further results of
+# attention are only for its gradient.
+FIRST_RESULT_ONLY = (
+    "topk",
+    "sort",
+    "median",
+    "kthvalue",
+    "mode",
+    "_scaled_dot_product_flash_attention_for_cpu",
+)
 
 
 @dataclass(frozen=True)
@@ -51,11 +59,17 @@ class Sample:
     stored: tuple[str, ...] = ()
     # How many of the inputs' leading sizes are dynamic.
     dynamic: int = 0
+    # The first of them is fixed all the same.
+    is_inner: bool = False
     # The program writes to the first argument through the result, which is a view.
     is_written: bool = False
 
     def varied(self, **changes: Any) -> Sample:
         return replace(self, **changes, features=self.features | {"variant": repr(changes)})
+
+    def with_arguments(self, **changes: Any) -> Sample:
+        features = self.features | {"variant": repr(changes)}
+        return replace(self, arguments=self.arguments | changes, features=features)
 
     def key(self) -> str:
         """Equal for a sample that an earlier run has measured."""
@@ -108,10 +122,9 @@ class Sample:
         is_random = may_be_random and not all(map(torch.equal, first, second))
         if is_random or "empty" in self.op:
             return [None] * len(first)
-        return [first[0], *[None] * len(first[1:])] if self.is_tied() else first
-
-    def is_tied(self) -> bool:
-        return self.op.split(".")[1] in BREAKS_TIES
+        if self.op.split(".")[1] in FIRST_RESULT_ONLY:
+            return [first[0], *[None] * len(first[1:])]
+        return first
 
 
 def shrunk(tensor: torch.Tensor, recorded: torch.Tensor) -> torch.Tensor:
@@ -139,7 +152,11 @@ class Around(torch.nn.Module):
     def dims(self) -> Any:
         count = self.sample().dynamic
         # A size of 2 would shrink to 1, which export treats as a case of its own.
-        dims = [{i: Dim.AUTO for i, n in enumerate(t.shape[:count]) if n > 2} for t in self.inputs]
+        places = range(self.sample().is_inner, count)
+        dims = [
+            {i: Dim.AUTO for i, n in enumerate(t.shape) if i in places and n > 2}
+            for t in self.inputs
+        ]
         return (dims,) if count else None
 
     def forward(self, inputs: list[torch.Tensor]) -> Any:

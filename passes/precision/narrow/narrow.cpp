@@ -32,7 +32,8 @@ bool isBeyondFloat32(double number) {
          (std::abs(number) > FLT_MAX || std::abs(number) < FLT_MIN);
 }
 
-/// Finds the numbers that float32 cannot hold, and all that may be as large or small because of them.
+/// Finds the numbers that float32 cannot hold, and all that may be as large or small because of
+/// them.
 class FloatRanges {
  public:
   explicit FloatRanges(Rewriter& rewriter) : analysis_(rewriter.analysis()) {
@@ -40,13 +41,14 @@ class FloatRanges {
     for (const auto& input : program.graph().inputs()) {
       if (!input->isStored() || !isFloat64(*input)) continue;
       const Tensor& tensor = program.storedFor(*input).tensor;
-      if (tensor.hasValues() && isBeyondFloat32(Statistics::of(rewriter.backend(), tensor).absMax()))
+      if (tensor.hasValues() &&
+          isBeyondFloat32(Statistics::of(rewriter.backend(), tensor).absMax()))
         beyond_.insert(analysis_.aliasSetOf(*input));
     }
     forEachNode(program.graph(), [&](const Node& call) {
       // A mask of the least float64 ends at these.
-      const bool isBounded = isOneOf(atenName(call), {"softmax", "_softmax", "_safe_softmax",
-                                                      "scaled_dot_product_attention"});
+      const bool isBounded = isOneOf(
+          atenName(call), {"softmax", "_softmax", "_safe_softmax", "scaled_dot_product_attention"});
       if (isBounded || !meetsSuchNumbers(call)) return;
       for (const auto& result : call.results()) {
         if (isFloat64(*result)) beyond_.insert(analysis_.aliasSetOf(*result));
@@ -96,22 +98,22 @@ void runNarrow(Rewriter& rewriter, const Options& options) {
   };
 
   const FloatRanges floatRanges(rewriter);
-  const Narrowing floats{
-      DType::Float64,
-      DType::Float32,
-      [&](const Node& call) -> Obstacle {
-        if (matchesNode(keep, call)) return {Reason::Asked};
-        if (touchesComplex(call)) return {Reason::Unsupported, "it works on complex numbers"};
-        if (!floatRanges.meetsSuchNumbers(call)) return {};
-        return {Reason::OutOfRange, "its numbers may be beyond float32"};
-      },
-      [&](const Value& value) -> Obstacle {
-        if (isKept(value)) return {Reason::Asked};
-        if (!floatRanges.mayBeBeyond(value)) return {};
-        return {Reason::OutOfRange, "its values may be beyond float32"};
-      },
-      true,
-      convertsInterface};
+  const Narrowing floats{DType::Float64,
+                         DType::Float32,
+                         [&](const Node& call) -> Obstacle {
+                           if (matchesNode(keep, call)) return {Reason::Asked};
+                           if (touchesComplex(call))
+                             return {Reason::Unsupported, "it works on complex numbers"};
+                           if (!floatRanges.meetsSuchNumbers(call)) return {};
+                           return {Reason::OutOfRange, "its numbers may be beyond float32"};
+                         },
+                         [&](const Value& value) -> Obstacle {
+                           if (isKept(value)) return {Reason::Asked};
+                           if (!floatRanges.mayBeBeyond(value)) return {};
+                           return {Reason::OutOfRange, "its values may be beyond float32"};
+                         },
+                         true,
+                         convertsInterface};
   const size_t floatCalls = floats.run(rewriter);
   rewriter.endPhase();
 
@@ -152,7 +154,8 @@ Pass narrow() {
       "narrow",
       "Turn float64 into float32, and int64 into int32 where that fits",
       "Delegates take no float64, and some no int64. Floats are narrowed everywhere but in "
-      "state that the program writes, in random calls, and in all that follows from numbers that float32 cannot "
+      "state that the program writes, in random calls, and in all that follows from numbers that "
+      "float32 cannot "
       "hold. Integers are narrowed only where bounds on their values follow from constants, "
       "ranges of sizes and plain arithmetic, so they stay exact. An input has such bounds if "
       "an embedding looks it up. Weights keep their names.",
