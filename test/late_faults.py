@@ -148,10 +148,43 @@ def expanded_weight():
     return Late("computed-weight", "slow", "F.conv2d(", module, randn(1, 3, 8, 8))
 
 
+def derived_size():
+    def forward(m, x):
+        return x.cos()
+
+    options = {"dynamic_shapes": ({0: 2 * Dim("half", max=8)},)}
+    return Late("derived-size", "fails", "x.cos()", net(forward), randn(6), None, options, False)
+
+
+def tensor_and_its_copy():
+    def forward(m, x):
+        y = x.cos().t()
+        return y, y.contiguous()
+
+    return Late(
+        "copied-result", "fails", "y.contiguous()", net(forward), randn(3, 4), is_curable=False
+    )
+
+
+def strides_of_a_view():
+    def forward(m, x):
+        return x.t().as_strided((2, 2), (1, 2))
+
+    return Late("strided-view", "wrong", "as_strided(", net(forward), randn(4, 4), is_curable=False)
+
+
+def maximum_of_an_image():
+    def forward(m, x):
+        return x.max(1).values
+
+    return Late("unsupported-call", "fails", "x.max(1)", net(forward), randn(2, 3, 4, 4))
+
+
 LATE_FAULTS = [
     *(dropout_in_training, batch_norm_in_training, channels_last_example, size_without_a_bound),
     *(sort, median, complex_numbers, packed_integers, write_to_an_input, float64, int64),
     *(computed_weight, cast_weight, expanded_weight),
+    *(derived_size, tensor_and_its_copy, strides_of_a_view, maximum_of_an_image),
 ]
 
 

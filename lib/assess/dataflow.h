@@ -18,6 +18,8 @@ class Dataflow {
   const std::vector<Node*>& calls() const { return calls_; }
   /// The calls that stay and read the value.
   const std::vector<Node*>& readersOf(Value& value) const { return notesOn(value).readers; }
+  /// Whether a call that stays reads the value, or a graph returns it.
+  bool isNeeded(Value& value) const { return notesOn(value).isNeeded; }
   /// Null if there is none.
   const Node* firstReaderOf(Value& value) const {
     return readersOf(value).empty() ? nullptr : readersOf(value).front();

@@ -1,7 +1,9 @@
 // Findings where a program breaks what XNNPACK assumes; see target/lowering.h.
 
 #include <algorithm>
+#include <ranges>
 #include <set>
+#include <utility>
 
 #include "assess/findings.h"
 #include "ir/printer.h"
@@ -44,8 +46,8 @@ void findMisreadTensors(const Placement& placement, Assessment& assessment) {
       if (!placement.factOn(*reader).usesDelegate()) continue;
       if (losesOffset(tensor) && !input->is(InputKind::Parameter)) {
         assessment.add({"stored-layout", Severity::Wrong,
-                        "XNNPACK reads a stored tensor from the start of its storage, and these "
-                        "lie further in",
+                        "before ExecuTorch 1.6, XNNPACK reads a stored tensor from the start of "
+                        "its storage, and these lie further in",
                         legalizing(placement.target())},
                        reader);
       }
@@ -94,10 +96,49 @@ void findMisreadConversion(const Node& call, const Placement& placement, Assessm
                  &call);
 }
 
+bool isDelegatedCopy(const Node& call, const Placement& placement) {
+  if (call.self() == nullptr || call.result() == nullptr) return false;
+  if (atenName(call) == "clone") return placement.factOn(call).path == "D";
+  return atenName(call) == "contiguous" &&
+         &placement.dataflow().rootOf(*call.result()) == call.result();
+}
+
+/// The delegate drops a copy, and then cannot give out both it and its original.
+void findCopiesThatLeave(const Placement& placement, Assessment& assessment) {
+  const Dataflow& dataflow = placement.dataflow();
+  IdMap<Value, bool> leaves;
+  dataflow.program().graph().exit().forEachOperand(
+      [&](Value& output) { leaves[originOf(output)] = true; });
+  for (const Node* call : dataflow.calls() | std::views::reverse) {
+    const std::string_view path = placement.factOn(*call).path;
+    if (path.starts_with('D') || isDelegatedCopy(*call, placement)) continue;
+    // Lowering removes a call without a path, so its operand stands for its result.
+    if (!path.empty() || (call->result() != nullptr && leaves.get(*call->result())))
+      call->forEachOperand([&](Value& operand) { leaves[originOf(operand)] = true; });
+  }
+  IdMap<Value, const Value*> originals;
+  for (const Node* call : dataflow.calls()) {
+    if (!isDelegatedCopy(*call, placement)) continue;
+    const Value& operand = originOf(*call->self());
+    const Value* original = originals.get(operand) != nullptr ? originals.get(operand) : &operand;
+    originals[*call->result()] = original;
+    if (original->producer() == nullptr ||
+        !placement.factOn(*original->producer()).path.ends_with('D') ||
+        !leaves.get(*call->result()) || !std::exchange(leaves[*original], true))
+      continue;
+    assessment.add(
+        {.kind = "copied-result",
+         .message = "a tensor and its copy both leave the delegate, which fails while lowering",
+         .advice = "leave the clone or the contiguous() out of the model"},
+        call);
+  }
+}
+
 }  // namespace
 
 void findFaultsInDelegate(const Placement& placement, Assessment& assessment) {
   findMisreadTensors(placement, assessment);
+  findCopiesThatLeave(placement, assessment);
   for (const Node* call : placement.dataflow().calls()) {
     if (placement.factOn(*call).path != "D") continue;
     findUnequalScales(*call, assessment);

@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "assess/findings.h"
 #include "ir/straight_line.h"
 #include "support/text.h"
@@ -13,17 +15,50 @@
 namespace pt2opt {
 namespace {
 
+/// A reduction of all elements does not, nor does a call that only takes over a size or a dtype.
+bool seesOrderOfElements(const Node* call) {
+  const bool reducesAll = isOneOf(atenName(*call), {"sum", "mean", "max", "min", "any", "all"}) &&
+                          call->result() != nullptr && call->result()->rank() == 0;
+  return !reducesAll && !has(*call, Trait::ReadsOnlyType) && !atenName(*call).starts_with("new_");
+}
+
 void findStridedInputs(const Placement& placement, Assessment& assessment) {
   const Dataflow& dataflow = placement.dataflow();
   for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
     const std::optional<Geometry> geometry = dataflow.example().geometryOf(*input);
-    if (!geometry || geometry->isContiguous() || dataflow.readersOf(*input).empty()) continue;
+    const auto reader = std::ranges::find_if(dataflow.readersOf(*input), seesOrderOfElements);
+    const bool isReturned = std::ranges::any_of(input->uses(), [](const Use& use) {
+      return use.user() != nullptr && use.user() == &use.user()->graph().exit();
+    });
+    const bool isRead = reader != dataflow.readersOf(*input).end();
+    if (!geometry || geometry->isContiguous() || !(isRead || isReturned)) continue;
     assessment.add({"input-layout", Severity::Wrong,
                     fmt::format("the example for '{}' had the strides {}, so the .pte misreads a "
                                 "row-major input",
                                 input->name(), toString(geometry->strides)),
                     legalizing(placement.target()), "export with a contiguous example"},
-                   dataflow.readersOf(*input).front());
+                   isRead ? *reader : nullptr);
+  }
+}
+
+/// The copy that a view becomes has other strides, and none of the memory around it.
+void findStridedViews(const Dataflow& dataflow, Assessment& assessment) {
+  for (const Node* call : dataflow.calls()) {
+    if (!atenName(*call).starts_with("as_strided") || call->self() == nullptr) continue;
+    const std::optional<Geometry> own = dataflow.example().geometryOf(*call->self());
+    const std::optional<Geometry> root =
+        dataflow.example().geometryOf(dataflow.rootOf(*call->self()));
+    if (own && (!own->isContiguous() || own->offset != 0)) {
+      assessment.add(
+          {.kind = "strided-view",
+           .severity = Severity::Wrong,
+           .message =
+               "as_strided gets a row-major copy of its operand, and so reads other elements",
+           .advice = "give it a contiguous tensor in the model"},
+          call);
+    } else if (!own || !root || own->numel() != root->numel()) {
+      assessment.addUnjudged("as_strided was not measured on a part of a tensor", call);
+    }
   }
 }
 
@@ -86,6 +121,7 @@ class ChannelsLastTensors {
 
 void findFaultsOfLayout(const Placement& placement, Assessment& assessment) {
   findStridedInputs(placement, assessment);
+  findStridedViews(placement.dataflow(), assessment);
   ChannelsLastTensors(placement, assessment).run();
 }
 

@@ -1,6 +1,7 @@
 #include "assess/placement.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/straight_line.h"
 #include "ir/symbolic/symbols.h"
@@ -111,7 +112,10 @@ Fact Placement::lookUp(Node& call) const {
       has(call, Trait::View) && std::ranges::any_of(call.results(), [&](const auto& result) {
         return dataflow_.writerOf(*result) != nullptr && &dataflow_.rootOf(*result) != result.get();
       });
-  const CallFeatures features(call, isStoredOperand, isWrittenView);
+  const auto isNeeded = [&](const auto& result) { return dataflow_.isNeeded(*result); };
+  const bool dropsRest = call.results().size() > 1 &&
+                         std::ranges::none_of(call.results() | std::views::drop(1), isNeeded);
+  const CallFeatures features(call, isStoredOperand, {isWrittenView, dropsRest});
   const auto mayBeEmpty = [](const Value& tensor) { return hasSizeFromData(tensor); };
   if (target_.delegate.empty() || !touchesTensor(call, mayBeEmpty))
     return Facts::of(target_.name).about(features);
@@ -125,6 +129,8 @@ std::vector<Value*> Placement::computedWeightsOf(const Node& call) const {
   const std::optional<Layer> layer = Layer::of(call);
   std::vector<Value*> weights;
   if (!layer || layer->kind() == Layer::Kind::Embedding || isInPattern_.get(call)) return weights;
+  // Then all of the call is constant, which is for the folding passes.
+  if (dataflow_.isConstant(*layer->input())) return weights;
   for (Value* weight : {layer->weight(), layer->bias()}) {
     if (weight != nullptr && dataflow_.isConstant(*weight) && !isStored(*weight))
       weights.push_back(weight);

@@ -102,7 +102,8 @@ std::string CallFeatures::operator[](std::string_view feature) const {
     return before == after ? before : before + ">" + after;
   }
   if (feature == "dynamic") return dynamismOf(call_);
-  if (feature == "written") return wordFor(isWritten_);
+  if (feature == "written") return wordFor(uses_.writes);
+  if (feature == "unused") return uses_.dropsRest ? "rest" : "None";
   if (feature == "scalar") return wordFor(std::ranges::count(leadingRanksOf(call_), 0) > 0);
   if (feature == "empty") {
     return wordFor(touchesTensor(call_, [](const Value& tensor) {

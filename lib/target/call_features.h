@@ -11,10 +11,17 @@ namespace pt2opt {
 /// words for a sample, and docs/contributing.md lists them.
 class CallFeatures {
  public:
-  /// `isStored` tells the operands that lowering will find stored. `isWritten` is for a view that
-  /// the program writes through.
-  CallFeatures(const Node& call, FunctionRef<bool(const Value&)> isStored, bool isWritten)
-      : call_(call), isStored_(isStored), isWritten_(isWritten) {}
+  /// What the rest of the program does with a call's results.
+  struct Uses {
+    /// It writes through this view.
+    bool writes = false;
+    /// Of several results, it needs only the first.
+    bool dropsRest = false;
+  };
+
+  /// `isStored` tells the operands that lowering will find stored.
+  CallFeatures(const Node& call, FunctionRef<bool(const Value&)> isStored, Uses uses)
+      : call_(call), isStored_(isStored), uses_(uses) {}
 
   const Node& call() const { return call_; }
   /// Such as "float32" for "dtypes", or "last" for "dim". It is "default" for a parameter that the
@@ -24,7 +31,7 @@ class CallFeatures {
  private:
   const Node& call_;
   FunctionRef<bool(const Value&)> isStored_;
-  bool isWritten_;
+  Uses uses_;
 };
 
 /// The tensors that a call reads, in the order of its arguments, and those that it gives.

@@ -29,17 +29,22 @@ namespace {
 
 /// A rule is idle where the target runs all that it matches, so a new kernel needs no new rules.
 void replaceFailingCalls(Rewriter& rewriter, const Target& target) {
-  const auto fails = [&](const Node& call) {
-    const auto isStored = [&](const Value& value) {
-      return rewriter.analysis().outermost(value).isStored();
-    };
-    const Fact fact = Facts::of(target.name).about(CallFeatures(call, isStored, false));
-    return fact.isFault() || touchesComplex(call);
+  const Dataflow dataflow(rewriter.program());
+  const Placement placement(dataflow, target);
+  const auto isOld = [last = rewriter.program().graph().ids().nodes](const Node& call) {
+    return call.id() < last;
   };
-  bool hasAny = false;
-  forEachNode(rewriter.program().graph(),
-              [&](const Node& call) { hasAny = hasAny || fails(call); });
-  if (!hasAny) return;
+  const auto isStored = [&](const Value& value) {
+    return rewriter.analysis().outermost(value).isStored();
+  };
+  const auto fails = [&](const Node& call) {
+    return touchesComplex(call) ||
+           (isOld(call) ? placement.factOn(call)
+                        : Facts::of(target.name).about({call, isStored, {}}))
+               .isFault();
+  };
+  if (std::ranges::none_of(dataflow.calls(), [&](const Node* call) { return fails(*call); }))
+    return;
   match::RuleSet rules(rewriter.backend());
   for (const std::string_view file : target.rules) rules.readBuiltIn(std::string(file));
   match::applyRules(rewriter, rules,

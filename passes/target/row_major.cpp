@@ -120,7 +120,7 @@ void makeTensorsRowMajor(Rewriter& rewriter) {
   std::erase_if(inputs, [&](const Value* input) {
     const Reason reason =
         needsLayout.get(*input) ? Reason::Layout : whyLayoutStays(*input, rewriter);
-    if (reason != Reason::None) rewriter.report().kept(*input, reason);
+    if (reason != Reason::None && input->isStored()) rewriter.report().kept(*input, reason);
     return reason != Reason::None;
   });
   std::erase_if(conversions, [&](const Node* call) {
@@ -143,8 +143,11 @@ void makeTensorsRowMajor(Rewriter& rewriter) {
     type.strides = rowMajorStrides(type.sizes);
     type.offset = {};
     fitting.markChanged(*input);
+    if (!input->isStored()) {
+      rewriter.report().note("the input '" + input->name() + "' is now row-major");
+      continue;
+    }
     rewriter.report().changed(*input, "relaid", "as row-major");
-    if (!input->isStored()) continue;
     Tensor& tensor = rewriter.edits().program().storedFor(*input).tensor;
     tensor = withStrides(tensor, Geometry::contiguous(tensor.geometry.sizes).strides);
     // The .pte would hold it in this form in any case.

@@ -51,14 +51,23 @@ def variants_of(sample: Sample) -> Iterable[Sample]:
 
 
 def with_one_change(sample: Sample, measured: list[Measurement]) -> Iterable[Sample]:
-    """With each flag that has had one value only flipped."""
+    """For each flag that has had one value only, and for kinds of tensors that were never met."""
+
+    def has_one_value(name: str) -> bool:
+        return len({each.features.get(name) for each in measured}) == 1 and name not in IGNORED
+
     for name, value in sample.arguments.items():
-        if (
-            type(value) is bool
-            and len({m.features.get(name) for m in measured}) == 1
-            and name not in IGNORED
-        ):
-            yield sample.with_arguments(**{name: not value})
+        if type(value) is bool and has_one_value(name):
+            yield sample.with_arguments(repr({name: not value}), {name: not value})
+    first = tensors_in(sample.arguments)[:1]
+    alike = {
+        k: v
+        for k, v in sample.arguments.items()
+        if isinstance(v, torch.Tensor) and v.shape == first[0].shape
+    }
+    for name, change in (("scalar", lambda t: t.flatten()[0]), ("empty", lambda t: t[:0])):
+        if has_one_value(name) and first and first[0].dim() and first[0].numel():
+            yield sample.with_arguments(name, {key: change(value) for key, value in alike.items()})
 
 
 def with_stored_factor(sample: Sample) -> Iterable[Sample]:
@@ -97,7 +106,7 @@ def measure_operator(samples: list[Sample], measure: Measure) -> list[Measuremen
             if not any(s.dynamic for s, _ in measured) and can_shrink(sample):
                 try_all([sample.varied(dynamic=1), sample.varied(dynamic=3)])
         failing = [s for s, m in measured if s.dynamic == 1 and m.outcomes["portable"].fault]
-        try_all(s.varied(dynamic=2, is_inner=True) for s in failing)
+        try_all(s.varied(dynamic=2, is_inner=True) for s in failing if not s.is_written)
 
     by_dtypes: dict[str, list[Sample]] = {}
     for sample in samples:
@@ -120,6 +129,9 @@ def measure_operator(samples: list[Sample], measure: Measure) -> list[Measuremen
             try_dynamic_sizes()
         for others in list(by_dtypes.values())[1:]:
             try_all(most_like(best[0], others) if best else others[:1])
+        if best is not None and len(best[0].function._schema.returns) > 1:  # type: ignore[attr-defined]
+            # The delegate takes some calls only without their further results.
+            try_all([sample.varied(drops_rest=True) for sample, _ in measured])
     try_all(sample for sample in samples if "dtypes" not in sample.features)
     return [measurement for _, measurement in measured]
 

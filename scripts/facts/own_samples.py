@@ -64,6 +64,18 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: [torch.zeros_like(x), torch.ones_like(x), torch.full_like(x, 1), x.clone().zero_()],
     lambda x: [torch.zeros(3, 4, dtype=x.dtype), torch.full((3,), 1, dtype=x.dtype)],
     lambda x: [torch.ones(3, dtype=x.dtype), torch.scalar_tensor(1, dtype=x.dtype)],
+    lambda x: [x.new_ones((), dtype=dtype) for dtype in MIXED_DTYPES],
+    lambda x: [
+        make(3, dtype=dtype) for make in (x.new_ones, x.new_zeros) for dtype in MIXED_DTYPES
+    ],
+    lambda x: [
+        make(x, dtype=dtype)
+        for make in (torch.ones_like, torch.zeros_like)
+        for dtype in MIXED_DTYPES
+    ],
+    lambda x: [x.new_full((3,), 1, dtype=dtype) for dtype in MIXED_DTYPES],
+    lambda x: [torch.full_like(x, 1, dtype=dtype) for dtype in MIXED_DTYPES],
+    lambda x: [torch.zeros(0), torch.ones(0), torch.zeros(()), torch.ones(())],
     lambda x: [torch.zeros(3), torch.ones(3, 4), torch.full((3,), 0.5), torch.full((), 1)],
     lambda x: [torch.arange(*span, dtype=x.dtype) for span in ([4], [1, 4], [0, 8, 2])],
     lambda x: [torch.arange(*span) for span in ([4], [4.0], [1, 4], [1.0, 4], [0, 8, 2])],
@@ -187,6 +199,10 @@ def functions_to_record(dtypes: list[torch.dtype]) -> Iterator[Callable[[], Any]
     for first, second in itertools.combinations(MIXED_DTYPES, 2):
         for function in ON_PAIRS + ON_PAIRS_OF_TENSORS:
             yield partial(function, data(3, 4, dtype=first), data(3, 4, dtype=second))
+    for dtype, function in itertools.product((torch.float16, torch.float32), ON_PAIRS[:4]):
+        yield partial(function, data(3, 4, dtype=dtype), data(dtype=torch.float64))
+        yield partial(function, data(3, 4, dtype=dtype), data(3, 4, dtype=torch.int8))
+        yield partial(function, data(3, 4, dtype=dtype), data(3, 4, dtype=torch.uint8))
     integers = data(32, 32, dtype=torch.int8)
     yield partial(aten._weight_int8pack_mm, data(3, 32), integers, data(32))
     yield partial(aten._int_mm, integers, integers)
@@ -210,6 +226,7 @@ ON_SIZES: dict[str, Function] = {
     "aten.select.int": lambda x: x[x.size(0) - 1],
     "aten.arange.default": lambda x: torch.arange(x.size(0)),
     "aten.arange.start": lambda x: torch.arange(1, x.size(0)),
+    "aten.arange.start_step": lambda x: torch.arange(0, x.size(0), 2),
     "aten.zeros.default": lambda x: torch.zeros(x.shape),
     "aten.ones.default": lambda x: torch.ones(x.shape),
     "aten.empty.memory_format": lambda x: torch.empty(x.shape),
@@ -280,7 +297,8 @@ def quantized_samples() -> Iterator[Sample]:
         ):
             stored = tuple(name for name in ("scales", "zero_points") if name in rest)
             sample = Sample(str(op), op, {"input": x, **rest}, stored=stored)
-            yield from [sample] if stored else [sample, sample.varied(dynamic=1)]
+            scalar = sample.with_arguments("scalar", {"input": x[0, 0]})
+            yield from [sample] if stored else [sample, sample.varied(dynamic=1), scalar]
 
 
 def per_token_samples() -> Iterator[Sample]:
@@ -309,6 +327,12 @@ def telling_samples() -> Iterator[Sample]:
     x, row, matrix = data(3, 4), data(4).abs(), data(4, 4)
     for factors in ({"alpha": 0.5}, {"beta": 0.5}, {"alpha": 2}, {"beta": 2}, {"beta": 0}):
         yield call(aten.addmm.default, "self mat2", row, x, matrix, **factors)
+    sizes = {"self": data(3, 4, 6), "split_sizes": [2, 4], "dim": -1}
+    split = Sample("aten.split_with_sizes.default", aten.split_with_sizes.default, sizes)
+    yield split.varied(dynamic=2, is_inner=True)
+    yield split.varied(dynamic=2)
+    for op, dim, keepdim in itertools.product((aten.max.dim, aten.min.dim), (1, -1), (False, True)):
+        yield call(op, "", data(3, 4, 5, 6), dim, keepdim).varied(drops_rest=True)
     for rank, stored in itertools.product((2, 3, 4), ("other", "")):
         yield call(aten.matmul.default, stored, data(*[4] * rank), matrix)
     for op, flag in ((aten.batch_norm.default, [False]), (aten.native_batch_norm.default, [])):

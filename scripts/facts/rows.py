@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -22,6 +22,7 @@ Label = Callable[[Outcome], Hashable]
 Conditions = tuple[tuple[str, str], ...]
 
 PRODUCTS = {"aten.mm", "aten.addmm", "aten.bmm", "aten.convolution", "aten.mkldnn_rnn_layer"}
+CAST = "dim_order_ops._to_dim_order_copy"
 # The rank of an argument that is no tensor, and the length of one that is no list.
 NO_SUCH = "None"
 MOST_CONDITIONS = 3
@@ -60,8 +61,8 @@ def matching(points: list[Point], conditions: Conditions) -> list[Point]:
 
 def remoteness(conditions: Conditions) -> int:
     """Of equally good explanations, a rank or a length is least likely to be the cause."""
-    first = ("empty", "scalar", "written", "dynamic", "dtypes")
-    return sum(first.index(k) if k in first else 9 if "." in k else 6 for k, _ in conditions)
+    first = ("empty", "scalar", "written", "dynamic", "unused", "dtypes")
+    return sum(first.index(k) if k in first else 10 if "." in k else 7 for k, _ in conditions)
 
 
 def explanations(points: list[Point], seed: Point, label: Label) -> list[Conditions]:
@@ -172,18 +173,27 @@ def defaults_of(operator: Any) -> Features:
     return defaults
 
 
+def without_cast_numbers(features: Features, outcome: Outcome) -> Point:
+    """The 3 of `x + 3` is cast by a kernel, which neither takes time nor splits the delegate."""
+    has_one_dtype = features.get("dtypes", "").isalnum()
+    if has_one_dtype and outcome.pieces and outcome.kernels == (CAST,):
+        return features, replace(outcome, path="D", kernels=())
+    return features, outcome
+
+
 def rows_of(op: str, measurements: list[Measurement], target: str) -> str:
     namespace, name, *overload = op.split(".")
     packet = getattr(getattr(torch.ops, namespace), name) if overload else None
     operator = getattr(packet, overload[0]) if overload else None
     defaults = defaults_of(operator)
 
-    points = [(each.features, each.outcomes[target]) for each in measurements]
-    has_inner = any(features.get("dynamic") == "inner" for features, _ in points)
+    points = [without_cast_numbers(each.features, each.outcomes[target]) for each in measurements]
+    sampled = {features.get("dynamic") for features, _ in points}
+    unsampled = [kind for kind in ("inner", "several") if kind not in sampled]
 
     def widened(feature: str, values: list[str]) -> list[str]:
-        is_any_size = feature == "dynamic" and "one" in values and not has_inner
-        return values + ["default"] * (defaults.get(feature) in values) + ["inner"] * is_any_size
+        alike = unsampled if feature == "dynamic" and "one" in values else []
+        return values + alike + ["default"] * (defaults.get(feature) in values)
 
     def spelt(conditions: dict[str, list[str]]) -> list[str]:
         return [f"{name}={'|'.join(widened(name, values))}" for name, values in conditions.items()]

@@ -63,12 +63,15 @@ class Sample:
     is_inner: bool = False
     # The program writes to the first argument through the result, which is a view.
     is_written: bool = False
+    # Of several results, the program uses only the first.
+    drops_rest: bool = False
 
     def varied(self, **changes: Any) -> Sample:
-        return replace(self, **changes, features=self.features | {"variant": repr(changes)})
+        variant = self.features.get("variant", "") * ("drops_rest" in changes) + repr(changes)
+        return replace(self, **changes, features=self.features | {"variant": variant})
 
-    def with_arguments(self, **changes: Any) -> Sample:
-        features = self.features | {"variant": repr(changes)}
+    def with_arguments(self, variant: str, changes: dict[str, Any]) -> Sample:
+        features = self.features | {"variant": variant}
         return replace(self, arguments=self.arguments | changes, features=features)
 
     def key(self) -> str:
@@ -80,17 +83,27 @@ class Sample:
         """None if PyTorch cannot export or run it as asked."""
         module = Around(self)
         try:
-            program = torch.export.export(module, (module.inputs,), dynamic_shapes=module.dims())
+            program = module.exported()
             features = self.features_in(program)
             calls = self.calls(module, program)
         except Exception:
             return None
         if self.dynamic and not program.range_constraints:
             return None
-        xnnpack = outcome_of(program, "xnnpack", calls)
+
+        def outcome_for(target: str) -> Outcome:
+            if not self.dynamic:
+                return outcome_of(program, target, calls)
+            # Lowering may fix a size, also in the program that it is given. Smaller inputs do not
+            # always show that.
+            own = module.exported()
+            outcome = outcome_of(own, target, calls)
+            return replace(outcome, fault=outcome.fault or "run" * has_lost_a_symbol(own))
+
+        xnnpack = outcome_for("xnnpack")
         # Where XNNPACK took nothing, the two targets have run the same file.
         is_same = xnnpack.lacks or (xnnpack.fault != "lower" and not xnnpack.pieces)
-        portable = xnnpack if is_same else outcome_of(program, "portable", calls)
+        portable = xnnpack if is_same else outcome_for("portable")
         return Measurement(features, {"portable": portable, "xnnpack": xnnpack})
 
     def features_in(self, program: ExportedProgram) -> Features:
@@ -101,7 +114,8 @@ class Sample:
         arguments = bound(node.target, node.args, node.kwargs)
         values = torch.fx.map_arg(arguments, lambda operand: operand.meta["val"])
         features = features_of(dict(values), node.meta.get("val"), self.stored)
-        return features | {"written": str(self.is_written)}
+        unused = {"unused": "rest"} if self.drops_rest else {}
+        return features | {"written": str(self.is_written)} | unused
 
     @torch.no_grad()
     def calls(self, module: Around, program: ExportedProgram) -> list[Call]:
@@ -127,6 +141,12 @@ class Sample:
         return first
 
 
+def has_lost_a_symbol(program: ExportedProgram) -> bool:
+    inputs = tensors_in([n.meta["val"] for n in program.graph.find_nodes(op="placeholder")])
+    sizes = [n for t in inputs for n in t.shape if isinstance(n, torch.SymInt)]
+    return any(n.node.expr.is_number and not n.node._expr.is_number for n in sizes)
+
+
 def shrunk(tensor: torch.Tensor, recorded: torch.Tensor) -> torch.Tensor:
     sizes = zip(tensor.shape, recorded.shape, strict=True)
     return tensor[tuple(slice(n if type(m) is int else n - 1) for n, m in sizes)].clone()
@@ -148,6 +168,9 @@ class Around(torch.nn.Module):
     @property
     def inputs(self) -> list[torch.Tensor]:
         return self.given()
+
+    def exported(self) -> ExportedProgram:
+        return torch.export.export(self, (self.inputs,), dynamic_shapes=self.dims())
 
     def dims(self) -> Any:
         count = self.sample().dynamic
@@ -179,6 +202,6 @@ class Around(torch.nn.Module):
         if isinstance(results, (int, float, *SYMBOLIC)):
             return torch.full((1,), results)
         if not sample.is_written:
-            return results
+            return results[0] if sample.drops_rest else results
         tensors_in(results)[0].mul_(2)
         return by_position[0]

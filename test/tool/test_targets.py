@@ -142,6 +142,17 @@ def test_one_command_has_all_remedies():
     torch.testing.assert_close(run(result, x, y), expected, rtol=1e-4, atol=1e-5)
 
 
+def test_a_size_that_follows_from_another_inputs_is_cured():
+    batch = Dim("batch", max=8)
+    module = net(lambda m, x, y: x.sum() + y)
+    source = export(module, randn(3), randn(4), dynamic_shapes=({0: batch}, {0: batch + 1}))
+    result = cured(assess(source, status=1)["findings"][0]["remedy"])
+    assert assess(result)["verdict"] == "fine"
+    assert_fit_for_pytorch(result)
+    with pytest.raises((AssertionError, RuntimeError)):
+        run(result, randn(3), randn(3))
+
+
 def test_a_remedy_can_be_pasted_whatever_the_file_is_called():
     source = export(nn.Dropout(), randn(4)).rename("it's $(a) model.pt2")
     result = cured(assess(source, status=1)["findings"][0]["remedy"])

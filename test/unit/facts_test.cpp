@@ -23,7 +23,7 @@ Fact factOn(const std::string& type, const std::string& call) {
   static const Facts kFacts(kTable);
   const Program program = programOf("input x: " + type + "\ny = " + call + "\nreturn y\n");
   const auto isStored = [](const Value& value) { return value.isStored(); };
-  return kFacts.about(CallFeatures(program.graph().nodes().front(), isStored, false));
+  return kFacts.about(CallFeatures(program.graph().nodes().front(), isStored, {}));
 }
 
 TEST_CASE("the first row of a table whose conditions hold has the fact") {
