@@ -194,12 +194,12 @@ def pair(x):
 
 # Each fails in ExecuTorch until the rules of `legalize` have replaced it.
 REPLACED = {
-    "sort": lambda x: x.sort(0, descending=True),
-    "stable sort": lambda x: x.sort(stable=True, dim=-1),
+    "sort": lambda x: [x.sort(0).values, *x.sort(descending=True)],
+    "stable sort": lambda x: [*x.sort(stable=True, dim=0, descending=True)],
     "argsort": lambda x: x.argsort(-1),
     "msort": lambda x: x.msort(),
     "kthvalue": lambda x: x.kthvalue(2, -1).values,
-    "median": lambda x: x.median(-1, keepdim=True),
+    "median": lambda x: [*x.median(-1, keepdim=True)],
     "median of all": lambda x: x.median(),
     "integer product": lambda x: torch._int_mm(
         *(t.to(torch.int8) for t in (x * 9, x.new_ones(6, 8)))

@@ -31,7 +31,7 @@ Finding findingFor(const Node& call, const Fact& fact, const Target& target) {
                   .severity = severity,
                   .remedy = legalizing(target),
                   .advice = "spell it another way in the model, or with a rule for apply-rules"};
-  if (touchesComplex(call) && fact.operators.empty()) {
+  if (touchesComplex(call)) {
     finding.kind = "complex";
     finding.message = fmt::format("a call on complex numbers {}", consequenceOf(fact));
     finding.advice = "compute with the real and the imaginary parts in the model";

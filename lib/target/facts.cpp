@@ -69,8 +69,10 @@ Facts::Row Facts::parseRow(std::string_view line) {
 /// as `add` does, and `slice_copy` as `slice`.
 const Facts::Entry* Facts::entryFor(const Node& call) const {
   const std::string overload = call.op().substr(call.family().size());
+  const std::string_view name = atenName(call);
+  const std::string_view view = name.ends_with("_copy") ? name.substr(0, name.rfind('_')) : name;
   for (const std::string& op : {fmt::format("aten.{}{}", nameOutOfPlace(call), overload), call.op(),
-                                fmt::format("aten.{}{}", viewName(call), overload)}) {
+                                fmt::format("aten.{}{}", view, overload)}) {
     if (const auto found = entries_.find(op); found != entries_.end()) return &found->second;
   }
   return nullptr;

@@ -77,12 +77,9 @@ void dropDerivedRanges(Rewriter& rewriter) {
     const SymExpr expr{size};
     if (expr.asSymbol() || expr.symbols().size() != 1) continue;
     const std::string symbol(expr.symbols().front());
-    const Range own = acceptedRange(program, symbol);
-    const auto holdsAt = [&](std::optional<int64_t> end) {
-      const std::optional<int64_t> value = end ? expr.evaluate({{symbol, *end}}) : std::nullopt;
-      return value ? *value <= range.max.value_or(*value) : !range.max;
-    };
-    if (holdsAt(own.min) && holdsAt(own.max)) implied.push_back(size);
+    const std::optional<int64_t> most = acceptedRange(program, symbol).max;
+    const std::optional<int64_t> top = most ? expr.evaluate({{symbol, *most}}) : std::nullopt;
+    if (!range.max || (top && top <= range.max)) implied.push_back(size);
   }
   for (const std::string& size : implied) rewriter.edits().program().ranges.erase(size);
 }

@@ -111,7 +111,7 @@ def test_the_graph_and_the_report_colour_the_calls():
     flags = ("--for", "xnnpack", "--dot", "--report", "report.html")
     lines = pt2opt("inspect", source, *flags, status=1).stdout.splitlines()
     colours = {
-        re.search(r'fillcolor="([^"]+)"', next(line for line in lines if f"aten.{op}" in line))[1]
+        re.search(r"fillcolor=(\w+)", next(line for line in lines if f"aten.{op}" in line))[1]
         for op in ("linear", "cumsum", "mode")
     }
     assert len(colours) == 3
@@ -211,6 +211,16 @@ def test_a_replaced_call_gives_the_same_at_any_size(name):
     for batch in (3, 1, 200) if shapes else (3,):
         x = with_ties(batch, 6)
         torch.testing.assert_close(run(result, x), run(source, x))
+
+
+@pytest.mark.parametrize("length", [17, 1000])
+def test_a_long_sort_may_only_order_equal_elements_differently(length):
+    source = export(net(lambda m, x: [*x.sort(descending=True)]), randn(2, length))
+    result = cured(assess(source, status=1)["findings"][0]["remedy"])
+    x = with_ties(2, length)
+    values, indices = run(result, x)
+    assert torch.equal(values, run(source, x)[0]) and torch.equal(values, x.gather(1, indices))
+    assert torch.equal(indices.sort().values, torch.arange(length).expand(2, -1))
 
 
 @pytest.mark.parametrize("target", ["aten", "portable", "xnnpack"])
