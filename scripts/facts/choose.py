@@ -140,7 +140,7 @@ def can_shrink(sample: Sample) -> bool:
     return any(t.dim() and len(t) > 2 for t in tensors_in(sample.arguments)[:1])
 
 
-def merit(sample: Sample, measurement: Measurement) -> tuple[int, bool, bool, bool]:
+def merit(sample: Sample, measurement: Measurement) -> tuple[int, bool, bool, bool, bool]:
     """Of a sample as the one to vary."""
     outcomes = measurement.outcomes
     works = sum(not outcome.fault for outcome in outcomes.values())
