@@ -117,12 +117,16 @@ Fact Placement::lookUp(Node& call) const {
                          std::ranges::none_of(call.results() | std::views::drop(1), isNeeded);
   const CallFeatures features(call, isStoredOperand, {isWrittenView, dropsRest});
   const auto mayBeEmpty = [](const Value& tensor) { return hasSizeFromData(tensor); };
-  if (target_.delegate.empty() || !touchesTensor(call, mayBeEmpty))
-    return Facts::of(target_.name).about(features);
+  Fact inKernels = Facts::of("portable").about(features);
+  if (target_.delegate.empty()) return inKernels;
   // The delegate takes no tensor that may turn out empty.
-  Fact fact = Facts::of("portable").about(features);
-  if (fact.kind == Fact::Kind::Runs) fact.causes = {"sizes that depend on data"};
-  return fact;
+  if (touchesTensor(call, mayBeEmpty)) {
+    if (inKernels.kind == Fact::Kind::Runs) inKernels.causes = {"sizes that depend on data"};
+    return inKernels;
+  }
+  // A sample in the delegate may hide a limit of the kernel that this call is left to.
+  Fact fact = Facts::of(target_.name).about(features);
+  return fact.path == "K" && inKernels.isFault() ? inKernels : fact;
 }
 
 std::vector<Value*> Placement::computedWeightsOf(const Node& call) const {

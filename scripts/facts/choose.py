@@ -50,14 +50,14 @@ def variants_of(sample: Sample) -> Iterable[Sample]:
         yield sample.varied(stored=tuple(other for other in sample.stored if other != name))
 
 
-def with_one_change(sample: Sample, measured: list[Measurement]) -> Iterable[Sample]:
+def with_one_change(sample: Sample, measured: list[Measurement], flips: bool) -> Iterable[Sample]:
     """For each flag that has had one value only, and for kinds of tensors that were never met."""
 
     def has_one_value(name: str) -> bool:
         return len({each.features.get(name) for each in measured}) == 1 and name not in IGNORED
 
     for name, value in sample.arguments.items():
-        if type(value) is bool and has_one_value(name):
+        if flips and type(value) is bool and has_one_value(name):
             yield sample.with_arguments(repr({name: not value}), {name: not value})
     first = tensors_in(sample.arguments)[:1]
     alike = {
@@ -125,7 +125,9 @@ def measure_operator(samples: list[Sample], measure: Measure) -> list[Measuremen
         best = max(measured, key=lambda pair: merit(*pair), default=None)
         if best is not None:
             try_all(variants_of(best[0]))
-            try_all(with_one_change(best[0], [m for _, m in measured]))
+            # That a flag does no harm where lowering removes the call says nothing.
+            flips = bool(best[1].outcomes["portable"].path)
+            try_all(with_one_change(best[0], [m for _, m in measured], flips))
             try_dynamic_sizes()
         for others in list(by_dtypes.values())[1:]:
             try_all(most_like(best[0], others) if best else others[:1])
@@ -140,16 +142,13 @@ def can_shrink(sample: Sample) -> bool:
     return any(t.dim() and len(t) > 2 for t in tensors_in(sample.arguments)[:1])
 
 
-def merit(sample: Sample, measurement: Measurement) -> tuple[int, bool, bool, bool, bool]:
+def merit(sample: Sample, measurement: Measurement) -> tuple[int, ...]:
     """Of a sample as the one to vary."""
     outcomes = measurement.outcomes
     works = sum(not outcome.fault for outcome in outcomes.values())
-    return (
-        works,
-        outcomes["xnnpack"].pieces > 0,
-        can_shrink(sample),
-        not outcomes["xnnpack"].kernels,
-    )
+    is_ordinary = "channels_last" not in sample.features.get("memory_format", "")
+    xnnpack = outcomes["xnnpack"]
+    return works, is_ordinary, xnnpack.pieces > 0, can_shrink(sample), not xnnpack.kernels
 
 
 def most_like(model: Sample, others: list[Sample]) -> list[Sample]:

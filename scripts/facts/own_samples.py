@@ -327,6 +327,12 @@ def telling_samples() -> Iterator[Sample]:
     x, row, matrix = data(3, 4), data(4).abs(), data(4, 4)
     for factors in ({"alpha": 0.5}, {"beta": 0.5}, {"alpha": 2}, {"beta": 2}, {"beta": 0}):
         yield call(aten.addmm.default, "self mat2", row, x, matrix, **factors)
+    cpu = torch.device("cpu")
+    for dtype, flag in itertools.product((torch.float64, torch.int64), ("non_blocking", "copy")):
+        flags = {"non_blocking": False, "copy": False} | {flag: True}
+        yield call(aten.to.dtype, "", x, dtype, **flags, memory_format=None)
+        yield call(aten.to.device, "", x, cpu, dtype, **flags, memory_format=None)
+        yield call(aten.to.dtype_layout, "", x, dtype=dtype, layout=x.layout, device=cpu, **flags)
     sizes = {"self": data(3, 4, 6), "split_sizes": [2, 4], "dim": -1}
     split = Sample("aten.split_with_sizes.default", aten.split_with_sizes.default, sizes)
     yield split.varied(dynamic=2, is_inner=True)

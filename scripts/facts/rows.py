@@ -71,8 +71,14 @@ def explanations(points: list[Point], seed: Point, label: Label) -> list[Conditi
     tests = [(name, seed[0].get(name, NO_SUCH)) for name in names]
     others = [point for point in points if label(point[1]) != label(seed[1])]
     tests = [test for test in tests if len(matching(others, (test,))) < len(others)]
-    for count in range(1, MOST_CONDITIONS + 1):
-        pure = [c for c in itertools.combinations(tests, count) if not matching(others, c)]
+    # A cast is removed only between equal dtypes, whatever else its few samples have in common.
+    is_removed = seed[1] == Outcome()
+    casts = any(">" in features.get("dtypes", "") for features, _ in others)
+    given = (("dtypes", seed[0].get("dtypes", NO_SUCH)),) if is_removed and casts else ()
+    tests = [test for test in tests if test not in given]
+    for count in range(1 - len(given), MOST_CONDITIONS + 1):
+        candidates = (given + c for c in itertools.combinations(tests, count))
+        pure = [c for c in candidates if not matching(others, c)]
         if pure:
             return sorted(pure, key=lambda c: (-len(matching(points, c)), remoteness(c)))
     return []

@@ -1,5 +1,7 @@
 """ExecuTorch has the faults that pt2opt finds, and no longer has them after the remedy."""
 
+from importlib.metadata import version
+
 import pytest
 import torch
 import torch.utils._pytree as pytree
@@ -26,7 +28,9 @@ def test_a_late_fault_is_real_and_the_remedy_cures_it(build):
     if late.severity == "slow":
         assert not before.fault and before.kernels
     else:
-        assert before.fault
+        # From 1.6 on, the Python runtime reorders an input by itself.
+        is_hidden = late.kind == "input-layout" and not version("executorch").startswith("1.5")
+        assert before.fault or is_hidden
     if late.is_curable:
         finding = assess(source, status=int(late.severity != "slow"))["findings"][0]
         after = real(cured(finding["remedy"]), "xnnpack", call)
