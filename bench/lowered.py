@@ -34,7 +34,6 @@ def exported(name: str) -> Path:
     return path
 
 
-@torch.no_grad()
 def compare(name: str) -> bool:
     """Prints the model's row, and returns whether the result is right."""
     source, result = exported(name), FOLDER / f"{name}_fast.pt2"
@@ -45,7 +44,8 @@ def compare(name: str) -> bool:
 
     program = torch.export.load(source)
     args = [tensor.contiguous() for tensor in program.example_inputs[0]]
-    expected = program.module()(*args)
+    with torch.no_grad():
+        expected = program.module()(*args)
     files = [lowered(path, takes_all_layers=False) for path in (source, result)]
     portable_lib._unsafe_reset_threadpool(1)
     methods = [Runtime.get().load_program(file).load_method("forward") for file in files]

@@ -219,6 +219,28 @@ REPLACED = {
 }
 
 
+def masked_rows(x):
+    """A mask that hides some keys, and all keys from some queries."""
+    return (x[:, :1, :, :1] > 0.5) & (x[:, :1, None, :, 1] > 0)
+
+
+ATTENTION = {
+    "plain": lambda x: F.scaled_dot_product_attention(x, x.cos(), x.sin()),
+    "scaled": lambda x: F.scaled_dot_product_attention(x, x[:, :, 1:], x[:, :, 1:], scale=0.7),
+    "causal": lambda x: F.scaled_dot_product_attention(x, x.cos(), x, is_causal=True),
+    "flags": lambda x: F.scaled_dot_product_attention(x, x, x, masked_rows(x)),
+    "added": lambda x: F.scaled_dot_product_attention(x, x, x, masked_rows(x).float().log()),
+}
+
+
+def saved_attention(name):
+    """Returns the file, and inputs of three sizes."""
+    module = net(lambda m, x: ATTENTION[name](x).transpose(1, 2).flatten(2))
+    dims = {0: Dim.AUTO(max=4), 2: Dim.AUTO(max=200)}
+    source = export(module, randn(2, 3, 5, 8), dynamic_shapes=(dims,))
+    return source, [randn(batch, 3, length, 8) for batch, length in ((2, 5), (1, 3), (4, 200))]
+
+
 def with_ties(*shape):
     return (randn(shape) * 2).round() / 2 + 0.25
 

@@ -7,6 +7,7 @@
 #include "pass/rewriter.h"
 #include "passes/dialect.h"
 #include "passes/passes.h"
+#include "target/target.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -15,8 +16,10 @@ void runStreamline(Rewriter& rewriter, const Options& /*options*/) {
   refuseEdge(rewriter.program());
   match::RuleSet rules(rewriter.backend());
   rules.readBuiltIn("common.rules");
-  rules.readBuiltIn("streamline.rules");
-  match::applyRules(rewriter, rules, {.action = "simplified", .isBuiltIn = true, .mayCopy = false});
+  rules.readBuiltIn(rewriter.target().isPyTorch ? "streamline.rules" : "target/attention.rules");
+  match::applyRules(
+      rewriter, rules,
+      {.action = "simplified", .isBuiltIn = true, .mayCopy = !rewriter.target().isPyTorch});
 }
 
 }  // namespace
@@ -29,10 +32,10 @@ Pass streamline() {
           "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
           "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
           "dimensions whose rows have no gaps. The [rules](speed.md#what-is-fused) in "
-          "`rules/streamline.rules` see to both. A call stays if its users need its strides.",
+          "`rules/streamline.rules` see to both. A call stays if its users need its strides. For "
+          "ExecuTorch, it spells attention out instead, in calls that XNNPACK takes.",
       .run = runStreamline,
-      .exactness = Exactness::Rounding,
-      .isOnlyForPyTorch = true};
+      .exactness = Exactness::Rounding};
 }
 
 }  // namespace pt2opt::passes

@@ -44,6 +44,8 @@ def attention(x: torch.Tensor, **options: Any) -> torch.Tensor:
     return F.scaled_dot_product_attention(x, like(x, *x.shape), like(x, *x.shape), **options)
 
 
+MIXED_DTYPES = (torch.float32, torch.float16, torch.float64, torch.int64, torch.int32, torch.bool)
+
 # Each gets tensors of every dtype, with ranks from 1 to 5.
 ON_ANY_TENSOR: list[Function] = [
     lambda x: [aten.alias(x), x.detach(), aten.lift_fresh_copy(x), aten._unsafe_view(x, [-1])],
@@ -108,7 +110,7 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: x @ like(x, x.size(-1)),
     lambda x: torch.addmm(like(x, 5), x, like(x, 4, 5)),
     lambda x: [F.layer_norm(x, [x.size(-1)], *[like(x, x.size(-1))] * n) for n in range(3)],
-    lambda x: [F.rms_norm(x, [x.size(-1)], *[like(x, x.size(-1))] * n, eps=1e-5) for n in (0, 1)],
+    lambda x: [F.rms_norm(x, [x.size(-1)], w, 1e-5) for w in (None, like(x, x.size(-1)))],
     lambda x: F.group_norm(x, 2, like(x, 4), like(x, 4)),
     lambda x: F.prelu(x, like(x, 4)),
     lambda x: [F.batch_norm(x, like(x, 4), like(x, 4).abs(), *[like(x, 4)] * n) for n in (2, 0)],
@@ -128,9 +130,9 @@ ON_ANY_TENSOR: list[Function] = [
         for count in (1, 2, 3)
     ),
     *(
-        partial(F.interpolate, mode=mode, **size)
+        partial(F.interpolate, size=size, scale_factor=factor, mode=mode)
         for mode in ("nearest", "linear", "bilinear", "bicubic", "trilinear")
-        for size in ({"scale_factor": 2}, {"size": 7})
+        for size, factor in ((None, 2), (7, None))
     ),
 ]
 
@@ -146,7 +148,6 @@ ON_PAIRS_OF_TENSORS: list[Function] = [
     lambda x, y: torch.cat([x, y]),
     lambda x, y: torch.where(indices(3, 4, dtype=torch.bool), x, y),
 ]
-MIXED_DTYPES = (torch.float32, torch.float16, torch.float64, torch.int64, torch.int32, torch.bool)
 CASTS: list[Function] = [
     lambda x, y: aten.to.dtype(x, y.dtype),
     lambda x, y: aten.to.dtype_layout(x, dtype=y.dtype, layout=torch.strided, device=y.device),
@@ -341,11 +342,11 @@ def telling_samples() -> Iterator[Sample]:
         yield call(op, "", data(3, 4, 5, 6), dim, keepdim).varied(drops_rest=True)
     for rank, stored in itertools.product((2, 3, 4), ("other", "")):
         yield call(aten.matmul.default, stored, data(*[4] * rank), matrix)
-    for op, flag in ((aten.batch_norm.default, [False]), (aten.native_batch_norm.default, [])):
+    for op, rest in ((aten.batch_norm.default, [False]), (aten.native_batch_norm.default, [])):
         stored = "weight bias running_mean running_var"
-        yield call(op, stored, x, row, row, row, row, False, 0.0, 1e-5, *flag)
-        yield call(op, "weight bias", x, row, row, None, None, True, 0.1, 1e-5, *flag)
-        yield call(op, "running_mean running_var", x, None, None, row, row, True, 0.1, 1e-5, *flag)
+        yield call(op, stored, x, row, row, row, row, False, 0.0, 1e-5, *rest)
+        yield call(op, "weight bias", x, row, row, None, None, True, 0.1, 1e-5, *rest)
+        yield call(op, "running_mean running_var", x, None, None, row, row, True, 0.1, 1e-5, *rest)
 
 
 def on_a_size(function: Function, x: torch.Tensor) -> torch.Tensor:

@@ -85,7 +85,8 @@ class Sample:
         try:
             program = module.exported()
             features = self.features_in(program)
-            calls = self.calls(module, program)
+            with torch.no_grad():
+                calls = self.calls(module, program)
         except Exception:
             return None
         if self.dynamic and not program.range_constraints:
@@ -117,9 +118,8 @@ class Sample:
         unused = {"unused": "rest"} if self.drops_rest else {}
         return features | {"written": str(self.is_written)} | unused
 
-    @torch.no_grad()
     def calls(self, module: Around, program: ExportedProgram) -> list[Call]:
-        calls = [(module.inputs, self.comparable(module, module.inputs))]
+        calls: list[Call] = [(module.inputs, self.comparable(module, module.inputs))]
         if self.dynamic:
             recorded = [n.meta["val"] for n in program.graph.find_nodes(op="placeholder")]
             pairs = zip(module.inputs, recorded[-len(module.inputs) :], strict=True)

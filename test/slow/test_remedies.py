@@ -5,8 +5,8 @@ from importlib.metadata import version
 import pytest
 import torch
 import torch.utils._pytree as pytree
-from helpers import export
-from late_faults import LATE_FAULTS, REPLACED, assess, cured, with_ties
+from helpers import export, rewrite, run
+from late_faults import ATTENTION, LATE_FAULTS, REPLACED, assess, cured, saved_attention, with_ties
 from modules import net
 from outcome import outcome_of, prepare_process
 from torch.export import Dim
@@ -49,3 +49,13 @@ def test_what_the_rules_make_runs(name, target):
     assert real(source, target, *calls).fault
     after = real(cured(assess(source, target, status=1)["findings"][0]["remedy"]), target, *calls)
     assert not after.fault, after
+
+
+@pytest.mark.parametrize("target", ["portable", "xnnpack"])
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_that_is_spelt_out_runs(name, target):
+    source, inputs = saved_attention(name)
+    result = rewrite(source, "-p", "fast", "--for", target)
+    after = real(result, target, *((x, run(source, x)) for x in inputs))
+    assert not after.fault, after
+    assert "aten.eq" not in after.kernels

@@ -1,4 +1,4 @@
-"""`inspect --for`, `rewrite --for` and `legalize`, as far as they can be held without ExecuTorch."""
+"""`inspect --for`, `rewrite --for` and `legalize`, as far as no ExecuTorch is needed."""
 
 import re
 from pathlib import Path
@@ -20,7 +20,7 @@ from helpers import (
     rewrite,
     run,
 )
-from late_faults import LATE_FAULTS, REPLACED, assess, cured, with_ties
+from late_faults import ATTENTION, LATE_FAULTS, REPLACED, assess, cured, saved_attention, with_ties
 from modules import buffer, net, param
 from torch import nn, randn
 from torch.export import Dim
@@ -184,6 +184,16 @@ def test_a_named_pipeline_leaves_out_what_would_hurt_the_target():
     report = read_json("report.json", "report")
     assert report["passes"][-1]["name"] == "legalize"
     assert report["targets"][0]["verdict"] == "fine"
+
+
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_is_spelt_out_for_executorch(name):
+    source, inputs = saved_attention(name)
+    result = rewrite(source, "-p", "fast", "--for", "xnnpack", "--check")
+    assert "scaled_dot_product_attention" not in operators(result)
+    assert assess(result)["verdict"] == "fine"
+    for x in inputs:
+        torch.testing.assert_close(run(result, x), run(source, x), rtol=1e-4, atol=1e-5)
 
 
 def test_the_target_is_the_default_of_each_pass():
