@@ -180,11 +180,71 @@ def maximum_of_an_image():
     return Late("unsupported-call", "fails", "x.max(1)", net(forward), randn(2, 3, 4, 4))
 
 
+def resize_by_an_odd_factor():
+    def forward(m, x):
+        return F.interpolate(x, scale_factor=0.5, mode="bilinear")
+
+    return Late("unsupported-call", "wrong", "F.interpolate(", net(forward), randn(1, 4, 9, 8))
+
+
+def prelu_on_rows():
+    module = around(nn.Sequential(nn.PReLU(8), nn.Linear(8, 8)))
+    return Late("unsupported-call", "fails", "m.layer(x)", module, randn(4, 8))
+
+
+def norm_after_transposed_groups():
+    module = around(nn.Sequential(nn.ConvTranspose2d(4, 4, 2, 2, groups=4), nn.BatchNorm2d(4)))
+    return Late("unsupported-call", "fails", "m.layer(x)", module.eval(), randn(1, 4, 5, 5))
+
+
+def cache_with_gradients():
+    def forward(m, x):
+        m.keys[:, :2] = m.fc(x)
+        return x @ m.keys.transpose(1, 2)
+
+    module = net(forward, fc=nn.Linear(8, 8), keys=nn.Buffer(torch.zeros(1, 4, 8)))
+    return Late("gradients", "fails", "m.keys[:, :2]", module, randn(1, 2, 8))
+
+
+def delay_line():
+    def forward(m, x):
+        y = x + m.older
+        m.older.copy_(m.old)
+        m.old.copy_(x)
+        return y
+
+    module = net(forward, old=nn.Buffer(torch.zeros(4)), older=nn.Buffer(torch.zeros(4)))
+    return Late("written-state", "fails", "m.older.copy_", module, randn(4), is_curable=False)
+
+
+def squeezed_batch():
+    def forward(m, x):
+        return x.cos().squeeze()
+
+    options = {"dynamic_shapes": ({0: Dim("batch", min=1, max=8)},)}
+    example, later = randn(2, 1), randn(1, 1)
+    return Late(
+        "unsupported-call", "fails", "squeeze()", net(forward), example, later, options, False
+    )
+
+
+def recurrent_with_a_dynamic_batch():
+    def forward(m, x):
+        return m.layer(x)[0]
+
+    module = net(forward, layer=nn.GRU(8, 4, batch_first=True)).eval()
+    options = {"dynamic_shapes": ({0: Dim.AUTO(max=8)},)}
+    example, later = randn(2, 3, 8), randn(5, 3, 8)
+    return Late("unsupported-call", "fails", "m.layer(x)", module, example, later, options, False)
+
+
 LATE_FAULTS = [
     *(dropout_in_training, batch_norm_in_training, channels_last_example, size_without_a_bound),
     *(sort, median, complex_numbers, packed_integers, write_to_an_input, float64, int64),
     *(computed_weight, cast_weight, expanded_weight),
     *(derived_size, tensor_and_its_copy, strides_of_a_view, maximum_of_an_image),
+    *(resize_by_an_odd_factor, prelu_on_rows, norm_after_transposed_groups, cache_with_gradients),
+    *(delay_line, squeezed_batch, recurrent_with_a_dynamic_batch),
 ]
 
 

@@ -25,6 +25,16 @@ bool takesNegativeZero(const Node& call) {
   });
 }
 
+bool maySqueezeDynamicSize(const Node& call, const Program& program) {
+  if (!atenName(call).starts_with("squeeze") || call.argument("dim") != nullptr ||
+      call.self() == nullptr)
+    return false;
+  return std::ranges::any_of(call.self()->sizes(), [&](const SymInt& size) {
+    const auto range = size.expr ? program.ranges.find(toString(size)) : program.ranges.end();
+    return range != program.ranges.end() && range->second.min.value_or(0) <= 1;
+  });
+}
+
 Finding findingFor(const Node& call, const Fact& fact, const Target& target) {
   const Severity severity = fact.kind == Fact::Kind::Wrong ? Severity::Wrong : Severity::Fails;
   Finding finding{.kind = "unsupported-call",
@@ -43,8 +53,8 @@ Finding findingFor(const Node& call, const Fact& fact, const Target& target) {
                     lacking == call.family() ? "" : fmt::format(", which {} needs", call.family()),
                     consequenceOf(fact));
   } else {
-    finding.message = fmt::format("{}{}{} {}", call.op(), fact.causes.empty() ? "" : " with ",
-                                  join(fact.causes, " and "), consequenceOf(fact));
+    finding.message = fmt::format("{}{}{} {}", call.op(), fact.causes.empty() ? "" : " ",
+                                  fact.causesInWords(), consequenceOf(fact));
   }
   return finding;
 }
@@ -70,14 +80,18 @@ void findFaultsOfCalls(const Placement& placement, Assessment& assessment) {
       assessment.add(findingForTraining(*call, fact), call);
     } else if (fact.isFault()) {
       assessment.add(findingFor(*call, fact, placement.target()), call);
+    } else if (maySqueezeDynamicSize(*call, placement.dataflow().program())) {
+      assessment.add(
+          {.kind = "unsupported-call",
+           .message = "a squeeze keeps a dynamic size in the .pte, which fails when that is 1",
+           .advice = "name the dimensions to squeeze in the model"},
+          call);
     } else if (takesNegativeZero(*call)) {
       assessment.addUnjudged("a .pte may hold the number -0.0 as 0.0", call);
     } else if (fact.kind == Fact::Kind::Unknown) {
-      assessment.addUnjudged(
-          fact.causes.empty()
-              ? fmt::format("{} was not measured", call->op())
-              : fmt::format("{} was not measured with {}", call->op(), join(fact.causes, " and ")),
-          call);
+      assessment.addUnjudged(fmt::format("{} was not measured{}{}", call->op(),
+                                         fact.causes.empty() ? "" : " ", fact.causesInWords()),
+                             call);
     }
   }
 }

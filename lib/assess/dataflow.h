@@ -30,6 +30,12 @@ class Dataflow {
   /// A call that stays and writes to the value or through a view of it; else null. For an input of
   /// a functional program, the call that gives its new value.
   const Node* writerOf(Value& value) const { return notesOn(value).writer; }
+  /// Whether an input of the program is written, and export has recorded that it needs gradients.
+  /// PyTorch then loads it as a leaf, which nothing may write to.
+  bool isWrittenWithGradients(Value& input) const {
+    return writerOf(input) != nullptr && input.tensorType() != nullptr &&
+           input.tensorType()->requiresGrad && !input.is(InputKind::Parameter);
+  }
   /// Whether it follows from stored tensors that never change.
   bool isConstant(Value& value) const { return notesOn(value).isConstant; }
 

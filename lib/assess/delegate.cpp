@@ -96,6 +96,21 @@ void findMisreadConversion(const Node& call, const Placement& placement, Assessm
                  &call);
 }
 
+void findNormAfterTransposedGroups(const Node& call, const Placement& placement,
+                                   Assessment& assessment) {
+  Node* before = call.self() != nullptr ? call.self()->producer() : nullptr;
+  if (!has(call, Trait::BatchNorm) || before == nullptr || !isTransposedConvolution(*before) ||
+      placement.factOn(*before).path != "D" || !call.self()->hasOneUse())
+    return;
+  const std::optional<Layer> layer = Layer::of(*before);
+  if (!layer || layer->groups() == 1) return;
+  assessment.add({"unsupported-call",
+                  Severity::Fails,
+                  "a batch norm after a transposed convolution with groups fails while lowering",
+                  {{"fold-batch-norm"}}},
+                 &call);
+}
+
 bool isDelegatedCopy(const Node& call, const Placement& placement) {
   if (call.self() == nullptr || call.result() == nullptr) return false;
   if (atenName(call) == "clone") return placement.factOn(call).path == "D";
@@ -142,6 +157,7 @@ void findFaultsInDelegate(const Placement& placement, Assessment& assessment) {
   for (const Node* call : placement.dataflow().calls()) {
     if (placement.factOn(*call).path != "D") continue;
     findUnequalScales(*call, assessment);
+    findNormAfterTransposedGroups(*call, placement, assessment);
     findMisreadConversion(*call, placement, assessment);
   }
   for (const Node* product : batchedLinearProducts(placement.dataflow().program().graph())) {

@@ -9,6 +9,7 @@
 
 #include "assess/findings.h"
 #include "ir/ops/training.h"
+#include "ir/straight_line.h"
 #include "ir/symbolic/algebra.h"
 #include "ir/symbolic/symbols.h"
 #include "ir/tensor/relayout.h"
@@ -151,6 +152,20 @@ bool isAllZeros(const Tensor& tensor) {
   return isZero;
 }
 
+/// As the second step of a delay line does.
+bool takesOldState(Value& state, const Dataflow& dataflow) {
+  const Node& writer = *dataflow.writerOf(state);
+  Value* source = writer.passed("src").value();
+  // In a functional program, the exit hands on the other state as it is.
+  const Program& program = dataflow.program();
+  for (size_t i = 0; i < program.outputSpecs.size() && source == nullptr; ++i) {
+    if (program.outputSpecs[i].isMutation() && program.outputSpecs[i].target == state.spec()->fqn)
+      source = program.graph().outputs()[i].argument.value();
+  }
+  return source != nullptr && source != &state && originOf(*source).isStored() &&
+         dataflow.writerOf(*source) != nullptr;
+}
+
 void findWrites(const Dataflow& dataflow, Assessment& assessment) {
   std::map<StoragePtr, int> sharers;
   for (const auto& input : dataflow.program().graph().inputs()) {
@@ -159,6 +174,13 @@ void findWrites(const Dataflow& dataflow, Assessment& assessment) {
   for (const auto& input : dataflow.program().graph().inputs()) {
     const Node* writer = dataflow.writerOf(*input);
     if (writer == nullptr) continue;
+    if (dataflow.isWrittenWithGradients(*input)) {
+      assessment.add({"gradients", Severity::Fails,
+                      "a tensor that the program writes to was exported with gradients on, which "
+                      "fails while lowering",
+                      legalizing(*assessment.target), "export under torch.no_grad()"},
+                     writer);
+    }
     if (!input->isStored()) {
       assessment.add({.kind = "written-input",
                       .severity = Severity::Wrong,
@@ -178,6 +200,13 @@ void findWrites(const Dataflow& dataflow, Assessment& assessment) {
                                  "fails while lowering",
                       .advice = "make it a buffer of its own in the model"},
                      writer);
+    }
+    if (takesOldState(*input, dataflow)) {
+      assessment.add(
+          {.kind = "written-state",
+           .message = "state that takes over the values of other state fails while lowering",
+           .advice = "keep the two in one buffer in the model"},
+          writer);
     }
     // The counter of a batch norm is never read, and `eval` takes the write away.
     if (!tensor.hasValues() || isAllZeros(tensor) || trainingSwitchOf(*writer) ||

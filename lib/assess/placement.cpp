@@ -1,6 +1,7 @@
 #include "assess/placement.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "ir/straight_line.h"
@@ -29,6 +30,22 @@ std::vector<Node*> dynamicQuantizationBefore(const Node& dequantize) {
                      ? conversionBehind(quantize->passed("scale").value(), Trait::ChoosesQParams)
                      : nullptr;
   return choice != nullptr ? std::vector{quantize, choice} : std::vector<Node*>();
+}
+
+/// XNNPACK goes by the sizes of the two images, and PyTorch by the factor.
+bool resizesByOddFactor(const Node& call) {
+  const Argument* factors = call.argument("scale_factors");
+  const List* list = factors != nullptr ? factors->as<List>() : nullptr;
+  if (atenName(call) != "upsample_bilinear2d" || list == nullptr ||
+      call.passed("align_corners").is(true) || list->items.size() != 2 || call.self() == nullptr ||
+      call.self()->rank() != 4)
+    return false;
+  const auto isOdd = [&](size_t i) {
+    const double size = static_cast<double>(call.self()->sizes()[2 + i].value) *
+                        ArgumentView(&list->items[i]).number().value_or(1);
+    return size != std::floor(size);
+  };
+  return isOdd(0) || isOdd(1);
 }
 
 }  // namespace
@@ -126,7 +143,10 @@ Fact Placement::lookUp(Node& call) const {
   }
   // A sample in the delegate may hide a limit of the kernel that this call is left to.
   Fact fact = Facts::of(target_.name).about(features);
-  return fact.path == "K" && inKernels.isFault() ? inKernels : fact;
+  if (fact.path == "K" && inKernels.isFault()) return inKernels;
+  if (fact.path == "D" && resizesByOddFactor(call))
+    return {.kind = Fact::Kind::Wrong, .causes = {"a factor that gives no whole size"}};
+  return fact;
 }
 
 std::vector<Value*> Placement::computedWeightsOf(const Node& call) const {

@@ -44,31 +44,15 @@ double workOf(const Node& call, const Placement& placement) {
          (StaticFormat::ofXnnpack().flopsPerByte * bytes);
 }
 
-/// "dtypes=int64" as "in int64", "weight=computed" as "whose weight is computed".
-std::string inWords(const std::string& cause) {
-  const size_t equals = cause.find('=');
-  if (equals == std::string::npos) return "with " + cause;
-  const std::string feature = cause.substr(0, equals);
-  const std::string value = cause.substr(equals + 1);
-  if (feature == "dtypes")
-    return "in " + replaceAll(replaceAll(value.substr(value.starts_with('>') ? 1 : 0), ">", " to "),
-                              ",", " and ");
-  if (feature == "dynamic")
-    return value == "several" ? "with dynamic sizes" : "with a dynamic size";
-  if (feature == "empty") return "on an empty tensor";
-  return value == "computed" ? fmt::format("with a computed {}", feature) : "with " + cause;
-}
-
 std::string whyOutside(const Node& call, const Placement& placement) {
   const Fact& fact = placement.factOn(call);
   const std::string_view delegate = placement.target().delegate;
   if (fact.kind != Fact::Kind::Runs)
     return fact.isFault() ? "it does not run" : "it was not judged";
-  std::vector<std::string> words;
-  if (Facts::of(placement.target().name).mayDelegate(call))
-    std::ranges::transform(fact.causes, std::back_inserter(words), inWords);
-  if (!words.empty()) return fmt::format("{} does not take it {}", delegate, join(words, " and "));
+  if (!fact.causes.empty() && Facts::of(placement.target().name).mayDelegate(call))
+    return fmt::format("{} does not take it {}", delegate, fact.causesInWords());
   if (!fact.usesDelegate()) return fmt::format("{} does not take this operator", delegate);
+  std::vector<std::string> words;
   for (const std::string_view op : fact.operators) words.emplace_back(op.substr(op.find('.') + 1));
   return fmt::format("{} takes its parts but for {}", delegate, join(words, ", "));
 }

@@ -100,7 +100,7 @@ std::string TargetReport::commandForAll() const {
     return finding.remedy || finding.severity == Severity::Slow;
   });
   for (const std::string_view name :
-       {"move-to-device", "eval", "specialize", "narrow", "legalize"}) {
+       {"move-to-device", "eval", "specialize", "narrow", "fold-batch-norm", "legalize"}) {
     for (const std::string& pass : passes) {
       if (pass.starts_with(name) && (name != "legalize" || !curesAll)) all.passes.push_back(pass);
     }

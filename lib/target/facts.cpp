@@ -19,7 +19,46 @@ Fact factFrom(std::span<const std::string_view> words) {
   return fact;
 }
 
+std::string inWords(const std::string& cause) {
+  static const std::map<std::string_view, std::string_view> kPhrases = {
+      {"dynamic=none", "with fixed sizes"},
+      {"dynamic=one", "with a dynamic size"},
+      {"dynamic=inner", "with a dynamic size"},
+      {"dynamic=several", "with dynamic sizes"},
+      {"empty=True", "on an empty tensor"},
+      {"empty=False", "on a tensor with elements"},
+      {"scalar=True", "on a tensor without dimensions"},
+      {"written=True", "with a write through it"},
+      {"unused=rest", "for its first result alone"},
+      {"unused=None", "for all its results"},
+      {"dim=last", "along the last dimension"},
+      {"dim=other", "along such a dimension"}};
+  if (const auto known = kPhrases.find(cause); known != kPhrases.end())
+    return std::string(known->second);
+  const size_t equals = cause.find('=');
+  if (equals == std::string::npos) return "with " + cause;
+  const std::string feature = cause.substr(0, equals);
+  const std::string value = cause.substr(equals + 1);
+  if (feature == "dtypes")
+    return "in " + replaceAll(replaceAll(value.substr(value.starts_with('>') ? 1 : 0), ">", " to "),
+                              ",", " and ");
+  const std::string parameter = feature.substr(0, feature.find('.'));
+  const std::string name = parameter == "self" ? "input" : parameter;
+  if (feature.ends_with(".rank")) return fmt::format("with a {}-D {}", value, name);
+  if (feature.ends_with(".length")) return fmt::format("with {} of length {}", name, value);
+  if (isOneOf(value, {"computed", "stored", "dynamic", "negative"}))
+    return fmt::format("with a {} {}", value, name);
+  return isOneOf(value, {"more", "float", "other", "default"}) ? "with such a " + name
+                                                               : "with " + cause;
+}
+
 }  // namespace
+
+std::string Fact::causesInWords() const {
+  std::vector<std::string> words;
+  std::ranges::transform(causes, std::back_inserter(words), inWords);
+  return join(words, " and ");
+}
 
 bool Fact::leavesProducts() const {
   return kind == Kind::Runs && std::ranges::any_of(operators, [](std::string_view name) {

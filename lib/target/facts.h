@@ -26,6 +26,8 @@ struct Fact {
   bool usesDelegate() const { return path.find('D') != std::string_view::npos; }
   /// Whether a matrix product or a convolution is among the operators that are left to kernels.
   bool leavesProducts() const;
+  /// Such as "in int64 and with a computed weight".
+  std::string causesInWords() const;
 
   Kind kind = Kind::Unknown;
   /// For a call that fails, the step at which it does: "lower", "load" or "run".

@@ -69,6 +69,15 @@ void dropPreservedSignatures(Rewriter& rewriter) {
   }
 }
 
+void dropGradientsOfWrittenInputs(Rewriter& rewriter) {
+  const Dataflow dataflow(rewriter.program());
+  for (const auto& input : rewriter.program().graph().inputs()) {
+    if (!dataflow.isWrittenWithGradients(*input)) continue;
+    rewriter.edits().tensorType(*input).requiresGrad = false;
+    rewriter.report().note(fmt::format("'{}' no longer needs gradients", input->name()));
+  }
+}
+
 /// The range of `2*s0` follows from that of `s0`, and only gets in the way of lowering.
 void dropDerivedRanges(Rewriter& rewriter) {
   const Program& program = rewriter.program();
@@ -184,6 +193,7 @@ void runLegalize(Rewriter& rewriter, const Options& options) {
   if (target.isPyTorch) return void(generalizeOperators(rewriter, target));
   dropPreservedSignatures(rewriter);
   dropDerivedRanges(rewriter);
+  dropGradientsOfWrittenInputs(rewriter);
   rewriter.endPhase();
   // The rules would make calls that `to_edge` has ruled out.
   if (!rewriter.program().origin.isEdge()) {

@@ -108,6 +108,7 @@ ON_ANY_TENSOR: list[Function] = [
     lambda x: [F.linear(x, like(x, 5, x.size(-1)), bias) for bias in (like(x, 5), None)],
     lambda x: [x @ like(x, x.size(-1), 5), x @ like(x, *x.shape[:-2], x.size(-1), 5)],
     lambda x: x @ like(x, x.size(-1)),
+    lambda x: aten.upsample_bilinear2d(x, [7, 9], False, 1.5, 1.5),
     lambda x: torch.addmm(like(x, 5), x, like(x, 4, 5)),
     lambda x: [F.layer_norm(x, [x.size(-1)], *[like(x, x.size(-1))] * n) for n in range(3)],
     lambda x: [F.rms_norm(x, [x.size(-1)], w, 1e-5) for w in (None, like(x, x.size(-1)))],
@@ -215,6 +216,11 @@ def loop(x: torch.Tensor) -> Any:
     return while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, y.cos()), start)[1]
 
 
+def recurrent(kind: type[nn.RNNBase]) -> Function:
+    layer = kind(6, 3, batch_first=True).eval().requires_grad_(False)
+    return lambda x: layer(x)[0]
+
+
 # These get a tensor with one dynamic size, and then one with two. The key is the subject.
 ON_SIZES: dict[str, Function] = {
     "aten.view.default": lambda x: x.view(x.size(0), x.size(1), 2, 3),
@@ -246,6 +252,9 @@ ON_SIZES: dict[str, Function] = {
     "aten.upsample_bilinear2d.vec": lambda x: F.interpolate(
         x[None], size=(x.size(1) * 2, 4), mode="bilinear"
     ),
+    "aten.lstm.input": recurrent(nn.LSTM),
+    "aten.gru.input": recurrent(nn.GRU),
+    "aten.rnn_tanh.input": recurrent(nn.RNN),
     "higher_order.cond": lambda x: torch.cond(x.sum() > 0, torch.cos, torch.sin, (x,)),
     "higher_order.map_impl": lambda x: map_rows(lambda row: row.cos(), x),
     "higher_order.scan": lambda x: scan(lambda a, b: (a + b, a * b), x[0], x),
