@@ -119,6 +119,26 @@ void findSizesFromData(const Dataflow& dataflow, Assessment& assessment) {
   }
 }
 
+/// PyTorch asks whether a result that is a view has the sizes of its base. If the example says yes
+/// by chance, as with a batch of 2 and a length of 2, it may take the dynamic one for fixed.
+void findSizesThatCoincide(const Dataflow& dataflow, Assessment& assessment) {
+  dataflow.program().graph().exit().forEachOperand([&](Value& output) {
+    const Node* call = originOf(output).producer();
+    const std::optional<Geometry> example = dataflow.example().geometryOf(output);
+    if (call == nullptr || !example || example->isContiguous() ||
+        !(has(*call, Trait::Permutes) || call->passed("batch_first").is(true)))
+      return;
+    for (size_t dim = 0; dim < example->sizes.size(); ++dim) {
+      if (!output.sizes()[dim].expr || std::ranges::count(example->sizes, example->sizes[dim]) < 2)
+        continue;
+      return assessment.addUnjudged(
+          "a dynamic size of a transposed result equals another of its sizes in the example, so "
+          "lowering may fix it; export with an example in which they differ",
+          call);
+    }
+  });
+}
+
 void findOddInputs(const Dataflow& dataflow, Assessment& assessment) {
   for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
     const auto* literal = std::get_if<Literal>(&input->type());
@@ -227,6 +247,7 @@ void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment) {
   findUnboundedInputs(dataflow, assessment);
   findDerivedSizes(dataflow, assessment);
   findSizesFromData(dataflow, assessment);
+  findSizesThatCoincide(dataflow, assessment);
   findOddInputs(dataflow, assessment);
   findPreservedSignatures(dataflow.program(), assessment);
   findWrites(dataflow, assessment);

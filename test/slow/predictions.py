@@ -31,7 +31,7 @@ from outcome import FORK, PARTITIONERS, outcome_of, prepare_process
 from run import load_cases
 from torch.export import Dim
 
-SEEDS = range(130)
+SEEDS = range(160)
 LEAST_PROGRAMS, LEAST_AGREEMENT, MOST_FLOPS_ERROR = 300, 0.95, 0.05
 # PyTorch only simulates int8, and a step that rounds the other way is no fault.
 INT8_TOLERANCE = 0.1
@@ -149,14 +149,22 @@ def predict(name, target):
     return json.loads(done.stdout)["target"]
 
 
+def is_mended(name, target, facts_from):
+    """Whether the ExecuTorch of the facts, in an earlier run, has not had the fault."""
+    cached = FOLDER.with_name(facts_from.split()[-1]) / f"{name}.pickle"
+    return cached.exists() and not pickle.loads(cached.read_bytes())[target].fault
+
+
 def score(name, target, real):
     """How the prediction compares. "Cannot tell" agrees with nothing."""
     said = predict(name, target)
     is_alarm = said["verdict"] in ("wrong", "fails")
     if said["verdict"] == "cannot tell":
         result = "cannot tell"
-    elif is_alarm != bool(real.fault):
-        result = "false alarm" if is_alarm else "missed"
+    elif is_alarm and not real.fault:
+        result = "false alarm"
+    elif real.fault and not is_alarm:
+        result = "mended since" if is_mended(name, target, said["facts_from"]) else "missed"
     else:
         result = "agrees"
     if result != "agrees":

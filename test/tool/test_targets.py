@@ -75,6 +75,13 @@ def test_an_operator_that_was_not_measured_is_not_called_fine(target):
     assert [gap["calls"] for gap in assessment["unjudged"]] == [["square"]]
 
 
+@pytest.mark.parametrize(("batch", "verdict"), [(2, "fine"), (3, "cannot tell")])
+def test_an_example_whose_sizes_coincide_is_not_called_fine(batch, verdict):
+    module = net(lambda m, x: m.layer(x)[0], layer=nn.RNN(8, 4, batch_first=True)).eval()
+    source = export(module, randn(batch, 3, 8), dynamic_shapes=({0: Dim.AUTO(max=8)},))
+    assert assess(source)["verdict"] == verdict
+
+
 def test_a_call_that_no_result_needs_is_no_fault():
     assert assess(export(net(lambda m, x: [x.sort(), x.cos()][1]), randn(4)))["verdict"] == "fine"
 
