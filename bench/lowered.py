@@ -5,9 +5,7 @@ Exits with 1 if a `.pte` is wrong. The two take turns in ExecuTorch's runtime, o
 
 from __future__ import annotations
 
-import json
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -16,7 +14,7 @@ import pretrained
 import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
-from measure import Command, Ratio, measure
+from measure import Ratio, measure
 from pte import lowered
 
 TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
@@ -37,9 +35,7 @@ def exported(name: str) -> Path:
 def compare(name: str) -> bool:
     """Prints the model's row, and returns whether the result is right."""
     source, result = exported(name), FOLDER / f"{name}_fast.pt2"
-    inspect: Command = [TOOL, "inspect", source, "--for", "xnnpack", "--json"]
-    said = json.loads(subprocess.run(inspect, capture_output=True, check=True).stdout)["target"]
-    inspecting = measure(inspect)
+    inspecting = measure([TOOL, "inspect", source, "--for", "xnnpack"])
     measure([TOOL, "rewrite", source, "-o", result, "-p", "fast", "--for", "xnnpack"])
 
     program = torch.export.load(source)
@@ -61,7 +57,7 @@ def compare(name: str) -> bool:
             times.append(time.perf_counter() - start)
     before, after = (1000 * statistics.median(times) for times in seconds)
     print(
-        f"| {name} | {inspecting.seconds:.2f} s | {said['delegated_flops']:.1%} "
+        f"| {name} | {inspecting.seconds:.2f} s "
         f"| {before:.1f} → {after:.1f} ms | {Ratio.of(*seconds)} | {error:.0e} |",
         flush=True,
     )
@@ -70,6 +66,6 @@ def compare(name: str) -> bool:
 
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
-    print("| Model | `inspect --for` | FLOPs delegated | One call | Speed | Error |")
+    print("| Model | `inspect --for` | One call | Speed | Error |")
     verdicts = [compare(name) for name in sys.argv[3:] or MODELS]
     sys.exit(0 if all(verdicts) else 1)
