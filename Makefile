@@ -148,7 +148,7 @@ test-predictions: all $(DEPS)/newest/.ready $(DEPS)/stock/.ready
 	for env in newest stock; do \
 		export PATH="$(DEPS)/$$env/bin:$$PATH"; \
 		python -m pytest -n $(JOBS) test/slow/test_remedies.py || exit; \
-		python test/slow/predictions.py build/lowerings $(PROGRAMS) || exit; \
+		python test/slow/predictions.py build/lowerings $(PROGRAMS:%='%') || exit; \
 	done
 
 # PyTorch itself fails on one of these seeds.

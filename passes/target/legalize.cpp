@@ -219,7 +219,9 @@ Pass legalize() {
       "[rules](targets.md#what-legalize-cures) in `rules/target`. It stores the weights that "
       "layers would compute in each call, within `--max-growth`. It makes inputs and stored "
       "tensors row-major, so a result may get other strides. And a tensor that XNNPACK converts "
-      "gets an input for each reader, as `{input}_copy`. For PyTorch, it replaces the operators "
+      "gets an input for each reader, as `{input}_copy`. It drops what only gets in the way of "
+      "lowering: preserved call signatures, the ranges of derived sizes, and the mark that written "
+      "state needs gradients. For PyTorch, it replaces the operators "
       "of other devices by their general forms.",
       {{"for", OptionSpec::Type::Text, Target::choices(), "", "The [target](targets.md)"}},
       runLegalize,

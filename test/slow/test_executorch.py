@@ -210,10 +210,12 @@ def test_every_pass_runs_on_the_edge_dialect():
     Path("no_add.rules").write_text(
         "rule r\ny = aten.add(a, b)\n=>\nt = aten.neg(b)\ny = aten.sub(a, t)"
     )
-    refusing = ("fuse", "merge-lora", "streamline", "channels-last", "mixed-precision", "quantize")
+    refusing = ("fuse", "merge-lora", "streamline", "channels-last", "use-onednn")
+    refusing += ("mixed-precision", "quantize", "narrow")
     for entry in json.loads(pt2opt("passes", "--json").stdout)["passes"]:
         passes = entry["name"].replace("set-weights", "set-weights:file=weights.pt")
         passes = passes.replace("apply-rules", "apply-rules:file=no_add.rules")
+        passes = passes.replace("legalize", "legalize:for=xnnpack")
         if passes in refusing:
             assert "Edge dialect" in refusal(source, "-p", passes)
             continue
