@@ -37,7 +37,13 @@ def legalize(source, case, chance, passes):
     """Results may get other strides, so only their values are compared."""
     passes += chance.choice([[], ["default"], ["narrow"]])
     passes.append(f"legalize:for={chance.choice(['portable', 'xnnpack'])}")
-    result = rewrite(source, "-p", ",".join(passes))
+    try:
+        result = rewrite(source, "-p", ",".join(passes))
+    except AssertionError as error:
+        # It refuses to change a layout if it cannot tell the strides that follow.
+        if "cannot derive the types" not in str(error):
+            raise
+        return
     modules = [torch.export.load(path).module() for path in (source, result)]
     for args in [case.args, *case.more_args]:
         results = []
