@@ -78,8 +78,11 @@ void findDerivedSizes(const Dataflow& dataflow, Assessment& assessment) {
   for (Value* input : program.inputsOfKind(InputKind::User)) {
     for (const SymInt& size : input->sizes()) {
       if (!size.expr) continue;
-      const std::optional<std::string_view> symbol = size.expr->asSymbol();
-      symbol ? void(given.insert(*symbol)) : void(derived.emplace_back(input, size.expr.get()));
+      if (const std::optional<std::string_view> symbol = size.expr->asSymbol()) {
+        given.insert(*symbol);
+      } else {
+        derived.emplace_back(input, size.expr.get());
+      }
     }
   }
   const auto isGiven = [&](std::string_view symbol) { return given.contains(symbol); };

@@ -134,16 +134,19 @@ Fact Placement::lookUp(Node& call) const {
                          std::ranges::none_of(call.results() | std::views::drop(1), isNeeded);
   const CallFeatures features(call, isStoredOperand, {isWrittenView, dropsRest});
   const auto mayBeEmpty = [](const Value& tensor) { return hasSizeFromData(tensor); };
-  Fact inKernels = Facts::of("portable").about(features);
-  if (target_.delegate.empty()) return inKernels;
+  const auto inKernels = [&] { return Facts::of("portable").about(features); };
+  if (target_.delegate.empty()) return inKernels();
   // The delegate takes no tensor that may turn out empty.
   if (touchesTensor(call, mayBeEmpty)) {
-    if (inKernels.kind == Fact::Kind::Runs) inKernels.causes = {"sizes that depend on data"};
-    return inKernels;
+    Fact fact = inKernels();
+    if (fact.kind == Fact::Kind::Runs) fact.causes = {"sizes that depend on data"};
+    return fact;
   }
-  // A sample in the delegate may hide a limit of the kernel that this call is left to.
   Fact fact = Facts::of(target_.name).about(features);
-  if (fact.path == "K" && inKernels.isFault()) return inKernels;
+  // A sample in the delegate may hide a limit of the kernel that this call is left to.
+  if (fact.path == "K") {
+    if (Fact limit = inKernels(); limit.isFault()) return limit;
+  }
   if (fact.path == "D" && resizesByOddFactor(call))
     return {.kind = Fact::Kind::Wrong, .causes = {"a factor that gives no whole size"}};
   return fact;

@@ -8,6 +8,7 @@
 #include "ir/ops/higher_order.h"
 #include "pass/builder.h"
 #include "support/disjoint_sets.h"
+#include "target/call_features.h"
 
 namespace pt2opt::passes {
 namespace {
@@ -85,10 +86,7 @@ class Narrower {
   }
 
   bool touchesWide(const Node& call) const {
-    bool touches =
-        std::ranges::any_of(call.results(), [&](auto& one) { return wasWide_.get(*one); });
-    call.forEachOperand([&](const Value& operand) { touches |= wasWide_.get(operand); });
-    return touches;
+    return touchesTensor(call, [&](const Value& tensor) { return wasWide_.get(tensor); });
   }
 
   void findWhatStays() {
