@@ -15,11 +15,15 @@ Assessment Assessment::of(const Program& program, const Target& target) {
   } else {
     const Dataflow dataflow(program);
     const Placement placement(dataflow, target);
-    assessment.factsFrom = Facts::of(target.name).source();
+    assessment.factsFrom = Facts::of(target.facts).source();
     findFaultsOfCalls(placement, assessment);
     findFaultsOfInterface(dataflow, assessment);
     findFaultsOfLayout(placement, assessment);
-    if (!target.delegate.empty()) findFaultsInDelegate(placement, assessment);
+    if (target.needsIntegers()) {
+      findFaultsInIntegerDelegate(placement, assessment);
+    } else if (target.delegate) {
+      findFaultsInDelegate(placement, assessment);
+    }
     weighWork(placement, assessment);
   }
   std::ranges::stable_sort(assessment.findings, {}, &Finding::severity);

@@ -43,6 +43,8 @@ struct Finding {
   std::string advice = {};
   /// The calls at fault. For an input or a stored tensor, those that read it.
   std::vector<Site> calls = {};
+  /// The chips of the target that it holds for. Empty if it holds for all.
+  std::vector<std::string> chips = {};
 };
 
 /// Calls of which nothing is known.

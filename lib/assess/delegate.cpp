@@ -62,18 +62,8 @@ void findMisreadTensors(const Placement& placement, Assessment& assessment) {
   }
 }
 
-void findUnequalScales(const Node& call, Assessment& assessment) {
-  const std::optional<StaticFormat::Call> description = StaticFormat::ofXnnpack().describe(call);
-  const Node* after = call.result() != nullptr ? call.result()->soleUser() : nullptr;
-  if (!description || description->kind != StaticFormat::Kind::SharesScale ||
-      !description->isWorthwhile || after == nullptr || !has(*after, Trait::Quantizes))
-    return;
-  std::set<std::string> scales = {scalesOf(*after)};
-  for (const Value* operand : tensorsReadBy(call)) {
-    if (operand->producer() == nullptr || !has(*operand->producer(), Trait::Dequantizes)) return;
-    scales.insert(scalesOf(*operand->producer()));
-  }
-  if (scales.size() == 1) return;
+void findUnequalScales(const Node& call, const Placement& placement, Assessment& assessment) {
+  if (!hasUnequalScales(call, *placement.target().staticFormat)) return;
   assessment.add({.kind = "scales",
                   .message = "in int8, a pool, a join or a view needs one scale for its operands "
                              "and its result, or the .pte does not load",
@@ -86,7 +76,7 @@ void findMisreadConversion(const Node& call, const Placement& placement, Assessm
   const Node* after = call.results().empty() ? nullptr : call.results().front()->soleUser();
   if (before == nullptr || !has(*before, Trait::Dequantizes) || placement.isIntegerLayer(call) ||
       (after != nullptr && placement.isIntegerLayer(*after)) ||
-      !StaticFormat::ofXnnpack().misreadsDequantize(
+      !placement.target().staticFormat->misreadsDequantize(
           call, after != nullptr && has(*after, Trait::Quantizes)))
     return;
   assessment.add({.kind = "scales",
@@ -151,12 +141,27 @@ void findCopiesThatLeave(const Placement& placement, Assessment& assessment) {
 
 }  // namespace
 
+bool hasUnequalScales(const Node& call, const StaticFormat& format) {
+  const std::optional<StaticFormat::Call> description = format.describe(call);
+  const Node* after = call.result() != nullptr ? call.result()->soleUser() : nullptr;
+  if (!description || description->kind != StaticFormat::Kind::SharesScale ||
+      !description->isWorthwhile || after == nullptr || !has(*after, Trait::Quantizes))
+    return false;
+  std::set<std::string> scales = {scalesOf(*after)};
+  for (const Value* operand : tensorsReadBy(call)) {
+    if (operand->producer() == nullptr || !has(*operand->producer(), Trait::Dequantizes))
+      return false;
+    scales.insert(scalesOf(*operand->producer()));
+  }
+  return scales.size() > 1;
+}
+
 void findFaultsInDelegate(const Placement& placement, Assessment& assessment) {
   findMisreadTensors(placement, assessment);
   findCopiesThatLeave(placement, assessment);
   for (const Node* call : placement.dataflow().calls()) {
     if (placement.factOn(*call).path != "D") continue;
-    findUnequalScales(*call, assessment);
+    findUnequalScales(*call, placement, assessment);
     findNormAfterTransposedGroups(*call, placement, assessment);
     findMisreadConversion(*call, placement, assessment);
   }

@@ -19,7 +19,12 @@ void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment);
 void findFaultsOfLayout(const Placement& placement, Assessment& assessment);
 /// What XNNPACK assumes of stored tensors and of scales, and does not check.
 void findFaultsInDelegate(const Placement& placement, Assessment& assessment);
+/// For a delegate that takes only integers: the calls that leave it, and scales that it misreads.
+void findFaultsInIntegerDelegate(const Placement& placement, Assessment& assessment);
 /// The share of the delegate, the calls outside it, and those of them that could be faster.
 void weighWork(const Placement& placement, Assessment& assessment);
+
+/// Whether the call is in integers and needs one scale for all its tensors, but has several.
+bool hasUnequalScales(const Node& call, const StaticFormat& format);
 
 }  // namespace pt2opt

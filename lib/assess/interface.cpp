@@ -1,6 +1,7 @@
 // Findings on how a lowered program is called: its sizes, and what it writes to.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>
@@ -65,6 +66,28 @@ void findUnboundedInputs(const Dataflow& dataflow, Assessment& assessment) {
                                 join(places, " and "), places.size() == 1 ? "has" : "have"),
                     {{pass}},
                     "put in the largest sizes that you need: memory is planned for them"},
+                   reader);
+  }
+}
+
+void findDynamicInputs(const Dataflow& dataflow, Assessment& assessment) {
+  std::string pass = "specialize";
+  std::vector<std::string> names;
+  std::vector<const Node*> readers;
+  for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
+    const std::optional<Geometry> example = dataflow.example().geometryOf(*input);
+    if (hasFixedSizes(*input) || !example) continue;
+    pass += fmt::format(":shape={}={}", input->name(), fmt::join(example->sizes, "x"));
+    names.push_back(input->name());
+    readers.push_back(dataflow.firstReaderOf(*input));
+  }
+  for (const Node* reader : readers) {
+    assessment.add({"dynamic-size",
+                    Severity::Fails,
+                    fmt::format("{} takes only fixed sizes, and those of {} are dynamic",
+                                assessment.target->delegate.name, listSome(names)),
+                    {{pass}},
+                    "put in the sizes that you need"},
                    reader);
   }
 }
@@ -247,7 +270,11 @@ void findWrites(const Dataflow& dataflow, Assessment& assessment) {
 }  // namespace
 
 void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment) {
-  findUnboundedInputs(dataflow, assessment);
+  if (assessment.target->needsIntegers()) {
+    findDynamicInputs(dataflow, assessment);
+  } else {
+    findUnboundedInputs(dataflow, assessment);
+  }
   findDerivedSizes(dataflow, assessment);
   findSizesFromData(dataflow, assessment);
   findSizesThatCoincide(dataflow, assessment);

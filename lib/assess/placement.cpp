@@ -63,8 +63,11 @@ Node* conversionBehind(Value* value, Trait conversion) {
 
 Placement::Placement(const Dataflow& dataflow, const Target& target)
     : dataflow_(dataflow), target_(target) {
-  if (!target.delegate.empty()) {
-    findWholeLinearLayers();
+  if (target.delegate.claimsLinearLayers) findWholeLinearLayers();
+  if (target.needsIntegers()) {
+    intakes_ = findIntakes(dataflow, *target.staticFormat);
+    for (const Node* call : dataflow.calls()) isInPattern_[*call] = intakeOf(*call) == Intake::Taken;
+  } else if (target.staticFormat != nullptr) {
     findIntegerLayers();
   }
   for (Node* call : dataflow.calls()) {
@@ -102,7 +105,7 @@ void Placement::findIntegerLayers() {
     Node* input = conversionBehind(layer->input(), Trait::Dequantizes);
     if (weight == nullptr || input == nullptr || weight->self() == nullptr ||
         !isStored(*weight->self()) || (layer->bias() != nullptr && !isStored(*layer->bias())) ||
-        StaticFormat::ofXnnpack().whyNotTaken(*layer))
+        target_.staticFormat->whyNotTaken(*layer))
       continue;
     std::vector<Node*> calls = dynamicQuantizationBefore(*input);
     if (calls.empty() && !endsInQuantize(*layer)) continue;
@@ -116,6 +119,7 @@ void Placement::findIntegerLayers() {
 
 Fact Placement::lookUp(Node& call) const {
   if (isInPattern_.get(call)) return {.kind = Fact::Kind::Runs, .path = "D"};
+  if (intakeOf(call) == Intake::Unknown) return {.path = "D", .causes = {"integers"}};
   // These become arithmetic on sizes, or nothing.
   if (isOneOf(atenName(call), {"sym_size", "sym_numel"})) return {Fact::Kind::Runs};
   std::vector<const Value*> stored;
@@ -135,14 +139,14 @@ Fact Placement::lookUp(Node& call) const {
   const CallFeatures features(call, isStoredOperand, {isWrittenView, dropsRest});
   const auto mayBeEmpty = [](const Value& tensor) { return hasSizeFromData(tensor); };
   const auto inKernels = [&] { return Facts::of("portable").about(features); };
-  if (target_.delegate.empty()) return inKernels();
+  if (!target_.delegate || target_.needsIntegers()) return inKernels();
   // The delegate takes no tensor that may turn out empty.
   if (touchesTensor(call, mayBeEmpty)) {
     Fact fact = inKernels();
     if (fact.kind == Fact::Kind::Runs) fact.causes = {"sizes that depend on data"};
     return fact;
   }
-  Fact fact = Facts::of(target_.name).about(features);
+  Fact fact = Facts::of(target_.facts).about(features);
   // A sample in the delegate may hide a limit of the kernel that this call is left to.
   if (fact.path == "K") {
     if (Fact limit = inKernels(); limit.isFault()) return limit;
@@ -173,7 +177,7 @@ void Placement::countPieces() {
     call->forEachOperand(
         [&](Value& operand) { count = std::max(count, crossings.get(originOf(operand))); });
     const Fact& fact = factOn(*call);
-    for (const char step : fact.kind == Fact::Kind::Runs ? fact.path : "K")
+    for (const char step : fact.kind == Fact::Kind::Runs || fact.usesDelegate() ? fact.path : "K")
       count += (count % 2 == 1) != (step == 'D') ? 1 : 0;
     pieces_ = std::max(pieces_, (count + 1) / 2);
     for (const auto& result : call->results())

@@ -16,6 +16,8 @@ namespace {
 /// Arithmetic on int64 is in most models, for indexes. Below this share of the work it is no
 /// finding.
 constexpr double kLeastShareOfWork = 0.001;
+/// About what a CPU computes in the time that it takes to move a byte.
+constexpr double kFlopsPerByte = 4;
 
 bool touches(const Node& call, DType dtype) {
   return touchesTensor(call, [&](const Value& one) { return one.tensorType()->dtype == dtype; });
@@ -41,15 +43,17 @@ double workOf(const Node& call, const Placement& placement) {
       bytes += static_cast<double>(example.bytesOf(operand));
   });
   return static_cast<double>(flopsOf(call, example)) +
-         (StaticFormat::ofXnnpack().flopsPerByte * bytes);
+         (kFlopsPerByte * bytes);
 }
 
 std::string whyOutside(const Node& call, const Placement& placement) {
   const Fact& fact = placement.factOn(call);
-  const std::string_view delegate = placement.target().delegate;
+  const std::string_view delegate = placement.target().delegate.name;
+  if (placement.target().needsIntegers() && placement.intakeOf(call) != Intake::Unknown)
+    return describe(placement.intakeOf(call), call, *placement.target().staticFormat);
   if (fact.kind != Fact::Kind::Runs)
     return fact.isFault() ? "it does not run" : "it was not judged";
-  if (!fact.causes.empty() && Facts::of(placement.target().name).mayDelegate(call))
+  if (!fact.causes.empty() && Facts::of(placement.target().facts).mayDelegate(call))
     return fmt::format("{} does not take it {}", delegate, fact.causesInWords());
   if (!fact.usesDelegate()) return fmt::format("{} does not take this operator", delegate);
   std::vector<std::string> words;
@@ -77,7 +81,7 @@ class Weighing {
       assessment_.outside.push_back(std::move(group));
     }
     std::ranges::stable_sort(assessment_.outside, std::greater(), &OutsideCalls::shareOfWork);
-    findComputedWeights();
+    if (!placement_.target().needsIntegers()) findComputedWeights();
     if (int64Work_ < kLeastShareOfWork * work_) return;
     for (const Node* call : inInt64_) {
       assessment_.add(
@@ -109,11 +113,11 @@ class Weighing {
     group.calls.push_back(Site::of(call));
     group.flops = saturatingAdd(group.flops, keepsItsFlops(fact) ? flops : 0);
     group.shareOfWork += keepsItsFlops(fact) ? work : work - static_cast<double>(flops);
-    if (fact.kind == Fact::Kind::Runs) findCause(call, group.reason, flops, work);
+    if (fact.kind == Fact::Kind::Runs && !placement_.target().needsIntegers()) findCause(call, group.reason, flops, work);
   }
 
   void findCause(const Node& call, const std::string& reason, int64_t flops, double work) {
-    const bool couldBeTaken = Facts::of(placement_.target().name).mayDelegate(call) &&
+    const bool couldBeTaken = Facts::of(placement_.target().facts).mayDelegate(call) &&
                               !has(call, Trait::View, Trait::ViewCopy, Trait::Casts);
     if (couldBeTaken && touches(call, DType::Float64)) {
       assessment_.add({"float64",
@@ -156,7 +160,7 @@ class Weighing {
 
   const Placement& placement_;
   Assessment& assessment_;
-  std::string_view delegate_ = placement_.target().delegate;
+  std::string_view delegate_ = placement_.target().delegate.name;
   double work_ = 0;
   double flops_ = 0;
   double flopsOutside_ = 0;

@@ -163,6 +163,12 @@ Cost Cost::of(const Program& program, const Example& example) {
   return Counter(program, example).count();
 }
 
+void Cost::addPeakInIntegers(const Program& program) {
+  const ActivationMemory memory = ActivationMemory::inIntegers(program, Example(program));
+  peakIntegerBytes = memory.peakBytes;
+  if (memory.peakCall != nullptr) integerPeakAt = Site::of(*memory.peakCall);
+}
+
 void Cost::include(const Cost& other) {
   for (const auto figure : {&Cost::flops, &Cost::stateBytes, &Cost::inputBytes})
     this->*figure = saturatingAdd(this->*figure, other.*figure);

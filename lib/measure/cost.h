@@ -32,6 +32,7 @@ struct Cost {
   static Cost of(const Program& program, const Example& example);
   /// Adds the cost of a program that runs after this one: totals add up, and peaks do not.
   void include(const Cost& other);
+  void addPeakInIntegers(const Program& program);
 
   int64_t flops = 0;
   int64_t stateBytes = 0;
@@ -39,6 +40,9 @@ struct Cost {
   /// Without the inputs and the state.
   int64_t peakActivationBytes = 0;
   std::optional<Site> peakAt;
+  /// As ActivationMemory::inIntegers() has it, if addPeakInIntegers() was called.
+  std::optional<int64_t> peakIntegerBytes;
+  std::optional<Site> integerPeakAt;
   SymbolValues symbols;
   Parts operators;
   /// By the innermost module, so that they add up to the whole. The root is "".

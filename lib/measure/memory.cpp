@@ -12,16 +12,28 @@
 namespace pt2opt {
 namespace {
 
+/// The size of an element, where floats are held as the integers that they are converted to or from.
+int64_t bytesPerInteger(const Value& value) {
+  const Node* user = value.soleUser();
+  const Value* integers = user != nullptr && has(*user, Trait::Quantizes) ? user->result() : &value;
+  const DType dtype = integers != nullptr ? integers->tensorType()->dtype : DType::Int8;
+  return isInexact(dtype) ? 1 : itemSize(dtype);
+}
+
 /// Walks through the program as the interpreter would, with reference-counted blocks for storages.
 class Simulation {
  public:
-  Simulation(const Example& example, ActivationMemory& memory)
-      : example_(example), memory_(memory) {}
+  Simulation(const Example& example, ActivationMemory& memory, bool isInIntegers)
+      : example_(example), memory_(memory), isInIntegers_(isInIntegers) {}
 
   /// Stands for a storage, whose bytes count for as long as anything holds it. Those of inputs and
   /// stored tensors are null.
   using Block = std::shared_ptr<void>;
   using Blocks = std::vector<Block>;
+
+  void holdInputs(const Program& program) {
+    for (const Value* input : program.inputsOfKind(InputKind::User)) hold(*input, allocate(*input));
+  }
 
   /// Gives a block for each output that is not None.
   Blocks run(const Graph& graph, const std::vector<const Argument*>& operands = {}) {
@@ -62,10 +74,35 @@ class Simulation {
     return flow->kind == WhileLoop ? earlier : allocateResults(call);
   }
 
+  Block allocate(const Value& value) {
+    int64_t bytes = example_.bytesOf(value);
+    if (isInIntegers_ && bytes > 0)
+      bytes = bytes / itemSize(value.tensorType()->dtype) * bytesPerInteger(value);
+    bytes = std::min(bytes, kHuge - liveBytes_);
+    liveBytes_ += bytes;
+    return {this, [this, bytes](void*) { liveBytes_ -= bytes; }};
+  }
+
+  /// In integers: the block of an operand that holds the call's result too, or null for a constant.
+  std::optional<Block> blockToKeep(const Node& call) const {
+    bool isConstant = true;
+    call.forEachOperand([&](const Value& operand) { isConstant &= held_.get(operand) == nullptr; });
+    if (isConstant) return nullptr;
+    if (call.self() == nullptr) return std::nullopt;
+    const Block& operand = held_.get(*call.self());
+    const bool overwrites = has(call, Trait::Activation, Trait::BatchNorm, Trait::Dropout) &&
+                            call.self()->hasOneUse() && operand.use_count() == 1;
+    if (overwrites || has(call, Trait::Quantizes, Trait::Dequantizes)) return operand;
+    return std::nullopt;
+  }
+
   Blocks allocateResults(const Node& call) {
     Blocks blocks;
     int64_t& total = memory_.newBytes[call] = 0;
-    if (isFusedIntoIntegerKernel(call)) {
+    if (isInIntegers_) {
+      if (const std::optional<Block> block = blockToKeep(call))
+        return Blocks(call.results().size(), *block);
+    } else if (isFusedIntoIntegerKernel(call)) {
       // The kernel has not run yet, so its operands have to stay.
       const auto operands = std::make_shared<Blocks>();
       call.forEachOperand([&](const Value& operand) { operands->push_back(held_.get(operand)); });
@@ -76,10 +113,9 @@ class Simulation {
         blocks.push_back(held_.get(*base));
         continue;
       }
-      const int64_t bytes = std::min(example_.bytesOf(*result), kHuge - liveBytes_);
-      liveBytes_ += bytes;
-      total += bytes;
-      blocks.emplace_back(nullptr, [this, bytes](void*) { liveBytes_ -= bytes; });
+      const int64_t before = liveBytes_;
+      blocks.push_back(allocate(*result));
+      total += liveBytes_ - before;
     }
     if (liveBytes_ > memory_.peakBytes) {
       memory_.peakBytes = liveBytes_;
@@ -90,6 +126,7 @@ class Simulation {
 
   const Example& example_;
   ActivationMemory& memory_;
+  bool isInIntegers_;
   int64_t liveBytes_ = 0;
   IdMap<Value, Block> held_;
 };
@@ -98,7 +135,15 @@ class Simulation {
 
 ActivationMemory ActivationMemory::of(const Program& program, const Example& example) {
   ActivationMemory memory;
-  Simulation(example, memory).run(program.graph());
+  Simulation(example, memory, false).run(program.graph());
+  return memory;
+}
+
+ActivationMemory ActivationMemory::inIntegers(const Program& program, const Example& example) {
+  ActivationMemory memory;
+  Simulation simulation(example, memory, true);
+  simulation.holdInputs(program);
+  simulation.run(program.graph());
   return memory;
 }
 

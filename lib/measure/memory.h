@@ -14,6 +14,10 @@ namespace pt2opt {
 /// Nor are the floats around an integer kernel, which only PyTorch's simulation of it holds.
 struct ActivationMemory {
   static ActivationMemory of(const Program& program, const Example& example);
+  /// The same for an NPU that holds each activation as integers, the inputs too. A float takes one
+  /// byte, or two if the program quantizes it to int16. Constants lie elsewhere, and a function of
+  /// single elements writes over an operand that nothing else needs.
+  static ActivationMemory inIntegers(const Program& program, const Example& example);
 
   int64_t peakBytes = 0;
   /// The call that first reaches the peak; null if none allocates anything.

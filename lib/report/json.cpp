@@ -133,6 +133,7 @@ Json describeCost(const Cost& cost) {
   return {{"flops", cost.flops},
           {"peak_activation_bytes", cost.peakActivationBytes},
           {"peak_at", cost.peakAt ? describeSite(*cost.peakAt) : Json()},
+          {"peak_int8_activation_bytes", orNull(cost.peakIntegerBytes)},
           {"state_bytes", cost.stateBytes},
           {"input_bytes", cost.inputBytes},
           {"symbols",
@@ -158,7 +159,8 @@ Json describeTarget(const TargetReport& report) {
                       {"severity", nameOf(finding.severity)},
                       {"message", finding.message},
                       {"remedy", orNull(report.commandFor(finding.remedy))},
-                      {"advice", orNull(finding.advice)}},
+                      {"advice", orNull(finding.advice)},
+                      {"chips", finding.chips}},
                      finding.calls);
   };
   const auto describeGap = [](const Unjudged& gap) {

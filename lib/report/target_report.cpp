@@ -115,7 +115,7 @@ std::string headlineOf(const Assessment& assessment) {
 }
 
 std::string delegationOf(const Assessment& assessment) {
-  const std::string_view delegate = assessment.target->delegate;
+  const std::string_view delegate = assessment.target->delegate.name;
   if (delegate.empty()) return "";
   if (assessment.pieces == 0) return fmt::format("{} takes nothing", delegate);
   const std::string pieces = "about " + counted(assessment.pieces, "piece");

@@ -23,15 +23,14 @@ bool isIntegerLayer(const Node& call) {
          comesFrom(layer->weight(), Trait::Dequantizes);
 }
 
-/// Whether the call takes int8 and gives int8. A file does not name its back end, and XNNPACK is
-/// the one that such calls are mostly written for.
+/// Whether the call takes int8 and gives int8.
 bool isStaticKernel(const Node& call) {
   bool takesInt8 = true;
   call.forEachOperand([&](const Value& operand) {
     takesInt8 &= operand.tensorType() == nullptr || comesFrom(&operand, Trait::Dequantizes);
   });
   if (!takesInt8 && !isIntegerLayer(call)) return false;
-  const std::optional<StaticFormat::Call> description = StaticFormat::ofXnnpack().describe(call);
+  const std::optional<StaticFormat::Call> description = StaticFormat::of(call).describe(call);
   if (!description || !description->isWorthwhile) return false;
   const Node& last = description->activation != nullptr ? *description->activation : call;
   return !last.results().empty() && isOnlyQuantized(*last.results().front());
@@ -43,7 +42,7 @@ bool isFusedIntoIntegerKernel(const Node& call) {
   if (call.self() == nullptr || call.results().empty()) return false;
   const Node* before = call.self()->producer();
   if (has(call, Trait::Activation) && before != nullptr && isStaticKernel(*before) &&
-      StaticFormat::ofXnnpack().describe(*before)->activation == &call)
+      StaticFormat::of(*before).describe(*before)->activation == &call)
     return true;
   if (!has(call, Trait::Quantizes, Trait::Dequantizes)) return isStaticKernel(call);
   Value* source = comesFrom(call.self(), Trait::Quantizes) ? before->self() : call.self();

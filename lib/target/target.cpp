@@ -27,13 +27,15 @@ const std::vector<Target>& allTargets() {
        .machineHasInstructions = [] { return __builtin_cpu_supports("avx512vnni") != 0; }},
       {.name = "portable",
        .isPyTorch = false,
+       .facts = "portable",
        .rules = kRulesOfExecuTorch,
        .harmfulFusions = {"scaled_dot_product_attention"},
        .whyNotChannelsLast = {Reason::Lowering, "ExecuTorch's kernels fail on a mix of layouts"},
        .integers = {.kernel = IntegerFormat::Kernel::None}},
       {.name = "xnnpack",
        .isPyTorch = false,
-       .delegate = "XNNPACK",
+       .facts = "xnnpack",
+       .delegate = {.name = "XNNPACK", .claimsLinearLayers = true, .convertsStoredTensors = true},
        .rules = kRulesOfExecuTorch,
        .harmfulFusions = {"scaled_dot_product_attention"},
        .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
@@ -41,6 +43,15 @@ const std::vector<Target>& allTargets() {
                     .hasGroups = true,
                     .hasZeroPoints = true},
        .staticFormat = &StaticFormat::ofXnnpack()},
+      {.name = "tosa",
+       .isPyTorch = false,
+       .facts = "portable",
+       .delegate = {"the NPU"},
+       .rules = kRulesOfExecuTorch,
+       .harmfulFusions = {"scaled_dot_product_attention"},
+       .whyNotChannelsLast = {Reason::Lowering, "the NPU lays convolutions out by itself"},
+       .integers = {.kernel = IntegerFormat::Kernel::None},
+       .staticFormat = &StaticFormat::ofTosa()},
   };
   return kTargets;
 }
@@ -83,6 +94,7 @@ Obstacle Target::whyNotQuantized(const Layer& layer, const Tensor& matrix, int64
     return {Reason::Unsupported, "its weight is " + nameOf(matrix.dtype)};
   if (matrix.geometry.numel() == 0) return {Reason::Unsupported, "its weight is empty"};
   if (layer.kind() == Layer::Kind::Embedding) return {};
+  if (integers.kernel == IntegerFormat::Kernel::None) return {Reason::Unsupported};
   if (integers.kernel == IntegerFormat::Kernel::IntMm) return whyNotIntMm(layer, matrix);
 
   const int64_t features = matrix.geometry.sizes[1];

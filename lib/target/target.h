@@ -23,6 +23,7 @@ struct IntegerFormat {
     /// Each token, or each image of a convolution, is quantized as it comes by plain ATen, and
     /// multiplied by `aten._int_mm`.
     IntMm,
+    /// It has integers only for static activations, if at all.
     None,
   };
 
@@ -39,6 +40,18 @@ struct IntegerFormat {
   int64_t featureStep = 1;
 };
 
+/// The back end that ExecuTorch hands calls to.
+struct Delegate {
+  explicit operator bool() const { return !name.empty(); }
+
+  /// What messages call it. Empty if there is none.
+  std::string_view name = {};
+  /// It finds decomposed linear layers by their metadata; see target/linear_claims.h.
+  bool claimsLinearLayers = false;
+  /// It converts a stored tensor for its first reader; see target/lowering.h.
+  bool convertsStoredTensors = false;
+};
+
 /// Where a program will run. The built-in passes ask it what it takes, never what it is called.
 ///
 /// An answer without an obstacle means that nothing is known against the call. What every program
@@ -46,7 +59,7 @@ struct IntegerFormat {
 struct Target {
   /// As `for=` names one. Null if there is none.
   static const Target* named(std::string_view name);
-  /// "aten|x86|portable|xnnpack".
+  /// "aten|x86|portable|xnnpack|tosa".
   static std::string choices();
   /// Stock PyTorch, on this kind of device.
   static Target onDevice(const Device& device);
@@ -58,12 +71,16 @@ struct Target {
   /// its further dimensions.
   Obstacle whyNotQuantized(const Layer& layer, const Tensor& matrix, int64_t group) const;
 
+  /// Whether its delegate takes nothing but the calls of its static format.
+  bool needsIntegers() const { return staticFormat != nullptr && !staticFormat->takesFloats; }
+
   std::string_view name;
   std::string device = "cpu";
   /// Whether PyTorch itself runs the program, with all the operators that it has.
   bool isPyTorch = true;
-  /// What messages call the back end that ExecuTorch hands calls to. Empty if there is none.
-  std::string_view delegate = {};
+  /// For ExecuTorch, the table that tells what becomes of a call in floats; see target/facts.h.
+  std::string_view facts = {};
+  Delegate delegate = {};
   /// The built-in rule files that replace calls which it cannot run.
   std::vector<std::string_view> rules = {};
   /// The fusions that lowering would take apart again, and into slower calls.

@@ -2,6 +2,7 @@
 // an operator counts as what it becomes.
 
 #include <algorithm>
+#include <array>
 
 #include "support/text.h"
 #include "target/static_format.h"
@@ -10,13 +11,6 @@ namespace pt2opt {
 namespace {
 
 using Kind = StaticFormat::Kind;
-
-bool hasFixedSizes(const Value& value) {
-  return std::ranges::none_of(value.sizes(),
-                              [](const SymInt& size) { return size.expr != nullptr; });
-}
-
-bool clamps(const Node& call) { return isOneOf(atenName(call), {"relu", "relu6", "hardtanh"}); }
 
 /// Whether it averages each channel of an image to one number, and keeps the dimensions.
 bool isGlobalAverage(const Node& call) {
@@ -56,7 +50,7 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
   if (factors != nullptr && valuesIn(*factors).size() == 1) return {{Kind::SharesScale, false}};
   if (call.self() == nullptr) return std::nullopt;
   if (name == "relu" || has(call, Trait::Permutes)) return selects(true);
-  if (clamps(call)) return {{Kind::SharesScale}};
+  if (isRectifier(call)) return {{Kind::SharesScale}};
   if (name.starts_with("max_pool2d")) return selects(isDelegatedPool(call));
   if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"}))
     return selects(call.passed("size").integers() || call.passed("shape").integers() ||
@@ -77,10 +71,10 @@ std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
   if (const std::optional<Layer> layer = Layer::of(call)) {
     Node* activation = layer->activation();
     return {
-        {Kind::Layer, true, activation != nullptr && clamps(*activation) ? activation : nullptr}};
+        {Kind::Layer, true, activation != nullptr && isRectifier(*activation) ? activation : nullptr}};
   }
   const std::string_view name = atenName(call);
-  if (isGlobalAverage(call)) return {{Kind::Averages}};
+  if (isGlobalAverage(call)) return {{Kind::Rescales}};
   if (!isOneOf(name, {"add", "sub", "subtract", "mul", "multiply"})) return describeIfSharing(call);
   if (call.passed("other").value() == nullptr || call.passed("alpha").number().value_or(1) != 1)
     return std::nullopt;
@@ -120,22 +114,24 @@ bool xnnpackMisreadsDequantize(const Node& reader, bool isResultQuantized) {
 }
 
 bool xnnpackMisreadsQuantize(const Node& producer) {
-  const Node* before = clamps(producer) ? producer.self()->producer() : &producer;
+  const Node* before = isRectifier(producer) ? producer.self()->producer() : &producer;
   return before != nullptr && becomesConv1d(*before);
 }
 
 }  // namespace
 
 const StaticFormat& StaticFormat::ofXnnpack() {
+  static constexpr auto kRules =
+      std::to_array<std::string_view>({"target/static_int8.rules", "target/xnnpack_int8.rules"});
   // The two rates are those of ResNet-18 and MobileNetV3 on one x86 core with VNNI.
-  static constexpr StaticFormat kFormat{.rules = "target/xnnpack_int8.rules",
+  static constexpr StaticFormat kFormat{.rules = kRules,
                                         .describe = describeForXnnpack,
                                         .whyNotTaken = whyXnnpackDeclines,
                                         .misreadsDequantize = xnnpackMisreadsDequantize,
                                         .misreadsQuantize = xnnpackMisreadsQuantize,
-                                        .mostScaleRatio = 256,
-                                        .speedup = 3.5,
-                                        .flopsPerByte = 4};
+                                        .mostGain = 256,
+                                        .mostAttenuation = 256,
+                                        .rates = {.speedup = 3.5, .flopsPerByte = 4}};
   return kFormat;
 }
 

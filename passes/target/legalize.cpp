@@ -40,7 +40,7 @@ void replaceFailingCalls(Rewriter& rewriter, const Target& target) {
   const auto fails = [&](const Node& call) {
     return touchesComplex(call) ||
            (isOld(call) ? placement.factOn(call)
-                        : Facts::of(target.name).about({call, isStored, {}}))
+                        : Facts::of(target.facts).about({call, isStored, {}}))
                .isFault();
   };
   if (std::ranges::none_of(dataflow.calls(), [&](const Node* call) { return fails(*call); }))
@@ -199,14 +199,14 @@ void runLegalize(Rewriter& rewriter, const Options& options) {
   if (!rewriter.program().origin.isEdge()) {
     replaceFailingCalls(rewriter, target);
     rewriter.endPhase();
-    if (!target.delegate.empty()) restoreBatchedLinearLayers(rewriter);
+    if (target.delegate.claimsLinearLayers) restoreBatchedLinearLayers(rewriter);
     rewriter.endPhase();
   }
   storeComputedWeights(rewriter, target);
   rewriter.endPhase();
   makeTensorsRowMajor(rewriter);
   rewriter.endPhase();
-  if (!target.delegate.empty()) unshareConvertedTensors(rewriter);
+  if (target.delegate.convertsStoredTensors) unshareConvertedTensors(rewriter);
 }
 
 }  // namespace

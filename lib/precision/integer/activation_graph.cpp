@@ -6,29 +6,11 @@
 #include <set>
 
 #include "eval/interpreter.h"
+#include "precision/integer/activation_range.h"
 #include "support/disjoint_sets.h"
 
 namespace pt2opt::precision {
 namespace {
-
-/// Why its readers could tell a dequantized copy from the value, other than by the rounding.
-Obstacle whyNotQuantized(const Value& value, const Analysis& analysis) {
-  const TensorType* type = value.tensorType();
-  if (type == nullptr || type->dtype != DType::Float32 || type->layout != Layout::Strided ||
-      type->sizes.empty() || analysis.trustIn(value) < Trust::Rank || analysis.isOpaque(value))
-    return {Reason::Unsupported, "its activations are not plain float32 tensors"};
-  if (analysis.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
-  if (value.isPinned()) return {Reason::Preserved};
-  const AliasFacts& facts = analysis.facts(value);
-  // An input counts as written wherever state is, since the caller may pass that state in. With one
-  // reader, it is quantized just when that would have read it.
-  const Node* reader = value.soleUser();
-  const bool isReadOnce = value.producer() == nullptr && reader != nullptr &&
-                          !reader->hasSubgraphs() && analysis.effects(*reader).isPure() &&
-                          analysis.effects(*reader).aliases.empty();
-  if ((facts.writer != nullptr && !isReadOnce) || facts.isStorageSeen) return {Reason::Written};
-  return {};
-}
 
 /// Each reader of an int8 result gets a copy of its own, so the caller could not get two views of
 /// it.
@@ -52,42 +34,80 @@ Obstacle whyWithoutRange(const Histogram& histogram) {
 
 ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
                                  std::vector<IntegerLayer>& layers)
-    : analysis_(rewriter.analysis()), example_(rewriter.program()), layerCount_(layers.size()) {
+    : scheme_(scheme),
+      analysis_(rewriter.analysis()),
+      constants_(rewriter.program(), analysis_, rewriter.backend()),
+      example_(rewriter.program()),
+      layerCount_(layers.size()) {
   if (!scheme.isStatic) return;
   IdMap<Node, std::optional<size_t>> layerEndingAt;
-  for (size_t i = 0; i < layers.size(); ++i) layerEndingAt[layers[i].use.last()] = i;
+  IdMap<Node, bool> isLayer;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    layerEndingAt[layers[i].use.last()] = i;
+    isLayer[layers[i].use.call()] = true;
+  }
+  // These go away with the decomposed layer that they belong to.
+  IdMap<Node, bool> isPartOfLayer = isLayer;
+  for (const IntegerLayer& layer : layers) {
+    if (!layer.use.views) continue;
+    isPartOfLayer[*layer.use.views->before] =
+        std::ranges::all_of(layer.use.views->before->result()->uses(), [&](const Use& use) {
+          return use.user() != nullptr && isLayer.get(*use.user());
+        });
+  }
   const auto describe = scheme.target.staticFormat->describe;
   forEachNode(std::as_const(rewriter.program().graph()), [&](const Node& call) {
     const std::optional<size_t> index = layerEndingAt.get(call);
     if (!index) {
       const std::optional<StaticFormat::Call> description = describe(call);
-      if (description && description->kind != StaticFormat::Kind::Layer)
-        addCall(call, *description, scheme);
+      if (description && description->kind != StaticFormat::Kind::Layer && !isPartOfLayer.get(call))
+        addCall(call, *description, rewriter);
       return;
     }
     IntegerLayer& layer = layers[*index];
     const WeightUse& use = layer.use;
     // Views that stay come between the product and the activation function.
-    const Node* activation = describe(use.call())->activation;
+    const std::optional<StaticFormat::Call> description = describe(use.call());
+    Node* activation = description ? description->activation : nullptr;
     const bool takesIn = activation != nullptr && activation->self() == call.result();
     const Value& result = *(takesIn ? activation : &call)->result();
     if (!layer.whyNotStatic) layer.whyNotStatic = whyNotInt8({&use.input()}, result);
     if (layer.whyNotStatic) return;
-    add({.description = {StaticFormat::Kind::Layer},
+    add({.description = {StaticFormat::Kind::Layer, true, takesIn ? activation : nullptr},
          .reader = use.views ? use.views->before : &use.call(),
          .choice = *index,
          .mayBeInt8 = true},
         {&use.input()}, result);
   });
-  if (scheme.convertsInterface) addInterface(rewriter.program(), scheme);
+  if (scheme.convertsInterface) addInterface(rewriter.program());
+}
+
+/// Why its readers could tell a dequantized copy from the value, other than by the rounding.
+Obstacle ActivationGraph::whyNotQuantized(const Value& value) const {
+  const TensorType* type = value.tensorType();
+  if (type == nullptr || type->dtype != DType::Float32 || type->layout != Layout::Strided ||
+      (type->sizes.empty() && !scheme_.target.needsIntegers()) ||
+      analysis_.trustIn(value) < Trust::Rank || analysis_.isOpaque(value))
+    return {Reason::Unsupported, "its activations are not plain float32 tensors"};
+  if (analysis_.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
+  if (value.isPinned()) return {Reason::Preserved};
+  const AliasFacts& facts = analysis_.facts(value);
+  // An input counts as written wherever state is, since the caller may pass that state in. With one
+  // reader, it is quantized just when that would have read it.
+  const Node* reader = value.soleUser();
+  const bool isReadOnce = value.producer() == nullptr && reader != nullptr &&
+                          !reader->hasSubgraphs() && analysis_.effects(*reader).isPure() &&
+                          analysis_.effects(*reader).aliases.empty();
+  if ((facts.writer != nullptr && !isReadOnce) || facts.isStorageSeen) return {Reason::Written};
+  return {};
 }
 
 Obstacle ActivationGraph::whyNotInt8(const std::vector<const Value*>& inputs,
                                      const Value& result) const {
   for (const Value* input : inputs) {
-    if (Obstacle obstacle = whyNotQuantized(*input, analysis_)) return obstacle;
+    if (Obstacle obstacle = whyNotQuantized(*input)) return obstacle;
   }
-  if (Obstacle obstacle = whyNotQuantized(result, analysis_)) return obstacle;
+  if (Obstacle obstacle = whyNotQuantized(result)) return obstacle;
   return isReturnedWithView(result, analysis_) ? Obstacle{Reason::Returned} : Obstacle();
 }
 
@@ -109,8 +129,31 @@ void ActivationGraph::add(Operation operation, const std::vector<const Value*>& 
   operations.push_back(std::move(operation));
 }
 
+/// A constant is stored as integers, if the call would else leave the delegate for its sake.
+bool ActivationGraph::takesAsConstant(const Value& value, Rewriter& rewriter) {
+  if (!scheme_.target.needsIntegers() || value.tensorType()->dtype != DType::Float32 ||
+      constants_.whyNotConstant(value) != Reason::None)
+    return false;
+  if (const std::optional<size_t> known = indexes_.get(value))
+    return activations[*known].constant.has_value();
+  std::vector<Sources> sources;
+  for (const Value* input : constants_.inputsOf(value)) {
+    if (scheme_.whyTensorIsKept(*input) != Reason::None) return false;
+    sources.push_back(rewriter.sourcesOf(*input));
+  }
+  std::optional<Tensor> tensor = constants_.tensorOf(value);
+  if (!tensor) return false;
+  Activation& activation = activations[indexOf(value)];
+  activation.constant = std::move(tensor);
+  activation.sources = unite(sources);
+  return true;
+}
+
 void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& description,
-                              const Scheme& scheme) {
+                              Rewriter& rewriter) {
+  if (scheme_.target.needsIntegers() &&
+      constants_.whyNotConstant(*call.results().front()) == Reason::None)
+    return;
   std::vector<const Value*> inputs;
   call.forEachOperand([&](const Value& operand) {
     if (operand.tensorType() != nullptr) inputs.push_back(&operand);
@@ -120,14 +163,16 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
       call.passed("other").value() != nullptr)
     inputs = {call.self()};
   const bool isFree = analysis_.whyUntouchable(call) == Reason::None &&
-                      scheme.whyCallIsKept(call) == Reason::None && !optionsAround(call).autocast;
+                      scheme_.whyCallIsKept(call) == Reason::None && !optionsAround(call).autocast;
   for (const auto& result :
        (description.activation != nullptr ? *description.activation : call).results()) {
     // An activation function that an operation has taken in has its result already.
     const std::optional<size_t> known = indexes_.get(*result);
     if (inputs.empty() || (known && activations[*known].producer)) continue;
-    const auto isUnfit = [&](const Value* value) { return !!whyNotQuantized(*value, analysis_); };
-    if (isUnfit(result.get()) || std::ranges::any_of(inputs, isUnfit)) continue;
+    const auto isUnfit = [&](const Value* input) {
+      return !takesAsConstant(*input, rewriter) && whyNotQuantized(*input);
+    };
+    if (whyNotQuantized(*result) || std::ranges::any_of(inputs, isUnfit)) continue;
     add({.description = description,
          .reader = &call,
          .choice = layerCount_ + operations.size(),
@@ -137,10 +182,10 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
   }
 }
 
-void ActivationGraph::addInterface(const Program& program, const Scheme& scheme) {
+void ActivationGraph::addInterface(const Program& program) {
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    if (!whyNotQuantized(*input, analysis_) && !analysis_.facts(*input).isReturned &&
-        !analysis_.isTarget(*input) && scheme.whyTensorIsKept(*input) == Reason::None)
+    if (!whyNotQuantized(*input) && !analysis_.facts(*input).isReturned &&
+        !analysis_.isTarget(*input) && scheme_.whyTensorIsKept(*input) == Reason::None)
       activations[indexOf(*input)].isInt8Input = true;
   }
   std::map<Analysis::AliasSet, std::set<const Value*>> returned;
@@ -162,7 +207,11 @@ void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
   for (size_t i = 0; i < activations.size(); ++i) {
     Activation& activation = activations[i];
     const Histogram& histogram = histograms.of(*activation.value);
-    if (!watched.isQuantized[i] || histogram.hasRange()) continue;
+    // Zeros fit any range, and are no reason to leave a delegate.
+    const bool isAllZero = histogram.isFinite() && !histogram.isEmpty();
+    if (!watched.isQuantized[i] || histogram.hasRange() ||
+        (isAllZero && scheme_.target.needsIntegers()))
+      continue;
     activation.isInt8Input = activation.isInt8Output = false;
     std::vector<size_t> around = activation.readers;
     if (activation.producer) around.push_back(*activation.producer);
@@ -187,83 +236,47 @@ void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
   }
 }
 
-ActivationGraph::Assignment ActivationGraph::assign(const Choices& choices) const {
-  const auto isAllowed = [&](const Operation& operation) {
-    return operation.mayBeInt8 && choices[operation.choice] == 0;
-  };
-  Assignment assignment{std::vector<bool>(operations.size())};
-  std::vector<bool>& isQuantized = assignment.isQuantized;
-  std::vector<bool>& isOnlyInt8 = assignment.isOnlyInt8;
-  for (const Activation& activation : activations) {
-    isOnlyInt8.push_back(activation.isInt8Input);
-    isQuantized.push_back(activation.isInt8Output);
-  }
+void ActivationGraph::offerInt16(const HistogramObserver& histograms, Backend& backend) {
+  if (!scheme_.isStatic || !scheme_.target.staticFormat->hasInt16) return;
+  DisjointSets widths(activations.size());
   for (const Operation& operation : operations) {
-    if (operation.isLayer() && isAllowed(operation)) isQuantized[operation.inputs.front()] = true;
-  }
-  // Forwards: what could be in int8 without a conversion worth speaking of.
-  for (size_t i = 0; i < operations.size(); ++i) {
-    const Operation& operation = operations[i];
-    constexpr double kFarSmaller = 8;
-    const auto isAtHand = [&](size_t input) {
-      return isOnlyInt8[input] || isQuantized[input] ||
-             kFarSmaller * activations[input].elements < activations[operation.result].elements;
-    };
-    const bool getsInt8 =
-        std::ranges::any_of(operation.inputs, [&](size_t input) { return isOnlyInt8[input]; }) &&
-        std::ranges::all_of(operation.inputs, isAtHand);
-    isOnlyInt8[operation.result] = assignment.isInt8[i] =
-        isAllowed(operation) && (operation.isLayer() || getsInt8);
-  }
-  // Backwards: what of that is of any use.
-  for (size_t i = operations.size(); i-- > 0;) {
-    const Operation& operation = operations[i];
-    if (!operation.isLayer() && !isQuantized[operation.result])
-      isOnlyInt8[operation.result] = assignment.isInt8[i] = false;
+    using enum StaticFormat::Kind;
+    const StaticFormat::Kind kind = operation.description.kind;
+    if (!operation.mayBeInt8 || (kind != Sums && kind != SharesScale && kind != LooksUp)) continue;
     for (const size_t input : operation.inputs)
-      isQuantized[input] = isQuantized[input] || assignment.isInt8[i];
+      widths.join(input, kind == Sums ? operation.inputs.front() : operation.result);
   }
-  for (size_t i = 0; i < activations.size(); ++i) isQuantized[i] = isQuantized[i] || isOnlyInt8[i];
-  return assignment;
-}
-
-bool ActivationGraph::runsInInt8(size_t index, const Assignment& assignment) const {
-  const Operation& operation = operations[index];
-  const auto isOnlyInt8 = [&](size_t input) { return assignment.isOnlyInt8[input]; };
-  return assignment.isInt8[index] ||
-         (!operation.description.isWorthwhile && assignment.isQuantized[operation.result] &&
-          std::ranges::all_of(operation.inputs, isOnlyInt8));
-}
-
-std::vector<bool> ActivationGraph::wouldPullProducerIntoInt8(const Assignment& assignment) const {
-  std::vector<bool> wouldPull(activations.size());
-  // The target drops a call that does nothing and merges views, so a dequantize reaches past them.
-  std::vector<bool> followsDequantize = assignment.isOnlyInt8;
-  for (size_t i = 0; i < operations.size(); ++i) {
-    const Operation& operation = operations[i];
-    const auto follows = [&](size_t input) -> bool { return followsDequantize[input]; };
-    // A call such as `broadcast_tensors` becomes one for each operand.
-    const bool isReached = operation.description.isWorthwhile
-                               ? std::ranges::all_of(operation.inputs, follows)
-                               : std::ranges::any_of(operation.inputs, follows);
-    if (operation.isLayer() || !isReached) continue;
-    wouldPull[operation.result] = !runsInInt8(i, assignment);
-    if (operation.description.kind == StaticFormat::Kind::SharesScale)
-      followsDequantize[operation.result] = true;
+  std::vector<bool> needsInt8(activations.size());
+  for (size_t i = 0; i < activations.size(); ++i) {
+    if (activations[i].isInt8Input || activations[i].isInt8Output)
+      needsInt8[widths.rootOf(i)] = true;
   }
-  return wouldPull;
-}
-
-std::vector<std::vector<size_t>> ActivationGraph::setsOfOneScale(
-    const Assignment& assignment) const {
-  DisjointSets sets(activations.size());
-  for (size_t i = 0; i < operations.size(); ++i) {
-    if (operations[i].description.kind != StaticFormat::Kind::SharesScale ||
-        !runsInInt8(i, assignment))
+  // No chip is to lose a call by it.
+  const auto limitOn = scheme_.target.staticFormat->limitOn;
+  for (const Operation& operation : operations) {
+    if (!operation.mayBeInt8 || !limitOn(*operation.reader, DType::Int16) ||
+        limitOn(*operation.reader, DType::Int8))
       continue;
-    for (const size_t input : operations[i].inputs) sets.join(input, operations[i].result);
+    for (const size_t input : operation.inputs) needsInt8[widths.rootOf(input)] = true;
+    needsInt8[widths.rootOf(operation.result)] = true;
   }
-  return sets.listed([&](size_t activation) { return assignment.isQuantized[activation]; });
+  for (const std::vector<size_t>& set : setsOfOneScale(assign(mostQuantized()))) {
+    std::vector<const Histogram*> members;
+    for (const size_t member : set) members.push_back(&histograms.of(*activations[member].value));
+    const QParams range = rangeInInt16(members);
+    for (const size_t member : set) {
+      for (const size_t reader : activations[member].readers) {
+        if (operations[reader].description.kind == StaticFormat::Kind::LooksUp &&
+            !tableIsFaithful(*operations[reader].reader, histograms.of(*activations[member].value),
+                             range, backend))
+          needsInt8[widths.rootOf(member)] = true;
+      }
+    }
+  }
+  for (size_t i = 0; i < activations.size(); ++i) {
+    if (!needsInt8[widths.rootOf(i)])
+      activations[i].widthChoice = layerCount_ + operations.size() + widths.rootOf(i);
+  }
 }
 
 }  // namespace pt2opt::precision

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "calibrate/search.h"
+#include "match/constants.h"
 #include "measure/example.h"
 #include "precision/integer/integer_layers.h"
 
@@ -10,9 +11,10 @@ namespace pt2opt::precision {
 
 /// The part of a program that may be in static int8: operations, and the activations between them.
 ///
-/// Choices have an entry for each layer, and then one for each operation. That of a layer is an
-/// Arithmetic. Any other operation stays in floats if its entry is not 0, and else follows its
-/// neighbours: it is in int8 where it gets int8 and a later layer wants int8.
+/// Choices have an entry for each layer, then one for each operation, and one for each activation.
+/// That of a layer is an Arithmetic. Any other operation stays in floats if its entry is not 0, and
+/// else follows its neighbours, as assign() says. An activation is in int16 if its `widthChoice` is
+/// not 0. Names such as `isInt8` then go for that too.
 class ActivationGraph {
  public:
   struct Activation {
@@ -24,6 +26,11 @@ class ActivationGraph {
     /// Indexes of operations.
     std::optional<size_t> producer = std::nullopt;
     std::vector<size_t> readers = {};
+    /// The elements of a constant, and the stored tensors that they come from.
+    std::optional<Tensor> constant = std::nullopt;
+    Sources sources = {};
+    /// An entry in Choices, which all share that need one dtype. Nothing if it has to be int8.
+    std::optional<size_t> widthChoice = std::nullopt;
   };
 
   /// A call, with any activation function that it takes in.
@@ -47,6 +54,7 @@ class ActivationGraph {
     /// For each activation: whether it exists in int8, and whether it exists only so.
     std::vector<bool> isQuantized;
     std::vector<bool> isOnlyInt8;
+    std::vector<bool> isInt16;
   };
 
   /// It is empty unless the scheme is static. A layer whose activations cannot be in int8 is told
@@ -56,8 +64,14 @@ class ActivationGraph {
   /// Leaves in floats all that touches an activation for which calibration has found no range, and
   /// each layer whose weight another needs in floats.
   void dropUncalibrated(const HistogramObserver& histograms, std::vector<IntegerLayer>& layers);
+  /// Finds the activations that may be in int16, if the target has that.
+  void offerInt16(const HistogramObserver& histograms, Backend& backend);
 
-  Choices mostQuantized() const { return Choices(layerCount_ + operations.size()); }
+  Choices mostQuantized() const;
+  /// The same choices, with int16 for all activations that may have it.
+  Choices inInt16(Choices choices) const;
+  /// Where the target takes floats too, an operation is in int8 if it gets int8 and a later layer
+  /// wants int8. Elsewhere it is enough that calls in int8 connect it to a layer.
   Assignment assign(const Choices& choices) const;
   /// Whether an operation is to be in int8, or may end up so without harm.
   bool runsInInt8(size_t index, const Assignment& assignment) const;
@@ -73,13 +87,19 @@ class ActivationGraph {
   std::vector<Operation> operations;
 
  private:
+  Obstacle whyNotQuantized(const Value& value) const;
   Obstacle whyNotInt8(const std::vector<const Value*>& inputs, const Value& result) const;
   void add(Operation operation, const std::vector<const Value*>& inputs, const Value& result);
-  void addCall(const Node& call, const StaticFormat::Call& description, const Scheme& scheme);
-  void addInterface(const Program& program, const Scheme& scheme);
+  void addCall(const Node& call, const StaticFormat::Call& description, Rewriter& rewriter);
+  bool takesAsConstant(const Value& value, Rewriter& rewriter);
+  void addInterface(const Program& program);
   size_t indexOf(const Value& value);
+  void assignWhereItPays(const std::vector<bool>& isAllowed, Assignment& assignment) const;
+  void assignAroundLayers(const std::vector<bool>& isAllowed, Assignment& assignment) const;
 
+  const Scheme& scheme_;
   const Analysis& analysis_;
+  match::Constants constants_;
   Example example_;
   size_t layerCount_;
   IdMap<Value, std::optional<size_t>> indexes_;

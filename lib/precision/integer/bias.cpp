@@ -11,6 +11,7 @@ namespace pt2opt::precision {
 void makeRoomForBias(std::vector<float>& leastScales, const Tensor& bias, const Histogram& input,
                      Backend& backend) {
   constexpr double kMostSteps = 0x1p24;
+  if (!input.hasRange()) return;
   const double inputScale = (input.most() - input.least()) / UINT8_MAX;
   const Reals numbers(backend, bias);
   leastScales.resize(numbers.all().size());
@@ -52,6 +53,21 @@ void fitBias(IntegerLayer& layer, const RoundedMatrix& weight, const std::vector
         std::max(layer.leastInputScale, bias / (scales.all()[row] * kMostSteps));
   }
   layer.largestWeightScale = std::ranges::max(scales.all());
+}
+
+IntegerBias roundBias(const Tensor& bias, const Tensor& weightScales, double inputScale,
+                      Backend& backend) {
+  const Reals numbers(backend, bias);
+  const Reals ofWeight(backend, weightScales);
+  std::vector<int32_t> integers;
+  std::vector<float> scales;
+  for (size_t row = 0; row < numbers.all().size(); ++row) {
+    scales.push_back(static_cast<float>(inputScale * ofWeight.all()[row]));
+    integers.push_back(static_cast<int32_t>(std::lround(numbers.all()[row] / scales.back())));
+  }
+  const Dims sizes = {std::ssize(scales)};
+  return {Tensor::fromBytes(DType::Int32, sizes, bytesOfAll<int32_t>(integers)),
+          Tensor::fromBytes(DType::Float32, sizes, bytesOfAll<float>(scales))};
 }
 
 }  // namespace pt2opt::precision

@@ -17,4 +17,13 @@ void makeRoomForBias(std::vector<float>& leastScales, const Tensor& bias, const 
 void fitBias(IntegerLayer& layer, const RoundedMatrix& weight, const std::vector<float>& means,
              Backend& backend);
 
+struct IntegerBias {
+  Tensor integers;
+  Tensor scales;
+};
+
+/// For a back end that wants the int32 stored.
+IntegerBias roundBias(const Tensor& bias, const Tensor& weightScales, double inputScale,
+                      Backend& backend);
+
 }  // namespace pt2opt::precision

@@ -12,6 +12,10 @@ constexpr double kFloatBytes = sizeof(float);
 /// A conversion reads a float and writes an int8, or the other way round.
 constexpr double kConversionBytes = kFloatBytes + 1;
 
+double widthOf(size_t activation, const ActivationGraph::Assignment& assignment) {
+  return assignment.isInt16[activation] ? 2 : 1;
+}
+
 }  // namespace
 
 CostModel::CostModel(const Program& program, const Quantization& quantization)
@@ -27,8 +31,12 @@ CostModel::CostModel(const Program& program, const Quantization& quantization)
                       static_cast<double>(use.matrix.geometry.numel()), elementsOf(use.input()),
                       elementsOf(use.layer.result())});
   }
-  for (const ActivationGraph::Activation& activation : quantization.graph().activations)
+  for (const ActivationGraph::Activation& activation : quantization.graph().activations) {
     readers_.push_back(static_cast<double>(std::ranges::distance(activation.value->uses())));
+    isResult_.push_back(std::ranges::any_of(activation.value->uses(), [&](const Use& use) {
+      return use.user() == &program.graph().exit();
+    }));
+  }
   const Choices floats(quantization.graph().mostQuantized().size(),
                        static_cast<size_t>(Arithmetic::Float));
   inFloats_ = totalsOf(floats, quantization.graph().assign(floats));
@@ -40,9 +48,12 @@ double CostModel::bytesMovedBetweenLayers(const ActivationGraph::Assignment& ass
   for (size_t i = 0; i < graph.operations.size(); ++i) {
     const ActivationGraph::Operation& operation = graph.operations[i];
     if (operation.isLayer()) continue;
-    double elements = graph.activations[operation.result].elements;
-    for (const size_t input : operation.inputs) elements += graph.activations[input].elements;
-    bytes += elements * (assignment.isInt8[i] ? 1 : kFloatBytes);
+    const auto bytesOf = [&](size_t activation) {
+      return graph.activations[activation].elements *
+             (assignment.isInt8[i] ? widthOf(activation, assignment) : kFloatBytes);
+    };
+    bytes += bytesOf(operation.result);
+    for (const size_t input : operation.inputs) bytes += bytesOf(input);
   }
   for (size_t i = 0; i < graph.activations.size(); ++i) {
     if (!assignment.isQuantized[i]) continue;
@@ -59,7 +70,7 @@ CostModel::Totals CostModel::totalsOf(const Choices& choices,
                                       const ActivationGraph::Assignment& assignment) const {
   // Where nothing is known of the target's speeds, those of XNNPACK are a fair guess.
   const StaticFormat* own = quantization_.scheme().target.staticFormat;
-  const StaticFormat& rates = own != nullptr ? *own : StaticFormat::ofXnnpack();
+  const StaticFormat::Rates& rates = (own != nullptr ? *own : StaticFormat::ofXnnpack()).rates;
   Totals totals{.time = rates.flopsPerByte * bytesMovedBetweenLayers(assignment)};
   for (size_t i = 0; i < sizes_.size(); ++i) {
     const auto [flops, weights, inputs, results] = sizes_[i];
@@ -77,14 +88,36 @@ CostModel::Totals CostModel::totalsOf(const Choices& choices,
     totals.time += (flops / (isFloat ? 1 : rates.speedup)) +
                    (rates.flopsPerByte * (weightBytes + activationBytes));
   }
+  // A layer takes twice as long on int16, and moves twice the bytes.
+  for (const ActivationGraph::Operation& operation : quantization_.graph().operations) {
+    if (!operation.isLayer() ||
+        quantization_.arithmeticOf(operation.choice, choices) != Arithmetic::Static)
+      continue;
+    const LayerSizes& sizes = sizes_[operation.choice];
+    if (assignment.isInt16[operation.inputs.front()])
+      totals.time += (sizes.flops / rates.speedup) + (rates.flopsPerByte * sizes.inputs);
+    if (assignment.isInt16[operation.result]) totals.time += rates.flopsPerByte * sizes.results;
+  }
   return totals;
+}
+
+double CostModel::penaltyFor(const ActivationGraph::Assignment& assignment) const {
+  constexpr double kForCallInFloats = 1;
+  constexpr double kForResultInInt16 = 0.01;
+  const ActivationGraph& graph = quantization_.graph();
+  if (!quantization_.scheme().target.needsIntegers()) return 0;
+  double penalty = kForCallInFloats * static_cast<double>(std::ranges::count(assignment.isInt8, false));
+  for (size_t i = 0; i < graph.activations.size(); ++i) {
+    if (assignment.isInt16[i] && isResult_[i]) penalty += kForResultInInt16;
+  }
+  return penalty;
 }
 
 double CostModel::costOf(const Choices& choices,
                          const ActivationGraph::Assignment& assignment) const {
   const Totals totals = totalsOf(choices, assignment);
   return (totals.time / std::max(inFloats_.time, 1.0)) +
-         (totals.bytes / std::max(inFloats_.bytes, 1.0));
+         (totals.bytes / std::max(inFloats_.bytes, 1.0)) + penaltyFor(assignment);
 }
 
 }  // namespace pt2opt::precision

@@ -7,9 +7,11 @@ namespace pt2opt::precision {
 /// Estimates what choices cost on the target, without a run: the time of a call plus the size of
 /// the weights, each as a share of what it is in floats.
 ///
-/// Time is FLOPs, which are cheaper in int8, and bytes moved, which counts each conversion. A split
-/// of the delegate has no price, since no choice causes one: whatever the target would not take in
-/// int8 is never offered.
+/// Time is FLOPs, which are cheaper in int8, and bytes moved, which counts each conversion.
+///
+/// No choice splits a delegate that takes floats too. Any other is left by each call in floats,
+/// which therefore counts as much as all of the program in floats. So int16 always comes first. It
+/// comes last for a result, whose dtype firmware relies on.
 class CostModel {
  public:
   CostModel(const Program& program, const Quantization& quantization);
@@ -31,11 +33,13 @@ class CostModel {
 
   Totals totalsOf(const Choices& choices, const ActivationGraph::Assignment& assignment) const;
   double bytesMovedBetweenLayers(const ActivationGraph::Assignment& assignment) const;
+  double penaltyFor(const ActivationGraph::Assignment& assignment) const;
 
   const Quantization& quantization_;
   std::vector<LayerSizes> sizes_;
   /// How many calls read each activation.
   std::vector<double> readers_;
+  std::vector<bool> isResult_;
   Totals inFloats_;
 };
 

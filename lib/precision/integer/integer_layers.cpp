@@ -22,7 +22,8 @@ class LayerJudge {
       return {reason};
     if (const Reason reason = scheme_.whyTensorIsKept(*use.stored); reason != Reason::None)
       return {reason};
-    if (use.isConvolution() && scheme_.isStatic) return whyNotStatic(use);
+    const bool isOnlyStatic = use.isConvolution() || scheme_.target.needsIntegers();
+    if (scheme_.isStatic && isOnlyStatic && !use.isLookup()) return whyNotStatic(use);
     const Obstacle obstacle = whyNotDynamic(use);
     return obstacle && whyNotStatic(use) ? obstacle : Obstacle();
   }

@@ -20,6 +20,8 @@ struct Scheme {
   int bits = 8;
   int64_t group = 0;
   bool isStatic = false;
+  /// Static activations are in int16 wherever they can be, without a search.
+  bool prefersInt16 = false;
   bool convertsInterface = false;
   /// Why the user wants a call, or a stored tensor, left as it is.
   std::function<Reason(const Node&)> whyCallIsKept = nullptr;

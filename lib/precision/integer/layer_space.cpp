@@ -39,22 +39,25 @@ struct Rounding {
   std::vector<size_t> activations = {};
   /// For a set that a `cat` joins, that operation. In floats, it leaves each operand its own scale.
   std::optional<size_t> join = std::nullopt;
+  /// Whether the set is rounded to int16.
+  bool isInt16 = false;
 };
 
-bool isJoin(const ActivationGraph::Operation& operation) {
-  return operation.description.kind == StaticFormat::Kind::SharesScale &&
+/// Whether it is a `cat` that may go to floats by itself.
+bool isJoin(const ActivationGraph::Operation& operation, const Quantization& quantization) {
+  return !quantization.scheme().target.needsIntegers() && operation.description.kind == StaticFormat::Kind::SharesScale &&
          operation.inputs.size() > 1;
 }
 
-Choices withJoinsInFloats(Choices choices, const ActivationGraph& graph) {
-  for (const ActivationGraph::Operation& operation : graph.operations) {
-    if (isJoin(operation)) choices[operation.choice] = optionOf(Arithmetic::Float);
+Choices withJoinsInFloats(Choices choices, const Quantization& quantization) {
+  for (const ActivationGraph::Operation& operation : quantization.graph().operations) {
+    if (isJoin(operation, quantization)) choices[operation.choice] = optionOf(Arithmetic::Float);
   }
   return choices;
 }
 
 /// All that the choices round, or may come to round on their way to floats, in the order of the
-/// graph.
+/// graph. Roundings to int16 follow all others.
 std::vector<Rounding> roundingsFrom(const Choices& start, const Quantization& quantization) {
   const ActivationGraph& graph = quantization.graph();
   // For each activation, the last layer before it. Activations are numbered along the graph too.
@@ -74,16 +77,22 @@ std::vector<Rounding> roundingsFrom(const Choices& start, const Quantization& qu
       roundings.push_back({layer, Arithmetic::Dynamic});
   }
   for (std::vector<size_t>& set :
-       graph.setsOfOneScale(graph.assign(withJoinsInFloats(start, graph))))
+       graph.setsOfOneScale(graph.assign(withJoinsInFloats(start, quantization))))
     roundings.push_back({.layer = layerBefore[set.front()], .activations = std::move(set)});
   const ActivationGraph::Assignment joined = graph.assign(start);
   for (size_t i = 0; i < graph.operations.size(); ++i) {
     const ActivationGraph::Operation& operation = graph.operations[i];
-    if (isJoin(operation) && joined.isInt8[i])
+    if (isJoin(operation, quantization) && joined.isInt8[i])
       roundings.push_back(
           {.layer = layerBefore[operation.result], .activations = operation.inputs, .join = i});
   }
   std::ranges::stable_sort(roundings, {}, &Rounding::layer);
+  // These hardly ever matter. Side by side, they take few probes.
+  for (size_t i = 0, count = roundings.size(); i < count; ++i) {
+    const std::vector<size_t> set = roundings[i].activations;
+    if (!set.empty() && graph.activations[set.front()].widthChoice)
+      roundings.push_back({.activations = set, .isInt16 = true});
+  }
   return roundings;
 }
 
@@ -106,7 +115,8 @@ class LayerSpace final : public SearchSpace {
     const Trial first{graph_.mostQuantized(), scoreOf(graph_.mostQuantized())};
     const bool startsThere = first.score.meetsBar || start_ == first.choices;
     joined_ = planFor(start_);
-    unjoined_ = planFor(withJoinsInFloats(start_, graph_));
+    unjoined_ = planFor(withJoinsInFloats(start_, quantization_));
+    inInt16_ = planFor(graph_.inInt16(start_));
     SearchResult result =
         pt2opt::search(*this, startsThere ? first : Trial{start_, scoreOf(start_)},
                        experiments_.mostProbes(), progress);
@@ -118,9 +128,11 @@ class LayerSpace final : public SearchSpace {
 
   Estimate estimateOf(const Choices& choices) const override {
     const ActivationGraph::Assignment assignment = graph_.assign(choices);
-    const auto isQuantized = [&](size_t activation) { return assignment.isQuantized[activation]; };
     Estimate estimate{costs_.costOf(choices, assignment)};
-    for (const auto& [layer, arithmetic, activations, join] : roundings_) {
+    for (const auto& [layer, arithmetic, activations, join, isInt16] : roundings_) {
+      const auto isQuantized = [&](size_t activation) {
+        return assignment.isQuantized[activation] && assignment.isInt16[activation] == isInt16;
+      };
       estimate.rounds.push_back(join ? assignment.isInt8[*join]
                                 : activations.empty()
                                     ? quantization_.arithmeticOf(layer, choices) == arithmetic
@@ -130,13 +142,15 @@ class LayerSpace final : public SearchSpace {
   }
 
   void avoid(size_t rounding, Choices& choices) const override {
-    const auto& [layer, arithmetic, activations, join] = roundings_[rounding];
+    const auto& [layer, arithmetic, activations, join, isInt16] = roundings_[rounding];
     // For an operation that is no layer, any option but the first is floats.
     const auto leaveInt8 = [&](size_t operation) {
       raise(graph_.operations[operation].choice, optionOf(Arithmetic::Static) + 1, choices);
     };
     if (join) return leaveInt8(*join);
     if (activations.empty()) return raise(layer, optionOf(arithmetic) + 1, choices);
+    const std::optional<size_t> width = graph_.activations[activations.front()].widthChoice;
+    if (width && !isInt16) return raise(*width, 1, choices);
     for (const size_t index : activations) {
       const ActivationGraph::Activation& activation = graph_.activations[index];
       if (activation.isInt8Input || activation.isInt8Output) return;
@@ -151,15 +165,15 @@ class LayerSpace final : public SearchSpace {
   double sensitivityOf(size_t first, size_t end) override {
     IntegerPlan plan = inFloats();
     IdMap<Value, const IntegerPlan*> scaledAsIn;
-    for (const auto& [layer, arithmetic, activations, join] :
+    for (const auto& [layer, arithmetic, activations, join, isInt16] :
          std::span(roundings_).first(end).subspan(first)) {
       if (activations.empty()) plan.layers[layer] = arithmetic;
       for (const size_t index : activations) {
         const IntegerPlan*& source = scaledAsIn[*graph_.activations[index].value];
-        if (source != &joined_) source = join ? &joined_ : &unjoined_;
+        if (source == nullptr || join) source = join ? &joined_ : isInt16 ? &inInt16_ : &unjoined_;
       }
     }
-    for (const IntegerPlan* source : {&joined_, &unjoined_}) {
+    for (const IntegerPlan* source : {&joined_, &unjoined_, &inInt16_}) {
       std::ranges::copy_if(
           source->activations, std::back_inserter(plan.activations),
           [&](const auto& activation) { return scaledAsIn.get(*activation.value) == source; });
@@ -219,10 +233,11 @@ class LayerSpace final : public SearchSpace {
   CostModel costs_;
   bool correctsBiases_ = false;
   Choices start_;
-  /// The plans at the start, and there with each `cat` in floats. Probes take their scales from
-  /// them.
+  /// The plans at the start, there with each `cat` in floats, and there in int16. Probes take their
+  /// scales from them.
   IntegerPlan joined_;
   IntegerPlan unjoined_;
+  IntegerPlan inInt16_;
   std::vector<Rounding> roundings_;
   Experiments experiments_;
 };

@@ -8,6 +8,7 @@
 #include "ir/ops/subclass.h"
 #include "ir/symbolic/algebra.h"
 #include "ir/tensor/relayout.h"
+#include "precision/integer/bias.h"
 #include "precision/integer/int_mm_calls.h"
 #include "precision/integer/integer_calls.h"
 #include "target/linear_claims.h"
@@ -15,7 +16,9 @@
 namespace pt2opt::precision {
 namespace {
 
-/// `quantize_per_tensor` to int8, or `dequantize_per_tensor` to float32.
+constexpr const char* kQuantize = "quantized_decomposed.quantize_per_tensor";
+
+/// `quantize_per_tensor` to integers, or `dequantize_per_tensor` to float32.
 Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qparams) {
   TensorType type = *value.tensorType();
   const std::optional<Geometry> geometry = type.exampleGeometry();
@@ -25,9 +28,8 @@ Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qpa
   type.offset = {0};
   type.requiresGrad = false;
   return (keepsStrides ? b.withType(type) : b.withFallback(type))
-      .call(dtype == DType::Int8 ? "quantized_decomposed.quantize_per_tensor"
-                                 : "quantized_decomposed.dequantize_per_tensor",
-            {value, qparams.scale, qparams.zeroPoint, INT8_MIN, INT8_MAX, DType::Int8});
+      .call(dtype == DType::Float32 ? "quantized_decomposed.dequantize_per_tensor" : kQuantize,
+            {value, qparams.scale, qparams.zeroPoint, qparams.least(), qparams.most(), qparams.dtype});
 }
 
 class PlanWriter {
@@ -51,15 +53,52 @@ class PlanWriter {
 
   IdMap<Node, bool> run() {
     IdMap<Node, bool> isPort;
-    for (const IntegerPlan::Activation& activation : plan_.activations)
-      isPort[write(activation)] = activation.isPort;
+    for (const IntegerPlan::Activation& activation : plan_.activations) {
+      if (activation.constant != nullptr) {
+        writeConstant(activation);
+      } else {
+        isPort[write(activation)] = activation.isPort;
+      }
+    }
     for (size_t i = 0; i < plan_.layers.size(); ++i) {
       if (plan_.layers[i] != Arithmetic::Float) write(quantization_.layers()[i], plan_.layers[i]);
+    }
+    // A new call gets the metadata of its neighbour, so the marks come last.
+    for (Node* call : inIntegers_) {
+      if (!format().isMarked(*call))
+        rewriter_.edits().metadata(*call).set("custom", format().withMark(*call));
     }
     return isPort;
   }
 
  private:
+  const StaticFormat& format() const { return *quantization_.scheme().target.staticFormat; }
+
+  void writeConstant(const IntegerPlan::Activation& activation) {
+    Value& value = *map_.values.get(*activation.value);
+    const QParams& qparams = activation.qparams;
+    const Datum rounded = rewriter_.backend().apply(
+        kQuantize, {Datum{asContiguous(*activation.constant->constant)}, qparams.scale,
+                    qparams.zeroPoint, qparams.least(), qparams.most(), qparams.dtype});
+    Value& integers = rewriter_.store({.kind = InputKind::Constant}, value.name() + "_integers",
+                                      rounded.asTensor(), activation.constant->sources);
+    for (const Node* original : activation.int8Readers) {
+      Node& reader = *map_.nodes.get(*original);
+      Value& floats = converted(Builder(rewriter_, reader), integers, DType::Float32, qparams);
+      rewriter_.edits().rewire(reader, value, Argument::of(floats));
+    }
+  }
+
+  /// It changes no result: the conversion after the function would round just so.
+  void roundBefore(Node& function, const QParams& qparams) {
+    const Builder b(rewriter_, function);
+    Value& operand = *function.self();
+    Value& integers = converted(b, operand, qparams.dtype, qparams);
+    rewriter_.edits().rewire(function, operand,
+                             Argument::of(converted(b, integers, DType::Float32, qparams)));
+    inIntegers_.push_back(&function);
+  }
+
   /// Each reader gets a dequantize of its own. XNNPACK decides for each whether it is a real
   /// conversion, and changes its layout for all who read it.
   ///
@@ -73,7 +112,10 @@ class PlanWriter {
     for (const Node* reader : activation.int8Readers) {
       readers[places_.get(*reader)] = map_.nodes.get(*reader);
       int8Readers.insert(map_.nodes.get(*reader));
+      inIntegers_.push_back(map_.nodes.get(*reader));
     }
+    if (activation.endsFusedCall && format().roundsBeforeActivation)
+      roundBefore(*producer, activation.qparams);
     for (const Use& use : value.uses()) {
       if (activation.isOnlyInt8 || (activation.isPort && isExit(*use.user())))
         readers[places_.get(*use.user())] = use.user();
@@ -96,7 +138,7 @@ class PlanWriter {
                activation.qparams.scale;
       };
       return madeFor(reader, false, [&](const Builder& b) -> Value& {
-        return b.withFallback(floats.type()).clamp(floats, realOf(INT8_MIN), realOf(INT8_MAX));
+        return b.withFallback(floats.type()).clamp(floats, realOf(activation.qparams.least()), realOf(activation.qparams.most()));
       });
     };
     const auto convertedFor = [&](const Node& reader, bool isForInt8, Value& from,
@@ -106,26 +148,25 @@ class PlanWriter {
       });
     };
 
-    const StaticFormat& format = *quantization_.scheme().target.staticFormat;
     const Node& first = readers.empty() ? value.graph().exit() : *readers.begin()->second;
     const bool isMisread =
         !activation.isOnlyInt8 && producer != nullptr &&
-        (activation.wouldPullProducerIntoInt8 || format.misreadsQuantize(*producer));
+        (activation.wouldPullProducerIntoInt8 || format().misreadsQuantize(*producer));
     Value* source = &value;
     if (isMisread) {
       source = &separated(first, value);
       // If the target drops the producer, one clamp would itself lie between the conversions.
-      const std::optional<StaticFormat::Call> description = format.describe(*producer);
+      const std::optional<StaticFormat::Call> description = format().describe(*producer);
       if (description && !description->isWorthwhile) source = &separated(first, *source);
     }
-    Value& integers = convertedFor(first, false, *source, DType::Int8);
+    Value& integers = convertedFor(first, false, *source, activation.qparams.dtype);
     for (const auto& [place, reader] : readers) {
       const bool isInt8 = int8Readers.contains(reader);
       Value* floats = &convertedFor(*reader, isInt8, integers, DType::Float32);
       qparams_[*floats] = &activation.qparams;
       const bool isResultQuantized =
           reader->result() != nullptr && isQuantized_.get(*reader->result());
-      if (!isInt8 && format.misreadsDequantize(*reader, isResultQuantized))
+      if (!isInt8 && format().misreadsDequantize(*reader, isResultQuantized))
         floats = &separated(*reader, *floats);
       rewriter_.edits().rewire(*reader, value, Argument::of(*floats));
     }
@@ -176,29 +217,44 @@ class PlanWriter {
     }
     Tensor scales = weight.rounded.scales;
     scales.geometry = Geometry::contiguous({use.rows()});
-    Value& stored = store(use, "integers", integers);
-    TensorType type = *stored.tensorType();
-    type.dtype = DType::Float32;
     const Builder b(rewriter_, use.last());
-    Value& floats = b.withType(type).call(
-        "quantized_decomposed.dequantize_per_channel",
-        {stored, store(use, "scales", scales),
-         store(use, "zero_points", Tensor::blank(DType::Int64, scales.geometry)),
-         isTransposed ? 1 : 0, weight.grid.least(), weight.grid.most(), DType::Int8});
-    const std::optional<Tensor>& addend = plan_.correctsBiases ? layer.correctedBias : layer.bias;
-    Value* bias = addend ? &store(use, "bias", addend->isolated(), layer.sources) : nullptr;
+    const auto dequantized = [&](Value& stored, const std::string& prefix, const Tensor& steps,
+                                 int64_t axis, int64_t most) -> Value& {
+      TensorType type = *stored.tensorType();
+      const DType dtype = std::exchange(type.dtype, DType::Float32);
+      return b.withType(type).call(
+          "quantized_decomposed.dequantize_per_channel",
+          {stored, store(use, prefix + "scales", steps),
+           store(use, prefix + "zero_points", Tensor::blank(DType::Int64, steps.geometry)), axis,
+           -most, most, dtype});
+    };
+    Value& floats = dequantized(store(use, "integers", integers), "", scales, isTransposed ? 1 : 0,
+                                weight.grid.most());
 
     // The view in front of a decomposed layer may serve others too, and so may its dequantize.
     Value* input = &use.input();
-    if (const QParams* qparams = qparams_.get(*input); qparams != nullptr && use.views)
+    const QParams* qparams = qparams_.get(*input);
+    if (qparams != nullptr && use.views)
       input = &converted(b, *input->producer()->self(), DType::Float32, *qparams);
+
+    const std::optional<Tensor>& addend = plan_.correctsBiases ? layer.correctedBias : layer.bias;
+    Value* bias = nullptr;
+    // A probe may leave the input in floats, and then there is no scale for the bias.
+    if (addend && format().hasIntegerBias && qparams != nullptr) {
+      const IntegerBias rounded = roundBias(*addend, scales, qparams->scale, rewriter_.backend());
+      bias = &dequantized(store(use, "bias", rounded.integers, layer.sources), "bias_",
+                          rounded.scales, 0, INT32_MAX);
+    } else if (addend) {
+      bias = &store(use, "bias", addend->isolated(), layer.sources);
+    }
     CallSpec call = use.isConvolution()
                         ? use.layer.with(*input, floats, bias)
                         : CallSpec{"aten.linear", {Argument::of(*input), Argument::of(floats)}};
     if (!use.isConvolution() && bias != nullptr) call.arguments.push_back(Argument::of(*bias));
     call.fallback = {use.last().result()->type()};
     call.derivesTypes = false;
-    return *b.create(std::move(call)).result();
+    inIntegers_.push_back(&b.create(std::move(call)));
+    return *inIntegers_.back()->result();
   }
 
   const IntegerWeight& dynamicWeight(const IntegerLayer& layer, const WeightUse& use) {
@@ -245,6 +301,7 @@ class PlanWriter {
   /// For the result of each new dequantize.
   IdMap<Value, const QParams*> qparams_;
   std::map<size_t, IntegerWeight> dynamicWeights_;
+  std::vector<Node*> inIntegers_;
 };
 
 }  // namespace

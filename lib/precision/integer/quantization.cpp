@@ -32,6 +32,7 @@ void Quantization::prepare(Calibration* calibration) {
   }
   if (calibration != nullptr) calibration->run({&moments, &samples, &histograms_});
   graph_.dropUncalibrated(histograms_, integers_.layers);
+  graph_.offerInt16(histograms_, rewriter_.backend());
   for (const IntegerLayer& layer : layers()) {
     if (!layer.mayBeQuantized())
       rewriter_.report().kept(layer.use.call(), layer.whyNotStatic.reason,
@@ -41,20 +42,24 @@ void Quantization::prepare(Calibration* calibration) {
   integers_.round(rewriter_, scheme_, calibration != nullptr ? &moments : nullptr, histograms_);
 }
 
-const QParams& Quantization::rangeOf(const std::vector<size_t>& origins) {
-  const auto [entry, isNew] = ranges_.try_emplace(origins);
-  if (!isNew) return entry->second;
+const QParams& Quantization::rangeOf(const std::vector<size_t>& origins, bool isInt16) {
+  const auto [entry, isNew] = ranges_.try_emplace({origins, isInt16});
+  QParams& range = entry->second;
+  if (!isNew) return range;
   std::vector<const Histogram*> histograms;
-  for (const size_t origin : origins)
-    histograms.push_back(&histograms_.of(*graph_.activations[origin].value));
-  const Value& value = *graph_.activations[origins.front()].value;
-  const Histogram& first = *histograms.front();
-  // The largest results are rare, and yet they are the answer.
-  if (origins.size() == 1 && rewriter_.analysis().facts(value).isReturned) {
-    constexpr double kHeadroom = 1.125;
-    return entry->second = QParams::spanning(kHeadroom * first.least(), kHeadroom * first.most());
+  for (const size_t origin : origins) {
+    const Histogram& histogram = histograms_.of(*graph_.activations[origin].value);
+    if (histogram.hasRange()) histograms.push_back(&histogram);
   }
-  return entry->second = rangeOfLeastError(histograms);
+  // Calibration has seen only zeros, so any range is a guess.
+  if (histograms.empty()) return range = isInt16 ? QParams{0x1p-12, 0, DType::Int16} : QParams{0x1p-5};
+  if (isInt16) return range = rangeInInt16(histograms);
+  const ActivationGraph::Activation& first = graph_.activations[origins.front()];
+  if (origins.size() == 1 && first.constant) return range = rangeOfAll(histograms, 1);
+  // The largest results are rare, and yet they are the answer.
+  constexpr double kHeadroom = 1.125;
+  const bool isResult = origins.size() == 1 && rewriter_.analysis().facts(*first.value).isReturned;
+  return range = isResult ? rangeOfAll(histograms, kHeadroom) : rangeOfLeastError(histograms);
 }
 
 /// Raises scales until the target can rescale from the operands of each operation to its result. A
@@ -62,7 +67,8 @@ const QParams& Quantization::rangeOf(const std::vector<size_t>& origins) {
 void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
                                        const std::vector<double*>& scales) const {
   constexpr int kMostSweeps = 64;
-  const double ratio = scheme_.target.staticFormat->mostScaleRatio / 2;
+  const double gain = scheme_.target.staticFormat->mostGain / 2;
+  const double attenuation = scheme_.target.staticFormat->mostAttenuation / 2;
   bool hasRaised = true;
   const auto raise = [&](size_t activation, double least) {
     if (*scales[activation] >= least * (1 - 1e-6)) return;
@@ -77,13 +83,13 @@ void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assign
       const size_t first = inputs.front();
       if (description.kind == StaticFormat::Kind::Layer) {
         raise(first, layers()[choice].leastInputScale);
-        raise(result, *scales[first] * layers()[choice].largestWeightScale / ratio);
+        raise(result, *scales[first] * layers()[choice].largestWeightScale / gain);
       } else if (description.kind == StaticFormat::Kind::Multiplies) {
-        raise(result, *scales[first] * *scales[inputs.back()] / ratio);
-        raise(first, *scales[result] / *scales[inputs.back()] / (ratio * ratio));
-      } else {
-        for (const size_t input : inputs) raise(result, *scales[input] / ratio);
-        for (const size_t input : inputs) raise(input, *scales[result] / ratio);
+        raise(result, *scales[first] * *scales[inputs.back()] / gain);
+        raise(first, *scales[result] / *scales[inputs.back()] / (attenuation * attenuation));
+      } else if (description.kind != StaticFormat::Kind::LooksUp) {
+        for (const size_t input : inputs) raise(result, *scales[input] / gain);
+        for (const size_t input : inputs) raise(input, *scales[result] / attenuation);
       }
     }
   }
@@ -108,7 +114,7 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
       return !producer || !graph_.operations[*producer].description.onlySelects ||
              !graph_.runsInInt8(*producer, assignment);
     });
-    ranges.push_back(rangeOf(origins));
+    ranges.push_back(rangeOf(origins, assignment.isInt16[set.front()]));
     for (const size_t member : set) scales[member] = &ranges.back().scale;
   }
   meetDemandsOnScales(assignment, scales);
@@ -124,6 +130,9 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
       }
       planned.isOnlyInt8 = assignment.isOnlyInt8[member];
       planned.wouldPullProducerIntoInt8 = wouldPull[member];
+      planned.endsFusedCall = activation.producer && assignment.isInt8[*activation.producer] &&
+                              graph_.operations[*activation.producer].description.activation != nullptr;
+      if (activation.constant) planned.constant = &activation;
       planned.isPort = activation.isInt8Input || activation.isInt8Output;
     }
   }

@@ -4,7 +4,7 @@
 
 #include "calibrate/calibration.h"
 #include "precision/integer/activation_graph.h"
-#include "precision/integer/int8_range.h"
+#include "precision/integer/activation_range.h"
 
 namespace pt2opt::precision {
 
@@ -21,6 +21,10 @@ struct IntegerPlan {
     bool isPort = false;
     /// Its producer is to stay in floats, but a dequantize gives or reaches its operands.
     bool wouldPullProducerIntoInt8 = false;
+    /// Whether it comes from an activation function that the call in int8 before that takes in.
+    bool endsFusedCall = false;
+    /// Set for a constant, which is stored as integers.
+    const ActivationGraph::Activation* constant = nullptr;
   };
 
   /// One for each of IntegerLayers::layers.
@@ -50,7 +54,7 @@ class Quantization {
   IntegerPlan planFor(const Choices& choices);
 
  private:
-  const QParams& rangeOf(const std::vector<size_t>& origins);
+  const QParams& rangeOf(const std::vector<size_t>& origins, bool isInt16);
   void meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
                            const std::vector<double*>& scales) const;
 
@@ -59,8 +63,8 @@ class Quantization {
   IntegerLayers integers_;
   ActivationGraph graph_;
   HistogramObserver histograms_;
-  /// By the activations whose elements it has to hold.
-  std::map<std::vector<size_t>, QParams> ranges_;
+  /// By the activations whose elements it has to hold, and whether it is int16.
+  std::map<std::pair<std::vector<size_t>, bool>, QParams> ranges_;
 };
 
 }  // namespace pt2opt::precision

@@ -83,6 +83,19 @@ void foldFreeBatchNorms(Rewriter& rewriter, const precision::Scheme& scheme) {
   rewriter.endPhase();
 }
 
+void respellFor(const precision::Scheme& scheme, Rewriter& rewriter) {
+  match::RuleSet rules(rewriter.backend());
+  for (const std::string_view file : scheme.target.staticFormat->rules)
+    rules.readBuiltIn(std::string(file));
+  // A copy is cheap beside a call that leaves the delegate.
+  match::applyRules(rewriter, rules,
+                    {.action = "replaced",
+                     .isBuiltIn = true,
+                     .mayCopy = scheme.target.needsIntegers(),
+                     .needsRewriting = [&](const Node& call) { return isFree(call, scheme); }});
+  rewriter.endPhase();
+}
+
 }  // namespace
 
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
@@ -96,10 +109,10 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   // Spelled out, these read their operand twice, and so would convert it twice.
   for (const char* file : {"common.rules", "fuse/hardswish.rules", "fuse/silu.rules"})
     rules.readBuiltIn(file);
-  rules.readBuiltIn(scheme.target.staticFormat->rules);
   match::applyRules(rewriter, rules, {.action = "replaced", .isBuiltIn = true, .mayCopy = false});
   rewriter.endPhase();
   foldFreeBatchNorms(rewriter, scheme);
+  respellFor(scheme, rewriter);
 }
 
 void prepareConvolutions(Rewriter& rewriter, const precision::Scheme& scheme) {

@@ -42,14 +42,21 @@ Scheme schemeOf(const Options& options) {
   constexpr double kGroupStep = 32;
   const bool hasGroup = !options.text("group").empty();
   const double group = hasGroup ? options.number("group") : kGroupStep;
-  Scheme scheme{.target = *Target::named(options.text("for")),
+  const Target& target = *Target::named(options.text("for"));
+  const std::string& activations = options.text("activations");
+  Scheme scheme{.target = target,
                 .bits = options.text("bits") == "4" ? 4 : 8,
-                .isStatic = options.text("activations") == "static",
+                .isStatic = activations.empty() ? target.needsIntegers() : activations == "static",
+                .prefersInt16 = options.text("activation-bits") == "16",
                 .convertsInterface = options.text("io") == "convert"};
-  if (scheme.target.integers.kernel == IntegerFormat::Kernel::None)
+  if (!target.isPyTorch && !target.delegate)
     throw usageError("ExecuTorch's own kernels have no layers in integers", "quantize for=xnnpack");
-  if (scheme.bits == 4 && !scheme.target.integers.hasGroups)
+  if (target.needsIntegers() && !scheme.isStatic)
+    throw usageError(fmt::format("{} takes only activations=static", target.delegate.name));
+  if (scheme.bits == 4 && target.isPyTorch)
     throw usageError("PyTorch has no portable operator for bits=4", "add for=xnnpack");
+  if (scheme.prefersInt16 && (target.staticFormat == nullptr || !target.staticFormat->hasInt16))
+    throw usageError(fmt::format("{} has no activation-bits=16", target.name), "quantize for=tosa");
   if (scheme.bits == 8 && hasGroup)
     throw usageError("8 bits have one scale per channel, so no group=");
   if (group < kGroupStep || group > INT32_MAX || std::fmod(group, kGroupStep) != 0)
@@ -59,7 +66,7 @@ Scheme schemeOf(const Options& options) {
     if (scheme.convertsInterface) throw usageError("io=convert needs activations=static");
     return scheme;
   }
-  if (scheme.target.staticFormat == nullptr)
+  if (target.staticFormat == nullptr)
     throw usageError("stock PyTorch would only simulate activations=static", "add for=xnnpack");
   if (scheme.bits == 4) throw usageError("activations=static takes 8-bit weights, so no bits=4");
   if (options.list("inputs").empty())
@@ -191,7 +198,7 @@ Pass quantize() {
   using enum OptionSpec::Type;
   return {
       "quantize",
-      "Store weights as integers, and for x86 or XNNPACK compute in int8",
+      "Store weights as integers, and for x86, XNNPACK or Arm compute in int8",
       "Leaves a quarter of the size, or less. It takes linear layers and embeddings, with "
       "`for=x86` the convolutions that get faster, and with "
       "`activations=static` convolutions and the calls between layers. A weight becomes "
@@ -202,12 +209,14 @@ Pass quantize() {
       "it, or if some other call needs its weight as it is. "
       "[Precision](precision.md) has the methods and the figures.",
       withBarAndKeep(
-          {{"for", Text, "aten|x86|xnnpack", "aten",
+          {{"for", Text, "aten|x86|xnnpack|tosa", "aten",
             "What will run it: stock PyTorch on any CPU, the same with AVX-512 VNNI, or ExecuTorch "
-            "with XNNPACK"},
-           {"activations", Text, "dynamic|static", "dynamic",
-            "Whether layers take and give floats, or for XNNPACK int8 at scales that `inputs` "
-            "decide"},
+            "with XNNPACK or Arm's back end"},
+           {"activations", Text, "dynamic|static", "",
+            "Whether layers take and give floats, or for ExecuTorch int8 at scales that `inputs` "
+            "decide. The default is `dynamic`, but `tosa` is always static"},
+           {"activation-bits", Text, "8|16", "8",
+            "For `tosa`, 16 puts all activations that can be in int16. With 8, a search may"},
            {"bits", Text, "8|4", "8", "8 with a scale per channel, or for XNNPACK 4 in groups"},
            {"group", Number, "N", "",
             "How many 4-bit weights share a scale: 32, the default, or a multiple of that"},

@@ -1,0 +1,96 @@
+// Findings for a delegate that takes nothing but integers, where each call outside it matters.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "assess/findings.h"
+#include "support/text.h"
+#include "target/call_features.h"
+
+namespace pt2opt {
+namespace {
+
+std::string adviceToQuantize(const Target& target) {
+  return fmt::format("quantize the original with -p quantize:for={}:inputs=PATH", target.name);
+}
+
+void findCallOutside(const Node& call, const Placement& placement, Assessment& assessment) {
+  const Target& target = placement.target();
+  const Intake intake = placement.intakeOf(call);
+  const Fact& fact = placement.factOn(call);
+  if (intake >= Intake::AtEdge || tensorsGivenBy(call).empty() ||
+      (fact.kind == Fact::Kind::Runs && fact.path.empty()))
+    return;
+  if (placement.pieces() > 0) {
+    assessment.add({.kind = "not-delegated",
+                    .severity = Severity::Slow,
+                    .message = fmt::format("{} leaves {}: {}", call.family(), target.delegate.name,
+                                           describe(intake, call, *target.staticFormat))},
+                   &call);
+  } else if (Layer::of(call)) {
+    // All other calls follow the layers, so a list of them would say nothing more.
+    assessment.add({.kind = "not-quantized",
+                    .severity = Severity::Slow,
+                    .message = fmt::format("{} takes only layers that were quantized for it",
+                                           target.delegate.name),
+                    .advice = adviceToQuantize(target)},
+                   &call);
+  }
+}
+
+void findLimit(const Node& call, const Placement& placement, Assessment& assessment) {
+  const std::vector<const Value*> operands = tensorsReadBy(call);
+  const Node* dequantize = operands.empty() ? nullptr : operands.front()->producer();
+  if (dequantize == nullptr || !has(*dequantize, Trait::Dequantizes)) return;
+  const std::optional<StaticFormat::Limit> limit =
+      placement.target().staticFormat->limitOn(call, dequantize->self()->tensorType()->dtype);
+  if (!limit) return;
+  const std::vector<std::string> chips(limit->chips.begin(), limit->chips.end());
+  assessment.add({.kind = "not-delegated",
+                  .severity = Severity::Slow,
+                  .message = fmt::format("on {}, {} leaves {}: {}", join(chips, " and "),
+                                         call.family(), placement.target().delegate.name,
+                                         limit->reason),
+                  .chips = chips},
+                 &call);
+}
+
+/// Lowering drops the function, and leaves it to the end of the range to clamp.
+void findDroppedActivation(const Node& call, const Placement& placement, Assessment& assessment) {
+  const std::optional<Layer> layer = Layer::of(call);
+  const Node* function = layer ? layer->activation() : nullptr;
+  const Node* quantize = function != nullptr ? function->result()->soleUser() : nullptr;
+  if (quantize == nullptr || atenName(*function) != "relu" ||
+      quantize->passed("zero_point").number() == quantize->passed("quant_min").number())
+    return;
+  assessment.add({.kind = "scales",
+                  .severity = Severity::Wrong,
+                  .message = "a relu right after a layer is dropped, though its result has a range "
+                             "that reaches below 0",
+                  .advice = adviceToQuantize(placement.target())},
+                 function);
+}
+
+}  // namespace
+
+void findFaultsInIntegerDelegate(const Placement& placement, Assessment& assessment) {
+  for (const Node* call : placement.dataflow().calls()) {
+    findCallOutside(*call, placement, assessment);
+    if (placement.intakeOf(*call) != Intake::Taken ||
+        has(*call, Trait::Quantizes, Trait::Dequantizes))
+      continue;
+    findLimit(*call, placement, assessment);
+    findDroppedActivation(*call, placement, assessment);
+    if (!hasUnequalScales(*call, *placement.target().staticFormat)) continue;
+    assessment.add({.kind = "scales",
+                    .severity = Severity::Wrong,
+                    .message = "a pool, a join or a view keeps its integers as they are, but its "
+                               "operands and its result have several scales",
+                    .advice = adviceToQuantize(placement.target())},
+                   call);
+  }
+}
+
+}  // namespace pt2opt

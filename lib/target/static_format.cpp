@@ -1,0 +1,45 @@
+#include "target/static_format.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace pt2opt {
+namespace {
+
+/// As Python's `json.dumps` writes it.
+std::string markFor(std::string_view key) {
+  return fmt::format(R"("{}": {{"quantized": true)", key);
+}
+
+}  // namespace
+
+const StaticFormat& StaticFormat::of(const Node& call) {
+  return ofTosa().isMarked(call) ? ofTosa() : ofXnnpack();
+}
+
+bool StaticFormat::isMarked(const Node& call) const {
+  return markKey.empty() || contains(call.metadata().get("custom"), markFor(markKey));
+}
+
+std::string StaticFormat::withMark(const Node& call) const {
+  const std::string_view custom = call.metadata().get("custom");
+  if (isMarked(call)) return std::string(custom);
+  // It goes last, since of two equal keys Python keeps the later one.
+  const bool hasEntries = contains(custom, "\"");
+  return fmt::format("{}{}{}}}}}", hasEntries ? custom.substr(0, custom.rfind('}')) : "{",
+                     hasEntries ? ", " : "", markFor(markKey));
+}
+
+bool isRectifier(const Node& call) {
+  return isOneOf(atenName(call), {"relu", "relu6", "hardtanh"});
+}
+
+bool hasFixedSizes(const Value& value) {
+  return std::ranges::none_of(value.sizes(),
+                              [](const SymInt& size) { return size.expr != nullptr; });
+}
+
+}  // namespace pt2opt

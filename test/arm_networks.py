@@ -1,0 +1,150 @@
+"""Small networks that an Ethos-U can run whole, and calls that it cannot."""
+
+import torch
+import torch.nn.functional as F
+from modules import net
+from static_networks import NETWORKS as STATIC_NETWORKS
+from static_networks import conv, norm
+from torch import nn, randn
+
+TOSA = "quantize:for=tosa:inputs=calibration"
+IMAGE = (1, 8, 12, 12)
+SOUND = (1, 8, 48)
+TOKENS = (1, 6, 16)
+
+
+def after(layer, sizes, function, **parts):
+    """A layer, and then `function` of the module and of that layer's result."""
+    return lambda: net(lambda m, x: function(m, m.layer(x)), layer=layer(), **parts), sizes
+
+
+def on_image(function, **parts):
+    return after(conv, IMAGE, function, **parts)
+
+
+def on_sound(function, **parts):
+    return after(lambda: nn.Conv1d(8, 8, 3, padding=1), SOUND, function, **parts)
+
+
+def on_tokens(function, **parts):
+    return after(lambda: nn.Linear(16, 16), TOKENS, function, **parts)
+
+
+def then(place, module):
+    return place(lambda m, x: m.module(x), module=module)
+
+
+def varied(module):
+    """With a weight and a bias that are not all alike, as after training."""
+    for parameter in module.parameters():
+        parameter.data.copy_(torch.linspace(0.5, 1.5, parameter.numel()))
+    return module
+
+
+def keyword_spotter(classes=8):
+    """On the raw waveform, after M5 of Dai et al., 2017."""
+
+    def block(inputs, outputs, size, stride=1):
+        layer = nn.Conv1d(inputs, outputs, size, stride)
+        return layer, nn.BatchNorm1d(outputs), nn.ReLU(), nn.MaxPool1d(2)
+
+    def head(m, x):
+        return F.log_softmax(m.last(F.avg_pool1d(x, x.shape[-1]).permute(0, 2, 1)), 2)
+
+    return nn.Sequential(
+        *block(1, 16, 48, 8), *block(16, 16, 3), *block(16, 32, 3), *block(32, 32, 3),
+        net(head, last=nn.Linear(32, classes)),
+    )  # fmt: skip
+
+
+def attention(m, x):
+    q, k, v = m.qkv(x).unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4).unbind(0)
+    return x + F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def dead_branch(m, x):
+    return x + m.up(F.relu(m.down(x) - 50))
+
+
+FUNCTIONS = [
+    F.sigmoid, F.tanh, F.hardsigmoid, F.hardswish, F.silu, F.gelu, F.elu, F.leaky_relu, F.relu6,
+    F.hardtanh, F.softplus, F.mish, F.selu, F.celu, torch.erf, torch.exp, torch.expm1, torch.sin,
+    torch.cos, torch.abs, torch.neg, torch.square,
+]  # fmt: skip
+POSITIVE = [torch.log, torch.log1p, torch.log10, torch.reciprocal, torch.rsqrt, torch.sqrt]
+
+# A network, and the sizes of its input.
+NETWORKS = {
+    **{name: (make, (1, *sizes[1:])) for name, (make, sizes, _) in STATIC_NETWORKS.items()},
+    **{f.__name__: on_image(lambda m, x, f=f: f(x)) for f in FUNCTIONS},
+    **{f.__name__: on_image(lambda m, x, f=f: f(x.abs() + 0.5)) for f in POSITIVE},
+    "keyword spotter": (keyword_spotter, (1, 1, 1024)),
+    "numbers": on_image(lambda m, x: (1 - x * 3) / 2 + 0.25 - torch.add(x, x.tanh(), alpha=2)),
+    "power": on_image(lambda m, x: x**3),
+    "quotient": on_image(lambda m, x: x / (x.sigmoid() + 1)),
+    "clamps": on_image(lambda m, x: x.clamp(-0.5, 0.7) + x.clamp_min(0.2) + x.clamp(max=0.1)),
+    "extremes": on_image(lambda m, x: torch.maximum(x, x.tanh()) + torch.minimum(x, x * x)),
+    "constants": on_image(lambda m, x: x * m.gain + m.shift, gain=randn(8, 1, 1), shift=randn(12)),
+    "normalized input": (lambda: net(lambda m, x: m.a((x - 0.4) / 0.2), a=conv()), IMAGE),
+    "relu beside negatives": on_image(lambda m, x: torch.cat([m.a(x).relu(), x], 1), a=conv()),
+    "dead branch": on_image(dead_branch, down=conv(), up=conv()),
+    "prelu": then(on_image, nn.PReLU(8)),
+    "glu": then(on_sound, nn.GLU(1)),
+    "max pool": then(on_image, nn.MaxPool2d(3, 2, 1)),
+    "max pool to the edge": then(on_image, nn.MaxPool2d(3, 2, ceil_mode=True)),
+    "max pool by 4": then(on_image, nn.MaxPool2d(4)),
+    "average pool": then(on_image, nn.AvgPool2d(3, 2, 1)),
+    "average pool inside": then(on_image, nn.AvgPool2d(3, 2, 1, count_include_pad=False)),
+    "average pool by 4": then(on_image, nn.AvgPool2d(4)),
+    "average pool of all": then(on_image, nn.AvgPool2d(12)),
+    "adaptive pool": then(on_image, nn.AdaptiveAvgPool2d(3)),
+    "global max pool": then(on_image, nn.AdaptiveMaxPool2d(1)),
+    "1-D max pool": then(on_sound, nn.MaxPool1d(3, 2, 1)),
+    "1-D max pool by 4": then(on_sound, nn.MaxPool1d(4)),
+    "1-D average pool": then(on_sound, nn.AvgPool1d(2)),
+    "1-D global pools": on_sound(
+        lambda m, x: F.adaptive_avg_pool1d(x, 1) + F.adaptive_max_pool1d(x, 1)
+    ),
+    "reductions": on_sound(lambda m, x: x.max(2).values + x.amin(2) + x.sum(2) / 9 + x.mean(2)),
+    "statistics": on_sound(lambda m, x: torch.cat([x.mean(2), x.std(2), x.var(2)], 1)),
+    "nearest": then(on_image, nn.Upsample(scale_factor=2)),
+    "pads": on_image(lambda m, x: F.pad(F.pad(x, (1, 2)), (0, 0, 1, 0), value=1.5)),
+    "causal": on_sound(lambda m, x: m.a(F.pad(x, (4, 0))), a=nn.Conv1d(8, 8, 3, dilation=2)),
+    "1-D same padding": then(on_sound, nn.Conv1d(8, 4, 4, padding="same")),
+    "slices": on_image(lambda m, x: x[:, 2:6, 1:, :-1][:, 1] + x[:, 0, :11, 1:]),
+    "strided slice": on_image(lambda m, x: x[..., ::2]),
+    "chunks": on_image(lambda m, x: x.chunk(2, 1)[1] * x.split([1, 4, 3], 1)[1]),
+    "stack": on_sound(lambda m, x: torch.stack([x, x.tanh()], 2).flatten(2)),
+    "shuffles": on_image(lambda m, x: F.pixel_shuffle(F.channel_shuffle(x, 2), 2)),
+    "repeats": on_sound(lambda m, x: x.repeat(1, 2, 1) + x[:, :1].expand(1, 16, 48)),
+    "roll": on_image(lambda m, x: x.roll(2, 2).flip(1)),
+    "softmax": on_tokens(lambda m, x: x.softmax(-1)),
+    "log softmax": on_tokens(lambda m, x: x.log_softmax(-1)),
+    "layer norm": then(on_tokens, varied(nn.LayerNorm(16))),
+    "rms norm": then(on_tokens, varied(nn.RMSNorm(16))),
+    "group norm": then(on_image, varied(nn.GroupNorm(2, 8))),
+    "instance norm": then(on_sound, nn.InstanceNorm1d(8)),
+    "batch norm after relu": on_image(lambda m, x: m.norm(x.relu()), norm=norm(8)),
+    "batch norm without weights": on_sound(
+        lambda m, x: m.norm(x.relu()), norm=nn.BatchNorm1d(8, affine=False)
+    ),
+    "attention": on_tokens(attention, qkv=nn.Linear(16, 48)),
+    "class token": on_tokens(lambda m, x: torch.cat([m.token, x], 1), token=randn(1, 1, 16)),
+}
+
+# These leave the NPU of an Ethos-U55, and not that of a U85.
+ONLY_ON_U85 = {
+    "bilinear": then(on_image, nn.Upsample(scale_factor=2, mode="bilinear")),
+    "nearest by 3": then(on_image, nn.Upsample(scale_factor=3)),
+    "padded stride of 4": then(on_image, nn.Conv2d(8, 4, 5, 4, 2)),
+    "transposed by 3": then(on_image, nn.ConvTranspose2d(8, 4, 3, 3)),
+    "mirror": on_image(lambda m, x: x.flip(3)),
+}
+
+# These leave any NPU.
+OUTSIDE = {
+    "running maximum": on_sound(lambda m, x: m.a(x.cumsum(2)), a=nn.Conv1d(8, 8, 1)),
+    "reflection": on_image(lambda m, x: m.a(F.pad(x, (1, 1, 1, 1), "reflect")), a=conv()),
+    "transposed groups": then(on_image, nn.ConvTranspose2d(8, 4, 2, 2, groups=2)),
+    "class": on_tokens(lambda m, x: x.argmax(-1)),
+}
