@@ -75,7 +75,11 @@ POSITIVE = [torch.log, torch.log1p, torch.log10, torch.reciprocal, torch.rsqrt, 
 
 # A network, and the sizes of its input.
 NETWORKS = {
-    **{name: (make, (1, *sizes[1:])) for name, (make, sizes, _) in STATIC_NETWORKS.items()},
+    **{
+        name: (make, (1, *sizes[1:]))
+        for name, (make, sizes, _) in STATIC_NETWORKS.items()
+        if name != "joined"
+    },
     **{f.__name__: on_image(lambda m, x, f=f: f(x)) for f in FUNCTIONS},
     **{f.__name__: on_image(lambda m, x, f=f: f(x.abs() + 0.5)) for f in POSITIVE},
     "keyword spotter": (keyword_spotter, (1, 1, 1024)),
@@ -88,6 +92,11 @@ NETWORKS = {
     "normalized input": (lambda: net(lambda m, x: m.a((x - 0.4) / 0.2), a=conv()), IMAGE),
     "relu beside negatives": on_image(lambda m, x: torch.cat([m.a(x).relu(), x], 1), a=conv()),
     "dead branch": on_image(dead_branch, down=conv(), up=conv()),
+    "copies": on_image(lambda m, x: m.a(x.transpose(2, 3).contiguous().clone()), a=conv()),
+    "like another": on_image(lambda m, x: (x.flatten(2) * 2).view_as(x)),
+    "two readers": on_image(lambda m, x: m.a(x) + x * x.tanh(), a=conv()),
+    "weight norm": then(on_sound, nn.utils.parametrizations.weight_norm(nn.Conv1d(8, 8, 3))),
+    "channels-last": then(on_image, conv().to(memory_format=torch.channels_last)),
     "prelu": then(on_image, nn.PReLU(8)),
     "glu": then(on_sound, nn.GLU(1)),
     "max pool": then(on_image, nn.MaxPool2d(3, 2, 1)),
@@ -117,7 +126,12 @@ NETWORKS = {
     "stack": on_sound(lambda m, x: torch.stack([x, x.tanh()], 2).flatten(2)),
     "shuffles": on_image(lambda m, x: F.pixel_shuffle(F.channel_shuffle(x, 2), 2)),
     "repeats": on_sound(lambda m, x: x.repeat(1, 2, 1) + x[:, :1].expand(1, 16, 48)),
-    "roll": on_image(lambda m, x: x.roll(2, 2).flip(1)),
+    "flip": on_image(lambda m, x: x.flip(1)),
+    "reflection": on_image(lambda m, x: m.a(F.pad(x, (1, 2, 1, 1), "reflect")), a=conv()),
+    "replication": on_image(lambda m, x: m.a(F.pad(x, (1, 2, 1, 1), "replicate")), a=conv()),
+    "circular pad": on_image(lambda m, x: m.a(F.pad(x, (1, 2, 1, 1), "circular")), a=conv()),
+    "1-D reflection": then(on_sound, nn.Conv1d(8, 8, 5, padding=2, padding_mode="reflect")),
+    "max pool by 4 with overlap": then(on_image, nn.MaxPool2d(5, 4, 1)),
     "softmax": on_tokens(lambda m, x: x.softmax(-1)),
     "log softmax": on_tokens(lambda m, x: x.log_softmax(-1)),
     "layer norm": then(on_tokens, varied(nn.LayerNorm(16))),
@@ -143,8 +157,10 @@ ONLY_ON_U85 = {
 
 # These leave any NPU.
 OUTSIDE = {
-    "running maximum": on_sound(lambda m, x: m.a(x.cumsum(2)), a=nn.Conv1d(8, 8, 1)),
-    "reflection": on_image(lambda m, x: m.a(F.pad(x, (1, 1, 1, 1), "reflect")), a=conv()),
+    "running sum": on_sound(lambda m, x: m.a(x.cumsum(2)), a=nn.Conv1d(8, 8, 1)),
+    "roll": on_image(lambda m, x: m.a(x.roll(2, 2)), a=conv()),
     "transposed groups": then(on_image, nn.ConvTranspose2d(8, 4, 2, 2, groups=2)),
+    "pad that crops": on_image(lambda m, x: F.pad(x, (-1, 2))),
+    "mean of all": on_image(lambda m, x: m.a(x - x.mean()), a=conv()),
     "class": on_tokens(lambda m, x: x.argmax(-1)),
 }

@@ -48,11 +48,13 @@ void findLimit(const Node& call, const Placement& placement, Assessment& assessm
       placement.target().staticFormat->limitOn(call, dequantize->self()->tensorType()->dtype);
   if (!limit) return;
   const std::vector<std::string> chips(limit->chips.begin(), limit->chips.end());
-  assessment.add({.kind = "not-delegated",
-                  .severity = Severity::Slow,
-                  .message = fmt::format("on {}, {} leaves {}: {}", join(chips, " and "),
-                                         call.family(), placement.target().delegate.name,
-                                         limit->reason),
+  const std::string consequence = limit->fails
+                                      ? "fails while lowering"
+                                      : fmt::format("leaves {}", placement.target().delegate.name);
+  assessment.add({.kind = limit->fails ? "unsupported-call" : "not-delegated",
+                  .severity = limit->fails ? Severity::Fails : Severity::Slow,
+                  .message = fmt::format("on {}, {} {}: {}", join(chips, " and "), call.family(),
+                                         consequence, limit->reason),
                   .chips = chips},
                  &call);
 }

@@ -7,6 +7,7 @@
 #include "ir/ops/higher_order.h"
 #include "measure/aliases.h"
 #include "support/sizes.h"
+#include "support/text.h"
 #include "target/fused_conversions.h"
 
 namespace pt2opt {
@@ -32,7 +33,7 @@ class Simulation {
   using Blocks = std::vector<Block>;
 
   void holdInputs(const Program& program) {
-    for (const Value* input : program.inputsOfKind(InputKind::User)) hold(*input, allocate(*input));
+    for (const Value* input : program.inputsOfKind(InputKind::User)) hold(*input, allocate(bytesOf(*input)));
   }
 
   /// Gives a block for each output that is not None.
@@ -74,10 +75,14 @@ class Simulation {
     return flow->kind == WhileLoop ? earlier : allocateResults(call);
   }
 
-  Block allocate(const Value& value) {
-    int64_t bytes = example_.bytesOf(value);
-    if (isInIntegers_ && bytes > 0)
-      bytes = bytes / itemSize(value.tensorType()->dtype) * bytesPerInteger(value);
+  int64_t bytesOf(const Value& value) const {
+    const int64_t bytes = example_.bytesOf(value);
+    return isInIntegers_ && bytes > 0
+               ? bytes / itemSize(value.tensorType()->dtype) * bytesPerInteger(value)
+               : bytes;
+  }
+
+  Block allocate(int64_t bytes) {
     bytes = std::min(bytes, kHuge - liveBytes_);
     liveBytes_ += bytes;
     return {this, [this, bytes](void*) { liveBytes_ -= bytes; }};
@@ -92,7 +97,11 @@ class Simulation {
     const Block& operand = held_.get(*call.self());
     const bool overwrites = has(call, Trait::Activation, Trait::BatchNorm, Trait::Dropout) &&
                             call.self()->hasOneUse() && operand.use_count() == 1;
-    if (overwrites || has(call, Trait::Quantizes, Trait::Dequantizes)) return operand;
+    const Node* before = call.self()->producer();
+    const bool changesWidth =
+        has(call, Trait::Quantizes) && before != nullptr && has(*before, Trait::Dequantizes);
+    if (overwrites || (has(call, Trait::Quantizes, Trait::Dequantizes) && !changesWidth))
+      return operand;
     return std::nullopt;
   }
 
@@ -114,9 +123,14 @@ class Simulation {
         continue;
       }
       const int64_t before = liveBytes_;
-      blocks.push_back(allocate(*result));
+      blocks.push_back(allocate(bytesOf(*result)));
       total += liveBytes_ - before;
     }
+    // For a sum in int16, an NPU holds one more such tensor in int32.
+    const bool isWideSum = isInIntegers_ && isOneOf(atenName(call), {"add", "sub"}) &&
+                           call.result() != nullptr && call.result()->tensorType() != nullptr &&
+                           bytesPerInteger(*call.result()) == 2;
+    const Block scratch = isWideSum ? allocate(saturatingAdd(total, total)) : nullptr;
     if (liveBytes_ > memory_.peakBytes) {
       memory_.peakBytes = liveBytes_;
       memory_.peakCall = &call;

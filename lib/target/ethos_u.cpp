@@ -32,11 +32,14 @@ std::string_view whyU55LacksConvolution(const Layer& layer) {
 std::string_view whyU55LacksPool(const Node& call) {
   const Dims kernel = pairOf(call, "kernel_size", 1);
   const bool hasStride = !call.passed("stride").integers().value_or(Dims()).empty();
+  const Dims stride = hasStride ? pairOf(call, "stride", 1) : kernel;
+  const bool isMax = atenName(call) == "max_pool2d";
   const bool isPadded = pairOf(call, "padding", 0) != Dims{0, 0};
   if (kernel[1] > 256 || kernel[0] * kernel[1] > 65536) return "its kernel is too large";
-  if (std::ranges::max(hasStride ? pairOf(call, "stride", 1) : kernel) > kMostStride)
-    return "its stride is over 3";
-  if (atenName(call) == "max_pool2d") return {};
+  const bool isTakenApart =
+      isMax && stride == kernel && !isPadded && !call.passed("ceil_mode").is(true);
+  if (std::ranges::max(stride) > kMostStride && !isTakenApart) return "its stride is over 3";
+  if (isMax) return {};
   if (!call.self()->sizes().front().is(1)) return "its batch is not 1";
   return isPadded && call.passed("count_include_pad").is(false) && std::ranges::max(kernel) > 8
              ? "it has padding with a kernel of over 8"
@@ -87,9 +90,12 @@ std::string_view whyU55Lacks(const Node& call, DType dtype) {
 
 std::optional<StaticFormat::Limit> limitOfEthosU(const Node& call, DType dtype) {
   static constexpr auto kOlder = std::to_array<std::string_view>({"Ethos-U55", "Ethos-U65"});
-  const std::string_view reason = whyU55Lacks(call, dtype);
-  if (reason.empty()) return std::nullopt;
-  return {{kOlder, std::string(reason)}};
+  if (const std::string_view reason = whyU55Lacks(call, dtype); !reason.empty())
+    return {{kOlder, std::string(reason)}};
+  // The partitioner lets this through, and Vela then refuses it.
+  if (isTransposedConvolution(call) && dtype == DType::Int16)
+    return {{kOlder, "it is in int16", true}};
+  return std::nullopt;
 }
 
 Dims pairOf(const Node& call, std::string_view name, int64_t fallback) {

@@ -41,10 +41,12 @@ struct StaticFormat {
     bool onlySelects = false;
   };
 
-  /// Why some chips leave a call to the CPU, though the back end as a whole takes it.
+  /// Why some chips cannot run a call, though the back end as a whole takes it.
   struct Limit {
     std::span<const std::string_view> chips;
     std::string reason;
+    /// Whether lowering stops there, and does not leave the call to the CPU.
+    bool fails = false;
   };
 
   /// What a search goes by.
@@ -88,6 +90,7 @@ struct StaticFormat {
 
   /// If not, a call in floats leaves the delegate, and so does one on a constant in floats.
   bool takesFloats = true;
+  /// A layer that has int16 on one side needs it on the other too.
   bool hasInt16 = false;
   /// A bias is stored as int32, at the product of the scales of the input and the weight.
   bool hasIntegerBias = false;

@@ -15,13 +15,17 @@ namespace {
 
 bool onlyMovesElements(const Node& call) {
   const std::string_view name = atenName(call);
+  if (call.argument("other") != nullptr) return false;
   if (has(call, Trait::Dropout)) return call.passed("train").is(false);
-  if (isOneOf(name, {"pad", "constant_pad_nd"}))
-    return call.argument("mode") == nullptr || call.passed("mode").is("constant");
+  if (isOneOf(name, {"pad", "constant_pad_nd"})) {
+    // Before 1.6, ExecuTorch fails on one that crops.
+    const std::optional<Dims> amounts = call.passed("pad").integers();
+    return amounts && std::ranges::all_of(*amounts, [](int64_t amount) { return amount >= 0; });
+  }
   return has(call, Trait::Permutes, Trait::Regroups, Trait::Reshapes, Trait::MayTakeAll,
              Trait::Splits, Trait::Identity) ||
          isOneOf(name, {"cat", "concat", "concatenate", "stack", "select", "split_with_sizes",
-                        "unbind", "repeat", "tile", "flip", "roll", "clone",
+                        "unbind", "repeat", "tile", "flip", "clone",
                         "contiguous", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"});
 }
 
@@ -72,7 +76,8 @@ std::optional<StaticFormat::Call> describeForTosa(const Node& call) {
   if (call.results().empty() || call.arguments().empty() || touchesTensor(call, isUnfit))
     return std::nullopt;
   const std::optional<StaticFormat::Kind> kind = kindInTosa(call);
-  if (!kind) return std::nullopt;
+  // Lowering fails on a view without dimensions.
+  if (!kind || call.results().front()->rank() == 0) return std::nullopt;
   if (kind == StaticFormat::Kind::SharesScale) {
     const bool makesNumbers = call.passed("value").number().value_or(0) != 0 ||
                               isOneOf(atenName(call), {"hardtanh", "clamp"});
@@ -80,7 +85,8 @@ std::optional<StaticFormat::Call> describeForTosa(const Node& call) {
   }
   Node* next = kind == StaticFormat::Kind::Layer ? Layer::of(call)->activation()
                                                  : call.results().front()->soleUser();
-  return {{*kind, true, next != nullptr && isRectifier(*next) ? next : nullptr}};
+  return {{.kind = *kind,
+           .activation = next != nullptr && isRectifier(*next) ? next : nullptr}};
 }
 
 Obstacle whyTosaDeclines(const Layer& layer) {

@@ -290,7 +290,7 @@ ARITHMETIC: dict[Function, Function] = {
 def quantized_samples() -> Iterator[Sample]:
     ops = torch.ops.quantized_decomposed
     scales, zeros = data(3) / 16, torch.zeros(3, dtype=torch.int64)
-    for dtype in (torch.int8, torch.uint8):
+    for dtype in (torch.int8, torch.uint8, torch.int16):
         ends = {"quant_min": torch.iinfo(dtype).min, "quant_max": torch.iinfo(dtype).max}
         per_tensor = {"scale": 0.1, "zero_point": 0, **ends, "dtype": dtype}
         per_channel = {"scales": scales, "zero_points": zeros, "axis": 0, **ends, "dtype": dtype}

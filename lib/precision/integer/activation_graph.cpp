@@ -6,7 +6,6 @@
 #include <set>
 
 #include "eval/interpreter.h"
-#include "precision/integer/activation_range.h"
 #include "support/disjoint_sets.h"
 
 namespace pt2opt::precision {
@@ -86,7 +85,7 @@ ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
 Obstacle ActivationGraph::whyNotQuantized(const Value& value) const {
   const TensorType* type = value.tensorType();
   if (type == nullptr || type->dtype != DType::Float32 || type->layout != Layout::Strided ||
-      (type->sizes.empty() && !scheme_.target.needsIntegers()) ||
+      type->sizes.empty() ||
       analysis_.trustIn(value) < Trust::Rank || analysis_.isOpaque(value))
     return {Reason::Unsupported, "its activations are not plain float32 tensors"};
   if (analysis_.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
@@ -236,6 +235,22 @@ void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
   }
 }
 
+QParams ActivationGraph::int16RangeOf(const std::vector<size_t>& set,
+                                      const HistogramObserver& histograms) const {
+  // There are steps to spare for inputs that go beyond those of the calibration. But the pieces of
+  // a table get longer with its range.
+  double headroom = 2;
+  std::vector<const Histogram*> members;
+  for (const size_t member : set) {
+    members.push_back(&histograms.of(*activations[member].value));
+    for (const size_t reader : activations[member].readers) {
+      if (operations[reader].description.kind == StaticFormat::Kind::LooksUp)
+        headroom = kSlightHeadroom;
+    }
+  }
+  return rangeInInt16(members, headroom);
+}
+
 void ActivationGraph::offerInt16(const HistogramObserver& histograms, Backend& backend) {
   if (!scheme_.isStatic || !scheme_.target.staticFormat->hasInt16) return;
   DisjointSets widths(activations.size());
@@ -261,9 +276,7 @@ void ActivationGraph::offerInt16(const HistogramObserver& histograms, Backend& b
     needsInt8[widths.rootOf(operation.result)] = true;
   }
   for (const std::vector<size_t>& set : setsOfOneScale(assign(mostQuantized()))) {
-    std::vector<const Histogram*> members;
-    for (const size_t member : set) members.push_back(&histograms.of(*activations[member].value));
-    const QParams range = rangeInInt16(members);
+    const QParams range = int16RangeOf(set, histograms);
     for (const size_t member : set) {
       for (const size_t reader : activations[member].readers) {
         if (operations[reader].description.kind == StaticFormat::Kind::LooksUp &&

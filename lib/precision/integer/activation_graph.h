@@ -5,6 +5,7 @@
 #include "calibrate/search.h"
 #include "match/constants.h"
 #include "measure/example.h"
+#include "precision/integer/activation_range.h"
 #include "precision/integer/integer_layers.h"
 
 namespace pt2opt::precision {
@@ -64,6 +65,8 @@ class ActivationGraph {
   /// Leaves in floats all that touches an activation for which calibration has found no range, and
   /// each layer whose weight another needs in floats.
   void dropUncalibrated(const HistogramObserver& histograms, std::vector<IntegerLayer>& layers);
+  /// The range that a set of activations with one scale gets in int16.
+  QParams int16RangeOf(const std::vector<size_t>& set, const HistogramObserver& histograms) const;
   /// Finds the activations that may be in int16, if the target has that.
   void offerInt16(const HistogramObserver& histograms, Backend& backend);
 

@@ -27,7 +27,7 @@ std::vector<End> endsUpTo(double extreme, Histograms histograms) {
   for (int i = 0; i < (extreme == 0 ? 1 : kCandidates); ++i)
     ends.push_back({extreme * std::pow(kRatio, i)});
   for (const Histogram* histogram : histograms) {
-    for (int64_t bin = 0; bin < Histogram::kBins; ++bin) {
+    for (int64_t bin = 0; histogram->hasRange() && bin < Histogram::kBins; ++bin) {
       const double count = histogram->count(bin);
       const double centre = std::midpoint(histogram->edge(bin), histogram->edge(bin + 1));
       if (count == 0 || centre * extreme <= 0) continue;
@@ -47,7 +47,8 @@ std::pair<double, double> extremesOf(Histograms histograms) {
     least = std::min(least, histogram->least());
     most = std::max(most, histogram->most());
   }
-  return {least, most};
+  constexpr double kGuess = 4;
+  return least < most ? std::pair(least, most) : std::pair(-kGuess, kGuess);
 }
 
 }  // namespace
@@ -81,10 +82,9 @@ QParams rangeOfAll(Histograms histograms, double headroom) {
   return QParams::spanning(headroom * least, headroom * most);
 }
 
-QParams rangeInInt16(Histograms histograms) {
-  constexpr double kHeadroom = 2;
+QParams rangeInInt16(Histograms histograms, double headroom) {
   const auto [least, most] = extremesOf(histograms);
-  return {static_cast<float>(kHeadroom * std::max(-least, most) / INT16_MAX), 0, DType::Int16};
+  return {static_cast<float>(headroom * std::max(-least, most) / INT16_MAX), 0, DType::Int16};
 }
 
 bool tableIsFaithful(const Node& call, const Histogram& operand, const QParams& range,
@@ -114,9 +114,9 @@ bool tableIsFaithful(const Node& call, const Histogram& operand, const QParams& 
     energy += counts[i / 3] * values[i] * values[i];
     error += counts[i / 3] * (line - values[i]) * (line - values[i]);
   }
-  // That is 50 dB. A pole within a piece gives no number, and so fails too.
-  constexpr double kMostShare = 1e-5;
-  return error <= kMostShare * energy;
+  // A pole within a piece gives no number, and so fails too.
+  constexpr double kMostError = 0.01;
+  return error <= kMostError * kMostError * energy;
 }
 
 }  // namespace pt2opt::precision

@@ -21,6 +21,10 @@ struct QParams {
   DType dtype = DType::Int8;
 };
 
+/// For a range that is not to clip, but cannot afford much room.
+constexpr double kSlightHeadroom = 1.125;
+
+/// Those that hold only zeros count for nothing. If all do, the range is a guess.
 using Histograms = std::span<const Histogram* const>;
 
 /// The range in int8 with the least squared error, over all the histograms. A narrower one clips
@@ -28,12 +32,11 @@ using Histograms = std::span<const Histogram* const>;
 QParams rangeOfLeastError(Histograms histograms);
 /// The range in int8 that clips nothing, and reaches `headroom` times as far.
 QParams rangeOfAll(Histograms histograms, double headroom);
-/// Its zero point is 0, as TOSA demands. It has steps to spare, so it leaves room for inputs that
-/// go beyond those of the calibration.
-QParams rangeInInt16(Histograms histograms);
+/// The same in int16. Its zero point is 0, as TOSA demands.
+QParams rangeInInt16(Histograms histograms, double headroom);
 
-/// Whether a table of straight pieces over the int16 `range` gives what the call does, to far less
-/// than a step of int8. PyTorch's simulation computes the function itself, so no check would tell.
+/// Whether a table of straight pieces over the int16 `range` gives what the call does, to within
+/// 1%. PyTorch's simulation computes the function itself, so no check would tell.
 bool tableIsFaithful(const Node& call, const Histogram& operand, const QParams& range,
                      Backend& backend);
 

@@ -45,8 +45,8 @@ void fitBias(IntegerLayer& layer, const RoundedMatrix& weight, const std::vector
   if (!means.empty()) forEachBlockOfRows(layer.use.matrix, backend, correct);
   layer.correctedBias = Tensor::fromBytes(DType::Float32, {rows}, bytesOfAll<float>(corrected));
 
-  // The other half of the range is for the sum of the products.
-  constexpr double kMostSteps = 0x1p30;
+  // The rest of the range is for the sum of the products, or for an input that is widened to int16.
+  constexpr double kMostSteps = 0x1p29;
   for (int64_t row = 0; row < rows; ++row) {
     const double bias = std::max<double>(std::abs(corrected[row]), std::abs(given.all()[row]));
     layer.leastInputScale =

@@ -88,15 +88,14 @@ CostModel::Totals CostModel::totalsOf(const Choices& choices,
     totals.time += (flops / (isFloat ? 1 : rates.speedup)) +
                    (rates.flopsPerByte * (weightBytes + activationBytes));
   }
-  // A layer takes twice as long on int16, and moves twice the bytes.
+  // With int16 on either side, a layer takes twice as long, and moves twice the bytes.
   for (const ActivationGraph::Operation& operation : quantization_.graph().operations) {
     if (!operation.isLayer() ||
         quantization_.arithmeticOf(operation.choice, choices) != Arithmetic::Static)
       continue;
     const LayerSizes& sizes = sizes_[operation.choice];
-    if (assignment.isInt16[operation.inputs.front()])
-      totals.time += (sizes.flops / rates.speedup) + (rates.flopsPerByte * sizes.inputs);
-    if (assignment.isInt16[operation.result]) totals.time += rates.flopsPerByte * sizes.results;
+    if (assignment.isInt16[operation.inputs.front()] || assignment.isInt16[operation.result])
+      totals.time += (sizes.flops / rates.speedup) + (rates.flopsPerByte * (sizes.inputs + sizes.results));
   }
   return totals;
 }

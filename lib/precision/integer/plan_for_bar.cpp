@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "calibrate/bar_text.h"
 #include "calibrate/search_log.h"
@@ -80,6 +81,16 @@ IntegerPlan planThatMeets(const Judging& judging, Quantization& quantization, Re
   const auto isInt16 = [](const auto& activation) { return activation.qparams.dtype == DType::Int16; };
   if (const auto count = std::ranges::count_if(search.plan.activations, isInt16); count > 0)
     price.push_back(counted(count, "activation") + " in int16");
+  const auto callsBetweenLayers = [&](const Choices& choices) {
+    const ActivationGraph& graph = quantization.graph();
+    const std::vector<bool> isInt8 = graph.assign(choices).isInt8;
+    return std::ranges::count_if(std::views::iota(size_t{0}, isInt8.size()), [&](size_t i) {
+      return isInt8[i] && !graph.operations[i].isLayer();
+    });
+  };
+  const auto lost = callsBetweenLayers(trials.front().choices) - callsBetweenLayers(best.choices);
+  if (lost > 0 && quantization.scheme().target.needsIntegers())
+    price.push_back(counted(lost, "call") + " between layers in floats");
   if (price.empty() && best.choices != trials.front().choices)
     price.emplace_back("some calls between layers in floats");
   record(std::move(log), join(price, " and "), rewriter.report());

@@ -32,6 +32,24 @@ Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qpa
             {value, qparams.scale, qparams.zeroPoint, qparams.least(), qparams.most(), qparams.dtype});
 }
 
+Value& rounded(const Builder& b, Value& floats, const QParams& qparams) {
+  return converted(b, converted(b, floats, qparams.dtype, qparams), DType::Float32, qparams);
+}
+
+/// A call that changes nothing beside a conversion with these `qparams`.
+Value& clampedTo(const Builder& b, Value& floats, const QParams& qparams) {
+  const auto realOf = [&](int64_t integer) {
+    return static_cast<double>(integer - qparams.zeroPoint) * qparams.scale;
+  };
+  return b.withFallback(floats.type()).clamp(floats, realOf(qparams.least()), realOf(qparams.most()));
+}
+
+/// For the int8 side of a layer that has int16 on the other. Each step is cut in three: with an odd
+/// number, to round twice is to round once. With 1, Vela would merge the two conversions, and crash.
+QParams widened(const QParams& qparams) {
+  return {static_cast<float>(qparams.scale / 3), 0, DType::Int16};
+}
+
 class PlanWriter {
  public:
   PlanWriter(const IntegerPlan& plan, const Quantization& quantization, Rewriter& rewriter,
@@ -91,11 +109,10 @@ class PlanWriter {
 
   /// It changes no result: the conversion after the function would round just so.
   void roundBefore(Node& function, const QParams& qparams) {
-    const Builder b(rewriter_, function);
     Value& operand = *function.self();
-    Value& integers = converted(b, operand, qparams.dtype, qparams);
-    rewriter_.edits().rewire(function, operand,
-                             Argument::of(converted(b, integers, DType::Float32, qparams)));
+    Value& floats = rounded(Builder(rewriter_, function), operand, qparams);
+    qparams_[*floats.producer()->self()] = qparams;
+    rewriter_.edits().rewire(function, operand, Argument::of(floats));
     inIntegers_.push_back(&function);
   }
 
@@ -130,15 +147,10 @@ class PlanWriter {
       if (!followsProducer && !int8Readers.contains(&reader)) withdrawClaim(metadata);
       return result;
     };
-    // The conversion beside it clamps just so. But XNNPACK keeps this in floats, and no pass folds
-    // it.
+    // XNNPACK keeps this clamp in floats, and no pass folds it.
     const auto separated = [&](const Node& reader, Value& floats) -> Value& {
-      const auto realOf = [&](int64_t integer) {
-        return static_cast<double>(integer - activation.qparams.zeroPoint) *
-               activation.qparams.scale;
-      };
       return madeFor(reader, false, [&](const Builder& b) -> Value& {
-        return b.withFallback(floats.type()).clamp(floats, realOf(activation.qparams.least()), realOf(activation.qparams.most()));
+        return clampedTo(b, floats, activation.qparams);
       });
     };
     const auto convertedFor = [&](const Node& reader, bool isForInt8, Value& from,
@@ -160,10 +172,11 @@ class PlanWriter {
       if (description && !description->isWorthwhile) source = &separated(first, *source);
     }
     Value& integers = convertedFor(first, false, *source, activation.qparams.dtype);
+    qparams_[integers] = activation.qparams;
     for (const auto& [place, reader] : readers) {
       const bool isInt8 = int8Readers.contains(reader);
       Value* floats = &convertedFor(*reader, isInt8, integers, DType::Float32);
-      qparams_[*floats] = &activation.qparams;
+      qparams_[*floats] = activation.qparams;
       const bool isResultQuantized =
           reader->result() != nullptr && isQuantized_.get(*reader->result());
       if (!isInt8 && format().misreadsDequantize(*reader, isResultQuantized))
@@ -218,13 +231,13 @@ class PlanWriter {
     Tensor scales = weight.rounded.scales;
     scales.geometry = Geometry::contiguous({use.rows()});
     const Builder b(rewriter_, use.last());
-    const auto dequantized = [&](Value& stored, const std::string& prefix, const Tensor& steps,
+    const auto dequantized = [&](Value& table, const std::string& prefix, const Tensor& steps,
                                  int64_t axis, int64_t most) -> Value& {
-      TensorType type = *stored.tensorType();
+      TensorType type = *table.tensorType();
       const DType dtype = std::exchange(type.dtype, DType::Float32);
       return b.withType(type).call(
           "quantized_decomposed.dequantize_per_channel",
-          {stored, store(use, prefix + "scales", steps),
+          {table, store(use, prefix + "scales", steps),
            store(use, prefix + "zero_points", Tensor::blank(DType::Int64, steps.geometry)), axis,
            -most, most, dtype});
     };
@@ -233,17 +246,23 @@ class PlanWriter {
 
     // The view in front of a decomposed layer may serve others too, and so may its dequantize.
     Value* input = &use.input();
-    const QParams* qparams = qparams_.get(*input);
-    if (qparams != nullptr && use.views)
+    std::optional<QParams> qparams = qparams_.get(*input);
+    if (qparams && use.views)
       input = &converted(b, *input->producer()->self(), DType::Float32, *qparams);
+    const std::optional<QParams> ofResult = qparamsOfResult(*use.last().result());
+    const bool changesWidth = qparams && ofResult && qparams->dtype != ofResult->dtype;
+    if (changesWidth && qparams->dtype == DType::Int8) {
+      qparams = widened(*qparams);
+      input = &rounded(b, *input, *qparams);
+    }
 
     const std::optional<Tensor>& addend = plan_.correctsBiases ? layer.correctedBias : layer.bias;
     Value* bias = nullptr;
     // A probe may leave the input in floats, and then there is no scale for the bias.
-    if (addend && format().hasIntegerBias && qparams != nullptr) {
-      const IntegerBias rounded = roundBias(*addend, scales, qparams->scale, rewriter_.backend());
-      bias = &dequantized(store(use, "bias", rounded.integers, layer.sources), "bias_",
-                          rounded.scales, 0, INT32_MAX);
+    if (addend && format().hasIntegerBias && qparams) {
+      const IntegerBias stored = roundBias(*addend, scales, qparams->scale, rewriter_.backend());
+      bias = &dequantized(store(use, "bias", stored.integers, layer.sources), "bias_",
+                          stored.scales, 0, INT32_MAX);
     } else if (addend) {
       bias = &store(use, "bias", addend->isolated(), layer.sources);
     }
@@ -254,7 +273,22 @@ class PlanWriter {
     call.fallback = {use.last().result()->type()};
     call.derivesTypes = false;
     inIntegers_.push_back(&b.create(std::move(call)));
-    return *inIntegers_.back()->result();
+    Value& result = *inIntegers_.back()->result();
+    if (changesWidth && ofResult->dtype == DType::Int8)
+      return rounded(b, result, widened(*ofResult));
+    if (!ofResult || ofResult->dtype != DType::Int16 ||
+        use.last().result()->soleUser()->result()->hasOneUse())
+      return result;
+    // Before 1.6, ExecuTorch rescales the sums anew for each reader, and an Ethos-U55 cannot.
+    Value& clamped = clampedTo(b, rounded(b, result, *ofResult), *ofResult);
+    inIntegers_.push_back(clamped.producer());
+    return clamped;
+  }
+
+  /// Nothing unless a quantize alone reads it.
+  std::optional<QParams> qparamsOfResult(const Value& result) const {
+    const Node* user = result.soleUser();
+    return user != nullptr && user->result() != nullptr ? qparams_.get(*user->result()) : std::nullopt;
   }
 
   const IntegerWeight& dynamicWeight(const IntegerLayer& layer, const WeightUse& use) {
@@ -298,8 +332,8 @@ class PlanWriter {
   IdMap<Node, size_t> places_;
   size_t count_ = 0;
   IdMap<Value, bool> isQuantized_;
-  /// For the result of each new dequantize.
-  IdMap<Value, const QParams*> qparams_;
+  /// For the result of each new conversion.
+  IdMap<Value, std::optional<QParams>> qparams_;
   std::map<size_t, IntegerWeight> dynamicWeights_;
   std::vector<Node*> inIntegers_;
 };

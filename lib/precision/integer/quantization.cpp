@@ -42,24 +42,19 @@ void Quantization::prepare(Calibration* calibration) {
   integers_.round(rewriter_, scheme_, calibration != nullptr ? &moments : nullptr, histograms_);
 }
 
-const QParams& Quantization::rangeOf(const std::vector<size_t>& origins, bool isInt16) {
-  const auto [entry, isNew] = ranges_.try_emplace({origins, isInt16});
+const QParams& Quantization::rangeOf(const std::vector<size_t>& origins) {
+  const auto [entry, isNew] = ranges_.try_emplace(origins);
   QParams& range = entry->second;
   if (!isNew) return range;
   std::vector<const Histogram*> histograms;
-  for (const size_t origin : origins) {
-    const Histogram& histogram = histograms_.of(*graph_.activations[origin].value);
-    if (histogram.hasRange()) histograms.push_back(&histogram);
-  }
-  // Calibration has seen only zeros, so any range is a guess.
-  if (histograms.empty()) return range = isInt16 ? QParams{0x1p-12, 0, DType::Int16} : QParams{0x1p-5};
-  if (isInt16) return range = rangeInInt16(histograms);
+  for (const size_t origin : origins)
+    histograms.push_back(&histograms_.of(*graph_.activations[origin].value));
   const ActivationGraph::Activation& first = graph_.activations[origins.front()];
   if (origins.size() == 1 && first.constant) return range = rangeOfAll(histograms, 1);
   // The largest results are rare, and yet they are the answer.
-  constexpr double kHeadroom = 1.125;
-  const bool isResult = origins.size() == 1 && rewriter_.analysis().facts(*first.value).isReturned;
-  return range = isResult ? rangeOfAll(histograms, kHeadroom) : rangeOfLeastError(histograms);
+  if (origins.size() == 1 && rewriter_.analysis().facts(*first.value).isReturned)
+    return range = rangeOfAll(histograms, kSlightHeadroom);
+  return range = rangeOfLeastError(histograms);
 }
 
 /// Raises scales until the target can rescale from the operands of each operation to its result. A
@@ -114,7 +109,7 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
       return !producer || !graph_.operations[*producer].description.onlySelects ||
              !graph_.runsInInt8(*producer, assignment);
     });
-    ranges.push_back(rangeOf(origins, assignment.isInt16[set.front()]));
+    ranges.push_back(assignment.isInt16[set.front()] ? graph_.int16RangeOf(set, histograms_) : rangeOf(origins));
     for (const size_t member : set) scales[member] = &ranges.back().scale;
   }
   meetDemandsOnScales(assignment, scales);

@@ -54,7 +54,7 @@ class Quantization {
   IntegerPlan planFor(const Choices& choices);
 
  private:
-  const QParams& rangeOf(const std::vector<size_t>& origins, bool isInt16);
+  const QParams& rangeOf(const std::vector<size_t>& origins);
   void meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
                            const std::vector<double*>& scales) const;
 
@@ -63,8 +63,8 @@ class Quantization {
   IntegerLayers integers_;
   ActivationGraph graph_;
   HistogramObserver histograms_;
-  /// By the activations whose elements it has to hold, and whether it is int16.
-  std::map<std::pair<std::vector<size_t>, bool>, QParams> ranges_;
+  /// By the activations whose elements it has to hold.
+  std::map<std::vector<size_t>, QParams> ranges_;
 };
 
 }  // namespace pt2opt::precision

@@ -5,12 +5,14 @@
 #include <algorithm>
 
 #include "analysis/ownership.h"
+#include "fold/fold.h"
 #include "ir/straight_line.h"
 #include "match/apply.h"
 #include "pass/builder.h"
 #include "passes/clean/simplify.h"
 #include "passes/fuse/channels_last.h"
 #include "passes/fuse/fold_batch_norm.h"
+#include "passes/target/row_major.h"
 #include "support/text.h"
 
 namespace pt2opt::passes {
@@ -83,6 +85,21 @@ void foldFreeBatchNorms(Rewriter& rewriter, const precision::Scheme& scheme) {
   rewriter.endPhase();
 }
 
+/// A layer would stay in floats if its weight were channels-last, or computed in each call as under
+/// `weight_norm`.
+void storeWeightsPlainly(Rewriter& rewriter, const precision::Scheme& scheme) {
+  makeTensorsRowMajor(rewriter);
+  rewriter.endPhase();
+  const auto judge = [&](const Node& call) {
+    return isFree(call, scheme) && !transposesWeight(call) ? std::optional(Reason::None)
+                                                           : std::nullopt;
+  };
+  fold(rewriter, {.judge = judge,
+                  .nameFor = [](const Node& call) { return call.name() + "_fused_const"; },
+                  .storesConstructors = false});
+  rewriter.endPhase();
+}
+
 void respellFor(const precision::Scheme& scheme, Rewriter& rewriter) {
   match::RuleSet rules(rewriter.backend());
   for (const std::string_view file : scheme.target.staticFormat->rules)
@@ -101,6 +118,7 @@ void respellFor(const precision::Scheme& scheme, Rewriter& rewriter) {
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   simplifyAroundLinearLayers(rewriter);
   rewriter.endPhase();
+  if (scheme.target.needsIntegers()) storeWeightsPlainly(rewriter, scheme);
   for (Node* call : unseenWrites(rewriter)) {
     if (isFree(*call, scheme)) makeOutOfPlace(*call, rewriter);
   }

@@ -190,6 +190,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
       writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
   if (layerErrors) layerErrors->finish();
   if (scheme.convertsInterface) convertPorts(ports, rewriter);
+  if (scheme.target.needsIntegers()) warnOfCallsOutside(rewriter, scheme.target);
 }
 
 }  // namespace

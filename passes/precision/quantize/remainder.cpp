@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "assess/assessment.h"
 #include "measure/share.h"
 #include "support/text.h"
 
@@ -37,6 +39,21 @@ void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer
         fmt::format("left {}, with {:.0f}% of the stored bytes and {:.0f}% of the FLOPs: {}",
                     counted(calls.size(), "layer"), 100 * share.bytes, 100 * share.flops, reason));
   }
+}
+
+void warnOfCallsOutside(Rewriter& rewriter, const Target& target) {
+  rewriter.endPhase();
+  std::set<std::string> operators;
+  size_t count = 0;
+  for (const Finding& finding : Assessment::of(rewriter.program(), target).findings) {
+    if (finding.kind != "not-delegated" || !finding.chips.empty()) continue;
+    count += finding.calls.size();
+    for (const Site& call : finding.calls) operators.insert(call.op);
+  }
+  if (count == 0) return;
+  rewriter.report().warn(fmt::format("left {} outside {}, of {}; `inspect --for {}` says why",
+                                     counted(count, "call"), target.delegate.name,
+                                     listSome({operators.begin(), operators.end()}), target.name));
 }
 
 }  // namespace pt2opt::passes
