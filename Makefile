@@ -22,7 +22,7 @@ CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/export
 
 .PHONY: all demo test test-sweeps lint format docs goldens facts install package clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-predictions test-lowering test-sanitized fuzz
+.PHONY: test-arm test-predictions test-lowering test-sanitized fuzz
 .PHONY: bench bench-models bench-quantize bench-lowered bench-static bench-serving bench-jobs bench-scaling
 
 all: build/build.ninja
@@ -127,16 +127,30 @@ $(DEPS)/ecosystem/.ready: Makefile $(ENV)/.ready
 	$(@D)/bin/pip install --quiet torch==2.14.1 executorch==1.5.1 'torchao==0.18.*' scikit-image
 	touch $@
 
-test-ecosystem: all $(DEPS)/ecosystem/.ready
+test-ecosystem: all $(DEPS)/ecosystem/.ready test-arm
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python -m pytest test/slow/test_executorch.py test/slow/test_pretrained.py \
 		test/slow/test_checkpoints.py test/slow/test_torchao.py test/slow/test_precision.py \
 		test/slow/test_first_steps.py test/slow/test_xnnpack.py test/slow/test_static_int8.py $(FLAGS)
+
+# Without what they depend on, which would replace NumPy.
+VELA_stock := 5.1.0
+VELA_newest := 5.2.0
+$(DEPS)/%/.arm: $(DEPS)/%/.ready
+	$(@D)/bin/pip install --quiet --no-deps tosa-tools==2026.5.0 ethos-u-vela==$(VELA_$*) ml_dtypes==0.5.1
+	touch $@
+
+ARM ?= stock
+test-arm: export PYTHONPATH := $(PYTHONPATH):$(CURDIR)/bench
+test-arm: all $(DEPS)/$(ARM)/.arm
+	PATH="$(DEPS)/$(ARM)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -n $(JOBS) -rP --show-capture=stdout \
+		test/slow/test_arm_models.py
+	PATH="$(DEPS)/$(ARM)/bin:$$PATH" OMP_NUM_THREADS=1 python -m pytest -n $(JOBS) test/slow/test_arm.py
 
 # The ExecuTorch that the facts are from, with the PyTorch that it asks for.
 $(DEPS)/newest/.ready: Makefile | $(ENV)/.ready
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet executorch==$(EXECUTORCH) torchvision 'timm==1.0.*' 'transformers==5.9.*' \
-		jsonschema pytest pytest-xdist
+		scikit-image scikit-learn jsonschema pytest pytest-xdist
 	touch $@
 
 facts: $(DEPS)/newest/.ready

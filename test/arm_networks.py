@@ -1,10 +1,12 @@
 """Small networks that an Ethos-U can run whole, and calls that it cannot."""
 
 import torch
+import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
+from helpers import export, rewrite
 from modules import net
 from static_networks import NETWORKS as STATIC_NETWORKS
-from static_networks import conv, norm
+from static_networks import conv, norm, save_batches
 from torch import nn, randn
 
 TOSA = "quantize:for=tosa:inputs=calibration"
@@ -164,3 +166,55 @@ OUTSIDE = {
     "mean of all": on_image(lambda m, x: m.a(x - x.mean()), a=conv()),
     "class": on_tokens(lambda m, x: x.argmax(-1)),
 }
+
+
+def unlike_channels(activation, ratio):
+    """One channel around the activation is `ratio` times as large as the others."""
+
+    def make():
+        layers = [conv(), conv(bias=False), activation, conv(groups=8), conv()]
+        layers[1].weight.data[0] *= ratio
+        layers[3].weight.data[0] /= ratio
+        return nn.Sequential(*layers)
+
+    return make, IMAGE
+
+
+def quantized_for_tosa(network, options="search=false", *flags):
+    """The original, the result, and an input that did not calibrate."""
+    make, sizes = network
+    save_batches("calibration", lambda: randn(sizes))
+    source = export(make().eval(), x := randn(sizes))
+    return source, rewrite(source, "-p", f"{TOSA}:{options}", *flags), x
+
+
+def rounded(x, scale, dtype=torch.int8):
+    ops, rest = torch.ops.quantized_decomposed, (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    integers = ops.quantize_per_tensor(x, scale, 0, *rest, dtype)
+    return ops.dequantize_per_tensor(integers, scale, 0, *rest, dtype)
+
+
+def by_hand(name):
+    """A program with a fault that `quantize` never makes, marked as Arm's quantizer would."""
+
+    def weight(m):
+        return torch.ops.quantized_decomposed.dequantize_per_tensor(
+            m.w, 0.002, 0, -127, 127, torch.int8
+        )
+
+    def transposed(m, x):
+        y = F.conv_transpose2d(rounded(x, 2e-4, torch.int16), weight(m), stride=2)
+        return rounded(y, 2e-4, torch.int16)
+
+    forward = {
+        "dropped relu": lambda m, x: rounded(F.conv2d(rounded(x, 0.03), weight(m)).relu(), 0.03),
+        "unequal scales": lambda m, x: rounded(F.max_pool2d(rounded(x, 0.03), 2), 0.06),
+        "transposed in int16": transposed,
+    }[name]
+    integers = torch.randint(-127, 127, (8, 8, 3, 3), dtype=torch.int8)
+    program = torch.export.export(net(forward, w=nn.Buffer(integers)), (randn(IMAGE),))
+    for node in program.graph.nodes:
+        if str(node.target).startswith("aten."):
+            node.meta["custom"] = {"_arm_annotation_info": {"quantized": True}}
+    torch.export.save(program, "by_hand.pt2")
+    return "by_hand.pt2"

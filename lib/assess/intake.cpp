@@ -44,6 +44,15 @@ IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& fo
   };
   for (const Node* call : dataflow.calls()) {
     if (has(*call, Trait::Quantizes, Trait::Dequantizes) || isTaken(call)) continue;
+    if (touchesTensor(*call, [](const Value& tensor) { return !hasFixedSizes(tensor); })) {
+      intakes[*call] = Intake::DynamicSizes;
+      continue;
+    }
+    // Lowering computes a constant such as `full` ahead of time, if it is only quantized.
+    if (tensorsReadBy(*call).empty() && givesIntegers(*call, dataflow)) {
+      intakes[*call] = Intake::Taken;
+      continue;
+    }
     if (whyDeclined(*call, format)) {
       intakes[*call] = format.isMarked(*call) ? Intake::Unknown : Intake::Unsupported;
       continue;
@@ -78,6 +87,7 @@ std::string describe(Intake intake, const Node& call, const StaticFormat& format
     case Intake::Unsupported: return std::string(whyDeclined(call, format).text());
     case Intake::InFloats: return "it is in floats";
     case Intake::Unmarked: return "it was quantized for another back end";
+    case Intake::DynamicSizes: return "its sizes are dynamic";
     default: return "it converts from or to floats";
   }
 }

@@ -12,6 +12,7 @@ enum class Intake : uint8_t {
   InFloats,
   /// It has conversions around it, but not the mark.
   Unmarked,
+  DynamicSizes,
   /// A quantize or a dequantize, beside a call or a caller that has floats.
   AtEdge,
   /// It has the mark, but the format does not describe it. Another quantizer may know better.

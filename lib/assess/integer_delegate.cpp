@@ -20,7 +20,8 @@ void findCallOutside(const Node& call, const Placement& placement, Assessment& a
   const Target& target = placement.target();
   const Intake intake = placement.intakeOf(call);
   const Fact& fact = placement.factOn(call);
-  if (intake >= Intake::AtEdge || tensorsGivenBy(call).empty() ||
+  // Dynamic sizes have a finding of their own.
+  if (intake >= Intake::DynamicSizes || tensorsGivenBy(call).empty() ||
       (fact.kind == Fact::Kind::Runs && fact.path.empty()))
     return;
   if (placement.pieces() > 0) {
@@ -64,7 +65,7 @@ void findDroppedActivation(const Node& call, const Placement& placement, Assessm
   const std::optional<Layer> layer = Layer::of(call);
   const Node* function = layer ? layer->activation() : nullptr;
   const Node* quantize = function != nullptr ? function->result()->soleUser() : nullptr;
-  if (quantize == nullptr || atenName(*function) != "relu" ||
+  if (quantize == nullptr || nameOutOfPlace(*function) != "relu" ||
       quantize->passed("zero_point").number() == quantize->passed("quant_min").number())
     return;
   assessment.add({.kind = "scales",

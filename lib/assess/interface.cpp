@@ -84,8 +84,8 @@ void findDynamicInputs(const Dataflow& dataflow, Assessment& assessment) {
   for (const Node* reader : readers) {
     assessment.add({"dynamic-size",
                     Severity::Fails,
-                    fmt::format("{} takes only fixed sizes, and those of {} are dynamic",
-                                assessment.target->delegate.name, listSome(names)),
+                    fmt::format("{} has dynamic sizes, so lowering fails or gives {} nothing",
+                                listSome(names), assessment.target->delegate.name),
                     {{pass}},
                     "put in the sizes that you need"},
                    reader);

@@ -88,6 +88,18 @@ class Simulation {
     return {this, [this, bytes](void*) { liveBytes_ -= bytes; }};
   }
 
+  /// Vela adds int16 in int32. It widens one operand after the other, and adds in place.
+  int64_t scratchFor(const Node& call, int64_t resultBytes) const {
+    const Node* before = call.self() != nullptr ? call.self()->producer() : nullptr;
+    if (!isOneOf(atenName(call), {"add", "sub"}) || before == nullptr ||
+        !has(*before, Trait::Dequantizes) || before->self() == nullptr ||
+        before->self()->tensorType() == nullptr ||
+        before->self()->tensorType()->dtype != DType::Int16)
+      return 0;
+    const int64_t widened = saturatingMultiply(3, example_.bytesOf(*before->self()));
+    return std::max<int64_t>(widened - resultBytes, 0);
+  }
+
   /// In integers: the block of an operand that holds the call's result too, or null for a constant.
   std::optional<Block> blockToKeep(const Node& call) const {
     bool isConstant = true;
@@ -126,11 +138,7 @@ class Simulation {
       blocks.push_back(allocate(bytesOf(*result)));
       total += liveBytes_ - before;
     }
-    // For a sum in int16, an NPU holds one more such tensor in int32.
-    const bool isWideSum = isInIntegers_ && isOneOf(atenName(call), {"add", "sub"}) &&
-                           call.result() != nullptr && call.result()->tensorType() != nullptr &&
-                           bytesPerInteger(*call.result()) == 2;
-    const Block scratch = isWideSum ? allocate(saturatingAdd(total, total)) : nullptr;
+    const Block scratch = allocate(isInIntegers_ ? scratchFor(call, total) : 0);
     if (liveBytes_ > memory_.peakBytes) {
       memory_.peakBytes = liveBytes_;
       memory_.peakCall = &call;

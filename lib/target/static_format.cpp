@@ -33,10 +33,6 @@ std::string StaticFormat::withMark(const Node& call) const {
                      hasEntries ? ", " : "", markFor(markKey));
 }
 
-bool isRectifier(const Node& call) {
-  return isOneOf(atenName(call), {"relu", "relu6", "hardtanh"});
-}
-
 bool hasFixedSizes(const Value& value) {
   return std::ranges::none_of(value.sizes(),
                               [](const SymInt& size) { return size.expr != nullptr; });

@@ -103,8 +103,6 @@ struct StaticFormat {
   Rates rates;
 };
 
-/// Whether it is `relu`, `relu6` or `hardtanh`.
-bool isRectifier(const Node& call);
 bool hasFixedSizes(const Value& value);
 
 }  // namespace pt2opt

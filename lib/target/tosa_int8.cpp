@@ -29,9 +29,14 @@ bool onlyMovesElements(const Node& call) {
                         "contiguous", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"});
 }
 
+/// Arm's own quantizer leaves such functions in place.
+bool rectifies(const Node& call) {
+  return isOneOf(nameOutOfPlace(call), {"relu", "relu6", "hardtanh"});
+}
+
 bool isTabulated(const Node& call) {
   if (atenName(call) == "pow") return call.op().ends_with("Tensor_Scalar");
-  return isOneOf(atenName(call), {"sigmoid", "tanh", "hardsigmoid", "hardswish", "silu", "gelu",
+  return isOneOf(nameOutOfPlace(call), {"sigmoid", "tanh", "hardsigmoid", "hardswish", "silu", "gelu",
                                   "elu", "leaky_relu", "erf", "exp", "expm1", "log", "log1p",
                                   "log10", "reciprocal", "rsqrt", "sin", "cos"});
 }
@@ -56,7 +61,7 @@ std::optional<StaticFormat::Kind> kindInTosa(const Node& call) {
   if (onlyMovesElements(call)) return SharesScale;
   if (call.self() == nullptr) return std::nullopt;
   if (isTabulated(call)) return LooksUp;
-  if (isRectifier(call) || isPoolOfTosa(call) || isResize(call) || isOneOf(name, {"amax", "amin"}) ||
+  if (rectifies(call) || isPoolOfTosa(call) || isResize(call) || isOneOf(name, {"amax", "amin"}) ||
       call.op() == "aten.clamp.default")
     return SharesScale;
   if (name == "abs" || call.op() == "aten.sum.dim_IntList") return Rescales;
@@ -80,13 +85,13 @@ std::optional<StaticFormat::Call> describeForTosa(const Node& call) {
   if (!kind || call.results().front()->rank() == 0) return std::nullopt;
   if (kind == StaticFormat::Kind::SharesScale) {
     const bool makesNumbers = call.passed("value").number().value_or(0) != 0 ||
-                              isOneOf(atenName(call), {"hardtanh", "clamp"});
+                              isOneOf(nameOutOfPlace(call), {"hardtanh", "clamp"});
     return {{.kind = *kind, .onlySelects = !makesNumbers}};
   }
   Node* next = kind == StaticFormat::Kind::Layer ? Layer::of(call)->activation()
                                                  : call.results().front()->soleUser();
   return {{.kind = *kind,
-           .activation = next != nullptr && isRectifier(*next) ? next : nullptr}};
+           .activation = next != nullptr && rectifies(*next) ? next : nullptr}};
 }
 
 Obstacle whyTosaDeclines(const Layer& layer) {

@@ -12,6 +12,8 @@ namespace {
 
 using Kind = StaticFormat::Kind;
 
+bool clamps(const Node& call) { return isOneOf(atenName(call), {"relu", "relu6", "hardtanh"}); }
+
 /// Whether it averages each channel of an image to one number, and keeps the dimensions.
 bool isGlobalAverage(const Node& call) {
   if (!isOneOf(atenName(call), {"mean", "adaptive_avg_pool2d"}) || call.self() == nullptr ||
@@ -50,7 +52,7 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
   if (factors != nullptr && valuesIn(*factors).size() == 1) return {{Kind::SharesScale, false}};
   if (call.self() == nullptr) return std::nullopt;
   if (name == "relu" || has(call, Trait::Permutes)) return selects(true);
-  if (isRectifier(call)) return {{Kind::SharesScale}};
+  if (clamps(call)) return {{Kind::SharesScale}};
   if (name.starts_with("max_pool2d")) return selects(isDelegatedPool(call));
   if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"}))
     return selects(call.passed("size").integers() || call.passed("shape").integers() ||
@@ -71,7 +73,7 @@ std::optional<StaticFormat::Call> describeForXnnpack(const Node& call) {
   if (const std::optional<Layer> layer = Layer::of(call)) {
     Node* activation = layer->activation();
     return {
-        {Kind::Layer, true, activation != nullptr && isRectifier(*activation) ? activation : nullptr}};
+        {Kind::Layer, true, activation != nullptr && clamps(*activation) ? activation : nullptr}};
   }
   const std::string_view name = atenName(call);
   if (isGlobalAverage(call)) return {{Kind::Rescales}};
@@ -114,7 +116,7 @@ bool xnnpackMisreadsDequantize(const Node& reader, bool isResultQuantized) {
 }
 
 bool xnnpackMisreadsQuantize(const Node& producer) {
-  const Node* before = isRectifier(producer) ? producer.self()->producer() : &producer;
+  const Node* before = clamps(producer) ? producer.self()->producer() : &producer;
   return before != nullptr && becomesConv1d(*before);
 }
 

@@ -87,6 +87,12 @@ def for_ethos(path, chip=U55, *flags):
     return lowered
 
 
+def last_scale(path):
+    """That of the program's result."""
+    nodes = torch.export.load(path).graph.nodes
+    return [node for node in nodes if "dequantize_per_tensor" in str(node.target)][-1].args[1]
+
+
 def by_arms_quantizer(source, batches, to="pt2e.pt2"):
     """As ExecuTorch documents it, with a scale for each channel of a weight."""
     quantizer = EthosUQuantizer(EthosUCompileSpec(U55))

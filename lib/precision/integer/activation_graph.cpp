@@ -6,7 +6,6 @@
 #include <set>
 
 #include "eval/interpreter.h"
-#include "support/disjoint_sets.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -232,63 +231,6 @@ void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
   }
   for (Operation& operation : operations) {
     if (operation.isLayer()) operation.mayBeInt8 = !layers[operation.choice].whyNotStatic;
-  }
-}
-
-QParams ActivationGraph::int16RangeOf(const std::vector<size_t>& set,
-                                      const HistogramObserver& histograms) const {
-  // There are steps to spare for inputs that go beyond those of the calibration. But the pieces of
-  // a table get longer with its range.
-  double headroom = 2;
-  std::vector<const Histogram*> members;
-  for (const size_t member : set) {
-    members.push_back(&histograms.of(*activations[member].value));
-    for (const size_t reader : activations[member].readers) {
-      if (operations[reader].description.kind == StaticFormat::Kind::LooksUp)
-        headroom = kSlightHeadroom;
-    }
-  }
-  return rangeInInt16(members, headroom);
-}
-
-void ActivationGraph::offerInt16(const HistogramObserver& histograms, Backend& backend) {
-  if (!scheme_.isStatic || !scheme_.target.staticFormat->hasInt16) return;
-  DisjointSets widths(activations.size());
-  for (const Operation& operation : operations) {
-    using enum StaticFormat::Kind;
-    const StaticFormat::Kind kind = operation.description.kind;
-    if (!operation.mayBeInt8 || (kind != Sums && kind != SharesScale && kind != LooksUp)) continue;
-    for (const size_t input : operation.inputs)
-      widths.join(input, kind == Sums ? operation.inputs.front() : operation.result);
-  }
-  std::vector<bool> needsInt8(activations.size());
-  for (size_t i = 0; i < activations.size(); ++i) {
-    if (activations[i].isInt8Input || activations[i].isInt8Output)
-      needsInt8[widths.rootOf(i)] = true;
-  }
-  // No chip is to lose a call by it.
-  const auto limitOn = scheme_.target.staticFormat->limitOn;
-  for (const Operation& operation : operations) {
-    if (!operation.mayBeInt8 || !limitOn(*operation.reader, DType::Int16) ||
-        limitOn(*operation.reader, DType::Int8))
-      continue;
-    for (const size_t input : operation.inputs) needsInt8[widths.rootOf(input)] = true;
-    needsInt8[widths.rootOf(operation.result)] = true;
-  }
-  for (const std::vector<size_t>& set : setsOfOneScale(assign(mostQuantized()))) {
-    const QParams range = int16RangeOf(set, histograms);
-    for (const size_t member : set) {
-      for (const size_t reader : activations[member].readers) {
-        if (operations[reader].description.kind == StaticFormat::Kind::LooksUp &&
-            !tableIsFaithful(*operations[reader].reader, histograms.of(*activations[member].value),
-                             range, backend))
-          needsInt8[widths.rootOf(member)] = true;
-      }
-    }
-  }
-  for (size_t i = 0; i < activations.size(); ++i) {
-    if (!needsInt8[widths.rootOf(i)])
-      activations[i].widthChoice = layerCount_ + operations.size() + widths.rootOf(i);
   }
 }
 

@@ -37,6 +37,7 @@ class ActivationGraph {
   /// A call, with any activation function that it takes in.
   struct Operation {
     bool isLayer() const { return description.kind == StaticFormat::Kind::Layer; }
+    bool isTable() const { return description.kind == StaticFormat::Kind::LooksUp; }
 
     StaticFormat::Call description;
     /// The call that reads the inputs.
@@ -67,6 +68,10 @@ class ActivationGraph {
   void dropUncalibrated(const HistogramObserver& histograms, std::vector<IntegerLayer>& layers);
   /// The range that a set of activations with one scale gets in int16.
   QParams int16RangeOf(const std::vector<size_t>& set, const HistogramObserver& histograms) const;
+  /// PyTorch's simulation computes the function of a table, and not its straight pieces. So their
+  /// error has to stay below half a step of the result, or a check would pass what a chip fails.
+  double leastScaleAfterTable(const Operation& table, double operandScale,
+                              const HistogramObserver& histograms, Backend& backend) const;
   /// Finds the activations that may be in int16, if the target has that.
   void offerInt16(const HistogramObserver& histograms, Backend& backend);
 
@@ -97,6 +102,8 @@ class ActivationGraph {
   bool takesAsConstant(const Value& value, Rewriter& rewriter);
   void addInterface(const Program& program);
   size_t indexOf(const Value& value);
+  std::vector<size_t> activationsThatNeedInt8(const HistogramObserver& histograms,
+                                              Backend& backend) const;
   void assignWhereItPays(const std::vector<bool>& isAllowed, Assignment& assignment) const;
   void assignAroundLayers(const std::vector<bool>& isAllowed, Assignment& assignment) const;
 

@@ -82,41 +82,41 @@ QParams rangeOfAll(Histograms histograms, double headroom) {
   return QParams::spanning(headroom * least, headroom * most);
 }
 
-QParams rangeInInt16(Histograms histograms, double headroom) {
+QParams rangeInInt16(Histograms histograms) {
+  constexpr double kHeadroom = 2;
   const auto [least, most] = extremesOf(histograms);
-  return {static_cast<float>(headroom * std::max(-least, most) / INT16_MAX), 0, DType::Int16};
+  return {static_cast<float>(kHeadroom * std::max(-least, most) / INT16_MAX), 0, DType::Int16};
 }
 
-bool tableIsFaithful(const Node& call, const Histogram& operand, const QParams& range,
-                     Backend& backend) {
-  const double width = range.scale * 0x1p16 / StaticFormat::kTableSegments;
+QParams rangeOfTable(Histograms histograms) {
+  const auto [least, most] = extremesOf(histograms);
+  return {std::exp2(std::ceil(std::log2(std::max(-least, most) / INT16_MAX))), 0, DType::Int16};
+}
+
+double errorOfTable(const Node& call, const Histogram& operand, double scale, Backend& backend) {
+  const double width = scale * 0x1p16 / StaticFormat::kTableSegments;
   // For each bin that has elements: its centre, and the two ends of the piece that this lies on.
   std::vector<float> points;
-  std::vector<double> counts;
   for (int64_t bin = 0; operand.hasRange() && bin < Histogram::kBins; ++bin) {
     if (operand.count(bin) == 0) continue;
     const double centre = std::midpoint(operand.edge(bin), operand.edge(bin + 1));
     const double start = std::floor(centre / width) * width;
     for (const double point : {centre, start, start + width})
       points.push_back(static_cast<float>(point));
-    counts.push_back(operand.count(bin));
   }
   KnownData known = {
       {call.self(),
        {Tensor::fromBytes(DType::Float32, {std::ssize(points)}, bytesOfAll<float>(points))}}};
   const Reals results(backend, compute(*call.result(), known, backend).asTensor());
   const auto values = results.all();
-  double energy = 0;
   double error = 0;
   for (size_t i = 0; i < points.size(); i += 3) {
     const double line =
         std::lerp(values[i + 1], values[i + 2], (points[i] - points[i + 1]) / width);
-    energy += counts[i / 3] * values[i] * values[i];
-    error += counts[i / 3] * (line - values[i]) * (line - values[i]);
+    if (!std::isfinite(line - values[i])) return INFINITY;
+    error = std::max(error, std::abs(line - values[i]));
   }
-  // A pole within a piece gives no number, and so fails too.
-  constexpr double kMostError = 0.01;
-  return error <= kMostError * kMostError * energy;
+  return error;
 }
 
 }  // namespace pt2opt::precision

@@ -21,9 +21,6 @@ struct QParams {
   DType dtype = DType::Int8;
 };
 
-/// For a range that is not to clip, but cannot afford much room.
-constexpr double kSlightHeadroom = 1.125;
-
 /// Those that hold only zeros count for nothing. If all do, the range is a guess.
 using Histograms = std::span<const Histogram* const>;
 
@@ -32,12 +29,15 @@ using Histograms = std::span<const Histogram* const>;
 QParams rangeOfLeastError(Histograms histograms);
 /// The range in int8 that clips nothing, and reaches `headroom` times as far.
 QParams rangeOfAll(Histograms histograms, double headroom);
-/// The same in int16. Its zero point is 0, as TOSA demands.
-QParams rangeInInt16(Histograms histograms, double headroom);
+/// Its zero point is 0, as TOSA demands. It has steps to spare, so it leaves room for inputs that
+/// go beyond those of the calibration.
+QParams rangeInInt16(Histograms histograms);
+/// The same for the operand of a table, whose straight pieces get longer with the range. Its scale
+/// is a power of two, so that they meet at whole numbers, where functions have their kinks.
+QParams rangeOfTable(Histograms histograms);
 
-/// Whether a table of straight pieces over the int16 `range` gives what the call does, to within
-/// 1%. PyTorch's simulation computes the function itself, so no check would tell.
-bool tableIsFaithful(const Node& call, const Histogram& operand, const QParams& range,
-                     Backend& backend);
+/// How far the table for an int16 operand with this scale is off at most, on the elements that
+/// calibration has seen. It is infinite if one of them shares its piece with a pole.
+double errorOfTable(const Node& call, const Histogram& operand, double scale, Backend& backend);
 
 }  // namespace pt2opt::precision

@@ -1,6 +1,7 @@
 #include "precision/integer/quantization.h"
 
 #include <algorithm>
+#include <array>
 
 #include "precision/integer/int_mm_inputs.h"
 
@@ -52,15 +53,27 @@ const QParams& Quantization::rangeOf(const std::vector<size_t>& origins) {
   const ActivationGraph::Activation& first = graph_.activations[origins.front()];
   if (origins.size() == 1 && first.constant) return range = rangeOfAll(histograms, 1);
   // The largest results are rare, and yet they are the answer.
+  constexpr double kHeadroom = 1.125;
   if (origins.size() == 1 && rewriter_.analysis().facts(*first.value).isReturned)
-    return range = rangeOfAll(histograms, kSlightHeadroom);
+    return range = rangeOfAll(histograms, kHeadroom);
   return range = rangeOfLeastError(histograms);
+}
+
+double Quantization::leastScaleAfterTable(size_t operation, double operandScale) {
+  const auto [entry, isNew] = scalesAfterTables_.try_emplace({operation, operandScale});
+  if (!isNew) return entry->second;
+  const ActivationGraph::Operation& table = graph_.operations[operation];
+  const std::array results = {&histograms_.of(*graph_.activations[table.result].value)};
+  // One step as large as all of the result is as bad as it gets.
+  return entry->second =
+             std::min(graph_.leastScaleAfterTable(table, operandScale, histograms_, rewriter_.backend()),
+                      UINT8_MAX * rangeOfAll(results, 1).scale);
 }
 
 /// Raises scales until the target can rescale from the operands of each operation to its result. A
 /// scale is that far off only where its steps are lost in those of its neighbour anyway.
 void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
-                                       const std::vector<double*>& scales) const {
+                                       const std::vector<double*>& scales) {
   constexpr int kMostSweeps = 64;
   const double gain = scheme_.target.staticFormat->mostGain / 2;
   const double attenuation = scheme_.target.staticFormat->mostAttenuation / 2;
@@ -82,7 +95,9 @@ void Quantization::meetDemandsOnScales(const ActivationGraph::Assignment& assign
       } else if (description.kind == StaticFormat::Kind::Multiplies) {
         raise(result, *scales[first] * *scales[inputs.back()] / gain);
         raise(first, *scales[result] / *scales[inputs.back()] / (attenuation * attenuation));
-      } else if (description.kind != StaticFormat::Kind::LooksUp) {
+      } else if (description.kind == StaticFormat::Kind::LooksUp) {
+        if (assignment.isInt16[first]) raise(result, leastScaleAfterTable(i, *scales[first]));
+      } else {
         for (const size_t input : inputs) raise(result, *scales[input] / gain);
         for (const size_t input : inputs) raise(input, *scales[result] / attenuation);
       }

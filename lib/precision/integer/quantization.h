@@ -55,8 +55,9 @@ class Quantization {
 
  private:
   const QParams& rangeOf(const std::vector<size_t>& origins);
+  double leastScaleAfterTable(size_t operation, double operandScale);
   void meetDemandsOnScales(const ActivationGraph::Assignment& assignment,
-                           const std::vector<double*>& scales) const;
+                           const std::vector<double*>& scales);
 
   Rewriter& rewriter_;
   const Scheme& scheme_;
@@ -65,6 +66,8 @@ class Quantization {
   HistogramObserver histograms_;
   /// By the activations whose elements it has to hold.
   std::map<std::vector<size_t>, QParams> ranges_;
+  /// By the operation, and the scale of its operand.
+  std::map<std::pair<size_t, double>, double> scalesAfterTables_;
 };
 
 }  // namespace pt2opt::precision
