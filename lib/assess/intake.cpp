@@ -28,6 +28,11 @@ bool givesIntegers(const Node& call, const Dataflow& dataflow) {
   });
 }
 
+bool isQuantizedLayer(const Node& call) {
+  const std::optional<Layer> layer = Layer::of(call);
+  return layer && layer->weight() != nullptr && isGivenBy(*layer->weight(), Trait::Dequantizes);
+}
+
 Obstacle whyDeclined(const Node& call, const StaticFormat& format) {
   const std::optional<StaticFormat::Call> description = format.describe(call);
   if (!description) return {Reason::Unsupported, "pt2opt knows no form of it in integers"};
@@ -62,10 +67,16 @@ IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& fo
     const bool fuses =
         description.kind == StaticFormat::Kind::Layer && description.activation != nullptr;
     const Node& last = fuses ? *description.activation : *call;
-    intakes[*call] = !takesIntegers(*call) || !givesIntegers(last, dataflow) ? Intake::InFloats
-                     : format.isMarked(*call)                                ? Intake::Taken
-                                                                             : Intake::Unmarked;
-    if (intakes[*call] == Intake::Taken) intakes[last] = Intake::Taken;
+    if (!givesIntegers(last, dataflow)) {
+      intakes[*call] = Intake::InFloats;
+    } else if (!format.isMarked(*call)) {
+      intakes[*call] = isQuantizedLayer(*call) ? Intake::Unmarked : Intake::InFloats;
+    } else if (takesIntegers(*call)) {
+      intakes[*call] = Intake::Taken;
+      intakes[last] = Intake::Taken;
+    } else {
+      intakes[*call] = Intake::InFloats;
+    }
   }
   for (const Node* call : dataflow.calls()) {
     if (!has(*call, Trait::Quantizes, Trait::Dequantizes) || call->result() == nullptr ||

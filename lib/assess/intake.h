@@ -10,7 +10,7 @@ enum class Intake : uint8_t {
   /// It has no form of the call in integers.
   Unsupported,
   InFloats,
-  /// It has conversions around it, but not the mark.
+  /// A layer with a weight of integers, but without the mark.
   Unmarked,
   DynamicSizes,
   /// A quantize or a dequantize, beside a call or a caller that has floats.

@@ -44,9 +44,10 @@ void findCallOutside(const Node& call, const Placement& placement, Assessment& a
 void findLimit(const Node& call, const Placement& placement, Assessment& assessment) {
   const std::vector<const Value*> operands = tensorsReadBy(call);
   const Node* dequantize = operands.empty() ? nullptr : operands.front()->producer();
-  if (dequantize == nullptr || !has(*dequantize, Trait::Dequantizes)) return;
+  if (dequantize == nullptr) return;
+  const bool isInt16 = dequantize->passed("dtype").is(DType::Int16);
   const std::optional<StaticFormat::Limit> limit =
-      placement.target().staticFormat->limitOn(call, dequantize->self()->tensorType()->dtype);
+      placement.target().staticFormat->limitOn(call, isInt16 ? DType::Int16 : DType::Int8);
   if (!limit) return;
   const std::vector<std::string> chips(limit->chips.begin(), limit->chips.end());
   const std::string consequence = limit->fails

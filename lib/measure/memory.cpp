@@ -16,8 +16,9 @@ namespace {
 /// The size of an element, where floats are held as the integers that they are converted to or from.
 int64_t bytesPerInteger(const Value& value) {
   const Node* user = value.soleUser();
-  const Value* integers = user != nullptr && has(*user, Trait::Quantizes) ? user->result() : &value;
-  const DType dtype = integers != nullptr ? integers->tensorType()->dtype : DType::Int8;
+  if (user != nullptr && has(*user, Trait::Quantizes))
+    return user->passed("dtype").is(DType::Int16) ? 2 : 1;
+  const DType dtype = value.tensorType()->dtype;
   return isInexact(dtype) ? 1 : itemSize(dtype);
 }
 
@@ -93,8 +94,7 @@ class Simulation {
     const Node* before = call.self() != nullptr ? call.self()->producer() : nullptr;
     if (!isOneOf(atenName(call), {"add", "sub"}) || before == nullptr ||
         !has(*before, Trait::Dequantizes) || before->self() == nullptr ||
-        before->self()->tensorType() == nullptr ||
-        before->self()->tensorType()->dtype != DType::Int16)
+        !before->passed("dtype").is(DType::Int16))
       return 0;
     const int64_t widened = saturatingMultiply(3, example_.bytesOf(*before->self()));
     return std::max<int64_t>(widened - resultBytes, 0);

@@ -57,7 +57,10 @@ std::optional<StaticFormat::Kind> kindInTosa(const Node& call) {
   using enum StaticFormat::Kind;
   const std::string_view name = atenName(call);
   if (isOneOf(name, {"mm", "bmm"})) return Multiplies;
-  if (Layer::of(call)) return Layer;
+  if (const std::optional<pt2opt::Layer> layer = Layer::of(call)) {
+    const bool isWhole = layer->input() != nullptr && layer->weight() != nullptr;
+    return isWhole ? std::optional(StaticFormat::Kind::Layer) : std::nullopt;
+  }
   if (onlyMovesElements(call)) return SharesScale;
   if (call.self() == nullptr) return std::nullopt;
   if (isTabulated(call)) return LooksUp;

@@ -23,7 +23,7 @@ CONVERSIONS = ("quantize_per_tensor", "dequantize_per_tensor")
 @dataclass
 class Lowered:
     edge: exir.EdgeProgramManager
-    # Vela's own estimates, over all the delegates.
+    # Vela's own estimates, for the last delegate.
     sram_bytes: float = 0
     cycles: float = 0
 
@@ -82,8 +82,8 @@ def for_ethos(path, chip=U55, *flags):
         lowered = Lowered(lower_with(EthosUPartitioner(spec), path))
         for summary in Path(folder).rglob("*summary*.csv"):
             (row,) = csv.DictReader(summary.read_text().splitlines())
-            lowered.sram_bytes = max(lowered.sram_bytes, 1024 * float(row["sram_memory_used"]))
-            lowered.cycles += float(row["cycles_total"])
+            lowered.sram_bytes = 1024 * float(row["sram_memory_used"])
+            lowered.cycles = float(row["cycles_total"])
     return lowered
 
 

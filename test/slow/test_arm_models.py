@@ -88,7 +88,7 @@ def test_a_model_is_one_delegate_and_loses_less(name, most_loss):
     assert ours.tosa.is_one_delegate() and ours.u55.is_one_delegate()
     assert ours.kl <= most_loss * theirs.kl
     assert ours.steps.mean() <= 2 and ours.steps.max() <= 8
-    assert 0.8 <= ours.peak / ours.u55.sram_bytes <= 1.25
+    assert 0.7 <= ours.peak / ours.u55.sram_bytes <= 1.1
     if name in ("mobilenet-v3", "audio"):
         assert for_ethos(result, U85).is_one_delegate()
 

@@ -169,7 +169,7 @@ def test_a_remedy_can_be_pasted_whatever_the_file_is_called():
 @pytest.mark.parametrize("command", ["inspect", "bench", "rewrite"])
 def test_an_unknown_target_is_wrong_usage(command):
     message = pt2opt(command, "in.pt2", "--for", "coreml", status=2).stderr
-    assert "aten, x86, portable, xnnpack" in message
+    assert "aten, x86, portable, xnnpack, tosa" in message
 
 
 def test_inspect_shows_training_mode_and_strides():
