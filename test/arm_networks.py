@@ -64,6 +64,10 @@ def attention(m, x):
     return x + F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
 
 
+def lstm_step(m, x):
+    return torch.cat(m.cell(x[:, 0], (x[:, 1], x[:, 2])), 1)
+
+
 def dead_branch(m, x):
     return x + m.up(F.relu(m.down(x) - 50))
 
@@ -108,6 +112,9 @@ NETWORKS = {
     "average pool inside": then(on_image, nn.AvgPool2d(3, 2, 1, count_include_pad=False)),
     "average pool by 4": then(on_image, nn.AvgPool2d(4)),
     "average pool of all": then(on_image, nn.AvgPool2d(12)),
+    "average pool by 2": then(on_image, nn.AvgPool2d(2, ceil_mode=True, count_include_pad=False)),
+    "pool to the same sizes": then(on_image, nn.AdaptiveAvgPool2d(12)),
+    "uneven adaptive pool": then(on_image, nn.AdaptiveAvgPool2d(5)),
     "adaptive pool": then(on_image, nn.AdaptiveAvgPool2d(3)),
     "global max pool": then(on_image, nn.AdaptiveMaxPool2d(1)),
     "1-D max pool": then(on_sound, nn.MaxPool1d(3, 2, 1)),
@@ -145,6 +152,9 @@ NETWORKS = {
         lambda m, x: m.norm(x.relu()), norm=nn.BatchNorm1d(8, affine=False)
     ),
     "attention": on_tokens(attention, qkv=nn.Linear(16, 48)),
+    "lstm cell": on_tokens(lstm_step, cell=nn.LSTMCell(16, 16)),
+    "gru cell": on_tokens(lambda m, x: m.cell(x[:, 0], x[:, 1]), cell=nn.GRUCell(16, 16)),
+    "many features": (lambda: nn.Linear(70000, 4), (1, 70000)),
     "class token": on_tokens(lambda m, x: torch.cat([m.token, x], 1), token=randn(1, 1, 16)),
 }
 
@@ -154,6 +164,7 @@ ONLY_ON_U85 = {
     "nearest by 3": then(on_image, nn.Upsample(scale_factor=3)),
     "padded stride of 4": then(on_image, nn.Conv2d(8, 4, 5, 4, 2)),
     "transposed by 3": then(on_image, nn.ConvTranspose2d(8, 4, 3, 3)),
+    "five seconds of sound": (lambda: nn.Conv1d(1, 2, 3), (1, 1, 80000)),
     "mirror": on_image(lambda m, x: x.flip(3)),
 }
 
@@ -164,6 +175,7 @@ OUTSIDE = {
     "transposed groups": then(on_image, nn.ConvTranspose2d(8, 4, 2, 2, groups=2)),
     "pad that crops": on_image(lambda m, x: F.pad(x, (-1, 2))),
     "mean of all": on_image(lambda m, x: m.a(x - x.mean()), a=conv()),
+    "ties at the edge": then(on_image, nn.AvgPool2d(2, 1, 1, count_include_pad=False)),
     "class": on_tokens(lambda m, x: x.argmax(-1)),
 }
 
@@ -186,6 +198,29 @@ def quantized_for_tosa(network, options="search=false", *flags):
     save_batches("calibration", lambda: randn(sizes))
     source = export(make().eval(), x := randn(sizes))
     return source, rewrite(source, "-p", f"{TOSA}:{options}", *flags), x
+
+
+def passes_state(m, x, state):
+    both = torch.cat([state, x], 2)
+    return m.layer(both), both[:, :, -4:]
+
+
+def keeps_state(m, x):
+    y, state = passes_state(m, x, m.state)
+    m.state.copy_(state)
+    return y
+
+
+STREAMING = {"passed": (passes_state, [SOUND, (1, 8, 4)]), "kept": (keeps_state, [SOUND])}
+
+
+def streaming(name, options, *flags):
+    """Like quantized_for_tosa(), for a layer that also sees the end of the sound before."""
+    forward, sizes = STREAMING[name]
+    save_batches("calibration", lambda: tuple(map(randn, sizes)))
+    model = net(forward, layer=nn.Conv1d(8, 8, 5), state=nn.Buffer(torch.zeros(1, 8, 4)))
+    source = export(model, *(inputs := tuple(map(randn, sizes))))
+    return source, rewrite(source, "-p", f"{TOSA}:{options}", *flags), inputs
 
 
 def rounded(x, scale, dtype=torch.int8):

@@ -30,11 +30,10 @@ void findCallOutside(const Node& call, const Placement& placement, Assessment& a
                     .message = fmt::format("{} leaves {}: {}", call.family(), target.delegate.name,
                                            describe(intake, call, *target.staticFormat))},
                    &call);
-  } else if (Layer::of(call)) {
-    // All other calls follow the layers, so a list of them would say nothing more.
+  } else {
     assessment.add({.kind = "not-quantized",
                     .severity = Severity::Slow,
-                    .message = fmt::format("{} takes only layers that were quantized for it",
+                    .message = fmt::format("{} takes only calls that were quantized for it",
                                            target.delegate.name),
                     .advice = adviceToQuantize(target)},
                    &call);
@@ -55,8 +54,9 @@ void findLimit(const Node& call, const Placement& placement, Assessment& assessm
                                       : fmt::format("leaves {}", placement.target().delegate.name);
   assessment.add({.kind = limit->fails ? "unsupported-call" : "not-delegated",
                   .severity = limit->fails ? Severity::Fails : Severity::Slow,
-                  .message = fmt::format("on {}, {} {}: {}", join(chips, " and "), call.family(),
-                                         consequence, limit->reason),
+                  .message = fmt::format("{}{} {}: {}",
+                                         chips.empty() ? "" : "on " + join(chips, " and ") + ", ",
+                                         call.family(), consequence, limit->reason),
                   .chips = chips},
                  &call);
 }

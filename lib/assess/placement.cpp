@@ -66,7 +66,8 @@ Placement::Placement(const Dataflow& dataflow, const Target& target)
   if (target.delegate.claimsLinearLayers) findWholeLinearLayers();
   if (target.needsIntegers()) {
     intakes_ = findIntakes(dataflow, *target.staticFormat);
-    for (const Node* call : dataflow.calls()) isInPattern_[*call] = intakeOf(*call) == Intake::Taken;
+    for (const Node* call : dataflow.calls())
+      isInPattern_[*call] = intakeOf(*call) == Intake::Taken;
   } else if (target.staticFormat != nullptr) {
     findIntegerLayers();
   }

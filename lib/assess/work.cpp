@@ -42,8 +42,7 @@ double workOf(const Node& call, const Placement& placement) {
     if (!placement.isStored(operand) && !has(call, Trait::View, Trait::ViewCopy))
       bytes += static_cast<double>(example.bytesOf(operand));
   });
-  return static_cast<double>(flopsOf(call, example)) +
-         (kFlopsPerByte * bytes);
+  return static_cast<double>(flopsOf(call, example)) + (kFlopsPerByte * bytes);
 }
 
 std::string whyOutside(const Node& call, const Placement& placement) {
@@ -113,7 +112,8 @@ class Weighing {
     group.calls.push_back(Site::of(call));
     group.flops = saturatingAdd(group.flops, keepsItsFlops(fact) ? flops : 0);
     group.shareOfWork += keepsItsFlops(fact) ? work : work - static_cast<double>(flops);
-    if (fact.kind == Fact::Kind::Runs && !placement_.target().needsIntegers()) findCause(call, group.reason, flops, work);
+    if (fact.kind == Fact::Kind::Runs && !placement_.target().needsIntegers())
+      findCause(call, group.reason, flops, work);
   }
 
   void findCause(const Node& call, const std::string& reason, int64_t flops, double work) {

@@ -13,7 +13,8 @@
 namespace pt2opt {
 namespace {
 
-/// The size of an element, where floats are held as the integers that they are converted to or from.
+/// The size of an element, where floats are held as the integers that they are converted to or
+/// from.
 int64_t bytesPerInteger(const Value& value) {
   const Node* user = value.soleUser();
   if (user != nullptr && has(*user, Trait::Quantizes))
@@ -34,7 +35,8 @@ class Simulation {
   using Blocks = std::vector<Block>;
 
   void holdInputs(const Program& program) {
-    for (const Value* input : program.inputsOfKind(InputKind::User)) hold(*input, allocate(bytesOf(*input)));
+    for (const Value* input : program.inputsOfKind(InputKind::User))
+      hold(*input, allocate(bytesOf(*input)));
   }
 
   /// Gives a block for each output that is not None.
@@ -89,8 +91,11 @@ class Simulation {
     return {this, [this, bytes](void*) { liveBytes_ -= bytes; }};
   }
 
-  /// Vela adds int16 in int32. It widens one operand after the other, and adds in place.
+  /// Vela sums along a dimension in int32. It adds int16 so too, with one operand widened after the
+  /// other.
   int64_t scratchFor(const Node& call, int64_t resultBytes) const {
+    if (isOneOf(atenName(call), {"sum", "mean"}) && call.self() != nullptr)
+      return example_.bytesOf(*call.self());
     const Node* before = call.self() != nullptr ? call.self()->producer() : nullptr;
     if (!isOneOf(atenName(call), {"add", "sub"}) || before == nullptr ||
         !has(*before, Trait::Dequantizes) || before->self() == nullptr ||

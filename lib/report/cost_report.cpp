@@ -40,12 +40,13 @@ std::vector<Page::Figure> figuresOf(const Cost& cost) {
     symbols.push_back(symbol + " = " + toString(value));
   const int64_t all =
       saturatingAdd(saturatingAdd(cost.stateBytes, cost.inputBytes), cost.peakActivationBytes);
-  std::vector<Page::Figure> figures = {{"FLOPs", formatFlops(cost.flops), symbols.empty() ? "" : "with " + join(symbols, ", ")},
-          {"state", formatSize(cost.stateBytes)},
-          {"inputs", formatSize(cost.inputBytes)},
-          {"peak of activations", formatSize(cost.peakActivationBytes),
-           cost.peakAt ? "at " + toString(*cost.peakAt) : ""},
-          {"memory in all", formatSize(all)}};
+  std::vector<Page::Figure> figures = {
+      {"FLOPs", formatFlops(cost.flops), symbols.empty() ? "" : "with " + join(symbols, ", ")},
+      {"state", formatSize(cost.stateBytes)},
+      {"inputs", formatSize(cost.inputBytes)},
+      {"peak of activations", formatSize(cost.peakActivationBytes),
+       cost.peakAt ? "at " + toString(*cost.peakAt) : ""},
+      {"memory in all", formatSize(all)}};
   if (cost.peakIntegerBytes) {
     figures.push_back({"peak of int8 activations", formatSize(*cost.peakIntegerBytes),
                        cost.integerPeakAt ? "at " + toString(*cost.integerPeakAt) : ""});

@@ -1,9 +1,10 @@
-// ExecuTorch's partitioner holds the U65 to the limits of the U55. The U85 has none of them.
+// ExecuTorch's partitioner holds the U65 to the limits of the U55. The U85 has few of them.
 
 #include "target/ethos_u.h"
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "support/text.h"
 
@@ -11,12 +12,20 @@ namespace pt2opt {
 namespace {
 
 constexpr int64_t kMostStride = 3;
+constexpr int64_t kMostSize = 65536;
+
+bool hasLargeSize(const Value& image) {
+  return std::ranges::any_of(image.sizes() | std::views::drop(1),
+                             [](const SymInt& size) { return size.value > kMostSize; });
+}
 
 std::string_view whyU55LacksConvolution(const Layer& layer) {
   const Node& call = layer.call();
   const auto& kernel = layer.weight()->sizes();
   const Dims stride = pairOf(call, "stride", 1);
   if (kernel.size() < 3) return {};
+  if ((kernel[1].is(1) || isTransposedConvolution(call)) && hasLargeSize(*layer.input()))
+    return "its input has a size of over 65,536";
   const int64_t width = kernel.size() == 4 ? kernel[3].value : 1;
   const int64_t capped = isTransposedConvolution(call) ? kernel[2].value : width;
   if (capped > 64 || kernel[2].value * width > 4096) return "its kernel is too large";
@@ -36,6 +45,7 @@ std::string_view whyU55LacksPool(const Node& call) {
   const bool isMax = atenName(call) == "max_pool2d";
   const bool isPadded = pairOf(call, "padding", 0) != Dims{0, 0};
   if (kernel[1] > 256 || kernel[0] * kernel[1] > 65536) return "its kernel is too large";
+  if (hasLargeSize(*call.self())) return "its input has a size of over 65,536";
   const bool isTakenApart =
       isMax && stride == kernel && !isPadded && !call.passed("ceil_mode").is(true);
   if (std::ranges::max(stride) > kMostStride && !isTakenApart) return "its stride is over 3";
@@ -58,7 +68,6 @@ std::string_view whyU55LacksResize(const Node& call) {
 }
 
 std::string_view whyU55LacksSum(const Node& call) {
-  constexpr int64_t kMost = 65536;
   const auto& sizes = call.self()->sizes();
   for (const int64_t dim : call.passed("dim").integers().value_or(Dims())) {
     // The elements before the dimension, along it and after it.
@@ -66,7 +75,7 @@ std::string_view whyU55LacksSum(const Node& call) {
     const int64_t place = dim < 0 ? dim + std::ssize(sizes) : dim;
     for (int64_t i = 0; i < std::ssize(sizes); ++i)
       counts[i < place ? 0 : i == place ? 1 : 2] *= static_cast<double>(sizes[i].value);
-    if (std::ranges::max(counts) > kMost) return "its operand is too large";
+    if (std::ranges::max(counts) > kMostSize) return "its operand is too large";
   }
   return {};
 }
@@ -90,6 +99,9 @@ std::string_view whyU55Lacks(const Node& call, DType dtype) {
 
 std::optional<StaticFormat::Limit> limitOfEthosU(const Node& call, DType dtype) {
   static constexpr auto kOlder = std::to_array<std::string_view>({"Ethos-U55", "Ethos-U65"});
+  if (atenName(call) == "linear" && call.self()->rank() > 0 &&
+      call.self()->sizes().back().value > kMostSize)
+    return {{{}, "it has over 65,536 input features", true}};
   if (const std::string_view reason = whyU55Lacks(call, dtype); !reason.empty())
     return {{kOlder, std::string(reason)}};
   // The partitioner lets this through, and Vela then refuses it.

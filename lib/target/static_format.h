@@ -43,6 +43,7 @@ struct StaticFormat {
 
   /// Why some chips cannot run a call, though the back end as a whole takes it.
   struct Limit {
+    /// Empty for all.
     std::span<const std::string_view> chips;
     std::string reason;
     /// Whether lowering stops there, and does not leave the call to the CPU.

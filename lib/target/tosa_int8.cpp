@@ -25,8 +25,8 @@ bool onlyMovesElements(const Node& call) {
   return has(call, Trait::Permutes, Trait::Regroups, Trait::Reshapes, Trait::MayTakeAll,
              Trait::Splits, Trait::Identity) ||
          isOneOf(name, {"cat", "concat", "concatenate", "stack", "select", "split_with_sizes",
-                        "unbind", "repeat", "tile", "flip", "clone",
-                        "contiguous", "pixel_shuffle", "pixel_unshuffle", "channel_shuffle"});
+                        "unbind", "repeat", "tile", "flip", "clone", "contiguous", "pixel_shuffle",
+                        "pixel_unshuffle", "channel_shuffle"});
 }
 
 /// Arm's own quantizer leaves such functions in place.
@@ -36,17 +36,28 @@ bool rectifies(const Node& call) {
 
 bool isTabulated(const Node& call) {
   if (atenName(call) == "pow") return call.op().ends_with("Tensor_Scalar");
-  return isOneOf(nameOutOfPlace(call), {"sigmoid", "tanh", "hardsigmoid", "hardswish", "silu", "gelu",
-                                  "elu", "leaky_relu", "erf", "exp", "expm1", "log", "log1p",
-                                  "log10", "reciprocal", "rsqrt", "sin", "cos"});
+  return isOneOf(nameOutOfPlace(call), {"sigmoid", "tanh", "hardsigmoid", "hardswish", "silu",
+                                        "gelu", "elu", "leaky_relu", "erf", "exp", "expm1", "log",
+                                        "log1p", "log10", "reciprocal", "rsqrt", "sin", "cos"});
 }
 
 bool isPoolOfTosa(const Node& call) {
   const std::string_view name = atenName(call);
   if (name == "max_pool2d")
     return pairOf(call, "dilation", 1) == Dims{1, 1} && call.self()->rank() == 4;
-  return isOneOf(name, {"avg_pool2d", "adaptive_avg_pool2d", "_adaptive_avg_pool2d"}) &&
-         call.self()->rank() == 4 && call.passed("divisor_override").isNone();
+  if (!isOneOf(name, {"avg_pool2d", "adaptive_avg_pool2d", "_adaptive_avg_pool2d"}) ||
+      call.self()->rank() != 4 || call.results().front()->rank() != 4 ||
+      !call.passed("divisor_override").isNone())
+    return false;
+  // Rules make a convolution of most averages over two or four elements, and say why.
+  Dims window = pairOf(call, "kernel_size", 1);
+  for (size_t i = 0; i < 2 && name != "avg_pool2d"; ++i) {
+    const int64_t parts = std::max<int64_t>(call.results().front()->sizes()[2 + i].value, 1);
+    window[i] = ((call.self()->sizes()[2 + i].value - 1) / parts) + 1;
+  }
+  const bool tiesOften = window == Dims{2, 2} || (std::ranges::min(window) == 1 &&
+                                                  (std::ranges::max(window) == 2 || std::ranges::max(window) == 4));
+  return !tiesOften || StaticFormat::ofTosa().isMarked(call);
 }
 
 bool isResize(const Node& call) {
@@ -93,8 +104,7 @@ std::optional<StaticFormat::Call> describeForTosa(const Node& call) {
   }
   Node* next = kind == StaticFormat::Kind::Layer ? Layer::of(call)->activation()
                                                  : call.results().front()->soleUser();
-  return {{.kind = *kind,
-           .activation = next != nullptr && rectifies(*next) ? next : nullptr}};
+  return {{.kind = *kind, .activation = next != nullptr && rectifies(*next) ? next : nullptr}};
 }
 
 Obstacle whyTosaDeclines(const Layer& layer) {
@@ -119,9 +129,9 @@ Obstacle whyTosaDeclines(const Layer& layer) {
 }  // namespace
 
 const StaticFormat& StaticFormat::ofTosa() {
-  static constexpr auto kRules = std::to_array<std::string_view>(
-      {"target/static_int8.rules", "target/attention.rules", "target/tosa_int8.rules",
-       "target/tosa_norms.rules"});
+  static constexpr auto kRules =
+      std::to_array<std::string_view>({"target/static_int8.rules", "target/attention.rules",
+                                       "target/tosa_int8.rules", "target/tosa_norms.rules", "target/tosa_pools.rules"});
   // The limits on scales are those of TOSA's RESCALE. The rates are rough: an Ethos-U55 does about
   // 128 FLOPs and moves 8 bytes in a cycle, and a plain kernel on a Cortex-M needs 8 for one FLOP.
   static constexpr StaticFormat kFormat{.rules = kRules,

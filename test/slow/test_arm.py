@@ -2,8 +2,21 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from arm import U55, U85, by_arms_quantizer, for_ethos, for_tosa, last_scale
-from arm_networks import IMAGE, NETWORKS, ONLY_ON_U85, OUTSIDE, TOSA, by_hand, quantized_for_tosa, unlike_channels
+from arm_networks import (
+    IMAGE,
+    NETWORKS,
+    ONLY_ON_U85,
+    OUTSIDE,
+    STREAMING,
+    TOSA,
+    on_image,
+    streaming,
+    by_hand,
+    quantized_for_tosa,
+    unlike_channels,
+)
 from helpers import export, inspect, read_json, rewrite, run
 from lossy import assert_near
 from static_networks import STATIC, residual, save_batches
@@ -55,9 +68,27 @@ def test_a_bar_holds_though_tables_are_not_simulated(activation, ratio):
     assert_near(for_tosa(result).run(x), run(source, x), 0.056)
 
 
+@pytest.mark.parametrize("options", ["search=false", IN_INT16])
+def test_an_average_pool_has_no_bias_that_the_simulation_lacks(options):
+    """The noise of rounding cancels in the mean, and a bias would not."""
+    _, result, x = quantized_for_tosa(
+        on_image(lambda m, x: F.avg_pool2d(x.relu(), 2).mean((2, 3))), options
+    )
+    assert_near(for_tosa(result).run(x), run(result, x), 1e-3 if options != IN_INT16 else 2e-5)
+
+
+@pytest.mark.parametrize("name", STREAMING)
+def test_a_streaming_model_is_one_delegate(name):
+    _, result, _ = streaming(name, "search=false")
+    assert for_ethos(result).delegates() == 1
+    assert set(for_ethos(result).left()) <= {"copy", "copy_"}
+
+
 @pytest.mark.parametrize("core", [False, True], ids=["training", "core"])
 @pytest.mark.parametrize("passes", ["fast,{}", "{},default", "{},fast"])
-@pytest.mark.parametrize("name", ["residual", "squeeze and excite", "keyword spotter", "linear on tokens"])
+@pytest.mark.parametrize(
+    "name", ["residual", "squeeze and excite", "keyword spotter", "linear on tokens"]
+)
 def test_among_other_passes(name, passes, core):
     make, sizes = NETWORKS[name]
     save_batches("calibration", lambda: randn(sizes))
@@ -120,7 +151,9 @@ def test_what_arms_own_quantizer_gives_is_judged_right(name):
 
 def test_a_dynamic_size_fails_or_gets_no_delegate():
     save_batches("calibration", lambda: randn(2, 8, 12, 12))
-    source = export(residual().eval(), randn(2, 8, 12, 12), dynamic_shapes=({0: Dim("batch", max=4)},))
+    source = export(
+        residual().eval(), randn(2, 8, 12, 12), dynamic_shapes=({0: Dim("batch", max=4)},)
+    )
     result = rewrite(source, "-p", TOSA)
     assert verdict(result, 1) == "fails"
     assert for_ethos(result).delegates() == 0

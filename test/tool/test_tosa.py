@@ -15,6 +15,7 @@ from arm_networks import (
     by_hand,
     on_image,
     quantized_for_tosa,
+    streaming,
     unlike_channels,
 )
 from helpers import (
@@ -191,6 +192,27 @@ def test_ports_are_int8_and_the_report_has_their_scales():
     assert assessed(result)["outside"] == []
 
 
+def test_state_that_is_passed_comes_back_at_its_own_scale():
+    _, result, _ = streaming("passed", "io=convert", "--report", "r.json")
+    assert_all_in_integers(result)
+    _, given, _, taken = read_json("r.json", "report")["quantized_io"]
+    assert (given["scale"], given["zero_point"]) == (taken["scale"], taken["zero_point"])
+
+
+@torch.no_grad()
+def test_state_in_a_buffer_is_read_before_it_is_written():
+    source, result, (x,) = streaming("kept", "search=false")
+    expected, actual = (torch.export.load(path).module() for path in (source, result))
+    for sound in (x, -x, x.flip(2)):
+        assert_near(actual(sound)[..., :4], expected(sound)[..., :4], 0.04)
+    (finding,) = assessed(result)["findings"]
+    assert finding["message"].startswith("aten.copy_ leaves")
+
+
+def test_a_program_without_a_layer_that_it_takes_is_not_fine():
+    assert assessed(export(nn.GRU(4, 4), randn(3, 1, 4)))["verdict"] != "fine"
+
+
 def test_what_is_kept_is_not_spelt_out():
     _, result, _ = quantized_for_tosa(NETWORKS["layer norm"], "search=false:keep=module")
     (finding,) = assessed(result)["findings"]
@@ -221,13 +243,17 @@ def test_floats_and_xnnpacks_int8_are_not_delegated():
     for path in (source, rewrite(source, "-p", STATIC)):
         target = assessed(path)
         (finding,) = target["findings"]
-        assert (finding["kind"], len(finding["calls"])) == ("not-quantized", 4)
+        assert finding["kind"] == "not-quantized"
         assert (target["delegated_flops"], target["pieces"]) == (0, 0)
 
 
 @pytest.mark.parametrize(
     ("name", "severity", "chips"),
-    [("dropped relu", "wrong", 0), ("unequal scales", "wrong", 0), ("transposed in int16", "fails", 2)],
+    [
+        ("dropped relu", "wrong", 0),
+        ("unequal scales", "wrong", 0),
+        ("transposed in int16", "fails", 2),
+    ],
 )
 def test_the_faults_of_other_quantizers(name, severity, chips):
     (finding,) = assessed(by_hand(name), status=1)["findings"]

@@ -1,7 +1,6 @@
 #include "precision/integer/activation_graph.h"
 
 #include <algorithm>
-#include <map>
 #include <ranges>
 #include <set>
 
@@ -9,16 +8,6 @@
 
 namespace pt2opt::precision {
 namespace {
-
-/// Each reader of an int8 result gets a copy of its own, so the caller could not get two views of
-/// it.
-bool isReturnedWithView(const Value& value, const Analysis& analysis) {
-  const auto makesAlias = [&](const Use& use) {
-    return !analysis.effects(*use.user()).aliases.empty();
-  };
-  return analysis.facts(value).isReturned && !value.hasOneUse() &&
-         std::ranges::any_of(value.uses(), makesAlias);
-}
 
 Obstacle whyWithoutRange(const Histogram& histogram) {
   if (histogram.isEmpty()) return {Reason::Untraced};
@@ -38,6 +27,8 @@ ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
       example_(rewriter.program()),
       layerCount_(layers.size()) {
   if (!scheme.isStatic) return;
+  rewriter.program().graph().exit().forEachOperand(
+      [&](const Value& result) { returned_[analysis_.aliasSetOf(result)].insert(&result); });
   IdMap<Node, std::optional<size_t>> layerEndingAt;
   IdMap<Node, bool> isLayer;
   for (size_t i = 0; i < layers.size(); ++i) {
@@ -48,10 +39,9 @@ ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
   IdMap<Node, bool> isPartOfLayer = isLayer;
   for (const IntegerLayer& layer : layers) {
     if (!layer.use.views) continue;
-    isPartOfLayer[*layer.use.views->before] =
-        std::ranges::all_of(layer.use.views->before->result()->uses(), [&](const Use& use) {
-          return use.user() != nullptr && isLayer.get(*use.user());
-        });
+    isPartOfLayer[*layer.use.views->before] = std::ranges::all_of(
+        layer.use.views->before->result()->uses(),
+        [&](const Use& use) { return use.user() != nullptr && isLayer.get(*use.user()); });
   }
   const auto describe = scheme.target.staticFormat->describe;
   forEachNode(std::as_const(rewriter.program().graph()), [&](const Node& call) {
@@ -84,20 +74,34 @@ ActivationGraph::ActivationGraph(Rewriter& rewriter, const Scheme& scheme,
 Obstacle ActivationGraph::whyNotQuantized(const Value& value) const {
   const TensorType* type = value.tensorType();
   if (type == nullptr || type->dtype != DType::Float32 || type->layout != Layout::Strided ||
-      type->sizes.empty() ||
-      analysis_.trustIn(value) < Trust::Rank || analysis_.isOpaque(value))
+      type->sizes.empty() || analysis_.trustIn(value) < Trust::Rank || analysis_.isOpaque(value))
     return {Reason::Unsupported, "its activations are not plain float32 tensors"};
-  if (analysis_.outermost(value).isStored()) return {Reason::Unsupported, "its input is stored"};
+  const Value& outer = analysis_.outermost(value);
+  const bool isState = scheme_.target.needsIntegers() && analysis_.facts(value).writer != nullptr;
+  if (outer.isStored() && !isState) return {Reason::Unsupported, "its input is stored"};
   if (value.isPinned()) return {Reason::Preserved};
   const AliasFacts& facts = analysis_.facts(value);
   // An input counts as written wherever state is, since the caller may pass that state in. With one
   // reader, it is quantized just when that would have read it.
-  const Node* reader = value.soleUser();
-  const bool isReadOnce = value.producer() == nullptr && reader != nullptr &&
-                          !reader->hasSubgraphs() && analysis_.effects(*reader).isPure() &&
-                          analysis_.effects(*reader).aliases.empty();
+  const auto onlyReads = [&](const Use& use) {
+    return use.user() != nullptr && !use.user()->hasSubgraphs() &&
+           analysis_.effects(*use.user()).isPure() && analysis_.effects(*use.user()).aliases.empty();
+  };
+  const bool isReadOnce = value.producer() == nullptr && (value.hasOneUse() || outer.isStored()) &&
+                          std::ranges::count_if(value.uses(), onlyReads) == 1;
   if ((facts.writer != nullptr && !isReadOnce) || facts.isStorageSeen) return {Reason::Written};
   return {};
+}
+
+/// Each reader of an int8 result gets a copy of its own, so the caller could not get two views of
+/// it.
+bool ActivationGraph::isReturnedWithView(const Value& value) const {
+  const auto makesAlias = [&](const Use& use) {
+    return !analysis_.effects(*use.user()).aliases.empty();
+  };
+  const auto returned = returned_.find(analysis_.aliasSetOf(value));
+  return returned != returned_.end() && returned->second.size() > 1 && !value.hasOneUse() &&
+         std::ranges::any_of(value.uses(), makesAlias);
 }
 
 Obstacle ActivationGraph::whyNotInt8(const std::vector<const Value*>& inputs,
@@ -106,7 +110,7 @@ Obstacle ActivationGraph::whyNotInt8(const std::vector<const Value*>& inputs,
     if (Obstacle obstacle = whyNotQuantized(*input)) return obstacle;
   }
   if (Obstacle obstacle = whyNotQuantized(result)) return obstacle;
-  return isReturnedWithView(result, analysis_) ? Obstacle{Reason::Returned} : Obstacle();
+  return isReturnedWithView(result) ? Obstacle{Reason::Returned} : Obstacle();
 }
 
 size_t ActivationGraph::indexOf(const Value& value) {
@@ -175,7 +179,7 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
          .reader = &call,
          .choice = layerCount_ + operations.size(),
          .mayBeInt8 =
-             description.isWorthwhile && isFree && !isReturnedWithView(*result, analysis_)},
+             description.isWorthwhile && isFree && !isReturnedWithView(*result)},
         inputs, *result);
   }
 }
@@ -186,15 +190,12 @@ void ActivationGraph::addInterface(const Program& program) {
         !analysis_.isTarget(*input) && scheme_.whyTensorIsKept(*input) == Reason::None)
       activations[indexOf(*input)].isInt8Input = true;
   }
-  std::map<Analysis::AliasSet, std::set<const Value*>> returned;
-  program.graph().exit().forEachOperand(
-      [&](const Value& result) { returned[analysis_.aliasSetOf(result)].insert(&result); });
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {
     const Value* result = program.graph().outputs()[i].argument.value();
     // In int8 it would no longer share its memory with an input or with another result.
     if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr &&
         !whyNotInt8({}, *result) && !analysis_.facts(*result).hasInput &&
-        returned[analysis_.aliasSetOf(*result)].size() == 1)
+        returned_[analysis_.aliasSetOf(*result)].size() == 1)
       activations[indexOf(*result)].isInt8Output = true;
   }
 }

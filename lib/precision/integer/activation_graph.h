@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <vector>
 
 #include "calibrate/search.h"
@@ -96,6 +98,7 @@ class ActivationGraph {
 
  private:
   Obstacle whyNotQuantized(const Value& value) const;
+  bool isReturnedWithView(const Value& value) const;
   Obstacle whyNotInt8(const std::vector<const Value*>& inputs, const Value& result) const;
   void add(Operation operation, const std::vector<const Value*>& inputs, const Value& result);
   void addCall(const Node& call, const StaticFormat::Call& description, Rewriter& rewriter);
@@ -113,6 +116,7 @@ class ActivationGraph {
   Example example_;
   size_t layerCount_;
   IdMap<Value, std::optional<size_t>> indexes_;
+  std::map<Analysis::AliasSet, std::set<const Value*>> returned_;
 };
 
 }  // namespace pt2opt::precision

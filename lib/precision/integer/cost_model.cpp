@@ -95,7 +95,8 @@ CostModel::Totals CostModel::totalsOf(const Choices& choices,
       continue;
     const LayerSizes& sizes = sizes_[operation.choice];
     if (assignment.isInt16[operation.inputs.front()] || assignment.isInt16[operation.result])
-      totals.time += (sizes.flops / rates.speedup) + (rates.flopsPerByte * (sizes.inputs + sizes.results));
+      totals.time +=
+          (sizes.flops / rates.speedup) + (rates.flopsPerByte * (sizes.inputs + sizes.results));
   }
   return totals;
 }
@@ -105,7 +106,8 @@ double CostModel::penaltyFor(const ActivationGraph::Assignment& assignment) cons
   constexpr double kForResultInInt16 = 0.01;
   const ActivationGraph& graph = quantization_.graph();
   if (!quantization_.scheme().target.needsIntegers()) return 0;
-  double penalty = kForCallInFloats * static_cast<double>(std::ranges::count(assignment.isInt8, false));
+  double penalty =
+      kForCallInFloats * static_cast<double>(std::ranges::count(assignment.isInt8, false));
   for (size_t i = 0; i < graph.activations.size(); ++i) {
     if (assignment.isInt16[i] && isResult_[i]) penalty += kForResultInInt16;
   }

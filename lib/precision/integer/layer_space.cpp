@@ -45,7 +45,8 @@ struct Rounding {
 
 /// Whether it is a `cat` that may go to floats by itself.
 bool isJoin(const ActivationGraph::Operation& operation, const Quantization& quantization) {
-  return !quantization.scheme().target.needsIntegers() && operation.description.kind == StaticFormat::Kind::SharesScale &&
+  return !quantization.scheme().target.needsIntegers() &&
+         operation.description.kind == StaticFormat::Kind::SharesScale &&
          operation.inputs.size() > 1;
 }
 

@@ -78,7 +78,9 @@ IntegerPlan planThatMeets(const Judging& judging, Quantization& quantization, Re
   }
   if (const size_t count = changedTo(Arithmetic::Dynamic).size(); count > 0)
     price.push_back(counted(count, "layer") + " with scales per token");
-  const auto isInt16 = [](const auto& activation) { return activation.qparams.dtype == DType::Int16; };
+  const auto isInt16 = [](const auto& activation) {
+    return activation.qparams.dtype == DType::Int16;
+  };
   if (const auto count = std::ranges::count_if(search.plan.activations, isInt16); count > 0)
     price.push_back(counted(count, "activation") + " in int16");
   const auto callsBetweenLayers = [&](const Choices& choices) {

@@ -29,7 +29,8 @@ Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qpa
   type.requiresGrad = false;
   return (keepsStrides ? b.withType(type) : b.withFallback(type))
       .call(dtype == DType::Float32 ? "quantized_decomposed.dequantize_per_tensor" : kQuantize,
-            {value, qparams.scale, qparams.zeroPoint, qparams.least(), qparams.most(), qparams.dtype});
+            {value, qparams.scale, qparams.zeroPoint, qparams.least(), qparams.most(),
+             qparams.dtype});
 }
 
 Value& rounded(const Builder& b, Value& floats, const QParams& qparams) {
@@ -41,11 +42,13 @@ Value& clampedTo(const Builder& b, Value& floats, const QParams& qparams) {
   const auto realOf = [&](int64_t integer) {
     return static_cast<double>(integer - qparams.zeroPoint) * qparams.scale;
   };
-  return b.withFallback(floats.type()).clamp(floats, realOf(qparams.least()), realOf(qparams.most()));
+  return b.withFallback(floats.type())
+      .clamp(floats, realOf(qparams.least()), realOf(qparams.most()));
 }
 
 /// For the int8 side of a layer that has int16 on the other. Each step is cut in three: with an odd
-/// number, to round twice is to round once. With 1, Vela would merge the two conversions, and crash.
+/// number, to round twice is to round once. With 1, Vela would merge the two conversions, and
+/// crash.
 QParams widened(const QParams& qparams) {
   return {static_cast<float>(qparams.scale / 3), 0, DType::Int16};
 }
@@ -288,7 +291,8 @@ class PlanWriter {
   /// Nothing unless a quantize alone reads it.
   std::optional<QParams> qparamsOfResult(const Value& result) const {
     const Node* user = result.soleUser();
-    return user != nullptr && user->result() != nullptr ? qparams_.get(*user->result()) : std::nullopt;
+    return user != nullptr && user->result() != nullptr ? qparams_.get(*user->result())
+                                                        : std::nullopt;
   }
 
   const IntegerWeight& dynamicWeight(const IntegerLayer& layer, const WeightUse& use) {

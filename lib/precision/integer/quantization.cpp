@@ -65,9 +65,9 @@ double Quantization::leastScaleAfterTable(size_t operation, double operandScale)
   const ActivationGraph::Operation& table = graph_.operations[operation];
   const std::array results = {&histograms_.of(*graph_.activations[table.result].value)};
   // One step as large as all of the result is as bad as it gets.
-  return entry->second =
-             std::min(graph_.leastScaleAfterTable(table, operandScale, histograms_, rewriter_.backend()),
-                      UINT8_MAX * rangeOfAll(results, 1).scale);
+  return entry->second = std::min(
+             graph_.leastScaleAfterTable(table, operandScale, histograms_, rewriter_.backend()),
+             UINT8_MAX * rangeOfAll(results, 1).scale);
 }
 
 /// Raises scales until the target can rescale from the operands of each operation to its result. A
@@ -124,7 +124,8 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
       return !producer || !graph_.operations[*producer].description.onlySelects ||
              !graph_.runsInInt8(*producer, assignment);
     });
-    ranges.push_back(assignment.isInt16[set.front()] ? graph_.int16RangeOf(set, histograms_) : rangeOf(origins));
+    ranges.push_back(assignment.isInt16[set.front()] ? graph_.int16RangeOf(set, histograms_)
+                                                     : rangeOf(origins));
     for (const size_t member : set) scales[member] = &ranges.back().scale;
   }
   meetDemandsOnScales(assignment, scales);
@@ -140,8 +141,9 @@ IntegerPlan Quantization::planFor(const Choices& choices) {
       }
       planned.isOnlyInt8 = assignment.isOnlyInt8[member];
       planned.wouldPullProducerIntoInt8 = wouldPull[member];
-      planned.endsFusedCall = activation.producer && assignment.isInt8[*activation.producer] &&
-                              graph_.operations[*activation.producer].description.activation != nullptr;
+      planned.endsFusedCall =
+          activation.producer && assignment.isInt8[*activation.producer] &&
+          graph_.operations[*activation.producer].description.activation != nullptr;
       if (activation.constant) planned.constant = &activation;
       planned.isPort = activation.isInt8Input || activation.isInt8Output;
     }

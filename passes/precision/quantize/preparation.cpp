@@ -85,18 +85,14 @@ void foldFreeBatchNorms(Rewriter& rewriter, const precision::Scheme& scheme) {
   rewriter.endPhase();
 }
 
-/// A layer would stay in floats if its weight were channels-last, or computed in each call as under
-/// `weight_norm`.
-void storeWeightsPlainly(Rewriter& rewriter, const precision::Scheme& scheme) {
-  makeTensorsRowMajor(rewriter);
-  rewriter.endPhase();
+/// A layer would stay in floats if its weight were computed in each call, as under `weight_norm`.
+void foldFreeConstants(Rewriter& rewriter, const precision::Scheme& scheme) {
   const auto judge = [&](const Node& call) {
     return isFree(call, scheme) && !transposesWeight(call) ? std::optional(Reason::None)
                                                            : std::nullopt;
   };
   fold(rewriter, {.judge = judge,
-                  .nameFor = [](const Node& call) { return call.name() + "_fused_const"; },
-                  .storesConstructors = false});
+                  .nameFor = [](const Node& call) { return call.name() + "_fused_const"; }});
   rewriter.endPhase();
 }
 
@@ -118,7 +114,11 @@ void respellFor(const precision::Scheme& scheme, Rewriter& rewriter) {
 void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   simplifyAroundLinearLayers(rewriter);
   rewriter.endPhase();
-  if (scheme.target.needsIntegers()) storeWeightsPlainly(rewriter, scheme);
+  if (scheme.target.needsIntegers()) {
+    makeTensorsRowMajor(rewriter);
+    rewriter.endPhase();
+    foldFreeConstants(rewriter, scheme);
+  }
   for (Node* call : unseenWrites(rewriter)) {
     if (isFree(*call, scheme)) makeOutOfPlace(*call, rewriter);
   }
@@ -131,6 +131,8 @@ void prepareForStaticInt8(Rewriter& rewriter, const precision::Scheme& scheme) {
   rewriter.endPhase();
   foldFreeBatchNorms(rewriter, scheme);
   respellFor(scheme, rewriter);
+  // Rules make weights too.
+  if (scheme.target.needsIntegers()) foldFreeConstants(rewriter, scheme);
 }
 
 void prepareConvolutions(Rewriter& rewriter, const precision::Scheme& scheme) {
