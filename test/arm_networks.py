@@ -130,6 +130,8 @@ NETWORKS = {
     "causal": on_sound(lambda m, x: m.a(F.pad(x, (4, 0))), a=nn.Conv1d(8, 8, 3, dilation=2)),
     "1-D same padding": then(on_sound, nn.Conv1d(8, 4, 4, padding="same")),
     "slices": on_image(lambda m, x: x[:, 2:6, 1:, :-1][:, 1] + x[:, 0, :11, 1:]),
+    "depthwise by 4": then(on_image, nn.Conv2d(8, 8, 4, 4, groups=8)),
+    "1-D depthwise by 5": then(on_sound, nn.Conv1d(8, 16, 9, 5, 4, groups=8)),
     "strided slice": on_image(lambda m, x: x[..., ::2]),
     "chunks": on_image(lambda m, x: x.chunk(2, 1)[1] * x.split([1, 4, 3], 1)[1]),
     "stack": on_sound(lambda m, x: torch.stack([x, x.tanh()], 2).flatten(2)),

@@ -79,6 +79,7 @@ class Checker {
     const Demands demands = options_.demands == Demands() ? Demands::of(log.bar) : options_.demands;
     Strictness chosen = strictnessFor(log.exactness, original, demands);
     chosen.tolerance.ignoresDType = log.changedDTypes;
+    chosen.tolerance.ignoresAliases = log.copiedResults;
     chosen.tolerance.keepsDenseLayouts &= !log.changedLayouts;
 
     CheckVerdict verdict{rewritten.name, chosen.name, {chosen.tolerance}};

@@ -343,7 +343,8 @@ class Comparer {
   void compareAliasesAndGenerator(const std::string& place, const Observation& expected,
                                   const Observation& actual) {
     // Aliases are not compared across dtypes: `to` copies in one program, and may not in the other.
-    for (size_t i = 0; i < expected.results.size() && !result_.tolerance.ignoresDType; ++i) {
+    const bool ignoresAliases = result_.tolerance.ignoresAliases || result_.tolerance.ignoresDType;
+    for (size_t i = 0; i < expected.results.size() && !ignoresAliases; ++i) {
       const std::string& before = expected.results[i].memory;
       const std::string& after = actual.results[i].memory;
       if (before != after && !before.empty() && !after.empty())

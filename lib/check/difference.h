@@ -26,6 +26,8 @@ struct Tolerance {
   std::optional<double> leastCosine = std::nullopt;
   /// Two floats, or two integers, may be of different widths.
   bool ignoresDType = false;
+  /// A result may be a copy in one program, and a view in the other.
+  bool ignoresAliases = false;
   /// Even where the elements may differ, a tensor without gaps or repeats keeps its layout.
   bool keepsDenseLayouts = false;
   /// These three are judged over several calls together; see check/accuracy.h.

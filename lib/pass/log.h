@@ -138,6 +138,8 @@ class Log {
   bool changedDTypes = false;
   /// Whether a pass has laid a stored tensor out anew, so that results may have other strides.
   bool changedLayouts = false;
+  /// Results that shared their memory with an input or with each other may now be copies.
+  bool copiedResults = false;
 
  private:
   /// A remark that was withdrawn stays here, with an empty action.

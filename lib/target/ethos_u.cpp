@@ -104,7 +104,11 @@ std::optional<StaticFormat::Limit> limitOfEthosU(const Node& call, DType dtype) 
     return {{{}, "it has over 65,536 input features", true}};
   if (const std::string_view reason = whyU55Lacks(call, dtype); !reason.empty())
     return {{kOlder, std::string(reason)}};
-  // The partitioner lets this through, and Vela then refuses it.
+  // The partitioner lets these through, and Vela then refuses them.
+  if (const std::optional<Layer> layer = isConvolution(call) ? Layer::of(call) : std::nullopt;
+      layer && layer->groups() > 1 && layer->weight()->sizes()[1].is(1) &&
+      std::ranges::max(pairOf(call, "stride", 1)) > kMostStride)
+    return {{kOlder, "it is depthwise, with a stride of over 3", true}};
   if (isTransposedConvolution(call) && dtype == DType::Int16)
     return {{kOlder, "it is in int16", true}};
   return std::nullopt;

@@ -16,6 +16,7 @@ namespace {
 bool onlyMovesElements(const Node& call) {
   const std::string_view name = atenName(call);
   if (call.argument("other") != nullptr) return false;
+  if (name == "slice") return call.argument("end") != nullptr || call.argument("step") != nullptr;
   if (has(call, Trait::Dropout)) return call.passed("train").is(false);
   if (isOneOf(name, {"pad", "constant_pad_nd"})) {
     // Before 1.6, ExecuTorch fails on one that crops.
@@ -55,8 +56,9 @@ bool isPoolOfTosa(const Node& call) {
     const int64_t parts = std::max<int64_t>(call.results().front()->sizes()[2 + i].value, 1);
     window[i] = ((call.self()->sizes()[2 + i].value - 1) / parts) + 1;
   }
-  const bool tiesOften = window == Dims{2, 2} || (std::ranges::min(window) == 1 &&
-                                                  (std::ranges::max(window) == 2 || std::ranges::max(window) == 4));
+  const bool tiesOften =
+      window == Dims{2, 2} || (std::ranges::min(window) == 1 &&
+                               (std::ranges::max(window) == 2 || std::ranges::max(window) == 4));
   return !tiesOften || StaticFormat::ofTosa().isMarked(call);
 }
 
@@ -69,7 +71,8 @@ std::optional<StaticFormat::Kind> kindInTosa(const Node& call) {
   const std::string_view name = atenName(call);
   if (isOneOf(name, {"mm", "bmm"})) return Multiplies;
   if (const std::optional<pt2opt::Layer> layer = Layer::of(call)) {
-    const bool isWhole = layer->input() != nullptr && layer->weight() != nullptr;
+    const bool isWhole =
+        layer->input() != nullptr && layer->weight() != nullptr && layer->weight()->rank() >= 2;
     return isWhole ? std::optional(StaticFormat::Kind::Layer) : std::nullopt;
   }
   if (onlyMovesElements(call)) return SharesScale;
@@ -129,9 +132,9 @@ Obstacle whyTosaDeclines(const Layer& layer) {
 }  // namespace
 
 const StaticFormat& StaticFormat::ofTosa() {
-  static constexpr auto kRules =
-      std::to_array<std::string_view>({"target/static_int8.rules", "target/attention.rules",
-                                       "target/tosa_int8.rules", "target/tosa_norms.rules", "target/tosa_pools.rules"});
+  static constexpr auto kRules = std::to_array<std::string_view>(
+      {"target/static_int8.rules", "target/attention.rules", "target/tosa_int8.rules",
+       "target/tosa_norms.rules", "target/tosa_pools.rules"});
   // The limits on scales are those of TOSA's RESCALE. The rates are rough: an Ethos-U55 does about
   // 128 FLOPs and moves 8 bytes in a cycle, and a plain kernel on a Cortex-M needs 8 for one FLOP.
   static constexpr StaticFormat kFormat{.rules = kRules,

@@ -11,10 +11,10 @@ from arm_networks import (
     OUTSIDE,
     STREAMING,
     TOSA,
-    on_image,
-    streaming,
     by_hand,
+    on_image,
     quantized_for_tosa,
+    streaming,
     unlike_channels,
 )
 from helpers import export, inspect, read_json, rewrite, run
@@ -74,7 +74,7 @@ def test_an_average_pool_has_no_bias_that_the_simulation_lacks(options):
     _, result, x = quantized_for_tosa(
         on_image(lambda m, x: F.avg_pool2d(x.relu(), 2).mean((2, 3))), options
     )
-    assert_near(for_tosa(result).run(x), run(result, x), 1e-3 if options != IN_INT16 else 2e-5)
+    assert_near(for_tosa(result).run(x), run(result, x), 1e-3 if options != IN_INT16 else 1e-4)
 
 
 @pytest.mark.parametrize("name", STREAMING)

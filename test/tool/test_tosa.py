@@ -30,6 +30,7 @@ from helpers import (
     run,
 )
 from lossy import assert_near
+from modules import net
 from static_networks import STATIC, conv, norm, residual, save_batches
 from torch import nn, randn
 from torch.export import Dim
@@ -209,8 +210,32 @@ def test_state_in_a_buffer_is_read_before_it_is_written():
     assert finding["message"].startswith("aten.copy_ leaves")
 
 
+def test_state_that_is_zero_in_all_of_calibration_stays_in_floats():
+    save_batches("calibration", lambda: (randn(IMAGE), torch.zeros(IMAGE)))
+    model = net(lambda m, x, state: m.a(x) + state, a=conv())
+    source = export(model, x := randn(IMAGE), state := 50 * randn(IMAGE))
+    assert_near(run(rewrite(source, "-p", TOSA), x, state), run(source, x, state), 0.001)
+
+
 def test_a_program_without_a_layer_that_it_takes_is_not_fine():
     assert assessed(export(nn.GRU(4, 4), randn(3, 1, 4)))["verdict"] != "fine"
+
+
+@pytest.mark.parametrize("io", ["keep", "convert"])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda m, x: ((y := m.a(x))[:, :4], y[:, 4:]),
+        lambda m, x: m.a(x).chunk(2, 1),
+        lambda m, x: (m.a(x), x[:, :, -4:]),
+    ],
+    ids=["slices", "chunks", "of the input"],
+)
+def test_results_that_are_views_become_copies(forward, io):
+    network = lambda: net(forward, a=conv()), IMAGE
+    _, result, _ = quantized_for_tosa(network, f"io={io}", "--check", "--inputs", "calibration")
+    assert_all_in_integers(result)
+    assert assessed(result)["pieces"] == 1
 
 
 def test_what_is_kept_is_not_spelt_out():

@@ -85,7 +85,8 @@ Obstacle ActivationGraph::whyNotQuantized(const Value& value) const {
   // reader, it is quantized just when that would have read it.
   const auto onlyReads = [&](const Use& use) {
     return use.user() != nullptr && !use.user()->hasSubgraphs() &&
-           analysis_.effects(*use.user()).isPure() && analysis_.effects(*use.user()).aliases.empty();
+           analysis_.effects(*use.user()).isPure() &&
+           analysis_.effects(*use.user()).aliases.empty();
   };
   const bool isReadOnce = value.producer() == nullptr && (value.hasOneUse() || outer.isStored()) &&
                           std::ranges::count_if(value.uses(), onlyReads) == 1;
@@ -94,14 +95,13 @@ Obstacle ActivationGraph::whyNotQuantized(const Value& value) const {
 }
 
 /// Each reader of an int8 result gets a copy of its own, so the caller could not get two views of
-/// it.
+/// it. That is no reason to leave an NPU, whose results never share memory.
 bool ActivationGraph::isReturnedWithView(const Value& value) const {
+  if (scheme_.target.needsIntegers()) return false;
   const auto makesAlias = [&](const Use& use) {
     return !analysis_.effects(*use.user()).aliases.empty();
   };
-  const auto returned = returned_.find(analysis_.aliasSetOf(value));
-  return returned != returned_.end() && returned->second.size() > 1 && !value.hasOneUse() &&
-         std::ranges::any_of(value.uses(), makesAlias);
+  return sharesMemory(value) && !value.hasOneUse() && std::ranges::any_of(value.uses(), makesAlias);
 }
 
 Obstacle ActivationGraph::whyNotInt8(const std::vector<const Value*>& inputs,
@@ -178,10 +178,15 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
     add({.description = description,
          .reader = &call,
          .choice = layerCount_ + operations.size(),
-         .mayBeInt8 =
-             description.isWorthwhile && isFree && !isReturnedWithView(*result)},
+         .mayBeInt8 = description.isWorthwhile && isFree && !isReturnedWithView(*result)},
         inputs, *result);
   }
+}
+
+bool ActivationGraph::sharesMemory(const Value& result) const {
+  const auto returned = returned_.find(analysis_.aliasSetOf(result));
+  return returned != returned_.end() &&
+         (returned->second.size() > 1 || analysis_.facts(result).hasInput);
 }
 
 void ActivationGraph::addInterface(const Program& program) {
@@ -194,8 +199,8 @@ void ActivationGraph::addInterface(const Program& program) {
     const Value* result = program.graph().outputs()[i].argument.value();
     // In int8 it would no longer share its memory with an input or with another result.
     if (program.outputSpecs[i].kind == OutputKind::User && result != nullptr &&
-        !whyNotInt8({}, *result) && !analysis_.facts(*result).hasInput &&
-        returned_[analysis_.aliasSetOf(*result)].size() == 1)
+        result->producer() != nullptr && !whyNotInt8({}, *result) &&
+        (scheme_.target.needsIntegers() || !sharesMemory(*result)))
       activations[indexOf(*result)].isInt8Output = true;
   }
 }
@@ -206,10 +211,12 @@ void ActivationGraph::dropUncalibrated(const HistogramObserver& histograms,
   for (size_t i = 0; i < activations.size(); ++i) {
     Activation& activation = activations[i];
     const Histogram& histogram = histograms.of(*activation.value);
-    // Zeros fit any range, and are no reason to leave a delegate.
-    const bool isAllZero = histogram.isFinite() && !histogram.isEmpty();
+    // A dead branch is no reason to leave a delegate. But state that calibration has seen only at
+    // its start will not stay 0.
+    const bool isDead = histogram.isFinite() && !histogram.isEmpty() &&
+                        (activation.value->producer() != nullptr || activation.constant);
     if (!watched.isQuantized[i] || histogram.hasRange() ||
-        (isAllZero && scheme_.target.needsIntegers()))
+        (isDead && scheme_.target.needsIntegers()))
       continue;
     activation.isInt8Input = activation.isInt8Output = false;
     std::vector<size_t> around = activation.readers;

@@ -77,6 +77,9 @@ class ActivationGraph {
   /// Finds the activations that may be in int16, if the target has that.
   void offerInt16(const HistogramObserver& histograms, Backend& backend);
 
+  /// Whether the caller gets it or a view of it, on the memory of an input or of another result.
+  bool sharesMemory(const Value& result) const;
+
   Choices mostQuantized() const;
   /// The same choices, with int16 for all activations that may have it.
   Choices inInt16(Choices choices) const;

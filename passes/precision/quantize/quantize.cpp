@@ -138,6 +138,18 @@ void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewri
       quantization.layers()[worst.layers.front()].use.stored->spec()->fqn, worst.summary));
 }
 
+void noteCopiedResults(const IntegerPlan& plan, const Quantization& quantization,
+                       Reporter& report) {
+  const auto isCopied = [&](const IntegerPlan::Activation& activation) {
+    return activation.isOnlyInt8 && quantization.graph().sharesMemory(*activation.value);
+  };
+  if (!quantization.scheme().target.needsIntegers() ||
+      std::ranges::none_of(plan.activations, isCopied))
+    return;
+  report.log().copiedResults = true;
+  report.note("results that were views are now copies, as they are in a .pte");
+}
+
 void noteInstructions(const Target& target, Reporter& report) {
   if (target.instructions.empty()) return;
   report.note(
@@ -185,6 +197,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   const IntegerPlan plan = judging ? planThatMeets(*judging, quantization, rewriter)
                                    : quantization.planFor(quantization.graph().mostQuantized());
   noteResult(plan, quantization, rewriter);
+  noteCopiedResults(plan, quantization, rewriter.report());
   noteInstructions(scheme.target, rewriter.report());
   const IdMap<Node, bool> ports =
       writePlan(plan, quantization, rewriter, CopyMap::identity(rewriter.program()));
