@@ -6,22 +6,12 @@
 #include "ir/liveness.h"
 #include "ir/ops/higher_order.h"
 #include "measure/aliases.h"
+#include "measure/npu_memory.h"
 #include "support/sizes.h"
-#include "support/text.h"
 #include "target/fused_conversions.h"
 
 namespace pt2opt {
 namespace {
-
-/// The size of an element, where floats are held as the integers that they are converted to or
-/// from.
-int64_t bytesPerInteger(const Value& value) {
-  const Node* user = value.soleUser();
-  if (user != nullptr && has(*user, Trait::Quantizes))
-    return user->passed("dtype").is(DType::Int16) ? 2 : 1;
-  const DType dtype = value.tensorType()->dtype;
-  return isInexact(dtype) ? 1 : itemSize(dtype);
-}
 
 /// Walks through the program as the interpreter would, with reference-counted blocks for storages.
 class Simulation {
@@ -79,30 +69,13 @@ class Simulation {
   }
 
   int64_t bytesOf(const Value& value) const {
-    const int64_t bytes = example_.bytesOf(value);
-    return isInIntegers_ && bytes > 0
-               ? bytes / itemSize(value.tensorType()->dtype) * bytesPerInteger(value)
-               : bytes;
+    return isInIntegers_ ? bytesOnNpu(value, example_) : example_.bytesOf(value);
   }
 
   Block allocate(int64_t bytes) {
     bytes = std::min(bytes, kHuge - liveBytes_);
     liveBytes_ += bytes;
     return {this, [this, bytes](void*) { liveBytes_ -= bytes; }};
-  }
-
-  /// Vela sums along a dimension in int32. It adds int16 so too, with one operand widened after the
-  /// other.
-  int64_t scratchFor(const Node& call, int64_t resultBytes) const {
-    if (isOneOf(atenName(call), {"sum", "mean"}) && call.self() != nullptr)
-      return example_.bytesOf(*call.self());
-    const Node* before = call.self() != nullptr ? call.self()->producer() : nullptr;
-    if (!isOneOf(atenName(call), {"add", "sub"}) || before == nullptr ||
-        !has(*before, Trait::Dequantizes) || before->self() == nullptr ||
-        !before->passed("dtype").is(DType::Int16))
-      return 0;
-    const int64_t widened = saturatingMultiply(3, example_.bytesOf(*before->self()));
-    return std::max<int64_t>(widened - resultBytes, 0);
   }
 
   /// In integers: the block of an operand that holds the call's result too, or null for a constant.
@@ -143,7 +116,7 @@ class Simulation {
       blocks.push_back(allocate(bytesOf(*result)));
       total += liveBytes_ - before;
     }
-    const Block scratch = allocate(isInIntegers_ ? scratchFor(call, total) : 0);
+    const Block scratch = allocate(isInIntegers_ ? scratchOnNpu(call, total, example_) : 0);
     if (liveBytes_ > memory_.peakBytes) {
       memory_.peakBytes = liveBytes_;
       memory_.peakCall = &call;

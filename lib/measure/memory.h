@@ -14,9 +14,9 @@ namespace pt2opt {
 /// Nor are the floats around an integer kernel, which only PyTorch's simulation of it holds.
 struct ActivationMemory {
   static ActivationMemory of(const Program& program, const Example& example);
-  /// The same for an NPU that holds each activation as integers, the inputs too. A float takes one
-  /// byte, or two if the program quantizes it to int16. Constants lie elsewhere, and a function of
-  /// single elements writes over an operand that nothing else needs.
+  /// The same for an NPU that holds each activation as integers, the inputs too, at the sizes of
+  /// npu_memory.h. Constants lie elsewhere, and an activation function or a norm writes over an
+  /// operand that nothing else needs.
   static ActivationMemory inIntegers(const Program& program, const Example& example);
 
   int64_t peakBytes = 0;

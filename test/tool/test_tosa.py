@@ -296,22 +296,22 @@ def test_a_dynamic_size_is_refused_with_a_remedy():
 
 
 def test_the_peak_of_int8_activations():
-    """The second layer holds 16 channels and gives 4. A norm or a relu takes nothing more."""
+    """The second layer holds 16 channels, and its 20 count as 32. A norm or a relu takes nothing more."""
     pixels = 12 * 12
 
     def make():
-        return nn.Sequential(conv(2, 16), norm(16), nn.ReLU(), conv(16, 4))
+        return nn.Sequential(conv(2, 16), norm(16), nn.ReLU(), conv(16, 20))
 
     source, result, _ = quantized_for_tosa((make, (1, 2, 12, 12)))
-    assert peak(source) == peak(result) == 20 * pixels
-    assert peak(rewrite(source, "-p", f"{TOSA}:{IN_INT16}")) == 2 * 20 * pixels
+    assert peak(source) == peak(result) == 48 * pixels
+    assert peak(rewrite(source, "-p", f"{TOSA}:{IN_INT16}")) == 2 * 48 * pixels
     assert "peak of int8 activations" in pt2opt("inspect", source, "--for", "tosa", "--cost").stdout
     assert inspect(source, "--cost")["cost"]["peak_int8_activation_bytes"] is None
 
 
 def test_the_peak_counts_an_int8_input():
-    _, result, _ = quantized_for_tosa((lambda: conv(8, 1), IMAGE), "io=convert")
-    assert peak(result) == 9 * 12 * 12
+    _, result, _ = quantized_for_tosa((lambda: conv(8, 16), IMAGE), "io=convert")
+    assert peak(result) == 24 * 12 * 12
 
 
 @pytest.mark.parametrize(
