@@ -1,4 +1,4 @@
-"""Trained models for `tosa`, beside ExecuTorch's own quantizer. Each prints its rows of docs/arm.md."""
+"""Trained models for `tosa`, beside ExecuTorch's quantizer. Each prints its rows of docs/arm.md."""
 
 import math
 import shutil
@@ -64,6 +64,8 @@ class Outcome:
         self.peak = inspect(path, "--for", "tosa", "--cost")["cost"]["peak_int8_activation_bytes"]
 
     def __str__(self):
+        if self.u55.delegates() > 1:
+            return f"{self.kl:.4f} | {self.u55.delegates()} | | | |"
         return (
             f"{self.kl:.4f} | {self.u55.delegates()} | {self.u55.cycles / 1e6:.2f} "
             f"| {self.steps.mean():.1f}, {self.steps.max():.0f} "

@@ -6,52 +6,15 @@
 #include <set>
 
 #include "ir/ops/subclass.h"
-#include "ir/symbolic/algebra.h"
 #include "ir/tensor/relayout.h"
 #include "precision/integer/bias.h"
+#include "precision/integer/conversions.h"
 #include "precision/integer/int_mm_calls.h"
 #include "precision/integer/integer_calls.h"
 #include "target/linear_claims.h"
 
 namespace pt2opt::precision {
 namespace {
-
-constexpr const char* kQuantize = "quantized_decomposed.quantize_per_tensor";
-
-/// `quantize_per_tensor` to integers, or `dequantize_per_tensor` to float32.
-Value& converted(const Builder& b, Value& value, DType dtype, const QParams& qparams) {
-  TensorType type = *value.tensorType();
-  const std::optional<Geometry> geometry = type.exampleGeometry();
-  const bool keepsStrides = geometry && geometry->isDense();
-  if (!keepsStrides) type.strides = rowMajorStrides(type.sizes);
-  type.dtype = dtype;
-  type.offset = {0};
-  type.requiresGrad = false;
-  return (keepsStrides ? b.withType(type) : b.withFallback(type))
-      .call(dtype == DType::Float32 ? "quantized_decomposed.dequantize_per_tensor" : kQuantize,
-            {value, qparams.scale, qparams.zeroPoint, qparams.least(), qparams.most(),
-             qparams.dtype});
-}
-
-Value& rounded(const Builder& b, Value& floats, const QParams& qparams) {
-  return converted(b, converted(b, floats, qparams.dtype, qparams), DType::Float32, qparams);
-}
-
-/// A call that changes nothing beside a conversion with these `qparams`.
-Value& clampedTo(const Builder& b, Value& floats, const QParams& qparams) {
-  const auto realOf = [&](int64_t integer) {
-    return static_cast<double>(integer - qparams.zeroPoint) * qparams.scale;
-  };
-  return b.withFallback(floats.type())
-      .clamp(floats, realOf(qparams.least()), realOf(qparams.most()));
-}
-
-/// For the int8 side of a layer that has int16 on the other. Each step is cut in three: with an odd
-/// number, to round twice is to round once. With 1, Vela would merge the two conversions, and
-/// crash.
-QParams widened(const QParams& qparams) {
-  return {static_cast<float>(qparams.scale / 3), 0, DType::Int16};
-}
 
 class PlanWriter {
  public:
@@ -98,11 +61,10 @@ class PlanWriter {
   void writeConstant(const IntegerPlan::Activation& activation) {
     Value& value = *map_.values.get(*activation.value);
     const QParams& qparams = activation.qparams;
-    const Datum rounded = rewriter_.backend().apply(
-        kQuantize, {Datum{asContiguous(*activation.constant->constant)}, qparams.scale,
-                    qparams.zeroPoint, qparams.least(), qparams.most(), qparams.dtype});
-    Value& integers = rewriter_.store({.kind = InputKind::Constant}, value.name() + "_integers",
-                                      rounded.asTensor(), activation.constant->sources);
+    Value& integers =
+        rewriter_.store({.kind = InputKind::Constant}, value.name() + "_integers",
+                        quantized(*activation.constant->constant, qparams, rewriter_.backend()),
+                        activation.constant->sources);
     for (const Node* original : activation.int8Readers) {
       Node& reader = *map_.nodes.get(*original);
       Value& floats = converted(Builder(rewriter_, reader), integers, DType::Float32, qparams);
