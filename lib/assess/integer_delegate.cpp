@@ -18,17 +18,17 @@ std::string adviceToQuantize(const Target& target) {
 
 void findCallOutside(const Node& call, const Placement& placement, Assessment& assessment) {
   const Target& target = placement.target();
-  const Intake intake = placement.intakeOf(call);
+  const Partitioning outcome = placement.partitioningOf(call);
   const Fact& fact = placement.factOn(call);
   // Dynamic sizes have a finding of their own.
-  if (intake >= Intake::DynamicSizes || tensorsGivenBy(call).empty() ||
+  if (outcome >= Partitioning::DynamicSizes || tensorsGivenBy(call).empty() ||
       (fact.kind == Fact::Kind::Runs && fact.path.empty()))
     return;
   if (placement.pieces() > 0) {
     assessment.add({.kind = "not-delegated",
                     .severity = Severity::Slow,
                     .message = fmt::format("{} leaves {}: {}", call.family(), target.delegate.name,
-                                           describe(intake, call, *target.staticFormat))},
+                                           describe(outcome, call, *target.staticFormat))},
                    &call);
   } else {
     assessment.add({.kind = "not-quantized",
@@ -82,7 +82,7 @@ void findDroppedActivation(const Node& call, const Placement& placement, Assessm
 void findFaultsInIntegerDelegate(const Placement& placement, Assessment& assessment) {
   for (const Node* call : placement.dataflow().calls()) {
     findCallOutside(*call, placement, assessment);
-    if (placement.intakeOf(*call) != Intake::Taken ||
+    if (placement.partitioningOf(*call) != Partitioning::Taken ||
         has(*call, Trait::Quantizes, Trait::Dequantizes))
       continue;
     findLimit(*call, placement, assessment);

@@ -65,9 +65,9 @@ Placement::Placement(const Dataflow& dataflow, const Target& target)
     : dataflow_(dataflow), target_(target) {
   if (target.delegate.claimsLinearLayers) findWholeLinearLayers();
   if (target.needsIntegers()) {
-    intakes_ = findIntakes(dataflow, *target.staticFormat);
+    partitioning_ = partition(dataflow, *target.staticFormat);
     for (const Node* call : dataflow.calls())
-      isInPattern_[*call] = intakeOf(*call) == Intake::Taken;
+      isInPattern_[*call] = partitioningOf(*call) == Partitioning::Taken;
   } else if (target.staticFormat != nullptr) {
     findIntegerLayers();
   }
@@ -120,7 +120,7 @@ void Placement::findIntegerLayers() {
 
 Fact Placement::lookUp(Node& call) const {
   if (isInPattern_.get(call)) return {.kind = Fact::Kind::Runs, .path = "D"};
-  if (intakeOf(call) == Intake::Unknown) return {.path = "D", .causes = {"integers"}};
+  if (partitioningOf(call) == Partitioning::Unknown) return {.path = "D", .causes = {"integers"}};
   // These become arithmetic on sizes, or nothing.
   if (isOneOf(atenName(call), {"sym_size", "sym_numel"})) return {Fact::Kind::Runs};
   std::vector<const Value*> stored;

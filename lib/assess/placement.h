@@ -1,7 +1,7 @@
 #pragma once
 
 #include "assess/dataflow.h"
-#include "assess/intake.h"
+#include "assess/partitioning.h"
 #include "ir/ops/layer.h"
 #include "target/facts.h"
 #include "target/target.h"
@@ -12,7 +12,8 @@ namespace pt2opt {
 ///
 /// The table of facts knows single calls. The delegate also takes two patterns of several, which
 /// are found here: a decomposed linear layer, and a layer with the calls that convert its integers.
-/// For a delegate that takes only integers, intake.h tells its calls, and the table all others.
+/// For a delegate that takes only integers, partitioning.h tells its calls, and the table all
+/// others.
 class Placement {
  public:
   Placement(const Dataflow& dataflow, const Target& target);
@@ -25,7 +26,7 @@ class Placement {
   /// Whether the delegate computes the layer in integers.
   bool isIntegerLayer(const Node& call) const { return isIntegerLayer_.get(call); }
   /// Only for a delegate that takes nothing but integers.
-  Intake intakeOf(const Node& call) const { return intakes_.get(call); }
+  Partitioning partitioningOf(const Node& call) const { return partitioning_.get(call); }
   /// The weight and the bias of a layer, if they are constant but computed anew in each call.
   std::vector<Value*> computedWeightsOf(const Node& call) const;
   /// The most pieces of the delegate on one way through the program.
@@ -43,7 +44,7 @@ class Placement {
   /// The calls that are delegated as part of a pattern.
   IdMap<Node, bool> isInPattern_;
   IdMap<Node, bool> isIntegerLayer_;
-  IdMap<Node, Intake> intakes_;
+  IdMap<Node, Partitioning> partitioning_;
   IdMap<Value, bool> isStored_;
   int pieces_ = 0;
 };

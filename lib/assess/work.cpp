@@ -48,8 +48,8 @@ double workOf(const Node& call, const Placement& placement) {
 std::string whyOutside(const Node& call, const Placement& placement) {
   const Fact& fact = placement.factOn(call);
   const std::string_view delegate = placement.target().delegate.name;
-  if (placement.target().needsIntegers() && placement.intakeOf(call) != Intake::Unknown)
-    return describe(placement.intakeOf(call), call, *placement.target().staticFormat);
+  if (placement.target().needsIntegers() && placement.partitioningOf(call) != Partitioning::Unknown)
+    return describe(placement.partitioningOf(call), call, *placement.target().staticFormat);
   if (fact.kind != Fact::Kind::Runs)
     return fact.isFault() ? "it does not run" : "it was not judged";
   if (!fact.causes.empty() && Facts::of(placement.target().facts).mayDelegate(call))

@@ -162,7 +162,7 @@ def test_a_search_goes_to_floats_where_int16_is_not_enough_and_says_so():
 @pytest.mark.parametrize("function", [F.silu, F.hardswish, torch.tanh])
 def test_a_table_in_int16_is_off_by_less_than_a_step(function, gain):
     """TOSA draws straight lines between 513 values, which PyTorch does not simulate."""
-    _, result, x = quantized_for_tosa(on_image(lambda m, x: function(x * gain)), IN_INT16)
+    _, result, _ = quantized_for_tosa(on_image(lambda m, x: function(x * gain)), IN_INT16)
     table = calls_of(torch.export.load(result))[-1]
     (_, scale, *_, dtype), step = table.args[0].args, next(iter(table.users)).args[1]
     if dtype == torch.int8:
@@ -235,7 +235,8 @@ def test_results_that_are_views_become_copies(forward, io):
     network = lambda: net(forward, a=conv()), IMAGE
     _, result, _ = quantized_for_tosa(network, f"io={io}", "--check", "--inputs", "calibration")
     assert_all_in_integers(result)
-    assert assessed(result)["pieces"] == 1
+    target = assessed(result)
+    assert target["pieces"] == 1 and (io == "keep" or target["outside"] == [])
 
 
 def test_what_is_kept_is_not_spelt_out():
@@ -296,7 +297,7 @@ def test_a_dynamic_size_is_refused_with_a_remedy():
 
 
 def test_the_peak_of_int8_activations():
-    """The second layer holds 16 channels, and its 20 count as 32. A norm or a relu takes nothing more."""
+    """The second layer holds 16 channels, and its 20 count as 32. A norm takes nothing more."""
     pixels = 12 * 12
 
     def make():

@@ -191,8 +191,12 @@ bool ActivationGraph::sharesMemory(const Value& result) const {
 
 void ActivationGraph::addInterface(const Program& program) {
   for (const Value* input : program.inputsOfKind(InputKind::User)) {
-    if (!whyNotQuantized(*input) && !analysis_.facts(*input).isReturned &&
-        !analysis_.isTarget(*input) && scheme_.whyTensorIsKept(*input) == Reason::None)
+    const auto returned = returned_.find(analysis_.aliasSetOf(*input));
+    const bool isReturned = scheme_.target.needsIntegers()
+                                ? returned != returned_.end() && returned->second.contains(input)
+                                : analysis_.facts(*input).isReturned;
+    if (!whyNotQuantized(*input) && !isReturned && !analysis_.isTarget(*input) &&
+        scheme_.whyTensorIsKept(*input) == Reason::None)
       activations[indexOf(*input)].isInt8Input = true;
   }
   for (size_t i = 0; i < program.outputSpecs.size(); ++i) {

@@ -6,7 +6,7 @@
 namespace pt2opt {
 
 /// What a delegate that takes nothing but integers makes of a call.
-enum class Intake : uint8_t {
+enum class Partitioning : uint8_t {
   /// It has no form of the call in integers.
   Unsupported,
   InFloats,
@@ -20,9 +20,9 @@ enum class Intake : uint8_t {
   Taken,
 };
 
-IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& format);
+IdMap<Node, Partitioning> partition(const Dataflow& dataflow, const StaticFormat& format);
 
 /// Why the call is outside the delegate, as the table of such calls says it.
-std::string describe(Intake intake, const Node& call, const StaticFormat& format);
+std::string describe(Partitioning outcome, const Node& call, const StaticFormat& format);
 
 }  // namespace pt2opt

@@ -1,4 +1,4 @@
-#include "assess/intake.h"
+#include "assess/partitioning.h"
 
 #include <algorithm>
 
@@ -42,24 +42,24 @@ Obstacle whyDeclined(const Node& call, const StaticFormat& format) {
 
 }  // namespace
 
-IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& format) {
-  IdMap<Node, Intake> intakes;
+IdMap<Node, Partitioning> partition(const Dataflow& dataflow, const StaticFormat& format) {
+  IdMap<Node, Partitioning> outcomes;
   const auto isTaken = [&](const Node* call) {
-    return call != nullptr && intakes.get(*call) >= Intake::Unknown;
+    return call != nullptr && outcomes.get(*call) >= Partitioning::Unknown;
   };
   for (const Node* call : dataflow.calls()) {
     if (has(*call, Trait::Quantizes, Trait::Dequantizes) || isTaken(call)) continue;
     if (touchesTensor(*call, [](const Value& tensor) { return !hasFixedSizes(tensor); })) {
-      intakes[*call] = Intake::DynamicSizes;
+      outcomes[*call] = Partitioning::DynamicSizes;
       continue;
     }
     // Lowering computes a constant such as `full` ahead of time, if it is only quantized.
     if (tensorsReadBy(*call).empty() && givesIntegers(*call, dataflow)) {
-      intakes[*call] = Intake::Taken;
+      outcomes[*call] = Partitioning::Taken;
       continue;
     }
     if (whyDeclined(*call, format)) {
-      intakes[*call] = format.isMarked(*call) ? Intake::Unknown : Intake::Unsupported;
+      outcomes[*call] = format.isMarked(*call) ? Partitioning::Unknown : Partitioning::Unsupported;
       continue;
     }
     // Other quantizers put no conversion between a layer and its activation function.
@@ -67,15 +67,13 @@ IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& fo
     const bool fuses =
         description.kind == StaticFormat::Kind::Layer && description.activation != nullptr;
     const Node& last = fuses ? *description.activation : *call;
-    if (!givesIntegers(last, dataflow)) {
-      intakes[*call] = Intake::InFloats;
-    } else if (!format.isMarked(*call)) {
-      intakes[*call] = isQuantizedLayer(*call) ? Intake::Unmarked : Intake::InFloats;
-    } else if (takesIntegers(*call)) {
-      intakes[*call] = Intake::Taken;
-      intakes[last] = Intake::Taken;
+    const bool isMarked = format.isMarked(*call);
+    if (isMarked && takesIntegers(*call) && givesIntegers(last, dataflow)) {
+      outcomes[*call] = Partitioning::Taken;
+      outcomes[last] = Partitioning::Taken;
     } else {
-      intakes[*call] = Intake::InFloats;
+      outcomes[*call] =
+          !isMarked && isQuantizedLayer(*call) ? Partitioning::Unmarked : Partitioning::InFloats;
     }
   }
   for (const Node* call : dataflow.calls()) {
@@ -88,17 +86,17 @@ IdMap<Node, Intake> findIntakes(const Dataflow& dataflow, const StaticFormat& fo
                               : !readers.empty() && std::ranges::all_of(readers, [&](Node* reader) {
                                   return isTaken(reader) || has(*reader, Trait::Quantizes);
                                 });
-    intakes[*call] = isInside ? Intake::Taken : Intake::AtEdge;
+    outcomes[*call] = isInside ? Partitioning::Taken : Partitioning::AtEdge;
   }
-  return intakes;
+  return outcomes;
 }
 
-std::string describe(Intake intake, const Node& call, const StaticFormat& format) {
-  switch (intake) {
-    case Intake::Unsupported: return std::string(whyDeclined(call, format).text());
-    case Intake::InFloats: return "it is in floats";
-    case Intake::Unmarked: return "it was quantized for another back end";
-    case Intake::DynamicSizes: return "its sizes are dynamic";
+std::string describe(Partitioning outcome, const Node& call, const StaticFormat& format) {
+  switch (outcome) {
+    case Partitioning::Unsupported: return std::string(whyDeclined(call, format).text());
+    case Partitioning::InFloats: return "it is in floats";
+    case Partitioning::Unmarked: return "it was quantized for another back end";
+    case Partitioning::DynamicSizes: return "its sizes are dynamic";
     default: return "it converts from or to floats";
   }
 }
