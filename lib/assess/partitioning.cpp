@@ -35,7 +35,7 @@ bool isQuantizedLayer(const Node& call) {
 
 Obstacle whyDeclined(const Node& call, const StaticFormat& format) {
   const std::optional<StaticFormat::Call> description = format.describe(call);
-  if (!description) return {Reason::Unsupported, "pt2opt knows no form of it in integers"};
+  if (!description) return {Reason::Unsupported, "it has no form in integers, as it is spelt"};
   return description->kind == StaticFormat::Kind::Layer ? format.whyNotTaken(*Layer::of(call))
                                                         : Obstacle();
 }

@@ -65,9 +65,9 @@ class Outcome:
 
     def __str__(self):
         if self.u55.delegates() > 1:
-            return f"{self.kl:.4f} | {self.u55.delegates()} | | | |"
+            return f"{self.kl:.2g} | {self.u55.delegates()} | | | |"
         return (
-            f"{self.kl:.4f} | {self.u55.delegates()} | {self.u55.cycles / 1e6:.2f} "
+            f"{self.kl:.2g} | {self.u55.delegates()} | {self.u55.cycles / 1e6:.2f} "
             f"| {self.steps.mean():.1f}, {self.steps.max():.0f} "
             f"| {self.peak / 1024:,.0f} | {self.u55.sram_bytes / 1024:,.0f}"
         )
@@ -80,7 +80,9 @@ class Outcome:
 def test_a_model_is_one_delegate_and_loses_less(name, most_loss):
     folder = audio_network() if name == "audio" else prepared(name, Path())
     source, held_out = folder / "float.pt2", batches_in(folder / "held_out")
-    passes = f"quantize:inputs={folder / 'calibration'}"
+    # Plain int8 meets the default bar there, and ExecuTorch's quantizer leaves the pools in floats.
+    bar = ":max-kl=0.0001" if name == "audio" else ""
+    passes = f"quantize:inputs={folder / 'calibration'}{bar}"
     result = rewrite(source, "-p", passes, "--for", "tosa")
     truth = results_of(source, held_out)
     ours = Outcome(result, held_out, truth)
