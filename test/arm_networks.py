@@ -13,6 +13,10 @@ TOSA = "quantize:for=tosa:inputs=calibration"
 IMAGE = (1, 8, 12, 12)
 SOUND = (1, 8, 48)
 TOKENS = (1, 6, 16)
+IN_INT16 = "search=false:activation-bits=16"
+
+# The tables below draw weights on import, which have to be the same whoever imports them.
+torch.manual_seed(0)
 
 
 def after(layer, sizes, function, **parts):

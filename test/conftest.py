@@ -20,6 +20,11 @@ def pytest_collection_modifyitems(items):
             seen[item.function] += 1
 
 
+def pytest_collectstart():
+    """Tables of cases draw their weights and inputs on import, before any fixture runs."""
+    torch.manual_seed(0)
+
+
 def pytest_collection_finish():
     hasten_pytorch()
 

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from arm import U55, U85, by_arms_quantizer, for_ethos, for_tosa, last_scale
 from arm_networks import (
     IMAGE,
+    IN_INT16,
     NETWORKS,
     ONLY_ON_U85,
     OUTSIDE,
@@ -22,8 +23,6 @@ from lossy import assert_near
 from static_networks import STATIC, residual, save_batches
 from torch import nn, randn
 from torch.export import Dim
-
-IN_INT16 = "search=false:activation-bits=16"
 
 
 def steps_off(path, x):

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from arm_networks import (
     IMAGE,
+    IN_INT16,
     NETWORKS,
     ONLY_ON_U85,
     OUTSIDE,
@@ -35,7 +36,6 @@ from static_networks import STATIC, conv, norm, residual, save_batches
 from torch import nn, randn
 from torch.export import Dim
 
-IN_INT16 = "search=false:activation-bits=16"
 MARK = {"_arm_annotation_info": {"quantized": True}}
 
 
