@@ -83,10 +83,12 @@ Exit inspect(const InspectFlags& flags) {
   if (flags.cost && !isPicked && package.programs.size() > 1)
     terminal::warn(
         fmt::format("the cost is that of '{}' alone; --program picks another", shown.name));
-  Cost cost = flags.cost || !flags.reports.empty() ? Cost::of(shown) : Cost();
+  const bool showsCost = flags.cost || !flags.reports.empty();
+  Cost cost = showsCost ? Cost::of(shown) : Cost();
   std::optional<TargetReport> report;
   if (!flags.target.empty()) report = reportOn(shown, *Target::named(flags.target), flags.source);
-  if (report && report->assessment.target->needsIntegers()) cost.addPeakInIntegers(shown);
+  if (showsCost && report && report->assessment.target->needsIntegers())
+    cost.addPeakInIntegers(shown);
   const TargetReport* target = report ? &*report : nullptr;
   const std::string text = describe(package, shown, flags.cost ? &cost : nullptr, target, flags);
   outputs.writeReports([&] { return toHtml(summaryOf(package, shown), cost, target); },

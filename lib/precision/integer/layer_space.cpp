@@ -117,7 +117,8 @@ class LayerSpace final : public SearchSpace {
     const bool startsThere = first.score.meetsBar || start_ == first.choices;
     joined_ = planFor(start_);
     unjoined_ = planFor(withJoinsInFloats(start_, quantization_));
-    inInt16_ = planFor(graph_.inInt16(start_));
+    if (std::ranges::any_of(roundings_, &Rounding::isInt16))
+      inInt16_ = planFor(graph_.inInt16(start_));
     SearchResult result =
         pt2opt::search(*this, startsThere ? first : Trial{start_, scoreOf(start_)},
                        experiments_.mostProbes(), progress);

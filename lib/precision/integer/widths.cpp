@@ -44,12 +44,13 @@ std::vector<size_t> ActivationGraph::activationsThatNeedInt8(const HistogramObse
   }
   // A table for int8 has an entry for each integer, and so may well be the finer one.
   for (const std::vector<size_t>& set : setsOfOneScale(assign(mostQuantized()))) {
+    const double operandScale = int16RangeOf(set, histograms).scale;
     for (const size_t member : set) {
       for (const size_t reader : activations[member].readers) {
         const Operation& table = operations[reader];
         if (!table.isTable()) continue;
         const std::array results = {&histograms.of(*activations[table.result].value)};
-        if (leastScaleAfterTable(table, int16RangeOf(set, histograms).scale, histograms, backend) >
+        if (leastScaleAfterTable(table, operandScale, histograms, backend) >
             rangeOfAll(results, 1).scale)
           found.push_back(member);
       }
