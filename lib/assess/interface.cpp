@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 
+#include "analysis/sizes.h"
 #include "assess/findings.h"
 #include "ir/ops/training.h"
 #include "ir/straight_line.h"
@@ -76,7 +77,7 @@ void findDynamicInputs(const Dataflow& dataflow, Assessment& assessment) {
   std::vector<const Node*> readers;
   for (Value* input : dataflow.program().inputsOfKind(InputKind::User)) {
     const std::optional<Geometry> example = dataflow.example().geometryOf(*input);
-    if (hasFixedSizes(*input) || !example) continue;
+    if (!isDynamic(*input) || !example) continue;
     pass += fmt::format(":shape={}={}", input->name(), fmt::join(example->sizes, "x"));
     names.push_back(input->name());
     readers.push_back(dataflow.firstReaderOf(*input));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/sizes.h"
 #include "ir/straight_line.h"
 #include "target/call_features.h"
 
@@ -49,7 +50,7 @@ IdMap<Node, Partitioning> partition(const Dataflow& dataflow, const StaticFormat
   };
   for (const Node* call : dataflow.calls()) {
     if (has(*call, Trait::Quantizes, Trait::Dequantizes) || isTaken(call)) continue;
-    if (touchesTensor(*call, [](const Value& tensor) { return !hasFixedSizes(tensor); })) {
+    if (touchesTensor(*call, [](const Value& tensor) { return isDynamic(tensor); })) {
       outcomes[*call] = Partitioning::DynamicSizes;
       continue;
     }

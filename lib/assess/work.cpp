@@ -16,8 +16,6 @@ namespace {
 /// Arithmetic on int64 is in most models, for indexes. Below this share of the work it is no
 /// finding.
 constexpr double kLeastShareOfWork = 0.001;
-/// About what a CPU computes in the time that it takes to move a byte.
-constexpr double kFlopsPerByte = 4;
 
 bool touches(const Node& call, DType dtype) {
   return touchesTensor(call, [&](const Value& one) { return one.tensorType()->dtype == dtype; });
@@ -42,7 +40,8 @@ double workOf(const Node& call, const Placement& placement) {
     if (!placement.isStored(operand) && !has(call, Trait::View, Trait::ViewCopy))
       bytes += static_cast<double>(example.bytesOf(operand));
   });
-  return static_cast<double>(flopsOf(call, example)) + (kFlopsPerByte * bytes);
+  return static_cast<double>(flopsOf(call, example)) +
+         (StaticFormat::ofXnnpack().rates.flopsPerByte * bytes);
 }
 
 std::string whyOutside(const Node& call, const Placement& placement) {

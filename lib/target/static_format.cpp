@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "support/text.h"
 
 namespace pt2opt {
@@ -31,11 +29,6 @@ std::string StaticFormat::withMark(const Node& call) const {
   const bool hasEntries = contains(custom, "\"");
   return fmt::format("{}{}{}}}}}", hasEntries ? custom.substr(0, custom.rfind('}')) : "{",
                      hasEntries ? ", " : "", markFor(markKey));
-}
-
-bool hasFixedSizes(const Value& value) {
-  return std::ranges::none_of(value.sizes(),
-                              [](const SymInt& size) { return size.expr != nullptr; });
 }
 
 }  // namespace pt2opt

@@ -104,6 +104,4 @@ struct StaticFormat {
   Rates rates;
 };
 
-bool hasFixedSizes(const Value& value);
-
 }  // namespace pt2opt

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/sizes.h"
 #include "support/text.h"
 #include "target/static_format.h"
 
@@ -33,7 +34,7 @@ bool isDelegatedPool(const Node& call) {
       kernel.empty() ||
       (!stride.empty() && (stride.front() > kernel.front() || stride.back() > kernel.back()));
   return atenName(call) == "max_pool2d" && call.self()->rank() == 4 && !skipsElements &&
-         (!call.passed("ceil_mode").is(true) || hasFixedSizes(*call.self()));
+         (!call.passed("ceil_mode").is(true) || !isDynamic(*call.self()));
 }
 
 std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
@@ -56,7 +57,7 @@ std::optional<StaticFormat::Call> describeIfSharing(const Node& call) {
   if (name.starts_with("max_pool2d")) return selects(isDelegatedPool(call));
   if (isOneOf(name, {"view", "_unsafe_view", "reshape", "flatten"}))
     return selects(call.passed("size").integers() || call.passed("shape").integers() ||
-                   hasFixedSizes(*call.results().front()));
+                   !isDynamic(*call.results().front()));
   // These may become one of the above, or nothing.
   if (has(call, Trait::View, Trait::ViewCopy, Trait::AliasesUndeclared, Trait::Copies,
           Trait::Converts))

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "eval/interpreter.h"
+#include "target/call_features.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -156,10 +157,7 @@ void ActivationGraph::addCall(const Node& call, const StaticFormat::Call& descri
   if (scheme_.target.needsIntegers() &&
       constants_.whyNotConstant(*call.results().front()) == Reason::None)
     return;
-  std::vector<const Value*> inputs;
-  call.forEachOperand([&](const Value& operand) {
-    if (operand.tensorType() != nullptr) inputs.push_back(&operand);
-  });
+  std::vector<const Value*> inputs = tensorsReadBy(call);
   // `view_as` and its like read only the type of their other tensor.
   if (description.kind == StaticFormat::Kind::SharesScale &&
       call.passed("other").value() != nullptr)
