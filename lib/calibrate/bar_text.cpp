@@ -32,6 +32,11 @@ std::string roundedOptionsOf(const Bar& bar) {
   return join(options, ":");
 }
 
+std::string onBatches(size_t count, bool areHeldOut) {
+  return fmt::format("on {} batch{}{}", count, count == 1 ? "" : "es",
+                     areHeldOut ? " that did not calibrate" : "");
+}
+
 std::string figuresFor(const Bar& bar, const Score& score) {
   if (score.figures.misses(Demand::Other)) return score.figures.fault;
   const AccuracyText text(score.figures);

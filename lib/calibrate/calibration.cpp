@@ -16,8 +16,9 @@ Calibration::Calibration(Rewriter& rewriter, const std::vector<std::string>& pat
   }
   // The files were saved for the original program, whose inputs an earlier pass may have narrowed.
   Backend* floatCaster = rewriter.report().log().changedDTypes ? &rewriter.backend() : nullptr;
-  batches_ = batchesFrom(rewriter.program(), batchFilesIn(paths), floatCaster);
-  for (const Batch& batch : batches_) rewriter.listener().willRead(batch.label);
+  const std::vector<GivenBatch> files = batchFilesIn(paths);
+  batches_ = batchesFrom(rewriter.program(), files, floatCaster);
+  for (const GivenBatch& file : files) rewriter.listener().willRead(file.label);
 }
 
 void Calibration::run(const Observers& observers, OnUnknown onUnknown, bool isExact) {
@@ -72,19 +73,38 @@ void Calibration::requireNumbers() const {
     throw inputError("the tensors of inputs= are all empty, so they cannot calibrate");
 }
 
+std::string cannotSeePast(const Node& call, const std::string& cause) {
+  return "cannot see what follows from '" + call.name() + "', since " + cause;
+}
+
+size_t countSequences(const std::vector<Batch>& batches) {
+  return std::ranges::count(batches, false, &Batch::continuesSequence);
+}
+
+std::vector<Batch> Calibration::takeSequences(FunctionRef<bool(size_t)> isTaken) {
+  std::vector<Batch> taken;
+  for (size_t number = 0; Batch& batch : std::exchange(batches_, {})) {
+    if (!batch.continuesSequence) ++number;
+    (isTaken(number) ? taken : batches_).push_back(std::move(batch));
+  }
+  return taken;
+}
+
 Judging Calibration::holdOut(const Bar& bar) {
-  constexpr size_t kEvery = 4;
-  if (batches_.size() < kEvery) {
+  if (countSequences(batches_) < kLeastToHoldOut) {
     rewriter_.report().warn(
         "the search has fewer than 4 batches, so it judges on those that calibrate, and the loss "
-        "on "
-        "others may be higher; give it more with inputs=");
+        "on others may be higher; give it more with inputs=");
     return {bar, batches_, false};
   }
-  std::vector<Batch> judging;
-  for (size_t number = 0; Batch& batch : std::exchange(batches_, {}))
-    (++number % kEvery == 0 ? judging : batches_).push_back(std::move(batch));
-  return {bar, std::move(judging), true};
+  return {bar, takeSequences([](size_t number) { return number % kLeastToHoldOut == 0; }), true};
+}
+
+std::vector<Batch> Calibration::holdOutSome() {
+  constexpr size_t kEvery = 8;
+  const size_t count = countSequences(batches_);
+  if (count < kLeastToHoldOut) return {};
+  return takeSequences([&](size_t number) { return number % std::min(count, kEvery) == 0; });
 }
 
 void Calibration::runExactly(const Observers& observers, OnUnknown onUnknown) {
@@ -94,8 +114,7 @@ void Calibration::runExactly(const Observers& observers, OnUnknown onUnknown) {
 void Calibration::run(const Observers& observers) {
   bool hasWarned = false;
   const auto warnOnce = [&](const Node& call, const std::string& cause) {
-    if (!std::exchange(hasWarned, true))
-      rewriter_.report().warn("cannot see what follows from '" + call.name() + "', since " + cause);
+    if (!std::exchange(hasWarned, true)) rewriter_.report().warn(cannotSeePast(call, cause));
   };
   run(observers, warnOnce, false);
   if (batches_.empty()) throw lackOfBatches();

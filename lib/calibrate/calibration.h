@@ -18,6 +18,13 @@ struct Judging {
   bool areHeldOut = false;
 };
 
+/// The warning for a call that calibration cannot run.
+std::string cannotSeePast(const Node& call, const std::string& cause);
+
+/// How many batches a user would say there are: the steps of one sequence count as one, and are
+/// held out together.
+size_t countSequences(const std::vector<Batch>& batches);
+
 /// The batches that a pass runs the program on, to learn what its values are like.
 class Calibration {
  public:
@@ -39,6 +46,8 @@ class Calibration {
   /// Gives every fourth batch away, for a search to judge on. With fewer than four, it gives them
   /// all, keeps them too, and warns of that.
   Judging holdOut(const Bar& bar);
+  /// Gives every eighth away, to tell the loss on, or else the last of at least four.
+  std::vector<Batch> holdOutSome();
 
   /// Runs the program once on each batch, with a progress bar. A batch that was made up is dropped
   /// with a warning if the program rejects it. Throws if none is left.
@@ -56,10 +65,14 @@ class Calibration {
   static Error lackOfBatches();
 
  private:
+  static constexpr size_t kLeastToHoldOut = 4;
+
   Calibration(std::vector<Batch> batches, Rewriter& rewriter)
       : rewriter_(rewriter), batches_(std::move(batches)) {}
 
   void run(const Observers& observers, OnUnknown onUnknown, bool isExact);
+  /// They are numbered from 1.
+  std::vector<Batch> takeSequences(FunctionRef<bool(size_t)> isTaken);
 
   Rewriter& rewriter_;
   std::vector<Batch> batches_;

@@ -80,6 +80,16 @@ bool isEnoughFor(const Interpreter::Checkpoint& checkpoint, const Program& progr
 
 }  // namespace
 
+std::vector<Datum> setAside(std::vector<Datum> results, Rewriter& rewriter) {
+  for (Datum& result : results) {
+    Tensor* tensor = result.tensor();
+    if (tensor == nullptr || !tensor->hasValues()) continue;
+    *tensor = snapshot(rewriter.backend(), *tensor);
+    tensor->storage = rewriter.spill().keep(tensor->storage);
+  }
+  return results;
+}
+
 Experiments::Experiments(Rewriter& rewriter, const Judging& judging, size_t probes)
     : rewriter_(rewriter),
       bar_(judging.bar),
@@ -101,13 +111,7 @@ Experiments::Experiments(Rewriter& rewriter, const Judging& judging, size_t prob
 
 void Experiments::onOutcome(const Batch& batch, const Instance::Outcome& outcome) {
   batches_.push_back(batch);
-  // A result may be a view of state, which the next batch changes.
-  for (Datum& result : expected_.emplace_back(outcome.results)) {
-    Tensor* tensor = result.tensor();
-    if (tensor == nullptr || !tensor->hasValues()) continue;
-    *tensor = snapshot(backend_, *tensor);
-    tensor->storage = rewriter_.spill().keep(tensor->storage);
-  }
+  expected_.push_back(setAside(outcome.results, rewriter_));
 }
 
 /// A copy keeps the ids of its values, and nothing writes to the tensors that an edit adds.

@@ -9,6 +9,10 @@
 
 namespace pt2opt {
 
+/// Copies of results, out of memory if they are large. A result itself may be a view of state,
+/// which the next batch changes.
+std::vector<Datum> setAside(std::vector<Datum> results, Rewriter& rewriter);
+
 /// Tells what an edit would lose, by making it on a copy of the program and running that. So what a
 /// search measures is the very graph that the pass will write. The program must not change while
 /// this object lives.

@@ -23,23 +23,28 @@ double typicalOf(std::vector<float> magnitudes) {
   return *middle;
 }
 
+Datum excessOfRows(const Datum& rows, double mostRatio, Backend& backend) {
+  const Datum lengths = backend.apply("aten.linalg_vector_norm", {rows, 2, Dims{1}, true});
+  const double longest = mostRatio * typicalOf(floatsIn(lengths, backend));
+  if (longest == 0) return backend.apply("aten.ones_like", {lengths});
+  return backend.apply("aten.clamp_min", {backend.apply("aten.div.Scalar", {lengths, longest}), 1});
+}
+
 Datum withoutHugeRows(const Datum& rows, Backend& backend) {
   constexpr double kMostRatio = 4;
-  const Datum lengths = backend.apply("aten.linalg_vector_norm", {rows, 2, Dims{1}, true});
-  const double longest = kMostRatio * typicalOf(floatsIn(lengths, backend));
-  if (longest == 0) return rows;
-  const Datum excess = backend.apply("aten.div.Scalar", {lengths, longest});
-  return backend.apply("aten.div.Tensor", {rows, backend.apply("aten.clamp_min", {excess, 1})});
+  return backend.apply("aten.div.Tensor", {rows, excessOfRows(rows, kMostRatio, backend)});
 }
 
 void InputMoments::add(const Tensor& activations, Backend& backend) {
   if (activations.geometry.numel() == 0) return;
-  const int64_t columns = activations.geometry.sizes.back();
-  const int64_t rows = activations.geometry.numel() / columns;
-  const Datum x = withoutHugeRows(
-      backend.apply("aten.reshape",
-                    {backend.cast({activations}, DType::Float32), Dims{rows, columns}}),
-      backend);
+  const Dims matrix = {-1, activations.geometry.sizes.back()};
+  const Datum floats = backend.cast({activations}, DType::Float32);
+  addRows(withoutHugeRows(backend.apply("aten.reshape", {floats, matrix}), backend), backend);
+}
+
+void InputMoments::addRows(const Datum& x, Backend& backend) {
+  const int64_t rows = x.asTensor().geometry.sizes[0];
+  const int64_t columns = x.asTensor().geometry.sizes[1];
   const int64_t count = (columns + widestBand_ - 1) / widestBand_;
   for (int64_t band = 0; band < count; ++band) {
     const Datum part = backend.apply("aten.slice.Tensor",
@@ -67,7 +72,7 @@ void InputMoments::addToBand(size_t band, const Datum& sums, Backend& backend) {
 /// This is the method of GPTQ (Frantar et al., 2022). With H the moments and U the upper Cholesky
 /// factor of H's inverse, an error e in column i is best made up for by subtracting
 /// e * U[i, j] / U[i, i] from each later column j. What is left of it costs (e / U[i, i])^2.
-std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
+std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend, double damping) const {
   std::vector<float> squares;
   for (const Datum& band : bands_) {
     std::ranges::copy(floatsIn(backend.apply("aten.diagonal", {band}), backend),
@@ -81,20 +86,26 @@ std::optional<Sensitivity> InputMoments::sensitivity(Backend& backend) const {
     const int64_t size = band.asTensor().geometry.sizes[0];
     // Adding to the diagonal makes H invertible, and keeps the weights from overfitting the
     // calibration inputs. The fewer rows there were, the more is added.
-    const double damping = 0.1 * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
+    const double added = damping * (1 + (static_cast<double>(size) / static_cast<double>(rows_)));
     const Datum moments =
         backend.apply("aten.div.Scalar", {backend.cast(band, DType::Float64), typical});
     const Datum diagonal = backend.apply("aten.diagonal", {moments});
     backend.apply("aten.add_.Scalar",
-                  {backend.apply("aten.mul_.Scalar", {diagonal, 1 + damping}), damping});
+                  {backend.apply("aten.mul_.Scalar", {diagonal, 1 + added}), added});
     const Datum inverse =
         backend.apply("aten.cholesky_inverse", {backend.apply("aten.linalg_cholesky", {moments})});
     const Datum factor = backend.apply("aten.linalg_cholesky", {inverse, true});
     const Datum pivots =
         backend.apply("aten.unsqueeze", {backend.apply("aten.diagonal", {factor}), 1});
+    const int64_t first = std::ssize(sensitivity.costs);
+    auto freedom = static_cast<double>(size);
+    for (int64_t i = first;
+         const float entry : floatsIn(backend.apply("aten.diagonal", {inverse}), backend))
+      freedom -= entry * added * (1 + (squares[i++] / typical));
     sensitivity.bands.push_back(
-        {std::ssize(sensitivity.costs), size,
-         floatsIn(backend.apply("aten.div.Tensor", {factor, pivots}), backend)});
+        {first, size, floatsIn(backend.apply("aten.div.Tensor", {factor, pivots}), backend),
+         backend.cast(backend.apply("aten.div.Scalar", {inverse, typical}), DType::Float32),
+         freedom});
     for (const float pivot : floatsIn(pivots, backend))
       sensitivity.costs.push_back(1 / (pivot * pivot));
   }

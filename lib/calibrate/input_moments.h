@@ -17,6 +17,8 @@ double typicalOf(std::vector<float> magnitudes);
 /// Scales the longest rows down to a few times the median length. The first token of a text may be
 /// a thousand times as long as the others, and the weights would be fitted to it at their cost.
 Datum withoutHugeRows(const Datum& rows, Backend& backend);
+/// What to divide each row by, so that none is more than `mostRatio` times the median length.
+Datum excessOfRows(const Datum& rows, double mostRatio, Backend& backend);
 
 /// What an error in each column of a weight does to the results of its layer, and how far the
 /// columns after it can make up for that.
@@ -27,6 +29,10 @@ struct Sensitivity {
     int64_t size = 0;
     /// Row i says how much of an error in column i to take from each later column.
     std::vector<float> feedback = {};
+    /// The inverse of its damped moments, which solves a ridge regression on its columns.
+    Datum inverse = {};
+    /// The degrees of freedom of that regression: up to `size`, and less the more it is damped.
+    double freedom = 0;
   };
 
   std::vector<Band> bands;
@@ -47,10 +53,13 @@ class InputMoments {
   explicit InputMoments(int64_t widestBand) : widestBand_(widestBand) {}
 
   void add(const Tensor& activations, Backend& backend);
+  /// For a matrix of float32 whose huge rows are scaled down already.
+  void addRows(const Datum& x, Backend& backend);
   void add(const InputMoments& other, Backend& backend);
 
   /// Returns nothing if there were no inputs, only zeros, or a NaN or an infinity among them.
-  std::optional<Sensitivity> sensitivity(Backend& backend) const;
+  /// `damping` is the share that is added to the diagonal, against overfitting.
+  std::optional<Sensitivity> sensitivity(Backend& backend, double damping = 0.1) const;
 
  private:
   void addToBand(size_t band, const Datum& sums, Backend& backend);

@@ -19,10 +19,9 @@ std::vector<float> RowSampler::take(const Value& input) {
 }
 
 /// This is reservoir sampling: the n-th row takes the place of an earlier one with a chance of
-/// kRows in n.
+/// mostRows_ in n.
 void RowSampler::onCall(const Node& call, Interpreter::Lookup operands,
                         const CallOptions& /*options*/) {
-  constexpr uint64_t kRows = 512;
   Sample* sample = ofCall_.get(call);
   if (sample == nullptr) return;
   const Tensor input = operands(*sample->layer.input()).asTensor();
@@ -31,8 +30,8 @@ void RowSampler::onCall(const Node& call, Interpreter::Lookup operands,
   Dims chosen;
   std::vector<uint64_t> places;
   for (int64_t row = 0; row < input.geometry.numel() / columns; ++row, ++sample->seen) {
-    const uint64_t place = sample->seen < kRows ? sample->seen : random_() % (sample->seen + 1);
-    if (place >= kRows) continue;
+    const uint64_t place = sample->seen < mostRows_ ? sample->seen : random_() % (sample->seen + 1);
+    if (place >= mostRows_) continue;
     chosen.push_back(row);
     places.push_back(place);
   }
@@ -41,7 +40,7 @@ void RowSampler::onCall(const Node& call, Interpreter::Lookup operands,
   const Datum matrix = backend_.apply("aten.reshape", {input, Dims{-1, columns}});
   const std::vector<float> rows =
       floatsIn(backend_.apply("aten.index_select", {matrix, 0, indexes}), backend_);
-  sample->rows.resize(std::min(sample->seen, kRows) * columns);
+  sample->rows.resize(std::min(sample->seen, mostRows_) * columns);
   for (size_t i = 0; i < places.size(); ++i)
     std::copy_n(&rows[i * columns], columns, &sample->rows[places[i] * columns]);
 }

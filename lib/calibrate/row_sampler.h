@@ -14,7 +14,8 @@ namespace pt2opt {
 class RowSampler final : public Observer {
  public:
   // NOLINTNEXTLINE(bugprone-random-generator-seed): a build has to be repeatable.
-  explicit RowSampler(Backend& backend) : backend_(backend) {}
+  explicit RowSampler(Backend& backend, uint64_t mostRows = 512)
+      : backend_(backend), mostRows_(mostRows) {}
 
   /// `input` is what the layer's own input is a view of. Layers with the same one share a sample.
   void watch(const Layer& layer, const Value& input);
@@ -31,6 +32,7 @@ class RowSampler final : public Observer {
   };
 
   Backend& backend_;
+  uint64_t mostRows_;
   std::deque<Sample> samples_;
   IdMap<Node, Sample*> ofCall_;
   IdMap<Value, Sample*> ofInput_;

@@ -59,8 +59,7 @@ void Scorer::add(const std::vector<Datum>& expected, const std::vector<Datum>& a
   results_.resize(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
     const Difference difference = compare(backend_, expected[i], actual.at(i), tolerance_);
-    if (difference.hasNanOnBothSides)
-      throw inputError("the loss cannot be measured, since the program gives NaN as it is");
+    if (difference.hasNanOnBothSides) throw UnmeasurableLoss("the program gives NaN as it is");
     const Totals& totals = difference.totals;
     Result& result = results_[i];
     result.difference.include(difference);
@@ -92,7 +91,7 @@ Score Scorer::score() const {
     score.figures.include(figures);
   }
   if (!score.figures.snrDecibels && !score.figures.agreement && score.figures.fault.empty())
-    throw inputError("the loss cannot be measured, since the results have no numbers");
+    throw UnmeasurableLoss("the results have no numbers");
   score.loss += lostRows;
   if (lostRows >= kMostLostRows || score.figures.misses(Demand::Other)) score.assured = {};
   score.meetsBar = score.figures.fault.empty() && implies(score.assured, bar_);

@@ -22,14 +22,21 @@ struct Score {
   int64_t answers = 0;
 };
 
+/// What a Scorer throws if the results of the program as it is give it nothing to go by.
+class UnmeasurableLoss : public Error {
+ public:
+  explicit UnmeasurableLoss(const std::string& cause)
+      : Error(ErrorKind::Input, "the loss cannot be measured, since " + cause) {}
+};
+
 /// Works out a Score, one batch at a time.
 class Scorer {
  public:
   Scorer(const Bar& bar, Backend& backend);
 
-  /// Throws an input error if `expected` holds NaN.
+  /// Throws if `expected` holds NaN.
   void add(const std::vector<Datum>& expected, const std::vector<Datum>& actual);
-  /// Throws an input error if the results had no numbers.
+  /// Throws if the results had no numbers.
   Score score() const;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -30,10 +31,16 @@ struct Point {
   double loss = 0;
 };
 
+constexpr auto kNoProgress = [](size_t /*done*/, size_t /*total*/) {};
+
 class Search {
  public:
-  Search(SearchSpace& space, const Trial& start, Progress progress)
-      : space_(space), start_(start.choices), progress_(progress), result_{{start}, start} {}
+  Search(SearchSpace& space, const Trial& start, Progress progress, double mostCost = INFINITY)
+      : space_(space),
+        start_(start.choices),
+        progress_(progress),
+        mostCost_(mostCost),
+        result_{{start}, start} {}
 
   SearchResult run(size_t mostProbes) {
     const size_t roundings = space_.estimateOf(start_).rounds.size();
@@ -45,6 +52,18 @@ class Search {
     if (result_.best.score.meetsBar) prune();
     progress_(total_, total_);
     return std::move(result_);
+  }
+
+  SearchResult runSparingly() {
+    safest();
+    interpolate();
+    return std::move(result_);
+  }
+
+  Choices safest() {
+    measure(space_.estimateOf(start_).rounds.size(), SIZE_MAX);
+    orderMoves();
+    return afterMoves(moves_, start_);
   }
 
  private:
@@ -111,13 +130,15 @@ class Search {
     Choices choices = afterMoves({&move, 1}, point.choices);
     if (choices == point.choices) return std::nullopt;
     const Point near = pointAt(std::move(choices));
+    if (near.estimate.cost > mostCost_) return std::nullopt;
     Offer first{move, gainOf(point, near)};
     for (size_t i = 0; i < near.estimate.rounds.size(); ++i) {
       if (near.estimate.rounds[i] && !point.estimate.rounds[i]) move.push_back(i);
     }
     if (move == first.move) return first;
-    const double gain = gainOf(point, pointAt(afterMoves({&move, 1}, point.choices)));
-    return gain > first.gain ? Offer{move, gain} : first;
+    const Point far = pointAt(afterMoves({&move, 1}, point.choices));
+    const double gain = gainOf(point, far);
+    return gain > first.gain && far.estimate.cost <= mostCost_ ? Offer{move, gain} : first;
   }
 
   /// It always takes the best move next. That changes what its neighbours cost, so they are weighed
@@ -171,6 +192,35 @@ class Search {
     moves_.resize(std::min(enough, moves_.size()));
   }
 
+  /// Tries as many moves as should just meet the bar. Each score corrects the prediction.
+  void interpolate() {
+    constexpr size_t kMostTrials = 6;
+    constexpr double kWorthATrial = 0.99;
+    std::vector<Point> points = {pointAt(start_)};
+    for (const Move& move : moves_)
+      points.push_back(pointAt(afterMoves({&move, 1}, points.back().choices)));
+    // A little below the share of the allowed loss that a score may use.
+    double aim = 0.76;
+    size_t tooFew = 0;
+    size_t enough = points.size();
+    size_t count = 0;
+    for (Score score = result_.best.score; enough - tooFew > 1;) {
+      // The bar may demand more than the loss shows, as it does of batches that differ much.
+      if (!score.meetsBar && score.loss < aim) aim = 0.8 * score.loss;
+      const double allowed = points[count].loss * aim / score.loss;
+      const bool isOver = result_.trials.size() >= kMostTrials;
+      count = tooFew + 1;
+      while (count < moves_.size() && (isOver || !(points[count].loss <= allowed))) ++count;
+      if (enough < points.size() &&
+          points[count].estimate.cost > kWorthATrial * points[enough].estimate.cost)
+        return;
+      const Trial& trial = tried(points[count].choices);
+      score = trial.score;
+      (score.meetsBar ? enough : tooFew) = count;
+      if (score.meetsBar || !result_.best.score.meetsBar) result_.best = trial;
+    }
+  }
+
   /// The last move may have gained far more than was needed.
   void prune() {
     const Point met = pointAt(result_.best.choices);
@@ -196,6 +246,7 @@ class Search {
   SearchSpace& space_;
   Choices start_;
   Progress progress_;
+  double mostCost_;
   SearchResult result_;
   std::vector<Segment> segments_;
   /// The most rewarding first.
@@ -209,6 +260,15 @@ class Search {
 SearchResult search(SearchSpace& space, const Trial& start, size_t mostProbes, Progress progress) {
   if (start.score.meetsBar) return {{start}, start};
   return Search(space, start, progress).run(mostProbes);
+}
+
+SearchResult searchSparingly(SearchSpace& space, const Trial& start, double mostCost) {
+  if (start.score.meetsBar) return {{start}, start};
+  return Search(space, start, kNoProgress, mostCost).runSparingly();
+}
+
+Choices safestWithin(SearchSpace& space, const Choices& start, double mostCost) {
+  return Search(space, {start, {}}, kNoProgress, mostCost).safest();
 }
 
 }  // namespace pt2opt

@@ -62,4 +62,12 @@ using Progress = FunctionRef<void(size_t done, size_t total)>;
 /// those that later ones have made needless. Nothing is taken to meet the bar without a score.
 SearchResult search(SearchSpace& space, const Trial& start, size_t mostProbes, Progress progress);
 
+/// The same for a space in which each score takes long, and each sensitivity is known. It goes by
+/// the predicted loss instead of bisecting, and takes no move back. It makes none that would cost
+/// more than `mostCost` in all.
+SearchResult searchSparingly(SearchSpace& space, const Trial& start, double mostCost);
+
+/// The choices with the least predicted loss that cost at most `mostCost`. It scores none.
+Choices safestWithin(SearchSpace& space, const Choices& start, double mostCost);
+
 }  // namespace pt2opt

@@ -12,7 +12,7 @@ SearchLog::SearchLog(const Judging& judging, std::string lowerPrecision, const P
                      const std::vector<const Node*>& callsInFloats)
     : bar(judging.bar),
       precision(std::move(lowerPrecision)),
-      judgingBatches(judging.batches.size()),
+      judgingBatches(countSequences(judging.batches)),
       areHeldOut(judging.areHeldOut),
       wide(Share::of(program, callsInFloats)) {
   for (const Node* call : callsInFloats) wideCalls.push_back(call->name());
@@ -21,9 +21,7 @@ SearchLog::SearchLog(const Judging& judging, std::string lowerPrecision, const P
 void record(SearchLog search, const std::string& price, Reporter& report) {
   const Score& first = search.trials.front().score;
   const Score& chosen = std::ranges::find(search.trials, true, &SearchLog::Trial::isChosen)->score;
-  const std::string batches =
-      fmt::format("on {} batch{}{}", search.judgingBatches, search.judgingBatches == 1 ? "" : "es",
-                  search.areHeldOut ? " that did not calibrate" : "");
+  const std::string batches = onBatches(search.judgingBatches, search.areHeldOut);
   report.note(price.empty()
                   ? fmt::format("{} costs nothing: {}, {}", toString(search.bar),
                                 figuresFor(search.bar, chosen), batches)

@@ -11,6 +11,7 @@
 #include "check/specialization.h"
 #include "check/strictness.h"
 #include "eval/interpreter.h"
+#include "run/decoding_steps.h"
 
 namespace pt2opt {
 namespace {
@@ -83,7 +84,8 @@ class Checker {
     chosen.tolerance.keepsDenseLayouts &= !log.changedLayouts;
 
     CheckVerdict verdict{rewritten.name, chosen.name, {chosen.tolerance}};
-    std::vector<Batch> batches = batchesFrom(original, options_.batches);
+    given_ = inDecodingSteps(original, options_.batches);
+    std::vector<Batch> batches = batchesFrom(original, given_);
     for (size_t step = 0; step < edits_.size(); ++step) {
       std::vector<Batch> before = std::exchange(batches, carriedOver(batches, step));
       if (edits_[step].hasOtherWeights) continue;
@@ -177,7 +179,7 @@ class Checker {
     const Correspondence& edit = edits_[step];
     for (size_t i = 0; i < batches.size(); ++i) {
       Batch& batch = batches[i];
-      const GivenBatch& given = options_.batches[i];
+      const GivenBatch& given = given_[i];
       if (edit.part) {
         batch.load = [this, &before, &edit, load = batch.load] {
           return inputsOfPart(runnable(before), *edit.part, load(), options_.stubs, libTorch());
@@ -199,6 +201,8 @@ class Checker {
   }
 
   const CheckOptions& options_;
+  /// The batches of the options, one for each call of the program.
+  std::vector<GivenBatch> given_;
   Listener nobody_;
   Listener& listener_;
   /// Step i leads from programs_[i] to programs_[i + 1], by edits_[i].

@@ -122,6 +122,29 @@ Interpreter::Checkpoint Interpreter::runUpTo(size_t position, const Graph& graph
   return reached;
 }
 
+std::vector<Datum> Interpreter::runCall(const Node& call, Lookup lookup,
+                                        const CallOptions& options) {
+  std::vector<Step>& steps = stepsOf(call.graph());
+  Step& step = steps[placeAmongSteps_.get(call)];
+  const auto defineIfInline = [&](const Value& value) {
+    if (value.is(InputKind::Inline)) define(value, lookup(value));
+  };
+  for (const Graph* body : call.subgraphs()) {
+    forEachGraph(*body, [&](const Graph& graph) {
+      for (const Node& inner : graph.nodes()) inner.forEachOperand(defineIfInline);
+      graph.exit().forEachOperand(defineIfInline);
+    });
+  }
+  for (const Value* operand : step.operands) define(*operand, lookup(*operand));
+  iterations_ = 0;
+  runStep(step, options);
+  for (const Value* operand : step.operands) values_[*operand].reset();
+  std::vector<Datum> results;
+  for (const Value* result : step.results)
+    results.push_back(std::exchange(values_[*result], std::nullopt).value());
+  return results;
+}
+
 std::vector<Datum> Interpreter::runSteps(const Graph& graph, std::vector<Datum> inputs,
                                          Checkpoint from, size_t end, const CallOptions& options) {
   if (graph.owner() == nullptr) {
@@ -158,6 +181,7 @@ std::vector<Interpreter::Step>& Interpreter::stepsOf(const Graph& graph) {
     node.forEachOperand([&](const Value& operand) { step.operands.push_back(&operand); });
     if (!onlyPrints(node.op()) && !lackOfKernel(node) && !givesMetaTensor(node))
       step.binding = bind(node);
+    placeAmongSteps_[node] = steps.size();
     steps.push_back(std::move(step));
   }
   steps.push_back({.node = &graph.exit(), .dying = lastUses.back()});
@@ -187,7 +211,10 @@ void Interpreter::runStep(Step& step, CallOptions options) {
   if (hooks_.onOperands) hooks_.onOperands(node, lookup, options);
   std::vector<Datum> results;
   try {
-    results = isStubbed      ? hooks_.standIn->resultsOf(node, lookup, symbols_)
+    std::optional<Datum> substitute =
+        hooks_.substitute ? hooks_.substitute(node, lookup) : std::nullopt;
+    results = substitute     ? std::vector{std::move(*substitute)}
+              : isStubbed    ? hooks_.standIn->resultsOf(node, lookup, symbols_)
               : step.binding ? callOperator(node, *step.binding, lookup, options)
                              : evaluate(node, lookup, options);
   } catch (const NodeFailure&) {

@@ -49,6 +49,8 @@ class Interpreter {
     /// If set, results only have to be close to PyTorch's, so large products of 16-bit floats are
     /// computed in float32, which is quicker.
     bool mayRoundDifferently = false;
+    /// If it gives a datum for a call, that is the call's one result, and the kernel is not run.
+    std::function<std::optional<Datum>(const Node&, Lookup)> substitute = nullptr;
   };
 
   /// A run of the top graph that has stopped before the call at `position`, and what it has
@@ -74,6 +76,9 @@ class Interpreter {
   /// Runs the calls from the checkpoint up to `position`.
   Checkpoint runUpTo(size_t position, const Graph& graph, std::vector<Datum> inputs,
                      Checkpoint from, const CallOptions& options);
+
+  /// Makes one call as a run would, for a caller that orders the calls and keeps their values.
+  std::vector<Datum> runCall(const Node& call, Lookup lookup, const CallOptions& options);
 
   void limitIterations(int64_t most) { mostIterations_ = most; }
 
@@ -159,6 +164,7 @@ class Interpreter {
   SymbolValues symbols_;
   IdMap<Value, std::optional<Datum>> values_;
   std::unordered_map<const Graph*, std::vector<Step>> steps_;
+  IdMap<Node, size_t> placeAmongSteps_;
   /// Storages that a call which could not be run may have written.
   std::unordered_set<StoragePtr> spoiled_;
 };

@@ -9,6 +9,7 @@
 
 #include "edit/cast_storage.h"
 #include "ir/tensor/relayout.h"
+#include "run/numbers.h"
 #include "support/threads.h"
 
 namespace pt2opt::precision {
@@ -47,6 +48,43 @@ void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read
     const std::string bytes = floats->peek(first * columns * kFloatBytes, count * kFloatBytes);
     read(first, {reinterpret_cast<const float*>(bytes.data()), static_cast<size_t>(count)});
   });
+}
+
+void forEachSlabOfRows(const Tensor& matrix, FunctionRef<void(int64_t, const Tensor&)> read) {
+  constexpr int64_t kSlabRows = 1024;
+  const int64_t rows = matrix.geometry.sizes[0];
+  for (int64_t first = 0; first < rows; first += kSlabRows) {
+    Tensor slab = matrix;
+    slab.geometry.sizes[0] = std::min(kSlabRows, rows - first);
+    slab.geometry.offset += first * matrix.geometry.strides[0];
+    if (matrix.storage->fileRange() != nullptr) {
+      if (slab.geometry.isContiguous()) slab = withStrides(slab, slab.geometry.strides);
+      // A storage that is read often stays mapped, and so in the end would all of the model.
+      slab.storage = memoryStorage(slab.storage->readCopy());
+    }
+    read(first, slab);
+  }
+}
+
+std::vector<float> columnNormsOf(const std::vector<Tensor>& matrices, Backend& backend) {
+  std::vector<float> norms(columnsOf(matrices.front()));
+  for (const Tensor& matrix : matrices) {
+    forEachSlabOfRows(matrix, [&](int64_t /*firstRow*/, const Tensor& rows) {
+      const Datum own = backend.apply("aten.linalg_vector_norm",
+                                      {backend.cast({rows}, DType::Float32), 2, Dims{0}});
+      std::ranges::transform(norms, floatsIn(own, backend), norms.begin(),
+                             [](float a, float b) { return std::hypot(a, b); });
+    });
+  }
+  return norms;
+}
+
+Tensor vectorOf(std::span<const float> numbers) {
+  return Tensor::fromBytes(DType::Float32, {std::ssize(numbers)}, bytesOfAll(numbers));
+}
+
+Tensor matrixOf(std::span<const float> rows, int64_t columns) {
+  return Tensor::fromBytes(DType::Float32, {std::ssize(rows) / columns, columns}, bytesOfAll(rows));
 }
 
 float largestMagnitude(std::span<const float> numbers) {

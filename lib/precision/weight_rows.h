@@ -17,6 +17,18 @@ int64_t columnsOf(const Tensor& matrix);
 /// blocks are the same for any number of threads, but come in any order, and several at once.
 void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read);
 
+/// Calls `read` with up to a thousand rows of a matrix at a time, in order. They are enough for a
+/// quick product, and only they are in memory if the matrix is row-major.
+void forEachSlabOfRows(const Tensor& matrix,
+                       FunctionRef<void(int64_t firstRow, const Tensor& rows)> read);
+
+/// The Euclidean norm of each column, over the rows of all the matrices.
+std::vector<float> columnNormsOf(const std::vector<Tensor>& matrices, Backend& backend);
+
+/// Numbers as a tensor of float32.
+Tensor vectorOf(std::span<const float> numbers);
+Tensor matrixOf(std::span<const float> rows, int64_t columns);
+
 /// The largest absolute value. It is NaN if any number is, and else infinite if any is.
 float largestMagnitude(std::span<const float> numbers);
 

@@ -8,6 +8,7 @@
 #include "io/encoding/foreign.h"
 #include "io/encoding/safetensors.h"
 #include "ir/symbolic/symbols.h"
+#include "run/decoding_steps.h"
 #include "run/generator.h"
 #include "run/signature.h"
 #include "support/text.h"
@@ -181,11 +182,12 @@ std::vector<GivenBatch> batchFilesIn(const std::vector<std::string>& paths) {
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<GivenBatch>& given,
                                Backend* floatCaster) {
   std::vector<Batch> batches;
-  for (const GivenBatch& batch : given) {
+  for (const GivenBatch& batch : inDecodingSteps(program, given)) {
     const auto load = [&program, batch, floatCaster] {
       return within(batch.label, [&] { return readBatch(program, batch, floatCaster); });
     };
-    batches.push_back({batch.label, false, load});
+    batches.push_back(
+        {.label = batch.label, .load = load, .continuesSequence = batch.continuesSequence});
   }
   return batches;
 }

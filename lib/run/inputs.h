@@ -25,6 +25,8 @@ struct Batch {
   /// Its integers are random, where the sample has real ones. A model may be unstable at single
   /// tokens of such nonsense, so that sound rounding changes their rows entirely.
   bool hasRandomIds = false;
+  /// It is a later step of the sequence of tokens that the batch before it belongs to.
+  bool continuesSequence = false;
 };
 
 /// The inputs for one call as a user gives them, before they are matched with those of a program.
@@ -35,6 +37,7 @@ struct GivenBatch {
   /// For messages, such as its path.
   std::string label;
   std::function<std::vector<SavedLeaf>()> read;
+  bool continuesSequence = false;
 };
 
 /// The settings of the symbols at which to try sizes 0 and 1, which export rules out but callers
@@ -61,6 +64,7 @@ std::vector<Datum> inDTypesOf(const Program& program, std::vector<Datum> data, B
 /// files in it, by name.
 std::vector<GivenBatch> batchFilesIn(const std::vector<std::string>& paths);
 
+/// One for each, except that a sequence of tokens is cut up as inDecodingSteps() says.
 /// `floatCaster` is as for matchInputs().
 std::vector<Batch> batchesFrom(const Program& program, const std::vector<GivenBatch>& given,
                                Backend* floatCaster = nullptr);

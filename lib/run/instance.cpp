@@ -130,6 +130,29 @@ std::vector<Datum> Instance::copiesOf(std::vector<Datum> userInputs) const {
   return userInputs;
 }
 
+std::vector<Datum> Instance::asArguments(const std::vector<Datum>& userInputs) const {
+  std::vector<Datum> arguments = copiesOf(userInputs);
+  auto next = arguments.begin();
+  for (const Value* input : program_.inputsOfKind(InputKind::User)) {
+    *next = asDeclared(*next, *input, backend_);
+    ++next;
+  }
+  return arguments;
+}
+
+const Datum& Instance::argumentFor(const Value& input) {
+  std::optional<Datum>& kept = keptInputs_[input];
+  if (!kept || !reshapedState_.empty()) kept = datumFor(input);
+  return *kept;
+}
+
+void Instance::reset() {
+  state_.clear();
+  stateStorages_.clear();
+  reshapedState_.clear();
+  keptInputs_ = {};
+}
+
 std::vector<Datum> Instance::withState(std::vector<Datum>& userInputs) {
   std::vector<Datum> inputs;
   inputs.reserve(program_.graph().inputs().size());
@@ -139,9 +162,7 @@ std::vector<Datum> Instance::withState(std::vector<Datum>& userInputs) {
       *next = asDeclared(*next, *input, backend_);
       inputs.push_back(*next++);
     } else {
-      std::optional<Datum>& kept = keptInputs_[*input];
-      if (!kept || !reshapedState_.empty()) kept = datumFor(*input);
-      inputs.push_back(*kept);
+      inputs.push_back(argumentFor(*input));
     }
   }
   return inputs;

@@ -34,6 +34,16 @@ class Instance {
   Interpreter::Checkpoint runUpTo(size_t position, const std::vector<Datum>& userInputs,
                                   Interpreter::Checkpoint from);
 
+  /// For a caller that makes the calls itself, in an order of its own: the user inputs as the graph
+  /// takes them, any other input, and the results of one call.
+  std::vector<Datum> asArguments(const std::vector<Datum>& userInputs) const;
+  const Datum& argumentFor(const Value& input);
+  std::vector<Datum> resultsOf(const Node& call, Interpreter::Lookup lookup) {
+    return interpreter_.runCall(call, lookup, {.defaultDType = defaultDType_});
+  }
+  /// Lets go of its copies of the stored tensors, which are then as they were saved.
+  void reset();
+
   void limitIterations(int64_t most) { interpreter_.limitIterations(most); }
   /// Has the stored inputs that `isReadOnly` vouches for read where they are, with no private copy.
   /// Each is then in memory only while a call reads it.

@@ -130,11 +130,17 @@ InputTransform InputTransform::fittedTo(Rows inputs, const WeightSummary& weight
   return best;
 }
 
+InputTransform InputTransform::scalingFor(Rows inputs, const std::vector<float>& norms) {
+  return {.factors = smoothingFactors(inputs, norms, std::vector<float>(norms.size()))};
+}
+
 std::vector<float> InputTransform::ofInputs(Rows rows) const {
   std::vector<float> result(rows.begin(), rows.end());
-  for (size_t first = 0; !means.empty() && first < rows.size(); first += means.size()) {
-    for (size_t i = 0; i < means.size(); ++i)
-      result[first + i] = (rows[first + i] - means[i]) * factors[i];
+  const std::vector<float> taken = means.empty() ? std::vector<float>(factors.size()) : means;
+  for (size_t first = 0; !factors.empty() && first < rows.size(); first += factors.size()) {
+#pragma omp simd
+    for (size_t i = 0; i < factors.size(); ++i)
+      result[first + i] = (rows[first + i] - taken[i]) * factors[i];
   }
   rotate(result, block);
   return result;
@@ -143,6 +149,7 @@ std::vector<float> InputTransform::ofInputs(Rows rows) const {
 std::vector<float> InputTransform::ofWeights(Rows rows) const {
   std::vector<float> result(rows.begin(), rows.end());
   for (size_t first = 0; !factors.empty() && first < rows.size(); first += factors.size()) {
+#pragma omp simd
     for (size_t i = 0; i < factors.size(); ++i) result[first + i] /= factors[i];
   }
   rotate(result, block);
@@ -153,20 +160,18 @@ Tensor InputTransform::rotation() const {
   std::vector<float> matrix(block * block);
   for (int64_t i = 0; i < block; ++i) matrix[(i * block) + i] = 1;
   rotate(matrix, block);
-  return Tensor::fromBytes(DType::Float32, {block, block}, bytesOfAll<float>(matrix));
+  return matrixOf(matrix, block);
 }
 
 std::optional<Sensitivity> InputTransform::sensitivityOn(Rows rows, int64_t columns,
                                                          Backend& backend) const {
   InputMoments moments(InputMoments::kNarrowBand);
-  moments.add(Tensor::fromBytes(DType::Float32, {std::ssize(rows) / columns, columns},
-                                bytesOfAll<float>(ofInputs(rows))),
-              backend);
+  moments.add(matrixOf(ofInputs(rows), columns), backend);
   return moments.sensitivity(backend);
 }
 
 std::string InputTransform::describe() const {
-  return fmt::format("{}{}", means.empty() ? "" : ", smoothed",
+  return fmt::format("{}{}", factors.empty() ? "" : ", smoothed",
                      block == 1 ? "" : fmt::format(", rotated in blocks of {}", block));
 }
 

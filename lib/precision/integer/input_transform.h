@@ -32,27 +32,33 @@ struct WeightSummary {
 ///
 /// Matrices are given as their rows, one after the other.
 struct InputTransform {
+  /// With fewer rows of inputs, the means and sizes of the features would be guesses.
+  static constexpr int64_t kLeastRows = 16;
+
   /// The block in which to rotate the input of layers with so many outputs in all.
   static int64_t blockFor(int64_t columns, int64_t outputs);
   /// The cheapest that rounds about as well as any, on a sample of the inputs. Unless `mayScale`,
   /// the columns of the weights keep their sizes.
   static InputTransform fittedTo(std::span<const float> inputs, const WeightSummary& weights,
                                  bool mayScale);
+  /// Factors alone, for weights whose columns have these norms.
+  static InputTransform scalingFor(std::span<const float> inputs, const std::vector<float>& norms);
 
-  bool isIdentity() const { return means.empty() && block == 1; }
+  bool isIdentity() const { return factors.empty() && block == 1; }
   /// `((x - means) * factors) @ rotation`.
   std::vector<float> ofInputs(std::span<const float> rows) const;
   /// `(w / factors) @ rotation`. The product with the means has to go into the bias.
   std::vector<float> ofWeights(std::span<const float> rows) const;
   /// The matrix for one block, which is its own inverse.
   Tensor rotation() const;
+  std::string nameOfRotation() const { return std::string(kRotationName) + std::to_string(block); }
   /// That of a transformed weight, on rows of inputs that are not transformed yet.
   std::optional<Sensitivity> sensitivityOn(std::span<const float> rows, int64_t columns,
                                            Backend& backend) const;
   /// Such as ", smoothed". Empty for the identity.
   std::string describe() const;
 
-  /// One of each for a feature, or both empty.
+  /// One of each for a feature, or none. There are no means without factors.
   std::vector<float> means = {};
   std::vector<float> factors = {};
   /// How many neighbouring features are rotated together: a power of two, and 1 for no rotation.

@@ -6,7 +6,6 @@
 
 #include "match/write_order.h"
 #include "run/numbers.h"
-#include "support/disjoint_sets.h"
 #include "support/text.h"
 
 namespace pt2opt::precision {
@@ -86,22 +85,6 @@ void findSignsAndReaders(IntegerLayers& integers, Rewriter& rewriter) {
   }
 }
 
-/// The weights of linear layers, in sets that need one transform since they meet the same input.
-std::vector<std::vector<size_t>> setsOfOneTransform(const IntegerLayers& integers) {
-  DisjointSets sets(integers.weights.size());
-  IdMap<Value, std::optional<size_t>> weightOf;
-  for (const IntegerLayer& layer : integers.layers) {
-    if (!layer.use.isLinear()) continue;
-    std::optional<size_t>& other = weightOf[layer.use.input()];
-    if (other) sets.join(*other, layer.weight);
-    other = layer.weight;
-  }
-  return sets.listed([&](size_t weight) {
-    return std::ranges::any_of(integers.weights[weight].layers,
-                               [&](size_t layer) { return integers.layers[layer].use.isLinear(); });
-  });
-}
-
 /// Whether an input does without a rotation, as far as one can tell before any has been seen.
 /// Attention takes means, which have few outliers. After a ReLU the bit of the sign is worth more.
 bool needsNoRotation(const Value& input) {
@@ -119,15 +102,10 @@ bool needsNoRotation(const Value& input) {
 
 WeightSummary summaryOf(const std::vector<Tensor>& matrices, int64_t outputs, Backend& backend) {
   constexpr int64_t kRows = 256;
-  WeightSummary summary{outputs, std::vector<float>(columnsOf(matrices.front()))};
+  WeightSummary summary{outputs, columnNormsOf(matrices, backend)};
   for (const Tensor& matrix : matrices) {
-    const Datum floats = backend.cast({matrix}, DType::Float32);
-    const std::vector<float> norms =
-        floatsIn(backend.apply("aten.linalg_vector_norm", {floats, 2, Dims{0}}), backend);
-    std::ranges::transform(summary.norms, norms, summary.norms.begin(),
-                           [](float a, float b) { return std::hypot(a, b); });
     const Datum some =
-        backend.apply("aten.slice.Tensor", {floats, 0, 0, outputs, 1 + (outputs / kRows)});
+        backend.apply("aten.slice.Tensor", {matrix, 0, 0, outputs, 1 + (outputs / kRows)});
     std::ranges::copy(floatsIn(some, backend), std::back_inserter(summary.rows));
   }
   return summary;
@@ -152,15 +130,12 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
     }
   }
 
-  // With fewer rows, the means and sizes of the features would be guesses.
-  constexpr int64_t kLeastRows = 16;
   const int64_t columns = columnsOf(matrices.front());
   const int64_t rows = std::ssize(*inputs) / columns;
   const float largest = largestMagnitude(*inputs);
   const auto transform = std::make_shared<InputTransform>();
-  if (rows >= kLeastRows && largest > 0 && std::isfinite(largest)) {
-    const Tensor matrix =
-        Tensor::fromBytes(DType::Float32, {rows, columns}, bytesOfAll<float>(*inputs));
+  if (rows >= InputTransform::kLeastRows && largest > 0 && std::isfinite(largest)) {
+    const Tensor matrix = matrixOf(*inputs, columns);
     // An embedding that shares the weight would lose the columns that smoothing makes small.
     *transform = InputTransform::fittedTo(floatsIn(withoutHugeRows({matrix}, backend), backend),
                                           summaryOf(matrices, outputs, backend), !isLookedUp);
@@ -176,7 +151,7 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
 }  // namespace
 
 void planInputs(IntegerLayers& integers, RowSampler& samples, Rewriter& rewriter) {
-  for (const std::vector<size_t>& set : setsOfOneTransform(integers))
+  for (const std::vector<size_t>& set : integers.setsOfOneTransform())
     chooseTransform(set, integers, samples, rewriter.backend());
   findSignsAndReaders(integers, rewriter);
 }

@@ -12,10 +12,6 @@
 namespace pt2opt::precision {
 namespace {
 
-Tensor vectorOf(const std::vector<float>& numbers) {
-  return Tensor::fromBytes(DType::Float32, {std::ssize(numbers)}, bytesOfAll<float>(numbers));
-}
-
 /// The rows of row-major matrices of bytes, one matrix after the other. They are not read until it
 /// is.
 Tensor stacked(const std::vector<Tensor>& matrices) {
@@ -112,8 +108,7 @@ IntMmWeights::Smoothing IntMmWeights::smoothing(const InputTransform& transform,
 }
 
 Value& IntMmWeights::rotation(const InputTransform& transform) {
-  return constant(fmt::format("{}{}", kRotationName, transform.block),
-                  [&] { return transform.rotation(); });
+  return constant(transform.nameOfRotation(), [&] { return transform.rotation(); });
 }
 
 Value& IntMmWeights::filled(const std::string& name, const Dims& sizes, float number) {

@@ -81,7 +81,7 @@ Value& IntegerCalls::multiplyPerToken(const Builder& b, const WeightUse& use,
   // come between these calls and break them up.
   const size_t rank = use.input().rank();
   const bool isFlattened = rank == 1 || rank == 4;
-  Value& input = isFlattened ? b.reshape(use.input(), Dims{-1, use.columns()}) : use.input();
+  Value& input = transformed(b, use, weight, isFlattened);
   Dims token(input.rank(), 1);
   token.back() = use.columns();
   const Node& choice =
@@ -107,11 +107,34 @@ Value& IntegerCalls::multiplyPerToken(const Builder& b, const WeightUse& use,
               takesBias ? nullptr : bias);
 }
 
+Value*& IntegerCalls::preparedFor(const WeightUse& use) {
+  const Analysis& analysis = rewriter_.analysis();
+  Value*& prepared = prepared_[{&use.last().graph(), &use.input()}];
+  if (analysis.facts(use.input()).isWritten || analysis.hasPinnedValues()) prepared = nullptr;
+  return prepared;
+}
+
+Value& IntegerCalls::transformed(const Builder& b, const WeightUse& use,
+                                 const IntegerWeight& weight, bool isFlattened) {
+  const Dims matrix = {-1, use.columns()};
+  if (weight.factors == nullptr && weight.rotation == nullptr)
+    return isFlattened ? b.reshape(use.input(), matrix) : use.input();
+  Value*& x = preparedFor(use);
+  if (x != nullptr) return *x;
+  x = isFlattened ? &b.reshape(use.input(), matrix) : &use.input();
+  if (weight.factors != nullptr) x = &b.mul(*x, *weight.factors);
+  if (weight.rotation == nullptr) return *x;
+  Value& blocks = b.reshape(*x, Dims{-1, weight.rotation->sizes().front().value});
+  Value& rotated = b.call("aten.linear", {blocks, *weight.rotation});
+  const size_t rank = x->rank();
+  return *(x = rank == 2 ? &b.view(rotated, matrix)
+                         : &withBatchOf(b, rotated, use.input(), rank - 1, use.columns()));
+}
+
 Value& IntegerCalls::packed(const Builder& b, const WeightUse& use) {
   const Analysis& analysis = rewriter_.analysis();
-  Value*& matrix = packed_[{&use.last().graph(), &use.input()}];
-  if (matrix != nullptr && !analysis.facts(use.input()).isWritten && !analysis.hasPinnedValues())
-    return *matrix;
+  Value*& matrix = preparedFor(use);
+  if (matrix != nullptr) return *matrix;
   // The operator has no derivative, which `torch.compile` would ask for outside `no_grad`.
   Value& input =
       analysis.mayBeTracked(use.input()) ? b.call("aten.detach", {use.input()}) : use.input();

@@ -17,6 +17,8 @@ struct IntegerWeight {
   Value* zeroPoints = nullptr;
   /// The matrix that blocks of each row were rotated by, and that rotates them back; else null.
   Value* rotation = nullptr;
+  /// What XNNPACK is to multiply the features of the input by, before any rotation; else null.
+  Value* factors = nullptr;
 };
 
 /// The first `count` sizes of `batched`, followed by `length`.
@@ -36,6 +38,11 @@ class IntegerCalls {
   Value& multiplyWidened(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
   Value& multiplyPerToken(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
   Value& lookUp(const Builder& b, const WeightUse& use, const IntegerWeight& weight);
+  /// The input, smoothed and rotated as the weight calls for. Layers with the same input share it.
+  Value& transformed(const Builder& b, const WeightUse& use, const IntegerWeight& weight,
+                     bool isFlattened);
+  /// The place for what is made of a layer's input. It is null unless that can be used again.
+  Value*& preparedFor(const WeightUse& use);
   /// The activations as a matrix of bfloat16, which layers with the same input share.
   Value& packed(const Builder& b, const WeightUse& use);
   /// Views `rows` with batchSizesOf().
@@ -43,7 +50,7 @@ class IntegerCalls {
 
   Rewriter& rewriter_;
   const IntegerFormat& format_;
-  std::map<std::pair<const Graph*, const Value*>, Value*> packed_;
+  std::map<std::pair<const Graph*, const Value*>, Value*> prepared_;
 };
 
 }  // namespace pt2opt::precision

@@ -8,6 +8,7 @@
 #include "match/constants.h"
 #include "precision/integer/bias.h"
 #include "precision/weight_rows.h"
+#include "support/disjoint_sets.h"
 #include "support/text.h"
 
 namespace pt2opt::precision {
@@ -93,13 +94,23 @@ class LayerJudge {
   match::Constants constants_{rewriter_.program(), rewriter_.analysis(), rewriter_.backend()};
 };
 
-Grid gridFor(const Scheme& scheme, const WeightUse& use, bool isMultiplied) {
-  // Only XNNPACK's linear layers pack 4 bits, so a table that none of them shares gets 8.
-  if (isMultiplied && scheme.bits == 4) return {4, scheme.group};
-  return {8, use.columns(), scheme.isStatic};
+}  // namespace
+
+void RoundedWeight::adopt(std::optional<RoundedMatrix> matrix, bool isCalibrated,
+                          const WeightUse& use, Spill& spill) {
+  if (!matrix) throw nonFiniteWeight(use.stored->spec()->fqn);
+  rounded = std::move(*matrix);
+  rounded.scales.storage = spill.keep(rounded.scales.storage);
+  summary =
+      fmt::format("{}{}, with an error of {:.2f}% in its {}",
+                  grid.bits == 4 ? fmt::format("4 bits in groups of {}", grid.group) : "8 bits",
+                  transform->describe(), 100 * rounded.error, isCalibrated ? "results" : "weight");
 }
 
-}  // namespace
+void warnOfUncalibrated(const std::vector<std::string>& fqns, Reporter& report) {
+  if (fqns.empty()) return;
+  report.warn("the inputs give NaN, infinity or only zeros to calibrate " + listSome(fqns) + " on");
+}
 
 Arithmetic IntegerLayer::nearest(Arithmetic wanted) const {
   if (wanted == Arithmetic::Static && !whyNotStatic) return wanted;
@@ -109,17 +120,36 @@ Arithmetic IntegerLayer::nearest(Arithmetic wanted) const {
 IntegerLayers::IntegerLayers(Rewriter& rewriter, const Scheme& scheme) {
   LayerJudge judge(rewriter, scheme);
   const bool takesConvolutions = scheme.isStatic || scheme.target.integers.takesConvolutions();
-  std::map<std::tuple<const Storage*, int64_t, Dims, Dims, DType>, size_t> places;
+  std::map<std::tuple<const Storage*, int64_t, Dims, Dims, DType, bool>, size_t> places;
   for (const WeightUse& use :
        findWeightUses(rewriter, takesConvolutions,
                       [&](const WeightUse& use) { return judge.whyNotQuantizable(use); })) {
     const auto& [sizes, strides, offset] = use.matrix.geometry;
+    // A `.pte` holds a tied table twice: as it is, and as XNNPACK packs it. So with 4 bits each
+    // copy is rounded as suits it.
+    const bool isRoundedApart = scheme.bits == 4 && use.isLookup();
     const auto [place, isNew] = places.try_emplace(
-        {use.matrix.storage.get(), offset, sizes, strides, use.matrix.dtype}, weights.size());
+        {use.matrix.storage.get(), offset, sizes, strides, use.matrix.dtype, isRoundedApart},
+        weights.size());
     (isNew ? weights.emplace_back() : weights[place->second]).layers.push_back(layers.size());
     layers.push_back(judge.layerFor(use));
     layers.back().weight = place->second;
   }
+}
+
+std::vector<std::vector<size_t>> IntegerLayers::setsOfOneTransform() const {
+  DisjointSets sets(weights.size());
+  IdMap<Value, std::optional<size_t>> weightOf;
+  for (const IntegerLayer& layer : layers) {
+    if (!layer.use.isLinear()) continue;
+    std::optional<size_t>& other = weightOf[layer.use.input()];
+    if (other) sets.join(*other, layer.weight);
+    other = layer.weight;
+  }
+  return sets.listed([&](size_t weight) {
+    return std::ranges::any_of(weights[weight].layers,
+                               [&](size_t layer) { return layers[layer].use.isLinear(); });
+  });
 }
 
 void IntegerLayers::round(Rewriter& rewriter, const Scheme& scheme, const MomentObserver* moments,
@@ -145,28 +175,18 @@ void IntegerLayers::round(Rewriter& rewriter, const Scheme& scheme, const Moment
     if (moments != nullptr && !sensitivity && !products.empty() && !first.isConvolution())
       uncalibrated.push_back(first.stored->spec()->fqn);
 
-    weight.grid = gridFor(scheme, first, !products.empty());
-    std::optional<RoundedMatrix> rounded =
+    weight.grid = {8, first.columns(), scheme.isStatic};
+    weight.adopt(
         roundToGrid(first.matrix, weight.grid, *weight.transform,
-                    sensitivity ? &*sensitivity : nullptr, leastScales, rewriter.spill(), backend);
-    if (!rounded) throw nonFiniteWeight(first.stored->spec()->fqn);
-    weight.rounded = std::move(*rounded);
-    weight.rounded.scales.storage = rewriter.spill().keep(weight.rounded.scales.storage);
-    weight.summary = fmt::format(
-        "{}{}, with an error of {:.2f}% in its {}",
-        weight.grid.bits == 4 ? fmt::format("4 bits in groups of {}", weight.grid.group) : "8 bits",
-        weight.transform->describe(), 100 * weight.rounded.error,
-        sensitivity ? "results" : "weight");
+                    sensitivity ? &*sensitivity : nullptr, leastScales, rewriter.spill(), backend),
+        sensitivity.has_value(), first, rewriter.spill());
     for (const size_t index : weight.layers) {
       if (!layers[index].whyNotStatic)
         fitBias(layers[index], weight.rounded, moments->meansOf(layers[index].use.layer), backend);
     }
   }
   rewriter.listener().progress("round", weights.size(), weights.size());
-  if (!uncalibrated.empty()) {
-    rewriter.report().warn("the inputs give NaN, infinity or only zeros to calibrate " +
-                           listSome(uncalibrated) + " on");
-  }
+  warnOfUncalibrated(uncalibrated, rewriter.report());
 }
 
 }  // namespace pt2opt::precision

@@ -39,6 +39,10 @@ enum class Arithmetic : uint8_t {
 
 /// One matrix, which several layers may share, as integers.
 struct RoundedWeight {
+  /// Takes on what roundToGrid() has given, and sums it up. Throws an input error for nothing.
+  void adopt(std::optional<RoundedMatrix> matrix, bool isCalibrated, const WeightUse& use,
+             Spill& spill);
+
   /// Indexes of layers.
   std::vector<size_t> layers;
   /// What its layers do to their inputs before they round them. Several weights may share it.
@@ -76,13 +80,22 @@ struct IntegerLayer {
   double largestWeightScale = 0;
 };
 
+/// Tells that the inputs were of no use for these weights, if there are any.
+void warnOfUncalibrated(const std::vector<std::string>& fqns, Reporter& report);
+
 /// The layers that `quantize` takes, and their weights.
 struct IntegerLayers {
   /// All other layers get a remark.
   IntegerLayers(Rewriter& rewriter, const Scheme& scheme);
 
-  /// `moments` may be null. `histograms` are needed for the layers that may be static. Throws an
-  /// input error for a weight that holds NaN or infinity.
+  const WeightUse& firstUseOf(size_t weight) const {
+    return layers[weights[weight].layers.front()].use;
+  }
+  /// The weights of linear layers, in sets that need one transform since they meet the same input.
+  std::vector<std::vector<size_t>> setsOfOneTransform() const;
+
+  /// To 8 bits. `moments` may be null. `histograms` are needed for the layers that may be static.
+  /// Throws an input error for a weight that holds NaN or infinity.
   void round(Rewriter& rewriter, const Scheme& scheme, const MomentObserver* moments,
              const HistogramObserver& histograms);
 

@@ -28,33 +28,42 @@ std::vector<const Node*> integerCallsOf(const Choices& choices, const Quantizati
   });
 }
 
-Error outOfReach(const Bar& bar, std::vector<Trial> trials, const Quantization& quantization) {
-  std::erase_if(trials, [&](const Trial& trial) {
-    return integerCallsOf(trial.choices, quantization).empty();
-  });
+}  // namespace
+
+Error outOfReach(const Bar& bar, std::vector<Trial> trials,
+                 FunctionRef<size_t(const Choices&)> countQuantized, const std::string& otherWay) {
+  std::erase_if(trials, [&](const Trial& trial) { return countQuantized(trial.choices) == 0; });
   const Trial& best =
       std::ranges::min(trials, {}, [](const Trial& trial) { return trial.score.loss; });
   std::vector<std::string> ways;
   if (!best.score.assured.isEmpty())
     ways.push_back("with its margin, that meets " + roundedOptionsOf(best.score.assured));
-  if (quantization.scheme().convertsInterface) ways.emplace_back("try it without io=convert");
-  return inputError(fmt::format("{} is out of reach: the best was {}, with {} quantized{}",
-                                toString(bar), figuresFor(bar, best.score),
-                                counted(integerCallsOf(best.choices, quantization).size(), "layer"),
-                                best.score.figures.fault.empty()
-                                    ? ", which leaves too little margin for other inputs"
-                                    : ""),
-                    join(ways, ", or "));
+  if (!otherWay.empty()) ways.push_back(otherWay);
+  return inputError(
+      fmt::format("{} is out of reach: the best was {}, with {} quantized{}", toString(bar),
+                  figuresFor(bar, best.score), counted(countQuantized(best.choices), "layer"),
+                  best.score.figures.fault.empty()
+                      ? ", which leaves too little margin for other inputs"
+                      : ""),
+      join(ways, ", or "));
 }
 
-}  // namespace
+std::string priceOfFloats(const SearchLog& log) {
+  return fmt::format("{} in floats ({:.1f}% of the stored bytes, {:.1f}% of the FLOPs)",
+                     counted(log.wideCalls.size(), "layer"), 100 * log.wide.bytes,
+                     100 * log.wide.flops);
+}
 
 IntegerPlan planThatMeets(const Judging& judging, Quantization& quantization, Rewriter& rewriter) {
   const LayerSearch search = searchLayers(judging, quantization, rewriter);
   const std::vector<Trial>& trials = search.result.trials;
   const Trial& best = search.result.best;
-  if (!best.score.meetsBar || integerCallsOf(best.choices, quantization).empty())
-    throw outOfReach(judging.bar, trials, quantization);
+  const auto countQuantized = [&](const Choices& choices) {
+    return integerCallsOf(choices, quantization).size();
+  };
+  if (!best.score.meetsBar || countQuantized(best.choices) == 0)
+    throw outOfReach(judging.bar, trials, countQuantized,
+                     quantization.scheme().convertsInterface ? "try it without io=convert" : "");
 
   const auto changedTo = [&](Arithmetic arithmetic) {
     return callsWhere(quantization, [&](size_t layer) {
@@ -63,19 +72,14 @@ IntegerPlan planThatMeets(const Judging& judging, Quantization& quantization, Re
     });
   };
   const std::vector<const Node*> wide = changedTo(Arithmetic::Float);
-  SearchLog log(judging, fmt::format("int{}", quantization.scheme().bits), rewriter.program(),
-                wide);
+  SearchLog log(judging, "int8", rewriter.program(), wide);
   for (const auto& [choices, score] : trials) {
     log.trials.push_back(
         {Share::of(rewriter.program(), integerCallsOf(choices, quantization)).flops, score,
          choices == best.choices});
   }
   std::vector<std::string> price;
-  if (!wide.empty()) {
-    price.push_back(fmt::format("{} in floats ({:.1f}% of the stored bytes, {:.1f}% of the FLOPs)",
-                                counted(wide.size(), "layer"), 100 * log.wide.bytes,
-                                100 * log.wide.flops));
-  }
+  if (!wide.empty()) price.push_back(priceOfFloats(log));
   if (const size_t count = changedTo(Arithmetic::Dynamic).size(); count > 0)
     price.push_back(counted(count, "layer") + " with scales per token");
   const auto isInt16 = [](const auto& activation) {

@@ -274,6 +274,19 @@ class PlanWriter {
     };
     if (format.hasZeroPoints && std::ranges::any_of(weight.layers, multiplies))
       stored.zeroPoints = &store(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry));
+    const InputTransform& transform = *weight.transform;
+    if (!transform.factors.empty()) {
+      Value*& factors = factors_[&transform];
+      if (factors == nullptr) factors = &store(use, "input_factors", vectorOf(transform.factors));
+      stored.factors = factors;
+    }
+    if (transform.block > 1) {
+      Value*& rotation = rotations_[transform.block];
+      if (rotation == nullptr)
+        rotation = &rewriter_.store({.kind = InputKind::Constant}, transform.nameOfRotation(),
+                                    transform.rotation(), {});
+      stored.rotation = rotation;
+    }
     return stored;
   }
 
@@ -301,6 +314,8 @@ class PlanWriter {
   /// For the result of each new conversion.
   IdMap<Value, std::optional<QParams>> qparams_;
   std::map<size_t, IntegerWeight> dynamicWeights_;
+  std::map<const InputTransform*, Value*> factors_;
+  std::map<int64_t, Value*> rotations_;
   std::vector<Node*> inIntegers_;
 };
 

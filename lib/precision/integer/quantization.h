@@ -40,12 +40,15 @@ class Quantization {
   /// It finds the layers, and gives all that it does not take a remark.
   Quantization(Rewriter& rewriter, const Scheme& scheme);
 
-  /// A static scheme needs a `calibration`, and for any other it may be null.
+  /// For 8 bits. A static scheme needs a `calibration`, and for any other it may be null.
   void prepare(Calibration* calibration);
+  /// For 4 bits, whose weights are rounded one after the other.
+  void adopt(std::vector<RoundedWeight> weights) { integers_.weights = std::move(weights); }
 
   const Scheme& scheme() const { return scheme_; }
   const std::vector<IntegerLayer>& layers() const { return integers_.layers; }
   const std::vector<RoundedWeight>& weights() const { return integers_.weights; }
+  const IntegerLayers& integers() const { return integers_; }
   const ActivationGraph& graph() const { return graph_; }
 
   Arithmetic arithmeticOf(size_t layer, const Choices& choices) const {

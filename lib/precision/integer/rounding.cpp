@@ -5,6 +5,7 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "calibrate/input_moments.h"
@@ -27,10 +28,9 @@ float asScale(float wanted) {
 /// Rounds numbers to one scale. It is plain arithmetic, so that loops over it are vectorised.
 class Steps {
  public:
+  Steps(float scale, float least, float most) : inverse_(1 / scale), least_(least), most_(most) {}
   Steps(const Grid& grid, float scale)
-      : inverse_(1 / scale),
-        least_(static_cast<float>(grid.least())),
-        most_(static_cast<float>(grid.most())) {}
+      : Steps(scale, static_cast<float>(grid.least()), static_cast<float>(grid.most())) {}
 
   float nearestTo(float number) const {
     // A float of this size has no fraction, so adding it rounds to the nearest even integer.
@@ -56,8 +56,11 @@ float dot(Floats a, const float* b) {
 /// Rounds the rows of one matrix, which are independent of each other.
 class RowRounder {
  public:
-  RowRounder(const Tensor& matrix, Grid grid, const Sensitivity* sensitivity, Floats leastScales)
-      : grid_(grid),
+  RowRounder(const Tensor& matrix, Grid grid, const Sensitivity* sensitivity, Floats leastScales,
+             Spill& spill)
+      : sizes_(matrix.geometry.sizes),
+        room_(spill.allocate(matrix.geometry.numel())),
+        grid_(grid),
         sensitivity_(sensitivity),
         leastScales_(leastScales),
         columns_(columnsOf(matrix)),
@@ -67,8 +70,26 @@ class RowRounder {
         noise_(matrix.geometry.sizes[0]),
         signal_(noise_.size()) {}
 
-  /// Threads may call it at once, for different rows. Returns false for a NaN or an infinity.
-  bool round(int64_t firstRow, Floats block, std::span<int8_t> integers) {
+  /// Threads may call it at once, for different rows.
+  void round(int64_t firstRow, Floats block) {
+    std::vector<int8_t> integers(block.size());
+    if (!roundInto(firstRow, block, integers)) isFinite_ = false;
+    room_.file->write(room_.offset + (firstRow * columns_), bytesOfAll<int8_t>(integers));
+  }
+
+  std::optional<RoundedMatrix> result(std::vector<float> offsets) const {
+    if (!isFinite_) return std::nullopt;
+    const double signal = std::accumulate(signal_.begin(), signal_.end(), 0.0);
+    const double noise = std::accumulate(noise_.begin(), noise_.end(), 0.0);
+    return RoundedMatrix{{DType::Int8, Geometry::contiguous(sizes_), fileStorage(room_)},
+                         matrixOf(scales_, groups_),
+                         signal > 0 ? std::sqrt(noise / signal) : 0,
+                         std::move(offsets)};
+  }
+
+ private:
+  /// Returns false for a NaN or an infinity.
+  bool roundInto(int64_t firstRow, Floats block, std::span<int8_t> integers) {
     if (sensitivity_ == nullptr) return roundEachAlone(firstRow, block, integers);
     if (!std::isfinite(largestMagnitude(block))) return false;
     roundWithFeedback(firstRow, {block.begin(), block.end()}, integers);
@@ -76,13 +97,6 @@ class RowRounder {
     return true;
   }
 
-  Floats scales() const { return scales_; }
-  double error() const {
-    const double signal = std::accumulate(signal_.begin(), signal_.end(), 0.0);
-    return signal > 0 ? std::sqrt(std::accumulate(noise_.begin(), noise_.end(), 0.0) / signal) : 0;
-  }
-
- private:
   float& scaleAt(int64_t row, int64_t column) {
     return scales_[(row * groups_) + (column / grid_.group)];
   }
@@ -180,6 +194,9 @@ class RowRounder {
     }
   }
 
+  Dims sizes_;
+  FileRange room_;
+  std::atomic<bool> isFinite_ = true;
   Grid grid_;
   const Sensitivity* sensitivity_;
   Floats leastScales_;
@@ -199,27 +216,49 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
                                          const Sensitivity* sensitivity,
                                          std::span<const float> leastScales, Spill& spill,
                                          Backend& backend) {
-  const Dims& sizes = matrix.geometry.sizes;
-  const FileRange room = spill.allocate(matrix.geometry.numel());
-  RowRounder rounder(matrix, grid, sensitivity, leastScales);
-  std::atomic<bool> isFinite = true;
-  std::vector<float> offsets(transform.means.empty() ? 0 : sizes[0]);
+  RowRounder rounder(matrix, grid, sensitivity, leastScales, spill);
+  std::vector<float> offsets(transform.means.empty() ? 0 : matrix.geometry.sizes[0]);
   forEachBlockOfRows(matrix, backend, [&](int64_t firstRow, Floats block) {
     for (size_t at = 0, row = firstRow; !offsets.empty() && at < block.size();
          at += transform.means.size())
       offsets[row++] = dot(transform.means, &block[at]);
     std::vector<float> transformed;
     if (!transform.isIdentity()) block = transformed = transform.ofWeights(block);
-    std::vector<int8_t> integers(block.size());
-    if (!rounder.round(firstRow, block, integers)) isFinite = false;
-    room.file->write(room.offset + (firstRow * columnsOf(matrix)), bytesOfAll<int8_t>(integers));
+    rounder.round(firstRow, block);
   });
-  if (!isFinite) return std::nullopt;
-  return RoundedMatrix{{DType::Int8, Geometry::contiguous(sizes), fileStorage(room)},
-                       Tensor::fromBytes(DType::Float32, {sizes[0], columnsOf(matrix) / grid.group},
-                                         bytesOfAll(rounder.scales())),
-                       rounder.error(),
-                       std::move(offsets)};
+  return rounder.result(std::move(offsets));
+}
+
+std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid, RowMaker make,
+                                         const Sensitivity* sensitivity, Spill& spill,
+                                         Backend& backend) {
+  RowRounder rounder(matrix, grid, sensitivity, {}, spill);
+  forEachSlabOfRows(matrix, [&](int64_t firstOfSlab, const Tensor& slab) {
+    forEachBlockOfRows(make(firstOfSlab, slab), backend, [&](int64_t firstRow, Floats block) {
+      rounder.round(firstOfSlab + firstRow, block);
+    });
+  });
+  return rounder.result({});
+}
+
+void roundPerToken(std::span<float> rows, int64_t columns) {
+  for (float* row = rows.data(); row != rows.data() + rows.size(); row += columns) {
+    float low = 0;
+    float high = 0;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (int64_t i = 0; i < columns; ++i) {
+      low = row[i] < low ? row[i] : low;
+      high = row[i] > high ? row[i] : high;
+    }
+    const float scale = std::max((high - low) / UINT8_MAX, std::numeric_limits<float>::min());
+    const float least = std::nearbyint(low / scale);
+    const Steps steps(scale, least, least + UINT8_MAX);
+#pragma omp simd
+    for (int64_t i = 0; i < columns; ++i) {
+      // Adding the difference lets a NaN through.
+      row[i] += (steps.nearestTo(row[i]) * scale) - row[i];
+    }
+  }
 }
 
 }  // namespace pt2opt::precision

@@ -45,4 +45,15 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid,
                                          std::span<const float> leastScales, Spill& spill,
                                          Backend& backend);
 
+/// Gives the rows to round in the place of some rows of a matrix.
+using RowMaker = FunctionRef<Tensor(int64_t firstRow, const Tensor& rows)>;
+
+/// The same for what `make` makes of the matrix, which is never in memory as a whole.
+std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid, RowMaker make,
+                                         const Sensitivity* sensitivity, Spill& spill,
+                                         Backend& backend);
+
+/// Rounds activations as XNNPACK does: each row to 256 steps from its least to its largest number.
+void roundPerToken(std::span<float> rows, int64_t columns);
+
 }  // namespace pt2opt::precision

@@ -29,6 +29,7 @@
 #include "passes/precision/quantize/integer_ports.h"
 #include "passes/precision/quantize/preparation.h"
 #include "passes/precision/quantize/remainder.h"
+#include "precision/four_bits/four_bit_plan.h"
 #include "precision/integer/plan_for_bar.h"
 #include "precision/integer/plan_writer.h"
 #include "support/text.h"
@@ -59,6 +60,8 @@ Scheme schemeOf(const Options& options) {
     throw usageError(fmt::format("{} has no activation-bits=16", target.name), "quantize for=tosa");
   if (scheme.bits == 8 && hasGroup)
     throw usageError("8 bits have one scale per channel, so no group=");
+  if (scheme.bits == 8 && !options.text("max-size").empty())
+    throw usageError("max-size= chooses between 4 and 8 bits", "add for=xnnpack:bits=4");
   if (group < kGroupStep || group > INT32_MAX || std::fmod(group, kGroupStep) != 0)
     throw usageError("group=" + options.text("group") + " is not a positive multiple of 32");
   scheme.group = static_cast<int64_t>(group);
@@ -79,6 +82,8 @@ Bar barToSearchFor(const Options& options, const Scheme& scheme) {
   const Bar bar = barOf(options);
   const bool searches = options.flag("search");
   if (!searches && !bar.isEmpty()) throw usageError("a bar needs a search, so no search=false");
+  if (!searches && !options.text("max-size").empty())
+    throw usageError("max-size= needs a search, so no search=false");
   return bar.isEmpty() && searches && scheme.isStatic ? Bar{.minSnr = kUsualLeastSnr} : bar;
 }
 
@@ -172,7 +177,10 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
 
   const bool hasInputs = !options.list("inputs").empty();
   std::optional<Calibration> calibration;
-  if (hasInputs || !bar.isEmpty()) calibration.emplace(rewriter, options.list("inputs"));
+  const std::optional<int64_t> mostBytes =
+      options.text("max-size").empty() ? std::nullopt : std::optional(options.size("max-size"));
+  if (hasInputs || !bar.isEmpty() || mostBytes)
+    calibration.emplace(rewriter, options.list("inputs"));
   if (scheme.isStatic) calibration->requireNumbers();
   std::optional<Judging> judging;
   if (!bar.isEmpty()) judging = calibration->holdOut(bar);
@@ -189,13 +197,18 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
     equalizeIfBetter(rewriter, scheme, calibration->batches(), *judging);
 
   Quantization quantization(rewriter, scheme);
-  if (!quantization.layers().empty()) quantization.prepare(hasInputs ? &*calibration : nullptr);
+  if (scheme.bits == 8 && !quantization.layers().empty())
+    quantization.prepare(hasInputs ? &*calibration : nullptr);
   noteWhatStays(rewriter, quantization.layers());
   if (std::ranges::none_of(quantization.layers(), &IntegerLayer::mayBeQuantized))
     return rewriter.report().warn("there is no layer that it takes");
 
-  const IntegerPlan plan = judging ? planThatMeets(*judging, quantization, rewriter)
-                                   : quantization.planFor(quantization.graph().mostQuantized());
+  const IntegerPlan plan =
+      scheme.bits == 4
+          ? planFourBits({calibration ? &*calibration : nullptr, hasInputs, judging, mostBytes},
+                         quantization, rewriter)
+      : judging ? planThatMeets(*judging, quantization, rewriter)
+                : quantization.planFor(quantization.graph().mostQuantized());
   noteResult(plan, quantization, rewriter);
   noteCopiedResults(plan, quantization, rewriter.report());
   noteInstructions(scheme.target, rewriter.report());
@@ -219,7 +232,8 @@ Pass quantize() {
       "`{fqn}_integers` and `{fqn}_scales`, which for x86 have underscores for dots. With "
       "`inputs`, scales and integers are chosen to keep "
       "each layer's results close, rather than its weights. With a bar, such as `max-kl`, a search "
-      "leaves in floats what hurts most for its cost. A layer also stays if its target cannot take "
+      "leaves in floats, or with `bits=4` in 8 bits, what hurts most for its cost. A layer also "
+      "stays if its target cannot take "
       "it, or if some other call needs its weight as it is. "
       "[Precision](precision.md) has the methods and the figures.",
       withBarAndKeep(
@@ -234,6 +248,8 @@ Pass quantize() {
            {"bits", Text, "8|4", "8", "8 with a scale per channel, or for XNNPACK 4 in groups"},
            {"group", Number, "N", "",
             "How many 4-bit weights share a scale: 32, the default, or a multiple of that"},
+           {"max-size", Size, "SIZE", "",
+            "With 4 bits, give 8 to the weights that need them most, up to this size in a `.pte`"},
            {"inputs", List, "PATH", "", "Batches to calibrate on, as `trace` takes them"},
            {"search", Flag, "", "true",
             "With static activations and no bar, search for a result that passes the lossy test"},
