@@ -209,8 +209,23 @@ bench-models: all $(DEPS)/stock/.ready
 	PYTHONPATH=$(PYTHONPATH):test/slow $(DEPS)/stock/bin/python -W ignore bench/models.py $(TOOL) \
 		$(WORKLOADS)/models $(FLAGS)
 
-bench-quantize: all $(DEPS)/stock/.ready
-	$(DEPS)/stock/bin/python -W ignore bench/quantized.py $(TOOL) $(WORKLOADS)/quantized $(FLAGS)
+$(DEPS)/llama.cpp/bin/llama-quantize:
+	python3 scripts/create_env.py $(DEPS)/llama.cpp 'llama.cpp=9222=cpu*'
+
+$(DEPS)/stock/.gguf: $(DEPS)/stock/.ready
+	$(@D)/bin/pip install --quiet 'gguf==0.19.*'
+	touch $@
+
+# pt2opt as it was at a commit.
+$(DEPS)/pt2opt-%/$(TOOL): | $(ENV)/.ready
+	git archive --prefix=pt2opt-$*/ $* | tar -x -C $(DEPS)
+	cd $(DEPS)/pt2opt-$* && $(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(BIN)/x86_64-conda-linux-gnu-g++ && \
+		$(BUILD) pt2opt
+
+RELEASE ?= f0d03ab
+bench-quantize: all $(DEPS)/stock/.gguf $(DEPS)/llama.cpp/bin/llama-quantize $(DEPS)/pt2opt-$(RELEASE)/$(TOOL)
+	PATH="$(DEPS)/stock/bin:$(DEPS)/llama.cpp/bin:$$PATH" python -W ignore bench/quantized.py $(TOOL) \
+		$(DEPS)/pt2opt-$(RELEASE)/$(TOOL) $(WORKLOADS)/quantized $(FLAGS)
 
 bench-lowered: all $(DEPS)/newest/.ready
 	PATH="$(DEPS)/newest/bin:$$PATH" PYTHONPATH=$(PYTHONPATH):test/slow python -W ignore bench/lowered.py $(TOOL) \

@@ -23,7 +23,11 @@ def lowered(path: Path, takes_all_layers: bool = True) -> Path:
         edge = exir.to_edge_transform_and_lower(program, partitioner=[XnnpackPartitioner()])
         left = {getattr(n.target, "__name__", "") for n in edge.exported_program().graph.nodes}
         assert not (takes_all_layers and left & LAYERS)
-        result.write_bytes(edge.to_executorch().buffer)
+        # Without this, each call would dequantize all of a table that torchao has quantized.
+        config = exir.ExecutorchBackendConfig(
+            do_quant_fusion_and_const_prop=any("dequantize_affine" in name for name in left)
+        )
+        result.write_bytes(edge.to_executorch(config).buffer)
     return result
 
 

@@ -1,38 +1,42 @@
-"""What `quantize` does to real models: quantized.py TOOL FOLDER [pytorch] [executorch] [minilm].
+"""What `quantize` does to real models: quantized.py TOOL RELEASED_TOOL FOLDER [PART]...
 
-Exits with 1 if it misses a target for size or loss. A time is shown against its rival's, with an
-error bar. What does not depend on pt2opt is kept in FOLDER.
+The parts are pytorch, executorch, gpt2, memory and minilm. Exits with 1 if it misses a target for
+size, loss or memory. A time is shown against its rival's, with an error bar. What does not depend
+on pt2opt is kept in FOLDER.
 """
 
 from __future__ import annotations
 
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
+import executorch.kernels.quantized  # noqa: F401 (It has the kernel for torchao's table.)
+import llama_cpp
 import torch
 import torchao.quantization as ao
 import transformers as hf
 from executorch.runtime import Runtime
-from language_model import LENGTH, calibration, exported, first_step, perplexity, texts
-from make_workloads import MINILM, Hidden
-from measure import Ratio
+from language_model import GPT2, LENGTH, Scores, calibration, exported, first_step, texts
+from make_workloads import MINILM, Hidden, export, llama_1b_module
+from measure import Cost, Ratio, measure
 from pte import lowered, megabytes
 
-TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
-# ExecuTorch takes twice as long to lower a dynamic length, so a .pte has the one of decoding.
-PTE_LENGTH = 1
+TOOL, RELEASED_TOOL, FOLDER = sys.argv[1], sys.argv[2], Path(sys.argv[3])
+FOUR_BITS = "quantize:for=xnnpack:bits=4"
 SENTENCE_LENGTH = 32
 SECONDS = 20
+COSTS: dict[Path, Cost] = {}
 
 
-def rewritten(source: Path, passes: str, name: str) -> Path:
+def rewritten(source: Path, passes: str, name: str, tool: str = TOOL) -> Path:
     result = FOLDER / f"{name}.pt2"
-    subprocess.run([TOOL, "rewrite", source, "-o", result, "-p", passes, "-q"], check=True)
+    COSTS[result] = measure([tool, "rewrite", source, "-o", result, "-p", passes, "-q"])
     return result
 
 
@@ -69,7 +73,10 @@ def in_pytorch() -> bool:
     paths = [source, rewritten(source, "quantize", "int8")]
     step = first_step()
     decoders = [decoder, rewritten(decoder, "quantize", "int8_decoder")]
-    sizes, scores = [*map(megabytes, paths)], [*map(perplexity, paths)]
+    sizes, scores = (
+        [*map(megabytes, paths)],
+        [Scores.in_pytorch(p).loss().perplexity for p in paths],
+    )
     tokens = timings([partial(torch.export.load(p).module(), **step) for p in decoders], rival=0)
     prompts = timings([partial(torch.export.load(p).module(), texts()[0]) for p in paths], rival=0)
     print(f"| | Size | Perplexity | One token | {LENGTH} tokens at once |\n|---|--:|--:|--:|--:|")
@@ -83,39 +90,101 @@ def in_pytorch() -> bool:
     return all(after <= most * before for (before, after), most in limits)
 
 
+def all_lowered(paths: list[Path]) -> list[Path]:
+    """Each takes minutes, on one core."""
+    with ProcessPoolExecutor(2, get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+        return [*pool.map(lowered, paths)]
+
+
+def in_xnnpack(file: Path, is_decoder: bool) -> Scores:
+    method = Runtime.get().load_program(file).load_method("forward")
+
+    def decode(ids: torch.Tensor) -> torch.Tensor:
+        steps = [(ids[:, i : i + 1].clone(), torch.tensor([i])) for i in range(LENGTH)]
+        return torch.cat([method.execute(step)[0] for step in steps], 1)
+
+    return Scores(decode if is_decoder else lambda ids: method.execute([ids.clone()])[0])
+
+
 def in_executorch() -> bool:
-    plain = "quantize:for=xnnpack:bits=4"
-    calibrated = f"{plain}:inputs={calibration(FOLDER)}"
-    programs = {
-        "float32": (exported(FOLDER, "training"), exported(FOLDER, "training", PTE_LENGTH)),
-        "torchao's 8da4w": (
-            exported(FOLDER, "torchao", LENGTH),
-            exported(FOLDER, "torchao", PTE_LENGTH),
-        ),
-    }
-    for form, name in [("training", "pt2opt, calibrated"), ("core", "The same from Core ATen")]:
-        result = rewritten(exported(FOLDER, form), calibrated, f"int4_{form}")
-        fix = f"specialize:shape=input_ids=1x{PTE_LENGTH}"
-        programs[name] = result, rewritten(result, fix, f"int4_{form}_fixed")
-    files = [lowered(fixed) for _, fixed in programs.values()]
-    sizes, scores = [*map(megabytes, files)], [perplexity(path) for path, _ in programs.values()]
-    ids = texts()[-1, :, :PTE_LENGTH].contiguous()
-    calls = calls_of(files, ids)
-    times = timings([*calls], rival=1)
-    print("| | `.pte` | One token | Perplexity | Cosine with PyTorch |")
-    print("|---|--:|--:|--:|--:|")
-    for i, (name, (_, fixed)) in enumerate(programs.items()):
-        agreement = cosine(calls[i]()[0], torch.export.load(fixed).module()(ids))
-        print(
-            f"| {name} | {sizes[i]:.0f} MB | {times[i]} "
-            f"| {scores[i]:.2f} ({scores[i] / scores[0] - 1:+.1%}) | {agreement:.4f} |"
-        )
-    score = perplexity(rewritten(exported(FOLDER, "training"), plain, "int4_plain"))
-    print(f"| pt2opt, not calibrated | | | {score:.2f} ({score / scores[0] - 1:+.1%}) | |")
-    return all(
-        sizes[i] <= sizes[1] and scores[i] - scores[0] <= (scores[1] - scores[0]) / 2
-        for i in (2, 3)
+    source, calibrated = exported(FOLDER, "training"), f"{FOUR_BITS}:inputs={calibration(FOLDER)}"
+    hqq, release, usual, small, large, decoder = (
+        "torchao's `hqq_scale_only`",
+        "The last release",
+        "pt2opt",
+        "`max-size=107MB`",
+        "`max-size=124MB`",
+        "pt2opt, a decoding step",
     )
+    programs = {
+        hqq: exported(FOLDER, "hqq"),
+        release: rewritten(source, calibrated, "int4_release", RELEASED_TOOL),
+        usual: rewritten(source, calibrated, "int4"),
+        small: rewritten(source, f"{calibrated}:max-size=107MB", "int4_small"),
+        large: rewritten(source, f"{calibrated}:max-size=124MB", "int4_large"),
+        decoder: rewritten(exported(FOLDER, "decoder"), calibrated, "int4_decoder"),
+    }
+    files = dict(zip(programs, all_lowered([*programs.values()]), strict=True))
+    sizes = {name: megabytes(file) for name, file in files.items()}
+    whole = [file for name, file in files.items() if name != decoder]
+    tokens, prompts = (
+        [*timings([*calls_of(whole, texts()[-1, :, :length].clone())], rival=1), ""]
+        for length in (1, LENGTH)
+    )
+    scores = {name: in_xnnpack(file, name == decoder) for name, file in files.items()}
+    losses = {name: score.loss() for name, score in scores.items()}
+    print(f"| | `.pte` | Perplexity | KL | Top token | One token | {LENGTH} tokens | To quantize |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    for (name, path), token, prompt in zip(programs.items(), tokens, prompts, strict=True):
+        cost = COSTS.get(path, "")
+        print(f"| {name} | {sizes[name]:.1f} MB | {losses[name]} | {token} | {prompt} | {cost} |")
+
+    print("\n| Simulated by PyTorch | Perplexity | KL | Top token |\n|---|--:|--:|--:|")
+    plain = Scores.in_pytorch(rewritten(source, FOUR_BITS, "int4_plain")).loss()
+    core = Scores.in_pytorch(rewritten(exported(FOLDER, "core"), calibrated, "int4_core")).loss()
+    print(f"| pt2opt, not calibrated | {plain} |\n| pt2opt, from Core ATen | {core} |")
+
+    print("\n| On second halves | File | Perplexity | KL | Top token |\n|---|--:|--:|--:|--:|")
+    for name in (hqq, usual, small, large):
+        print(f"| {name} | {sizes[name]:.1f} MB | {scores[name].loss(LENGTH // 2)} |")
+    half = scores[usual].loss(LENGTH // 2)
+    for name, file, loss in llama_cpp.losses(FOLDER, half.perplexity / (1 + half.increase)):
+        print(f"| {name} | {megabytes(file):.1f} MB | {loss} |")
+
+    targets = [(usual, 125, 0.08), (large, 125, 0.08), (small, 108, 0.12)]
+    return (
+        all(sizes[name] <= size and losses[name].increase <= most for name, size, most in targets)
+        and max(losses[decoder].kl, core.kl) <= 1.1 * losses[usual].kl
+        and plain.kl <= losses[hqq].kl
+    )
+
+
+def gpt2_in_pytorch() -> bool:
+    source = exported(FOLDER, "training", GPT2)
+    calibrated = f"{FOUR_BITS}:inputs={calibration(FOLDER, GPT2)}"
+    print("| GPT-2 | Perplexity | KL | Top token |\n|---|--:|--:|--:|")
+    kls = []
+    for remark, passes in [("", calibrated), (", not calibrated", FOUR_BITS)]:
+        for name, tool in [("The last release", RELEASED_TOOL), ("pt2opt", TOOL)]:
+            loss = Scores.in_pytorch(rewritten(source, passes, "int4_gpt2", tool), GPT2).loss()
+            print(f"| {name}{remark} | {loss} |")
+            kls.append(loss.kl)
+    return kls[1] <= 0.6 * kls[0]
+
+
+def memory_for_llama() -> bool:
+    """The Llama of `make bench`, in the float32 that XNNPACK takes. Its weights are random."""
+    source, batches = FOLDER / "llama_1b.pt2", FOLDER / "llama_1b_batches"
+    torch.manual_seed(0)
+    if not source.exists():
+        torch.export.save(export(llama_1b_module(torch.float32)), source)
+    batches.mkdir(exist_ok=True)
+    for i in range(32):
+        torch.save(torch.randint(32000, (1, 64)), batches / f"{i}.pt")
+    result = rewritten(source, f"{FOUR_BITS}:inputs={batches}", "int4_llama")
+    result.unlink()
+    print(f"A Llama of {megabytes(source):,.0f} MB, calibrated on 2,048 tokens: {COSTS[result]}")
+    return COSTS[result].mebibytes <= 1200
 
 
 def minilm_in_executorch() -> bool:
@@ -149,8 +218,14 @@ def minilm_in_executorch() -> bool:
 def main() -> int:
     torch.set_grad_enabled(False)
     FOLDER.mkdir(parents=True, exist_ok=True)
-    parts = {"pytorch": in_pytorch, "executorch": in_executorch, "minilm": minilm_in_executorch}
-    missed = [name for name in sys.argv[3:] or parts if not parts[name]()]
+    parts = {
+        "pytorch": in_pytorch,
+        "executorch": in_executorch,
+        "gpt2": gpt2_in_pytorch,
+        "memory": memory_for_llama,
+        "minilm": minilm_in_executorch,
+    }
+    missed = [name for name in sys.argv[4:] or parts if not parts[name]()]
     for name in missed:
         print(f"MISSED a target in {name}")
     return int(bool(missed))

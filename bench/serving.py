@@ -169,7 +169,9 @@ def language(name: str) -> Verdicts:
         "`for=x86`": rewritten(source, X86, "x86"),
         "with `inputs=`": rewritten(source, calibrated, "calibrated"),
     }
-    scores = {one: language_model.perplexity(path) for one, path in paths.items()}
+    scores = {
+        one: language_model.Scores.in_pytorch(path).loss().perplexity for one, path in paths.items()
+    }
     losses = {one: score / scores["PyTorch"] - 1 for one, score in scores.items()}
     texts = [*zip(language_model.texts()[-language_model.SCORED_TEXTS :])]
     prompt = Race({one: in_pytorch(path) for one, path in paths.items()}, texts)

@@ -1,5 +1,7 @@
 """Both passes on precision, on real models and with ExecuTorch. `-s` prints the docs' table."""
 
+import re
+
 import pytest
 import referee
 import torch
@@ -7,7 +9,7 @@ import torchao.quantization as ao
 import transformers as tf
 from helpers import counts, export, read_json, rewrite, run
 from lossy import cosine, cosine_of
-from lowering import delegate
+from lowering import delegate, for_xnnpack, run_pte
 from modules import net
 from pretrained import MODELS, t5, text_model
 from torch import nn, randn
@@ -100,6 +102,39 @@ def test_xnnpack_takes_every_layer(options, core):
         assert not [name for name in left if "linear" in name or "mm" in name or "amax" in name]
         assert cosine(run(result, batch), outputs) > 0.9999
     assert cosine(run(source, ids)[0], run(result, ids)[0]) > (0.97 if "4" in options else 0.999)
+
+
+@FORMS
+@pytest.mark.parametrize("rank", [2, 3, 4])
+def test_xnnpack_takes_smoothed_and_rotated_layers(rank, core, tmp_path):
+    """Of both widths, with all sizes dynamic. The `.pte` is as large as the summary says."""
+    module = net(
+        lambda m, ids: m.head((y := m.table(ids)) + m.down(m.gate(y).sigmoid() * m.up(y))),
+        table=nn.Embedding(2000, 256),
+        gate=nn.Linear(256, 1024),
+        up=nn.Linear(256, 1024, bias=False),
+        down=nn.Linear(1024, 256),
+        head=nn.Linear(256, 2000, bias=False),
+    )
+    module.head.weight = module.table.weight
+    ids = torch.randint(2000, (3, 4, 5)[: rank - 1])
+    (tmp_path / "batches").mkdir()
+    for number in range(12):
+        torch.save(torch.randint_like(ids, 2000), f"batches/{number}.pt")
+    sizes = ({dim: Dim(f"size{dim}", max=8) for dim in range(rank - 1)},)
+    source = export(module, ids, core=core, dynamic_shapes=sizes)
+    passes = "quantize:for=xnnpack:bits=4:inputs=batches"
+    result = rewrite(source, "-p", passes, "--report", "report.json")
+    assert counts(result)["linear"] == 4 + 3
+    edge = for_xnnpack(result)
+    assert not [n for n in edge.exported_program().graph.nodes if "linear" in str(n.target)]
+    pte = edge.to_executorch().buffer
+    for batch in (ids, ids[..., :1].clone(), torch.randint(2000, [8] * (rank - 1))):
+        (logits,) = run_pte(pte, batch)
+        assert cosine(run(result, batch), logits) > 0.9999
+        assert cosine(run(source, batch), logits) > 0.999
+    notes = " ".join(read_json("report.json", "report")["notes"])
+    assert 0 <= float(re.search(r"into ([\d.]+) MB", notes)[1]) - len(pte) / 1e6 < 0.1
 
 
 @FORMS

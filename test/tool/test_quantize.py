@@ -142,7 +142,7 @@ def test_four_bits_are_what_xnnpack_takes(core):
     assert (integers.min(), integers.max(), scales.shape) == (-8, 7, (64, 2))
     assert torch.equal(scales, scales.bfloat16().float())
     assert scales.min() >= torch.finfo().tiny
-    assert len([name for name in weights if name.endswith("_integers")]) == 2
+    assert len([name for name in weights if "_integers" in name]) == 3
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -200,6 +200,9 @@ class FourBitPlanner {
 
 IntegerPlan planFourBits(const FourBitRequest& request, Quantization& quantization,
                          Rewriter& rewriter) {
+  // A batch that does not fit is refused at once, even if it would never be run.
+  if (request.hasInputs)
+    std::ranges::for_each(request.calibration->batches(), [](const Batch& batch) { batch.load(); });
   return FourBitPlanner(request, quantization, rewriter).run();
 }
 
