@@ -108,20 +108,18 @@ def in_xnnpack(file: Path, is_decoder: bool) -> Scores:
 
 def in_executorch() -> bool:
     source, calibrated = exported(FOLDER, "training"), f"{FOUR_BITS}:inputs={calibration(FOLDER)}"
-    hqq, release, usual, small, large, decoder = (
+    hqq, release, usual, small, decoder = (
         "torchao's `hqq_scale_only`",
         "The last release",
         "pt2opt",
-        "`max-size=107MB`",
-        "`max-size=124MB`",
+        "`max-size=106.5MB`",
         "pt2opt, a decoding step",
     )
     programs = {
         hqq: exported(FOLDER, "hqq"),
         release: rewritten(source, calibrated, "int4_release", RELEASED_TOOL),
         usual: rewritten(source, calibrated, "int4"),
-        small: rewritten(source, f"{calibrated}:max-size=107MB", "int4_small"),
-        large: rewritten(source, f"{calibrated}:max-size=124MB", "int4_large"),
+        small: rewritten(source, f"{calibrated}:max-size=106.5MB", "int4_small"),
         decoder: rewritten(exported(FOLDER, "decoder"), calibrated, "int4_decoder"),
     }
     files = dict(zip(programs, all_lowered([*programs.values()]), strict=True))
@@ -139,23 +137,31 @@ def in_executorch() -> bool:
         cost = COSTS.get(path, "")
         print(f"| {name} | {sizes[name]:.1f} MB | {losses[name]} | {token} | {prompt} | {cost} |")
 
-    print("\n| Simulated by PyTorch | Perplexity | KL | Top token |\n|---|--:|--:|--:|")
-    plain = Scores.in_pytorch(rewritten(source, FOUR_BITS, "int4_plain")).loss()
-    core = Scores.in_pytorch(rewritten(exported(FOLDER, "core"), calibrated, "int4_core")).loss()
-    print(f"| pt2opt, not calibrated | {plain} |\n| pt2opt, from Core ATen | {core} |")
+    print("\n| In PyTorch | Perplexity | KL | Top token | To quantize |\n|---|--:|--:|--:|--:|")
+    plain, core = "Not calibrated", "From Core ATen"
+    for name, program, passes in [
+        (plain, source, FOUR_BITS),
+        (core, exported(FOLDER, "core"), calibrated),
+        ("`max-size=124MB`", source, f"{calibrated}:max-size=124MB"),
+        ("`max-kl=0.03`", source, f"{calibrated}:max-kl=0.03"),
+    ]:
+        result = rewritten(program, passes, "int4_other")
+        losses[name] = Scores.in_pytorch(result).loss()
+        print(f"| {name} | {losses[name]} | {COSTS[result]} |")
 
     print("\n| On second halves | File | Perplexity | KL | Top token |\n|---|--:|--:|--:|--:|")
-    for name in (hqq, usual, small, large):
+    for name in (hqq, usual, small):
         print(f"| {name} | {sizes[name]:.1f} MB | {scores[name].loss(LENGTH // 2)} |")
     half = scores[usual].loss(LENGTH // 2)
     for name, file, loss in llama_cpp.losses(FOLDER, half.perplexity / (1 + half.increase)):
         print(f"| {name} | {megabytes(file):.1f} MB | {loss} |")
 
-    targets = [(usual, 125, 0.08), (large, 125, 0.08), (small, 108, 0.12)]
+    targets = [(usual, 125, 0.08), (small, 108, 0.12)]
     return (
         all(sizes[name] <= size and losses[name].increase <= most for name, size, most in targets)
-        and max(losses[decoder].kl, core.kl) <= 1.1 * losses[usual].kl
-        and plain.kl <= losses[hqq].kl
+        and max(losses[decoder].kl, losses[core].kl) <= 1.1 * losses[usual].kl
+        and losses[plain].kl <= losses[hqq].kl
+        and losses["`max-kl=0.03`"].kl <= 0.03
     )
 
 

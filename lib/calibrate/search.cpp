@@ -210,7 +210,8 @@ class Search {
       const double allowed = points[count].loss * aim / score.loss;
       const bool isOver = result_.trials.size() >= kMostTrials;
       count = tooFew + 1;
-      while (count < moves_.size() && (isOver || !(points[count].loss <= allowed))) ++count;
+      // All moves together may leave nothing rounded, and such a score would predict nothing.
+      while (count + 1 < moves_.size() && (isOver || !(points[count].loss <= allowed))) ++count;
       if (enough < points.size() &&
           points[count].estimate.cost > kWorthATrial * points[enough].estimate.cost)
         return;

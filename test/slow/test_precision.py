@@ -134,7 +134,7 @@ def test_xnnpack_takes_smoothed_and_rotated_layers(rank, core, tmp_path):
         assert cosine(run(result, batch), logits) > 0.9999
         assert cosine(run(source, batch), logits) > 0.999
     notes = " ".join(read_json("report.json", "report")["notes"])
-    assert 0 <= float(re.search(r"into ([\d.]+) MB", notes)[1]) - len(pte) / 1e6 < 0.1
+    assert float(re.search(r"into ([\d.]+) MB", notes)[1]) == round(len(pte) / 1e6, 1)
 
 
 @FORMS

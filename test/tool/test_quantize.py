@@ -166,6 +166,7 @@ def test_calibration_lowers_the_error_on_other_inputs(scheme, tmp_path):
         )
         scales = weights["weight_scales"].float().view(48, -1, 1)
         rounded = (weights["weight_integers"].view(48, scales.shape[1], -1) * scales).view(48, -1)
+        rounded *= weights.get("weight_input_factors", 1)
         weight = torch.export.load(source).state_dict["weight"]
         errors.append(((x @ (rounded - weight).T).norm() / (x @ weight.T).norm()).item())
         (remark,) = [r for r in read_json("report.json", "report")["remarks"] if r["op"]]

@@ -81,7 +81,7 @@ class FourBitPlanner {
     std::vector<Batch> heldOut = request_.calibration->holdOutSome();
     if (!heldOut.empty()) return Judging{measure, std::move(heldOut), true};
     if (!request_.mostBytes) return std::nullopt;
-    return Judging{measure, request_.calibration->batches(), !request_.hasInputs};
+    return request_.calibration->holdOut(measure);
   }
 
   void scoreIfPossible() {

@@ -16,8 +16,7 @@ LayerFit::LayerFit(const Datum& exact, const Datum& fed, const std::vector<float
   const int64_t columns = std::ssize(columnNorms);
   excess_ = excessOfRows(exact, kLongestRow, backend);
   std::vector<float> wanted = floatsIn(backend.apply("aten.div.Tensor", {exact, excess_}), backend);
-  if (std::ssize(wanted) >= InputTransform::kLeastRows * columns)
-    transform_ = InputTransform::scalingFor(wanted, columnNorms);
+  transform_ = InputTransform::scalingFor(wanted, columnNorms);
   transform_.block = block;
   wanted = transform_.ofInputs(wanted);
   inputs_ = backend.apply("aten.div_.Tensor", {asRoundedInputs(fed, transform_, backend), excess_});

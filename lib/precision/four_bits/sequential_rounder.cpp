@@ -143,13 +143,15 @@ void SequentialRounder::roundSet(const std::vector<size_t>& set,
   }
   if (weights.empty()) return;
   const int64_t block = rotationBlockFor(outputs);
+  const std::vector<float> norms = columnNormsOf(matrices, backend_);
   std::optional<LayerFit> fit;
   const int64_t rows = inputs ? inputs->first.asTensor().geometry.sizes[0] : 0;
   if (rows > 0 && isFinite(inputs->first) && isFinite(inputs->second))
-    fit.emplace(inputs->first, inputs->second, columnNormsOf(matrices, backend_), block, backend_);
+    fit.emplace(inputs->first, inputs->second, norms, block, backend_);
   const Sensitivity* sensitivity = fit ? fit->sensitivity() : nullptr;
   const auto transform = std::make_shared<InputTransform>(
-      sensitivity != nullptr ? fit->transform() : InputTransform{.block = block});
+      sensitivity != nullptr ? fit->transform() : InputTransform::scalingFor({}, norms));
+  transform->block = block;
 
   Spill& spill = rewriter_.spill();
   for (const size_t index : weights) {

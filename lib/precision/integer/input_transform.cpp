@@ -131,7 +131,13 @@ InputTransform InputTransform::fittedTo(Rows inputs, const WeightSummary& weight
 }
 
 InputTransform InputTransform::scalingFor(Rows inputs, const std::vector<float>& norms) {
-  return {.factors = smoothingFactors(inputs, norms, std::vector<float>(norms.size()))};
+  constexpr float kWorthAProduct = 1.25;
+  const std::vector<float> ones(norms.size(), 1);
+  std::vector<float> factors =
+      smoothingFactors(std::ssize(inputs) >= kLeastRows * std::ssize(norms) ? inputs : Rows(ones),
+                       norms, std::vector<float>(norms.size()));
+  const auto [least, most] = std::ranges::minmax(factors);
+  return {.factors = most >= kWorthAProduct * least ? std::move(factors) : std::vector<float>()};
 }
 
 std::vector<float> InputTransform::ofInputs(Rows rows) const {

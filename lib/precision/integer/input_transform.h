@@ -41,7 +41,8 @@ struct InputTransform {
   /// the columns of the weights keep their sizes.
   static InputTransform fittedTo(std::span<const float> inputs, const WeightSummary& weights,
                                  bool mayScale);
-  /// Factors alone, for weights whose columns have these norms.
+  /// Factors alone, for weights whose columns have these norms. With too few rows of inputs, or
+  /// none, all features are taken to be of one size. No factors if they would be about equal.
   static InputTransform scalingFor(std::span<const float> inputs, const std::vector<float>& norms);
 
   bool isIdentity() const { return factors.empty() && block == 1; }
