@@ -104,7 +104,8 @@ def exported(folder: Path, form: str, name: str = SMOLLM) -> Path:
         model.generation_config = hf.GenerationConfig(
             use_cache=True, cache_implementation="static", cache_config=sizes
         )
-        program = convert_and_export_with_cache(model, strict=False)
+        # Otherwise the cache is exported as constants, and ExecuTorch cannot lower writes to those.
+        program = convert_and_export_with_cache(model, strict=True)
     else:
         shapes = ({1: torch.export.Dim("length", max=2 * LENGTH)},)
         ids = texts(name)[0, :, :8].clone()

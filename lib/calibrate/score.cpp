@@ -58,6 +58,9 @@ Scorer::Scorer(const Bar& bar, Backend& backend)
 void Scorer::add(const std::vector<Datum>& expected, const std::vector<Datum>& actual) {
   results_.resize(expected.size());
   for (size_t i = 0; i < expected.size(); ++i) {
+    if (const Tensor* tensor = expected[i].tensor();
+        tensor != nullptr && !tensor->hasValues() && !tensor->device.isMeta())
+      throw UnmeasurableLoss("a result follows from a call that cannot be run");
     const Difference difference = compare(backend_, expected[i], actual.at(i), tolerance_);
     if (difference.hasNanOnBothSides) throw UnmeasurableLoss("the program gives NaN as it is");
     const Totals& totals = difference.totals;

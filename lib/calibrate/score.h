@@ -34,7 +34,7 @@ class Scorer {
  public:
   Scorer(const Bar& bar, Backend& backend);
 
-  /// Throws if `expected` holds NaN.
+  /// Throws if `expected` holds NaN, or could not be computed.
   void add(const std::vector<Datum>& expected, const std::vector<Datum>& actual);
   /// Throws if the results had no numbers.
   Score score() const;

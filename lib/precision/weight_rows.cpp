@@ -9,7 +9,6 @@
 
 #include "edit/cast_storage.h"
 #include "ir/tensor/relayout.h"
-#include "run/numbers.h"
 #include "support/threads.h"
 
 namespace pt2opt::precision {
@@ -64,19 +63,6 @@ void forEachSlabOfRows(const Tensor& matrix, FunctionRef<void(int64_t, const Ten
     }
     read(first, slab);
   }
-}
-
-std::vector<float> columnNormsOf(const std::vector<Tensor>& matrices, Backend& backend) {
-  std::vector<float> norms(columnsOf(matrices.front()));
-  for (const Tensor& matrix : matrices) {
-    forEachSlabOfRows(matrix, [&](int64_t /*firstRow*/, const Tensor& rows) {
-      const Datum own = backend.apply("aten.linalg_vector_norm",
-                                      {backend.cast({rows}, DType::Float32), 2, Dims{0}});
-      std::ranges::transform(norms, floatsIn(own, backend), norms.begin(),
-                             [](float a, float b) { return std::hypot(a, b); });
-    });
-  }
-  return norms;
 }
 
 Tensor vectorOf(std::span<const float> numbers) {

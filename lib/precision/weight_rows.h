@@ -22,9 +22,6 @@ void forEachBlockOfRows(const Tensor& matrix, Backend& backend, BlockReader read
 void forEachSlabOfRows(const Tensor& matrix,
                        FunctionRef<void(int64_t firstRow, const Tensor& rows)> read);
 
-/// The Euclidean norm of each column, over the rows of all the matrices.
-std::vector<float> columnNormsOf(const std::vector<Tensor>& matrices, Backend& backend);
-
 /// Numbers as a tensor of float32.
 Tensor vectorOf(std::span<const float> numbers);
 Tensor matrixOf(std::span<const float> rows, int64_t columns);

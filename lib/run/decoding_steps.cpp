@@ -51,19 +51,40 @@ std::vector<Tokens> rowsIn(const Leaf& leaf) {
   return rows;
 }
 
-/// The sequences in a batch, without their padding; none if it holds anything else.
-std::vector<Tokens> sequencesIn(std::vector<SavedLeaf> leaves) {
-  std::vector<Tokens> masks;
-  const auto mask = std::ranges::find_if(leaves, [](const SavedLeaf& leaf) {
-    return !leaf.keys.empty() && leaf.keys.back() == "attention_mask";
-  });
-  if (mask != leaves.end()) {
-    masks = rowsIn(mask->value);
-    leaves.erase(mask);
-    if (masks.empty()) return {};
+bool holdsTokens(const SavedLeaf& leaf) {
+  const auto* tensor = std::get_if<Tensor>(&leaf.value);
+  return tensor != nullptr && isIndexDType(tensor->dtype);
+}
+
+/// None unless each leaf is a vector of tokens. The tokens of one step are a matrix.
+std::vector<Tokens> vectorsIn(const std::vector<SavedLeaf>& leaves) {
+  std::vector<Tokens> rows;
+  for (const SavedLeaf& leaf : leaves) {
+    if (!leaf.keys.empty() || !holdsTokens(leaf) ||
+        std::get<Tensor>(leaf.value).geometry.sizes.size() != 1)
+      return {};
+    std::ranges::move(rowsIn(leaf.value), std::back_inserter(rows));
   }
-  std::vector<Tokens> rows = leaves.size() == 1 ? rowsIn(leaves[0].value) : std::vector<Tokens>();
-  if (masks.empty()) return rows;
+  return rows;
+}
+
+/// The sequences in a batch, without their padding; none if it holds anything else.
+std::vector<Tokens> sequencesIn(const std::vector<SavedLeaf>& leaves, const Value& tokens,
+                                const Value& position) {
+  const auto named = [&](std::string_view name) -> const SavedLeaf* {
+    const auto leaf = std::ranges::find_if(
+        leaves, [&](const SavedLeaf& one) { return !one.keys.empty() && one.keys.back() == name; });
+    return leaf != leaves.end() ? &*leaf : nullptr;
+  };
+  if (named(position.name()) != nullptr) return {};
+  const SavedLeaf* ids = leaves.size() == 1 ? leaves.data() : named(tokens.name());
+  if (ids == nullptr) ids = named("input_ids");
+  if (ids == nullptr) return vectorsIn(leaves);
+  if (!holdsTokens(*ids)) return {};
+  std::vector<Tokens> rows = rowsIn(ids->value);
+  const SavedLeaf* mask = named("attention_mask");
+  if (mask == nullptr) return rows;
+  const std::vector<Tokens> masks = rowsIn(mask->value);
   if (!std::ranges::equal(rows, masks, {}, &Tokens::size, &Tokens::size)) return {};
   std::vector<Tokens> unpadded(rows.size());
   for (size_t row = 0; row < rows.size(); ++row) {
@@ -95,6 +116,10 @@ class DecodingStep {
     if (!isNamedPosition(inputs[1]) || inputs[0]->rank() != 2 || !mayWriteState(program))
       return std::nullopt;
     return DecodingStep(program, *inputs[0], *inputs[1]);
+  }
+
+  std::vector<Tokens> sequencesOf(const GivenBatch& batch) const {
+    return sequencesIn(within(batch.label, batch.read), tokens_, position_);
   }
 
   /// How many sequences one call takes.
@@ -154,7 +179,7 @@ std::vector<GivenBatch> inDecodingSteps(const Program& program,
   if (!step || step->batchSize() == 0) return batches;
   std::vector<GivenBatch> steps;
   for (const GivenBatch& batch : batches) {
-    const std::vector<Tokens> rows = sequencesIn(within(batch.label, batch.read));
+    const std::vector<Tokens> rows = step->sequencesOf(batch);
     const size_t before = steps.size();
     for (size_t row = 0; row + step->batchSize() <= rows.size(); row += step->batchSize()) {
       step->addSteps(std::span(rows).subspan(row, step->batchSize()),

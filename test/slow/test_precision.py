@@ -105,9 +105,10 @@ def test_xnnpack_takes_every_layer(options, core):
 
 
 @FORMS
+@pytest.mark.parametrize("is_dynamic", [False, True], ids=["fixed", "dynamic"])
 @pytest.mark.parametrize("rank", [2, 3, 4])
-def test_xnnpack_takes_smoothed_and_rotated_layers(rank, core, tmp_path):
-    """Of both widths, with all sizes dynamic. The `.pte` is as large as the summary says."""
+def test_xnnpack_takes_smoothed_and_rotated_layers(rank, is_dynamic, core, tmp_path):
+    """Of both widths. The `.pte` is as large as the summary says."""
     module = net(
         lambda m, ids: m.head((y := m.table(ids)) + m.down(m.gate(y).sigmoid() * m.up(y))),
         table=nn.Embedding(2000, 256),
@@ -117,19 +118,22 @@ def test_xnnpack_takes_smoothed_and_rotated_layers(rank, core, tmp_path):
         head=nn.Linear(256, 2000, bias=False),
     )
     module.head.weight = module.table.weight
+    for layer in (module.gate, module.up, module.down):
+        nn.init.normal_(layer.weight, std=0.02)
     ids = torch.randint(2000, (3, 4, 5)[: rank - 1])
     (tmp_path / "batches").mkdir()
     for number in range(12):
         torch.save(torch.randint_like(ids, 2000), f"batches/{number}.pt")
     sizes = ({dim: Dim(f"size{dim}", max=8) for dim in range(rank - 1)},)
-    source = export(module, ids, core=core, dynamic_shapes=sizes)
+    source = export(module, ids, core=core, dynamic_shapes=sizes if is_dynamic else None)
     passes = "quantize:for=xnnpack:bits=4:inputs=batches"
     result = rewrite(source, "-p", passes, "--report", "report.json")
     assert counts(result)["linear"] == 4 + 3
     edge = for_xnnpack(result)
     assert not [n for n in edge.exported_program().graph.nodes if "linear" in str(n.target)]
     pte = edge.to_executorch().buffer
-    for batch in (ids, ids[..., :1].clone(), torch.randint(2000, [8] * (rank - 1))):
+    others = ids[..., :1].clone(), torch.randint(2000, [8] * (rank - 1))
+    for batch in (ids, *others) if is_dynamic else (ids,):
         (logits,) = run_pte(pte, batch)
         assert cosine(run(result, batch), logits) > 0.9999
         assert cosine(run(source, batch), logits) > 0.999

@@ -29,6 +29,13 @@ PLAIN = "quantize:for=xnnpack:bits=4"
 CALIBRATED = f"{PLAIN}:inputs=batches"
 
 
+def trained(inputs, outputs):
+    """A layer with bell-shaped weights. The uniform ones of a new layer are not worth a rotation."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.normal_(layer.weight, std=(3 * inputs) ** -0.5)
+    return layer
+
+
 def save_batches(tmp_path, batches):
     (tmp_path / "batches").mkdir()
     for number, batch in enumerate(batches):
@@ -70,24 +77,24 @@ def stored(path):
 def test_loud_features_cost_little_at_any_rank(batch, core, tmp_path):
     """Two features are 100 times the rest, with weights as much smaller, as in a transformer."""
     loudness = torch.ones(64).index_fill(0, torch.tensor([3, 40]), 100)
-    module = net(lambda m, x: m.a(x) * 2 + m.b(x), a=nn.Linear(64, 96), b=nn.Linear(64, 96))
+    module = net(lambda m, x: m.a(x) * 2 + m.b(x), a=trained(64, 96), b=trained(64, 96))
     module.a.weight.data /= loudness
     module.b.weight.data /= loudness
     save_batches(tmp_path, [randn(*batch, 64) * loudness for _ in range(40)])
     x = randn(*batch, 64) * loudness
     source = export(module, x, core=core)
     result = rewrite(source, "-p", CALIBRATED)
-    assert error_of(source, result, x) < 0.15
+    assert (error := error_of(source, result, x)) < 0.15
     # The two layers share one rotation, unless Core ATen gives each its own view of a vector.
     assert counts(result)["linear"] == (2 if core and not batch else 3)
-    assert error_of(source, rewrite(source, "-p", PLAIN), x) > 0.2
+    assert error_of(source, rewrite(source, "-p", PLAIN), x) > 1.3 * error
 
 
 @FORMS
 def test_rotated_inputs_keep_their_dynamic_sizes(core, tmp_path):
     save_batches(tmp_path, [randn(2, length, 64) for length in (3, 50, 7)])
     sizes = ({0: Dim("batch"), 1: Dim("length")},)
-    source = export(nn.Linear(64, 128), randn(2, 3, 64), core=core, dynamic_shapes=sizes)
+    source = export(trained(64, 128), randn(2, 3, 64), core=core, dynamic_shapes=sizes)
     result = rewrite(source, "-p", f"fast,{CALIBRATED},default")
     assert counts(result)["linear"] == 2
     for x in (randn(1, 1, 64), randn(1, 9, 64), randn(33, 130, 64)):
@@ -110,6 +117,18 @@ def test_large_weights_cost_less_than_in_plain_rounding_without_calibration(wher
         error_of(source, rewrite(source, "-p", PLAIN), x)
         < (0.8 if where == "anywhere" else 0.55) * unrotated
     )
+
+
+@pytest.mark.parametrize("passes", [PLAIN, CALIBRATED])
+@pytest.mark.parametrize("most", [1, 7])
+def test_weights_that_were_trained_on_a_grid_stay_on_it(most, passes, tmp_path):
+    layer = nn.Linear(64, 256, bias=False)
+    scales = 2.0 ** torch.randint(-6, -3, (256, 2, 1))
+    integers = torch.randint(-most, most + 1, (256, 2, 32)).index_fill(2, torch.tensor(0), most)
+    layer.weight.data = (integers * scales).view(256, 64)
+    save_batches(tmp_path, [randn(300, 64)])
+    source = export(layer, x := randn(300, 64))
+    assert error_of(source, rewrite(source, "-p", passes), x) < 0.015
 
 
 @FORMS
@@ -170,7 +189,7 @@ SHAPES = {
 @FORMS
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_reported_loss_is_that_of_the_result(name, core, tmp_path):
-    module = net(SHAPES[name], a=nn.Linear(128, 128), b=nn.Linear(128, 128)).requires_grad_(False)
+    module = net(SHAPES[name], a=trained(128, 128), b=trained(128, 128)).requires_grad_(False)
     module.register_buffer("state", torch.zeros(200, 128))
     mix = randn(12, 128) / 4
     batches = [randn(200, 12) @ mix + randn(200, 128) / 10 for _ in range(4)]
@@ -191,7 +210,7 @@ def language_model():
             x = x + block(x).tanh()
         return m.head(x)
 
-    blocks = nn.ModuleList(nn.Linear(128, 128) for _ in range(6))
+    blocks = nn.ModuleList(trained(128, 128) for _ in range(6))
     module = net(
         forward, table=nn.Embedding(400, 128), blocks=blocks, head=nn.Linear(128, 400, bias=False)
     )
@@ -267,6 +286,25 @@ def test_a_bar_is_met_on_other_inputs_with_8_bits_before_floats(model):
     rewrite(model, "-p", strict, "--check", "--inputs", "other.pt")
     assert "raise max-size=" in refusal(model, "-p", f"{strict}:max-size={sizes[1]}")
     assert "out of reach" in refusal(model, "-p", f"{CALIBRATED}:max-kl=0")
+
+
+def test_max_size_holds_if_no_layer_is_taken():
+    source = export(nn.Linear(33, 100), randn(1, 33))
+    assert "out of reach" in refusal(source, "-p", f"{PLAIN}:max-size=10kB")
+
+
+def test_a_call_that_cannot_be_run_leaves_the_loss_unknown(tmp_path):
+    @torch.library.custom_op("four_bits::twice", mutates_args=())
+    def twice(x: torch.Tensor) -> torch.Tensor:
+        return 2 * x
+
+    twice.register_fake(torch.empty_like)
+    module = net(lambda m, x: m.b(twice(m.a(x))), a=trained(64, 64), b=trained(64, 64))
+    save_batches(tmp_path, randn(4, 20, 64).unbind())
+    source = export(module, randn(20, 64))
+    assert "cannot be measured" in quantized(source, CALIBRATED)[1]
+    assert bits_by_weight() == {"a.weight": 4, "b.weight": 4}
+    assert "cannot be measured" in refusal(source, "-p", f"{CALIBRATED}:min-snr=20")
 
 
 def test_max_size_needs_4_bits_and_a_search(model):
@@ -347,12 +385,15 @@ def test_sequences_as_people_save_them(tmp_path):
     expected = stored(result)
     assert "same top token" in notes
     padded, mask = F.pad(texts, (3, 0)), F.pad(torch.ones_like(texts), (3, 0))
-    torch.save({"input_ids": padded, "attention_mask": mask}, "padded.pt")
+    torch.save({"input_ids": padded, "token_type_ids": mask, "attention_mask": mask}, "padded.pt")
+    torch.save([*texts], "list.pt")
     save_file({"tokens": texts.int()}, "matrix.safetensors")
-    for file in ("padded.pt", "matrix.safetensors"):
+    for file in ("padded.pt", "list.pt", "matrix.safetensors"):
         flags = "--check", "--inputs", file, "--max-kl", 0.01
         result = rewrite("in.pt2", "-p", f"{PLAIN}:inputs={file}", *flags)
         torch.testing.assert_close(stored(result), expected, rtol=0, atol=0)
+    torch.save(mask.bool(), "flags.pt")
+    assert "bool[4, 15]" in refusal("in.pt2", "-p", f"{PLAIN}:inputs=flags.pt")
     torch.save(torch.randint(64, (1, 17)), "long.pt")
     assert "long.pt, at position 16" in refusal("in.pt2", "-p", f"{PLAIN}:inputs=long.pt")
 

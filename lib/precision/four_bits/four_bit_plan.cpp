@@ -46,14 +46,6 @@ class FourBitPlanner {
         simulation_(integers_, rewriter) {}
 
   IntegerPlan run() {
-    const Choices narrowest = narrowestWidths(integers_);
-    if (const int64_t least = size_.of(narrowest);
-        request_.mostBytes && least > request_.mostBytes) {
-      throw inputError(
-          fmt::format("max-size= is out of reach: with the fewest bits, a .pte packs "
-                      "the weights into {}",
-                      packedText(least)));
-    }
     SequentialRounder rounder(integers_, quantization_.scheme().group, batches_, simulation_,
                               rewriter_);
     if (request_.judging || request_.mostBytes) {
@@ -64,6 +56,7 @@ class FourBitPlanner {
       if (judging_) scoreIfPossible();
     }
     noteWidths();
+    if (score_) noteLoss(*score_);
     noteCalibration();
     quantization_.adopt(std::move(model_.weights));
     IntegerPlan plan;
@@ -162,15 +155,22 @@ class FourBitPlanner {
       report.note(fmt::format("{} in 4 bits, and {} in 8: {}",
                               counted(std::ranges::count(widths_, kFourBits), "weight"),
                               names.size(), listSome(names)));
-    if (!score_) return;
-    const AccuracyText text(score_->figures);
-    const bool hasLogits =
-        (isLanguageModel_ || judging_->bar.maxKl || judging_->bar.minTop1) && !text.kl.empty();
-    report.note(fmt::format(
-        "{}, {}",
-        hasLogits ? fmt::format("KL {}, and the same top token for {}", text.kl, text.top1)
-                  : figuresFor(judging_->bar, *score_),
-        onBatches(countSequences(judging_->batches), judging_->areHeldOut)));
+  }
+
+  void noteLoss(const Score& score) {
+    const AccuracyText text(score.figures);
+    const Bar& bar = judging_->bar;
+    const std::string batches = onBatches(countSequences(judging_->batches), judging_->areHeldOut);
+    Reporter& report = rewriter_.report();
+    if (score.figures.misses(Demand::Other)) {
+      report.warn(fmt::format("a result differs by more than rounding, {}: {}", batches,
+                              score.figures.fault));
+    } else if ((isLanguageModel_ || bar.maxKl || bar.minTop1) && !text.kl.empty()) {
+      report.note(
+          fmt::format("KL {}, and the same top token for {}, {}", text.kl, text.top1, batches));
+    } else if (!request_.judging) {
+      report.note(figuresFor(bar, score) + ", " + batches);
+    }
   }
 
   void noteCalibration() {
@@ -197,6 +197,16 @@ class FourBitPlanner {
 };
 
 }  // namespace
+
+void requireRoom(int64_t mostBytes, const Quantization& quantization, Rewriter& rewriter) {
+  const IntegerLayers& integers = quantization.integers();
+  const int64_t least =
+      PackedSize(integers, quantization.scheme().group, rewriter).of(narrowestWidths(integers));
+  if (least <= mostBytes) return;
+  throw inputError(
+      "max-size= is out of reach: with the fewest bits, a .pte packs the weights into " +
+      packedText(least));
+}
 
 IntegerPlan planFourBits(const FourBitRequest& request, Quantization& quantization,
                          Rewriter& rewriter) {

@@ -17,8 +17,11 @@ struct FourBitRequest {
   std::optional<int64_t> mostBytes;
 };
 
+/// Throws an input error if the weights cannot be packed into so many bytes.
+void requireRoom(int64_t mostBytes, const Quantization& quantization, Rewriter& rewriter);
+
 /// Gives each weight its width, rounds the weights of `quantization`, and notes the size and the
-/// loss. Throws an input error if the bar or the size is out of reach.
+/// loss. Throws an input error if the bar is out of reach.
 IntegerPlan planFourBits(const FourBitRequest& request, Quantization& quantization,
                          Rewriter& rewriter);
 

@@ -3,21 +3,21 @@
 #include <algorithm>
 
 #include "precision/four_bits/simulation.h"
+#include "precision/four_bits/transform_choice.h"
 #include "run/numbers.h"
 
 namespace pt2opt::precision {
 
-LayerFit::LayerFit(const Datum& exact, const Datum& fed, const std::vector<float>& columnNorms,
-                   int64_t block, Backend& backend)
+LayerFit::LayerFit(const Datum& exact, const Datum& fed, const WeightSummary& weights, Grid grid,
+                   Backend& backend)
     : backend_(backend) {
   // Both have measured best on SmolLM2-135M and GPT-2, with 2,048 tokens.
   constexpr double kLongestRow = 16;
   constexpr double kDamping = 0.3;
-  const int64_t columns = std::ssize(columnNorms);
+  const int64_t columns = std::ssize(weights.norms);
   excess_ = excessOfRows(exact, kLongestRow, backend);
   std::vector<float> wanted = floatsIn(backend.apply("aten.div.Tensor", {exact, excess_}), backend);
-  transform_ = InputTransform::scalingFor(wanted, columnNorms);
-  transform_.block = block;
+  transform_ = transformFor(wanted, weights, grid, backend);
   wanted = transform_.ofInputs(wanted);
   inputs_ = backend.apply("aten.div_.Tensor", {asRoundedInputs(fed, transform_, backend), excess_});
   inputErrors_ = backend.apply("aten.sub_.Tensor", {matrixOf(wanted, columns), inputs_});

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "precision/integer/input_transform.h"
+#include "precision/integer/rounding.h"
 
 namespace pt2opt::precision {
 
@@ -14,11 +14,10 @@ namespace pt2opt::precision {
 class LayerFit {
  public:
   /// `exact` are the rows of the input in the float model, and `fed` those in the rounded one. Both
-  /// have to be finite. `columnNorms` are those of all the weights together.
-  LayerFit(const Datum& exact, const Datum& fed, const std::vector<float>& columnNorms,
-           int64_t block, Backend& backend);
+  /// have to be finite. `weights` and `grid` are as for transformFor().
+  LayerFit(const Datum& exact, const Datum& fed, const WeightSummary& weights, Grid grid,
+           Backend& backend);
 
-  /// It smooths, and rotates in blocks of `block`.
   const InputTransform& transform() const { return transform_; }
   /// That of the transformed weights; null if the inputs are all zeros or too large to square.
   const Sensitivity* sensitivity() const { return sensitivity_ ? &*sensitivity_ : nullptr; }

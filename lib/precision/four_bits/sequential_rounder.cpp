@@ -6,6 +6,7 @@
 #include "calibrate/calibration.h"
 #include "calibrate/row_sampler.h"
 #include "precision/four_bits/layer_fit.h"
+#include "precision/four_bits/transform_choice.h"
 #include "run/numbers.h"
 
 namespace pt2opt::precision {
@@ -25,13 +26,6 @@ const Value* residualOf(const WeightUse& use) {
     result = user->result();
   }
   return nullptr;
-}
-
-/// A rotation evens out a group of weights as well as the inputs. It costs 32 products in floats
-/// for each feature, which narrow layers would feel.
-int64_t rotationBlockFor(int64_t outputs) {
-  constexpr int64_t kBlock = 32;
-  return outputs >= 4 * kBlock ? kBlock : 1;
 }
 
 }  // namespace
@@ -134,31 +128,34 @@ void SequentialRounder::roundSet(const std::vector<size_t>& set,
                                  const Both* rowsOf, const Choices& widths, RoundedModel& model) {
   std::vector<size_t> weights;
   std::vector<Tensor> matrices;
-  int64_t outputs = 0;
+  size_t narrowest = kFloats;
   for (const size_t weight : set) {
     if (widths[weight] == kFloats) continue;
     weights.push_back(weight);
     matrices.push_back(integers_.firstUseOf(weight).matrix);
-    outputs += matrices.back().geometry.sizes[0];
+    narrowest = std::min(narrowest, widths[weight]);
   }
   if (weights.empty()) return;
-  const int64_t block = rotationBlockFor(outputs);
-  const std::vector<float> norms = columnNormsOf(matrices, backend_);
+  const auto gridOf = [&](size_t width) {
+    return width == kFourBits ? Grid{4, group_} : Grid{8, columnsOf(matrices.front())};
+  };
+  constexpr int64_t kSampleRows = 64;
+  const WeightSummary summary = WeightSummary::of(matrices, kSampleRows, backend_);
   std::optional<LayerFit> fit;
   const int64_t rows = inputs ? inputs->first.asTensor().geometry.sizes[0] : 0;
   if (rows > 0 && isFinite(inputs->first) && isFinite(inputs->second))
-    fit.emplace(inputs->first, inputs->second, norms, block, backend_);
+    fit.emplace(inputs->first, inputs->second, summary, gridOf(narrowest), backend_);
   const Sensitivity* sensitivity = fit ? fit->sensitivity() : nullptr;
   const auto transform = std::make_shared<InputTransform>(
-      sensitivity != nullptr ? fit->transform() : InputTransform::scalingFor({}, norms));
-  transform->block = block;
+      sensitivity != nullptr ? fit->transform()
+                             : transformFor({}, summary, gridOf(narrowest), backend_));
 
   Spill& spill = rewriter_.spill();
   for (const size_t index : weights) {
     const WeightUse& use = integers_.firstUseOf(index);
     RoundedWeight& weight = model.weights[index];
     weight.transform = transform;
-    weight.grid = widths[index] == kFourBits ? Grid{4, group_} : Grid{8, use.columns()};
+    weight.grid = gridOf(widths[index]);
     if (sensitivity == nullptr && inputs) model.uncalibrated.push_back(use.stored->spec()->fqn);
     const bool fits = sensitivity != nullptr && rowsOf != nullptr;
     const std::optional<Datum> drift = fits ? driftOf(index, rows, *rowsOf) : std::nullopt;

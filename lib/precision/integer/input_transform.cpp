@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "precision/weight_rows.h"
+#include "run/numbers.h"
 
 namespace pt2opt::precision {
 namespace {
@@ -95,6 +96,27 @@ double noiseWith(const InputTransform& transform, Rows inputs, Rows weights, siz
 }
 
 }  // namespace
+
+WeightSummary WeightSummary::of(const std::vector<Tensor>& matrices, int64_t sampleRows,
+                                Backend& backend) {
+  WeightSummary summary{.norms = std::vector<float>(columnsOf(matrices.front()))};
+  for (const Tensor& matrix : matrices) summary.outputs += matrix.geometry.sizes[0];
+  const int64_t step = 1 + (summary.outputs / sampleRows);
+  for (const Tensor& matrix : matrices) {
+    forEachSlabOfRows(matrix, [&](int64_t firstRow, const Tensor& slab) {
+      const Datum floats = backend.cast({slab}, DType::Float32);
+      const std::vector<float> norms =
+          floatsIn(backend.apply("aten.linalg_vector_norm", {floats, 2, Dims{0}}), backend);
+      std::ranges::transform(summary.norms, norms, summary.norms.begin(),
+                             [](float a, float b) { return std::hypot(a, b); });
+      const int64_t first = (step - (firstRow % step)) % step;
+      const Datum some =
+          backend.apply("aten.slice.Tensor", {floats, 0, first, summary.outputs, step});
+      std::ranges::copy(floatsIn(some, backend), std::back_inserter(summary.rows));
+    });
+  }
+  return summary;
+}
 
 int64_t InputTransform::blockFor(int64_t columns, int64_t outputs) {
   // A rotation costs as much as `block` more outputs in floats, or 8 times as many in int8. That is

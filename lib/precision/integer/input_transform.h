@@ -14,11 +14,15 @@ inline constexpr std::string_view kRotationName = "hadamard_";
 
 /// What it takes to fit a transform to the weights that meet one input.
 struct WeightSummary {
+  /// With about `sampleRows` rows.
+  static WeightSummary of(const std::vector<Tensor>& matrices, int64_t sampleRows,
+                          Backend& backend);
+
   /// Of all the weights together.
   int64_t outputs = 0;
   /// Of each column, over all rows: a few rows often outweigh the rest.
   std::vector<float> norms = {};
-  /// A few hundred rows, one after the other.
+  /// Some rows, one after the other.
   std::vector<float> rows = {};
 };
 

@@ -100,17 +100,6 @@ bool needsNoRotation(const Value& input) {
                              call->info().flops == FlopFormula::Attention);
 }
 
-WeightSummary summaryOf(const std::vector<Tensor>& matrices, int64_t outputs, Backend& backend) {
-  constexpr int64_t kRows = 256;
-  WeightSummary summary{outputs, columnNormsOf(matrices, backend)};
-  for (const Tensor& matrix : matrices) {
-    const Datum some =
-        backend.apply("aten.slice.Tensor", {matrix, 0, 0, outputs, 1 + (outputs / kRows)});
-    std::ranges::copy(floatsIn(some, backend), std::back_inserter(summary.rows));
-  }
-  return summary;
-}
-
 void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, RowSampler& samples,
                      Backend& backend) {
   std::vector<Tensor> matrices;
@@ -138,7 +127,7 @@ void chooseTransform(const std::vector<size_t>& set, IntegerLayers& integers, Ro
     const Tensor matrix = matrixOf(*inputs, columns);
     // An embedding that shares the weight would lose the columns that smoothing makes small.
     *transform = InputTransform::fittedTo(floatsIn(withoutHugeRows({matrix}, backend), backend),
-                                          summaryOf(matrices, outputs, backend), !isLookedUp);
+                                          WeightSummary::of(matrices, 256, backend), !isLookedUp);
   } else if (needsRotation) {
     transform->block = InputTransform::blockFor(columns, outputs);
   }

@@ -282,9 +282,10 @@ class PlanWriter {
     }
     if (transform.block > 1) {
       Value*& rotation = rotations_[transform.block];
+      // ExecuTorch fails to lower a constant that two calls in one delegate read, but not a buffer.
       if (rotation == nullptr)
-        rotation = &rewriter_.store({.kind = InputKind::Constant}, transform.nameOfRotation(),
-                                    transform.rotation(), {});
+        rotation = &rewriter_.store({.kind = InputKind::Buffer, .persistent = true},
+                                    transform.nameOfRotation(), transform.rotation(), {});
       stored.rotation = rotation;
     }
     return stored;

@@ -53,6 +53,35 @@ float dot(Floats a, const float* b) {
   return sum;
 }
 
+/// Tries a few scales, and returns the one whose errors cost least. A smaller scale clips the
+/// largest weights of the group, but has finer steps for all others.
+float bestScale(Floats group, const Grid& grid, const float* costs) {
+  static constexpr std::array kTries = {1.0F, 1.06F, 0.96F, 0.92F, 0.88F, 0.84F, 0.8F, 0.74F};
+  const auto [low, high] = std::ranges::minmax(group);
+  const float widest =
+      std::max(low / static_cast<float>(grid.least()), high / static_cast<float>(grid.most()));
+  float best = asScale(widest);
+  float leastCost = INFINITY;
+  for (const float factor : kTries) {
+    const float scale = asScale(widest * factor);
+    const Steps steps(grid, scale);
+    float cost = 0;
+#pragma omp simd reduction(+ : cost)
+    for (size_t i = 0; i < group.size(); ++i) {
+      const float error = group[i] - (steps.nearestTo(group[i]) * scale);
+      cost += costs[i] * error * error;
+    }
+    if (cost < leastCost) std::tie(best, leastCost) = std::pair(scale, cost);
+  }
+  return best;
+}
+
+/// With 8 bits, a search gains too little to be worth eight more looks at each weight.
+float scaleOfGroupAlone(Floats group, float largest, const Grid& grid, const float* costs) {
+  return grid.bits == 8 ? asScale(largest / static_cast<float>(grid.most()))
+                        : bestScale(group, grid, costs);
+}
+
 /// Rounds the rows of one matrix, which are independent of each other.
 class RowRounder {
  public:
@@ -105,41 +134,13 @@ class RowRounder {
     return leastScales_.empty() ? scale : std::max(scale, asScale(leastScales_[row]));
   }
 
-  /// Tries a few scales, and returns the one whose errors cost least. A smaller scale clips the
-  /// largest weights of the group, but has finer steps for all others.
-  float bestScale(Floats group, int64_t firstColumn) const {
-    static constexpr std::array kTries = {1.0F, 1.06F, 0.96F, 0.92F, 0.88F, 0.84F, 0.8F, 0.74F};
-    const auto [low, high] = std::ranges::minmax(group);
-    const float widest =
-        std::max(low / static_cast<float>(grid_.least()), high / static_cast<float>(grid_.most()));
-    const float* costs = &costs_[firstColumn];
-    float best = asScale(widest);
-    float leastCost = INFINITY;
-    for (const float factor : kTries) {
-      const float scale = asScale(widest * factor);
-      const Steps steps(grid_, scale);
-      float cost = 0;
-#pragma omp simd reduction(+ : cost)
-      for (size_t i = 0; i < group.size(); ++i) {
-        const float error = group[i] - (steps.nearestTo(group[i]) * scale);
-        cost += costs[i] * error * error;
-      }
-      if (cost < leastCost) std::tie(best, leastCost) = std::pair(scale, cost);
-    }
-    return best;
-  }
-
   bool roundEachAlone(int64_t firstRow, Floats block, std::span<int8_t> integers) {
     for (int64_t at = 0; at < std::ssize(block); at += grid_.group) {
       const Floats group = block.subspan(at, grid_.group);
       const int64_t row = firstRow + (at / columns_);
       const float largest = largestMagnitude(group);
       if (!std::isfinite(largest)) return false;
-      // With 8 bits, a search gains too little to be worth eight more looks at each weight.
-      const float scale =
-          bounded(grid_.bits == 8 ? asScale(largest / static_cast<float>(grid_.most()))
-                                  : bestScale(group, at % columns_),
-                  row);
+      const float scale = bounded(scaleOfGroupAlone(group, largest, grid_, costs_.data()), row);
       scaleAt(row, at % columns_) = scale;
       const Steps steps(grid_, scale);
       int8_t* rounded = &integers[at];
@@ -169,7 +170,8 @@ class RowRounder {
           float* rest = &block[(row * columns_) + column];
           float& scale = scaleAt(firstRow + row, column);
           if (column % grid_.group == 0)
-            scale = bounded(bestScale(Floats(rest, grid_.group), column), firstRow + row);
+            scale = bounded(bestScale(Floats(rest, grid_.group), grid_, &costs_[column]),
+                            firstRow + row);
           const float step = Steps(grid_, scale).nearestTo(*rest);
           const float error = *rest - (step * scale);
           integers[(row * columns_) + column] = static_cast<int8_t>(step);
@@ -239,6 +241,16 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid, RowMak
     });
   });
   return rounder.result({});
+}
+
+void roundToNearest(std::span<float> rows, Grid grid) {
+  const std::vector<float> costs(grid.group, 1);
+  for (size_t at = 0; at < rows.size(); at += grid.group) {
+    const std::span group = rows.subspan(at, grid.group);
+    const float scale = scaleOfGroupAlone(group, largestMagnitude(group), grid, costs.data());
+    const Steps steps(grid, scale);
+    for (float& weight : group) weight = steps.nearestTo(weight) * scale;
+  }
 }
 
 void roundPerToken(std::span<float> rows, int64_t columns) {

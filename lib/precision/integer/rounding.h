@@ -53,6 +53,9 @@ std::optional<RoundedMatrix> roundToGrid(const Tensor& matrix, Grid grid, RowMak
                                          const Sensitivity* sensitivity, Spill& spill,
                                          Backend& backend);
 
+/// Puts in the place of each weight the number that it would be rounded to without a sensitivity.
+void roundToNearest(std::span<float> rows, Grid grid);
+
 /// Rounds activations as XNNPACK does: each row to 256 steps from its least to its largest number.
 void roundPerToken(std::span<float> rows, int64_t columns);
 

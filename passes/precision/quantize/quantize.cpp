@@ -199,6 +199,7 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   Quantization quantization(rewriter, scheme);
   if (scheme.bits == 8 && !quantization.layers().empty())
     quantization.prepare(hasInputs ? &*calibration : nullptr);
+  if (mostBytes) requireRoom(*mostBytes, quantization, rewriter);
   noteWhatStays(rewriter, quantization.layers());
   if (std::ranges::none_of(quantization.layers(), &IntegerLayer::mayBeQuantized))
     return rewriter.report().warn("there is no layer that it takes");
@@ -249,7 +250,8 @@ Pass quantize() {
            {"group", Number, "N", "",
             "How many 4-bit weights share a scale: 32, the default, or a multiple of that"},
            {"max-size", Size, "SIZE", "",
-            "With 4 bits, give 8 to the weights that need them most, up to this size in a `.pte`"},
+            "With 4 bits, give 8 to the weights that need them most, until all of them together "
+            "take this much of a `.pte`"},
            {"inputs", List, "PATH", "", "Batches to calibrate on, as `trace` takes them"},
            {"search", Flag, "", "true",
             "With static activations and no bar, search for a result that passes the lossy test"},
