@@ -1,4 +1,4 @@
-"""Language models for the benchmarks: their programs, and news to calibrate and to score them on."""
+"""Language models for the benchmarks: their programs, and news to calibrate and score on."""
 
 from __future__ import annotations
 

@@ -74,7 +74,8 @@ void StagedRunner::advance(Run& run, Product product) {
   });
 }
 
-void StagedRunner::finish(Run run, Product product, FunctionRef<void(std::vector<Datum>)> take) {
+void StagedRunner::finish(Run run, Product product,
+                          FunctionRef<void(const std::vector<Datum>&)> take) {
   while (run.stage + 1 < stages_.all.size()) advance(run, product);
   runStage(run, product, [&](Frame& frame) {
     std::vector<Datum> results;
@@ -84,7 +85,7 @@ void StagedRunner::finish(Run run, Product product, FunctionRef<void(std::vector
                                 [&](const Value& value) { return datumOf(value, frame); }));
     }
     frame.values.clear();
-    take(std::move(results));
+    take(results);
   });
 }
 
@@ -188,7 +189,7 @@ std::optional<Datum> StagedRunner::substituteFor(const Node& call, Interpreter::
   Dims sizes = input.geometry.sizes;
   sizes.back() = rows->asTensor().geometry.sizes.back();
   while (sizes.size() < layer->result().rank()) sizes.insert(sizes.begin(), 1);
-  const Datum result = backend_.apply("aten.view", {*rows, sizes});
+  Datum result = backend_.apply("aten.view", {*rows, sizes});
   if (layer->bias() == nullptr) return result;
   return backend_.apply("aten.add.Tensor", {result, operands(*layer->bias())});
 }

@@ -49,7 +49,7 @@ class StagedRunner {
   /// Runs the next stage, which must not be the last.
   void advance(Run& run, Product product);
   /// Runs all that are left, and hands over the results of each batch in turn.
-  void finish(Run run, Product product, FunctionRef<void(std::vector<Datum>)> take);
+  void finish(Run run, Product product, FunctionRef<void(const std::vector<Datum>&)> take);
 
   /// A value in all batches, as one matrix whose rows are its last dimension. Nothing unless it is
   /// computed by now and is still needed.

@@ -135,8 +135,8 @@ class DecodingStep {
     for (int64_t first = 0, count = 0; first < length; first += count) {
       count = std::min(length - first, range.max.value_or(length));
       if (count < std::max<int64_t>(range.min.value_or(1), 1)) return;
-      const std::vector<SavedLeaf> leaves = {{{tokens_.name()}, tokensAt(rows, first, count), true},
-                                             {{position_.name()}, positionAt(first, count), true}};
+      std::vector<SavedLeaf> leaves = {{{tokens_.name()}, tokensAt(rows, first, count), true},
+                                       {{position_.name()}, positionAt(first, count), true}};
       steps.push_back({fmt::format("{}, at position {}", label, first), [leaves] { return leaves; },
                        first > 0});
     }

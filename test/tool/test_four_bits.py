@@ -30,7 +30,7 @@ CALIBRATED = f"{PLAIN}:inputs=batches"
 
 
 def trained(inputs, outputs):
-    """A layer with bell-shaped weights. The uniform ones of a new layer are not worth a rotation."""
+    """A layer with bell-shaped weights. The uniform ones of a new layer gain by no rotation."""
     layer = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=(3 * inputs) ** -0.5)
     return layer

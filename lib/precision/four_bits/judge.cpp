@@ -20,12 +20,12 @@ RoundingJudge::RoundingJudge(Judging judging, Simulation& simulation, Rewriter& 
   const double before = simulation.flops();
   double compared = 0;
   simulation.finish(StagedRunner::start(judging_.batches), simulation.inFloats(),
-                    [&](std::vector<Datum> results) {
+                    [&](const std::vector<Datum>& results) {
                       for (const Datum& result : results) {
                         if (const Tensor* tensor = result.tensor())
                           compared += static_cast<double>(tensor->geometry.numel());
                       }
-                      expected_.push_back(setAside(std::move(results), rewriter));
+                      expected_.push_back(setAside(results, rewriter));
                     });
   judging_.batches.resize(expected_.size());
   double calls = 0;

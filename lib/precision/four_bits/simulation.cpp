@@ -76,7 +76,7 @@ void Simulation::advance(Run& run, const Roundings& roundings) {
 }
 
 void Simulation::finish(Run run, const Roundings& roundings,
-                        FunctionRef<void(std::vector<Datum>)> take) {
+                        FunctionRef<void(const std::vector<Datum>&)> take) {
   runner_.finish(
       std::move(run),
       [&](const Layer& layer, const Datum& input) { return productOf(layer, input, roundings); },

@@ -28,7 +28,8 @@ class Simulation {
   size_t firstStageOf(size_t weight) const;
 
   void advance(Run& run, const Roundings& roundings);
-  void finish(Run run, const Roundings& roundings, FunctionRef<void(std::vector<Datum>)> take);
+  void finish(Run run, const Roundings& roundings,
+              FunctionRef<void(const std::vector<Datum>&)> take);
 
   /// The FLOPs of all products so far.
   double flops() const { return flops_; }

@@ -39,7 +39,8 @@ enum class Arithmetic : uint8_t {
 
 /// One matrix, which several layers may share, as integers.
 struct RoundedWeight {
-  /// Takes on what roundToGrid() has given, and sums it up. Throws an input error for nothing.
+  /// Keeps what roundToGrid() has given, and writes the summary. Throws an input error if it gave
+  /// nothing, for a weight that holds NaN or infinity.
   void adopt(std::optional<RoundedMatrix> matrix, bool isCalibrated, const WeightUse& use,
              Spill& spill);
 
