@@ -190,6 +190,7 @@ def memory_for_llama() -> bool:
     result = rewritten(source, f"{FOUR_BITS}:inputs={batches}", "int4_llama")
     result.unlink()
     print(f"A Llama of {megabytes(source):,.0f} MB, calibrated on 2,048 tokens: {COSTS[result]}")
+    # One block is 232 MiB, and the widest input 64 MiB, of which a fit holds several copies.
     return COSTS[result].mebibytes <= 1200
 
 

@@ -33,7 +33,7 @@ class Chain final : public SearchSpace {
     ++probes;
     double loss = 0;
     for (size_t i = first; i < end; ++i) loss += losses_[i];
-    return loss;
+    return loss * overestimate;
   }
 
   Score scoreOf(const Choices& choices) override {
@@ -46,6 +46,7 @@ class Chain final : public SearchSpace {
 
   size_t probes = 0;
   double unavoidable = 0;
+  double overestimate = 1;
 
  private:
   std::vector<double> losses_;
@@ -86,6 +87,24 @@ TEST_CASE("a search that cannot meet the bar gives the safest choices") {
   const Trial best = chain.searchWith(9).best;
   CHECK(!best.score.meetsBar);
   CHECK(best.choices == Choices{1, 1, 1});
+}
+
+TEST_CASE("a sparing search meets the bar with few scores, though its predictions are off") {
+  Chain chain(std::vector<double>(100, 0.04), std::vector<double>(100, 1));
+  chain.overestimate = 7;
+  chain.unavoidable = 0.5;
+  const Choices boldest(100);
+  const SearchResult result = searchSparingly(chain, {boldest, chain.scoreOf(boldest)}, 1000);
+  CHECK(result.best.score.meetsBar);
+  CHECK(result.best.score.loss > 0.6);
+  CHECK(result.trials.size() <= 4);
+  CHECK(!searchSparingly(chain, {boldest, chain.scoreOf(boldest)}, 80).best.score.meetsBar);
+}
+
+TEST_CASE("within a cost, a move that does not fit leaves room for smaller ones") {
+  Chain chain({5, 40, 3, 1}, {1, 10, 1, 1});
+  CHECK(safestWithin(chain, Choices(4), 2) == Choices{1, 0, 1, 0});
+  CHECK(safestWithin(chain, Choices(4), 11) == Choices{1, 1, 0, 0});
 }
 
 }  // namespace pt2opt
