@@ -41,18 +41,11 @@ Value& IntegerCalls::lookUp(const Builder& b, const WeightUse& use, const Intege
   Value& steps = rowsOf(*weight.integers);
   Value& scales = rowsOf(
       weight.scales->rank() == 2 ? *weight.scales : b.call("aten.unsqueeze", {*weight.scales, 1}));
-  const auto asResult = [&](Value& parts) -> Value& {
-    return withBatchOf(b, b.cast(parts, use.matrix.dtype), use.input(), use.input().rank(),
-                       use.columns());
-  };
-  if (weight.grid.group != use.columns()) {
-    Value& groups = b.view(steps, Dims{-1, weight.grid.group});
-    return asResult(b.mul(groups, b.view(scales, Dims{-1, 1})));
-  }
   Value& rows = b.mul(steps, scales);
   if (weight.rotation == nullptr) return b.cast(rows, use.matrix.dtype);
   Value& blocks = b.reshape(rows, Dims{-1, weight.rotation->sizes().front().value});
-  return asResult(b.call("aten.mm", {blocks, *weight.rotation}));
+  Value& parts = b.cast(b.call("aten.mm", {blocks, *weight.rotation}), use.matrix.dtype);
+  return withBatchOf(b, parts, use.input(), use.input().rank(), use.columns());
 }
 
 Value& IntegerCalls::multiplyWidened(const Builder& b, const WeightUse& use,
