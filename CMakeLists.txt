@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(pt2opt VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Rewrites torch.export programs")
+project(pt2opt VERSION 0.2.0 LANGUAGES CXX DESCRIPTION "Rewrites torch.export programs")
 
 if(SKBUILD OR NOT PROJECT_IS_TOP_LEVEL)
   set(is_embedded ON)
@@ -10,6 +10,7 @@ option(PT2OPT_TESTS "Build the unit tests" OFF)
 option(PT2OPT_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
 option(PT2OPT_UNITY "Compile the files of each folder as one" ON)
 option(PT2OPT_WERROR "Treat warnings as errors" OFF)
+set(PT2OPT_OTHER_LIBTORCHES "" CACHE STRING "The folders of more LibTorches for which a wheel gets a back end")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -31,6 +32,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> # GCC sees it in every moved variant.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-dangling-pointer> # And this in a Use, which unlinks itself.
   $<$<BOOL:${PT2OPT_WERROR}>:-Werror>)
+# On Arm the compiler would round a * b + c once, where Python and x86 round twice.
+add_compile_options(-ffp-contract=off)
 
 # Everything but the command line and LibTorch.
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS lib/*.cpp passes/*.cpp)
@@ -59,9 +62,24 @@ set_source_files_properties(lib/eval/backend.cpp PROPERTIES COMPILE_DEFINITIONS
 
 # LibTorch, as a module that is loaded on first need.
 file(GLOB aten_sources CONFIGURE_DEPENDS lib/aten/*.cpp)
-add_library(pt2opt_aten MODULE ${aten_sources})
-set_target_properties(pt2opt_aten PROPERTIES CXX_VISIBILITY_PRESET hidden)
-target_link_libraries(pt2opt_aten PRIVATE pt2opt_lib pt2opt_libtorch)
+function(add_backend target libtorch)
+  add_library(${target} MODULE ${aten_sources})
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(${target} PRIVATE pt2opt_lib ${libtorch})
+  if(SKBUILD)
+    # python/pt2opt/_backend.py picks one by this name.
+    get_target_property(version ${libtorch} VERSION)
+    string(REGEX MATCH "^[0-9]+\\.[0-9]+" series ${version})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME pt2opt_aten-${series})
+  endif()
+  set(backends ${backends} ${target} PARENT_SCOPE)
+endfunction()
+add_backend(pt2opt_aten pt2opt_libtorch)
+foreach(folder ${PT2OPT_OTHER_LIBTORCHES})
+  list(LENGTH backends number)
+  import_libtorch(pt2opt_libtorch_${number} ${folder}/lib ${folder}/include)
+  add_backend(pt2opt_aten_${number} pt2opt_libtorch_${number})
+endforeach()
 
 # The loader knows a library by this name inside it, so an extension takes it for the real one.
 add_library(pt2opt_no_python MODULE lib/no_python/no_python.cpp)
@@ -70,14 +88,15 @@ target_link_options(pt2opt_no_python PRIVATE LINKER:-soname,libtorch_python.so)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(pt2opt ${cli_sources})
 add_executable(pt2opt::pt2opt ALIAS pt2opt)
-target_link_libraries(pt2opt PRIVATE pt2opt_lib CLI11::CLI11 spdlog::spdlog fmt::fmt)
-add_dependencies(pt2opt pt2opt_aten pt2opt_no_python)
+# A compiled spdlog would ask for a newer libstdc++ than a wheel may.
+target_link_libraries(pt2opt PRIVATE pt2opt_lib CLI11::CLI11 spdlog::spdlog_header_only fmt::fmt)
+add_dependencies(pt2opt ${backends} pt2opt_no_python)
 if(TARGET mimalloc)
   target_link_libraries(pt2opt PRIVATE mimalloc)
   set_source_files_properties(cli/allocator.cpp PROPERTIES COMPILE_DEFINITIONS PT2OPT_MIMALLOC)
 endif()
 
-foreach(target pt2opt_lib pt2opt_aten pt2opt)
+foreach(target pt2opt_lib ${backends} pt2opt)
   compile_by_folder(${target})
 endforeach()
 

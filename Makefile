@@ -5,6 +5,7 @@ DEPS := $(CURDIR)/.deps
 ENV := $(DEPS)/env
 BIN := $(ENV)/bin
 PYTHON := $(BIN)/python
+COMPILER := $(BIN)/$(shell uname -m)-conda-linux-gnu-g++
 TOOL := build/bin/pt2opt
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
@@ -20,9 +21,9 @@ CXX_FILES := $(shell find cli examples include lib passes test -name '*.cpp' -o 
 TIDY_FLAGS := -p build -quiet -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument
 CONFORM := $(PYTHON) test/conformance/run.py --tool $(TOOL) --cache build/exports
 
-.PHONY: all demo test test-sweeps lint format docs goldens facts install package clean
+.PHONY: all demo test test-sweeps lint format docs goldens facts install package wheel clean
 .PHONY: conformance test-operators test-random test-pairs test-versions test-large test-install test-ecosystem
-.PHONY: test-arm test-predictions test-lowering test-sanitized fuzz
+.PHONY: test-aarch64 test-arm test-predictions test-lowering test-sanitized fuzz
 .PHONY: bench bench-models bench-quantize bench-lowered bench-static bench-serving bench-jobs bench-scaling
 
 all: build/build.ninja
@@ -33,7 +34,7 @@ $(ENV)/.ready: environment.yml
 	touch $@
 
 build/build.ninja: $(ENV)/.ready
-	$(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(BIN)/x86_64-conda-linux-gnu-g++ -DPT2OPT_WERROR=ON
+	$(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(COMPILER) -DPT2OPT_WERROR=ON
 	touch $@
 
 build/demo/minilm.pt2: examples/export_minilm.py | $(ENV)/.ready
@@ -82,8 +83,27 @@ install: all
 package: all
 	$(BIN)/cpack --config build/CPackConfig.cmake -B dist
 
+LIBRARIES := cli11 fmt libdeflate mimalloc miniz nlohmann_json simdjson simdutf spdlog
+$(DEPS)/wheel/.ready: environment.yml
+	python3 scripts/create_env.py $(@D) gxx_linux-64=12.4 sysroot_linux-64=2.28 cmake ninja ccache patchelf \
+		python pip $(LIBRARIES)
+	$(@D)/bin/pip install --quiet auditwheel build scikit-build-core twine
+	touch $@
+
+$(DEPS)/libstdcxx-8/lib/libstdc++.so.6:
+	python3 scripts/create_env.py $(DEPS)/libstdcxx-8 libstdcxx-ng=8.5
+
+$(DEPS)/libtorch-%/.ready:
+	python3 scripts/fetch_libtorch.py $(@D) torch==$*
+	touch $@
+
+# The first release of each series, so that a back end needs nothing that a later one adds.
+LIBTORCHES := $(foreach series,2.16 2.15 2.14 2.13 2.12,$(DEPS)/libtorch-$(series).0)
+wheel: $(DEPS)/libstdcxx-8/lib/libstdc++.so.6 $(DEPS)/wheel/.ready $(LIBTORCHES:%=%/.ready)
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(DEPS)/wheel/bin/python scripts/build_wheel.py $< $(LIBTORCHES:%=%/torch)
+
 clean:
-	rm -rf build build-sanitized dist
+	rm -rf build build-aarch64 build-sanitized dist
 
 conformance: all
 	$(CONFORM) test/conformance/cases_rules.py test/conformance/cases_models.py --consumers $(FLAGS)
@@ -118,7 +138,7 @@ test-versions: all $(SERIES:%=$(DEPS)/torch-%/bin/python)
 test-large: all
 	$(PYTHON) -m pytest test/slow/test_large.py
 
-test-install: all
+test-install: all wheel
 	$(PYTHON) -m pytest test/slow/test_install.py
 
 # On top of the main environment, so that both use the same PyTorch.
@@ -170,6 +190,27 @@ LOWERINGS ?= 0 300
 test-lowering: test-predictions $(DEPS)/ecosystem/.ready
 	PATH="$(DEPS)/ecosystem/bin:$$PATH" python test/slow/random_lowerings.py $(LOWERINGS)
 
+$(DEPS)/aarch64/tools/.ready:
+	python3 scripts/create_env.py $(@D) gxx_linux-aarch64=15 sysroot_linux-aarch64=2.39 qemu-execve-aarch64
+	touch $@
+
+$(DEPS)/aarch64/libraries/.ready:
+	python3 scripts/create_env.py $(@D) --platform linux-aarch64 $(LIBRARIES) catch2
+	touch $@
+
+# PyPI's LibTorch loads two of CUDA's libraries, also to compute on the CPU.
+$(DEPS)/aarch64/libtorch/.ready:
+	python3 scripts/fetch_libtorch.py $(@D) --machine aarch64 torch==2.14.1 'nvidia-cuda-runtime==13.0.*' \
+		'nvidia-cuda-cupti==13.0.*'
+	touch $@
+
+build-aarch64/build.ninja: $(ENV)/.ready | $(patsubst %,$(DEPS)/aarch64/%/.ready,tools libraries libtorch)
+	$(filter-out -DCMAKE_PREFIX_PATH=%,$(CONFIGURE)) -B $(@D) --toolchain cmake/aarch64.cmake -DPT2OPT_WERROR=ON
+
+test-aarch64: build-aarch64/build.ninja
+	$(BIN)/cmake --build build-aarch64 -j $(JOBS) --target pt2opt unit_tests pass_tests
+	$(BIN)/ctest --test-dir build-aarch64 -j $(JOBS) --output-on-failure
+
 $(DEPS)/clang/bin/clang++:
 	python3 scripts/create_env.py $(DEPS)/clang clangxx=22.1 compiler-rt=22.1 llvm-tools=22.1
 
@@ -219,7 +260,7 @@ $(DEPS)/stock/.gguf: $(DEPS)/stock/.ready
 # pt2opt as it was at a commit.
 $(DEPS)/pt2opt-%/$(TOOL): | $(ENV)/.ready
 	git archive --prefix=pt2opt-$*/ $* | tar -x -C $(DEPS)
-	cd $(DEPS)/pt2opt-$* && $(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(BIN)/x86_64-conda-linux-gnu-g++ && \
+	cd $(DEPS)/pt2opt-$* && $(CONFIGURE) -B build -DCMAKE_CXX_COMPILER=$(COMPILER) && \
 		$(BUILD) pt2opt
 
 RELEASE ?= f0d03ab

@@ -49,6 +49,8 @@ struct RewriteFlags {
   std::vector<std::string> passes;
   std::string pipelineFile;
   std::string target;
+  std::vector<std::string> calibration;
+  std::vector<std::string> stateDicts;
   std::string maxGrowth;
   std::string freeze = "all";
   std::vector<std::string> skip;
@@ -62,6 +64,7 @@ struct RewriteFlags {
   bool exitCode = false;
   bool upgrade = false;
   bool timing = false;
+  bool json = false;
 };
 
 struct InspectFlags {

@@ -162,6 +162,10 @@ void define(CLI::App& command, RewriteFlags& flags) {
       ->excludes(pipeline);
   addTarget(command, flags.target,
             "Where it will run: fit the passes to that, and write nothing that would fail there");
+  addRepeatable(command, "--calibrate", flags.calibration, "F",
+                "Batches for each pass that takes inputs=, and for --check unless it has --inputs");
+  addRepeatable(command, "--state-dict", flags.stateDicts, "F",
+                "A checkpoint for set-weights, which runs first unless the pipeline places it");
   command
       .add_option("--max-growth", flags.maxGrowth,
                   "How much stored bytes may grow, such as 64MiB; by default 1 MiB or 1%, "
@@ -186,6 +190,7 @@ void define(CLI::App& command, RewriteFlags& flags) {
 
   beginGroup(command, "Reporting");
   addReports(command, flags.reports, "every decision");
+  command.add_flag("--json", flags.json, "Print that report as JSON, also if a check fails");
   addRepeatable(command, "--print-after", flags.printAfter, "PASS|all",
                 "Print the program to stderr after a pass");
   command.add_flag("--timing", flags.timing, "Print the time and effect of each pass");

@@ -23,9 +23,11 @@
 namespace pt2opt::cli {
 namespace {
 
-Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
+/// The passes that the flags name, after those of `first`.
+Pipeline passesOf(const RewriteFlags& flags, const PassTable& table, std::string_view first = {}) {
   Pipeline pipeline(table);
   if (!flags.target.empty()) pipeline.aimAt(*Target::named(flags.target));
+  if (!first.empty()) pipeline.append(first);
   if (flags.pipelineFile.empty()) {
     pipeline.append(flags.passes.empty() ? "default" : join(flags.passes, ","));
   } else {
@@ -33,6 +35,18 @@ Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
            [&] { appendPipelineFile(pipeline, JsonText::of(*File::open(flags.pipelineFile))); });
   }
   if (!flags.target.empty()) pipeline.append("legalize");
+  return pipeline;
+}
+
+Pipeline pipelineOf(const RewriteFlags& flags, const PassTable& table) {
+  Pipeline pipeline = passesOf(flags, table);
+  const auto takesStateDicts = [&] {
+    return pipeline.fillIn("file", flags.stateDicts, "set-weights");
+  };
+  if (!flags.stateDicts.empty() && !takesStateDicts()) {
+    pipeline = passesOf(flags, table, "set-weights");
+    takesStateDicts();
+  }
   return pipeline;
 }
 
@@ -74,6 +88,11 @@ class Rewrite final : public Outputs {
       : flags_(flags), table_(builtinPasses()), pipeline_(pipelineOf(flags, table_)) {
     if (flags.output.empty() && !flags.dryRun)
       throw usageError("there is no output", "name one with -o, or pass --dry-run");
+    if (!flags.calibration.empty()) {
+      calibrates_ = pipeline_.fillIn("inputs", flags.calibration);
+      if (!calibrates_ && !(flags.check && flags.comparison.inputs.empty()))
+        terminal::warn("no pass takes the batches to calibrate on, and no check runs on them");
+    }
     for (const std::string& name : flags.printAfter) {
       if (table_.findPipeline(name) != nullptr) {
         throw usageError("--print-after " + name + ": is a pipeline",
@@ -109,9 +128,11 @@ class Rewrite final : public Outputs {
     for (Program* program : programs) {
       const auto before = flags_.exitCode ? std::make_unique<Snapshot>(*program) : nullptr;
       runPasses(*program);
-      if (!flags_.target.empty() && !suitsTarget(*program)) return Exit::Differs;
-      if (original != nullptr && !passesCheck(original->select(program->name), *program))
+      if ((!flags_.target.empty() && !suitsTarget(*program)) ||
+          (original != nullptr && !passesCheck(original->select(program->name), *program))) {
+        if (flags_.json) terminal::print(reportJson(report_));
         return Exit::Differs;
+      }
       changed = changed || (before && report_.logs.back().changed() && !before->matches(*program));
     }
     const auto isCompiled = [](const auto& file) {
@@ -129,6 +150,12 @@ class Rewrite final : public Outputs {
 
  private:
   const std::string& input() const { return flags_.source.paths.front(); }
+  bool reports() const { return flags_.json || !flags_.reports.empty(); }
+
+  std::vector<GivenBatch> batchesToCheck() const {
+    const std::vector<std::string>& own = flags_.comparison.inputs;
+    return batchFilesIn(own.empty() ? flags_.calibration : own);
+  }
 
   void openOutputs() {
     read = package_->paths;
@@ -140,7 +167,7 @@ class Rewrite final : public Outputs {
       settings_.scratchFolder = destination_->folder();
     }
     if (!flags_.pipelineFile.empty()) willRead(flags_.pipelineFile);
-    for (const GivenBatch& batch : batchFilesIn(flags_.comparison.inputs)) willRead(batch.label);
+    for (const GivenBatch& batch : batchesToCheck()) willRead(batch.label);
     for (const std::string& path : flags_.operators.libraries) willRead(path);
     openReports(flags_.reports);
   }
@@ -161,10 +188,10 @@ class Rewrite final : public Outputs {
   void runPasses(Program& program) {
     for (const std::string& glob : idleGlobs(flags_.skip, program))
       terminal::warn(fmt::format("--skip {} matches nothing in '{}'", glob, program.name));
-    if (!flags_.reports.empty()) addTo(report_.censusBefore, report_.costBefore, program);
+    if (reports()) addTo(report_.censusBefore, report_.costBefore, program);
     report_.logs.push_back(
         within(input(), [&] { return pt2opt::run(pipeline_, program, settings_); }));
-    if (!flags_.reports.empty()) addTo(report_.censusAfter, report_.costAfter, program);
+    if (reports()) addTo(report_.censusAfter, report_.costAfter, program);
   }
 
   bool suitsTarget(const Program& program) {
@@ -180,7 +207,9 @@ class Rewrite final : public Outputs {
   }
 
   bool passesCheck(const Program& original, const Program& program) {
-    const CheckOptions options{batchFilesIn(flags_.comparison.inputs),
+    if (flags_.comparison.inputs.empty() && calibrates_)
+      terminal::inform("check: on the batches that calibrated, which may flatter the result\n");
+    const CheckOptions options{batchesToCheck(),
                                flags_.comparison,
                                {flags_.operators.stubbed, flags_.operators.pure},
                                input(),
@@ -200,6 +229,7 @@ class Rewrite final : public Outputs {
   }
 
   void summarize() const {
+    if (flags_.json) terminal::print(reportJson(report_));
     if (terminal::isVerbose()) std::ranges::for_each(explanations(report_), terminal::note);
     if (flags_.timing) terminal::inform(timingText(report_), true);
     terminal::inform(toText(report_));
@@ -221,6 +251,12 @@ class Rewrite final : public Outputs {
     return join(names, ", ");
   }
 
+  bool wantsLayerErrors() const override { return reports(); }
+
+  void show(const std::string& text) override {
+    flags_.json ? terminal::inform(text, true) : terminal::print(text);
+  }
+
   void afterPass(const Pass& pass, const Program& program, bool changed) override {
     const auto names = [&](const std::string& name) {
       return isOneOf(canonicalName(name), {"all", pass.name});
@@ -238,6 +274,7 @@ class Rewrite final : public Outputs {
   const RewriteFlags& flags_;
   PassTable table_;
   Pipeline pipeline_;
+  bool calibrates_ = false;
   RunSettings settings_;
   Package* package_ = nullptr;
   Report report_;

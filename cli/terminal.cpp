@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "io/encoding/json_writer.h"
 #include "support/file.h"
 #include "support/text.h"
 
@@ -33,13 +34,29 @@ void writeToStderr(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
-void clearProgress() {
-  if (std::exchange(isShowingProgress, false)) writeToStderr("\r" + std::string(60, ' ') + "\r");
+bool isReadByPython() {
+  static const bool isSet = std::getenv("PT2OPT_TAG_MESSAGES") != nullptr;  // NOLINT(*-mt-unsafe)
+  return isSet;
 }
 
-void log(spdlog::level::level_enum level, std::string_view message) {
+/// The Python package gets each message as a line of JSON, so that it can tell the kinds apart.
+void send(std::string_view kind, std::string_view text) {
+  if (isReadByPython())
+    writeToStderr(fmt::format("\x1e[\"{}\", {}]\n", kind, quoteJson(text)));
+  else
+    writeToStderr(text);
+}
+
+void clearProgress() {
+  if (std::exchange(isShowingProgress, false)) send("progress", "\r" + std::string(60, ' ') + "\r");
+}
+
+void log(spdlog::level::level_enum level, std::string_view kind, const std::string& text) {
   clearProgress();
-  logger().log(level, "{}", printable(message));
+  if (!isReadByPython())
+    logger().log(level, "{}", text);
+  else if (logger().should_log(level))
+    send(kind, text + "\n");
 }
 
 }  // namespace
@@ -64,25 +81,26 @@ void print(std::string_view text) {
 
 void inform(std::string_view text, bool wasAskedFor) {
   clearProgress();
-  if (wasAskedFor || logger().should_log(spdlog::level::info)) writeToStderr(text);
+  if (wasAskedFor || logger().should_log(spdlog::level::info)) send("text", text);
 }
 
-void note(std::string_view message) { log(spdlog::level::info, message); }
+void note(std::string_view message) { log(spdlog::level::info, "text", printable(message)); }
 
-void warn(std::string_view message) { log(spdlog::level::warn, message); }
+void warn(std::string_view message) { log(spdlog::level::warn, "warning", printable(message)); }
 
 void fail(std::string_view message, std::string_view hint) {
-  log(spdlog::level::err, message);
-  if (!hint.empty()) writeToStderr("  " + printable(hint) + "\n");
+  log(spdlog::level::err, "error",
+      printable(message) + (hint.empty() ? "" : "\n  " + printable(hint)));
 }
 
 void progress(std::string_view task, size_t done, size_t total) {
-  if (isatty(STDERR_FILENO) == 0 || !logger().should_log(spdlog::level::info)) return;
+  const bool mayBeSeen = isReadByPython() || isatty(STDERR_FILENO) != 0;
+  if (!mayBeSeen || !logger().should_log(spdlog::level::info)) return;
   clearProgress();
   if (done >= total) return;
   constexpr size_t kWidth = 30;
-  writeToStderr(fmt::format("{} [{:<{}}] {}/{}", task, std::string(kWidth * done / total, '#'),
-                            kWidth, done, total));
+  send("progress", fmt::format("{} [{:<{}}] {}/{}", task, std::string(kWidth * done / total, '#'),
+                               kWidth, done, total));
   isShowingProgress = true;
 }
 

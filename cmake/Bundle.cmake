@@ -27,6 +27,7 @@ file(INSTALL ${needed} DESTINATION ${destination} TYPE SHARED_LIBRARY FOLLOW_SYM
 
 # Now nothing has to be looked for where it was at build time.
 file(RPATH_SET FILE $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/bin/pt2opt NEW_RPATH $ORIGIN/../${private_dir})
-foreach(library libpt2opt.so libpt2opt_aten.so)
-  file(RPATH_SET FILE $ENV{DESTDIR}${destination}/${library} NEW_RPATH $ORIGIN)
+file(GLOB backends $ENV{DESTDIR}${destination}/libpt2opt_aten*.so)
+foreach(library $ENV{DESTDIR}${destination}/libpt2opt.so ${backends})
+  file(RPATH_SET FILE ${library} NEW_RPATH $ORIGIN)
 endforeach()

@@ -4,7 +4,7 @@
 if(SKBUILD)
   # pip hides the user's packages from a build by way of PYTHONPATH.
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -E ${PROJECT_SOURCE_DIR}/python/pt2opt/pytorch.py
+    COMMAND ${Python_EXECUTABLE} -E ${PROJECT_SOURCE_DIR}/python/pt2opt/_pytorch.py
     OUTPUT_VARIABLE users_libtorch OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   find_library(PT2OPT_TORCH_CPU torch_cpu PATHS ${users_libtorch} NO_DEFAULT_PATH)
 endif()
@@ -49,20 +49,23 @@ else()
   set(PT2OPT_LIBDEFLATE libdeflate::libdeflate_static)
 endif()
 
+function(import_libtorch target libdir includes)
+  file(STRINGS ${includes}/torch/headeronly/version.h lines REGEX "^#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+  string(REGEX MATCHALL "[0-9]+" parts "${lines}")
+  list(JOIN parts . version)
+  if(version VERSION_LESS 2.12)
+    message(FATAL_ERROR "pt2opt needs LibTorch 2.12 or later, and that in ${libdir} is ${version}")
+  endif()
+  add_library(${target} INTERFACE IMPORTED)
+  set_target_properties(${target} PROPERTIES VERSION ${version})
+  target_include_directories(${target} INTERFACE ${includes})
+  target_link_libraries(${target} INTERFACE ${libdir}/libtorch_cpu.so ${libdir}/libc10.so)
+endfunction()
+
 find_library(PT2OPT_TORCH_CPU torch_cpu REQUIRED)
 get_filename_component(PT2OPT_TORCH_LIBDIR ${PT2OPT_TORCH_CPU} DIRECTORY)
-find_library(PT2OPT_C10 c10 PATHS ${PT2OPT_TORCH_LIBDIR} NO_DEFAULT_PATH REQUIRED)
 # The headers beside the library come first, since those of another version may be around.
 find_path(PT2OPT_TORCH_INCLUDE torch/library.h PATHS ${PT2OPT_TORCH_LIBDIR}/../include NO_DEFAULT_PATH)
 find_path(PT2OPT_TORCH_INCLUDE torch/library.h REQUIRED)
-add_library(pt2opt_libtorch INTERFACE IMPORTED)
-target_include_directories(pt2opt_libtorch INTERFACE ${PT2OPT_TORCH_INCLUDE})
-target_link_libraries(pt2opt_libtorch INTERFACE ${PT2OPT_TORCH_CPU} ${PT2OPT_C10})
-
-file(STRINGS ${PT2OPT_TORCH_INCLUDE}/torch/headeronly/version.h version_lines
-  REGEX "^#define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
-string(REGEX MATCHALL "[0-9]+" version_parts "${version_lines}")
-list(JOIN version_parts . PT2OPT_TORCH_VERSION)
-if(PT2OPT_TORCH_VERSION VERSION_LESS 2.12)
-  message(FATAL_ERROR "pt2opt needs LibTorch 2.12 or later, and ${PT2OPT_TORCH_CPU} is ${PT2OPT_TORCH_VERSION}")
-endif()
+import_libtorch(pt2opt_libtorch ${PT2OPT_TORCH_LIBDIR} ${PT2OPT_TORCH_INCLUDE})
+get_target_property(PT2OPT_TORCH_VERSION pt2opt_libtorch VERSION)

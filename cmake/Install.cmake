@@ -2,20 +2,22 @@
 
 set(private_dir lib/pt2opt)
 set_target_properties(pt2opt PROPERTIES INSTALL_RPATH $ORIGIN/../${private_dir})
-set_target_properties(pt2opt_lib pt2opt_aten PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(pt2opt_lib ${backends} PROPERTIES INSTALL_RPATH $ORIGIN)
 # The build folder is laid out alike. Otherwise CMake pads the search path with empty entries, which
 # stand for the working folder.
-set_target_properties(pt2opt pt2opt_lib pt2opt_aten PROPERTIES
+set_target_properties(pt2opt pt2opt_lib ${backends} PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 
 if(PT2OPT_FETCH)
   # CMake leaves out libraries that lie in the build folder.
-  set_property(TARGET pt2opt pt2opt_lib pt2opt_aten APPEND PROPERTY INSTALL_RPATH ${fetched}/lib)
+  set_property(TARGET pt2opt pt2opt_lib ${backends} APPEND PROPERTY INSTALL_RPATH ${fetched}/lib)
 endif()
 
 install(TARGETS pt2opt pt2opt_lib EXPORT pt2opt
   RUNTIME DESTINATION bin LIBRARY DESTINATION ${private_dir} INCLUDES DESTINATION include/pt2opt)
-install(TARGETS pt2opt_aten pt2opt_no_python LIBRARY DESTINATION ${private_dir})
+install(TARGETS ${backends} pt2opt_no_python LIBRARY DESTINATION ${private_dir})
+# conda's compilers give every library a search path into their own folder.
+install(CODE "file(RPATH_REMOVE FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${private_dir}/libpt2opt_no_python.so\")")
 install(DIRECTORY rules schemas DESTINATION share/pt2opt)
 
 # The tool prints these itself. They go where man, bash and zsh look, also in a Python environment.
@@ -61,10 +63,7 @@ while(pending)
 endwhile()
 
 if(SKBUILD)
-  # What python/pt2opt/backend.py needs to compile the back end for another series of PyTorch.
-  string(REGEX MATCH "^[0-9]+\\.[0-9]+" series ${PT2OPT_TORCH_VERSION})
-  file(WRITE ${PROJECT_BINARY_DIR}/series ${series})
-  install(FILES ${PROJECT_BINARY_DIR}/series DESTINATION share/pt2opt/backend)
+  # What python/pt2opt/_backend.py needs to compile the back end for another series of PyTorch.
   install(DIRECTORY lib/aten DESTINATION share/pt2opt/backend)
   install(DIRECTORY lib/support DESTINATION share/pt2opt/backend FILES_MATCHING PATTERN *.h)
 endif()

@@ -29,6 +29,19 @@ if(PT2OPT_TESTS)
   set_target_properties(demo_operators misfit_operators over_quota PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+  # The Python package as a wheel lays it out, but of links, so that PYTHONPATH=build/python is enough.
+  set(package ${PROJECT_BINARY_DIR}/python/pt2opt)
+  file(REMOVE_RECURSE ${package})
+  file(MAKE_DIRECTORY ${package}/lib/pt2opt)
+  file(GLOB modules CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/pt2opt/*.py)
+  foreach(path ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+    cmake_path(GET path FILENAME name)
+    file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+  endforeach()
+  string(REGEX MATCH "^[0-9]+\\.[0-9]+" series ${PT2OPT_TORCH_VERSION})
+  file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libpt2opt_aten.so
+    ${package}/lib/pt2opt/libpt2opt_aten-${series}.so SYMBOLIC)
+
   # As a user builds them: with only the headers that get installed.
   foreach(tool own_pass checked_pass)
     add_executable(${tool} ../examples/cmake/${tool}.cpp)

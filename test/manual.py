@@ -72,7 +72,12 @@ def pages_for(target):
 def on_path():
     """The environment of a user who has installed pt2opt."""
     folders = [Path(TOOL).parent, Path(sys.executable).parent, os.environ["PATH"]]
-    return {**os.environ, "PATH": os.pathsep.join(map(str, folders))}
+    packages = filter(None, [str(ROOT / "build/python"), os.environ.get("PYTHONPATH")])
+    return {
+        **os.environ,
+        "PATH": os.pathsep.join(map(str, folders)),
+        "PYTHONPATH": os.pathsep.join(packages),
+    }
 
 
 def run_command(command, env=None):

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "ir/tensor/relayout.h"
@@ -52,30 +53,63 @@ bool mendsNonFinite(double a, double b) {
   return std::isfinite(b) && (std::isnan(a) || (std::abs(b) >= kLarge && (a < 0) == (b < 0)));
 }
 
-/// What a cosine and a signal-to-noise ratio are made of. Squares of doubles need the wider type.
-struct Products {
-  void add(long double a, long double b) {
-    aa += a * a;
-    bb += b * b;
-    ab += a * b;
-    errors += (a - b) * (a - b);
+/// What a cosine and a signal-to-noise ratio are made of.
+///
+/// The square of a double may not fit a double, and Arm computes `long double` in software. So the
+/// numbers are summed in units of a power of two near the largest of them.
+class Products {
+ public:
+  explicit Products(double largest)
+      : scale_(std::ldexp(1.0, -std::ilogb(std::max(largest, DBL_MIN)))) {}
+
+  void add(double a, double b) {
+    a *= scale_;
+    b *= scale_;
+    aa_ += a * a;
+    bb_ += b * b;
+    ab_ += a * b;
+    errors_ += (a - b) * (a - b);
   }
 
   double cosine() const {
-    if (errors == 0) return 1;
-    return ab == 0 ? 0 : std::clamp(static_cast<double>(ab / std::sqrt(aa * bb)), -1.0, 1.0);
+    if (errors_ == 0) return 1;
+    const double lengths = std::sqrt(aa_ * bb_);
+    return lengths == 0 ? 0 : std::clamp(ab_ / lengths, -1.0, 1.0);
   }
 
   /// Two vectors of one length with the cosine c differ by 2 (1 - c) of their squared length.
   double cosineAtScale() const {
-    return errors == 0 ? 1 : std::min(cosine(), static_cast<double>(1 - (errors / (2 * aa))));
+    return errors_ == 0 ? 1 : std::min(cosine(), 1 - (errors_ / (2 * aa_)));
   }
 
-  long double aa = 0;
-  long double bb = 0;
-  long double ab = 0;
-  long double errors = 0;
+  long double signal() const { return static_cast<long double>(aa_) / scale_ / scale_; }
+  long double noise() const { return static_cast<long double>(errors_) / scale_ / scale_; }
+
+ private:
+  double scale_;
+  double aa_ = 0;
+  double bb_ = 0;
+  double ab_ = 0;
+  double errors_ = 0;
 };
+
+bool countsInProducts(const Side& first, const Side& second, size_t i) {
+  return std::isfinite(first.numbers[i]) && std::isfinite(second.numbers[i]) &&
+         !areBothMasked(first, second, i);
+}
+
+Products productsOf(const Side& first, const Side& second) {
+  double largest = 0;
+  for (size_t i = 0; i < first.numbers.size(); ++i) {
+    if (countsInProducts(first, second, i))
+      largest = std::max({largest, std::abs(first.numbers[i]), std::abs(second.numbers[i])});
+  }
+  Products products(largest);
+  for (size_t i = 0; i < first.numbers.size(); ++i) {
+    if (countsInProducts(first, second, i)) products.add(first.numbers[i], second.numbers[i]);
+  }
+  return products;
+}
 
 /// How many pairs of elements are of each kind.
 struct Tally {
@@ -109,7 +143,7 @@ void noteFaults(Difference& difference, const Tally& tally, DType dtype,
 
 Difference compareNumbers(const Side& first, const Side& second, const Tolerance& tolerance) {
   Difference difference;
-  Products products;
+  const Products products = productsOf(first, second);
   Tally tally{first.numbers.size()};
   for (size_t i = 0; i < tally.all; ++i) {
     const double a = first.numbers[i];
@@ -118,7 +152,6 @@ Difference compareNumbers(const Side& first, const Side& second, const Tolerance
     const bool areNan = std::isnan(a) && std::isnan(b);
     difference.hasNanOnBothSides |= areNan;
     if (areFinite) ++tally.finite;
-    if (areFinite && !areBothMasked(first, second, i)) products.add(a, b);
     if (a == b || areNan) {
       if (tolerance.isExact() && a == 0 && std::signbit(a) != std::signbit(b)) ++tally.outOfBounds;
       continue;
@@ -136,7 +169,7 @@ Difference compareNumbers(const Side& first, const Side& second, const Tolerance
     difference.cosine = products.cosine();
     difference.cosineAtScale = products.cosineAtScale();
   }
-  difference.totals = {static_cast<int64_t>(tally.finite), products.aa, products.errors};
+  difference.totals = {static_cast<int64_t>(tally.finite), products.signal(), products.noise()};
   if (!isInexact(first.dtype)) {
     difference.totals.integers = static_cast<int64_t>(tally.all);
     difference.totals.unequalIntegers = static_cast<int64_t>(tally.unequal);

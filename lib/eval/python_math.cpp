@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <compare>
+#include <limits>
 #include <span>
 
 #include "support/error.h"
@@ -59,6 +60,7 @@ Literal multiply(Wide a, Wide b) {
 
 /// long double holds every int64 exactly, as Python's comparisons need.
 std::partial_ordering compare(Operands x) {
+  static_assert(std::numeric_limits<long double>::digits >= 64);
   if (!anyReal(x)) return wide(x[0]) <=> wide(x[1]);
   const auto exact = [](const Literal& number) {
     return isReal(number) ? static_cast<long double>(real(number))

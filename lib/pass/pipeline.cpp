@@ -113,4 +113,19 @@ void Pipeline::append(std::string_view name, const Settings& settings) {
   groups_.push_back(std::move(group));
 }
 
+bool Pipeline::fillIn(const std::string& option, const std::vector<std::string>& values,
+                      std::string_view pass) {
+  bool isTaken = false;
+  for (Group& group : groups_) {
+    for (Stage& stage : group.stages) {
+      const auto found = stage.options.values.find(option);
+      if (found == stage.options.values.end() || !found->second.empty()) continue;
+      if (!pass.empty() && stage.pass->name != pass) continue;
+      found->second = values;
+      isTaken = true;
+    }
+  }
+  return isTaken;
+}
+
 }  // namespace pt2opt

@@ -36,6 +36,10 @@ class Pipeline {
   void aimAt(const Target& target);
   void append(std::string_view text);
   void append(std::string_view name, const Settings& settings);
+  /// Gives `values` to each pass so far that has such an option and no value for it, or only to
+  /// those named `pass`. Returns whether any took them.
+  bool fillIn(const std::string& option, const std::vector<std::string>& values,
+              std::string_view pass = {});
 
   const PassTable& table() const { return *table_; }
   const std::vector<Group>& groups() const { return groups_; }

@@ -12,6 +12,14 @@
 namespace pt2opt {
 namespace {
 
+bool hasAvx512Vnni() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512vnni") != 0;
+#else
+  return false;
+#endif
+}
+
 const std::vector<Target>& allTargets() {
   static const std::vector<std::string_view> kRulesOfExecuTorch = {
       "target/missing_kernels.rules", "target/sorting.rules", "examples/complex_rotary.rules",
@@ -24,7 +32,7 @@ const std::vector<Target>& allTargets() {
       {.name = "x86",
        .integers = {.kernel = IntegerFormat::Kernel::IntMm, .takesHalf = true},
        .instructions = "AVX-512 VNNI",
-       .machineHasInstructions = [] { return __builtin_cpu_supports("avx512vnni") != 0; }},
+       .machineHasInstructions = hasAvx512Vnni},
       {.name = "portable",
        .isPyTorch = false,
        .facts = "portable",

@@ -1,54 +1,122 @@
-"""Starts the pt2opt executable on the LibTorch of the installed PyTorch."""
+"""Edits, speeds up and shrinks `torch.export` programs, and checks the results.
+
+Each function runs the command of its name. Its other keywords are that command's flags, which
+`pt2opt COMMAND --help` lists: `min_snr=20` is `--min-snr 20`, `check=True` is `--check`, and a list
+repeats a flag. `target` is `--for`, and `program_name` is `--program`.
+"""
 
 from __future__ import annotations
 
-import importlib.util
 import os
-import sys
-from pathlib import Path
+from typing import Any
 
-from pt2opt import pytorch
-from pt2opt.backend import backend_for
+from pt2opt import _child
+from pt2opt._errors import CheckFailed, Error, Pt2optWarning
+from pt2opt._result import Result
+from pt2opt._scratch import Batches, Passes, Program, Scratch, StateDict, StrPath
 
-LOAD_OPS = "--load-ops"
-
-
-def may_run_operators(arguments: list[str]) -> bool:
-    command = next((word for word in arguments if not word.startswith("-")), "help")
-    asks_for_help = bool({"-h", "--help"} & set(arguments))
-    only_reads = ("help", "inspect", "diff", "passes", "completion", "man")
-    return command not in only_reads and not asks_for_help
-
-
-def library_path(name: str) -> str:
-    """The folder of the installed package `name`, unless a file or folder here has that name."""
-    spec = importlib.util.find_spec(name) if name.isidentifier() else None
-    if spec is None or not spec.submodule_search_locations or Path(name).exists():
-        return name
-    return next(iter(spec.submodule_search_locations))
+__all__ = [
+    "CheckFailed",
+    "Error",
+    "Pt2optWarning",
+    "Result",
+    "bench",
+    "diff",
+    "inspect",
+    "rewrite",
+    "verify",
+]
 
 
-def with_packages_found(arguments: list[str]) -> list[str]:
-    found = []
-    for before, word in zip(["", *arguments], arguments, strict=False):
-        flag, _, value = word.partition("=")
-        if flag == LOAD_OPS and value:
-            word = f"{LOAD_OPS}={library_path(value)}"
-        found.append(library_path(word) if before == LOAD_OPS else word)
-    return found
+def rewrite(
+    program: Program,
+    passes: Passes | None = None,
+    *,
+    output: StrPath | None = None,
+    inputs: Batches | None = None,
+    check_inputs: Batches | None = None,
+    state_dict: StateDict | None = None,
+    **flags: Any,
+) -> Result:
+    """Runs passes on a program. The program that is passed in stays as it is.
+
+    Args:
+        program: An `ExportedProgram`, or the path of a saved one.
+        passes: A pipeline such as "fast,quantize", or a list as in a pipeline file.
+        output: A file to write the result to as well.
+        inputs: Batches to calibrate on: tuples or dicts of tensors from any iterable, or paths.
+        check_inputs: Batches to check on. With just `check=True`, the check runs on `inputs`.
+        state_dict: Tensors or a path for `set-weights`, which runs first unless `passes` has it.
+
+    Raises:
+        CheckFailed: If the check finds that the result behaves differently.
+        Error: For any other failure.
+    """
+    with Scratch() as scratch:
+        source = scratch.program(program)
+        if passes is None or isinstance(passes, str):
+            flags["passes"] = passes
+        else:
+            flags["pipeline_file"] = scratch.pipeline_file(passes)
+        if inputs is not None:
+            flags["calibrate"] = scratch.batches(inputs, "inputs")
+        if check_inputs is not None:
+            flags = {
+                "check": True,
+                **flags,
+                "inputs": scratch.batches(check_inputs, "check_inputs"),
+            }
+        flags["state_dict"] = scratch.state_dict(state_dict)
+        archive = scratch.path("result.pt2")
+        written = os.fspath(output or archive)
+
+        answer = _child.run("rewrite", [source], scratch, output=written, **flags)
+        if not all(check["comparison"]["equal"] for check in answer.json["checks"]):
+            raise CheckFailed(answer.failure(), answer.json)
+        if answer.status != 0:
+            raise Error(answer.failure(), answer.status)
+        if flags.get("dry_run"):
+            return Result(answer.json, answer.text, None, None)
+        if not written.lower().endswith(".pt2"):
+            # PyTorch reads only archives.
+            converting = {"passes": "none", "weights": flags.get("weights_out"), "output": archive}
+            _child.run("rewrite", [written], scratch, **converting)
+            written = os.fspath(archive)
+        opened = open(written, "rb")  # noqa: SIM115
+        return Result(answer.json, answer.text, opened, flags.get("program_name"))
 
 
-def main() -> None:
-    environment = dict(os.environ)
-    try:
-        torch = pytorch.find()
-        if may_run_operators(sys.argv[1:]):
-            environment["PT2OPT_BACKEND"] = str(backend_for(torch))
-    except pytorch.SetupError as error:
-        print(f"pt2opt: error: {error}", file=sys.stderr)
-        sys.exit(4)
-    environment["PT2OPT_LIBTORCH_VERSION"] = torch.version
-    folders = [str(torch.libraries), environment.get("LD_LIBRARY_PATH", "")]
-    environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
-    arguments = ["pt2opt", *with_packages_found(sys.argv[1:])]
-    os.execve(Path(__file__).parent / "bin" / "pt2opt", arguments, environment)
+def inspect(program: Program, **flags: Any) -> dict[str, Any]:
+    """What is in a program, and with `target=` what would be wrong, fail or be slow there."""
+    with Scratch() as scratch:
+        answer = _child.run("inspect", [scratch.program(program)], scratch, **flags)
+    if answer.error:
+        raise Error(answer.failure(), answer.status)
+    return answer.json
+
+
+def verify(
+    a: Program, b: Program, *, inputs: Batches | None = None, **flags: Any
+) -> dict[str, Any]:
+    """Runs two programs and compares them. The verdict is the key "equal"."""
+    with Scratch() as scratch:
+        paths = [scratch.program(a, "a"), scratch.program(b, "b")]
+        batches = scratch.batches(inputs, "inputs")
+        return _child.run("verify", paths, scratch, inputs=batches, **flags).json
+
+
+def bench(
+    a: Program, b: Program | None = None, *, inputs: Batches | None = None, **flags: Any
+) -> dict[str, Any]:
+    """Times a program, or two against each other, on one batch."""
+    with Scratch() as scratch:
+        paths = [scratch.program(a, "a"), *([] if b is None else [scratch.program(b, "b")])]
+        batches = scratch.batches(inputs, "inputs")
+        return _child.run("bench", paths, scratch, inputs=batches, **flags).json
+
+
+def diff(a: Program, b: Program, **flags: Any) -> dict[str, Any]:
+    """Compares how two programs are written, without running them."""
+    with Scratch() as scratch:
+        paths = [scratch.program(a, "a"), scratch.program(b, "b")]
+        return _child.run("diff", paths, scratch, **flags).json

@@ -1,15 +1,17 @@
 """Every way of installing, each used from a folder of its own. It builds what is committed."""
 
-import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import manual
 import pytest
 from helpers import ROOT, SAMPLE, operators, pt2opt, rewrite
+from manual_files import make_files
 
 BIN = Path(sys.executable).parent
 BARE = {"PATH": "/usr/bin:/bin"}
@@ -82,22 +84,54 @@ def test_the_cpack_archive_carries_its_libraries():
     does_the_main_job(next(Path().glob("pt2opt-*/bin/pt2opt")))
 
 
-def pip(*arguments):
-    call("venv/bin/pip", "install", "--quiet", "--no-compile", *arguments)
+def pip(*arguments, env=BUILDING):
+    call("venv/bin/pip", "install", "--quiet", "--no-compile", *arguments, env=env)
 
 
 def output_of(*command):
     return subprocess.check_output(command, env=BUILDING, text=True)
 
 
-def test_a_wheel_uses_the_pytorch_that_is_there_or_brings_one():
+def wheel():
+    """As `make wheel` has left it."""
+    version = pt2opt("--version").stdout.split()[1]
+    [path] = ROOT.glob(f"dist/pt2opt-{version}-*manylinux*.whl")
+    return path
+
+
+def without_compiler():
+    """The environment of a user who has activated the venv."""
+    return {**BUILDING, "CXX": "false", "PATH": f"{Path('venv/bin').resolve()}:{BARE['PATH']}"}
+
+
+def checks_with_the_installed_pytorch(env):
+    """PyTorch has to agree with a fold that the back end has computed."""
+    script = f"""if True:
+        import torch, pt2opt
+        model = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(8, 8))
+        x = torch.randn(2, 8)
+        result = pt2opt.rewrite(torch.export.export(model, (x,)), check=True)
+        assert result.report["after"]["calls"] == 1
+        assert torch.equal(result.program.module()(x), model(x))
+        verdict = pt2opt.verify({str(SAMPLE)!r}, {str(SAMPLE)!r})
+        assert verdict["libtorch_version"] == torch.__version__"""
+    call("venv/bin/python", "-W", "ignore", "-c", script, env=env)
+
+
+def test_the_wheel_is_small_and_names_no_folder_of_its_build():
+    assert wheel().stat().st_size < 30e6
+    with zipfile.ZipFile(wheel()) as archive:
+        assert [name for name in archive.namelist() if bytes(ROOT) in archive.read(name)] == []
+        assert "pt2opt/py.typed" in archive.namelist()
+
+
+@pytest.mark.parametrize("way", ["wheel", "git URL"])
+def test_pip_uses_the_pytorch_that_is_there(way):
     call(sys.executable, "-m", "venv", "--system-site-packages", "venv")
-    call("git", "clone", "--quiet", ROOT, "clone")
-    call("venv/bin/pip", "wheel", "--no-deps", "-w", "wheels", "./clone")
-    wheel = next(Path("wheels").glob("*.whl"))
-    pip(wheel)
+    pip(wheel() if way == "wheel" else f"git+file://{ROOT}")
     does_the_main_job("venv/bin/pt2opt", may_use=(str(BIN.parent),))
     has_the_man_page_and_completions(Path("venv"))
+    checks_with_the_installed_pytorch(without_compiler())
 
     Path("other/torch").mkdir(parents=True)
     Path("other/torch/__init__.py").touch()
@@ -109,28 +143,24 @@ def test_a_wheel_uses_the_pytorch_that_is_there_or_brings_one():
         assert (done.returncode, done.stderr.count("\n")) == (4, 1)
         assert cause in done.stderr and "pip install" in done.stderr
 
-    call(sys.executable, "-m", "venv", "--clear", "venv")
-    pip(wheel)
-    checks_with_the_installed_pytorch()
 
-
-def checks_with_the_installed_pytorch():
-    version = output_of("venv/bin/python", "-c", "import torch; print(torch.__version__)").strip()
-    verdict = json.loads(output_of("venv/bin/pt2opt", "verify", SAMPLE, rewrite(SAMPLE), "--json"))
-    assert (verdict["equal"], verdict["libtorch_version"]) == (True, version)
-
-
-@pytest.mark.parametrize("series", ["2.12", "2.16"])
-def test_pip_beside_the_oldest_and_the_newest_pytorch(series):
+@pytest.mark.parametrize(("series", "later"), [("2.12", ["2.13", "2.15"]), ("2.16", [])])
+def test_the_wheel_needs_no_compiler_beside_the_oldest_and_the_newest_pytorch(series, later):
     call(sys.executable, "-m", "venv", "venv")
-    pip(f"torch=={series}.*", "torchvision", "transformers==5.9.*", "jsonschema")
+    activated = without_compiler()
+    pip(f"torch=={series}.*")
     before = set(output_of("venv/bin/pip", "freeze").splitlines())
-    pip(f"git+file://{ROOT}")
+    pip("--no-index", wheel(), env=activated)
     changed = before ^ set(output_of("venv/bin/pip", "freeze").splitlines())
     assert [line.split()[0] for line in changed] == ["pt2opt"]
 
+    make_files()
+    manual.follow(ROOT / "README.md", None, activated)
+    manual.follow(ROOT / "docs/python.md", None, activated)
+
+    pip(f"torch=={series}.*", "torchvision", "transformers==5.9.*", "jsonschema")
     conformance = ROOT / "test/conformance"
-    judging = {**BUILDING, "PYTHONPATH": f"{ROOT / 'test'}:{conformance}", "CXX": "false"}
+    judging = {**activated, "PYTHONPATH": f"{ROOT / 'test'}:{conformance}"}
     python = ("venv/bin/python", "-B", "-W", "ignore")
     cases = [conformance / "cases_rules.py", conformance / "cases_models.py"]
     options = ["--tool", "venv/bin/pt2opt", "--cache", "exports"]
@@ -141,16 +171,27 @@ def test_pip_beside_the_oldest_and_the_newest_pytorch(series):
     for flags in (["--load-ops", "torchvision"], ["--stub-op", "torchvision.*"]):
         for vouching in ([], ["--pure-op", "torchvision.*"]):
             command = ["rewrite", "detector.pt2", "-o", "out.pt2", "--check", *flags, *vouching]
-            call("venv/bin/pt2opt", *command)
+            call("venv/bin/pt2opt", *command, env=activated)
             assert "arange" not in operators("out.pt2")
             call(*python, detector, "detector.pt2", "out.pt2", env=judging)
+    manual.follow(ROOT / "docs/reference/operators.md", "make test-install", judging)
 
-    activated = {**judging, "PATH": f"{Path('venv/bin').resolve()}:{BARE['PATH']}"}
-    manual.follow(ROOT / "docs/operators.md", "make test-install", activated)
+    for upgrade in later:
+        pip(f"torch=={upgrade}.*")
+        checks_with_the_installed_pytorch(activated)
+    assert not Path(BUILDING["XDG_CACHE_HOME"], "pt2opt").exists()
 
-    if series == "2.12":
-        pip("torch==2.15.*")
-        checks_with_the_installed_pytorch()
+
+def test_the_wheel_brings_pytorch_and_compiles_for_a_series_that_it_does_not_know():
+    call(sys.executable, "-m", "venv", "venv")
+    pip(wheel())
+    checks_with_the_installed_pytorch(without_compiler())
+
+    [version] = Path("venv").glob("lib/*/site-packages/torch/version.py")
+    version.write_text(re.sub(r"(__version__ = .)2\.\d+", r"\g<1>2.99", version.read_text()))
+    checks_with_the_installed_pytorch(BUILDING)
+    checks_with_the_installed_pytorch(without_compiler())
+    assert len(list(Path(BUILDING["XDG_CACHE_HOME"]).glob("pt2opt/torch-2.99*/*.so"))) == 1
 
 
 def test_plain_cmake_with_ones_own_libraries(monkeypatch):

@@ -1,7 +1,7 @@
 """Provides the back end, the one library of pt2opt that is compiled against LibTorch.
 
-LibTorch's C++ interface changes with each series. A wheel carries a back end for the series that it
-was built beside, and the sources from which one for any other is compiled on first need.
+LibTorch's C++ interface changes with each series. A wheel carries a back end for each series that it
+knows, and the sources from which one for any other is compiled on first need.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from pt2opt.pytorch import PyTorch, SetupError
+from pt2opt._pytorch import PyTorch, SetupError
 
 PACKAGE = Path(__file__).parent
 LIBRARIES = PACKAGE / "lib" / "pt2opt"
@@ -26,11 +26,17 @@ HEADERS = PACKAGE / "include" / "pt2opt"
 NAME = "libpt2opt_aten.so"
 
 
+def ready_backends() -> dict[str, Path]:
+    """By series."""
+    return {path.stem.partition("-")[2]: path for path in LIBRARIES.glob("libpt2opt_aten-*.so")}
+
+
 def backend_for(torch: PyTorch) -> Path:
+    ready = ready_backends()
     # A nightly build has no series whose interface it keeps to.
     release = re.fullmatch(r"(\d+\.\d+)\.\d+(\.post\d+)?(\+.*)?", torch.version)
-    if release and release[1] == (SOURCES / "series").read_text():
-        return LIBRARIES / NAME
+    if release and release[1] in ready:
+        return ready[release[1]]
     folder = cache_folder(torch)
     if (folder / NAME).exists():
         return folder / NAME
@@ -43,9 +49,10 @@ def backend_for(torch: PyTorch) -> Path:
                 build(torch, folder, log.fileno())
     except (OSError, subprocess.CalledProcessError) as error:
         cause = error if isinstance(error, OSError) else f"see {folder / 'build.log'}"
+        newest = max(ready, key=lambda series: [int(part) for part in series.split(".")])
         raise SetupError(
             f"cannot compile its back end for PyTorch {torch.version} ({cause}); it needs GCC 12 "
-            f"or later, or else run: pip install 'torch=={(SOURCES / 'series').read_text()}.*'"
+            f"or later, or else run: pip install 'torch=={newest}.*'"
         ) from error
     return folder / NAME
 

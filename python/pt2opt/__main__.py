@@ -1,0 +1,3 @@
+from pt2opt._launcher import main
+
+main()
