@@ -71,7 +71,7 @@ format: $(ENV)/.ready
 	$(BIN)/ruff format --quiet .
 
 docs: all
-	$(TOOL) passes --markdown > docs/passes.md
+	$(TOOL) passes --markdown > docs/reference/passes.md
 
 goldens: build/build.ninja
 	$(BUILD) pass_tests

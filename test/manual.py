@@ -21,7 +21,7 @@ from pathlib import Path
 
 from helpers import ROOT, TOOL
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(?:^<!-- (file|run by): ([^\n]*) -->\n)?^```(\w*)\n(.*?)^```", re.M | re.S)
 
 

@@ -1,5 +1,6 @@
 """The files that a page of the manual may take for granted."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -46,9 +47,9 @@ def make_files():
     rewrite(source)
     rewrite(source, "-p", "mixed-precision", to="half.pt2")
     save_file(transformer().state_dict(), "checkpoint.safetensors")
-    Path("batches").mkdir()
-    for i in range(2):
+    for folder, i in itertools.product(["batches", "held_out"], range(4)):
+        Path(folder).mkdir(exist_ok=True)
         batch = {"input_ids": torch.randint(100, (4, 32)), "mask": torch.ones(4, 32).long()}
-        save_file(batch, f"batches/{i}.safetensors")
+        save_file(batch, f"{folder}/{i}.safetensors")
     for name in ("examples", "rules"):
         shutil.copytree(ROOT / name, name)

@@ -11,7 +11,7 @@
 #include "eval/backend.h"
 #include "support/functional.h"
 
-/// Rule files as the parser leaves them. docs/rules.md gives their grammar.
+/// Rule files as the parser leaves them. docs/reference/rules.md gives their grammar.
 namespace pt2opt::match {
 
 /// The version of the grammar, which a file may state in its first line.

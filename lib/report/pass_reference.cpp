@@ -54,7 +54,7 @@ std::string explanationOf(const OptionSpec& option) {
 std::string withoutLinks(std::string_view markdown) {
   std::string text(markdown);
   for (size_t middle = 0; (middle = text.find("](")) != std::string::npos;)
-    text.replace(middle, 2, " (docs/").erase(text.rfind('[', middle), 1);
+    text.replace(middle, 2, " (docs/reference/").erase(text.rfind('[', middle), 1);
   return text;
 }
 

@@ -217,7 +217,8 @@ std::vector<Datum> matchInputs(const Program& program, const std::vector<SavedLe
     checker.check(*inputs[i], matched.back());
   }
   if (next != unnamed.end()) {
-    throw checker.error(fmt::format("it has {} too many", counted(unnamed.end() - next, "input")));
+    throw checker.error(fmt::format("it has {} too many; leave out any labels",
+                                    counted(unnamed.end() - next, "input")));
   }
   return matched;
 }

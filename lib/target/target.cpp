@@ -99,7 +99,8 @@ Obstacle Target::whyNotTaken(const Node& call, const OperatorSchema* schema) con
 Obstacle Target::whyNotQuantized(const Layer& layer, const Tensor& matrix, int64_t group) const {
   const bool isHalf = matrix.dtype == DType::Float16 || matrix.dtype == DType::BFloat16;
   if (matrix.dtype != DType::Float32 && !(isHalf && integers.takesHalf))
-    return {Reason::Unsupported, "its weight is " + nameOf(matrix.dtype)};
+    return {Reason::Unsupported, "its weight is " + nameOf(matrix.dtype) +
+                                     (isHalf ? "; export the model in float32" : "")};
   if (matrix.geometry.numel() == 0) return {Reason::Unsupported, "its weight is empty"};
   if (layer.kind() == Layer::Kind::Embedding) return {};
   if (integers.kernel == IntegerFormat::Kernel::None) return {Reason::Unsupported};

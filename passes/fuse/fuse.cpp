@@ -85,7 +85,7 @@ Pass fuse() {
       "Replaces the spelled-out or decomposed forms of `scaled_dot_product_attention` (with "
       "masks, scaling and repeated key heads), `layer_norm`, `rms_norm`, `gelu`, `silu`, "
       "`hardswish` and `linear` by these operators, which Core ATen lacks. It is nothing but "
-      "the [rules](speed.md#what-is-fused) in `rules/fuse`. A fully masked row gives the "
+      "the [rules](folding.md#what-is-fused) in `rules/fuse`. A fully masked row gives the "
       "same result as before. A form stays if something else reads a value inside it, as when a "
       "model returns its attention weights. For ExecuTorch, attention stays spelled out unless "
       "`only` names it.",

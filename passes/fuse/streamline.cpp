@@ -31,7 +31,7 @@ Pass streamline() {
       .description =
           "Decomposed attention leaves `permute, clone, permute, view`, where one `reshape` needs "
           "no copy. And PyTorch's quick kernel for attention on a CPU takes only operands of four "
-          "dimensions whose rows have no gaps. The [rules](speed.md#what-is-fused) in "
+          "dimensions whose rows have no gaps. The [rules](folding.md#what-is-fused) in "
           "`rules/streamline.rules` see to both. A call stays if its users need its strides. For "
           "ExecuTorch, it spells attention out instead, in calls that XNNPACK takes.",
       .run = runStreamline,

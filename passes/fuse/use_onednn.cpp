@@ -262,7 +262,7 @@ Pass useOnednn() {
           "`mkldnn._convolution_pointwise` instead, with a GELU, SiLU, sigmoid, tanh, hardswish or "
           "leaky ReLU that follows. The weights stay as they are. It goes by the sizes of the "
           "example and never by timing, and leaves a layer of under a million FLOPs. Run it last, "
-          "since other passes do not take these operators for layers. [Speed](speed.md#use-onednn) "
+          "since other passes do not take these operators for layers. [Speed](folding.md#use-onednn) "
           "has its limits.",
           {},
           runUseOnednn,

@@ -41,7 +41,7 @@ def rewrite(
     """Runs passes on a program. The program that is passed in stays as it is.
 
     Args:
-        program: An `ExportedProgram`, or the path of a saved one.
+        program: An `ExportedProgram`, the path of a saved one, or an earlier result.
         passes: A pipeline such as "fast,quantize", or a list as in a pipeline file.
         output: A file to write the result to as well.
         inputs: Batches to calibrate on: tuples or dicts of tensors from any iterable, or paths.

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pt2opt._errors import Error
+from pt2opt._result import Result
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.export import ExportedProgram
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
-Program: TypeAlias = "ExportedProgram | StrPath"
+Program: TypeAlias = "ExportedProgram | Result | StrPath"
 Batch: TypeAlias = "Tensor | Sequence[Any] | Mapping[str, Any]"
 Batches: TypeAlias = "Iterable[Batch | StrPath] | Mapping[str, Any] | StrPath"
 StateDict: TypeAlias = "Mapping[str, Tensor] | StrPath"
@@ -57,6 +58,10 @@ class Scratch(tempfile.TemporaryDirectory[str]):
     def program(self, program: Program, name: str = "program") -> StrPath:
         if isinstance(program, PATHS):
             return program
+        path = self.path(f"{name}.pt2")
+        if isinstance(program, Result):
+            program.save(path)
+            return path
         import torch
 
         if not isinstance(program, torch.export.ExportedProgram):
@@ -65,8 +70,8 @@ class Scratch(tempfile.TemporaryDirectory[str]):
                 "  torch.export.export(model, inputs) makes one of a module"
             )
         with saving("the program"):
-            torch.export.save(program, self.path(f"{name}.pt2"))
-        return self.path(f"{name}.pt2")
+            torch.export.save(program, path)
+        return path
 
     def batches(self, batches: Batches | None, name: str) -> list[StrPath]:
         if batches is None:

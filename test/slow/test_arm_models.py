@@ -1,4 +1,4 @@
-"""Trained models for `tosa`, beside ExecuTorch's quantizer. Each prints its rows of docs/arm.md."""
+"""Trained models for `tosa`, beside ExecuTorch's quantizer. Each prints its rows of docs/reference/benchmarks.md."""
 
 import math
 import shutil
@@ -101,6 +101,6 @@ def test_the_recipe_in_the_manual():
     audio_network()
     Path("float.pt2").rename("model.pt2")
     shutil.copytree(ROOT / "examples", "examples")
-    manual.follow(ROOT / "docs/arm.md", "make test-ecosystem")
+    manual.follow(ROOT / "docs/executorch.md", "make test-arm")
     assert len(read_json("report.json", "report")["quantized_io"]) == 2
     assert Path("model.pte").read_bytes().count(b"EthosUBackend") == 1

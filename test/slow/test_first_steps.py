@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import manual
-from helpers import ROOT
+from helpers import ROOT, inspect
 
 
 def test_the_demo(monkeypatch):
@@ -15,6 +15,6 @@ def test_the_demo(monkeypatch):
 
 def test_the_tutorial():
     manual.follow(ROOT / "docs/tutorial.md", "make test-ecosystem")
-    assert Path("minilm.pte").stat().st_size < 0.27 * Path("minilm.pt2").stat().st_size
-    assert not Path("int4.pt2").exists()
-    assert Path("resnet.pte").stat().st_size < 0.3 * Path("resnet.pt2").stat().st_size
+    assert Path("int8.pt2").stat().st_size < 0.27 * Path("minilm.pt2").stat().st_size
+    assert Path("resnet.pte").stat().st_size < 30e6
+    assert inspect("smollm.pt2", "--for", "xnnpack")["target"]["delegated_flops"] > 0.99

@@ -1,5 +1,5 @@
 """PyTorch's own samples of its higher-order operators: each that it can save either runs, or is
-listed in docs/operators.md as one that does not."""
+listed in docs/reference/operators.md as one that does not."""
 
 import re
 import sys
@@ -14,7 +14,7 @@ from modules import net
 sys.modules.setdefault("expecttest", types.SimpleNamespace(TestCase=unittest.TestCase))
 from torch.testing._internal.hop_db import hop_db  # noqa: E402
 
-TABLE = (ROOT / "docs/operators.md").read_text().partition("## Higher-order operators")[2]
+TABLE = (ROOT / "docs/reference/operators.md").read_text().partition("## Higher-order operators")[2]
 RUN, NOT_RUN = (set(re.findall(r"`(\w+)`", part)) for part in TABLE.split("| Not run"))
 
 

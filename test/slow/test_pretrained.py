@@ -1,4 +1,4 @@
-"""Models with their real weights. With `-s`, it prints the table in docs/folding.md."""
+"""Models with their real weights. With `-s`, it prints the table in docs/reference/benchmarks.md."""
 
 import pytest
 import referee

@@ -28,7 +28,7 @@ def test_the_commands_of_a_page_run(page, files):
     manual.follow(page)
 
 
-@pytest.mark.parametrize("target", ["make test-ecosystem", "make test-install"])
+@pytest.mark.parametrize("target", ["make test-ecosystem", "make test-install", "make test-arm"])
 def test_a_slower_target_runs_what_is_left_to_it(target):
     tests = "".join(path.read_text() for path in (ROOT / "test/slow").glob("test_*.py"))
     for page in manual.pages_for(target):
@@ -87,12 +87,12 @@ def test_the_examples_of_the_help_run(files):
 
 def test_the_pass_reference_is_current():
     generated = pt2opt("passes", "--markdown").stdout
-    assert (ROOT / "docs/passes.md").read_text() == generated, "run `make docs`"
+    assert (ROOT / "docs/reference/passes.md").read_text() == generated, "run `make docs`"
 
 
 def test_the_command_reference_has_exactly_the_flags():
     helps = [pt2opt(*words, "--help").stdout for words in ([], *([name] for name in commands()))]
-    assert flags_in((ROOT / "docs/commands.md").read_text()) == flags_in("".join(helps))
+    assert flags_in((ROOT / "docs/reference/commands.md").read_text()) == flags_in("".join(helps))
 
 
 def anchors_of(page):

@@ -49,6 +49,10 @@ def batches(count=4):
     return [(torch.randn(8, 64),) for _ in range(count)]
 
 
+def labelled():
+    return DataLoader(TensorDataset(torch.randn(8, 64), torch.arange(8)), batch_size=4)
+
+
 def test_a_program_comes_back_rewritten_and_the_given_one_stays():
     model, x = mlp(), torch.randn(1, 64)
     program = exported(model)
@@ -141,6 +145,20 @@ def test_the_result_outlives_its_output_file(output):
     assert torch.equal(result.program.module()(x), model(x))
 
 
+def test_a_result_can_be_saved_later_and_stands_for_its_program():
+    program = exported(mlp())
+    result = pt2opt.rewrite(program, output="out.pt2")
+    written = Path("out.pt2").read_bytes()
+    for path in ("later.pt2", "out.pt2"):
+        result.save(path)
+        assert Path(path).read_bytes() == written
+    assert pt2opt.verify(program, result)["equal"]
+    assert pt2opt.rewrite(result).report["before"] == result.report["after"]
+    with pytest.raises(pt2opt.Error, match="No such file"):
+        result.save("missing/out.pt2")
+    assert sorted(os.listdir()) == ["later.pt2", "out.pt2", "tmp: a,b"]
+
+
 def test_a_result_holds_no_file_once_it_is_gone():
     before = len(os.listdir("/proc/self/fd"))
     pt2opt.rewrite(SAMPLE)
@@ -173,6 +191,7 @@ def test_a_failed_check_raises_with_its_figures_and_writes_nothing():
     Path("out.pt2").write_text("earlier")
     with pytest.raises(pt2opt.CheckFailed, match="would pass with --min-snr") as caught:
         pt2opt.rewrite(exported(mlp()), "quantize", output="out.pt2", check=True, min_snr=90)
+    assert "add ':min-snr=90' to it" in str(caught.value)
     failure = pickle.loads(pickle.dumps(caught.value))
     assert isinstance(failure, pt2opt.Error)
     valid(failure.report, "report")
@@ -199,6 +218,7 @@ def test_a_program_that_its_target_would_get_wrong_is_an_error():
         (lambda: pt2opt.rewrite(SAMPLE, inputs=3), "got int"),
         (lambda: pt2opt.rewrite(SAMPLE, inputs=[(lambda: 0,)]), "cannot save batch 0"),
         (lambda: pt2opt.rewrite(exported(mlp()), "trace", inputs=[torch.ones(3)]), " inputs/0.pt"),
+        (lambda: pt2opt.rewrite(exported(mlp()), "trace", inputs=labelled()), "any labels"),
         (lambda: pt2opt.inspect(SAMPLE, fail_on_op="aten.*"), "call"),
         (lambda: pt2opt.diff(SAMPLE, "a\0b"), "null"),
     ],
@@ -218,6 +238,12 @@ def test_warnings_are_pythons_and_nothing_is_printed(capfd):
         pt2opt.rewrite(SAMPLE, skip="nothing")
     assert seen[0].filename == __file__
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_model_in_16_bits_is_told_why_nothing_was_quantized():
+    program = torch.export.export(mlp().bfloat16(), (torch.randn(4, 64).bfloat16(),))
+    with pytest.warns(pt2opt.Pt2optWarning, match="bfloat16; export the model in float32"):
+        pt2opt.rewrite(program, "quantize:bits=4", target="xnnpack")
 
 
 def test_the_other_commands_give_their_json():

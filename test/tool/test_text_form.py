@@ -24,7 +24,7 @@ from modules import net, param
 from torch import nn, randn
 
 EXAMPLE = re.search(
-    r"```text\n(# A comment.*?)```", (ROOT / "docs/text.md").read_text(), re.DOTALL
+    r"```text\n(# A comment.*?)```", (ROOT / "docs/reference/text.md").read_text(), re.DOTALL
 )[1]
 
 

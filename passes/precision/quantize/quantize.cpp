@@ -200,9 +200,11 @@ void runQuantize(Rewriter& rewriter, const Options& options) {
   if (scheme.bits == 8 && !quantization.layers().empty())
     quantization.prepare(hasInputs ? &*calibration : nullptr);
   if (mostBytes) requireRoom(*mostBytes, quantization, rewriter);
-  noteWhatStays(rewriter, quantization.layers());
-  if (std::ranges::none_of(quantization.layers(), &IntegerLayer::mayBeQuantized))
-    return rewriter.report().warn("there is no layer that it takes");
+  const std::vector<std::string> reasons = noteWhatStays(rewriter, quantization.layers());
+  if (std::ranges::none_of(quantization.layers(), &IntegerLayer::mayBeQuantized)) {
+    return rewriter.report().warn("there is no layer that it takes" +
+                                  (reasons.size() == 1 ? ": " + reasons.front() : ""));
+  }
 
   const IntegerPlan plan =
       scheme.bits == 4

@@ -12,7 +12,8 @@
 
 namespace pt2opt::passes {
 
-void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer>& layers) {
+std::vector<std::string> noteWhatStays(Rewriter& rewriter,
+                                       const std::vector<precision::IntegerLayer>& layers) {
   // Less than this share of the bytes and of the FLOPs is not worth a line.
   constexpr double kLeastShare = 0.05;
   std::map<std::string_view, std::string_view> reasons;
@@ -32,13 +33,16 @@ void noteWhatStays(Rewriter& rewriter, const std::vector<precision::IntegerLayer
     const auto reason = reasons.find(call.name());
     if (reason != reasons.end()) byReason[reason->second].push_back(&call);
   });
+  std::vector<std::string> chief;
   for (const auto& [reason, calls] : byReason) {
     const Share share = Share::of(rewriter.program(), calls);
     if (std::max(share.bytes, share.flops) < kLeastShare) continue;
     rewriter.report().note(
         fmt::format("left {}, with {:.0f}% of the stored bytes and {:.0f}% of the FLOPs: {}",
                     counted(calls.size(), "layer"), 100 * share.bytes, 100 * share.flops, reason));
+    chief.emplace_back(reason);
   }
+  return chief;
 }
 
 void warnOfCallsOutside(Rewriter& rewriter, const Target& target) {
