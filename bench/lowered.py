@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import statistics
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import pretrained
 import torch
 from executorch.extension.pybindings import portable_lib
-from executorch.runtime import Runtime
-from measure import Ratio, measure
-from pte import lowered
+from measure import Ratio, calls_in_turns, measure
+from pte import forward_of, lowered
 
 TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
 MODELS = ("ResNet-18", "MobileNetV3", "T5-small", "Whisper-tiny", "SmolLM2", "BERT-base")
-SECONDS, LEAST_TURNS = 10, 10
+SECONDS = 10
 # Relative to the largest result.
 MOST_ERROR = 1e-4
 
@@ -44,17 +43,10 @@ def compare(name: str) -> bool:
         expected = program.module()(*args)
     files = [lowered(path, takes_all_layers=False) for path in (source, result)]
     portable_lib._unsafe_reset_threadpool(1)
-    methods = [Runtime.get().load_program(file).load_method("forward") for file in files]
-    results = [method.execute(args)[0] for method in methods]
-    error = (results[1] - expected).abs().max() / expected.abs().max()
+    calls = [partial(forward_of(file), args) for file in files]
+    error = (calls[1]()[0] - expected).abs().max() / expected.abs().max()
 
-    seconds: tuple[list[float], list[float]] = [], []
-    end = time.perf_counter() + SECONDS
-    while len(seconds[0]) < LEAST_TURNS or time.perf_counter() < end:
-        for times, method in zip(seconds, methods, strict=True):
-            start = time.perf_counter()
-            method.execute(args)
-            times.append(time.perf_counter() - start)
+    seconds = calls_in_turns(calls, SECONDS)
     before, after = (1000 * statistics.median(times) for times in seconds)
     print(
         f"| {name} | {inspecting.seconds:.2f} s "

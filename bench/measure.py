@@ -1,4 +1,4 @@
-"""Times whole processes, and compares times."""
+"""Times whole processes and single calls, and compares times."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,6 +80,22 @@ def in_turns(
                 costs[name].append(measure(command))
                 clean()
     return costs
+
+
+def calls_in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:
+    """Seconds for each run of each call, after a warm-up. Who goes first changes each turn."""
+    least_turns = 10
+    for call in [*calls] * 3:
+        call()
+    times: list[list[float]] = [[] for _ in calls]
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times[0]) < least_turns:
+        first = len(times[0]) % len(calls)
+        for i in [*range(first, len(calls)), *range(first)]:
+            start = time.perf_counter()
+            calls[i]()
+            times[i].append(time.perf_counter() - start)
+    return times
 
 
 def median_of(runs: list[Cost]) -> Cost:

@@ -10,11 +10,10 @@ import json
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import make_workloads
 import peft
@@ -23,10 +22,9 @@ import timm
 import torch
 import torchvision
 import transformers as hf
-from measure import Ratio
+from measure import Ratio, calls_in_turns
 
 SECONDS = 8
-LEAST_TURNS = 15
 # A program against itself stays within this.
 NOISE = 0.03
 
@@ -94,21 +92,6 @@ def count_linears(tool: str, path: Path) -> int:
     return sum(operators.get(f"aten.{name}.default", 0) for name in ("linear", "addmm", "mm"))
 
 
-def time_in_turns(modules: list[torch.nn.Module], args: tuple[Any, ...]) -> list[list[float]]:
-    """Seconds for each call of each module, after a warm-up. Who goes first changes each turn."""
-    times: list[list[float]] = [[] for _ in modules]
-    for module in modules * 3:
-        module(*args)
-    end = time.perf_counter() + SECONDS
-    while time.perf_counter() < end or len(times[0]) < LEAST_TURNS:
-        first = len(times[0]) % len(modules)
-        for i in [*range(first, len(modules)), *range(first)]:
-            start = time.perf_counter()
-            modules[i](*args)
-            times[i].append(time.perf_counter() - start)
-    return times
-
-
 def measure(tool: str, name: str, form: str, folder: Path) -> bool:
     """Prints a row of the table, and says whether no adapter is left."""
     model, source = MODELS[name], saved(name, form, folder)
@@ -120,7 +103,7 @@ def measure(tool: str, name: str, form: str, folder: Path) -> bool:
     modules, args = [program.module() for program in programs], programs[0].example_inputs[0]
     actual, expected = modules[-1](*args), modules[0](*args)
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3)
-    before, *after = time_in_turns(modules, args)
+    before, *after = calls_in_turns([partial(module, *args) for module in modules], SECONDS)
     default, fast = (Ratio.of(before, own) for own in after)
     linears = [count_linears(tool, result) for result in results]
     times = [f"{1000 * statistics.median(own):.1f} ms" for own in (before, after[-1])]

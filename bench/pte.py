@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 import torch.ao.quantization.fx._decomposed  # Registers the operators of static int8.
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.runtime import Runtime
 
 LAYERS = {f"aten.{name}.default" for name in ("linear", "mm", "addmm", "convolution")}
 
@@ -29,6 +31,11 @@ def lowered(path: Path, takes_all_layers: bool = True) -> Path:
         )
         result.write_bytes(edge.to_executorch(config).buffer)
     return result
+
+
+def forward_of(pte: Path) -> Callable[[Sequence[torch.Tensor]], list[torch.Tensor]]:
+    """Its results last only until the next call."""
+    return Runtime.get().load_program(pte).load_method("forward").execute
 
 
 def megabytes(path: Path) -> float:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import statistics
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -24,8 +23,8 @@ import transformers as hf
 from executorch.runtime import Runtime
 from language_model import GPT2, LENGTH, Scores, calibration, exported, first_step, texts
 from make_workloads import MINILM, Hidden, export, llama_1b_module
-from measure import Cost, Ratio, measure
-from pte import lowered, megabytes
+from measure import Cost, Ratio, calls_in_turns, measure
+from pte import forward_of, lowered, megabytes
 
 TOOL, RELEASED_TOOL, FOLDER = sys.argv[1], sys.argv[2], Path(sys.argv[3])
 FOUR_BITS = "quantize:for=xnnpack:bits=4"
@@ -42,23 +41,16 @@ def rewritten(source: Path, passes: str, name: str, tool: str = TOOL) -> Path:
 
 def timings(calls: list[Callable[[], object]], rival: int) -> list[str]:
     """The median time of each after a warm-up, and its ratio to the rival's. They take turns."""
-    times: list[list[float]] = [[] for _ in calls]
-    end = time.perf_counter() + SECONDS
-    while time.perf_counter() < end or len(times[0]) < 8:
-        for own, call in zip(times, calls, strict=True):
-            start = time.perf_counter()
-            call()
-            own.append(1000 * (time.perf_counter() - start))
+    times = calls_in_turns(calls, SECONDS)
     return [
-        f"{statistics.median(own[3:]):.1f} ms"
-        + (f", {Ratio.of(own[3:], times[rival][3:])}" if i != rival else "")
+        f"{1000 * statistics.median(own):.1f} ms"
+        + (f", {Ratio.of(own, times[rival])}" if i != rival else "")
         for i, own in enumerate(times)
     ]
 
 
 def calls_of(files: list[Path], *args: torch.Tensor) -> list[Callable[[], list[torch.Tensor]]]:
-    methods = [Runtime.get().load_program(file).load_method("forward") for file in files]
-    return [partial(method.execute, args) for method in methods]
+    return [partial(forward_of(file), args) for file in files]
 
 
 def cosine(*pair: torch.Tensor) -> float:

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import subprocess
 import sys
-import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 from executorch.extension.pybindings import portable_lib
 from executorch.kernels import quantized  # noqa: F401  For a conversion outside the delegate.
-from executorch.runtime import Runtime
-from measure import Command, Ratio, measure
-from pte import lowered, megabytes
+from measure import Command, Ratio, calls_in_turns, measure
+from pte import forward_of, lowered, megabytes
 from real_workloads import batches_in, prepared
 
 TOOL, FOLDER = sys.argv[1], Path(sys.argv[2])
@@ -49,8 +48,8 @@ class Run:
     """What one program does on the held-out inputs."""
 
     pte: Path
-    results: list[torch.Tensor] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
+    results: list[torch.Tensor]
+    seconds: list[float]
 
     def kl(self, truth: Run) -> float:
         a, b = (torch.cat(run.results).double().log_softmax(-1) for run in (truth, self))
@@ -69,20 +68,15 @@ class Run:
 
 
 def run_in_turns(programs: list[Path], folder: Path) -> list[Run]:
-    runs = [Run(lowered(program)) for program in programs]
+    files = [lowered(program) for program in programs]
     batches = batches_in(folder / "held_out")
     portable_lib._unsafe_reset_threadpool(1)
-    methods = [Runtime.get().load_program(run.pte).load_method("forward") for run in runs]
-    end = time.perf_counter() + SECONDS
-    while not runs[0].results or time.perf_counter() < end:
-        for batch in batches:
-            for run, method in zip(runs, methods, strict=True):
-                start = time.perf_counter()
-                result = method.execute(batch)[0]
-                run.seconds.append(time.perf_counter() - start)
-                if len(run.results) < len(batches):
-                    run.results.append(result.clone())
-    return runs
+    forwards = [forward_of(file) for file in files]
+    times = calls_in_turns([partial(forward, batches[0]) for forward in forwards], SECONDS)
+    return [
+        Run(file, results=[forward(batch)[0].clone() for batch in batches], seconds=seconds)
+        for file, forward, seconds in zip(files, forwards, times, strict=True)
+    ]
 
 
 def quantize(folder: Path, option: str, result: Path) -> Command:

@@ -12,4 +12,4 @@ set(CMAKE_FIND_USE_CMAKE_SYSTEM_PATH OFF)
 set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
 set(CMAKE_CROSSCOMPILING_EMULATOR
   ${root}/tools/bin/qemu-execve-aarch64 -L ${root}/tools/aarch64-conda-linux-gnu/sysroot
-  -E LD_LIBRARY_PATH=${root}/libraries/lib)
+  -E LD_LIBRARY_PATH=${root}/libraries/lib:${root}/libtorch/torch/lib)

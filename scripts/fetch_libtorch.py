@@ -21,7 +21,7 @@ def unpack(requirement: str, machine: str, folder: Path) -> None:
         pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
         subprocess.run([*pip, *tags, "--python-version=3.12", requirement], check=True)
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
-            wheel.extractall(folder, filter(WANTED.match, wheel.namelist()))
+            wheel.extractall(folder, [name for name in wheel.namelist() if WANTED.match(name)])
 
 
 def main() -> None:

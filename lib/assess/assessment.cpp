@@ -18,6 +18,7 @@ Assessment Assessment::of(const Program& program, const Target& target) {
     assessment.factsFrom = Facts::of(target.facts).source();
     findFaultsOfCalls(placement, assessment);
     findFaultsOfInterface(dataflow, assessment);
+    findFaultsOfWrites(dataflow, assessment);
     findFaultsOfLayout(placement, assessment);
     if (target.needsIntegers()) {
       findFaultsInIntegerDelegate(placement, assessment);

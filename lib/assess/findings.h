@@ -13,8 +13,9 @@ void findFaultsInPyTorch(const Program& program, Assessment& assessment);
 
 /// What the facts say of each call, and training mode.
 void findFaultsOfCalls(const Placement& placement, Assessment& assessment);
-/// Sizes without a bound, and writes to inputs and state.
+/// Sizes without a bound, and inputs and signatures that lowering does not take.
 void findFaultsOfInterface(const Dataflow& dataflow, Assessment& assessment);
+void findFaultsOfWrites(const Dataflow& dataflow, Assessment& assessment);
 /// Tensors that are not row-major.
 void findFaultsOfLayout(const Placement& placement, Assessment& assessment);
 /// What XNNPACK assumes of stored tensors and of scales, and does not check.

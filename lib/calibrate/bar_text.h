@@ -6,9 +6,7 @@
 
 namespace pt2opt {
 
-/// As the options spell it: "min-snr=20:max-kl=0.04".
-std::string toString(const Bar& bar);
-/// The same, with each number rounded to the loose side.
+/// As toString() spells it, but with each number rounded to the loose side.
 std::string roundedOptionsOf(const Bar& bar);
 /// Those figures of the score that the bar is about: "SNR 21.3 dB and KL 0.031".
 std::string figuresFor(const Bar& bar, const Score& score);

@@ -33,26 +33,17 @@ bool narrows(const Correspondence& correspondence) {
          correspondence.hasNarrowerRanges || !correspondence.copiedInputs.empty();
 }
 
-/// The demands on accuracy as a lossy pass takes them: ":max-kl=0.02".
-std::string asOptions(const Demands& demands) {
-  const auto spell = [](std::string_view name, std::optional<double> number) {
-    return number ? fmt::format(":{}={}", name, *number) : "";
-  };
-  return spell("min-snr", demands.minSnr) + spell("min-cosine", demands.minCosine) +
-         spell("max-kl", demands.maxKl) + spell("min-top1", demands.minTop1);
-}
-
 /// What the user might do about a comparison that has failed.
 std::string hintFor(const Comparison& comparison, const Log& log, const CheckOptions& options) {
   constexpr double kCloseCosine = 0.999;
   const std::string flags = acceptingFlags(comparison.worst, comparison.tolerance);
   if (log.exactness == Exactness::Lossy) {
     // A pass that has searched has met its bar, but on its own batches and by itself.
-    const std::string bar = asOptions(options.demands);
+    const Bar demanded = options.demands.bar();
     const std::string remedy =
-        !bar.empty() && options.demands != Demands::of(log.bar)
-            ? fmt::format("to have quantize or mixed-precision search for that, add '{}' to it",
-                          bar)
+        !demanded.isEmpty() && demanded != log.bar
+            ? "to have quantize or mixed-precision search for that, add ':" + toString(demanded) +
+                  "' to it"
         : log.bar.isEmpty() ? "give the pass real inputs= or a keep="
         : options.batches.empty()
             ? "a bar holds only for inputs like those of the search, so pass such --inputs"

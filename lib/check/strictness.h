@@ -18,6 +18,7 @@ struct Demands {
             .minTop1 = bar.minTop1};
   }
 
+  Bar bar() const { return {minCosine, minSnr, maxKl, minTop1}; }
   friend bool operator==(const Demands&, const Demands&) = default;
 
   std::optional<double> rtol;

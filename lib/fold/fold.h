@@ -7,6 +7,7 @@
 #include "analysis/reason.h"
 #include "fold/evaluator.h"
 #include "ir/graph.h"
+#include "ir/names.h"
 
 /// The folding engine: it computes now what would be the same on every call, and stores it.
 ///
@@ -39,7 +40,9 @@ struct FoldPolicy {
   /// the pass has no interest in, which then gets no remark.
   std::function<std::optional<Reason>(const Node&)> judge;
   /// The stem of the FQN for a stored result of this call.
-  std::function<std::string(const Node&)> nameFor;
+  std::function<std::string(const Node&)> nameFor = [](const Node& call) {
+    return call.name() + kFoldedSuffix;
+  };
   /// The kind of every new tensor. Without it, that of the first stored tensor that it came from.
   std::optional<InputKind> kind;
   std::unique_ptr<Evaluator> (*makeEvaluator)(Rewriter&) = kernelEvaluator;

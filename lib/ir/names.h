@@ -10,6 +10,10 @@
 
 namespace pt2opt {
 
+/// Ends the name of a folded tensor. In a file without notes on its weights, nothing else tells
+/// one.
+inline constexpr const char* kFoldedSuffix = "_fused_const";
+
 /// Hands out names that are free in a program and that PyTorch can use as Python identifiers.
 class NameSupply {
  public:

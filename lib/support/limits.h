@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-/// Bounds on what a file may ask for, each well above real use. docs/reference/formats.md lists them.
+/// Bounds on what a file may ask for, each well above real use. docs/reference/formats.md lists
+/// them.
 namespace pt2opt::limits {
 
 inline constexpr uint64_t kJsonBytes = uint64_t{1} << 30;

@@ -22,8 +22,8 @@ bool hasAvx512Vnni() {
 
 const std::vector<Target>& allTargets() {
   static const std::vector<std::string_view> kRulesOfExecuTorch = {
-      "target/missing_kernels.rules", "target/sorting.rules", "examples/complex_rotary.rules",
-      "target/complex.rules"};
+      "target/missing_kernels.rules", "target/maxima.rules", "target/sorting.rules",
+      "examples/complex_rotary.rules", "target/complex.rules"};
   static const std::vector<Target> kTargets = {
       // The x86 kernel of `_weight_int8pack_mm` reads 16 weights at once, even past the end of a
       // row.
@@ -47,9 +47,7 @@ const std::vector<Target>& allTargets() {
        .rules = kRulesOfExecuTorch,
        .harmfulFusions = {"scaled_dot_product_attention"},
        .whyNotChannelsLast = {Reason::Lowering, "XNNPACK lays convolutions out by itself"},
-       .integers = {.kernel = IntegerFormat::Kernel::PerToken,
-                    .hasGroups = true,
-                    .hasZeroPoints = true},
+       .integers = {.kernel = IntegerFormat::Kernel::PerToken},
        .staticFormat = &StaticFormat::ofXnnpack()},
       {.name = "tosa",
        .isPyTorch = false,

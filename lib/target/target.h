@@ -28,11 +28,10 @@ struct IntegerFormat {
   };
 
   bool takesConvolutions() const { return kernel == Kernel::IntMm; }
+  /// torchao's calls take a matrix of scales, one for each group of a row, and as many zero points.
+  bool hasGroups() const { return kernel == Kernel::PerToken; }
 
   Kernel kernel = Kernel::WeightOnly;
-  /// It takes 4 bits too, with a scale for each group of a row. Its scales are then a matrix.
-  bool hasGroups = false;
-  bool hasZeroPoints = false;
   DType scales = DType::Float32;
   /// The layer may be one of float16 or bfloat16.
   bool takesHalf = false;

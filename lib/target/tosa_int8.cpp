@@ -134,7 +134,7 @@ Obstacle whyTosaDeclines(const Layer& layer) {
 const StaticFormat& StaticFormat::ofTosa() {
   static constexpr auto kRules = std::to_array<std::string_view>(
       {"target/static_int8.rules", "target/attention.rules", "target/tosa_int8.rules",
-       "target/tosa_norms.rules", "target/tosa_pools.rules"});
+       "target/tosa_norms.rules", "target/tosa_pools.rules", "target/maxima.rules"});
   // The limits on scales are those of TOSA's RESCALE. The rates are rough: an Ethos-U55 does about
   // 128 FLOPs and moves 8 bytes in a cycle, and a plain kernel on a Cortex-M needs 8 for one FLOP.
   static constexpr StaticFormat kFormat{.rules = kRules,

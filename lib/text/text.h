@@ -10,7 +10,8 @@
 #include "eval/backend.h"
 #include "ir/program.h"
 
-/// The text form of a program, which people read and edit. docs/reference/text.md gives its grammar.
+/// The text form of a program, which people read and edit. docs/reference/text.md gives its
+/// grammar.
 namespace pt2opt::text {
 
 inline constexpr int64_t kVersion = 1;

@@ -42,10 +42,8 @@ void runFuseConstArgs(Rewriter& rewriter, const Options& options) {
     return singleUser && !isSoleUser(node, rewriter.analysis()) ? Reason::SharedArgument
                                                                 : Reason::None;
   };
-  fold(rewriter, {.judge = judge,
-                  .nameFor = [](const Node& node) { return node.name() + "_fused_const"; },
-                  .storesConstructors = false,
-                  .prefersContiguous = makesContiguous});
+  fold(rewriter,
+       {.judge = judge, .storesConstructors = false, .prefersContiguous = makesContiguous});
 }
 
 }  // namespace

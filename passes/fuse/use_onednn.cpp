@@ -255,18 +255,19 @@ void runUseOnednn(Rewriter& rewriter, const Options& /*options*/) {
 }  // namespace
 
 Pass useOnednn() {
-  return {"use-onednn",
-          "Hand float32 linear layers and convolutions to oneDNN's own operators",
-          "PyTorch multiplies matrices with MKL, which is slow on AMD's processors, and applies an "
-          "activation function in a second pass. This calls `mkldnn._linear_pointwise` and "
-          "`mkldnn._convolution_pointwise` instead, with a GELU, SiLU, sigmoid, tanh, hardswish or "
-          "leaky ReLU that follows. The weights stay as they are. It goes by the sizes of the "
-          "example and never by timing, and leaves a layer of under a million FLOPs. Run it last, "
-          "since other passes do not take these operators for layers. [Speed](folding.md#use-onednn) "
-          "has its limits.",
-          {},
-          runUseOnednn,
-          Exactness::Rounding};
+  return {
+      "use-onednn",
+      "Hand float32 linear layers and convolutions to oneDNN's own operators",
+      "PyTorch multiplies matrices with MKL, which is slow on AMD's processors, and applies an "
+      "activation function in a second pass. This calls `mkldnn._linear_pointwise` and "
+      "`mkldnn._convolution_pointwise` instead, with a GELU, SiLU, sigmoid, tanh, hardswish or "
+      "leaky ReLU that follows. The weights stay as they are. It goes by the sizes of the "
+      "example and never by timing, and leaves a layer of under a million FLOPs. Run it last, "
+      "since other passes do not take these operators for layers. [Speed](folding.md#use-onednn) "
+      "has its limits.",
+      {},
+      runUseOnednn,
+      Exactness::Rounding};
 }
 
 }  // namespace pt2opt::passes

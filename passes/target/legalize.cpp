@@ -52,11 +52,9 @@ void replaceFailingCalls(Rewriter& rewriter, const Target& target) {
   rewriter.endPhase();
   // The rules leave `view_as_real` of a table of complex numbers, which is then stored as real
   // ones.
-  fold(rewriter, {.judge =
-                      [](const Node& call) {
-                        return touchesComplex(call) ? std::optional(Reason::None) : std::nullopt;
-                      },
-                  .nameFor = [](const Node& call) { return call.name() + "_fused_const"; }});
+  fold(rewriter, {.judge = [](const Node& call) {
+         return touchesComplex(call) ? std::optional(Reason::None) : std::nullopt;
+       }});
 }
 
 void dropPreservedSignatures(Rewriter& rewriter) {
@@ -136,7 +134,7 @@ Value* storeConstant(Value& constant, const Node& layer, match::Constants& const
   rewriter.edits().discard(*originOf(constant).producer(), "folded", sources);
   return &rewriter.store(
       inputs.empty() ? InputSpec{.kind = InputKind::Constant} : *inputs.front()->spec(),
-      constant.name() + "_fused_const",
+      constant.name() + kFoldedSuffix,
       withStrides(*tensor, Geometry::contiguous(geometry->sizes).strides), sources);
 }
 

@@ -1,7 +1,7 @@
 """Provides the back end, the one library of pt2opt that is compiled against LibTorch.
 
-LibTorch's C++ interface changes with each series. A wheel carries a back end for each series that it
-knows, and the sources from which one for any other is compiled on first need.
+LibTorch's C++ interface changes with each series. A wheel carries a back end for each series that
+it knows, and the sources from which one for any other is compiled on first need.
 """
 
 from __future__ import annotations

@@ -35,6 +35,10 @@ class Answer:
         return f"{self.error}\n{self.text}".strip()
 
 
+def spelling_of(value: object) -> str:
+    return os.fspath(value) if isinstance(value, PATHS) else str(value)
+
+
 def words_of(flags: Mapping[str, Any]) -> list[str]:
     """Which flags there are, and what they take, is for the tool to say."""
     words = []
@@ -45,7 +49,7 @@ def words_of(flags: Mapping[str, Any]) -> list[str]:
             if value is True:
                 words.append(flag)
             elif value is not None and value is not False:
-                words += [flag, os.fspath(value) if isinstance(value, PATHS) else str(value)]
+                words += [flag, spelling_of(value)]
     return words
 
 
@@ -91,7 +95,7 @@ def wait_for(arguments: list[str], scratch: Scratch) -> tuple[int, str, dict[str
 def run(command: str, operands: Sequence[StrPath], scratch: Scratch, /, **flags: Any) -> Answer:
     """Raises unless the command gives its JSON. Warnings point at the caller's caller."""
     # An operand that starts with a dash would be read as a flag.
-    paths = [f"./{path}" if path.startswith("-") else path for path in map(os.fspath, operands)]
+    paths = [f"./{path}" if path.startswith("-") else path for path in map(spelling_of, operands)]
     arguments = [command, *paths, *_launcher.with_packages_found(words_of({**flags, "json": True}))]
     try:
         status, printed, messages = wait_for(arguments, scratch)

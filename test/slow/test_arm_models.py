@@ -1,4 +1,4 @@
-"""Trained models for `tosa`, beside ExecuTorch's quantizer. Each prints its rows of docs/reference/benchmarks.md."""
+"""Trained models for `tosa`, beside ExecuTorch's quantizer. Each prints its rows for the manual."""
 
 import math
 import shutil

@@ -1,4 +1,4 @@
-"""Models with their real weights. With `-s`, it prints the table in docs/reference/benchmarks.md."""
+"""Models with their real weights. With `-s`, it prints the manual's table on folding."""
 
 import pytest
 import referee

@@ -267,6 +267,8 @@ def test_state_that_does_not_start_at_zero_is_wrong():
 def test_the_manual_lists_each_kind_of_finding():
     code = "".join(path.read_text() for path in (ROOT / "lib/assess").glob("*.cpp"))
     kinds = re.findall(r'kind = "([a-z0-9-]+)"|\{"([a-z0-9-]+)",\s+(?:Severity|fails)', code)
-    section = (ROOT / "docs/reference/targets.md").read_text().split("## Findings")[1].split("\n## ")[0]
+    section = (
+        (ROOT / "docs/reference/targets.md").read_text().split("## Findings")[1].split("\n## ")[0]
+    )
     listed = re.findall(r"^\| `([a-z0-9-]+)`", section, re.MULTILINE)
     assert {"".join(kind) for kind in kinds} == set(listed)

@@ -8,6 +8,7 @@
 #include "io/encoding/json_writer.h"
 #include "io/schema/passthrough.h"
 #include "io/schema/program_json.h"
+#include "ir/names.h"
 #include "ir/tensor/relayout.h"
 #include "support/text.h"
 
@@ -208,7 +209,7 @@ bool isInCheckpoints(const std::string& fqn, const Stored& stored) {
 }
 
 bool namesFoldedTensor(const std::string& fqn) {
-  return !contains(fqn, ".") && contains(fqn, "_fused_const");
+  return !contains(fqn, ".") && contains(fqn, kFoldedSuffix);
 }
 
 }  // namespace pt2opt

@@ -4,13 +4,6 @@
 #include <set>
 
 namespace pt2opt::precision {
-namespace {
-
-using Place = std::pair<const Storage*, int64_t>;
-
-Place placeOf(const Tensor& tensor) { return {tensor.storage.get(), tensor.geometry.offset}; }
-
-}  // namespace
 
 Choices narrowestWidths(const IntegerLayers& integers) {
   Choices widths;
@@ -20,29 +13,29 @@ Choices narrowestWidths(const IntegerLayers& integers) {
 }
 
 Choices usualWidths(const IntegerLayers& integers) {
-  std::set<Place> tables;
+  std::set<WeightIdentity> tables;
   for (const IntegerLayer& layer : integers.layers) {
-    if (layer.use.isLookup()) tables.insert(placeOf(layer.use.matrix));
+    if (layer.use.isLookup()) tables.insert(identityOf(layer.use.matrix));
   }
   Choices widths;
   for (size_t weight = 0; weight < integers.weights.size(); ++weight)
-    widths.push_back(tables.contains(placeOf(integers.firstUseOf(weight).matrix)) ? kEightBits
-                                                                                  : kFourBits);
+    widths.push_back(tables.contains(identityOf(integers.firstUseOf(weight).matrix)) ? kEightBits
+                                                                                     : kFourBits);
   return widths;
 }
 
 PackedSize::PackedSize(const IntegerLayers& integers, int64_t group, Rewriter& rewriter)
     : integers_(integers), group_(group) {
   const Program& program = rewriter.program();
-  std::set<Place> counted;
+  std::set<WeightIdentity> counted;
   for (const IntegerLayer& layer : integers.layers)
-    counted.insert(placeOf(program.storedFor(*layer.use.stored).tensor));
+    counted.insert(identityOf(program.storedFor(*layer.use.stored).tensor));
   for (const auto& input : program.graph().inputs()) {
     // A `.pte` only makes room for a cache.
     if (!input->isStored() || !input->isUsed() || rewriter.analysis().facts(*input).isWritten)
       continue;
     const Tensor& tensor = program.storedFor(*input).tensor;
-    if (counted.insert(placeOf(tensor)).second) rest_ += tensor.bytes();
+    if (counted.insert(identityOf(tensor)).second) rest_ += tensor.bytes();
   }
   // Each input may get a factor for each feature, and all share one small rotation.
   constexpr int64_t kRotationBytes = 4096;

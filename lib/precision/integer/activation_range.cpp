@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "eval/compute.h"
+#include "precision/weight_rows.h"
 #include "run/numbers.h"
 #include "target/static_format.h"
 
@@ -104,9 +105,7 @@ double errorOfTable(const Node& call, const Histogram& operand, double scale, Ba
     for (const double point : {centre, start, start + width})
       points.push_back(static_cast<float>(point));
   }
-  KnownData known = {
-      {call.self(),
-       {Tensor::fromBytes(DType::Float32, {std::ssize(points)}, bytesOfAll<float>(points))}}};
+  KnownData known = {{call.self(), {vectorOf(points)}}};
   const Reals results(backend, compute(*call.result(), known, backend).asTensor());
   const auto values = results.all();
   double error = 0;

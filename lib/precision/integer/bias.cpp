@@ -43,7 +43,7 @@ void fitBias(IntegerLayer& layer, const RoundedMatrix& weight, const std::vector
     }
   };
   if (!means.empty()) forEachBlockOfRows(layer.use.matrix, backend, correct);
-  layer.correctedBias = Tensor::fromBytes(DType::Float32, {rows}, bytesOfAll<float>(corrected));
+  layer.correctedBias = vectorOf(corrected);
 
   // The rest of the range is for the sum of the products, or for an input that is widened to int16.
   constexpr double kMostSteps = 0x1p29;

@@ -263,7 +263,7 @@ class PlanWriter {
     const RoundedWeight& weight = quantization_.weights()[layer.weight];
     const IntegerFormat& format = quantization_.scheme().target.integers;
     Tensor scales = weight.rounded.scales;
-    if (!format.hasGroups) scales.geometry = Geometry::contiguous({use.rows()});
+    if (!format.hasGroups()) scales.geometry = Geometry::contiguous({use.rows()});
     scales = rewriter_.backend().cast({scales}, format.scales).asTensor();
     scales.storage = rewriter_.spill().keep(scales.storage);
     IntegerWeight& stored =
@@ -272,7 +272,7 @@ class PlanWriter {
     const auto multiplies = [&](size_t index) {
       return !quantization_.layers()[index].use.isLookup();
     };
-    if (format.hasZeroPoints && std::ranges::any_of(weight.layers, multiplies))
+    if (format.hasGroups() && std::ranges::any_of(weight.layers, multiplies))
       stored.zeroPoints = &store(use, "zero_points", Tensor::blank(DType::Int8, scales.geometry));
     const InputTransform& transform = *weight.transform;
     if (!transform.factors.empty()) {

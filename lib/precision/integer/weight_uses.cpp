@@ -63,12 +63,8 @@ class Finder {
   }
 
  private:
-  /// A storage and an offset in it. Tied weights share both, and neighbours in a storage do not.
-  using Identity = std::pair<const Storage*, int64_t>;
-
-  Identity identityOf(const Value& stored) {
-    const Tensor& tensor = rewriter_.program().storedFor(stored).tensor;
-    return {tensor.storage.get(), tensor.geometry.offset};
+  WeightIdentity identityOf(const Value& stored) {
+    return precision::identityOf(rewriter_.program().storedFor(stored).tensor);
   }
 
   /// Records `call` if it is a layer that may be quantized, and then returns the operand that holds
@@ -171,8 +167,8 @@ class Finder {
   bool takesConvolutions_;
   FunctionRef<Obstacle(const WeightUse&)> judge_;
   std::vector<WeightUse> uses_;
-  std::map<Identity, const Node*> otherReaders_;
-  std::map<Identity, std::vector<const Node*>> typeChecks_;
+  std::map<WeightIdentity, const Node*> otherReaders_;
+  std::map<WeightIdentity, std::vector<const Node*>> typeChecks_;
 };
 
 }  // namespace

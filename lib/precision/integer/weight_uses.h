@@ -42,6 +42,13 @@ struct WeightUse {
   std::vector<const Node*> typeChecks = {};
 };
 
+/// A storage and an offset in it. Tied weights share both, and neighbours in a storage do not.
+using WeightIdentity = std::pair<const Storage*, int64_t>;
+
+inline WeightIdentity identityOf(const Tensor& weight) {
+  return {weight.storage.get(), weight.geometry.offset};
+}
+
 /// Returns the layers that `judge` has no obstacle for, in the order in which their last calls
 /// run. All other layers get a remark. If one reader of a tensor needs it unquantized, no reader of
 /// it is returned, so tied weights stay tied and none is stored twice.

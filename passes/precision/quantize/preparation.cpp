@@ -91,8 +91,7 @@ void foldFreeConstants(Rewriter& rewriter, const precision::Scheme& scheme) {
     return isFree(call, scheme) && !transposesWeight(call) ? std::optional(Reason::None)
                                                            : std::nullopt;
   };
-  fold(rewriter,
-       {.judge = judge, .nameFor = [](const Node& call) { return call.name() + "_fused_const"; }});
+  fold(rewriter, {.judge = judge});
   rewriter.endPhase();
 }
 

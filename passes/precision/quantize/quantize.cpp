@@ -19,7 +19,6 @@
 #include <cmath>
 
 #include "check/accuracy.h"
-#include "measure/share.h"
 #include "passes/dialect.h"
 #include "passes/fuse/channels_last.h"
 #include "passes/passes.h"
@@ -27,8 +26,8 @@
 #include "passes/precision/options.h"
 #include "passes/precision/quantize/equalization.h"
 #include "passes/precision/quantize/integer_ports.h"
+#include "passes/precision/quantize/notes.h"
 #include "passes/precision/quantize/preparation.h"
-#include "passes/precision/quantize/remainder.h"
 #include "precision/four_bits/four_bit_plan.h"
 #include "precision/integer/plan_for_bar.h"
 #include "precision/integer/plan_writer.h"
@@ -107,61 +106,6 @@ std::function<Reason(const Value&)> keptTensors(Rewriter& rewriter,
     }
     return Reason::None;
   };
-}
-
-void noteResult(const IntegerPlan& plan, const Quantization& quantization, Rewriter& rewriter) {
-  std::vector<const Node*> staticCalls;
-  std::vector<const RoundedWeight*> weights;
-  // By why they cannot be static. The search has told of those that it chose.
-  std::map<std::string_view, size_t> perToken;
-  for (size_t i = 0; i < plan.layers.size(); ++i) {
-    const IntegerLayer& layer = quantization.layers()[i];
-    const RoundedWeight& weight = quantization.weights()[layer.weight];
-    if (quantization.scheme().isStatic && plan.layers[i] == Arithmetic::Dynamic &&
-        layer.whyNotStatic && !layer.use.isLookup())
-      ++perToken[layer.whyNotStatic.text()];
-    if (plan.layers[i] == Arithmetic::Static) staticCalls.push_back(&layer.use.call());
-    if (plan.layers[i] != Arithmetic::Float && weight.layers.front() == i)
-      weights.push_back(&weight);
-  }
-  if (quantization.scheme().isStatic) {
-    rewriter.report().note(fmt::format(
-        "{} in static int8, with {:.0f}% of the FLOPs, and {}{}",
-        counted(staticCalls.size(), "layer"),
-        100 * Share::of(rewriter.program(), staticCalls).flops,
-        counted(plan.activations.size(), "activation"),
-        plan.correctsBiases && !staticCalls.empty() ? "; their biases are corrected" : ""));
-  }
-  for (const auto& [why, count] : perToken)
-    rewriter.report().note(
-        fmt::format("{} with scales per token: {}", counted(count, "layer"), why));
-  if (weights.empty()) return;
-  const RoundedWeight& worst = *std::ranges::max(
-      weights, {}, [](const RoundedWeight* weight) { return weight->rounded.error; });
-  rewriter.report().note(fmt::format(
-      "{}; the worst is '{}': {}", counted(weights.size(), "weight"),
-      quantization.layers()[worst.layers.front()].use.stored->spec()->fqn, worst.summary));
-}
-
-void noteCopiedResults(const IntegerPlan& plan, const Quantization& quantization,
-                       Reporter& report) {
-  const auto isCopied = [&](const IntegerPlan::Activation& activation) {
-    return activation.isOnlyInt8 && quantization.graph().sharesMemory(*activation.value);
-  };
-  if (!quantization.scheme().target.needsIntegers() ||
-      std::ranges::none_of(plan.activations, isCopied))
-    return;
-  report.log().copiedResults = true;
-  report.note("results that were views are now copies, as they are in a .pte");
-}
-
-void noteInstructions(const Target& target, Reporter& report) {
-  if (target.instructions.empty()) return;
-  report.note(
-      fmt::format("the result is right on any CPU, and fast only with {}", target.instructions));
-  if (!target.machineHasInstructions())
-    report.warn(fmt::format("this machine lacks {}, so here the result is slower than floats",
-                            target.instructions));
 }
 
 void runQuantize(Rewriter& rewriter, const Options& options) {
