@@ -66,7 +66,11 @@ struct Case {
 };
 
 struct Transcript final : Listener {
-  void warn(const std::string& message) override { lines += "warning: " + message + "\n"; }
+  void warn(const std::string& message) override {
+    // The expected text is for any processor.
+    if (message.find("this machine lacks") == std::string::npos)
+      lines += "warning: " + message + "\n";
+  }
   void inform(const std::string& message) override { lines += message + "\n"; }
   void show(const std::string& shown) override { lines += shown; }
 

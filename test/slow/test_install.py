@@ -150,7 +150,9 @@ def test_the_wheel_needs_no_compiler_beside_the_oldest_and_the_newest_pytorch(se
     activated = without_compiler()
     pip(f"torch=={series}.*")
     before = set(output_of("venv/bin/pip", "freeze").splitlines())
-    pip("--no-index", wheel(), env=activated)
+    Path("dist").mkdir()
+    shutil.copy(wheel(), "dist")
+    manual.follow(ROOT / "README.md", "make test-install", {**activated, "PIP_NO_INDEX": "1"})
     changed = before ^ set(output_of("venv/bin/pip", "freeze").splitlines())
     assert [line.split()[0] for line in changed] == ["pt2opt"]
 

@@ -67,13 +67,13 @@ def test_a_wrong_page_fails(block):
 
 @EACH_PAGE
 def test_no_command_escapes_the_tests(page):
-    targets = re.findall(r"^([a-z-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    targets = re.findall(r"^([a-z0-9-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     for block in manual.blocks_of(page):
         assert block.language, block.text
         assert block.run_by in (None, *(f"make {target}" for target in targets))
     prose = manual.BLOCK.sub("", page.read_text())
     assert not re.findall(r"^ *pt2opt \S+ \S+\.(?:pt2|json|ir) .*|^ +```", prose, re.MULTILINE)
-    assert set(re.findall(r"`make ([a-z-]+)", prose)) <= set(targets)
+    assert set(re.findall(r"`make ([a-z0-9-]+)", prose)) <= set(targets)
 
 
 def test_the_examples_of_the_help_run(files):
