@@ -1,3 +1,4 @@
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -38,6 +39,8 @@ void handleSignals() {
       static_cast<void>(raise(caught));
     });
   }
+  // A notebook that is restarted would else leave this process computing for nobody.
+  if (terminal::isReadByPython()) prctl(PR_SET_PDEATHSIG, SIGTERM);
   handle(SIGBUS, [](int) {
     abandon("pt2opt: error: an input file shrank or failed while it was being read\n", Exit::Io);
   });

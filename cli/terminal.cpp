@@ -34,11 +34,6 @@ void writeToStderr(std::string_view text) {
   static_cast<void>(std::fwrite(text.data(), 1, text.size(), stderr));
 }
 
-bool isReadByPython() {
-  static const bool isSet = std::getenv("PT2OPT_TAG_MESSAGES") != nullptr;  // NOLINT(*-mt-unsafe)
-  return isSet;
-}
-
 /// The Python package gets each message as a line of JSON, so that it can tell the kinds apart.
 void send(std::string_view kind, std::string_view text) {
   if (isReadByPython())
@@ -60,6 +55,11 @@ void log(spdlog::level::level_enum level, std::string_view kind, const std::stri
 }
 
 }  // namespace
+
+bool isReadByPython() {
+  static const bool isSet = std::getenv("PT2OPT_TAG_MESSAGES") != nullptr;  // NOLINT(*-mt-unsafe)
+  return isSet;
+}
 
 void setVerbosity(Verbosity verbosity) {
   logger().set_level(verbosity == Verbosity::Quiet     ? spdlog::level::err

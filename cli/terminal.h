@@ -7,6 +7,9 @@ namespace pt2opt::cli::terminal {
 
 enum class Verbosity : unsigned char { Quiet, Normal, Verbose };
 
+/// Whether the Python package has started this process.
+bool isReadByPython();
+
 void setVerbosity(Verbosity verbosity);
 bool isVerbose();
 

@@ -41,7 +41,7 @@ std::string hintFor(const Comparison& comparison, const Log& log, const CheckOpt
     // A pass that has searched has met its bar, but on its own batches and by itself.
     const Bar demanded = options.demands.bar();
     const std::string remedy =
-        !demanded.isEmpty() && demanded != log.bar
+        !demanded.isEmpty() && demanded != log.bar && !comparison.worst.misses(Demand::Elements)
             ? "to have quantize or mixed-precision search for that, add ':" + toString(demanded) +
                   "' to it"
         : log.bar.isEmpty() ? "give the pass real inputs= or a keep="

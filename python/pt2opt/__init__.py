@@ -11,6 +11,7 @@ import os
 from typing import Any
 
 from pt2opt import _child
+from pt2opt._archive import Archive
 from pt2opt._errors import CheckFailed, Error, Pt2optWarning
 from pt2opt._result import Result
 from pt2opt._scratch import Batches, Passes, Program, Scratch, StateDict, StrPath
@@ -45,7 +46,7 @@ def rewrite(
         passes: A pipeline such as "fast,quantize", or a list as in a pipeline file.
         output: A file to write the result to as well.
         inputs: Batches to calibrate on: tuples or dicts of tensors from any iterable, or paths.
-        check_inputs: Batches to check on. With just `check=True`, the check runs on `inputs`.
+        check_inputs: Batches to check on. They turn the check on, which else runs on `inputs`.
         state_dict: Tensors or a path for `set-weights`, which runs first unless `passes` has it.
 
     Raises:
@@ -54,23 +55,24 @@ def rewrite(
     """
     with Scratch() as scratch:
         source = scratch.program(program)
-        if passes is None or isinstance(passes, str):
-            flags["passes"] = passes
-        else:
-            flags["pipeline_file"] = scratch.pipeline_file(passes)
-        if inputs is not None:
-            flags["calibrate"] = scratch.batches(inputs, "inputs")
-        if check_inputs is not None:
-            flags = {
-                "check": True,
-                **flags,
-                "inputs": scratch.batches(check_inputs, "check_inputs"),
-            }
-        flags["state_dict"] = scratch.state_dict(state_dict)
         archive = scratch.path("result.pt2")
-        written = os.fspath(output or archive)
+        written = os.fspath(archive if output is None else output)
+        own: dict[str, Any] = {"output": written}
+        if isinstance(passes, str):
+            own["passes"] = passes
+        elif passes is not None:
+            own["pipeline_file"] = scratch.pipeline_file(passes)
+        if inputs is not None:
+            own["calibrate"] = scratch.batches(inputs, "inputs")
+        if check_inputs is not None:
+            own["inputs"] = scratch.batches(check_inputs, "check_inputs")
+            flags.setdefault("check", True)
+        if state_dict is not None:
+            own["state_dict"] = scratch.state_dict(state_dict)
+        if twice := own.keys() & flags.keys():
+            raise Error(f"{twice.pop()}=: another argument gives that already")
 
-        answer = _child.run("rewrite", [source], scratch, output=written, **flags)
+        answer = _child.run("rewrite", [source], scratch, **own, **flags)
         if not all(check["comparison"]["equal"] for check in answer.json["checks"]):
             raise CheckFailed(answer.failure(), answer.json)
         if answer.status != 0:
@@ -82,8 +84,7 @@ def rewrite(
             converting = {"passes": "none", "weights": flags.get("weights_out"), "output": archive}
             _child.run("rewrite", [written], scratch, **converting)
             written = os.fspath(archive)
-        opened = open(written, "rb")  # noqa: SIM115
-        return Result(answer.json, answer.text, opened, flags.get("program_name"))
+        return Result(answer.json, answer.text, Archive(written), flags.get("program_name"))
 
 
 def inspect(program: Program, **flags: Any) -> dict[str, Any]:

@@ -44,23 +44,27 @@ def words_of(flags: Mapping[str, Any]) -> list[str]:
     words = []
     for name, given in flags.items():
         flag = "--" + RENAMED.get(name, name).replace("_", "-")
-        is_several = isinstance(given, Iterable) and not isinstance(given, PATHS)
-        for value in given if is_several else [given]:
-            if value is True:
-                words.append(flag)
-            elif value is not None and value is not False:
-                words += [flag, spelling_of(value)]
+        for value in given if isinstance(given, (list, tuple, set)) else [given]:
+            if value is None or value is False:
+                continue
+            if not spelling_of(value):
+                raise Error(f"{name}: is empty")
+            # As one word, so that no flag can take the next one for its value.
+            words.append(f"{flag}={spelling_of(value)}")
     return words
 
 
-def listen(lines: Iterable[str]) -> dict[str, list[str]]:
-    """The messages by kind. Progress is shown as it comes."""
+def listen(lines: Iterable[str], scratch: Scratch) -> dict[str, list[str]]:
+    """The messages by kind. Progress and warnings are passed on as they come."""
     messages = defaultdict(list)
     for line in lines:
         other, _, record = line.partition(RECORD_SEPARATOR)
         kind, text = json.loads(record) if record.endswith("]\n") else ("text", "")
         messages["text"].append(other)
-        if kind != "progress":
+        if kind == "warning":
+            # It points at the user's call, which is this far up.
+            warnings.warn(scratch.hide(text).strip(), Pt2optWarning, stacklevel=5)
+        elif kind != "progress":
             messages[kind].append(text)
         elif sys.stderr is not None and sys.stderr.isatty():
             print(text, end="", file=sys.stderr, flush=True)
@@ -81,7 +85,7 @@ def wait_for(arguments: list[str], scratch: Scratch) -> tuple[int, str, dict[str
         ) as child,
     ):
         try:
-            messages = listen(child.stderr or ())
+            messages = listen(child.stderr or (), scratch)
         except BaseException:
             # This signal lets it remove what it has begun to write.
             child.terminate()
@@ -93,7 +97,7 @@ def wait_for(arguments: list[str], scratch: Scratch) -> tuple[int, str, dict[str
 
 
 def run(command: str, operands: Sequence[StrPath], scratch: Scratch, /, **flags: Any) -> Answer:
-    """Raises unless the command gives its JSON. Warnings point at the caller's caller."""
+    """Raises unless the command gives its JSON."""
     # An operand that starts with a dash would be read as a flag.
     paths = [f"./{path}" if path.startswith("-") else path for path in map(spelling_of, operands)]
     arguments = [command, *paths, *_launcher.with_packages_found(words_of({**flags, "json": True}))]
@@ -101,13 +105,11 @@ def run(command: str, operands: Sequence[StrPath], scratch: Scratch, /, **flags:
         status, printed, messages = wait_for(arguments, scratch)
     except (SetupError, OSError, ValueError) as error:
         raise Error(f"cannot start pt2opt: {error}", 4) from error
-    for warning in messages["warning"]:
-        warnings.warn(scratch.hide(warning).strip(), Pt2optWarning, stacklevel=3)
     text, error_text = (scratch.hide("".join(messages[kind])).strip() for kind in ("text", "error"))
     if status < 0:
         error_text = f"pt2opt was ended by {signal.Signals(-status).name}"
     answer = Answer(status, {}, text, error_text)
     if status not in (0, 1) or not printed.startswith("{"):
-        raise Error(answer.failure(), status)
+        raise Error(answer.failure() or printed, status)
     answer.json = json.loads(scratch.hide(printed))
     return answer

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import html
 import importlib
-import os
-import shutil
-import tempfile
-import weakref
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
+from pt2opt import _child
+from pt2opt._archive import Archive
 from pt2opt._errors import Error
+from pt2opt._scratch import Scratch, StrPath
 
 if TYPE_CHECKING:
     from torch.export import ExportedProgram
@@ -25,57 +23,53 @@ REGISTRARS = {
 
 
 class Result:
-    """A rewritten program, and what was done to it. It shows as its summary."""
+    """A rewritten program, and what was done to it. It shows as its summary.
+
+    As a path, it stands for the `.pt2` that pt2opt wrote.
+    """
 
     def __init__(
-        self, report: dict[str, Any], summary: str, archive: BinaryIO | None, name: str | None
+        self, report: dict[str, Any], summary: str, archive: Archive | None, name: str | None
     ) -> None:
         self.report = report
         """The JSON report, as `schemas/report.schema.json` describes it."""
         self.summary = summary
         """What the command would print."""
-        # An open file outlives its name, and takes no memory until the program is asked for.
         self._archive = archive
         self._name = name
-        if archive is not None:
-            weakref.finalize(self, archive.close)
 
     @cached_property
     def program(self) -> ExportedProgram:
         """The rewritten program, which is loaded on first use."""
         import torch
 
-        archive = self._rewound()
+        path = self.__fspath__()
         namespaces = {op.partition(".")[0] for op in self.report["cost"]["after"]["operators"]}
         try:
             for namespace in namespaces & REGISTRARS.keys():
                 importlib.import_module(REGISTRARS[namespace])
-            if self._name in (None, "model"):
-                return torch.export.load(archive)
-            archives = importlib.import_module("torch.export.pt2_archive._package")
-            return archives.load_pt2(archive).exported_programs[self._name]
+            with open(path, "rb") as file:
+                if self._name in (None, "model"):
+                    return torch.export.load(file)
+                archives = importlib.import_module("torch.export.pt2_archive._package")
+                return archives.load_pt2(file).exported_programs[self._name]
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise Error(f"PyTorch cannot load the rewritten program: {cause}", 3) from error
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the `.pt2`, whole or not at all."""
-        archive, target = self._rewound(), Path(path).resolve()
-        if Path(path).suffix.lower() != ".pt2":
-            raise Error(f"{path}: save() writes a .pt2\n  output= writes the other forms")
-        try:
-            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".pt2opt-") as folder:
-                with open(Path(folder, target.name), "wb") as copy:
-                    shutil.copyfileobj(archive, copy)
-                os.replace(copy.name, target)
-        except OSError as error:
-            raise Error(f"{path}: cannot write: {error.strerror}", 4) from error
+    def save(self, path: StrPath) -> None:
+        """Writes what `output=` would have written, whatever has been done to `program` since."""
+        with Scratch() as scratch:
+            _child.run("rewrite", [self], scratch, passes="none", output=path)
 
-    def _rewound(self) -> BinaryIO:
+    def __fspath__(self) -> str:
         if self._archive is None:
             raise Error("a dry run leaves no program")
-        self._archive.seek(0)
-        return self._archive
+        return str(self._archive.path())
+
+    def __getstate__(self) -> dict[str, Any]:
+        # PyTorch cannot pickle a program, and it can be loaded again.
+        return {name: value for name, value in vars(self).items() if name != "program"}
 
     def __repr__(self) -> str:
         return self.summary

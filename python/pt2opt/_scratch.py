@@ -2,38 +2,57 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from pt2opt._errors import Error
-from pt2opt._result import Result
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.export import ExportedProgram
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
-Program: TypeAlias = "ExportedProgram | Result | StrPath"
+Program: TypeAlias = "ExportedProgram | StrPath"
 Batch: TypeAlias = "Tensor | Sequence[Any] | Mapping[str, Any]"
 Batches: TypeAlias = "Iterable[Batch | StrPath] | Mapping[str, Any] | StrPath"
-StateDict: TypeAlias = "Mapping[str, Tensor] | StrPath"
+StateDict: TypeAlias = "Mapping[str, Tensor] | StrPath | Sequence[StrPath]"
 Passes: TypeAlias = "str | Sequence[str | Mapping[str, Any]]"
 
 PATHS = (str, os.PathLike)
+ELSEWHERE = "TMPDIR says where temporary files go"
+
+
+class LateFailingFile(io.FileIO):
+    """Keeps a failure to write for later: PyTorch's zip writer would abort the process on it."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failure = error
+            return len(data)
 
 
 @contextmanager
-def saving(what: str) -> Iterator[None]:
+def saving(what: str, path: Path) -> Iterator[BinaryIO]:
     try:
-        yield
+        raw = LateFailingFile(path, "w")
+        with io.BufferedWriter(raw) as file:
+            yield file
+        if raw.failure:
+            raise raw.failure
+    except OSError as error:
+        raise Error(f"cannot save {what}: {error.strerror}\n  {ELSEWHERE}", 4) from error
     except Exception as error:
-        status = 4 if isinstance(error, OSError) else 3
-        raise Error(f"cannot save {what}: {error}", status) from error
+        raise Error(f"cannot save {what}: {error}", 3) from error
 
 
 class Scratch(tempfile.TemporaryDirectory[str]):
@@ -43,7 +62,10 @@ class Scratch(tempfile.TemporaryDirectory[str]):
     """
 
     def __init__(self) -> None:
-        super().__init__(prefix="pt2opt-")
+        try:
+            super().__init__(prefix="pt2opt-")
+        except OSError as error:
+            raise Error(f"cannot make a folder: {error}\n  {ELSEWHERE}", 4) from error
 
     def __enter__(self) -> Scratch:  # type: ignore[override]
         return self
@@ -58,10 +80,6 @@ class Scratch(tempfile.TemporaryDirectory[str]):
     def program(self, program: Program, name: str = "program") -> StrPath:
         if isinstance(program, PATHS):
             return program
-        path = self.path(f"{name}.pt2")
-        if isinstance(program, Result):
-            program.save(path)
-            return path
         import torch
 
         if not isinstance(program, torch.export.ExportedProgram):
@@ -69,8 +87,9 @@ class Scratch(tempfile.TemporaryDirectory[str]):
                 f"expected an ExportedProgram or a path, and got {type(program).__name__}\n"
                 "  torch.export.export(model, inputs) makes one of a module"
             )
-        with saving("the program"):
-            torch.export.save(program, path)
+        path = self.path(f"{name}.pt2")
+        with saving("the program", path) as file:
+            torch.export.save(program, file)
         return path
 
     def batches(self, batches: Batches | None, name: str) -> list[StrPath]:
@@ -90,34 +109,38 @@ class Scratch(tempfile.TemporaryDirectory[str]):
             if not folder.exists():
                 folder.mkdir()
                 paths.append(folder)
-            with saving(f"batch {number} of {name}"):
-                save_batch(batch, folder / f"{number}.pt")
+            with saving(f"batch {number} of {name}", folder / f"{number}.pt") as file:
+                save_batch(batch, file)
         if not paths:
             raise Error(f"{name}: has no batches\n  an iterator can be used only once")
         return paths
 
-    def state_dict(self, state_dict: StateDict | None) -> StrPath | None:
-        if state_dict is None or isinstance(state_dict, PATHS):
+    def state_dict(self, state_dict: StateDict) -> StrPath | Sequence[StrPath]:
+        if not isinstance(state_dict, Mapping):
             return state_dict
         import torch
 
-        with saving("state_dict"):
-            torch.save(dict(state_dict), self.path("state_dict.pt"))
-        return self.path("state_dict.pt")
+        path = self.path("state_dict.pt")
+        with saving("state_dict", path) as file:
+            torch.save(dict(state_dict), file)
+        return path
 
     def pipeline_file(self, passes: Passes) -> Path:
-        with saving("the passes"):
-            self.path("passes").write_text(json.dumps(passes, default=os.fspath))
-        return self.path("passes")
+        path = self.path("passes")
+        with saving("the passes", path) as file:
+            file.write(json.dumps(passes, default=os.fspath).encode())
+        return path
 
 
-def save_batch(batch: Batch, path: Path) -> None:
+def save_batch(batch: Batch, file: BinaryIO) -> None:
     import torch
 
-    def own(tensor: Tensor) -> Tensor:
+    def own(leaf: Any) -> Any:
+        if not hasattr(leaf, "__array__"):
+            return leaf
         # A slice would be saved with the whole data set that it is a view of.
-        return tensor.detach().to("cpu", copy=True)
+        return torch.as_tensor(leaf).detach().to("cpu", copy=True)
 
     # A tokenizer gives a mapping that is no dict, and whose class the tool does not know.
     plain = dict(batch) if isinstance(batch, Mapping) else batch
-    torch.save(torch.utils._pytree.tree_map_only(torch.Tensor, own, plain), path)
+    torch.save(torch.utils._pytree.tree_map(own, plain), file)

@@ -2,14 +2,18 @@
 
 import collections
 import contextlib
+import copy
 import gc
 import os
 import pickle
 import pty
+import select
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import helpers
@@ -84,6 +88,7 @@ def test_it_gives_the_bytes_of_the_command():
         rows.split(8),
         [{"x": x} for (x,) in given],
         [collections.UserDict(x=x.clone().requires_grad_()) for (x,) in given],
+        [x.numpy() for (x,) in given],
         "batches",
         [Path(f"batches/{i}.pt") for i in range(12)],
     ]:
@@ -159,6 +164,33 @@ def test_a_result_can_be_saved_later_and_stands_for_its_program():
     assert sorted(os.listdir()) == ["later.pt2", "out.pt2", "tmp: a,b"]
 
 
+def test_a_result_never_becomes_the_program_that_overwrites_its_output():
+    result = pt2opt.rewrite(exported(mlp()), output="out.pt2")
+    torch.export.save(exported(mlp()), "out.pt2")
+    with pytest.raises(pt2opt.Error, match=r"out\.pt2: has been overwritten"):
+        _ = result.program
+
+
+def test_a_result_can_be_shared_by_threads_copied_and_pickled():
+    model, x = mlp(), torch.randn(2, 64)
+    result = pt2opt.rewrite(exported(model), output="out.pt2")
+    names = [f"{i}.pt2" for i in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(result.save, names))
+    assert {Path(name).read_bytes() for name in names} == {Path("out.pt2").read_bytes()}
+    assert result.program is result.program
+    copies = [copy.copy(result), pickle.loads(pickle.dumps(result))]
+    del result
+    for other in copies:
+        assert torch.equal(other.program.module()(x), model(x))
+
+
+def test_no_keyword_can_swallow_the_check():
+    assert pt2opt.rewrite(SAMPLE, skip=True, check=1).report["checks"] != []
+    with pytest.raises(pt2opt.Error, match="skip: is empty"):
+        pt2opt.rewrite(SAMPLE, skip="", check=True)
+
+
 def test_a_result_holds_no_file_once_it_is_gone():
     before = len(os.listdir("/proc/self/fd"))
     pt2opt.rewrite(SAMPLE)
@@ -220,6 +252,8 @@ def test_a_program_that_its_target_would_get_wrong_is_an_error():
         (lambda: pt2opt.rewrite(exported(mlp()), "trace", inputs=[torch.ones(3)]), " inputs/0.pt"),
         (lambda: pt2opt.rewrite(exported(mlp()), "trace", inputs=labelled()), "any labels"),
         (lambda: pt2opt.inspect(SAMPLE, fail_on_op="aten.*"), "call"),
+        (lambda: pt2opt.rewrite(SAMPLE, output=""), "output: is empty"),
+        (lambda: pt2opt.rewrite(SAMPLE, ["cse"], pipeline_file="a.json"), "gives that already"),
         (lambda: pt2opt.diff(SAMPLE, "a\0b"), "null"),
     ],
 )
@@ -278,6 +312,20 @@ def test_a_fresh_process_loads_quantized_calls_and_imports_pytorch_only_for_that
     assert python(script).wait() == 0
 
 
+def test_a_full_disk_is_an_error_and_no_abort():
+    script = """if True:
+        import resource, sys, torch, pt2opt
+        program = torch.export.export(torch.nn.Linear(512, 512), (torch.ones(512),))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        try:
+            pt2opt.rewrite(program)
+        except pt2opt.Error as error:
+            assert "TMPDIR" in str(error)
+        else:
+            sys.exit(1)"""
+    assert python(script).wait() == 0
+
+
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_progress_shows_only_in_a_terminal(is_terminal):
     ours, theirs = pty.openpty() if is_terminal else os.pipe()
@@ -320,3 +368,17 @@ def test_a_signal_ends_the_call_and_not_python(victim, number, raised):
     os.close(writer)
     assert not Path(f"/proc/{tool}").exists()
     assert sorted(os.listdir()) == ["never.pt", "tmp: a,b"]
+
+
+def test_the_tool_ends_when_python_is_killed(scratch):
+    os.mkfifo("never.pt")
+    parent = python(f"import pt2opt; pt2opt.rewrite({str(SAMPLE)!r}, 'trace', inputs='never.pt')")
+    _, writer = tool_at_work(parent)
+    parent.kill()
+    parent.wait()
+    # A pipe reports an error to its writer once its reader is gone.
+    poller = select.poll()
+    poller.register(writer, select.POLLERR)
+    assert poller.poll(60_000) == [(writer, select.POLLERR)]
+    os.close(writer)
+    shutil.rmtree(next(scratch.glob("pt2opt*")))
