@@ -84,7 +84,7 @@ def in_turns(
 
 def calls_in_turns(calls: Sequence[Callable[[], object]], seconds: float) -> list[list[float]]:
     """Seconds for each run of each call, after a warm-up. Who goes first changes each turn."""
-    least_turns = 10
+    least_turns = 15
     for call in [*calls] * 3:
         call()
     times: list[list[float]] = [[] for _ in calls]

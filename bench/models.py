@@ -92,17 +92,23 @@ def count_linears(tool: str, path: Path) -> int:
     return sum(operators.get(f"aten.{name}.default", 0) for name in ("linear", "addmm", "mm"))
 
 
+def passes_check(tool: str, source: Path, result: Path) -> bool:
+    """Writes the result either way, so that its row can be measured."""
+    command = [tool, "rewrite", str(source), "-o", str(result), "-p", result.stem, "-q"]
+    has_passed = subprocess.run([*command, "--check"]).returncode == 0
+    if not has_passed:
+        subprocess.run(command, check=True)
+    return has_passed
+
+
 def measure(tool: str, name: str, form: str, folder: Path) -> bool:
-    """Prints a row of the table, and says whether no adapter is left."""
+    """Prints a row of the table, and says whether it passes `--check` and no adapter is left."""
     model, source = MODELS[name], saved(name, form, folder)
     results = [folder / f"{passes}.pt2" for passes in ("default", "fast")]
-    for result in results:
-        command = [tool, "rewrite", source, "-o", result, "-p", result.stem, "-q"]
-        subprocess.run([str(word) for word in command], check=True)
+    verdicts = [passes_check(tool, source, result) for result in results]
     programs = [torch.export.load(path) for path in (source, *results)]
     modules, args = [program.module() for program in programs], programs[0].example_inputs[0]
     actual, expected = modules[-1](*args), modules[0](*args)
-    # Not `--check`, whose bound GPT-2's large logits miss on made-up tokens.
     torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-3)
     before, *after = calls_in_turns([partial(module, *args) for module in modules], SECONDS)
     default, fast = (Ratio.of(before, own) for own in after)
@@ -113,8 +119,9 @@ def measure(tool: str, name: str, form: str, folder: Path) -> bool:
     cells = " | ".join([*times, str(fast), str(default), *sizes, f"{error:.0e}"])
     note = f"{linears[0]} linears, then {linears[1]}" if model.linears else ""
     mark = f" BELOW {model.least_speedup}" if fast.high < model.least_speedup else ""
+    mark += "" if all(verdicts) else " FAILS --check"
     print(f"| {name} | {form} | {cells} | {note}{mark} |", flush=True)
-    return model.linears in (None, linears[1])
+    return all(verdicts) and model.linears in (None, linears[1])
 
 
 def main() -> int:

@@ -55,6 +55,8 @@ def compile_wheel(libtorches: list[Path], old_libstdcxx: Path, folder: Path) -> 
         "PT2OPT_BUNDLE": "OFF",
         "PT2OPT_FETCH": "OFF",
         "PT2OPT_TORCH_CPU": first / "lib" / "libtorch_cpu.so",
+        # CMake would keep the headers that it found for an earlier first series.
+        "PT2OPT_TORCH_INCLUDE": first / "include",
         "PT2OPT_OTHER_LIBTORCHES": ";".join(map(str, others)),
     }
     for kind in ("EXE", "SHARED", "MODULE"):
